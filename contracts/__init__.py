@@ -1,0 +1,25 @@
+"""The models that Towpath takes and gives. No module here does I/O."""
+
+from towpath.contracts.errors import Error, Problem
+from towpath.contracts.money import Budget, Price, Usage
+from towpath.contracts.pipeline import Pipeline
+from towpath.contracts.project import Project
+from towpath.contracts.reading import Health, LogLine
+from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, SteerRequest
+from towpath.contracts.state import (
+    Acknowledgement,
+    Attempt,
+    Delivery,
+    Evidence,
+    Lineage,
+    Progress,
+    State,
+    Steering,
+    Wait,
+)
+
+__all__ = [
+    "Acknowledgement", "Attempt", "Budget", "Decision", "Delivery", "Error", "Evidence", "Health", "Lineage",
+    "LogLine", "Pipeline", "Price", "Problem", "Progress", "Project", "ResumeRequest", "StartRequest", "State",
+    "SteerRequest", "Steering", "Usage", "Wait",
+]  # fmt: skip

@@ -1,0 +1,31 @@
+"""The base of every model, and the one hash."""
+
+import hashlib
+import json
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Model(BaseModel):
+    """A frozen value. Unknown fields are ignored, so older code reads what newer code stored."""
+
+    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Input(Model):
+    """A value that people write, where an unknown field is a mistake."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def digest(*parts: object) -> str:
+    """Hash plain JSON values. Models are not taken: a new field would change every stored key."""
+    return digest_bytes(json.dumps(parts, sort_keys=True, separators=(",", ":")).encode())
+
+
+def digest_bytes(body: bytes) -> str:
+    return hashlib.sha256(body).hexdigest()[:32]

@@ -1,0 +1,83 @@
+"""Typed stubs of the activities. Workflows call these, and never import a body."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from towpath.contracts.attempt import Move, Turn
+from towpath.contracts.base import Input, Model
+from towpath.contracts.errors import Error
+from towpath.contracts.journal import Entry
+from towpath.contracts.money import Usage
+from towpath.contracts.position import Position
+from towpath.contracts.reading import Page, ReadRequest
+from towpath.contracts.requests import ForkRequest, ResumeRequest, StartRequest
+
+In = TypeVar("In", bound=Model)
+Out = TypeVar("Out", bound=Model)
+
+
+@dataclass(frozen=True)
+class Stub(Generic[In, Out]):
+    name: str
+    takes: type[In]
+    gives: type[Out]
+
+
+class Opened(Model):
+    """A journal entry to start the interpreter at."""
+
+    head: str
+    position: Position
+    usage: Usage
+    arguments: dict[str, str]
+    refusal: Error | None = None
+    """Why a resume changed nothing."""
+    repeat: bool = False
+
+
+class Restart(Input):
+    """The pipeline workflow's input when it is not a new start. Exactly one field is given."""
+
+    fork: ForkRequest | None = None
+    resume: ResumeRequest | None = None
+    carry: Opened | None = None
+
+
+class Opening(Model):
+    run: str
+    execution: str
+    """The first execution's id, which a reset keeps and a second start does not."""
+    at: datetime
+    start: StartRequest | None = None
+    restart: Restart = Restart()
+
+
+class Append(Model):
+    run: str
+    head: str
+    entries: list[Entry]
+
+
+class Appended(Model):
+    head: str
+    usage: Usage
+
+
+class StepCall(Model):
+    head: str
+    attempt: str = ""
+
+
+class Advance(Model):
+    entries: list[Entry]
+    queue: str = ""
+
+
+open_run = Stub("open_run", Opening, Opened)
+append_journal = Stub("append_journal", Append, Appended)
+run_step = Stub("run_step", StepCall, Advance)
+settle = Stub("settle", StepCall, Advance)
+call_model = Stub("call_model", Turn, Move)
+use_tool = Stub("use_tool", Turn, Move)
+read = Stub("read", ReadRequest, Page)

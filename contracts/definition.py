@@ -1,0 +1,32 @@
+"""All that a run depends on, frozen at admission."""
+
+from datetime import datetime
+
+from pydantic import JsonValue
+
+from towpath.contracts.base import Model
+from towpath.contracts.pipeline import Pipeline
+from towpath.contracts.project import Environment
+from towpath.contracts.roles import Agent
+from towpath.contracts.workspace import Source
+
+
+class Author(Model):
+    name: str
+    email: str
+    date: datetime
+
+
+class Definition(Model):
+    pipeline: Pipeline
+    hash: str
+    """Of the pipeline in canonical form, as `validate` prints it."""
+    agents: dict[str, Agent]
+    """By step path."""
+    checks: list[str]
+    environment: Environment
+    task: str
+    variables: dict[str, JsonValue]
+    source: Source
+    author: Author
+    unattended: bool = False

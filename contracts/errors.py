@@ -1,0 +1,104 @@
+"""Errors as data, and as exceptions."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from pydantic import ValidationError
+
+from towpath.contracts.base import Model
+from towpath.contracts.text import clip, preview
+
+
+class Error(Model):
+    code: str
+    message: str
+    retryable: bool = False
+    """Whether `resume` may get further with nothing else changed."""
+
+
+class Problem(Model):
+    """One mistake in a file."""
+
+    code: str
+    path: str
+    message: str
+    file: str = ""
+    line: int | None = None
+    suggestion: str = ""
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        advice = f"; {self.suggestion}" if self.suggestion else ""
+        return f"{place}: {self.message}{advice}".removeprefix(": ")
+
+
+class TowpathError(Exception):
+    """The base of every exception that Towpath raises on purpose."""
+
+    codes: ClassVar[tuple[str, ...]] = ("internal_error",)
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.message = clip(message, 4000)
+        self.code = code or self.codes[0]
+
+    @property
+    def error(self) -> Error:
+        return Error(code=self.code, message=self.message, retryable=isinstance(self, Unavailable))
+
+
+class Refused(TowpathError):
+    """The request is well formed, but cannot be carried out as things stand."""
+
+    codes = ("refused",)
+
+
+class InvalidInput(TowpathError):
+    codes = (
+        "invalid_input", "invalid_pipeline", "invalid_project", "unknown_pipeline", "unknown_base",
+        "not_a_repository", "no_commits", "unknown_cut", "ambiguous_cut",
+    )  # fmt: skip
+
+
+class InvalidFile(InvalidInput):
+    """A pipeline or project file, with all that is wrong in it."""
+
+    def __init__(self, problems: Sequence[Problem], code: str = "invalid_pipeline") -> None:
+        super().__init__("\n".join(map(str, problems)), code)
+        self.problems = list(problems)
+
+
+class Conflict(TowpathError):
+    """An id was used before with other arguments."""
+
+    codes = ("conflict",)
+
+
+class NotFound(TowpathError):
+    codes = ("not_found",)
+
+
+class Unavailable(TowpathError):
+    """A server or worker did not answer."""
+
+    codes = ("unavailable",)
+
+
+class WaitTimeout(TowpathError, TimeoutError):
+    codes = ("wait_timeout",)
+
+
+def exception_for(error: Error) -> TowpathError:
+    for kind in (InvalidInput, Conflict, NotFound, Unavailable):
+        if error.code in kind.codes:
+            return kind(error.message, error.code)
+    return Refused(error.message, error.code)
+
+
+def explain(invalid: ValidationError) -> str:
+    """One line that never repeats the input, which may hold a secret."""
+    lines = []
+    for issue in invalid.errors()[:5]:
+        place = preview(".".join(map(str, issue["loc"])), 80)
+        lines.append(f"{place}: {issue['msg'].removeprefix('Value error, ')}".removeprefix(": "))
+    return "; ".join(lines)

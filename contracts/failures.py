@@ -1,0 +1,60 @@
+"""Reading a failed command's output: is it the same failure again, and is the code even to blame?"""
+
+import re
+
+from towpath.contracts.base import digest
+from towpath.contracts.text import preview
+
+_NOISE = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\x1b\[[0-9;]*[A-Za-z]", ""),
+        (r"\d{4}-\d\d-\d\d[T ]?|\b\d\d?:\d\d:\d\d(?:[.,]\d+)?Z?", "<time>"),
+        (r"\b\d+(?:\.\d+)? ?(?:[nµum]?s|secs?|seconds?|min|minutes?)\b|duration_ms:? [\d.]+", "<time>"),
+        (r"(?<![\w.~@+-])[\w.~@+-]*(?:/[\w.~@+-]+)+(?::\d+)*", "<path>"),
+        (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<hash>"),
+        (r"\b0x[0-9a-f]+\b|\b(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{7,}\b", "<hash>"),
+        (r"(?<=\bline )\d+|(?<=\.\w\w:)\d+", "<line>"),
+        (r"([=_-])\1{2,}", r"\1"),
+    )
+]
+
+_SECRET = r"[A-Z][A-Z0-9_]*(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS|_URL|_DSN)"
+_ENVIRONMENT = re.compile(
+    "|".join(
+        (
+            rf"KeyError: '{_SECRET}'",
+            rf"\b{_SECRET}\b['\"`]?:? (?:is |must be )?(?:not set|unset|missing|required|unbound variable)",
+            r"(?i:missing (?:required )?env(?:ironment)? var)",
+            r"(?i:environment variable) ['\"`]?\w+['\"`]? (?:is |was )?(?:not set|missing|required|not defined)",
+            r"Unable to locate credentials|NoCredentialsError|DefaultCredentialsError",
+            r"could not read Username for|Permission denied \(publickey",
+            r"npm (?:ERR!|error) code (?:E401|E403|ENEEDAUTH|ENOTFOUND|EAI_AGAIN|ENETUNREACH)",
+            r"Could not resolve host|Temporary failure in name resolution|getaddrinfo EAI_AGAIN",
+            r"pull access denied|Could not fetch URL https?://",
+        )
+    )
+)
+_QUOTED_SOURCE = re.compile(r"^\s*>|\b(?:assert|raise|throw|expect|AssertionError)\b")
+
+
+def without_times(text: str) -> str:
+    for pattern, replacement in _NOISE:
+        text = pattern.sub(replacement, text) if replacement == "<time>" else text
+    return text
+
+
+def fingerprint(output: str) -> str:
+    """A hash of the output's end, without its paths, times and hashes."""
+    text = output[-32_768:]
+    for pattern, replacement in _NOISE:
+        text = pattern.sub(replacement, text)
+    return digest(text.split())[:16]
+
+
+def environment_fault(output: str) -> str | None:
+    """The line that blames missing credentials, variables or registry access, if one does."""
+    for line in output[-200_000:].splitlines():
+        if _ENVIRONMENT.search(line[:1000]) and not _QUOTED_SOURCE.search(line[:1000]):
+            return preview(line, 300)
+    return None

@@ -1,0 +1,116 @@
+"""Prices, usage and budgets."""
+
+from typing import Literal, Self
+
+from pydantic import Field
+
+from towpath.contracts.base import Input, Model
+from towpath.contracts.durations import Seconds
+
+DEFAULT_MAX_COST = 25.0
+
+
+class Tokens(Model):
+    """One call's tokens. As on the wire, `input` leaves out the cached ones."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+
+class Price(Input):
+    """US dollars for a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cache_read: float | None = Field(default=None, ge=0, description="A tenth of `input` if left out.")
+    cache_write: float | None = Field(default=None, ge=0, description="1.25 times `input` if left out.")
+
+    def cost(self, tokens: Tokens) -> float:
+        read = self.input * 0.1 if self.cache_read is None else self.cache_read
+        write = self.input * 1.25 if self.cache_write is None else self.cache_write
+        fresh = tokens.input * self.input + tokens.output * self.output
+        return (fresh + tokens.cache_read * read + tokens.cache_write * write) / 1e6
+
+
+class Usage(Model):
+    """Totals over every physical model call, failed ones too."""
+
+    model_calls: int = 0
+    input_tokens: int = 0
+    """Not counting cached tokens."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cached_share: float | None = None
+    cost_usd: float | None = None
+    """Null until a call's cost is known."""
+    lower_bound: bool = False
+    """Some call's cost is unknown, and is not in the totals."""
+    active_seconds: float = 0
+
+    def __str__(self) -> str:
+        cost = (
+            "cost unknown"
+            if self.cost_usd is None
+            else f"{'at least ' * self.lower_bound}${self.cost_usd:.2f}"
+        )
+        cached = f", {self.cached_share:.0%} of input cached" if self.cached_share else ""
+        return f"{self.model_calls} model calls, {cost}{cached}" if self.model_calls else "no model calls"
+
+    def latest(self, other: Self) -> Self:
+        """Totals only grow, but reports of them may arrive out of order."""
+        return max(other, self, key=lambda it: (it.model_calls, it.output_tokens, it.active_seconds))
+
+
+class Budget(Input):
+    """Caps over a whole run. One that is left out is inherited."""
+
+    max_cost: float | Literal["unlimited"] | None = Field(default=None, description="In US dollars.")
+    max_tokens: int | None = Field(default=None, gt=0, lt=2**53)
+    max_time: Seconds | None = Field(default=None, description="Active time: waits and outages are free.")
+
+    def model_post_init(self, _: object) -> None:
+        if isinstance(self.max_cost, float) and self.max_cost <= 0:
+            raise ValueError('max_cost must be above 0, or "unlimited"')
+
+    @property
+    def cost_cap(self) -> float | None:
+        return None if self.max_cost == "unlimited" else self.max_cost or DEFAULT_MAX_COST
+
+    def over(self, lower: Self) -> Self:
+        return lower.but(**self.model_dump(exclude_none=True))
+
+
+class Charge(Model):
+    """What counts against a budget. A call of unknown cost counts at the most it could have cost."""
+
+    cost: float = 0
+    tokens: int = 0
+    seconds: float = 0
+
+
+def shortfall(budget: Budget, spent: Charge, wanted: Charge) -> str | None:
+    """Why `wanted` does not fit in the budget, if it does not."""
+    if (cap := budget.cost_cap) is not None and spent.cost + wanted.cost > cap:
+        return (
+            f"${spent.cost:.2f} of the ${cap:.2f} cost cap is used, "
+            f"and the next call could cost ${wanted.cost:.2f}"
+        )
+    if budget.max_tokens and spent.tokens + wanted.tokens > budget.max_tokens:
+        return (
+            f"{spent.tokens:,} of the cap of {budget.max_tokens:,} tokens are used, "
+            f"and the next call could take {wanted.tokens:,}"
+        )
+    return out_of_time(budget, spent.seconds)
+
+
+def out_of_time(budget: Budget, seconds: float) -> str | None:
+    if budget.max_time and seconds >= budget.max_time:
+        return f"{seconds:.0f} s of active time are used, and the cap is {budget.max_time:g} s"
+    return None

@@ -1,0 +1,82 @@
+"""Names that Temporal, git and other programs know us by."""
+
+import re
+
+from towpath.contracts import limits
+from towpath.contracts.base import digest
+
+TASK_QUEUE = "towpath"
+
+PIPELINE_WORKFLOW = "towpath.pipeline"
+ATTEMPT_WORKFLOW = "towpath.attempt"
+READ_WORKFLOW = "towpath.read"
+
+DECIDE_UPDATE = "decide"
+RESUME_UPDATE = "resume"
+STEER_UPDATE = "steer"
+STATE_QUERY = "state"
+PROGRESS_SIGNAL = "progress"
+STEER_SIGNAL = "steer"
+YIELD_SIGNAL = "yield"
+
+PIPELINE_ATTRIBUTE = "TowpathPipeline"
+REPO_ATTRIBUTE = "TowpathRepo"
+STATUS_ATTRIBUTE = "TowpathStatus"
+WAIT_ATTRIBUTE = "TowpathWait"
+ERROR_ATTRIBUTE = "TowpathError"
+PARENT_ATTRIBUTE = "TowpathParent"
+SEARCH_ATTRIBUTES = (
+    PIPELINE_ATTRIBUTE, REPO_ATTRIBUTE, STATUS_ATTRIBUTE, WAIT_ATTRIBUTE, ERROR_ATTRIBUTE, PARENT_ATTRIBUTE,
+)  # fmt: skip
+
+RUN_TRAILER = "Towpath-Run"
+SPEC_FOLDER = ".towpath/spec"
+
+_RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
+
+
+def check_run_id(run_id: str) -> str:
+    safe = _RUN_ID.fullmatch(run_id) and ".." not in run_id and not run_id.endswith((".", ".lock"))
+    if not safe or len(run_id) > limits.RUN_ID:
+        raise ValueError(
+            f"a run id names a git branch, so it takes up to {limits.RUN_ID} letters, digits, '.', '_' and "
+            "'-', starts with a letter or digit, has no '..', and does not end in '.' or '.lock'"
+        )
+    return run_id
+
+
+def branch_of(run_id: str) -> str:
+    return f"towpath/{run_id}"
+
+
+def fork_id(source: str, request_id: str) -> str:
+    stem = source.split("-fork-")[0][: limits.RUN_ID - 20]
+    return f"{stem}-fork-{digest(source, request_id)[:12]}"
+
+
+def attempt_id(scope: str, step: str, visit: int) -> str:
+    """`develop@1` at the top, `audit@1/judge@2` in a component, `fan@1[0]/work@1` in a map's branch."""
+    return f"{scope}/{step}@{visit}".removeprefix("/")
+
+
+def scope_of(attempt: str) -> str:
+    return attempt.rpartition("/")[0]
+
+
+def owner_of(scope: str) -> str:
+    """The attempt of the component or map that opened this scope."""
+    return re.sub(r"\[\d+\]$", "", scope)
+
+
+def path_of(attempt: str) -> str:
+    """The step's path, such as `fan/work`. Of a scope, the path of the step that opened it."""
+    return re.sub(r"@\d+(\[\d+\])?", "", attempt)
+
+
+def is_within(scope: str, attempt: str) -> bool:
+    return scope == attempt or scope.startswith((f"{attempt}/", f"{attempt}["))
+
+
+def is_url(repo: str) -> bool:
+    """By git's rule: a colon before any slash."""
+    return re.match(r"[^/]+:", repo) is not None

@@ -1,0 +1,88 @@
+"""Where a run stands: the bounded state that its journal folds into."""
+
+from datetime import datetime
+
+from towpath.contracts.attempt import Cursor, Steer, Stop
+from towpath.contracts.base import Model
+from towpath.contracts.journal import Branched, Decided, Ended, Leave, Origin, Prepared, Result
+from towpath.contracts.money import Budget
+from towpath.contracts.names import attempt_id, scope_of
+from towpath.contracts.state import Attempt, Evidence, Lineage, Steering, Wait
+from towpath.contracts.workspace import Workspace
+
+
+class Open(Model):
+    """An attempt that has begun and not finished."""
+
+    id: str
+    agent: Prepared | None = None
+    cursor: Cursor | None = None
+    stop: Stop | None = None
+    branches: Branched | None = None
+    wait: Wait | None = None
+    """The latest wait, closed once there is a `decision`."""
+    decision: Decided | None = None
+    waits: int = 0
+    held: Result | None = None
+
+    @property
+    def waiting(self) -> bool:
+        return self.wait is not None and self.decision is None
+
+
+class Frame(Model):
+    """One scope's way through its steps."""
+
+    step: str
+    workspace: Workspace
+    visits: dict[str, int] = {}
+    open: Open | None = None
+    left: Leave | None = None
+    failed: Open | None = None
+    """The attempt that `resume` goes on with."""
+    revisit: str | None = None
+
+    @property
+    def latest(self) -> Workspace:
+        return self.open.cursor.workspace if self.open and self.open.cursor else self.workspace
+
+
+class Position(Model):
+    run: str
+    origin: Origin
+    started_at: datetime
+    budget: Budget
+    frames: dict[str, Frame]
+    """By scope. The top level's scope is empty."""
+    attempts: list[Attempt] = []
+    evidence: list[Evidence] = []
+    notices: list[str] = []
+    steering: Steering = Steering()
+    steers: list[Steer] = []
+    requests: dict[str, str] = {}
+    parent: Lineage | None = None
+    pause: Wait | None = None
+    ended: Ended | None = None
+
+    @property
+    def waits(self) -> list[Wait]:
+        if self.ended or self.pause:
+            return [self.pause] if self.pause and not self.ended else []
+        attempts = (frame.open for frame in self.frames.values() if frame.open)
+        return [attempt.wait for attempt in attempts if attempt.wait and attempt.waiting]
+
+    def opened(self, attempt: str) -> Open:
+        found = self.frames[scope_of(attempt)].open
+        assert found is not None, f"{attempt} is not open"
+        return found
+
+    def next_attempt(self, scope: str) -> str:
+        frame = self.frames[scope]
+        step = frame.revisit or frame.step
+        return attempt_id(scope, step, frame.visits.get(step, 0) + 1)
+
+    def steers_after(self, cursor: Cursor) -> list[Steer]:
+        return [steer for steer in self.steers if steer.number > cursor.steered]
+
+    def unfinished(self, branches: Branched) -> list[str]:
+        return [scope for scope in branches.scopes if self.frames[scope].left is None]

@@ -1,0 +1,40 @@
+"""A repository's `towpath.yaml`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from towpath.contracts.base import Input, Model
+from towpath.contracts.money import Budget
+from towpath.contracts.roles import Name, Role, Tuning
+from towpath.contracts.steps import Command
+
+Pattern = Annotated[str, Field(pattern=r"^[^\x00\n\r]{1,500}$")]
+EnvName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,200}$")]
+
+
+class Project(Input):
+    version: Literal[1] = 1
+    setup: list[Command] = Field(default=[], max_length=100, description="Run with the network on.")
+    setup_inputs: list[Pattern] = Field(
+        default=[], max_length=100, description="Globs. `setup` runs again when these files change."
+    )
+    checks: list[Command] = Field(default=[], max_length=100)
+    cache: list[Pattern] = Field(
+        default=[], max_length=100, description="Ignore patterns for what is never snapshotted."
+    )
+    pass_env: list[EnvName] = Field(
+        default=[], max_length=100, description="Worker variables for commands, if the operator allows them."
+    )
+    defaults: Tuning = Tuning()
+    roles: dict[Name, Role] = {}
+    budget: Budget = Budget()
+
+
+class Environment(Model):
+    """The part of a project that a workspace's directory needs."""
+
+    setup: list[str] = []
+    setup_inputs: list[str] = []
+    cache: list[str] = []
+    pass_env: list[str] = []

@@ -1,0 +1,47 @@
+"""Reading what is too large or too old for a memo."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from towpath.contracts.base import Input, Model
+from towpath.contracts.requests import Repo, RunId
+from towpath.contracts.state import State
+
+
+class LogLine(Model):
+    cursor: int
+    at: datetime
+    attempt: str = ""
+    turn: int | None = None
+    kind: Literal["event", "user", "model", "call", "result", "command"]
+    text: str
+
+
+class Health(Model):
+    """One thing that `doctor` looked at."""
+
+    name: str
+    ok: bool
+    detail: str
+
+
+class ReadRequest(Input):
+    what: Literal["record", "logs", "diff", "health"]
+    run: RunId = "none"
+    after: int = Field(default=0, ge=0, lt=2**62)
+    """A log line's cursor, or an offset in the diff."""
+    snapshot: str = Field(default="", pattern="^[0-9a-f]*$")
+    repo: Repo | None = None
+
+
+class Page(Model):
+    lines: list[LogLine] = []
+    data: str = ""
+    """Part of a diff, in base64: a diff need not be UTF-8."""
+    next: int | None = None
+    """Where the next page starts, if there may be one."""
+    state: State | None = None
+    requests: dict[str, str] = {}
+    health: list[Health] = []

@@ -1,0 +1,152 @@
+"""What callers ask of a run."""
+
+import base64
+import json
+import re
+import zlib
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, Field, JsonValue
+
+from towpath.contracts import limits
+from towpath.contracts.base import Input, digest
+from towpath.contracts.errors import InvalidInput
+from towpath.contracts.money import Budget
+from towpath.contracts.names import check_run_id
+from towpath.contracts.roles import ModelName
+from towpath.contracts.steps import Command, Label, Variable
+from towpath.contracts.text import encodable
+
+Action = Literal["approve", "request-changes", "reject", "answer", "resume"]
+
+
+def _task(task: str) -> str:
+    if not task.strip():
+        raise ValueError("it is empty; say what the run should do")
+    if len(task.encode(errors="replace")) > limits.TASK_BYTES:
+        raise ValueError(f"it is over {limits.TASK_BYTES:,} bytes; commit the details and name the file")
+    return encodable(task)
+
+
+def _repo(repo: str) -> str:
+    if not repo or repo.startswith("-") or re.search(r"[\x00-\x1f]|^[\w+.-]+::", repo):
+        raise ValueError("give a path, or an https, ssh, git or file URL")
+    url = re.match(r"([\w+.-]+)://(?:([^/]*)@)?", repo)
+    if url and ("?" in repo or (url[2] is not None and (":" in url[2] or "ssh" not in url[1]))):
+        raise ValueError(
+            "the URL holds credentials, which would be kept in history; "
+            "leave them out, and give them to the worker's git credential helper"
+        )
+    return repo
+
+
+def _variables(variables: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if len(json.dumps(variables)) > limits.VARIABLES_BYTES:
+        raise ValueError(f"they are over {limits.VARIABLES_BYTES:,} bytes as JSON")
+    return variables
+
+
+RunId = Annotated[str, AfterValidator(check_run_id)]
+Repo = Annotated[str, Field(max_length=4096), AfterValidator(_repo)]
+Message = Annotated[str, Field(max_length=limits.MESSAGE)]
+Variables = Annotated[dict[Variable, JsonValue], AfterValidator(_variables)]
+
+
+class PipelineFile(Input):
+    """A pipeline's text, compressed so that the largest file still fits a Temporal payload."""
+
+    name: Label
+    packed: str = Field(max_length=limits.PACKED_PIPELINE)
+
+    @classmethod
+    def of(cls, name: str, text: str) -> Self:
+        packed = base64.b64encode(zlib.compress(text.encode())).decode()
+        if len(packed) > limits.PACKED_PIPELINE:
+            raise InvalidInput(f"{name} is too large to send; commit it under .towpath/pipelines/")
+        return cls(name=name, packed=packed)
+
+    def content(self) -> bytes:
+        try:
+            return zlib.decompressobj().decompress(base64.b64decode(self.packed), limits.FILE_BYTES + 1)
+        except (ValueError, zlib.error) as error:
+            raise InvalidInput("pipeline.packed is not zlib data in base64") from error
+
+
+class Request(Input):
+    incidental: ClassVar[set[str]] = set()
+    """Fields that may differ between two tries of one request."""
+
+    def arguments(self) -> dict[str, str]:
+        """A hash for each field that was given, so a conflict can name fields without keeping them."""
+        given = self.model_dump(mode="json", exclude_defaults=True, exclude=self.incidental)
+        if isinstance(file := getattr(self, "pipeline", None), PipelineFile):
+            given["pipeline"] = file.content().decode(errors="replace")
+        return {name: digest(value)[:16] for name, value in given.items()}
+
+    def fingerprint(self) -> str:
+        return digest(type(self).__name__, self.arguments())[:16]
+
+
+def conflict_between(run: str, before: dict[str, str], now: dict[str, str]) -> str | None:
+    fields = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
+    return f"run {run} exists, and was started with a different {', '.join(fields)}" if fields else None
+
+
+class StartRequest(Request):
+    """The input of the pipeline workflow."""
+
+    pipeline: Label | PipelineFile
+    repo: Repo
+    task: Annotated[str, AfterValidator(_task)]
+    base: Annotated[str, Field(pattern=r"^[^\x00-\x20-][^\x00-\x20]{0,250}$")] | None = None
+    variables: Variables = {}
+    checks: list[Command] | None = Field(default=None, max_length=100)
+    setup: list[Command] | None = Field(default=None, max_length=100)
+    budget: Budget = Budget()
+    unattended: bool = False
+
+
+class ForkRequest(Request):
+    incidental = {"head"}
+
+    source: RunId
+    at: str = Field(min_length=1, max_length=2000)
+    turn: int | None = Field(default=None, ge=0)
+    message: Message = ""
+    variables: Variables = {}
+    model: ModelName | None = None
+    budget: Budget = Budget()
+    start: bool = False
+    head: str | None = None
+    """The source's journal head as its history has it; absent once that history is gone."""
+
+
+class ResumeRequest(Request):
+    incidental = {"head", "request_id"}
+
+    request_id: Label
+    budget: Budget = Budget()
+    attempt: str | None = Field(default=None, max_length=2000)
+    """Releases an interrupted attempt that waits to be named."""
+    from_step: str | None = Field(default=None, max_length=2000)
+    head: str | None = None
+
+
+class Decision(Request):
+    """A person's answer to one wait."""
+
+    incidental = {"request_id"}
+
+    request_id: Label
+    wait_id: Label
+    action: Action
+    by: Label | None = None
+    text: Message = ""
+
+
+class SteerRequest(Request):
+    incidental = {"request_id"}
+
+    request_id: Label
+    text: Annotated[Message, Field(pattern=r"\S")]
+    by: Label | None = None

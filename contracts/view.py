@@ -1,0 +1,88 @@
+"""From a position to the state document, and from that to a workflow's memo and back."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from towpath.contracts.attempt import Report
+from towpath.contracts.money import Usage
+from towpath.contracts.names import path_of, scope_of
+from towpath.contracts.position import Position
+from towpath.contracts.state import Evidence, Progress, State
+from towpath.contracts.text import printable
+from towpath.contracts.workspace import snapshot_of
+
+_PAGE = 10
+
+HEAD = "head"
+ARGUMENTS = "arguments"
+OPENING = "opening"
+"""How the request that started this execution was received; absent until a worker has seen it."""
+
+
+def evidence_at(position: Position, tree: str) -> list[Evidence]:
+    return [one.but(void=one.void or one.snapshot != tree) for one in position.evidence]
+
+
+def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -> State:
+    ended, origin, waits = position.ended, position.origin, position.waits
+    top = [report.cursor.workspace for report in reports if not scope_of(report.attempt)]
+    snapshot = snapshot_of(top[0] if top else position.frames[""].latest)
+    evidence = evidence_at(position, snapshot.tree)
+    reviews = [one for one in evidence if path_of(one.attempt) == origin.review]
+    consumed = max([position.steering.consumed, *(report.cursor.steered for report in reports)])
+    return State(
+        id=position.run,
+        status=ended.status if ended else "waiting" if waits else "running",
+        error=ended.error if ended else None,
+        waiting=waits,
+        attempts=position.attempts,
+        usage=usage,
+        deliveries=ended.deliveries if ended else [],
+        summary=ended.summary if ended else "",
+        pipeline=origin.pipeline,
+        task=origin.task,
+        repo=origin.repo,
+        base=origin.base,
+        snapshot=snapshot.commit,
+        budget=position.budget,
+        progress=[
+            Progress(
+                attempt=report.attempt, turn=report.cursor.turn, doing=report.cursor.pending or "thinking"
+            )
+            for report in reports
+        ],
+        evidence=evidence,
+        review=reviews[-1] if reviews else None,
+        steering=position.steering.but(consumed=consumed),
+        notices=position.notices,
+        parent=position.parent,
+        started_at=position.started_at,
+    )
+
+
+def summary(pipeline: str, task: str) -> str:
+    """For Temporal's web UI, which reads it as Markdown."""
+    words = re.sub(r"[`\s]+", " ", f"{pipeline}: {task[:500]}").strip()
+    return f"`{printable(words).encode()[:190].decode(errors='ignore')}`"
+
+
+def headline(state: State) -> str:
+    waits = "".join(
+        f"\n\nWaits at `{wait.attempt}` ({wait.kind}), wait id `{wait.id}`" for wait in state.waiting
+    )
+    return f"{summary(state.pipeline, state.task)}\n\n{state.usage}{waits}"
+
+
+def memo_of(state: State) -> dict[str, Any]:
+    """Attempts are paged, so that one more of them adds a constant to history."""
+    memo = state.model_dump(mode="json", exclude={"id", "forks"}, exclude_none=True)
+    attempts = memo.pop("attempts")
+    return memo | {
+        f"attempts.{at // _PAGE:03}": attempts[at : at + _PAGE] for at in range(0, len(attempts), _PAGE)
+    }
+
+
+def state_from(run: str, memo: Mapping[str, Any]) -> State:
+    attempts = [one for key in sorted(memo) if key.startswith("attempts.") for one in memo[key]]
+    return State.model_validate({**memo, "id": run, "attempts": attempts})

@@ -1,0 +1,40 @@
+"""A workspace is a value: a snapshot for each repository."""
+
+from towpath.contracts.base import Model
+
+
+class Snapshot(Model):
+    commit: str
+    tree: str
+    """What evidence is bound to: equal trees hold equal files."""
+
+
+Workspace = dict[str, Snapshot]
+
+_REPO = "repo"
+
+
+def workspace_of(snapshot: Snapshot) -> Workspace:
+    return {_REPO: snapshot}
+
+
+def snapshot_of(workspace: Workspace) -> Snapshot:
+    return workspace[_REPO]
+
+
+class Source(Model):
+    """A repository as admission pinned it."""
+
+    repo: str
+    base: str
+    origin: Snapshot
+    """The base's files as a checkout has them, after line-ending rules and with submodules filled."""
+    family: str
+    """The first run of a line of forks. They share snapshots and conversations."""
+
+
+class Place(Model):
+    """Where a workspace's directory was last seen. Only ever a hint."""
+
+    queue: str = ""
+    directory: str = ""
