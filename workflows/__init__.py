@@ -1,0 +1,7 @@
+"""The workflows: deterministic, with no I/O."""
+
+from towpath.workflows.attempt import AttemptWorkflow
+from towpath.workflows.pipeline import PipelineWorkflow
+from towpath.workflows.read import ReadWorkflow
+
+WORKFLOWS = [PipelineWorkflow, AttemptWorkflow, ReadWorkflow]

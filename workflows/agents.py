@@ -1,0 +1,105 @@
+"""A run's living agent attempts."""
+
+import contextlib
+from typing import Any
+
+from temporalio import workflow
+from temporalio.exceptions import ChildWorkflowError, FailureError
+
+from towpath.contracts import names
+from towpath.contracts.attempt import AttemptRequest, Move, Report, Stop, Ticket, Turn
+from towpath.contracts.journal import Paused
+from towpath.contracts.position import Open
+from towpath.workflows.calling import TASK_TIMEOUT, cancelling, despite_cancel, error_of
+from towpath.workflows.ledger import Ledger
+
+
+class Agents:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.yielding = False
+        self._children: dict[str, workflow.ChildWorkflowHandle[Any, Move] | None] = {}
+        self._started = 0
+
+    async def run(self, attempt: Open) -> None:
+        """Let the agent go on from its cursor, and note where it gets to."""
+        ledger = self.ledger
+        budget, others, started = ledger.position.budget, len(self._children), self._started
+        move = await self._child(attempt)
+        stop = move.stop
+        if stop and stop.kind == "done" and ledger.position.steers_after(move.cursor):
+            stop = None
+        # Siblings may hold reservations that they will not use up, so only a lone agent's "no" is final.
+        crowded = others > 0 or self._started > started + 1
+        if short := stop and stop.kind == "budget" and (crowded or budget != ledger.position.budget):
+            stop = None
+        ledger.note(Paused(attempt=attempt.id, cursor=move.cursor, stop=stop))
+        while short and self._children and not cancelling():
+            await workflow.wait_condition(lambda: not self._children)
+
+    async def _child(self, attempt: Open) -> Move:
+        assert attempt.agent and attempt.cursor
+        position = self.ledger.position
+        turn = Turn(
+            ticket=Ticket(run=position.run, attempt=attempt.id, brief=attempt.agent.brief),
+            cursor=attempt.cursor,
+            budget=position.budget,
+            steers=position.steers_after(attempt.cursor),
+        )
+        # A reset draws other random numbers, so it never collides with a child that it left behind.
+        child = f"{position.run}/{attempt.id[-300:]}/{workflow.uuid4().hex[:12]}"
+        self._children[child] = None
+        self._started += 1
+        self.hear(Report(child=child, attempt=attempt.id, cursor=attempt.cursor, usage=self.ledger.usage))
+        try:
+            handle = await despite_cancel(
+                workflow.start_child_workflow(
+                    names.ATTEMPT_WORKFLOW,
+                    AttemptRequest(turn=turn, guards=attempt.agent.guards),
+                    id=child,
+                    result_type=Move,
+                    task_timeout=TASK_TIMEOUT,
+                    static_summary=f"`{attempt.id[-150:]}`",
+                )
+            )
+            self._children[child] = handle
+            if cancelling():
+                handle.cancel()
+            await despite_cancel(self._catch_up(handle, position.steering.accepted))
+            move: Move = await despite_cancel(handle)
+        except ChildWorkflowError as failure:
+            stop = None if cancelling() else Stop.failed(error_of(failure))
+            move = Move(cursor=self.ledger.reports[child].cursor, stop=stop)
+        finally:
+            del self._children[child], self.ledger.reports[child]
+        return move
+
+    async def _catch_up(self, handle: workflow.ChildWorkflowHandle[Any, Move], heard: int) -> None:
+        """Tell a child what was said while it was starting."""
+        with contextlib.suppress(FailureError):
+            for steer in self.ledger.position.steers:
+                if steer.number > heard:
+                    await handle.signal(names.STEER_SIGNAL, steer)
+            if self.yielding:
+                await handle.signal(names.YIELD_SIGNAL)
+
+    def hear(self, report: Report) -> bool:
+        """Take a child's report. False means that it is not ours: a reset left it behind."""
+        if report.child not in self._children:
+            return False
+        self.ledger.reports[report.child] = report
+        self.ledger.usage = self.ledger.usage.latest(report.usage)
+        self.ledger.mirror()
+        return True
+
+    async def signal(self, name: str, *args: object) -> None:
+        for handle in list(self._children.values()):
+            # A child that has just returned is continued, if need be, from the position.
+            with contextlib.suppress(FailureError):
+                if handle:
+                    await handle.signal(name, args=args)
+
+    def cancel(self) -> None:
+        for handle in self._children.values():
+            if handle:
+                handle.cancel()

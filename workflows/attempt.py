@@ -1,0 +1,68 @@
+"""The agent loop."""
+
+import asyncio
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.exceptions import FailureError
+
+from towpath.contracts import calls, names
+from towpath.contracts.attempt import AttemptRequest, Cursor, Move, Report, Steer, Stop, Turn, guard
+from towpath.contracts.money import Usage
+from towpath.workflows.calling import UNDECODABLE, call, cancelling, error_of, history_is_long
+
+_REPORT_EVERY = timedelta(seconds=1)
+
+
+@workflow.defn(name=names.ATTEMPT_WORKFLOW, failure_exception_types=[*UNDECODABLE, TypeError, AttributeError])
+class AttemptWorkflow:
+    """Calls the model and its tools in turn. It never waits for a person: it returns a cursor and a reason."""
+
+    def __init__(self) -> None:
+        self.steers: dict[int, Steer] = {}
+        self.yielding = False
+        self.usage = Usage()
+        self.reported = (workflow.now(), 0)
+
+    @workflow.run
+    async def run(self, request: AttemptRequest) -> Move:
+        self.steers |= {steer.number: steer for steer in request.turn.steers}
+        move = Move(cursor=request.turn.cursor)
+        try:
+            while move.stop is None and not (self.yielding or history_is_long() or cancelling()):
+                if stop := guard(request.guards, move.cursor):
+                    return move.but(stop=stop)
+                await self.report(request.turn, move.cursor)
+                move = await self.advance(request.turn.but(cursor=move.cursor, steers=[]))
+                self.usage = move.usage or self.usage
+        except (FailureError, asyncio.CancelledError) as failure:
+            # Even when cancelled it returns its cursor, so that the work can be diffed and forked.
+            return move if cancelling() else move.but(stop=Stop.failed(error_of(failure)))
+        return move
+
+    async def advance(self, turn: Turn) -> Move:
+        cursor = turn.cursor
+        if cursor.pending:
+            return await call(calls.use_tool, turn, summary=cursor.pending, near=cursor.place.queue)
+        unheard = [self.steers[number] for number in sorted(self.steers) if number > cursor.steered]
+        return await call(calls.call_model, turn.but(steers=unheard), summary=f"turn {cursor.turn + 1}")
+
+    async def report(self, turn: Turn, cursor: Cursor) -> None:
+        info, (when, steered) = workflow.info(), self.reported
+        due = workflow.now() - when >= _REPORT_EVERY or cursor.steered > steered
+        if info.parent and (due or cursor.pending.startswith("bash")):
+            self.reported = (workflow.now(), cursor.steered)
+            report = Report(
+                child=info.workflow_id, attempt=turn.ticket.attempt, cursor=cursor, usage=self.usage
+            )
+            await workflow.get_external_workflow_handle(info.parent.workflow_id).signal(
+                names.PROGRESS_SIGNAL, report
+            )
+
+    @workflow.signal(name=names.STEER_SIGNAL)
+    def steer(self, steer: Steer) -> None:
+        self.steers[steer.number] = steer
+
+    @workflow.signal(name=names.YIELD_SIGNAL)
+    def hand_back(self) -> None:
+        self.yielding = True

@@ -1,0 +1,104 @@
+"""Drives a run's scopes. It knows no kind of step: activities turn steps into journal entries."""
+
+import asyncio
+import contextlib
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError
+
+from towpath.contracts import calls, names
+from towpath.contracts.calls import StepCall
+from towpath.contracts.journal import Begun, Branched, Decided
+from towpath.contracts.position import Open
+from towpath.workflows.agents import Agents
+from towpath.workflows.calling import call, cancelling, despite_cancel, history_is_long
+from towpath.workflows.ledger import Ledger
+
+
+class Interpreter:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.agents = Agents(ledger)
+        self._queue = ""
+        self._steps: list[asyncio.Task[calls.Advance]] = []
+
+    @property
+    def halting(self) -> bool:
+        return self.agents.yielding or cancelling()
+
+    async def run(self) -> None:
+        """Go on until the top scope ends, the run is cancelled, or its history is long."""
+        watcher = asyncio.create_task(self._watch())
+        try:
+            await despite_cancel(self._drive(""))
+        finally:
+            watcher.cancel()
+
+    async def _watch(self) -> None:
+        await workflow.wait_condition(lambda: cancelling() or history_is_long())
+        if not cancelling():
+            self.agents.yielding = True
+            await self.agents.signal(names.YIELD_SIGNAL)
+            await workflow.wait_condition(cancelling)
+        self.agents.cancel()
+        for step in self._steps:
+            step.cancel()
+
+    async def _drive(self, scope: str) -> None:
+        ledger = self.ledger
+        await workflow.wait_condition(lambda: ledger.position.pause is None or self.halting)
+        while (frame := ledger.position.frames[scope]).left is None and not self.halting:
+            attempt = frame.open
+            if attempt is None:
+                ledger.note(Begun(attempt=ledger.position.next_attempt(scope)))
+            elif attempt.waiting:
+                await self._wait(attempt)
+            elif attempt.cursor and not attempt.stop:
+                await ledger.save()
+                await self.agents.run(attempt)
+            elif attempt.branches and ledger.position.unfinished(attempt.branches):
+                await self._branch(attempt.branches)
+            else:
+                await self._step(attempt)
+
+    async def _wait(self, attempt: Open) -> None:
+        ledger, wait = self.ledger, attempt.wait
+        assert wait
+        await ledger.save()
+        timeout = max((wait.until - workflow.now()).total_seconds(), 0.001) if wait.until else None
+        with contextlib.suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: not ledger.position.opened(attempt.id).waiting or self.halting, timeout=timeout
+            )
+        if ledger.position.opened(attempt.id).waiting and not self.halting:
+            ledger.note(Decided(attempt=attempt.id, wait=wait.id, action="expire"))
+
+    async def _branch(self, branches: Branched) -> None:
+        slots = asyncio.Semaphore(branches.concurrency)
+
+        async def drive(scope: str) -> None:
+            async with slots:
+                await self._drive(scope)
+                await self.ledger.save()
+
+        scopes = self.ledger.position.unfinished(branches)
+        for ending in await asyncio.gather(*map(drive, scopes), return_exceptions=True):
+            if ending is not None:
+                raise ending
+
+    async def _step(self, attempt: Open) -> None:
+        request = StepCall(head=await self.ledger.save(), attempt=attempt.id)
+        if cancelling():
+            return
+        step = asyncio.create_task(call(calls.run_step, request, summary=attempt.id[-150:], near=self._queue))
+        self._steps.append(step)
+        try:
+            advance = await step
+        except (ActivityError, asyncio.CancelledError):
+            if not cancelling():
+                raise
+        else:
+            self._queue = advance.queue
+            self.ledger.note(*advance.entries)
+        finally:
+            self._steps.remove(step)

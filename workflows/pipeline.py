@@ -1,0 +1,153 @@
+"""The pipeline workflow: open a journal, interpret from its head, settle."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+from pydantic import ValidationError
+from temporalio import workflow
+from temporalio.exceptions import FailureError
+
+from towpath.contracts import calls, names, view
+from towpath.contracts.attempt import Report
+from towpath.contracts.calls import Opened, Opening, Restart, StepCall
+from towpath.contracts.decisions import Act, judge
+from towpath.contracts.errors import InvalidInput, Refused, TowpathError
+from towpath.contracts.journal import Ended, Entry
+from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, SteerRequest
+from towpath.contracts.state import Acknowledgement, State
+from towpath.workflows.calling import UNDECODABLE, call, cancelling, despite_cancel, error_of, failure_of
+from towpath.workflows.interpreter import Interpreter
+from towpath.workflows.ledger import Ledger
+
+
+@workflow.defn(name=names.PIPELINE_WORKFLOW, failure_exception_types=UNDECODABLE)
+class PipelineWorkflow:
+    def __init__(self) -> None:
+        self.interpreter: Interpreter | None = None
+        self.closing = False
+
+    @workflow.run
+    async def run(self, *given: Any) -> State:
+        """Takes one `StartRequest`. It is parsed here, so that bad input fails the run with a reason."""
+        ledger = await self.open(given)
+        self.interpreter = Interpreter(ledger)
+        try:
+            if ledger.position.ended is None:
+                await self.interpreter.run()
+                await self.conclude(ledger)
+        except Exception as failure:
+            ledger.note(Ended(status="failed", error=error_of(failure)))
+        self.closing = True
+        await ledger.save()
+        await despite_cancel(workflow.wait_condition(workflow.all_handlers_finished))
+        return await self.close(ledger)
+
+    async def open(self, given: tuple[Any, ...]) -> Ledger:
+        try:
+            opening = _parse(given)
+            if opening.restart.carry:
+                ledger = Ledger(opening.restart.carry)
+                ledger.mirror()
+                return ledger
+            opened: Opened = await despite_cancel(call(calls.open_run, opening))
+        except (TowpathError, ValidationError, FailureError) as failure:
+            error = error_of(failure)
+            workflow.upsert_memo({"status": "failed", "error": error, view.OPENING: {"refusal": error}})
+            raise failure_of(error) from None
+        ledger = Ledger(opened)
+        ledger.mirror(**{view.OPENING: opened.model_dump(mode="json", include={"refusal", "repeat"})})
+        return ledger
+
+    async def conclude(self, ledger: Ledger) -> None:
+        left = ledger.position.frames[""].left
+        if left and left.error:
+            ledger.note(Ended(status="failed", error=left.error))
+        elif left:
+            self.closing = True
+            request = StepCall(head=await ledger.save())
+            ledger.note(*(await despite_cancel(call(calls.settle, request))).entries)
+
+    async def close(self, ledger: Ledger) -> State:
+        if ledger.position.ended is None and cancelling():
+            ledger.note(Ended(status="cancelled"))
+            await ledger.save()
+        ended = ledger.position.ended
+        if ended is None:
+            workflow.continue_as_new(Restart(carry=ledger.carried()), memo=ledger.memo)
+        if ended.error:
+            raise failure_of(ended.error)
+        if ended.status == "cancelled" and cancelling():
+            raise asyncio.CancelledError
+        return ledger.state
+
+    @workflow.query(name=names.STATE_QUERY)
+    def state(self) -> State:
+        return self.interpreter.ledger.state if self.interpreter else State(id=workflow.info().workflow_id)
+
+    @workflow.signal(name=names.PROGRESS_SIGNAL)
+    async def progress(self, report: Report) -> None:
+        if not (self.interpreter and self.interpreter.agents.hear(report)):
+            with contextlib.suppress(FailureError):
+                await workflow.get_external_workflow_handle(report.child).cancel()
+
+    @workflow.update(name=names.DECIDE_UPDATE)
+    async def decide(self, decision: Decision) -> Acknowledgement:
+        return await self.act(decision)
+
+    @workflow.update(name=names.RESUME_UPDATE)
+    async def resume(self, request: ResumeRequest) -> Acknowledgement:
+        return await self.act(request)
+
+    @workflow.update(name=names.STEER_UPDATE)
+    async def steer(self, request: SteerRequest) -> Acknowledgement:
+        return await self.act(request)
+
+    @decide.validator
+    def check_decision(self, decision: Decision) -> None:
+        self.judge(decision)
+
+    @resume.validator
+    def check_resume(self, request: ResumeRequest) -> None:
+        self.judge(request)
+
+    @steer.validator
+    def check_steer(self, request: SteerRequest) -> None:
+        self.judge(request)
+
+    def judge(self, request: Act) -> list[Entry]:
+        try:
+            if self.interpreter is None or self.closing:
+                raise Refused("the run is opening or closing its history; try again", "busy")
+            if cancelling():
+                raise Refused("the run is being cancelled", "run_ended")
+            return judge(self.interpreter.ledger.position, request)
+        except TowpathError as refusal:
+            raise failure_of(refusal.error) from None
+
+    async def act(self, request: Act) -> Acknowledgement:
+        # Judged again here because a reset applies old updates without their validators.
+        entries = self.judge(request)
+        assert self.interpreter
+        ledger = self.interpreter.ledger
+        ledger.note(*entries)
+        if entries and isinstance(request, SteerRequest):
+            await self.interpreter.agents.signal(names.STEER_SIGNAL, ledger.position.steers[-1])
+        await ledger.save()
+        return Acknowledgement(run=ledger.position.run, request_id=request.request_id, repeat=not entries)
+
+
+def _parse(given: tuple[Any, ...]) -> Opening:
+    info = workflow.info()
+    try:
+        names.check_run_id(info.workflow_id)
+    except ValueError as unsafe:
+        raise InvalidInput(str(unsafe)) from None
+    if len(given) != 1 or not isinstance(given[0], dict):
+        raise InvalidInput("the input must be one JSON object with pipeline, repo and task")
+    opening = Opening(
+        run=info.workflow_id, execution=info.first_execution_run_id, at=info.workflow_start_time
+    )
+    if any(given[0].get(key) for key in Restart.model_fields):
+        return opening.but(restart=Restart.model_validate(given[0]))
+    return opening.but(start=StartRequest.model_validate(given[0]))
