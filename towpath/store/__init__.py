@@ -1,0 +1,21 @@
+"""Postgres, which holds immutable facts and decides nothing."""
+
+from towpath.store.database import Database
+from towpath.store.facts import FactStore
+from towpath.store.journals import Journals
+from towpath.store.spending import Spending
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.facts = FactStore(database)
+        self.journals = Journals(database)
+        self.spending = Spending(database)
+
+    @classmethod
+    async def open(cls, url: str, *, patient: bool = False) -> "Store":
+        return cls(await Database.open(url, patient=patient))
+
+    async def close(self) -> None:
+        await self.database.close()

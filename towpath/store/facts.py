@@ -1,0 +1,199 @@
+"""Blobs, messages, snapshot packs, and the effects that commit them together."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from towpath.contracts.attempt import Move
+from towpath.contracts.base import Model, digest_bytes
+from towpath.contracts.errors import NotFound
+from towpath.store.database import Connection, Database
+from towpath.store.recent import Recent
+from towpath.store.spending import Bill, insert_bill
+
+M = TypeVar("M", bound=Model)
+
+Message = dict[str, Any]
+"""As the provider's wire has it. A conversation's first is its root: model, system prompt and tools."""
+
+
+@dataclass
+class Facts:
+    """Facts on their way to one transaction. Their hashes are known at once."""
+
+    family: str
+    blobs: dict[str, bytes] = field(default_factory=dict)
+    messages: list[tuple[str, str | None, bytes]] = field(default_factory=list)
+    packs: list[tuple[str, str | None, bytes]] = field(default_factory=list)
+    bill: Bill | None = None
+
+    def blob(self, value: bytes | Model) -> str:
+        body = value if isinstance(value, bytes) else value.model_dump_json().encode()
+        self.blobs[name := digest_bytes(body)] = body
+        return name
+
+    def message(self, previous: str | None, message: Message) -> str:
+        body = json.dumps(message, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+        self.messages.append((name := digest_bytes((previous or "").encode() + body), previous, body))
+        return name
+
+
+@dataclass(frozen=True)
+class Effect:
+    key: str
+    run: str
+    attempt: str
+    seconds: float
+    previous: str = ""
+    turn: int | None = None
+
+
+class FactStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._values: Recent[Model] = Recent(512)
+        self._conversations: Recent[tuple[Message, ...]] = Recent(256)
+
+    async def save(self, facts: Facts) -> None:
+        await self._database.transact(lambda connection: _insert(connection, facts))
+        self._remember(facts)
+
+    async def commit(self, effect: Effect, facts: Facts, result: M) -> M:
+        """Record an effect. The first write wins, and what comes back is the stored row."""
+
+        async def write(connection: Connection) -> bytes:
+            await _insert(connection, facts)
+            body: bytes | None = await connection.fetchval(
+                "insert into effects (key, previous, run, attempt, turn, messages, seconds, body)"
+                " values ($1, $2, $3, $4, $5, $6, $7, $8) on conflict do nothing returning body",
+                *(effect.key, effect.previous, effect.run, effect.attempt, effect.turn),
+                *([name for name, _, _ in facts.messages], effect.seconds),
+                result.model_dump_json(exclude_defaults=True).encode(),
+            )
+            return body or await connection.fetchval("select body from effects where key = $1", effect.key)
+
+        body = await self._database.transact(write, lock=effect.run)
+        self._remember(facts)
+        return type(result).model_validate_json(body)
+
+    async def effect(self, key: str, kind: type[M]) -> M | None:
+        row = await self._database.row("select body from effects where key = $1", key)
+        return kind.model_validate_json(row["body"]) if row else None
+
+    async def moves(self, run: str, attempt: str, trail: str, live: bool) -> list[Move]:
+        """An attempt's moves up to `trail`, oldest first; if `live`, also those that the run made after it."""
+        rows = await self._database.rows(
+            "with recursive back as ("
+            " select previous, body, 0 as depth from effects where key = $1 union all"
+            " select e.previous, e.body, depth + 1 from back join effects e on e.key = back.previous"
+            ") select body from back order by depth desc",
+            trail,
+        )
+        if live:
+            later = await self._database.rows(
+                "select key, previous, body from effects where run = $1 and attempt = $2 and turn is not null"
+                " order by seq",
+                *(run, attempt),
+            )
+            after = {row["previous"]: row for row in later}
+            while row := after.get(trail):
+                rows.append(row)
+                trail = row["key"]
+        return [Move.model_validate_json(row["body"]) for row in rows]
+
+    async def blob(self, name: str, family: str | None = None) -> bytes:
+        row = await self._database.row(
+            "select body from blobs where hash = $1 and family = coalesce($2, family) limit 1", name, family
+        )
+        if row is None:
+            raise NotFound(f"the database has no blob {name}; do all workers use the same one?")
+        return bytes(row["body"])
+
+    async def value(self, name: str, kind: type[M]) -> M:
+        if isinstance(known := self._values.get(name), kind):
+            return known
+        value = kind.model_validate_json(await self.blob(name))
+        self._values.put(name, value)
+        return value
+
+    async def conversation(self, family: str, head: str) -> tuple[Message, ...]:
+        if known := self._conversations.get(head):
+            return known
+        rows = await self._database.rows(
+            "with recursive back as ("
+            " select previous, body, 0 as depth from messages where hash = $1 and family = $2 union all"
+            " select m.previous, m.body, depth + 1 from back"
+            " join messages m on m.hash = back.previous and m.family = $2"
+            ") select body from back order by depth desc",
+            *(head, family),
+        )
+        if not rows:
+            raise NotFound(f"the database has no conversation {head}; do all workers use the same one?")
+        return self._conversations.put(head, tuple(json.loads(row["body"]) for row in rows))
+
+    async def pack(self, family: str, commit: str) -> bytes:
+        row = await self._database.row(
+            "select pack from snapshots where commit = $1 and family = $2", commit, family
+        )
+        assert row is not None
+        return bytes(row["pack"])
+
+    async def ancestry(self, family: str, commit: str) -> list[str]:
+        """A snapshot and those that it was made from, oldest first."""
+        rows = await self._database.rows(
+            "with recursive back as ("
+            " select commit, parent, 0 as depth from snapshots where commit = $1 and family = $2 union all"
+            " select s.commit, s.parent, depth + 1 from back"
+            " join snapshots s on s.commit = back.parent and s.family = $2"
+            ") select commit from back order by depth desc",
+            *(commit, family),
+        )
+        return [row["commit"] for row in rows]
+
+    async def save_patch(self, run: str, commit: str, patch: bytes, final: bool = False) -> None:
+        """The `final` one is what was delivered, which also has the archived spec."""
+        await self._database.row(
+            "insert into patches values ($1, $2, $3, $4) on conflict do nothing", commit, run, final, patch
+        )
+
+    async def patch(self, run: str, commit: str, offset: int, length: int) -> bytes | None:
+        row = await self._database.row(
+            "select substring(body from $3 for $4) as part from patches where commit = $1 and run = $2"
+            " order by final desc limit 1",
+            *(commit, run, min(offset + 1, 2**31 - 1), length),
+        )
+        return bytes(row["part"]) if row else None
+
+    async def save_receipt(self, run: str, repo: str, receipt: M) -> M:
+        body = receipt.model_dump_json().encode()
+        await self._database.row(
+            "insert into receipts (run, repo, body) values ($1, $2, $3) on conflict do nothing",
+            run,
+            repo,
+            body,
+        )
+        return await self.receipt(run, repo, type(receipt)) or receipt
+
+    async def receipt(self, run: str, repo: str, kind: type[M]) -> M | None:
+        row = await self._database.row("select body from receipts where run = $1 and repo = $2", run, repo)
+        return kind.model_validate_json(row["body"]) if row else None
+
+    def _remember(self, facts: Facts) -> None:
+        for name, previous, body in facts.messages:
+            before = self._conversations.get(previous) if previous else ()
+            if before is not None:
+                self._conversations.put(name, (*before, json.loads(body)), replacing=previous)
+
+
+async def _insert(connection: Connection, facts: Facts) -> None:
+    if facts.blobs:
+        blobs = [(name, facts.family, body) for name, body in facts.blobs.items()]
+        await connection.executemany("insert into blobs values ($1, $2, $3) on conflict do nothing", blobs)
+    for table, linked in (("messages", facts.messages), ("snapshots", facts.packs)):
+        if linked:
+            rows = [(name, facts.family, previous, body) for name, previous, body in linked]
+            await connection.executemany(
+                f"insert into {table} values ($1, $2, $3, $4) on conflict do nothing", rows
+            )
+    if facts.bill:
+        await insert_bill(connection, facts.bill)

@@ -1,0 +1,114 @@
+"""Runs and their hash-linked journals."""
+
+import json
+from dataclasses import dataclass
+
+from towpath.contracts.base import digest_bytes
+from towpath.contracts.errors import NotFound
+from towpath.contracts.journal import ENTRY, Entry
+from towpath.contracts.record import Record
+from towpath.store.database import Connection, Database
+from towpath.store.recent import Recent
+
+_Row = tuple[str, str | None, str, bytes]
+
+
+@dataclass(frozen=True)
+class RunRow:
+    id: str
+    family: str
+    parent: str | None
+    execution: str
+    arguments: dict[str, str]
+    head: str = ""
+    """The journal entry at which it was admitted."""
+
+
+class Journals:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._records: Recent[Record] = Recent(512)
+
+    async def create(self, run: RunRow, previous: str | None, entries: list[Entry]) -> RunRow:
+        """Admit a run. If its id is taken, what comes back is the run that has it."""
+        rows = _link(run.id, previous, entries)
+
+        async def write(connection: Connection) -> None:
+            if await connection.fetchval(
+                "insert into runs (id, family, parent, execution, arguments, head)"
+                " values ($1, $2, $3, $4, $5, $6) on conflict do nothing returning true",
+                *(
+                    run.id,
+                    run.family,
+                    run.parent,
+                    run.execution,
+                    json.dumps(run.arguments).encode(),
+                    rows[-1][0],
+                ),
+            ):
+                await _insert(connection, rows)
+
+        await self._database.transact(write, lock=run.id)
+        return await self.run(run.id) or run
+
+    async def run(self, run_id: str) -> RunRow | None:
+        row = await self._database.row("select * from runs where id = $1", run_id)
+        if row is None:
+            return None
+        return RunRow(
+            run_id, row["family"], row["parent"], row["execution"], json.loads(row["arguments"]), row["head"]
+        )
+
+    async def forks(self, run_id: str) -> list[str]:
+        return [
+            row["id"]
+            for row in await self._database.rows("select id from runs where parent = $1 order by at", run_id)
+        ]
+
+    async def append(self, run_id: str, previous: str, entries: list[Entry]) -> str:
+        rows = _link(run_id, previous, entries)
+        await self._database.transact(lambda connection: _insert(connection, rows), lock=run_id)
+        if before := self._records.get(previous):
+            self._records.put(rows[-1][0], before.plus(entries), replacing=previous)
+        return rows[-1][0]
+
+    async def record(self, head: str) -> Record:
+        if known := self._records.get(head):
+            return known
+        return self._records.put(head, Record.of([entry for _, entry in await self.chain(head)]))
+
+    async def chain(self, head: str) -> list[tuple[str, Entry]]:
+        rows = await self._database.rows(
+            "with recursive back as ("
+            " select hash, previous, body, 0 as depth from journal where hash = $1 union all"
+            " select j.hash, j.previous, j.body, depth + 1 from back join journal j on j.hash = back.previous"
+            ") select hash, body from back order by depth desc",
+            head,
+        )
+        if not rows:
+            raise NotFound("the database does not have this run's journal; do all workers use the same one?")
+        return [(row["hash"], ENTRY.validate_json(row["body"])) for row in rows]
+
+    async def last_head(self, run_id: str) -> str:
+        """For when Temporal has dropped the history that names the head."""
+        row = await self._database.row(
+            "select hash from journal where run = $1 order by seq desc limit 1", run_id
+        )
+        if row is None:
+            raise NotFound(f"there is no run {run_id}; see `towpath list`")
+        return str(row["hash"])
+
+
+def _link(run_id: str, previous: str | None, entries: list[Entry]) -> list[_Row]:
+    rows: list[_Row] = []
+    for entry in entries:
+        body = entry.model_dump_json().encode()
+        rows.append((digest_bytes(f"{run_id}/{previous}/".encode() + body), previous, run_id, body))
+        previous = rows[-1][0]
+    return rows
+
+
+async def _insert(connection: Connection, rows: list[_Row]) -> None:
+    await connection.executemany(
+        "insert into journal (hash, previous, run, body) values ($1, $2, $3, $4) on conflict do nothing", rows
+    )

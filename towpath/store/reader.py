@@ -1,0 +1,133 @@
+"""Logs, diffs and old states, read straight from the facts."""
+
+import base64
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from towpath.contracts import limits
+from towpath.contracts.commands import CommandResult
+from towpath.contracts.errors import Error
+from towpath.contracts.journal import (
+    ENTRY,
+    Admitted,
+    Begun,
+    Decided,
+    Ended,
+    Entry,
+    Finished,
+    Forked,
+    Noticed,
+    Prepared,
+    Raised,
+    Resumed,
+    Steered,
+)
+from towpath.contracts.reading import LogLine, Page, ReadRequest
+from towpath.contracts.text import clip
+from towpath.contracts.view import state_of
+from towpath.store import Store
+from towpath.store.facts import Message
+
+_ROWS = 100
+_LINE = 4000
+
+
+async def read(store: Store, request: ReadRequest) -> Page | None:
+    """None means that only a worker can answer."""
+    match request.what:
+        case "record":
+            return await _record(store, request.run)
+        case "logs":
+            return await _logs(store, request.run, request.after)
+        case "diff":
+            part = await store.facts.patch(request.run, request.snapshot, request.after, limits.PAGE_BYTES)
+            if part is not None:
+                more = request.after + len(part) if len(part) == limits.PAGE_BYTES else None
+                return Page(data=base64.b64encode(part).decode(), next=more)
+    return None
+
+
+async def _record(store: Store, run: str) -> Page:
+    position = (await store.journals.record(await store.journals.last_head(run))).position
+    state = state_of(position, await store.spending.usage(run)).but(forks=await store.journals.forks(run))
+    if not state.ended:
+        error = Error(
+            code="history_lost", message="Temporal no longer has this run; resume it", retryable=True
+        )
+        state = state.but(status="failed", error=error, waiting=[])
+    return Page(state=state, requests=position.requests)
+
+
+async def _logs(store: Store, run: str, after: int) -> Page:
+    rows = await store.database.rows(
+        "(select seq, at, body, null as attempt, null as turn, null as messages from journal"
+        "  where run = $1 and seq > $2 order by seq limit $3) union all"
+        " (select seq, at, body, attempt, turn, messages from effects"
+        "  where run = $1 and seq > $2 order by seq limit $3) order by seq limit $3",
+        *(run, after, _ROWS),
+    )
+    entries = {row["seq"]: ENTRY.validate_json(row["body"]) for row in rows if row["attempt"] is None}
+    prompts = {
+        seq: [e.cursor.head] for seq, e in entries.items() if isinstance(e, Prepared) and not e.cursor.trail
+    }
+    names = {row["seq"]: row["messages"] or prompts.get(row["seq"], []) for row in rows}
+    found = await store.database.rows(
+        "select hash, body from messages where hash = any($1)",
+        [name for some in names.values() for name in some],
+    )
+    messages = {row["hash"]: json.loads(row["body"]) for row in found}
+    lines: list[LogLine] = []
+    size = 0
+    for row in rows:
+        entry = entries.get(row["seq"])
+        said = [line for name in names[row["seq"]] for line in _said(messages[name])]
+        if entry and (event := _event(entry)):
+            said.append(("event", event))
+        elif not entry and row["turn"] is None:
+            said.append(("command", str(CommandResult.model_validate_json(row["body"]))))
+        place = {"cursor": row["seq"], "at": row["at"], "turn": row["turn"]}
+        attempt = row["attempt"] or getattr(entry, "attempt", "")
+        lines += [LogLine(**place, attempt=attempt, kind=kind, text=clip(text, _LINE)) for kind, text in said]
+        size += sum(min(len(text), _LINE) for _, text in said)
+        if size > limits.PAGE_BYTES:
+            return Page(lines=lines, next=row["seq"])
+    return Page(lines=lines, next=rows[-1]["seq"] if rows else None)
+
+
+def _said(message: Message) -> Iterator[tuple[Any, str]]:
+    for block in message.get("content", []):
+        match block["type"]:
+            case "text":
+                yield "model" if message["role"] == "assistant" else "user", block["text"]
+            case "tool_use":
+                yield "call", f"{block['name']} {json.dumps(block['input'], ensure_ascii=False)}"
+            case "tool_result":
+                yield "result", block["content"]
+
+
+def _event(entry: Entry) -> str | None:
+    match entry:
+        case Admitted(origin=origin):
+            return f"admitted: {origin.pipeline} on {origin.repo} at {origin.base[:10]}"
+        case Noticed(text=text):
+            return f"notice: {text}"
+        case Begun():
+            return "began"
+        case Raised(wait=wait):
+            return f"waits ({wait.kind}): {wait.summary}"
+        case Decided():
+            return f"{entry.action}{f' by {entry.by}' if entry.by else ''}: {entry.text}".removesuffix(": ")
+        case Finished(result=result):
+            return f"{result.outcome}: {result.summary}".removesuffix(": ")
+        case Steered(text=text):
+            return f"steered: {text}"
+        case Forked(parent=parent):
+            return f"forked from {parent.run} at {parent.attempt}"
+        case Resumed():
+            return "resumed"
+        case Ended():
+            return f"{entry.status}: {entry.error.message if entry.error else entry.summary}".removesuffix(
+                ": "
+            )
+    return None
