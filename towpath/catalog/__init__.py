@@ -1,0 +1,38 @@
+"""Built-in pipelines, roles, prompts and prices."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from towpath.contracts.roles import Role
+
+_ROOT = files(__package__)
+
+
+@cache
+def table(name: str) -> dict[str, Any]:
+    loaded: dict[str, Any] = YAML(typ="safe").load((_ROOT / f"{name}.yaml").read_text(encoding="utf-8"))
+    return loaded
+
+
+def prompt(name: str) -> str:
+    return (_ROOT / "prompts" / f"{name}.md").read_text(encoding="utf-8").strip()
+
+
+def note(name: str, /, **values: object) -> str:
+    """Something that Towpath itself says to a model."""
+    text: str = table("notes")[name]
+    return text.strip().format(**values)
+
+
+@cache
+def roles() -> dict[str, Role]:
+    return {name: Role(**settings, prompt=prompt(name)) for name, settings in table("roles").items()}
+
+
+@cache
+def pipelines() -> dict[str, bytes]:
+    found = sorted((_ROOT / "pipelines").iterdir(), key=lambda file: file.name)
+    return {file.name.removesuffix(".yaml"): file.read_bytes() for file in found}

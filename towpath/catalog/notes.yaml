@@ -1,0 +1,54 @@
+read_only: You can read this repository but not change its source.
+writable: You can change this repository. Your changes are recorded and committed for you, so you need not commit.
+spec_writable: You can write in {folder}/, this run's spec folder.
+spec_read_only: If {folder}/ exists, it holds this run's spec, which you can read but not change.
+network_on: Commands can reach the network.
+network_off: Commands cannot reach the network.
+checks: "The project's checks are:\n{commands}"
+end_by_reply: When you are done, reply with no tool call, saying briefly what you did and what you could not confirm.
+end_by_submit: When you are done, call submit.
+
+feedback: "An earlier step sent the work back. Deal with this:\n<feedback>\n{feedback}\n</feedback>"
+earlier_work: Earlier steps of this run have already changed the files ({diffstat}). `git diff {base}` and `git status` show how.
+steer: "The person running this task adds:\n{text}"
+check_failed: "A check failed.\n\n{result}"
+check_passed_unexpectedly: "The checks pass, but they were meant to fail: no test shows the problem yet.\n\n{result}"
+check_edited: >-
+  The check `{command}` changed files that it was checking ({files}), so its result certifies nothing and its
+  changes were dropped. Make those changes yourself, so that the check has nothing left to change.
+changes_requested: "{by} asked for changes:\n{text}"
+merge_conflict: "A parallel branch changed the same lines of {files} as an earlier one, so it was left out. Its change:\n{diff}"
+
+cut_call: This call was not run, because your reply hit the output limit. Do the work in smaller pieces.
+unenforced_call: This call was not run, because its input did not match the tool's schema. Try again.
+cut_reply: Your reply hit the output limit. Go on from where it stopped, more briefly.
+go_on: Go on with the task.
+interrupted: >-
+  This command was cut off by a restart. Its changes to the repository's files were undone. Anything it did
+  outside them may or may not have happened, so check before you run it again.
+rebuilt: >-
+  [The working directory was rebuilt from the last snapshot. Tracked and unignored files are as you left them.
+  Ignored files, such as build output, are gone, and so are your own git commits; setup runs again.]
+setup_failed: "[The project's setup failed, so its tools may be missing or stale.]\n{result}"
+ignored_write: "Warning: git ignores {path}, so it will not be kept or delivered."
+undone: "[Changes to these paths were undone, because you may not write there: {paths}]"
+too_large: "[The changes were undone, because they cannot be kept: {reason}]"
+repeating: "[You have made this same call {count} times in a row with the same result. Try something else, or you will be stopped.]"
+long_result: "[... {count:,} characters left out. read_tool_output with ref \"{ref}\" pages or searches them. ...]"
+blocker_recorded: Recorded. If you are asked to go on, a person has looked into it, so check whether it still holds.
+submitted: Accepted.
+submit_outranked: Not accepted, because this reply also reports a blocker or asks a question. Submit again afterwards.
+submit_invalid: "Not accepted. Fix these issues and submit again; this is your only chance.\n{issues}"
+submit_missing: You replied without calling submit. Call it now with your result; this is your only chance.
+
+summarize: |
+  Below is the transcript of a coding agent whose conversation has grown too long. Write the notes that it
+  needs to go on with no other memory: what it has found out (with paths and names), what it has changed, what
+  it tried that failed and why, every instruction and answer that people gave it, and what remains to do.
+
+  <transcript>
+  {transcript}
+  </transcript>
+summarizer: You write exact, complete hand-over notes.
+compacted: "You have been working on this for a while. These are your notes so far; go on from them.\n<notes>\n{notes}\n</notes>"
+escalated: "Another agent did this work but could not hand in a valid result. Read its transcript and submit one.\n<transcript>\n{transcript}\n</transcript>"

@@ -1,0 +1,28 @@
+read_file: >-
+  Read a text file. Lines come back numbered; the numbers and the tab after them are not part of the file.
+  Long files come in pages: use offset and limit for more.
+write_file: >-
+  Create a file, or replace all of one. Missing folders are made. To change part of an existing file, use
+  edit_file.
+edit_file: >-
+  Replace one exact piece of text in a file. `old` must match once, whitespace included, so give enough of
+  the lines around it; or set replace_all. The file keeps its encoding, line endings and mode.
+list_files: >-
+  List the files under a folder, without those that git ignores. Narrow it with a glob such as `**/*.py`.
+search: >-
+  Search file contents with a regular expression, without the files that git ignores. Gives path, line
+  number and line.
+bash: >-
+  Run a command with bash at the repository's root. It has no stdin. Each call is a new shell: the working
+  directory, variables, /tmp and background processes do not outlast it, so start a server and test it in one
+  command. Changes to the repository's files are kept.
+read_tool_output: >-
+  Page through or search a result that was too long to show whole. Its `ref` is in that result.
+ask_user: >-
+  Ask a person, and get their answer. The run stands still until they reply, perhaps for hours, so ask only
+  when the repository cannot tell you and a wrong guess would waste the work. Offer options when you can.
+report_blocker: >-
+  Stop, because the task cannot be done as things stand: something is missing or contradictory that you
+  cannot fix from here. Say what you tried and what a person must do.
+submit: >-
+  Hand in your result, which ends your work. Call it once, after everything else.

@@ -1,0 +1,1 @@
+"""The pipeline language: reading, checking and resolving files, and evaluating their templates."""

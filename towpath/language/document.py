@@ -1,0 +1,196 @@
+"""YAML 1.2 or JSON, as people save it, read into plain values that remember their lines."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import YAMLError
+
+from towpath.contracts import limits
+from towpath.contracts.errors import InvalidFile, Problem
+from towpath.contracts.text import preview
+
+Where = tuple[str | int, ...]
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_WORDS = {"": None, "~": None} | {
+    spelling(word): value
+    for word, value in (("null", None), ("true", True), ("false", False))
+    for spelling in (str.lower, str.title, str.upper)
+}
+
+
+@dataclass
+class Document:
+    name: str
+    data: Any = None
+    lines: dict[Where, int] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+    def report(
+        self, code: str, where: Where, message: str, suggestion: str = "", line: int | None = None
+    ) -> None:
+        known = next((where[:n] for n in range(len(where), -1, -1) if where[:n] in self.lines), None)
+        path = "".join(f"[{part}]" if isinstance(part, int) else f".{preview(part, 80)}" for part in where)
+        problem = Problem(
+            code=code,
+            path=path.removeprefix("."),
+            message=message,
+            suggestion=suggestion,
+            file=self.name,
+            line=line or (1 if known is None else self.lines[known]),
+        )
+        if problem not in self.problems:
+            self.problems.append(problem)
+
+    def refuse(self, code: str, message: str, suggestion: str, line: int | None = None) -> InvalidFile:
+        self.report(code, (), message, suggestion, line)
+        return InvalidFile(self.problems)
+
+
+def decode(name: str, content: bytes) -> str:
+    document = Document(name)
+    if len(content) > limits.FILE_BYTES:
+        raise document.refuse("too_large", "the file is over 2 MiB", "move long text into the repository")
+    encoding = next((encoding for mark, encoding in _MARKS if content.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and b"\0" in content[:2]:
+        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise document.refuse(
+            "encoding", "the file is not UTF-8 or UTF-16", "save it as UTF-8", line
+        ) from None
+    return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff"))
+
+
+def read_document(name: str, content: bytes) -> Document:
+    document, text = Document(name), decode(name, content)
+    if text.lstrip().startswith("{") and "\t" in text and _is_json(text):
+        text = text.replace("\t", " ")
+    try:
+        _Builder(document, YAML(typ="safe", pure=True).parse(text)).build()
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        reason = preview(getattr(error, "problem", None) or str(error))
+        advice = "check indentation (spaces, no tabs), and quote text that starts with {{ or holds ': '"
+        raise document.refuse("syntax", reason, advice, mark.line + 1 if mark else None) from None
+    return document
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _scalar(event: events.ScalarEvent) -> object:
+    # JSON spells a character beyond the basic plane as two escapes.
+    text: str = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if event.style or event.tag:
+        return text
+    if text in _WORDS:
+        return _WORDS[text]
+    if re.fullmatch(r"[-+]?\d{1,30}", text):
+        return int(text)
+    return float(text) if re.fullmatch(r"[-+]?(\.\d+|\d{1,30}(\.\d*)?)([eE][-+]?\d{1,2})?", text) else text
+
+
+class _Builder:
+    """Builds from parser events, so that it can stop at a limit before the work is done."""
+
+    def __init__(self, document: Document, stream: Iterator[Any]) -> None:
+        self._document = document
+        self._stream = stream
+        self._anchors: dict[str, str] = {}
+        self._nodes = 0
+        self._expanded = 0
+
+    def build(self) -> None:
+        for event in self._stream:
+            if isinstance(event, events.DocumentStartEvent):
+                value = self._value(next(self._stream), ())
+                if self._document.data is None:
+                    self._document.data = value
+                elif value is not None:
+                    raise self._refuse("syntax", "the file holds two documents", "keep one", event)
+
+    def _refuse(self, code: str, message: str, suggestion: str, event: Any) -> InvalidFile:
+        return self._document.refuse(code, message, suggestion, event.start_mark.line + 1)
+
+    def _value(self, event: Any, where: Where) -> Any:
+        self._nodes += 1
+        if len(where) >= limits.FILE_DEPTH:
+            raise self._refuse("too_deep", f"it nests over {limits.FILE_DEPTH} deep", "use components", event)
+        if self._nodes > limits.FILE_NODES:
+            raise self._refuse("too_large", f"it holds over {limits.FILE_NODES:,} values", "split it", event)
+        self._document.lines.setdefault(where, event.start_mark.line + 1)
+        if isinstance(event, events.AliasEvent):
+            return self._alias(event, where)
+        if event.tag and event.tag.rpartition(":")[2] not in ("str", "map", "seq", "!"):
+            raise self._refuse("syntax", f"the tag {preview(event.tag)} is not supported", "remove it", event)
+        value: Any
+        if isinstance(event, events.ScalarEvent):
+            value = _scalar(event)
+        elif isinstance(event, events.SequenceStartEvent):
+            value = []
+            while not isinstance(item := next(self._stream), events.SequenceEndEvent):
+                value.append(self._value(item, (*where, len(value))))
+        else:
+            value = self._mapping(where)
+        if event.anchor:
+            self._anchors[event.anchor] = json.dumps(value)
+        return value
+
+    def _alias(self, event: Any, where: Where) -> Any:
+        if event.anchor not in self._anchors:
+            raise self._refuse(
+                "syntax", f"the alias *{preview(event.anchor)} is not defined", "define it first", event
+            )
+        self._expanded += len(self._anchors[event.anchor])
+        if self._expanded > limits.FILE_BYTES:
+            raise self._refuse("alias_blowup", "its aliases expand to over 2 MiB", "use components", event)
+        value = json.loads(self._anchors[event.anchor])
+        if len(where) + _depth(value) >= limits.FILE_DEPTH:
+            raise self._refuse("too_deep", f"it nests over {limits.FILE_DEPTH} deep", "use components", event)
+        return value
+
+    def _mapping(self, where: Where) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        while not isinstance(key := next(self._stream), events.MappingEndEvent):
+            if not isinstance(key, events.ScalarEvent):
+                raise self._refuse("syntax", "a key must be text", "quote a value that starts with {{", key)
+            name, line = key.value, key.start_mark.line + 1
+            if name in own:
+                first = self._document.lines[(*where, name)]
+                message = f'the key "{preview(name)}" is given twice'
+                self._document.report(
+                    "duplicate_key", (*where, name), message, f"keep this or line {first}", line
+                )
+            self._document.lines.setdefault((*where, name), line)
+            value = self._value(next(self._stream), (*where, name))
+            parts = value if isinstance(value, list) else [value]
+            if name == "<<" and all(isinstance(part, dict) for part in parts):
+                for part in reversed(parts):
+                    merged |= part
+            else:
+                own[name] = value
+        return merged | own
+
+
+def _depth(value: object) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + max(map(_depth, inner), default=-1)

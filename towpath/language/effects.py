@@ -1,0 +1,28 @@
+"""Settings that could have no effect. Whoever wrote one expects something that will not happen."""
+
+from collections.abc import Iterator
+
+from towpath.contracts.roles import Role
+from towpath.contracts.steps import AgentStep, ApprovalStep, EndStep, QuestionStep, Step
+
+_INSTANT = ("condition", "set", "end")
+
+
+def idle_settings(step: Step, role: Role | None) -> Iterator[tuple[str, str]]:
+    if step.kind in _INSTANT:
+        for key in ("timeout", "idle_timeout", "retries"):
+            if getattr(step, key):
+                yield key, f"a {step.kind} step is instant, and gives the same result every time"
+    if isinstance(step, ApprovalStep | QuestionStep) and step.idle_timeout:
+        yield "idle_timeout", "a wait has no output; `timeout` limits it"
+    if isinstance(step, EndStep) and step.routes.keys() - {"skipped", "error"}:
+        yield "next", "nothing follows an end"
+    if step.max_rounds is not None and not step.routes and not isinstance(step, ApprovalStep):
+        yield "max_rounds", "`next` sends no work back"
+    if isinstance(step, AgentStep) and role:
+        if step.feedback and not step.outcomes:
+            yield "feedback", "it is given only after one of `outcomes`"
+        if step.verdict and not step.outcomes:
+            yield "verdict", "with no `outcomes` it could never reject"
+        if role.escalate_to and not (step.output or role.output):
+            yield "role", "its `escalate_to` repairs an output, and there is no `output` schema"

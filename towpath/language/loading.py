@@ -1,0 +1,76 @@
+"""From a file's bytes to a checked pipeline or project."""
+
+import hashlib
+import json
+
+import rfc8785
+
+from towpath import catalog
+from towpath.contracts.errors import InvalidFile, InvalidInput
+from towpath.contracts.pipeline import Pipeline
+from towpath.contracts.project import Project
+from towpath.contracts.text import preview, suggest
+from towpath.language.checker import Checker, check_roles
+from towpath.language.document import Document, read_document
+from towpath.language.roles import roles_for
+from towpath.language.shape import fit
+
+PROJECT_FILE = "towpath.yaml"
+PIPELINE_FOLDER = ".towpath/pipelines"
+SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def load_pipeline(name: str, content: bytes, project: Project | None = None) -> Pipeline:
+    document = read_document(name, content)
+    pipeline = fit(document, Pipeline)
+    if pipeline:
+        Checker(document, pipeline, project or Project()).check()
+    if document.problems or not pipeline:
+        raise _invalid(document, "invalid_pipeline")
+    return pipeline
+
+
+def load_project(content: bytes | None, name: str = PROJECT_FILE) -> Project:
+    try:
+        document = read_document(name, content or b"")
+    except InvalidFile as invalid:
+        raise InvalidFile(invalid.problems, "invalid_project") from None
+    project = Project() if document.data is None else fit(document, Project)
+    if project:
+        check_roles(document, project.roles, roles_for(project))
+        if project.setup_inputs and not project.setup:
+            document.report("no_effect", ("setup_inputs",), "there is no `setup` to run again", "remove it")
+    if document.problems or not project:
+        raise _invalid(document, "invalid_project")
+    return project
+
+
+def named_pipeline(name: str, project: Project, own: list[str]) -> Pipeline:
+    """A built-in pipeline, or `agent:ROLE`. `own` lists the repository's, for the suggestion."""
+    if name.startswith("agent:"):
+        role, roles = name.removeprefix("agent:"), roles_for(project)
+        if role not in roles:
+            raise InvalidInput(f'unknown role "{preview(role)}"; {suggest(role, roles)}', "unknown_pipeline")
+        step = {"id": role if role != "end" else "agent", "kind": "agent", "role": role}
+        single = {"version": 1, "id": "agent", "unverified": True, "steps": [step]}
+        return load_pipeline(name, json.dumps(single).encode(), project)
+    built_in = catalog.pipelines()
+    if name not in built_in:
+        raise InvalidInput(
+            f'unknown pipeline "{preview(name)}"; {suggest(name, [*own, *built_in])}', "unknown_pipeline"
+        )
+    return load_pipeline(f"{name}.yaml", built_in[name], project)
+
+
+def canonical_hash(pipeline: Pipeline) -> str:
+    """Equal for two files that differ only in layout, key order, or defaults spelled out."""
+    data = pipeline.model_dump_json(exclude_defaults=True)
+    # Outcomes are tried in the order written, which RFC 8785's sorting would lose.
+    order = [
+        [path, *step.outcomes] for path, step in pipeline.walk() if step.kind == "agent" and step.outcomes
+    ]
+    return "sha256:" + hashlib.sha256(rfc8785.dumps([json.loads(data, parse_int=float), order])).hexdigest()
+
+
+def _invalid(document: Document, code: str) -> InvalidFile:
+    return InvalidFile(sorted(document.problems, key=lambda problem: problem.line or 0), code)

@@ -1,0 +1,57 @@
+"""Deciding every setting of an agent step: the step's, else its role's, else the project's, else the default."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from towpath import catalog
+from towpath.contracts.pipeline import Pipeline
+from towpath.contracts.project import Project
+from towpath.contracts.roles import Agent, Permissions, Role, Timers, Tuning
+from towpath.contracts.steps import AgentStep, ComponentStep, MapStep
+
+
+def roles_for(project: Project, pipeline: Pipeline | None = None) -> dict[str, Role]:
+    """A project adjusts built-in roles. A pipeline's role with a prompt of its own inherits nothing."""
+    roles = dict(catalog.roles())
+    for name, role in project.roles.items():
+        roles[name] = role.over(roles.get(name, Role()))
+    for name, role in (pipeline.roles if pipeline else {}).items():
+        roles[name] = role if role.prompt else role.over(roles.get(name, Role()))
+    if pipeline:
+        for name in pipeline.roles.keys() & project.roles.keys():
+            # The project may still choose the model and limits that the pipeline leaves open.
+            roles[name] = roles[name].over(Role(**_first_given(Tuning, [project.roles[name]])))
+    return {name: role for name, role in roles.items() if role.prompt}
+
+
+def inherited_timers(pipeline: Pipeline, path: str) -> list[Timers]:
+    parts = path.split("/")
+    around = [pipeline.step("/".join(parts[:n])) for n in range(len(parts) - 1, 0, -1)]
+    return [*(step for step in around if isinstance(step, ComponentStep | MapStep)), pipeline.defaults]
+
+
+def timers_for(pipeline: Pipeline, path: str, default: Timers) -> Timers:
+    return Timers(**_first_given(Timers, [pipeline.step(path), *inherited_timers(pipeline, path), default]))
+
+
+def agents_of(pipeline: Pipeline, project: Project) -> dict[str, Agent]:
+    roles, agents = roles_for(project, pipeline), {}
+    for path, step in pipeline.walk():
+        if isinstance(step, AgentStep):
+            role = roles[step.role]
+            lender = Tuning(model=roles[role.model_from].model) if role.model_from in roles else Tuning()
+            layers = [step, role, lender, *inherited_timers(pipeline, path), project.defaults]
+            agents[path] = Agent(
+                **_first_given(Tuning, layers),
+                prompt=role.prompt or "",
+                permissions=Permissions(**_first_given(Permissions, [role])),
+                on_interrupt=role.on_interrupt,
+                output=step.output or role.output,
+                escalate_to=role.escalate_to,
+            )
+    return agents
+
+
+def _first_given(fields: type[Timers | Permissions], layers: Iterable[object]) -> dict[str, Any]:
+    given = [(name, getattr(layer, name, None)) for layer in layers for name in fields.model_fields]
+    return {name: value for name, value in reversed(given) if value is not None}

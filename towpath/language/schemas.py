@@ -1,0 +1,14 @@
+"""JSON Schemas of the file formats."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from towpath.contracts.pipeline import Pipeline
+from towpath.contracts.project import Project
+
+SCHEMAS: dict[str, type[BaseModel]] = {"pipeline": Pipeline, "project": Project}
+
+
+def json_schema(name: str) -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **SCHEMAS[name].model_json_schema()}

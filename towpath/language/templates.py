@@ -1,0 +1,172 @@
+"""Templates and conditions, in Jinja's sandbox. A value is never read as a template or as shell."""
+
+import contextlib
+import json
+import re
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from types import FrameType
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateError, Undefined, meta, nodes
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from pydantic import JsonValue
+
+from towpath.contracts import limits
+from towpath.contracts.errors import InvalidInput
+from towpath.contracts.text import encodable, preview
+
+Values = Mapping[str, Any]
+
+_SECONDS = 5
+_LONE = re.compile(r"\s*\{\{((?:(?!\{\{|\}\}).)*)\}\}\s*", re.DOTALL)
+
+
+def _show(value: object) -> str:
+    if value is None:
+        return ""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, bool | dict | list) else str(value)
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset(("*", "**"))
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # So that `output.items` is the data's own field and not the dictionary's method.
+        return (
+            obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
+        )
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        sizes = [len(side) if isinstance(side, str | list | tuple) else abs(side) for side in (left, right)]
+        repeats = any(isinstance(side, str | list | tuple) for side in (left, right))
+        if (repeats and sizes[0] * sizes[1] > limits.RENDERED) or (operator == "**" and max(sizes) > 1000):
+            raise OverflowError("the result would be too large")
+        return super().call_binop(context, operator, left, right)
+
+
+_JINJA = _Sandbox(undefined=StrictUndefined, finalize=_show, trim_blocks=True, lstrip_blocks=True)
+
+
+def bare(expression: str) -> str:
+    """An expression may be written with braces or without."""
+    return found[1] if (found := _LONE.fullmatch(expression)) else expression
+
+
+def references(template: str) -> tuple[set[str], set[str]]:
+    """The variables and the steps that a template reads."""
+    with _explained():
+        tree = _JINJA.parse(template)
+        variables = meta.find_undeclared_variables(tree)
+    steps = set()
+    for node in tree.find_all((nodes.Getattr, nodes.Getitem)):
+        if isinstance(node, nodes.Getattr | nodes.Getitem) and getattr(node.node, "name", None) == "steps":
+            steps.add(node.attr if isinstance(node, nodes.Getattr) else getattr(node.arg, "value", None))
+    return variables, {step for step in steps if isinstance(step, str)}
+
+
+def render(template: str, values: Values) -> str:
+    return _render(_JINJA, template, values)
+
+
+def evaluate(expression: str, values: Values) -> JsonValue:
+    with _explained(), _deadline():
+        value = _JINJA.compile_expression(bare(expression), undefined_to_none=False)(values)
+        text = json.dumps(value, default=_plain, ensure_ascii=False, allow_nan=False)
+        if len(text) > limits.RENDERED:
+            raise OverflowError("the result is over 1 MiB")
+        result: JsonValue = json.loads(encodable(text))
+        return result
+
+
+def fill(value: JsonValue, values: Values) -> JsonValue:
+    """Render every string in a value. One that is a single `{{ ... }}` keeps its type."""
+    if isinstance(value, str):
+        return evaluate(value, values) if _LONE.fullmatch(value) else render(value, values)
+    if isinstance(value, dict):
+        return {key: fill(inner, values) for key, inner in value.items()}
+    return [fill(inner, values) for inner in value] if isinstance(value, list) else value
+
+
+def render_command(template: str, values: Values) -> tuple[str, dict[str, str]]:
+    """A shell command, and the environment variables through which it gets each `{{ value }}`."""
+    held: list[str] = []
+
+    def hold(value: object) -> str:
+        held.append(
+            re.sub(r"\0(\d+)\0", lambda mark: held[int(mark[1])], _show(value).replace("\0", "\ufffd"))
+        )
+        return f"\0{len(held) - 1}\0"
+
+    text = _render(_JINJA.overlay(finalize=hold), template, values)
+    quotes, command, environment = [""], [], {}
+    for token in re.findall(r"\0\d+\0|\$\(|\\[\\\"$]|\\'|.", text, re.DOTALL):
+        if token[0] == "\0":
+            name = f"TOWPATH_VALUE_{token[1:-1]}"
+            environment[name] = held[int(token[1:-1])]
+            token = {"'": f"'\"${name}\"'", '"': f"${{{name}}}"}.get(quotes[-1], f'"${name}"')
+        elif quotes[-1] == "'":
+            quotes = quotes[:-1] if token.endswith("'") else quotes
+        elif token == quotes[-1] or (token == ")" and quotes[-1] == "$("):
+            quotes.pop()
+        elif token in ('"', "$(") or (token == "'" and quotes[-1] != '"'):
+            quotes.append(token)
+        command.append(token)
+    if sum(len(value.encode()) for value in environment.values()) > limits.COMMAND_BYTES:
+        raise InvalidInput(
+            f"the values in a command are over {limits.COMMAND_BYTES:,} bytes", "template_error"
+        )
+    return "".join(command), environment
+
+
+def _render(jinja: ImmutableSandboxedEnvironment, template: str, values: Values) -> str:
+    parts, size = [], 0
+    with _explained():
+        compiled = jinja.from_string(template)
+        with _deadline():
+            for part in compiled.generate(values):
+                parts.append(part)
+                if (size := size + len(part)) > limits.RENDERED:
+                    raise OverflowError("the result is over 1 MiB")
+    return encodable("".join(parts))
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, Undefined):
+        return str(value)
+    return list(value)
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (
+        TemplateError,
+        ArithmeticError,
+        LookupError,
+        TypeError,
+        ValueError,
+        RecursionError,
+        TimeoutError,
+    ) as error:
+        raise InvalidInput(f"template error: {preview(str(error), 300)}", "template_error") from None
+
+
+@contextlib.contextmanager
+def _deadline() -> Iterator[None]:
+    """Jinja's sandbox does not bound loops, and a thread cannot be stopped from outside."""
+    until, before = time.thread_time() + _SECONDS, sys.gettrace()
+
+    def trace(frame: FrameType, event: str, _: object) -> Any:
+        if time.thread_time() > until:
+            raise TimeoutError(f"it ran for over {_SECONDS} s")
+        return trace if frame.f_code.co_filename == "<template>" else None
+
+    sys.settrace(trace)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
