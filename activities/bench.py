@@ -1,0 +1,151 @@
+"""A held directory with the means to work in it: setup, commands, and snapshots of what they change."""
+
+import contextlib
+import os
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from towpath import catalog
+from towpath.activities.clock import Watch
+from towpath.activities.directories import Directory
+from towpath.activities.git.trees import is_under
+from towpath.activities.host import Host
+from towpath.activities.policy import Policy
+from towpath.activities.sandbox import Job, Ran
+from towpath.contracts.base import digest
+from towpath.contracts.commands import describe_ending
+from towpath.contracts.errors import Refused
+from towpath.contracts.names import SPEC_FOLDER, is_url
+from towpath.contracts.project import Environment
+from towpath.contracts.roles import Permissions
+from towpath.contracts.text import clip, listing
+from towpath.contracts.workspace import Source, Workspace, snapshot_of, workspace_of
+from towpath.store.facts import Facts
+
+_SETUP_TIMEOUT = 3600
+_SETUP_IDLE = 900
+_NEVER_PASSED = ("ANTHROPIC_", "TOWPATH_", "TEMPORAL_")
+
+
+def may_write(permissions: Permissions, path: str) -> bool:
+    return (permissions.artifacts if is_under(path, SPEC_FOLDER) else permissions.access) == "write"
+
+
+def check_allowed(policy: Policy, environment: Environment, network: bool) -> None:
+    """A repository or a pipeline may ask for things. Only the worker's operator grants them."""
+    if refused := [
+        name for name in environment.pass_env if name not in policy.pass_env or name.startswith(_NEVER_PASSED)
+    ]:
+        raise Refused(
+            f"pass_env asks for {listing(refused)}, which the worker does not allow; its operator lists "
+            "variables in TOWPATH_PASS_ENV, and those of Towpath, Temporal and Anthropic are never passed",
+            "not_allowed",
+        )
+    if network and policy.network != "roles":
+        raise Refused(
+            f"a step asks for the network, but the worker has TOWPATH_NETWORK={policy.network}", "not_allowed"
+        )
+
+
+def secrets_of(policy: Policy, environment: Environment) -> dict[str, str]:
+    return {
+        name: os.environ[name]
+        for name in environment.pass_env
+        if name in os.environ and name in policy.pass_env
+    }
+
+
+@dataclass(frozen=True)
+class Bench:
+    host: Host
+    directory: Directory
+    source: Source
+    environment: Environment
+
+    @property
+    def workspace(self) -> Workspace:
+        return workspace_of(self.directory.snapshot)
+
+    async def set_up(self) -> str | None:
+        """Run `setup` unless it is current here. If it fails, gives what it printed."""
+        worktree, environment = self.directory.worktree, self.environment
+        if not environment.setup:
+            return None
+        globs = [f":(glob){pattern}" for pattern in environment.setup_inputs]
+        inputs = digest(
+            environment.setup, await worktree.git.text("ls-files", "--stage", "--", *globs) if globs else ""
+        )
+        if inputs == self.directory.setup:
+            return None
+        failure = None
+        permissions = Permissions(access="write", network=self.host.policy.network != "none")
+        for command in environment.setup:
+            ran = await self._run(
+                command, permissions, Watch(self.host.clock, _SETUP_TIMEOUT, _SETUP_IDLE), {}
+            )
+            if not ran.passed:
+                failure = (
+                    f"$ {command}\n{clip(ran.output, 8000)}\n[{describe_ending(ran.ending, ran.exit_code)}]"
+                )
+                break
+        await worktree.adopt_as_cache()
+        await worktree.restore(self.directory.snapshot)
+        self.directory.setup = "" if failure else inputs
+        return failure
+
+    async def run(
+        self, command: str, permissions: Permissions, watch: Watch, variables: dict[str, str] | None = None
+    ) -> Ran:
+        """Run a command. `keep` or `undo` must follow."""
+        check_allowed(self.host.policy, self.environment, permissions.network)
+        return await self._run(command, permissions, watch, variables or {})
+
+    async def _run(
+        self, command: str, permissions: Permissions, watch: Watch, variables: dict[str, str]
+    ) -> Ran:
+        worktree, repo = self.directory.worktree, self.source.repo
+        job = Job(
+            command=command,
+            folder=worktree.folder,
+            permissions=permissions,
+            objects=worktree.snapshots.mirror.path / "objects",
+            hidden=[] if is_url(repo) else [Path(repo)],
+            homes=self._homes(),
+            variables=variables,
+            secrets=secrets_of(self.host.policy, self.environment),
+        )
+        return await self.host.sandbox.run(job, watch)
+
+    async def keep(self, permissions: Permissions, facts: Facts) -> list[str]:
+        """Snapshot the changes, and give notes on those that were undone instead."""
+        directory = self.directory
+        capture = await directory.worktree.capture(
+            directory.snapshot, lambda path: may_write(permissions, path), facts
+        )
+        directory.snapshot = capture.snapshot
+        notes = [catalog.note("undone", paths=listing(capture.denied))] if capture.denied else []
+        return [*notes, catalog.note("too_large", reason=capture.too_large)] if capture.too_large else notes
+
+    async def undo(self) -> None:
+        await self.directory.worktree.restore(self.directory.snapshot)
+
+    def _homes(self) -> dict[str, Path]:
+        names = [name[2:].strip("/") for name in self.environment.cache if name.startswith("~/")]
+        root = self.host.policy.home / "caches" / digest(self.source.family)[:16]
+        homes = {name: root / digest(name)[:16] for name in names if name and ".." not in name.split("/")}
+        for folder in homes.values():
+            folder.mkdir(parents=True, exist_ok=True)
+        return homes
+
+
+@contextlib.asynccontextmanager
+async def bench_for(
+    host: Host, run: str, attempt: str, source: Source, environment: Environment, workspace: Workspace
+) -> AsyncIterator[Bench]:
+    snapshots = host.snapshots(source)
+    objects = host.sandbox.objects_seen_at(snapshots.mirror.path / "objects")
+    async with host.directories.hold(
+        run, attempt, snapshots, snapshot_of(workspace), environment.cache, objects
+    ) as held:
+        yield Bench(host, held, source, environment)

@@ -1,0 +1,53 @@
+"""Time that passes only while the worker is awake."""
+
+import asyncio
+import time
+from typing import Any, Literal
+
+_TICK = 0.25
+_LONGEST_GAP = 2.0
+
+
+class Clock:
+    """A frozen process or a sleeping laptop skips ticks, and the gap is not counted."""
+
+    def __init__(self) -> None:
+        self._counted = 0.0
+        self._last = time.monotonic()
+
+    def now(self) -> float:
+        moment = time.monotonic()
+        gap, self._last = moment - self._last, moment
+        self._counted += gap if gap < _LONGEST_GAP else _TICK
+        return self._counted
+
+    async def keep(self) -> None:
+        while True:
+            self.now()
+            await asyncio.sleep(_TICK)
+
+
+class Watch:
+    """A total and an idle timer, either off at 0."""
+
+    def __init__(self, clock: Clock, timeout: float, idle_timeout: float) -> None:
+        self._clock = clock
+        self._timeout = timeout
+        self._idle_timeout = idle_timeout
+        self._began = self._stirred = clock.now()
+
+    @property
+    def seconds(self) -> float:
+        return self._clock.now() - self._began
+
+    def stir(self) -> None:
+        self._stirred = self._clock.now()
+
+    async def until(self, work: asyncio.Future[Any]) -> Literal["timeout", "idle"] | None:
+        """Wait for the work, or for a timer. The work is left running."""
+        while not (await asyncio.wait([work], timeout=0.1))[0]:
+            if self._timeout and self.seconds >= self._timeout:
+                return "timeout"
+            if self._idle_timeout and self._clock.now() - self._stirred >= self._idle_timeout:
+                return "idle"
+        return None

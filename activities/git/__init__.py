@@ -1,0 +1,1 @@
+"""Git, through the `git` program."""

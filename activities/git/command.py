@@ -1,0 +1,122 @@
+"""Running git, either sealed off from all configuration or as the worker's user has set it up."""
+
+import asyncio
+import contextlib
+import os
+import re
+import signal
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from towpath.contracts.errors import TowpathError
+from towpath.contracts.text import preview
+
+_LOCATING = re.compile(
+    r"GIT_(DIR|WORK_TREE|INDEX_FILE|.*OBJECT_DIRECTOR.*|COMMON_DIR|NAMESPACE|.*PATHSPECS|TRACE.*)"
+)
+_SEALED = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "HOME": os.devnull,
+    "LC_ALL": "C.UTF-8",
+}
+
+
+class GitError(TowpathError):
+    codes = ("git_failed",)
+
+
+@dataclass(frozen=True)
+class Reply:
+    code: int
+    out: bytes
+    complaint: str
+    cut: bool = False
+
+
+@dataclass(frozen=True)
+class Git:
+    environment: Mapping[str, str] = field(default_factory=dict)
+    cwd: Path | None = None
+
+    @classmethod
+    def sealed(cls, git_dir: Path) -> Self:
+        """No hook, filter or helper that anyone configured can run."""
+        return cls(
+            {"PATH": os.environ.get("PATH", os.defpath), **_SEALED, "GIT_DIR": str(git_dir)}, Path("/")
+        )
+
+    @classmethod
+    def as_user(cls, cwd: Path = Path("/")) -> Self:
+        """With the user's credential helpers and URL rewrites, but never a prompt."""
+        own = {name: value for name, value in os.environ.items() if not _LOCATING.fullmatch(name)}
+        quiet = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+        stalls = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
+        return cls(stalls | own | quiet, cwd)
+
+    def using(self, cwd: Path | None = None, **environment: str | Path) -> Self:
+        added = {name: str(value) for name, value in environment.items()}
+        return replace(self, environment={**self.environment, **added}, cwd=cwd or self.cwd)
+
+    async def attempt(self, *arguments: str | Path, feed: bytes = b"", most: int | None = None) -> Reply:
+        """Run git. Its output is cut off at `most` bytes."""
+        process = await asyncio.create_subprocess_exec(
+            *("git", *arguments),
+            env=self.environment,
+            cwd=self.cwd,
+            stdin=asyncio.subprocess.PIPE if feed else asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            # In a session of its own it has no terminal to prompt at, and a Ctrl-C leaves no lock behind.
+            start_new_session=True,
+        )
+        try:
+            out, complaint = await (
+                process.communicate(feed or None) if most is None else _read(process, most)
+            )
+        finally:
+            _end(process)
+        cut = most is not None and len(out) > most
+        said = re.sub(r"://[^/\s]*@", "://", complaint.decode(errors="replace"))
+        return Reply(0 if cut else process.returncode or 0, out[:most], preview(said, 600), cut)
+
+    async def __call__(self, *arguments: str | Path, feed: bytes = b"") -> bytes:
+        reply = await self.attempt(*arguments, feed=feed)
+        if reply.code:
+            raise GitError(f"git {arguments[0]} failed: {reply.complaint}")
+        return reply.out
+
+    async def text(self, *arguments: str | Path, feed: bytes = b"") -> str:
+        return os.fsdecode(await self(*arguments, feed=feed)).strip()
+
+    async def paths(self, *arguments: str | Path, feed: bytes = b"") -> list[str]:
+        return os.fsdecode(await self(*arguments, feed=feed)).split("\0")[:-1]
+
+    async def has(self, name: str) -> bool:
+        return (await self.attempt("cat-file", "-e", name)).code == 0
+
+
+def nul_separated(paths: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in paths))
+
+
+async def _read(process: asyncio.subprocess.Process, most: int) -> tuple[bytes, bytes]:
+    assert process.stdout and process.stderr
+    complaint = asyncio.create_task(process.stderr.read())
+    try:
+        out = await process.stdout.readexactly(most + 1)
+        _end(process)
+        await process.stdout.read()
+    except asyncio.IncompleteReadError as short:
+        out = short.partial
+    await process.wait()
+    return out, await complaint
+
+
+def _end(process: asyncio.subprocess.Process) -> None:
+    if process.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGTERM)

@@ -1,0 +1,90 @@
+"""A family's snapshot repository: a cache on this disk of the packs in Postgres."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from towpath.activities.git.command import Git, GitError
+from towpath.activities.git.sources import Mirror, make_repository
+from towpath.contracts.base import digest
+from towpath.contracts.definition import Author
+from towpath.contracts.workspace import Snapshot, Source
+from towpath.store import Store
+from towpath.store.facts import Facts
+
+_BYTE_EXACT = "* -text -eol -filter -ident -working-tree-encoding\n"
+
+
+def signed(git: Git, name: str, email: str, date: str) -> Git:
+    fields = {"NAME": name, "EMAIL": email, "DATE": date}
+    return git.using(
+        None, **{f"GIT_{who}_{key}": fields[key] for who in ("AUTHOR", "COMMITTER") for key in fields}
+    )
+
+
+class Snapshots:
+    def __init__(self, home: Path, source: Source, store: Store) -> None:
+        self.source = source
+        self.mirror = Mirror(home, source.repo)
+        self.path = home / "snapshots" / f"{digest(source.family, source.repo)[:16]}.git"
+        self._store = store
+        shallow = self.mirror.path / "shallow"
+        self.git = Git.sealed(self.path).using(GIT_SHALLOW_FILE=shallow)
+        self.cooked = self.mirror.git.using(GIT_OBJECT_DIRECTORY=self.path / "objects")
+        """The same objects, but under the repository's own attributes."""
+
+    async def ensure(self, *snapshots: Snapshot) -> None:
+        await self.mirror.fetch(self.source.base)
+        alternates = f"../../../repositories/{self.mirror.path.name}/objects\n"
+        make_repository(self.path, {"info/attributes": _BYTE_EXACT, "objects/info/alternates": alternates})
+        for snapshot in snapshots:
+            if snapshot.commit != self.source.base and not await self.git.has(snapshot.commit):
+                await self._download(snapshot.commit)
+
+    async def _download(self, commit: str) -> None:
+        family = self.source.family
+        line = await self._store.facts.ancestry(family, commit)
+        if not line:
+            raise GitError(f"the database has no snapshot {commit}; do all workers use the same one?")
+        known = await self.git.text("cat-file", "--batch-check", feed="\n".join(line).encode())
+        for answer in known.splitlines():
+            if answer.endswith("missing"):
+                await self.git(
+                    "index-pack",
+                    "--stdin",
+                    "--fix-thin",
+                    feed=await self._store.facts.pack(family, answer[:40]),
+                )
+
+    async def commit(self, tree: str, parent: Snapshot, facts: Facts) -> Snapshot:
+        """The same tree on the same parent is always the same snapshot."""
+        if tree == parent.tree:
+            return parent
+        git = signed(self.git, "Towpath", "towpath@localhost", "@946684800 +0000")
+        commit = await git.text("commit-tree", "-p", parent.commit, "-m", "snapshot", tree)
+        wanted = f"{commit}\n^{parent.commit}\n".encode()
+        pack = await self.git("pack-objects", "--quiet", "--revs", "--thin", "--stdout", feed=wanted)
+        facts.packs.append((commit, parent.commit, pack))
+        return Snapshot(commit=commit, tree=tree)
+
+    async def merge(self, ours: Snapshot, theirs: Snapshot, facts: Facts) -> Snapshot | list[str]:
+        """The merge of two snapshots, or the files in conflict."""
+        reply = await self.git.attempt(
+            "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours.commit, theirs.commit
+        )
+        if reply.code > 1 or not reply.out:
+            raise GitError(f"git merge-tree failed: {reply.complaint}")
+        tree, *conflicts = reply.out.decode(errors="replace").split("\0")
+        return [path for path in conflicts if path] if reply.code else await self.commit(tree, ours, facts)
+
+    async def deliver_commit(self, tree: str, author: Author, message: str) -> str:
+        git = signed(self.git, author.name, author.email, f"@{int(author.date.timestamp())} +0000")
+        return await git.text("commit-tree", "-p", self.source.base, tree, feed=message.encode())
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[tuple[Path, Path]]:
+        """An empty folder, and the place for an index."""
+        with tempfile.TemporaryDirectory(dir=self.path, prefix="scratch-") as folder:
+            (tree := Path(folder) / "tree").mkdir()
+            yield tree, Path(folder) / "index"

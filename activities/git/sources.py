@@ -1,0 +1,190 @@
+"""The user's repository, and Towpath's own copy of the commits that runs start from."""
+
+import contextlib
+import os
+import re
+import shutil
+import uuid
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from towpath.activities.git.command import Git
+from towpath.activities.locks import locked
+from towpath.contracts.base import digest
+from towpath.contracts.errors import InvalidInput, Refused
+from towpath.contracts.names import is_url
+from towpath.contracts.text import preview, suggest
+
+_CONFIG = """\
+[core]
+\trepositoryformatversion = 0
+\tbare = true
+\tfsync = objects,pack-metadata,reference
+\tfsyncMethod = batch
+\tquotePath = false
+\tautocrlf = false
+\tsafecrlf = false
+\thooksPath = /dev/null
+[gc]
+\tauto = 0
+[maintenance]
+\tauto = false
+[fetch]
+\tunpackLimit = 1
+"""
+
+
+def make_repository(path: Path, files: dict[str, str]) -> None:
+    """A bare repository that appears whole or not at all."""
+    if path.exists():
+        return
+    draft = path.with_name(f"draft-{uuid.uuid4().hex}")
+    for folder in ("objects/info", "objects/pack", "refs", "info"):
+        (draft / folder).mkdir(parents=True)
+    for name, content in {"HEAD": "ref: refs/heads/none\n", "config": _CONFIG, **files}.items():
+        with open(draft / name, "w") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    try:
+        draft.rename(path)
+    except OSError:
+        shutil.rmtree(draft)
+        if not path.exists():
+            raise
+
+
+async def locate(repo: str) -> str:
+    """A URL as it is, or the root of a local repository."""
+    if is_url(repo):
+        return repo
+    if not os.path.isabs(repo) or not os.path.isdir(repo):
+        raise InvalidInput(
+            f"{preview(repo, 300)} is no folder that the worker can see; give an absolute path or a URL",
+            "not_a_repository",
+        )
+    git = Git.as_user(Path(repo))
+    kind = await git.attempt("rev-parse", "--is-inside-work-tree", "--show-object-format")
+    if kind.code:
+        reason = "" if "not a git repository" in kind.complaint else f" ({kind.complaint})"
+        raise InvalidInput(f"{repo} is not a git repository{reason}", "not_a_repository")
+    if b"sha1" not in kind.out:
+        raise InvalidInput(f"{repo} uses SHA-256 object names, which Towpath does not support")
+    return await git.text("rev-parse", "--show-toplevel" if b"true" in kind.out else "--absolute-git-dir")
+
+
+def is_checkout(repo: str) -> bool:
+    return not is_url(repo) and (Path(repo) / ".git").exists()
+
+
+async def is_dirty(repo: str) -> bool:
+    status = (
+        "-c",
+        "core.fsmonitor=false",
+        "status",
+        "--porcelain",
+        "--",
+        ".",
+        ":!towpath.yaml",
+        ":!.towpath",
+    )
+    return is_checkout(repo) and bool((await Git.as_user(Path(repo)).attempt(*status, most=1)).out)
+
+
+async def identity(repo: str) -> tuple[str, str]:
+    git = Git.as_user(Path("/" if is_url(repo) else repo))
+    name, email = [
+        (await git.attempt("config", f"user.{key}")).out.decode(errors="replace") for key in ("name", "email")
+    ]
+    return name.strip() or "Towpath", email.strip() or "towpath@localhost"
+
+
+class Mirror:
+    """Holds base commits with their history. It borrows nothing, so pruning the source cannot hurt it."""
+
+    def __init__(self, home: Path, repo: str) -> None:
+        self.repo = repo
+        self.path = home / "repositories" / f"{digest(repo)[:16]}.git"
+        self.git = Git.sealed(self.path)
+        self.remote = Git.as_user().using(GIT_DIR=self.path)
+
+    async def refs(self, *patterns: str) -> dict[str, str]:
+        reply = await Git.as_user().attempt("ls-remote", "--", self.repo, *patterns)
+        if reply.code:
+            raise InvalidInput(f"cannot read {self.repo}: {reply.complaint}", "not_a_repository")
+        return {line.split("\t")[1]: line[:40] for line in os.fsdecode(reply.out).splitlines()}
+
+    async def pin(self, base: str | None) -> str:
+        """The commit that `base` names now, fetched."""
+        name = base or "HEAD"
+        commit = await (self._find_remote(name) if is_url(self.repo) else self._find_local(name))
+        if commit is None:
+            branches = [ref.removeprefix("refs/heads/") for ref in await self.refs("refs/heads/*")]
+            if not branches:
+                raise InvalidInput(f"{self.repo} has no commits; make one first", "no_commits")
+            message = (
+                f'{self.repo} has no commit "{preview(name)}" to use as the base; {suggest(name, branches)}'
+            )
+            raise InvalidInput(message, "unknown_base")
+        await self.fetch(commit)
+        return commit
+
+    async def _find_local(self, name: str) -> str | None:
+        return await _commit(Git.as_user(Path(self.repo)), name)
+
+    async def _find_remote(self, name: str) -> str | None:
+        refs = await self.refs(name, f"{name}^{{}}")
+        for ref in (
+            f"{name}^{{}}",
+            name,
+            f"refs/heads/{name}",
+            f"refs/tags/{name}^{{}}",
+            f"refs/tags/{name}",
+        ):
+            if ref in refs:
+                return refs[ref]
+        if not re.fullmatch("[0-9a-f]{4,40}", name):
+            return None
+        async with self._writing():
+            await self._fetch(self.repo, "+refs/heads/*:refs/seen/*")
+            if len(name) == 40:
+                await self._fetch(self.repo, name)
+        return await _commit(self.git, name)
+
+    async def fetch(self, commit: str, source: str | None = None) -> None:
+        ref, source = f"refs/bases/{commit}", source or self.repo
+        if (self.path / ref).exists():
+            return
+        async with self._writing():
+            if (self.path / ref).exists() or not (complaint := await self._fetch(source, f"+{commit}:{ref}")):
+                return
+            # An old server gives only what a ref names.
+            await self._fetch(source, "+refs/heads/*:refs/seen/*")
+            if (await self.git.attempt("rev-list", "--objects", "--quiet", commit, "--not", "--all")).code:
+                raise Refused(f"cannot fetch {commit[:10]} from {source}: {complaint}", "fetch_failed")
+            await self.git("update-ref", ref, commit)
+
+    async def _fetch(self, source: str, refspec: str) -> str:
+        options = (
+            "--quiet",
+            "--no-tags",
+            "--update-shallow",
+            "--no-recurse-submodules",
+            "--no-write-fetch-head",
+        )
+        reply = await self.remote.attempt("fetch", *options, "--", source, refspec)
+        return (reply.complaint or "git failed") if reply.code else ""
+
+    @contextlib.asynccontextmanager
+    async def _writing(self) -> AsyncIterator[None]:
+        async with locked(self.path.with_suffix(".lock")):
+            make_repository(self.path, {})
+            for stale in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
+                stale.unlink(missing_ok=True)
+            yield
+
+
+async def _commit(git: Git, name: str) -> str | None:
+    reply = await git.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    found = reply.out.decode().strip()
+    return found if reply.code == 0 and re.fullmatch("[0-9a-f]{40}", found) else None

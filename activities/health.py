@@ -1,0 +1,67 @@
+"""What `doctor` asks of a worker: the worker's own view, since its environment is the one that counts."""
+
+import re
+from collections.abc import Awaitable
+
+import anthropic
+
+from towpath.activities.git import sources
+from towpath.activities.git.command import Git
+from towpath.activities.host import Host
+from towpath.activities.provider.faults import classify
+from towpath.contracts.errors import Refused, TowpathError
+from towpath.contracts.reading import Health
+
+
+async def examine(host: Host, repo: str | None) -> list[Health]:
+    looks = {
+        "database": _database(host),
+        "sandbox": _sandbox(host),
+        "git": _git(host, repo),
+        "key": _key(host),
+    }
+    return [await _look(name, look) for name, look in looks.items()]
+
+
+async def _look(name: str, look: Awaitable[str]) -> Health:
+    try:
+        return Health(name=name, ok=True, detail=await look)
+    except (TowpathError, OSError) as error:
+        return Health(name=name, ok=False, detail=str(error))
+
+
+async def _database(host: Host) -> str:
+    (row,) = await host.store.database.rows("select current_setting('server_version') as version")
+    return f"Postgres {row['version']}"
+
+
+async def _sandbox(host: Host) -> str:
+    host.sandbox.require()
+    return (
+        "bubblewrap"
+        if host.sandbox.confined
+        else "none, by the operator's choice: commands run as the worker's user"
+    )
+
+
+async def _git(host: Host, repo: str | None) -> str:
+    version = await Git.as_user().text("version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < (2, 39):
+        raise Refused(f"{version} is too old; 2.39 is the least")
+    if repo is None:
+        return version
+    await sources.Mirror(host.policy.home, await sources.locate(repo)).refs("HEAD")
+    return f"{version}; it can read {repo}"
+
+
+async def _key(host: Host) -> str:
+    """Listing models costs nothing."""
+    client = host.clients.get("anthropic")
+    assert isinstance(client, anthropic.AsyncAnthropic)
+    try:
+        await client.models.list(limit=1, timeout=10)
+    except anthropic.NotFoundError:
+        return "set, but the endpoint lists no models, so it could not be tried"
+    except anthropic.AnthropicError as error:
+        raise Refused(classify(error, client).text) from None
+    return "accepted"

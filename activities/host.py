@@ -1,0 +1,32 @@
+"""All that a worker lends to its activities."""
+
+from dataclasses import dataclass, field
+
+from towpath.activities.clock import Clock
+from towpath.activities.directories import Directories
+from towpath.activities.flights import Flights
+from towpath.activities.git.snapshots import Snapshots
+from towpath.activities.policy import Policy
+from towpath.activities.provider.clients import Clients
+from towpath.activities.sandbox import Sandbox
+from towpath.contracts.workspace import Source
+from towpath.store import Store
+
+
+@dataclass
+class Host:
+    policy: Policy
+    store: Store
+    sandbox: Sandbox
+    queue: str
+    """The task queue of the workers that share this home, and so its directories."""
+    clock: Clock = field(default_factory=Clock)
+    clients: Clients = field(default_factory=Clients)
+    flights: Flights = field(default_factory=Flights)
+    directories: Directories = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.directories = Directories(self.policy.home / "workspaces")
+
+    def snapshots(self, source: Source) -> Snapshots:
+        return Snapshots(self.policy.home, source, self.store)

@@ -1,0 +1,43 @@
+"""What the operator of a worker decides. No repository or caller can widen it."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import platformdirs
+from pydantic import BeforeValidator, Field, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from towpath.contracts.base import Input
+from towpath.contracts.money import Price
+
+
+def _split(value: object) -> object:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+Names = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+
+
+class ModelFacts(Input):
+    price: Price | None = None
+    context_window: int | None = Field(default=None, ge=1000)
+
+
+class Policy(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TOWPATH_", env_ignore_empty=True, frozen=True)
+
+    home: Path = Field(default_factory=lambda: platformdirs.user_data_path("towpath"))
+    sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
+    network: Literal["roles", "setup", "none"] = "roles"
+    """The most that gets the network: setup and the roles and steps that ask, only setup, or nothing."""
+    pass_env: Names = []
+    readable: Names = []
+    """Folders that commands may read, besides the system and the toolchains on PATH."""
+    models: dict[str, ModelFacts] = {}
+    provider_retries: int = Field(default=10, ge=0)
+    provider_backoff: float = Field(default=1, gt=0)
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().resolve()

@@ -1,0 +1,106 @@
+"""One physical model call."""
+
+import asyncio
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from towpath.activities.clock import Watch
+from towpath.activities.provider.clients import Client
+from towpath.activities.provider.faults import Fault, classify
+from towpath.contracts.money import Tokens
+from towpath.store.facts import Message
+
+_GROWING = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
+
+
+@dataclass
+class Reply:
+    blocks: dict[int, dict[str, Any]] = field(default_factory=dict)
+    inputs: dict[int, list[str]] = field(default_factory=dict)
+    usage: dict[str, Any] = field(default_factory=dict)
+    stop_reason: str = ""
+    complete: bool = False
+
+    def take(self, event: dict[str, Any]) -> None:
+        match event["type"]:
+            case "message_start":
+                self.usage = event["message"].get("usage") or {}
+            case "content_block_start":
+                self.blocks[event["index"]] = event["content_block"]
+            case "content_block_delta" if event["delta"]["type"] == "input_json_delta":
+                self.inputs.setdefault(event["index"], []).append(event["delta"]["partial_json"])
+            case "content_block_delta" if key := _GROWING.get(event["delta"]["type"]):
+                block = self.blocks[event["index"]]
+                block[key] = block.get(key, "") + event["delta"][key]
+            case "message_delta":
+                self.stop_reason = event["delta"].get("stop_reason") or ""
+                self.usage |= {
+                    key: value for key, value in (event.get("usage") or {}).items() if value is not None
+                }
+            case "message_stop":
+                self.complete = True
+
+    @property
+    def message(self) -> Message:
+        content = []
+        for index, block in sorted(self.blocks.items()):
+            if raw := "".join(self.inputs.get(index, [])):
+                block = block | {"input": _object(raw)}
+            # The API sends blank text blocks, but refuses to take them back.
+            if block["type"] != "text" or block["text"].strip():
+                content.append(block)
+        return {"role": "assistant", "content": content}
+
+    @property
+    def tokens(self) -> Tokens | None:
+        if "input_tokens" not in self.usage or "output_tokens" not in self.usage:
+            return None
+        parts = self.usage.get("iterations") or [self.usage]
+
+        def total(name: str) -> int:
+            return sum(part.get(f"{name}_tokens") or 0 for part in parts)
+
+        return Tokens(
+            input=total("input"),
+            output=total("output"),
+            cache_read=total("cache_read_input"),
+            cache_write=total("cache_creation_input"),
+        )
+
+
+def _object(raw: str) -> dict[str, Any]:
+    try:
+        value = json.loads(raw, parse_constant=str)
+    except (ValueError, RecursionError):
+        value = None
+    return value if isinstance(value, dict) else {"invalid_json": raw}
+
+
+async def ask(
+    client: Client, model: str, max_tokens: int, body: dict[str, Any], watch: Watch
+) -> Reply | Fault:
+    reply = Reply()
+
+    async def listen() -> None:
+        # As `extra_body`, messages skip the SDK's rewriting, which is slow and need not keep their keys' order.
+        stream = await client.messages.create(
+            model=model, max_tokens=max_tokens, messages=[], stream=True, extra_body=body
+        )
+        async with stream:
+            async for event in stream:
+                watch.stir()
+                reply.take(event.to_dict(warnings=False))
+
+    listening = asyncio.create_task(listen())
+    try:
+        timer = await watch.until(listening)
+    finally:
+        listening.cancel()
+    if reply.complete:
+        return reply
+    if timer == "timeout":
+        return Fault("fail", "timeout", "the attempt passed its timeout during a model call")
+    if timer is None and (error := listening.exception()):
+        return classify(error, client)
+    return Fault("retry", "broken_stream", "the reply went silent" if timer else "the reply ended early")

@@ -1,0 +1,74 @@
+"""A stored conversation, as a request and as plain text."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from towpath.contracts.text import clip, encodable
+from towpath.store.facts import Message
+
+_CACHE = {"cache_control": {"type": "ephemeral"}}
+
+
+def user(text: str) -> Message:
+    return {"role": "user", "content": [{"type": "text", "text": encodable(text)}]}
+
+
+def tool_result(call: Message, text: str, error: bool) -> Message:
+    block = {"type": "tool_result", "tool_use_id": call["id"], "content": encodable(text) or "(no output)"}
+    return {"role": "user", "content": [block | {"is_error": True} if error else block]}
+
+
+def calls_in(message: Message) -> list[Message]:
+    return [block for block in message["content"] if block["type"] == "tool_use"]
+
+
+def text_in(message: Message) -> str:
+    return "\n".join(block["text"] for block in message["content"] if block["type"] == "text").strip()
+
+
+def last_reply(conversation: Sequence[Message]) -> int:
+    """The index of the model's latest message, or 0."""
+    return next((i for i in range(len(conversation) - 1, 0, -1) if conversation[i]["role"] == "assistant"), 0)
+
+
+def body_of(conversation: Sequence[Message]) -> dict[str, Any]:
+    """Each request extends the last. Only this copy gets cache markers, three of the four allowed."""
+    root, messages = conversation[0], list[Message]()
+    for message in conversation[1:]:
+        if messages and messages[-1]["role"] == message["role"]:
+            messages[-1] = {"role": message["role"], "content": messages[-1]["content"] + message["content"]}
+        else:
+            messages.append(message)
+    # The one before last is where the previous request wrote the cache, however many blocks came since.
+    for index in [
+        i for i in range(max(len(messages) - 3, 0), len(messages)) if messages[i]["role"] == "user"
+    ]:
+        *before, last = messages[index]["content"]
+        messages[index] = {"role": "user", "content": [*before, last | _CACHE]}
+    body = {"system": [{"type": "text", "text": root["system"]} | _CACHE], "messages": messages}
+    return body | {"tools": root["tools"]} if root["tools"] else body
+
+
+def unsent_bytes(conversation: Sequence[Message]) -> int:
+    """The size of what the model has not yet counted: no token is shorter than a byte."""
+    start = last_reply(conversation)
+    return len(
+        json.dumps(conversation[start + 1 if start else 0 :], ensure_ascii=False).encode(errors="replace")
+    )
+
+
+def transcript(messages: Sequence[Message], most: int) -> str:
+    """For another model or another root, to which the thinking blocks would not be valid."""
+    lines = []
+    for message in messages:
+        for block in message["content"]:
+            if block["type"] == "text":
+                lines.append(f"[{message['role']}]\n{block['text']}")
+            elif block["type"] == "tool_use":
+                lines.append(
+                    f"[call {block['name']}]\n{clip(json.dumps(block['input'], ensure_ascii=False), 8000)}"
+                )
+            elif block["type"] == "tool_result":
+                lines.append(f"[result]\n{clip(block['content'], 4000)}")
+    return clip("\n\n".join(lines), most)

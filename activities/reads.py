@@ -1,0 +1,22 @@
+"""Reading on behalf of a client that has no database, and what only a worker can know."""
+
+from towpath.activities import health
+from towpath.activities.git.deliverable import deliverable, patch
+from towpath.activities.host import Host
+from towpath.activities.steps.visit import Sight
+from towpath.contracts.reading import Page, ReadRequest
+from towpath.contracts.workspace import Snapshot
+from towpath.store import reader
+
+
+async def read(host: Host, request: ReadRequest) -> Page:
+    if request.what == "health":
+        return Page(health=await health.examine(host, request.repo))
+    if page := await reader.read(host.store, request):
+        return page
+    snapshots = (await Sight.at(host, await host.store.journals.last_head(request.run))).snapshots
+    change = await deliverable(snapshots, Snapshot(commit=request.snapshot, tree=request.snapshot))
+    await host.store.facts.save_patch(
+        request.run, request.snapshot, await patch(snapshots, snapshots.source.base, change.tree)
+    )
+    return await reader.read(host.store, request) or Page()

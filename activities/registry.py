@@ -1,0 +1,72 @@
+"""Binds each stub to its body, with a heartbeat and one way to fail."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import structlog
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from towpath.activities.admission import open_run
+from towpath.activities.host import Host
+from towpath.activities.journaling import append_journal
+from towpath.activities.reads import read
+from towpath.activities.settlement import settle
+from towpath.activities.steps import run_step
+from towpath.activities.tools.dispatch import use_tool
+from towpath.activities.turns import call_model
+from towpath.contracts import calls
+from towpath.contracts.base import digest
+from towpath.contracts.calls import In, Out, Stub
+from towpath.contracts.errors import TowpathError
+from towpath.contracts.text import clip
+
+log = structlog.get_logger()
+
+_BEAT = 0.5
+
+
+def activities_of(host: Host) -> list[Callable[..., Any]]:
+    return [
+        _bind(host, calls.open_run, open_run),
+        _bind(host, calls.append_journal, append_journal),
+        _bind(host, calls.run_step, run_step),
+        _bind(host, calls.settle, settle),
+        _bind(host, calls.call_model, call_model),
+        _bind(host, calls.use_tool, use_tool),
+        _bind(host, calls.read, read),
+    ]
+
+
+def _bind(
+    host: Host, stub: Stub[In, Out], body: Callable[[Host, In], Coroutine[Any, Any, Out]]
+) -> Callable[..., Any]:
+    async def run(request: In) -> Out:
+        key = digest(stub.name, request.model_dump_json())
+        run_id = (activity.info().workflow_id or "").partition("/")[0]
+        beating = asyncio.create_task(_beat())
+        try:
+            return await host.flights.join(
+                key, run_id, lambda: body(host, request), stub.name == "call_model"
+            )
+        except ApplicationError:
+            raise
+        except TowpathError as error:
+            raise ApplicationError(error.message, type=error.code, non_retryable=True) from None
+        except Exception as error:
+            # Outages are waited out below this level, so trying again would only repeat the work.
+            log.exception("activity failed", activity=stub.name, run=run_id)
+            message = clip(f"{stub.name}: {type(error).__name__}: {error}", 2000)
+            raise ApplicationError(message, type="internal_error", non_retryable=True) from None
+        finally:
+            beating.cancel()
+
+    run.__annotations__ = {"request": stub.takes, "return": stub.gives}
+    return activity.defn(name=stub.name)(run)
+
+
+async def _beat() -> None:
+    while True:
+        await asyncio.sleep(_BEAT)
+        activity.heartbeat()

@@ -1,0 +1,106 @@
+"""The agent step: prepare an attempt, turn its stops into waits, and judge its result."""
+
+from towpath import catalog
+from towpath.activities.provider import wire
+from towpath.activities.steps.visit import Next, Visit
+from towpath.activities.tools.declarations import tools_for
+from towpath.contracts.attempt import Brief, Cursor, Guards, Stop
+from towpath.contracts.journal import Detail, Prepared, Result
+from towpath.contracts.names import SPEC_FOLDER
+from towpath.contracts.roles import Agent
+from towpath.contracts.steps import AgentStep
+from towpath.contracts.text import clip
+from towpath.contracts.workspace import Place, snapshot_of
+from towpath.language.templates import references
+
+_BINDING = ("blocked", "blocker")
+
+
+async def advance(visit: Visit, step: AgentStep) -> Next:
+    attempt = visit.attempt
+    stop, decision = attempt.stop, attempt.decision
+    if not (attempt.agent and attempt.cursor and stop):
+        return await _prepare(visit, step)
+    if decision:
+        # An answer is part of the next effect's key, so a released command is a new effect.
+        answer = {"question": decision.text, "interrupted": decision.wait}.get(stop.kind)
+        return attempt.agent.but(cursor=attempt.cursor.but(answer=answer))
+    match stop.kind:
+        case "done":
+            return await _judge(visit, step, stop)
+        case "blocked":
+            return visit.result(
+                "blocked", stop.text, Detail(output=stop.text, feedback=stop.text), binding=True
+            )
+        case "failed":
+            return visit.failure(stop.code, stop.text)
+        case "question":
+            return await visit.wait("question", stop.text, ["answer"], options=stop.options)
+        case "interrupted":
+            return await visit.wait(
+                "interrupted", f"this command was cut off, and may have had effects: {stop.text}", ["resume"]
+            )
+        case "budget" | "provider":
+            return await visit.wait(stop.kind, stop.text, ["resume"])
+
+
+async def _prepare(visit: Visit, step: AgentStep) -> Next:
+    definition, facts = visit.definition, visit.facts
+    agent = definition.agents[visit.path]
+    untouched = snapshot_of(visit.workspace).tree == definition.source.origin.tree
+    if definition.environment.setup and untouched:
+        # Before the first call, so that a broken setup costs nothing.
+        async with visit.bench() as bench:
+            failure = await bench.set_up()
+        if failure:
+            return await visit.wait("operator", f"setup failed:\n{clip(failure, 3000)}", ["resume"])
+    parts = [await visit.render(step.prompt)]
+    if not untouched and (diffstat := (await visit.sight.change(visit.workspace)).diffstat):
+        parts.append(catalog.note("earlier_work", diffstat=diffstat, base=definition.source.base[:12]))
+    if (feedback := await visit.sight.scopes.feedback(visit.scope)) and "feedback" not in references(
+        step.prompt
+    )[0]:
+        parts.append(catalog.note("feedback", feedback=feedback))
+    if not (prompt := "\n\n".join(parts).strip()):
+        return visit.failure("template_error", "the prompt is empty")
+    root = facts.message(
+        None, {"model": agent.model, "system": _system(agent, definition.checks), "tools": tools_for(agent)}
+    )
+    cursor = Cursor(
+        head=facts.message(root, wire.user(prompt)),
+        workspace=visit.workspace,
+        place=Place(queue=visit.host.queue),
+        steered=visit.sight.position.steering.consumed,
+    )
+    brief = facts.blob(Brief(agent=agent, source=definition.source, environment=definition.environment))
+    guards = Guards(max_turns=agent.max_turns, max_repeats=agent.max_repeats, timeout=agent.timeout)
+    return Prepared(attempt=visit.attempt.id, brief=brief, guards=guards, cursor=cursor)
+
+
+def _system(agent: Agent, checks: list[str]) -> str:
+    may = agent.permissions
+    facts = [
+        catalog.note("writable" if may.access == "write" else "read_only"),
+        catalog.note("spec_writable" if may.artifacts == "write" else "spec_read_only", folder=SPEC_FOLDER),
+        catalog.note("network_on" if may.network else "network_off"),
+        catalog.note("end_by_reply" if agent.output is None else "end_by_submit"),
+    ]
+    listed = [catalog.note("checks", commands="\n".join(f"- {check}" for check in checks))] if checks else []
+    return "\n\n".join([agent.prompt, catalog.prompt("workspace"), " ".join(facts), *listed])
+
+
+async def _judge(visit: Visit, step: AgentStep, stop: Stop) -> Result:
+    output, outcome = (await visit.sight.scopes.detail(stop.output)).output, "ok"
+    for name, test in step.outcomes.items():
+        if await visit.evaluate(test, output=output):
+            outcome = name
+            break
+    feedback = "" if outcome == "ok" else await visit.render(step.feedback or "{{ output }}", output=output)
+    rating = output.get("rating") if isinstance(output, dict) else None
+    evidence = visit.evidence(
+        "review", outcome == "ok", stop.text, rating if isinstance(rating, int | float) else None
+    )
+    detail = Detail(output=output, feedback=feedback)
+    return visit.result(
+        outcome, stop.text, detail, evidence=evidence if step.verdict else None, binding=outcome in _BINDING
+    )

@@ -1,0 +1,116 @@
+"""Steps that open scopes: a component has one, a map has one for each item."""
+
+import asyncio
+
+from pydantic import JsonValue
+
+from towpath import catalog
+from towpath.activities.git.deliverable import patch
+from towpath.activities.steps.visit import Next, Visit
+from towpath.contracts import limits
+from towpath.contracts.journal import Branched, Detail, Result
+from towpath.contracts.names import path_of
+from towpath.contracts.steps import ComponentStep, MapStep
+from towpath.contracts.text import clip, listing
+from towpath.contracts.workspace import snapshot_of, workspace_of
+from towpath.language import templates
+
+
+def _open(visit: Visit, scopes: list[str], variables: list[JsonValue], concurrency: int = 1) -> Branched:
+    first = visit.definition.pipeline.inner_steps(visit.step)[0].id
+    detail = visit.facts.blob(Detail(output=variables))
+    return Branched(
+        attempt=visit.attempt.id, scopes=scopes, step=first, concurrency=concurrency, detail=detail
+    )
+
+
+async def component(visit: Visit, step: ComponentStep) -> Next:
+    used, scope, sight = visit.definition.pipeline.components[step.use], visit.attempt.id, visit.sight
+    if visit.attempt.branches is None:
+        inputs = await visit.fill(step.inputs)
+        assert isinstance(inputs, dict)
+        return _open(visit, [scope], [used.variables | inputs])
+    frame = sight.position.frames[scope]
+    assert frame.left
+    visit.workspace = frame.workspace
+    feedback = await sight.scopes.feedback(scope) if frame.left.outcome != "ok" else ""
+    last = sight.scopes.results(scope)[-1].result
+    if frame.left.error:
+        return visit.result(
+            "error", frame.left.error.message, Detail(feedback=feedback), error=frame.left.error, binding=True
+        )
+    values = await sight.values(scope, ["diff"] if "diff" in str(used.outputs) else [])
+    output = await asyncio.to_thread(templates.fill, used.outputs, values)
+    return visit.result(
+        frame.left.outcome,
+        last.summary,
+        Detail(output=output, feedback=feedback),
+        binding=_binds(visit, scope),
+    )
+
+
+def _binds(visit: Visit, scope: str) -> bool:
+    """Whether the scope ended on a failed check or a blocker that nothing put right."""
+    latest = {path_of(entry.attempt): entry.result for entry in visit.sight.scopes.results(scope)}
+    return any(result.binding and result.outcome != "ok" for result in latest.values())
+
+
+async def fan_out(visit: Visit, step: MapStep) -> Next:
+    if visit.attempt.branches:
+        return await _join(visit, step, visit.attempt.branches)
+    items = await visit.evaluate(step.over) if isinstance(step.over, str) else await visit.fill(step.over)
+    if not isinstance(items, list) or len(items) > limits.MAP_ITEMS:
+        return visit.failure("template_error", f"`over` must give a list of at most {limits.MAP_ITEMS} items")
+    room = visit.definition.pipeline.max_transitions - len(visit.sight.position.attempts)
+    if len(items) > room:
+        return visit.failure("max_transitions", f"{len(items)} branches do not fit in max_transitions")
+    scopes = [f"{visit.attempt.id}[{index}]" for index in range(len(items))]
+    return _open(
+        visit,
+        scopes,
+        [{step.item: item, "index": index} for index, item in enumerate(items)],
+        step.concurrency,
+    )
+
+
+async def _join(visit: Visit, step: MapStep, branches: Branched) -> Result:
+    sight, start = visit.sight, snapshot_of(visit.workspace)
+    merged, failed, conflicts, feedback, output = start, [], [], [], list[JsonValue]()
+    for scope in branches.scopes:
+        frame, names = sight.position.frames[scope], await sight.scopes.names(scope)
+        assert frame.left
+        outcome, theirs = frame.left.outcome, snapshot_of(frame.workspace)
+        if outcome != "ok":
+            failed.append(scope)
+            feedback.append(frame.left.error.message if frame.left.error else f"{scope} ended with {outcome}")
+        elif theirs.tree != start.tree:
+            await sight.snapshots.ensure(start, theirs)
+            joined = await sight.snapshots.merge(merged, theirs, visit.facts)
+            if isinstance(joined, list):
+                diff = clip(
+                    (await patch(sight.snapshots, start.tree, theirs.tree, binary=False)).decode(
+                        errors="replace"
+                    ),
+                    20_000,
+                )
+                feedback.append(catalog.note("merge_conflict", files=listing(joined), diff=diff))
+                conflicts += joined
+                outcome = "conflict"
+            else:
+                merged = joined
+        steps = {inner.id: names["steps"][inner.id] for inner in step.steps}
+        output.append({"item": names[step.item], "outcome": outcome, "steps": steps})
+    visit.workspace, total = workspace_of(merged), len(branches.scopes)
+    summary = f"{total - len(failed)} of {total} branches succeeded" + (f"; {feedback[0]}" if failed else "")
+    detail = Detail(output=output, feedback=clip("\n\n".join(feedback), 100_000))
+    if (step.join == "all_ok" and failed) or (step.join == "any_ok" and len(failed) == total):
+        return visit.result("fail", summary, detail, binding=True)
+    if conflicts:
+        return visit.result(
+            "conflict", f"branches conflict in {listing(dict.fromkeys(conflicts))}", detail, binding=True
+        )
+    if failed:
+        visit.notices.append(
+            f"{visit.attempt.id} went on without the branches that failed: {listing(failed)}"
+        )
+    return visit.result("ok", summary, detail.but(feedback=""))

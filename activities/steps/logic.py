@@ -1,0 +1,20 @@
+"""Steps that only compute."""
+
+from towpath.activities.steps.visit import Visit
+from towpath.contracts.journal import Detail, Result
+from towpath.contracts.steps import ConditionStep, EndStep, SetStep
+
+
+async def condition(visit: Visit, step: ConditionStep) -> Result:
+    return visit.result("true" if await visit.evaluate(step.test) else "false", step.test)
+
+
+async def assign(visit: Visit, step: SetStep) -> Result:
+    variables = await visit.fill(step.values)
+    assert isinstance(variables, dict)
+    return visit.result("ok", ", ".join(variables), Detail(output=variables, variables=variables))
+
+
+async def end(visit: Visit, step: EndStep) -> Result:
+    message = await visit.render(step.message)
+    return visit.result(step.outcome, message, Detail(output=message))

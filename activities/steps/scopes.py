@@ -1,0 +1,77 @@
+"""What a scope's templates can see, worked out from the journal."""
+
+from typing import Any
+
+from towpath.contracts.definition import Definition
+from towpath.contracts.journal import Detail, Finished, Goto
+from towpath.contracts.names import owner_of, path_of, scope_of
+from towpath.contracts.record import Record
+from towpath.contracts.steps import AgentStep, ComponentStep, MapStep, SetStep
+from towpath.store import Store
+
+
+class Scopes:
+    def __init__(self, store: Store, record: Record, definition: Definition) -> None:
+        self._store = store
+        self._position = record.position
+        self._definition = definition
+        self._results: dict[str, list[Finished]] = {}
+        for entry in record.results():
+            self._results.setdefault(scope_of(entry.attempt), []).append(entry)
+
+    async def detail(self, name: str | None) -> Detail:
+        return await self._store.facts.value(name, Detail) if name else Detail()
+
+    def results(self, scope: str) -> list[Finished]:
+        return self._results.get(scope, [])
+
+    async def names(self, scope: str) -> dict[str, Any]:
+        """Its variables, and `steps`. A map's branch also sees those around it; a component does not."""
+        pipeline = self._definition.pipeline
+        block, names = pipeline.block(path_of(scope)), await self._given(scope)
+        unset = {name: None for step in block if isinstance(step, SetStep) for name in step.values}
+        names = unset | names
+        steps = names.get("steps", {}) | {
+            step.id: {"outcome": None, "output": None, "visit": 0} for step in block
+        }
+        latest = {path_of(entry.attempt).rpartition("/")[2]: entry for entry in self.results(scope)}
+        for name, entry in latest.items():
+            output = (await self.detail(entry.result.detail)).output
+            steps[name] = {
+                "outcome": entry.result.outcome,
+                "output": output,
+                "visit": int(entry.attempt.rpartition("@")[2]),
+            }
+        for entry in self.results(scope):
+            if isinstance(pipeline.step(path_of(entry.attempt)), SetStep):
+                names |= (await self.detail(entry.result.detail)).variables
+        return names | {"steps": steps}
+
+    async def _given(self, scope: str) -> dict[str, Any]:
+        if not scope:
+            return dict(self._definition.variables)
+        owner = owner_of(scope)
+        branches = self._position.opened(owner).branches
+        assert branches
+        given = (await self.detail(branches.detail)).output
+        assert isinstance(given, list)
+        own = given[branches.scopes.index(scope)]
+        assert isinstance(own, dict)
+        return (await self.names(scope_of(owner)) if scope != owner else {}) | own
+
+    async def feedback(self, scope: str) -> str:
+        """The latest reason why work was sent back, unless an agent has had it since."""
+        for entry in reversed(self.results(scope)):
+            result, step = entry.result, self._definition.pipeline.step(path_of(entry.attempt))
+            if isinstance(entry.route, Goto) and entry.route.cause == "retry":
+                continue
+            if feedback := (await self.detail(result.detail)).feedback:
+                return "" if result.waived else feedback
+            if isinstance(step, AgentStep | ComponentStep | MapStep) and result.outcome not in (
+                "skipped",
+                "error",
+            ):
+                return ""
+            if result.evidence and result.evidence.passed:
+                return ""
+        return await self.feedback(scope_of(owner_of(scope))) if scope else ""

@@ -1,0 +1,190 @@
+"""One tool call: the next in the model's latest reply that has no result yet."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncIterator
+
+from pydantic import ValidationError
+
+from towpath import catalog
+from towpath.activities.bench import Bench, bench_for, may_write, secrets_of
+from towpath.activities.host import Host
+from towpath.activities.moves import Mover
+from towpath.activities.provider import wire
+from towpath.activities.sandbox.output import redact
+from towpath.activities.tools import declarations as tool
+from towpath.activities.tools import files, finding, outputs, paths, results
+from towpath.activities.tools.declarations import ToolError
+from towpath.contracts.attempt import Move, Stop, Turn
+from towpath.contracts.base import Input, digest
+from towpath.contracts.commands import describe_ending
+from towpath.contracts.errors import explain
+from towpath.contracts.failures import without_times
+from towpath.contracts.text import preview, suggest
+from towpath.contracts.workspace import Place, snapshot_of
+from towpath.store.facts import Message
+from towpath.store.spending import Start
+
+
+async def use_tool(host: Host, turn: Turn) -> Move:
+    mover = await Mover.at(host, turn)
+    return mover if isinstance(mover, Move) else await _Call(mover).make()
+
+
+class _Call:
+    def __init__(self, mover: Mover) -> None:
+        self.mover = mover
+        self.host = mover.host
+        self.agent = mover.brief.agent
+        self.cursor = mover.turn.cursor
+        self.notes: list[str] = []
+        self.reply = wire.last_reply(mover.conversation)
+        self.calls = wire.calls_in(mover.conversation[self.reply])
+        self.index = len(mover.conversation) - self.reply - 1
+
+    async def make(self) -> Move:
+        call, failed = self.calls[self.index], False
+        try:
+            said = (
+                self._submit(call)
+                if call["name"] == "submit" and self.agent.output is not None
+                else await self._dispatch(self._parse(call))
+            )
+        except ToolError as mistake:
+            said, failed = str(mistake), True
+        if isinstance(said, Stop):
+            return self.mover.hand_back(said)
+        self._count_repeats(call, said)
+        said = results.shorten(
+            redact(said, secrets_of(self.host.policy, self.mover.brief.environment)), self.mover.facts
+        )
+        self.mover.say(wire.tool_result(call, "\n".join([said, *self.notes]), failed))
+        if later := self.calls[self.index + 1 :]:
+            return await self.mover.commit(self.cursor.but(pending=tool.label(later[0])))
+        stop = self._conclude()
+        return await self.mover.commit(self.cursor.but(pending=""), stop)
+
+    def _parse(self, call: Message) -> Input:
+        offered = [declared["name"] for declared in self.mover.conversation[0]["tools"]]
+        if call["name"] in ("write_file", "edit_file") and call["name"] not in offered:
+            raise ToolError("Your role is read-only, so it cannot change files.")
+        if call["name"] not in offered:
+            raise ToolError(f'There is no tool "{preview(call["name"])}"; {suggest(call["name"], offered)}')
+        try:
+            return tool.ARGUMENTS[call["name"]].model_validate(call["input"])
+        except ValidationError as invalid:
+            raise ToolError(f"Bad arguments for {call['name']}: {explain(invalid)}") from None
+
+    async def _dispatch(self, call: Input) -> str | Stop:
+        match call:
+            case tool.AskUser():
+                return self.cursor.answer or Stop(kind="question", text=call.question, options=call.options)
+            case tool.ReportBlocker():
+                return catalog.note("blocker_recorded")
+            case tool.ReadToolOutput():
+                return await results.read_tool_output(self.host.store, self.mover.facts.family, call)
+            case tool.Bash():
+                return await self._bash(call)
+        async with self._bench() as bench:
+            try:
+                return await self._use_files(bench, call)
+            except ToolError as error:
+                mistake = error
+            except OSError as error:
+                mistake = ToolError(f"{error.strerror}.")
+                await bench.undo()
+        # Raised only now, so that the directory is released and not abandoned.
+        raise mistake
+
+    async def _use_files(self, bench: Bench, call: Input) -> str:
+        assert isinstance(call, tool.ReadFile | tool.ListFiles | tool.WriteFile | tool.EditFile)
+        worktree = bench.directory.worktree
+        path = paths.resolve(worktree.folder, call.path)
+        if isinstance(call, tool.ReadFile):
+            return await asyncio.to_thread(files.read_file, worktree.folder / path, call)
+        if isinstance(call, tool.Search):
+            return await finding.search(worktree.git, path, call)
+        if isinstance(call, tool.ListFiles):
+            return await finding.list_files(worktree.git, path, call)
+        if not may_write(self.agent.permissions, path):
+            raise ToolError(f"Your role may not change {call.path}.")
+        if isinstance(call, tool.WriteFile):
+            said = await asyncio.to_thread(files.write_file, worktree.folder / path, call)
+        else:
+            said = await asyncio.to_thread(files.edit_file, worktree.folder / path, call)
+        before = bench.workspace
+        self.notes += await bench.keep(self.agent.permissions, self.mover.facts)
+        if bench.workspace == before and not await worktree.git.paths(
+            "ls-files", "-z", "--", f":(literal){path}"
+        ):
+            self.notes.append(catalog.note("ignored_write", path=call.path))
+        return said
+
+    async def _bash(self, call: tool.Bash) -> str | Stop:
+        spending, permissions = self.host.store.spending, self.agent.permissions
+        if await spending.began(self.mover.key):
+            contained = self.host.sandbox.confined and not permissions.network
+            match self.agent.on_interrupt or ("rerun" if contained else "report"):
+                case "report":
+                    raise ToolError(catalog.note("interrupted"))
+                case "ask":
+                    return Stop(kind="interrupted", text=preview(call.command, 500))
+        async with self._bench() as bench:
+            if failure := await bench.set_up():
+                self.notes.append(catalog.note("setup_failed", result=failure))
+            await spending.begin(Start(self.mover.key, self.mover.turn.ticket.run, ""))
+            ran = await bench.run(call.command, permissions, self.mover.watch(call.timeout))
+            self.notes += await bench.keep(permissions, self.mover.facts)
+        said = f"{ran.output.rstrip()}\n[{describe_ending(ran.ending, ran.exit_code)}]".lstrip("\n")
+        if ran.ending != "exited":
+            raise ToolError(said)
+        return said
+
+    @contextlib.asynccontextmanager
+    async def _bench(self) -> AsyncIterator[Bench]:
+        ticket, brief, seen = self.mover.turn.ticket, self.mover.brief, self.cursor.place.directory
+        async with bench_for(
+            self.host, ticket.run, ticket.attempt, brief.source, brief.environment, self.cursor.workspace
+        ) as bench:
+            if seen and seen != bench.directory.id:
+                self.notes.append(catalog.note("rebuilt"))
+            yield bench
+            place = Place(queue=self.host.queue, directory=bench.directory.id)
+            self.cursor = self.cursor.but(workspace=bench.workspace, place=place)
+
+    def _count_repeats(self, call: Message, said: str) -> None:
+        tree = snapshot_of(self.cursor.workspace).tree
+        echo = digest(call["name"], call["input"], without_times(said[-50_000:]), tree)[:12]
+        self.cursor = self.cursor.but(
+            echo=echo, repeats=self.cursor.repeats + 1 if echo == self.cursor.echo else 1
+        )
+        if 1 < self.cursor.repeats < self.agent.max_repeats <= self.cursor.repeats + 2:
+            self.notes.append(catalog.note("repeating", count=self.cursor.repeats))
+
+    def _submit(self, call: Message) -> str:
+        if self._outranked():
+            raise ToolError(catalog.note("submit_outranked"))
+        if issues := outputs.accept(outputs.submitted(call["input"]), self.agent.output or {})[1]:
+            raise ToolError(
+                catalog.note("submit_invalid", issues=json.dumps(issues, indent=1, ensure_ascii=False))
+            )
+        return catalog.note("submitted")
+
+    def _outranked(self) -> bool:
+        return any(call["name"] in ("report_blocker", "ask_user") for call in self.calls)
+
+    def _conclude(self) -> Stop | None:
+        """Whether the reply, now that all of its calls have results, ends the attempt."""
+        answers = (message["content"][0] for message in self.mover.conversation[self.reply + 1 :])
+        for call, answer in zip(self.calls, answers, strict=True):
+            if call["name"] == "report_blocker" and not answer.get("is_error"):
+                return Stop(kind="blocked", text=call["input"]["reason"])
+        submissions = [call for call in self.calls if call["name"] == "submit"]
+        if self.agent.output is None or not submissions or self._outranked():
+            return None
+        judged = [outputs.accept(outputs.submitted(call["input"]), self.agent.output) for call in submissions]
+        if valid := [value for value, issues in judged if not issues]:
+            return outputs.done(valid[-1], self.mover.facts)
+        self.cursor, stop = outputs.repair(self.cursor, judged[-1][1])
+        return stop

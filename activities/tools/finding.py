@@ -1,0 +1,48 @@
+"""Listing and searching the files that a snapshot keeps."""
+
+import asyncio
+import re
+
+from towpath.activities.git.command import Git
+from towpath.activities.sandbox.output import as_text
+from towpath.activities.tools.declarations import ListFiles, Search, ToolError
+from towpath.contracts import limits
+
+_SECONDS = 60
+_LONGEST_LINE = 500
+
+
+def _pathspec(folder: str, glob: str | None) -> str:
+    if not glob:
+        return f":(literal){folder or '.'}"
+    prefix = re.sub(r"([*?\[\\])", r"\\\1", f"{folder}/") if folder else ""
+    return f":(glob){prefix}{glob if '/' in glob else '**/' + glob}"
+
+
+async def list_files(git: Git, folder: str, call: ListFiles) -> str:
+    reply = await git.attempt("ls-files", "--", _pathspec(folder, call.glob), most=limits.STORED_OUTPUT)
+    if reply.code:
+        raise ToolError("That glob is not valid here.")
+    return as_text(reply.out).rstrip("\n") or "No files, or only ignored ones."
+
+
+async def search(git: Git, folder: str, call: Search) -> str:
+    options = ["-n", "-I", f"-C{call.context}", *(["-i"] if call.ignore_case else [])]
+    subject = ("-e", call.pattern, "--", _pathspec(folder, call.glob))
+    try:
+        async with asyncio.timeout(_SECONDS):
+            reply = await git.attempt("grep", "-P", *options, *subject, most=limits.STORED_OUTPUT)
+            if "USE_LIBPCRE" in reply.complaint:
+                reply = await git.attempt("grep", "-E", *options, *subject, most=limits.STORED_OUTPUT)
+    except TimeoutError:
+        raise ToolError(
+            f"The search took over {_SECONDS} s. Simplify the pattern, or narrow the path."
+        ) from None
+    if reply.code > 1:
+        raise ToolError(f"The search failed: {reply.complaint}")
+    lines = [
+        line[:_LONGEST_LINE].rstrip("\r")
+        for line in as_text(reply.out).split("\n")
+        if line and (call.context or line != "--")
+    ]
+    return "\n".join(lines) + "\n[There are more matches.]" * reply.cut or "No matches."

@@ -1,0 +1,125 @@
+"""One turn: the model replies once."""
+
+from towpath import catalog
+from towpath.activities.host import Host
+from towpath.activities.moves import Mover
+from towpath.activities.provider import prices, wire
+from towpath.activities.provider.billing import consult
+from towpath.activities.provider.faults import Fault
+from towpath.activities.provider.stream import Reply
+from towpath.activities.tools import outputs
+from towpath.activities.tools.declarations import label
+from towpath.contracts.attempt import Cursor, Move, Stop, Turn
+from towpath.contracts.journal import Detail
+from towpath.contracts.text import preview
+
+_FULL = 0.85
+_LAPSES = 4
+_CHARACTERS_A_TOKEN = 2
+
+
+async def call_model(host: Host, turn: Turn) -> Move:
+    mover = await Mover.at(host, turn)
+    move = mover if isinstance(mover, Move) else await _take_turn(mover)
+    return move.but(usage=await host.store.spending.usage(turn.ticket.run))
+
+
+async def _take_turn(mover: Mover) -> Move:
+    cursor, agent = mover.turn.cursor, mover.brief.agent
+    if cursor.lapses >= _LAPSES:
+        text = f"{cursor.lapses} replies in a row were cut off or empty; raise max_output_tokens, or shorten the task"
+        return mover.hand_back(Stop(kind="failed", code="no_progress", text=text))
+    if cursor.repairs and agent.escalate_to and mover.conversation[0]["model"] != agent.escalate_to:
+        cursor = _escalate(mover, cursor, agent.escalate_to)
+    window = _window(mover, mover.conversation[0]["model"])
+    expected = (
+        cursor.context
+        + wire.unsent_bytes(mover.conversation) // 3
+        + min(agent.max_output_tokens, window // 4)
+    )
+    if expected > window * _FULL and wire.last_reply(mover.conversation):
+        return await _compact(mover, cursor, window)
+    for steer in mover.turn.steers:
+        mover.say(wire.user(catalog.note("steer", text=steer.text)))
+        cursor = cursor.but(steered=steer.number)
+    if mover.conversation[-1]["role"] == "assistant" and not cursor.paused:
+        mover.say(wire.user(catalog.note("go_on")))
+    reply = await consult(
+        mover.host, mover.turn, agent, mover.conversation, cursor.context, mover.facts, mover.watch()
+    )
+    if isinstance(reply, Stop):
+        return mover.hand_back(reply)
+    if isinstance(reply, Fault):
+        if not wire.last_reply(mover.conversation):
+            return mover.hand_back(
+                Stop(kind="failed", code=reply.code, text=f"the prompt alone is too long ({reply.text})")
+            )
+        return await mover.commit(cursor.but(context=window, lapses=cursor.lapses + 1))
+    context = reply.tokens.total if reply.tokens else cursor.context + wire.unsent_bytes(mover.conversation)
+    if reply.stop_reason == "model_context_window_exceeded":
+        context = max(context, window)
+    return await mover.commit(
+        *_hear(mover, cursor.but(turn=cursor.turn + 1, context=context, paused=False), reply)
+    )
+
+
+def _hear(mover: Mover, cursor: Cursor, reply: Reply) -> tuple[Cursor, Stop | None]:
+    message, reason = reply.message, reply.stop_reason
+    calls, text, schema = wire.calls_in(message), wire.text_in(message), mover.brief.agent.output
+    if reason == "refusal":
+        # It stays out of the conversation, so that a resume asks afresh.
+        return cursor, Stop(
+            kind="failed", code="model_refusal", text=f"the model declined: {preview(text, 300)}".strip(": ")
+        )
+    if calls or text:
+        mover.say(message)
+    lapsed = cursor.but(lapses=cursor.lapses + 1)
+    if reason in ("max_tokens", "model_context_window_exceeded", "schema_enforcement_failed"):
+        why = catalog.note("unenforced_call" if reason == "schema_enforcement_failed" else "cut_call")
+        for answer in [wire.tool_result(call, why, True) for call in calls] or [
+            wire.user(catalog.note("cut_reply"))
+        ]:
+            mover.say(answer)
+        return lapsed, None
+    cursor = cursor.but(lapses=0)
+    if calls:
+        return cursor.but(pending=label(calls[0])), None
+    if reason == "pause_turn":
+        return cursor.but(paused=True), None
+    if schema is None:
+        return cursor, Stop(kind="done", text=preview(text), output=mover.facts.blob(Detail(output=text)))
+    value, issues = outputs.accept(text, schema)
+    if not issues:
+        return cursor, outputs.done(value, mover.facts)
+    mover.say(wire.user(catalog.note("submit_missing")))
+    return outputs.repair(cursor, issues)
+
+
+def _window(mover: Mover, model: str) -> int:
+    return prices.window_of(mover.host.policy, mover.brief.agent.provider, model)
+
+
+def _escalate(mover: Mover, cursor: Cursor, model: str) -> Cursor:
+    root, prompt, *rest = mover.conversation
+    mover.start_over(root | {"model": model})
+    mover.say(prompt)
+    mover.say(wire.user(catalog.note("escalated", transcript=wire.transcript(rest, _window(mover, model)))))
+    return cursor.but(context=0)
+
+
+async def _compact(mover: Mover, cursor: Cursor, window: int) -> Move:
+    """Begin again from the prompt and the model's own notes."""
+    root, prompt, *_ = mover.conversation
+    # Each lapse was an estimate that proved too hopeful.
+    most = int(window * _CHARACTERS_A_TOKEN * 0.7**cursor.lapses)
+    question = wire.user(catalog.note("summarize", transcript=wire.transcript(mover.conversation[1:], most)))
+    aside = [root | {"system": catalog.note("summarizer"), "tools": []}, question]
+    reply = await consult(mover.host, mover.turn, mover.brief.agent, aside, 0, mover.facts, mover.watch())
+    if isinstance(reply, Stop):
+        return mover.hand_back(reply)
+    if isinstance(reply, Fault) or not (notes := wire.text_in(reply.message)):
+        return await mover.commit(cursor.but(lapses=cursor.lapses + 1))
+    mover.start_over(root)
+    mover.say(prompt)
+    mover.say(wire.user(catalog.note("compacted", notes=notes)))
+    return await mover.commit(cursor.but(context=0, paused=False))
