@@ -1,0 +1,1 @@
+"""Worker assembly, settings, logging and the embedded stack."""

@@ -1,0 +1,28 @@
+"""The embedded stack's worker process."""
+
+import asyncio
+import os
+import sys
+
+from towpath.client.connecting import connect_temporal
+from towpath.contracts.errors import TowpathError
+from towpath.workers.assembly import serve
+from towpath.workers.logs import configure_logging
+from towpath.workers.settings import load_settings
+from towpath.workers.stack.parts import Parts
+
+
+async def main(address: str, database_url: str) -> None:
+    settings = load_settings()
+    mark = Parts(settings.home).folder / "worker.ready"
+    await serve(
+        settings, await connect_temporal(address), database_url, lambda: mark.write_text(str(os.getpid()))
+    )
+
+
+if __name__ == "__main__":
+    configure_logging()
+    try:
+        asyncio.run(main(*sys.argv[1:]))
+    except TowpathError as error:
+        sys.exit(error.message)

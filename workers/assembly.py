@@ -1,0 +1,86 @@
+"""A worker, from its settings to its last heartbeat."""
+
+import asyncio
+import contextlib
+import signal
+import socket
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import structlog
+from temporalio.client import Client
+from temporalio.worker import Worker
+
+from towpath.activities.clock import Clock, Watch
+from towpath.activities.host import Host
+from towpath.activities.registry import activities_of
+from towpath.activities.sandbox import Sandbox
+from towpath.contracts.base import digest
+from towpath.store import Store
+from towpath.workers import programs
+from towpath.workers.cluster import register_attributes
+from towpath.workers.isolation import workflow_runner
+from towpath.workers.settings import Settings
+from towpath.workers.stack.parts import Parts
+from towpath.workflows import WORKFLOWS
+
+log = structlog.get_logger()
+
+
+async def make_sandbox(settings: Settings) -> Sandbox:
+    bwrap = (
+        await asyncio.to_thread(programs.bubblewrap, settings.programs)
+        if settings.sandbox != "none"
+        else None
+    )
+    sandbox = Sandbox(settings, bwrap, lambda: Parts(settings.home).listening("temporal"))
+    await sandbox.probe(Watch(Clock(), 30, 0))
+    return sandbox
+
+
+async def serve(settings: Settings, client: Client, database_url: str, ready: Callable[[], object]) -> None:
+    """Work until SIGTERM or SIGINT, then drain."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    async with contextlib.AsyncExitStack() as cleanup:
+        store = await Store.open(database_url, patient=True)
+        cleanup.push_async_callback(store.close)
+        await register_attributes(client)
+        own_queue = f"{settings.task_queue}@{digest(socket.gethostname(), str(settings.home))[:12]}"
+        host = Host(settings, store, await make_sandbox(settings), own_queue)
+        cleanup.push_async_callback(host.clients.close)
+        cleanup.push_async_callback(host.flights.end_unclaimed)
+        cleanup.callback(asyncio.create_task(host.clock.keep()).cancel)
+        workers = _workers(settings, client, host)
+        running = asyncio.gather(*(worker.run() for worker in workers))
+        log.info("worker ready", queue=settings.task_queue, sandbox=host.sandbox.problem or settings.sandbox)
+        ready()
+        running.add_done_callback(lambda _: stop.set())
+        await stop.wait()
+        log.info("draining", seconds=settings.drain_seconds)
+        if running.done():
+            running.result()
+        draining = asyncio.gather(*(worker.shutdown() for worker in workers))
+        await asyncio.wait([draining], timeout=settings.drain_seconds + 3)
+
+
+def _workers(settings: Settings, client: Client, host: Host) -> list[Worker]:
+    shared: dict[str, Any] = {
+        "activities": activities_of(host),
+        "max_concurrent_activities": settings.max_activities,
+        "graceful_shutdown_timeout": timedelta(seconds=settings.drain_seconds),
+        # A cancellation reaches an activity only in the answer to a heartbeat.
+        "max_heartbeat_throttle_interval": timedelta(seconds=0.5),
+    }
+    main = Worker(
+        client,
+        task_queue=settings.task_queue,
+        workflows=WORKFLOWS,
+        workflow_runner=workflow_runner(),
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        **shared,
+    )
+    return [main, Worker(client, task_queue=host.queue, **shared)]

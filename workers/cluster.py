@@ -1,0 +1,40 @@
+"""What a namespace needs before runs can use it."""
+
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from towpath.contracts.errors import Unavailable
+from towpath.contracts.names import SEARCH_ATTRIBUTES
+from towpath.contracts.text import preview
+
+
+async def register_attributes(client: Client) -> None:
+    """Without them, a run's first workflow task would fail for ever."""
+    complaint = ""
+    # Workers that start together may overwrite each other's additions, so it is the query that decides.
+    for _ in range(5):
+        if await _registered(client):
+            return
+        keywords = dict.fromkeys(SEARCH_ATTRIBUTES, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
+        try:
+            await client.operator_service.add_search_attributes(
+                AddSearchAttributesRequest(namespace=client.namespace, search_attributes=keywords)
+            )
+        except RPCError as error:
+            complaint = preview(error.message)
+    raise Unavailable(
+        f"cannot add search attributes to namespace {client.namespace} ({complaint}); "
+        f"have its operator add these as Keyword: {', '.join(SEARCH_ATTRIBUTES)}"
+    )
+
+
+async def _registered(client: Client) -> bool:
+    try:
+        await client.count_workflows(" AND ".join(f"{name} = 'x'" for name in SEARCH_ATTRIBUTES))
+    except RPCError as error:
+        if error.status != RPCStatusCode.INVALID_ARGUMENT:
+            raise Unavailable(f"Temporal refused the worker: {preview(error.message)}") from None
+        return False
+    return True

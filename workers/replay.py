@@ -1,0 +1,84 @@
+"""Replaying histories against the installed code. Nothing is executed: no activity is registered."""
+
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from temporalio.client import Client, WorkflowHistory
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.worker import Replayer
+
+from towpath.contracts import limits, names
+from towpath.contracts.errors import InvalidInput
+from towpath.contracts.text import preview
+from towpath.workers.isolation import workflow_runner
+from towpath.workflows import WORKFLOWS
+
+_LARGEST_FILE = 500 * limits.MIB
+
+
+@dataclass(frozen=True)
+class Replayed:
+    workflow: str
+    execution: str
+    events: int
+    divergence: str | None
+    """The first one, if the code no longer does what the history says."""
+
+
+async def replay(histories: AsyncIterator[WorkflowHistory]) -> list[Replayed]:
+    replayer = Replayer(
+        workflows=WORKFLOWS, workflow_runner=workflow_runner(), data_converter=pydantic_data_converter
+    )
+
+    async def failure(history: WorkflowHistory, events: int) -> Exception | None:
+        part = WorkflowHistory(history.workflow_id, history.events[:events])
+        return (await replayer.replay_workflow(part, raise_on_replay_failure=False)).replay_failure
+
+    replayed = []
+    async for history in histories:
+        divergence = None
+        if found := await failure(history, len(history.events)):
+            # The replayer does not say where. The shortest run of whole workflow tasks that fails does.
+            starts = [
+                event.event_id
+                for event in history.events
+                if event.HasField("workflow_task_started_event_attributes")
+            ]
+            ends = [*starts[1:], len(history.events)]
+            low, high = 0, len(ends) - 1
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (low, middle) if await failure(history, ends[middle]) else (middle + 1, high)
+            divergence = f"in the workflow task at event {starts[low] if starts else 1}: {_reason(found)}"
+        replayed.append(Replayed(history.workflow_id, history.run_id, len(history.events), divergence))
+    return replayed
+
+
+def _reason(failure: Exception) -> str:
+    quoted = re.search(r'message: "((?:[^"\\]|\\.)*)"', str(failure))
+    return preview(quoted[1] if quoted else str(failure), 500)
+
+
+async def from_files(*paths: Path) -> AsyncIterator[WorkflowHistory]:
+    """As Temporal's web UI or `temporal workflow show --output json` saves them."""
+    for path in paths:
+        try:
+            if path.stat().st_size > _LARGEST_FILE:
+                raise ValueError("it is over 500 MiB")
+            history = WorkflowHistory.from_json(path.stem, path.read_text(encoding="utf-8-sig"))
+            started = history.events[0].workflow_execution_started_event_attributes
+        except Exception as error:  # Protobuf's parser raises many kinds.
+            raise InvalidInput(f"{path} is not a workflow history: {preview(str(error))}") from None
+        yield WorkflowHistory(started.workflow_id or path.stem, history.events)
+
+
+async def from_server(client: Client, run: str | None) -> AsyncIterator[WorkflowHistory]:
+    """Every execution of a run and of its attempts; with no run, every open one."""
+    which = (
+        f"(WorkflowId = '{run}' OR WorkflowId STARTS_WITH '{run}/')" if run else "ExecutionStatus = 'Running'"
+    )
+    query = f"WorkflowType IN ('{names.PIPELINE_WORKFLOW}', '{names.ATTEMPT_WORKFLOW}') AND {which}"
+    for execution in reversed([execution async for execution in client.list_workflows(query)]):
+        yield await client.get_workflow_handle(execution.id, run_id=execution.run_id).fetch_history()

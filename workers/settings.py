@@ -1,0 +1,33 @@
+"""A worker's settings, from `TOWPATH_*` variables."""
+
+from pathlib import Path
+
+import platformdirs
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import SettingsError
+
+from towpath.activities.policy import Names, Policy
+from towpath.contracts.errors import InvalidInput
+from towpath.contracts.names import TASK_QUEUE
+
+
+class Settings(Policy):
+    database_url: SecretStr | None = None
+    ui_url: str | None = None
+    """Of your own cluster's web UI, for the links that commands print."""
+    task_queue: str = TASK_QUEUE
+    drain_seconds: float = Field(default=30, ge=0)
+    max_activities: int = Field(default=500, ge=1)
+    programs: Path = Field(default_factory=lambda: platformdirs.user_cache_path("towpath") / "programs")
+    temporal_config: Names = []
+    """More dynamic configuration for the embedded Temporal, as `key=value`."""
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as invalid:
+        issue = invalid.errors()[0]
+        raise InvalidInput(f"TOWPATH_{str(issue['loc'][0]).upper()}: {issue['msg']}") from None
+    except SettingsError:
+        raise InvalidInput("TOWPATH_MODELS is not valid JSON") from None

@@ -1,0 +1,1 @@
+"""The embedded stack: Temporal, Postgres, a worker, and a keeper that restarts whichever dies."""
