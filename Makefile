@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint chaos soak accept histories schemas lock
+
+demo: $(READY)
+	$(BIN)/towpath demo
+
+test: $(READY)
+	$(BIN)/python -m pytest -q -n 3 --dist loadgroup
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Kills and freezes the worker, Temporal and Postgres at random. SEED picks the faults.
+chaos: $(READY)
+	$(BIN)/python -m pytest -q -s soaks/test_chaos.py
+
+# One run of 5,000 turns.
+soak: $(READY)
+	$(BIN)/python -m pytest -q -s soaks/test_long_run.py
+
+# Installs Towpath elsewhere and runs it on real packages. Needs PyPI and npm.
+accept: $(READY)
+	$(BIN)/python -m pytest -q -s soaks/test_real_packages.py
+
+histories: $(READY)
+	$(BIN)/python -m tests.record_histories
+
+schemas: $(READY)
+	$(BIN)/towpath schema pipeline > docs/schemas/pipeline.json
+	$(BIN)/towpath schema project > docs/schemas/project.json
+
+lock: $(READY)
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --group dev --no-header --no-annotate \
+		pyproject.toml -o requirements.lock
+
+$(READY): pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Towpath needs Python 3.11+; set PYTHON")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check "$$(grep '^uv==' requirements.lock)"
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e . \
+		|| $(BIN)/pip install --quiet -r requirements.lock -e .
+	touch $@

@@ -1,0 +1,47 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import sys
+
+
+def main() -> None:
+    import typer
+
+    from towpath.cli import acting, authoring, looking, operating, starting
+    from towpath.cli.output import refuse
+
+    app = typer.Typer(
+        help="Durable orchestration of coding agents on Temporal.",
+        epilog="Exit codes: 0 done, 1 failed or cancelled, 2 refused, 3 needs a person, 4 timed out.",
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for module in (starting, looking, acting, authoring, operating):
+        app.add_typer(module.app)
+    as_json = "--json" in sys.argv
+    try:
+        code = app(args=sys.argv[1:] or ["--help"], prog_name="towpath", standalone_mode=False)
+        sys.stdout.flush()
+    except typer.TyperException as misuse:
+        message = getattr(misuse, "format_message", misuse.__str__)()
+        code = refuse({"code": "usage", "message": f"{message} See `towpath --help`."}, as_json)
+    except (typer.Abort, KeyboardInterrupt):
+        code = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 0
+    except Exception as error:
+        from towpath.contracts.errors import InvalidFile, TowpathError, WaitTimeout
+
+        if not isinstance(error, TowpathError):
+            raise
+        problems = (
+            {"problems": [one.model_dump() for one in error.problems]}
+            if isinstance(error, InvalidFile)
+            else {}
+        )
+        code = refuse({"code": error.code, "message": error.message, **problems}, as_json)
+        code = 4 if isinstance(error, WaitTimeout) else code
+    sys.exit(code or 0)

@@ -1,0 +1,234 @@
+"""Commands that act on a run. Each exits 0 once the run has taken the request."""
+
+import getpass
+import sys
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from towpath.cli import options
+from towpath.cli.output import show, tell
+
+if TYPE_CHECKING:
+    from towpath.client import Client, Run
+    from towpath.contracts.state import Acknowledgement, State
+    from towpath.workers.stack.control import Need
+
+app = typer.Typer()
+
+Text = Annotated[str, typer.Argument(metavar="TEXT")]
+Comment = Annotated[str, typer.Argument(metavar="[TEXT]", help="A comment.")]
+
+
+def _act(
+    id: str,
+    done: str,
+    as_json: bool,
+    act: Callable[["Run"], Awaitable["Acknowledgement"]],
+    need: "Need" = "worker",
+) -> None:
+    from towpath.cli.connection import reach
+
+    async def work(client: "Client") -> tuple["Acknowledgement", "State"]:
+        return await act(client.get(id)), await client.get(id).state()
+
+    taken, state = reach(need).do(work)
+    said = f"Nothing more to do: {id} is {state.status}." if taken.repeat else done
+    onward = f"Next: towpath {'show' if state.ended else 'wait'} {id}"
+    show(
+        state.model_dump(mode="json") | {"request_id": taken.request_id, "repeat": taken.repeat},
+        f"{said} {onward}",
+        as_json,
+    )
+
+
+def _decide(
+    action: str,
+    done: str,
+    id: str,
+    text: str,
+    wait_id: str | None,
+    by: str | None,
+    request_id: str | None,
+    as_json: bool,
+) -> None:
+    if wait_id is None and not sys.stdin.isatty():
+        raise typer.BadParameter(
+            "--wait-id is required when not at a terminal, so that a script closes only the wait it saw."
+        )
+
+    async def act(run: "Run") -> "Acknowledgement":
+        method = getattr(run, action.replace("-", "_"))
+        taken: Acknowledgement = await method(
+            wait_id or await _only_wait(run, action), text, by=by or _login(), request_id=request_id
+        )
+        return taken
+
+    _act(id, done, as_json, act)
+
+
+async def _only_wait(run: "Run", action: str) -> str:
+    from towpath.contracts.errors import Refused
+
+    state = await run.state()
+    waits = [wait for wait in state.waiting if action in wait.actions]
+    if len(waits) != 1:
+        choices = ", ".join(f"{wait.id} ({wait.attempt})" for wait in waits)
+        raise Refused(
+            f"choose one with --wait-id: {choices}"
+            if waits
+            else f"{run.id} is {state.status}, with no wait that takes {action}"
+        )
+    tell(f"At {waits[0].attempt}, with {waits[0].diffstat}.")
+    return waits[0].id
+
+
+def _login() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return None
+
+
+@app.command()
+def approve(
+    id: options.RunId,
+    text: Comment = "",
+    wait_id: options.WaitId = None,
+    by: options.By = None,
+    request_id: options.RequestId = None,
+    as_json: options.Json = False,
+) -> None:
+    """Approve the change that a run waits with."""
+    _decide("approve", "Approved.", id, text, wait_id, by, request_id, as_json)
+
+
+@app.command("request-changes")
+def request_changes(
+    id: options.RunId,
+    text: Text,
+    wait_id: options.WaitId = None,
+    by: options.By = None,
+    request_id: options.RequestId = None,
+    as_json: options.Json = False,
+) -> None:
+    """Send the work back to its agent, with feedback."""
+    _decide("request-changes", "Sent back.", id, text, wait_id, by, request_id, as_json)
+
+
+@app.command()
+def reject(
+    id: options.RunId,
+    text: Comment = "",
+    wait_id: options.WaitId = None,
+    by: options.By = None,
+    request_id: options.RequestId = None,
+    as_json: options.Json = False,
+) -> None:
+    """Reject the change that a run waits with."""
+    _decide("reject", "Rejected.", id, text, wait_id, by, request_id, as_json)
+
+
+@app.command()
+def answer(
+    id: options.RunId,
+    text: Text,
+    wait_id: options.WaitId = None,
+    by: options.By = None,
+    request_id: options.RequestId = None,
+    as_json: options.Json = False,
+) -> None:
+    """Answer a question, or choose at a loop's cap."""
+    _decide("answer", "Answered.", id, text, wait_id, by, request_id, as_json)
+
+
+@app.command()
+def steer(
+    id: options.RunId,
+    text: Text,
+    by: options.By = None,
+    request_id: options.RequestId = None,
+    as_json: options.Json = False,
+) -> None:
+    """Tell the running agent something at its next turn."""
+    _act(
+        id,
+        "Accepted; an agent gets it at its next turn.",
+        as_json,
+        lambda run: run.steer(text, by=by or _login(), request_id=request_id),
+    )
+
+
+@app.command()
+def cancel(id: options.RunId, request_id: options.RequestId = None, as_json: options.Json = False) -> None:
+    """Stop a run. Its work can still be diffed and forked."""
+    _act(id, "Cancelling.", as_json, lambda run: run.cancel(request_id=request_id), "servers")
+
+
+@app.command()
+def resume(
+    id: options.RunId,
+    max_cost: options.MaxCost = None,
+    max_tokens: options.MaxTokens = None,
+    max_time: options.MaxTime = None,
+    from_step: Annotated[
+        str | None,
+        typer.Option("--from", metavar="STEP", help="Redo this step of a failed run, and what follows."),
+    ] = None,
+    attempt: Annotated[str | None, typer.Option(help="Run this attempt's interrupted command again.")] = None,
+    request_id: options.RequestId = None,
+    as_json: options.Json = False,
+) -> None:
+    """Go on with a run that failed, is paused, or hit its budget."""
+    cost, time = options.cost(max_cost), options.seconds(max_time)
+    _act(
+        id,
+        "Resumed.",
+        as_json,
+        lambda run: run.resume(
+            max_cost=cost,
+            max_tokens=max_tokens,
+            max_time=time,
+            attempt=attempt,
+            from_step=from_step,
+            request_id=request_id,
+        ),
+    )
+
+
+@app.command()
+def fork(
+    id: options.RunId,
+    at: Annotated[str, typer.Option(metavar="STEP[@VISIT]|ATTEMPT", help="The attempt to go back to.")],
+    turn: Annotated[int | None, typer.Option(metavar="N", help="Keep its first N turns.")] = None,
+    message: Annotated[str, typer.Option(help="More instructions for the agent.")] = "",
+    var: options.Variables = None,
+    model: Annotated[str | None, typer.Option(help="Another model for that step.")] = None,
+    max_cost: options.MaxCost = None,
+    start: Annotated[bool, typer.Option("--start", help="Start at once, not paused.")] = False,
+    request_id: options.RequestId = None,
+    as_json: options.Json = False,
+) -> None:
+    """Branch a new run off any turn, with that moment's files and conversation."""
+    from towpath.cli import render
+    from towpath.cli.connection import reach
+
+    variables, cost = options.variables(var), options.cost(max_cost)
+
+    async def work(client: "Client") -> "State":
+        child = await client.get(id).fork(
+            at=at,
+            turn=turn,
+            message=message,
+            variables=variables,
+            model=model,
+            max_cost=cost,
+            start=start,
+            request_id=request_id,
+        )
+        return await child.state()
+
+    cluster = reach("worker")
+    state = cluster.do(work)
+    show(state, render.describe(state, cluster.link(state.id)), as_json)

@@ -1,0 +1,62 @@
+"""A command's way to its cluster: the configured one, or the embedded stack, started if need be."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+from urllib.parse import quote
+
+from towpath.cli.output import tell
+from towpath.client import Client, connect
+from towpath.client.connecting import configured
+from towpath.contracts.errors import InvalidInput
+from towpath.workers.logs import configure_logging
+from towpath.workers.settings import Settings, load_settings
+from towpath.workers.stack.control import Need, Stack
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    temporal_address: str
+    database_url: str | None
+    ui_url: str | None
+    namespace: str = "default"
+
+    def link(self, run: str) -> str | None:
+        return f"{self.ui_url}/namespaces/{quote(self.namespace)}/workflows/{run}" if self.ui_url else None
+
+    def do(self, work: Callable[[Client], Awaitable[T]]) -> T:
+        async def connected() -> T:
+            async with await connect(self.temporal_address, database_url=self.database_url) as client:
+                return await work(client)
+
+        return asyncio.run(connected())
+
+
+def external(settings: Settings) -> Cluster | None:
+    config, url = configured(), settings.database_url.get_secret_value() if settings.database_url else None
+    if address := config.get("target_host"):
+        return Cluster(address, url, settings.ui_url, config.get("namespace") or "default")
+    if url:
+        raise InvalidInput(
+            "TOWPATH_DATABASE_URL is set but TEMPORAL_ADDRESS is not; set both for your own cluster, or neither"
+        )
+    return None
+
+
+def reach(need: Need) -> Cluster:
+    configure_logging(logging.ERROR)
+    settings = load_settings()
+    if cluster := external(settings):
+        return cluster
+    stack = Stack(settings, os.environ)
+    if not stack.parts.process("temporal"):
+        tell(f"Starting Temporal and Postgres in {settings.home}; `towpath down` stops them.")
+    endpoints = stack.up(need)
+    if stack.renewed:
+        tell(f"The worker was restarted to take up {', '.join(stack.renewed)}.")
+    return Cluster(endpoints.temporal_address, endpoints.database_url, endpoints.ui_url)

@@ -1,0 +1,63 @@
+"""Following a run until it ends or needs a person."""
+
+import asyncio
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+
+import typer
+
+from towpath.cli import render
+from towpath.cli.connection import Cluster
+from towpath.cli.output import show, tell
+from towpath.client import Client, Run
+from towpath.contracts.state import State
+from towpath.contracts.text import preview
+
+_TIMED_OUT = 4
+
+
+def follow(cluster: Cluster, run_id: str, timeout: float | None, as_json: bool) -> None:
+    async def work(client: Client) -> State:
+        run = client.get(run_id)
+        if (state := await run.state()).status != "running":
+            return state
+        with contextlib.suppress(TimeoutError), _status_line() as update:
+            async with asyncio.timeout(timeout):
+                await _narrate(run, state, update)
+        return await run.state()
+
+    try:
+        state = cluster.do(work)
+    except KeyboardInterrupt:
+        tell(f"\nDetached; the run goes on.\n  towpath wait {run_id}\n  towpath cancel {run_id}")
+        raise
+    show(state, render.describe(state, cluster.link(run_id)), as_json)
+    raise typer.Exit(_TIMED_OUT if state.status == "running" else render.EXIT_CODES[state.status])
+
+
+async def _narrate(run: Run, first: State, update: Callable[[str], object]) -> None:
+    told = {one.id for one in first.attempts if one.outcome}
+    noticed = set(first.notices)
+    async for state in run.watch():
+        for notice in (notice for notice in state.notices if notice not in noticed):
+            tell(f"Notice: {notice}")
+        for attempt in (one for one in state.attempts if one.outcome and one.id not in told):
+            tell(f"{attempt.id}: {attempt.outcome}  {preview(attempt.summary, 100)}")
+            told.add(attempt.id)
+        noticed |= set(state.notices)
+        agents = [f"{one.attempt} turn {one.turn}: {one.doing}" for one in state.progress]
+        opened = [one.id for one in state.attempts if not one.outcome][-1:]
+        update(f"{'; '.join(agents[:2] or opened) or 'starting'} ({state.usage})")
+
+
+@contextlib.contextmanager
+def _status_line() -> Iterator[Callable[[str], object]]:
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status("") as status:
+        yield lambda text: status.update(Text(preview(text, 300), no_wrap=True, overflow="ellipsis"))

@@ -1,0 +1,131 @@
+"""Commands that look at runs."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from towpath.cli import options
+from towpath.cli.output import say, show, table, tell
+
+if TYPE_CHECKING:
+    from towpath.client import Client
+
+app = typer.Typer()
+
+
+@app.command()
+def wait(
+    id: options.RunId,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="S", help="Give up after this long; the run goes on.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Wait until a run ends or needs a person."""
+    from towpath.cli.connection import reach
+    from towpath.cli.follow import follow
+
+    seconds = options.seconds(timeout)
+    follow(reach("worker"), id, seconds, as_json)
+
+
+@app.command("show")
+def show_run(id: options.RunId, as_json: options.Json = False) -> None:
+    """Show a run's state."""
+    from towpath.cli import render
+    from towpath.cli.connection import reach
+
+    cluster = reach("servers")
+    state = cluster.do(lambda client: client.get(id).state())
+    show(state, render.describe(state, cluster.link(id)), as_json)
+
+
+@app.command("list")
+def list_runs(
+    status: Annotated[
+        str | None, typer.Option(help="running, waiting, succeeded, failed or cancelled.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
+    as_json: options.Json = False,
+) -> None:
+    """List runs, newest first."""
+    from towpath.cli import render
+    from towpath.cli.connection import reach
+    from towpath.contracts.text import preview
+
+    wanted: Any = status
+    states = reach("servers").do(lambda client: client.list(status=wanted, limit=limit))
+    rows = [["ID", "STATUS", "PIPELINE", "AGE", "COST", "TASK"]]
+    for state in states:
+        cost = (
+            ""
+            if state.usage.cost_usd is None
+            else f"{'≥' * state.usage.lower_bound}${state.usage.cost_usd:.2f}"
+        )
+        task = state.task or (state.error.message if state.error else "")
+        rows.append(
+            [
+                state.id,
+                state.status,
+                state.pipeline,
+                render.age(state.started_at) if state.started_at else "",
+                cost,
+                preview(task, 50),
+            ]
+        )
+    show({"runs": states}, table(rows) if states else "No runs.", as_json)
+
+
+@app.command()
+def inbox(as_json: options.Json = False) -> None:
+    """List everything that waits for a person."""
+    from towpath.cli import render
+    from towpath.cli.connection import reach
+
+    waits = [
+        (state, wait)
+        for state in reach("servers").do(lambda client: client.inbox())
+        for wait in state.waiting
+    ]
+    document = {"waiting": [{"run": state.id, **wait.model_dump(mode="json")} for state, wait in waits]}
+    show(document, "\n\n".join(render.describe_wait(*pair) for pair in waits) or "Nothing waits.", as_json)
+
+
+@app.command()
+def logs(
+    id: options.RunId,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on until the run ends or needs a person.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Show what a run said and did."""
+    from towpath.cli import render
+    from towpath.cli.connection import reach
+
+    async def work(client: "Client") -> None:
+        lines = []
+        async for line in client.get(id).logs(follow=follow):
+            if as_json:
+                lines.append(line)
+            else:
+                say(render.log_line(line))
+        show({"id": id, "lines": lines}, "", as_json)
+
+    reach("servers").do(work)
+
+
+@app.command()
+def diff(id: options.RunId, as_json: options.Json = False) -> None:
+    """Show a run's changes against its base."""
+    from towpath.cli.connection import reach
+
+    patch = reach("worker").do(lambda client: client.get(id).diff())
+    if as_json or sys.stdout.isatty():
+        show({"id": id, "diff": patch}, patch.rstrip("\n"), as_json)
+    else:
+        # Into a pipe it goes byte for byte, for `git apply`.
+        sys.stdout.buffer.write(patch.encode(errors="surrogateescape"))
+    if not patch:
+        tell("No changes.")

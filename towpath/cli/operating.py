@@ -1,0 +1,159 @@
+"""Commands for whoever runs the stack."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from towpath.cli import options
+from towpath.cli.output import show, table
+
+if TYPE_CHECKING:
+    from towpath.client import Client
+    from towpath.workers.replay import Replayed
+
+app = typer.Typer()
+
+
+@app.command()
+def up(
+    no_worker: Annotated[
+        bool, typer.Option("--no-worker", help="Only the servers, until the next `up` or `down`.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Start the embedded Temporal, Postgres and worker."""
+    from towpath.cli.connection import external, reach
+    from towpath.contracts.errors import Refused
+    from towpath.workers.settings import load_settings
+
+    if cluster := external(load_settings()):
+        raise Refused(
+            f"Temporal is configured at {cluster.temporal_address}, so nothing "
+            "embedded is started; run `towpath worker`"
+        )
+    cluster = reach("no worker" if no_worker else "renewed worker")
+    document = {
+        "temporal_address": cluster.temporal_address,
+        "database_url": cluster.database_url,
+        "ui_url": cluster.ui_url,
+    }
+    rows = [
+        ["Temporal", cluster.temporal_address],
+        ["web UI", str(cluster.ui_url)],
+        ["worker", "none" if no_worker else "running"],
+    ]
+    show(document, table(rows), as_json)
+
+
+@app.command()
+def down(as_json: options.Json = False) -> None:
+    """Stop the embedded stack. Runs and data stay, and go on at the next `up`."""
+    from towpath.workers.settings import load_settings
+    from towpath.workers.stack.control import Stack
+
+    stopped = Stack(load_settings(), os.environ).down()
+    show(
+        {"stopped": stopped},
+        f"Stopped: {', '.join(stopped)}." if stopped else "Nothing was running.",
+        as_json,
+    )
+
+
+@app.command()
+def worker(as_json: options.Json = False) -> None:
+    """Run a worker in the foreground, until SIGTERM or Ctrl-C."""
+    import asyncio
+
+    from towpath.cli.connection import reach
+    from towpath.client.connecting import connect_temporal
+    from towpath.contracts.errors import InvalidInput
+    from towpath.workers.assembly import serve
+    from towpath.workers.logs import configure_logging
+    from towpath.workers.settings import load_settings
+
+    cluster, settings = reach("servers"), load_settings()
+    if not (url := cluster.database_url):
+        raise InvalidInput("a worker for your own Temporal needs TOWPATH_DATABASE_URL too")
+    configure_logging()
+
+    def ready() -> None:
+        show({"temporal_address": cluster.temporal_address, "task_queue": settings.task_queue}, "", as_json)
+
+    async def work() -> None:
+        await serve(settings, await connect_temporal(cluster.temporal_address), url, ready)
+
+    asyncio.run(work())
+
+
+@app.command()
+def doctor(
+    repo: Annotated[
+        str | None, typer.Option(help="Also try whether the worker can read this repository.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Check the stack, and the worker's sandbox, git access and key."""
+    from towpath.cli.connection import reach
+    from towpath.contracts.errors import Unavailable
+    from towpath.contracts.reading import Health
+
+    found = []
+    try:
+        cluster = reach("worker")
+        cluster.do(lambda client: client.list(limit=1))
+        found.append(Health(name="temporal", ok=True, detail=cluster.temporal_address))
+        found += [
+            Health(name="worker", ok=True, detail="it answers"),
+            *cluster.do(lambda client: client.doctor(repo)),
+        ]
+    except Unavailable as error:
+        found.append(Health(name="worker" if found else "temporal", ok=False, detail=error.message))
+    healthy = all(one.ok for one in found)
+    show(
+        {"ok": healthy, "checks": found},
+        table([["ok" if one.ok else "FAILED", one.name, one.detail] for one in found]),
+        as_json,
+    )
+    raise typer.Exit(0 if healthy else 1)
+
+
+@app.command()
+def replay(
+    what: Annotated[
+        str | None, typer.Argument(metavar="[ID|FILE]", help="A run, or a history saved as JSON.")
+    ] = None,
+    open_runs: Annotated[bool, typer.Option("--open", help="Every open run, as before an upgrade.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Replay histories against the installed code, with no side effects."""
+    import asyncio
+    import logging
+    from dataclasses import asdict
+
+    from towpath.cli.connection import reach
+    from towpath.client.link import translated
+    from towpath.contracts.errors import NotFound
+    from towpath.workers import replay as replaying
+    from towpath.workers.logs import configure_logging
+
+    if (what is None) != open_runs:
+        raise typer.BadParameter("give a run's id, a file, or --open.")
+
+    async def from_server(client: "Client") -> "list[Replayed]":
+        with translated():
+            return await replaying.replay(
+                replaying.from_server(client.temporal, what and client.get(what).id)
+            )
+
+    if what and ("/" in what or what.endswith(".json") or os.path.isfile(what)):
+        configure_logging(logging.ERROR)
+        replayed = asyncio.run(replaying.replay(replaying.from_files(Path(what))))
+    elif not (replayed := reach("servers").do(from_server)) and what:
+        raise NotFound(f"Temporal has no history of run {what}")
+    diverged = [one for one in replayed if one.divergence]
+    lines = [f"{one.workflow} (execution {one.execution}) diverges: {one.divergence}" for one in diverged]
+    lines.append(f"{len(replayed) - len(diverged)} of {len(replayed)} histories replay.")
+    show({"ok": not diverged, "histories": [asdict(one) for one in replayed]}, "\n".join(lines), as_json)
+    raise typer.Exit(1 if diverged else 0)

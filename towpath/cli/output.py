@@ -1,0 +1,41 @@
+"""Everything that the command line prints goes through here, and so cannot control the terminal."""
+
+import json
+import sys
+from typing import Any
+
+from towpath.contracts.text import printable
+
+
+def say(text: str) -> None:
+    print(_fit(text), flush=True)
+
+
+def tell(text: str) -> None:
+    """To stderr, which leaves stdout to the one document."""
+    print(_fit(text), file=sys.stderr, flush=True)
+
+
+def show(document: Any, text: str, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(document, indent=2, default=lambda model: model.model_dump(mode="json")), flush=True)
+    elif text:
+        say(text)
+
+
+def refuse(error: dict[str, Any], as_json: bool) -> int:
+    if as_json:
+        show({"error": error}, "", True)
+    else:
+        tell(f"towpath: {error['message']}")
+    return 2
+
+
+def table(rows: list[list[str]], indent: str = "") -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _fit(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return printable(text).encode(encoding, "replace").decode(encoding)

@@ -1,0 +1,162 @@
+"""A run's state as text, ending in what to do next."""
+
+import shlex
+import textwrap
+from datetime import UTC, datetime
+
+from towpath.cli.output import table
+from towpath.contracts.names import is_url
+from towpath.contracts.reading import LogLine
+from towpath.contracts.state import State, Wait
+from towpath.contracts.text import preview
+
+EXIT_CODES = {"succeeded": 0, "failed": 1, "cancelled": 1, "waiting": 3, "running": 0}
+_SHOWN_ATTEMPTS = 30
+
+
+def age(since: datetime | None) -> str:
+    seconds = max((datetime.now(UTC) - since).total_seconds(), 0) if since else 0
+    unit, name = next((u for u in ((86400, "d"), (3600, "h"), (60, "m")) if seconds >= u[0]), (1, "s"))
+    return f"{seconds // unit:.0f}{name}"
+
+
+def describe(state: State, link: str | None) -> str:
+    facts = [
+        ["task", state.task],
+        ["pipeline", state.pipeline],
+        ["repository", f"{state.repo} at {state.base[:10]}" if state.repo else ""],
+        ["usage", f"{state.usage}; cap {_cap(state)}" if state.base else ""],
+        ["now", "; ".join(f"{one.attempt} turn {one.turn}: {one.doing}" for one in state.progress)],
+        [
+            "steering",
+            f"{state.steering.accepted} accepted, {state.steering.consumed} consumed"
+            if state.steering.accepted
+            else "",
+        ],
+        ["review", _review(state)],
+        [
+            "forked from",
+            f"{state.parent.run} at {state.parent.attempt}{_turn(state.parent.turn)}" if state.parent else "",
+        ],
+        ["forks", ", ".join(state.forks)],
+        *(["notice", notice] for notice in state.notices),
+        ["web UI", link or ""],
+    ]
+    headline = f"{state.id}: {state.status}" + (f", {state.summary}" if state.summary else "")
+    parts = [headline + "\n" + table([row for row in facts if row[1]], "  ")]
+    if state.attempts:
+        rows = [
+            [
+                one.id,
+                one.outcome or "open",
+                f"{one.turns} turns" if one.turns else "",
+                preview(one.summary, 80),
+            ]
+            for one in state.attempts
+        ]
+        earlier = (
+            f"  ({len(rows) - _SHOWN_ATTEMPTS} earlier attempts are in --json)\n"
+            if len(rows) > _SHOWN_ATTEMPTS
+            else ""
+        )
+        parts.append(earlier + table(rows[-_SHOWN_ATTEMPTS:], "  "))
+    if state.error:
+        parts.append(f"Error ({state.error.code}): {state.error.message}")
+    parts += [describe_wait(state, wait) for wait in state.waiting]
+    if commands := _next(state):
+        parts.append("Next:\n" + "\n".join(f"  {command}" for command in commands))
+    return "\n\n".join(part.rstrip() for part in parts)
+
+
+def describe_wait(state: State, wait: Wait) -> str:
+    lines = [
+        textwrap.indent(wait.summary, "| ", lambda _: True),
+        *([f"changes: {wait.diffstat}"] if wait.diffstat else []),
+    ]
+    lines += [f"{one.kind} {one.attempt}: {one.summary}" for one in wait.checks]
+    if wait.quorum > 1 or wait.approvers:
+        named = f" among {', '.join(wait.approvers)}" if wait.approvers else ""
+        lines.append(f"approvals: {len(wait.approved_by)} of {wait.quorum}{named}")
+    lines += _commands(state, wait)
+    return f"{state.id} waits at {wait.attempt} ({wait.kind}, {age(wait.since)}):\n" + textwrap.indent(
+        "\n".join(lines), "  "
+    )
+
+
+def _commands(state: State, wait: Wait) -> list[str]:
+    commands = []
+    for action in wait.actions:
+        if action == "resume":
+            budget = (
+                "--max-time TIME"
+                if "active time" in wait.summary
+                else "--max-tokens N"
+                if "tokens" in wait.summary
+                else "--max-cost USD"
+            )
+            extra = {"budget": budget, "interrupted": f"--attempt {shlex.quote(wait.attempt)}"}.get(
+                wait.kind, ""
+            )
+            commands.append(f"towpath resume {state.id} {extra}".rstrip())
+            continue
+        offered = [shlex.quote(preview(option, 200)) for option in wait.options] if action == "answer" else []
+        free = [""] if action in ("approve", "reject") else [] if wait.only_options else ["TEXT"]
+        commands += [
+            " ".join(filter(None, ("towpath", action, state.id, text, "--wait-id", wait.id)))
+            for text in (*offered, *free)
+        ]
+    return commands
+
+
+def _next(state: State) -> list[str]:
+    if state.status == "running":
+        return [f"towpath wait {state.id}", f"towpath logs {state.id} -f"]
+    if state.status == "failed" and state.base:
+        return [f"towpath logs {state.id}", f"towpath resume {state.id}"]
+    if state.status == "cancelled" and state.attempts:
+        return [
+            f"towpath diff {state.id}",
+            f"towpath fork {state.id} --at {shlex.quote(state.attempts[-1].id)}",
+        ]
+    if state.status == "succeeded" and not state.deliveries:
+        return [f"towpath logs {state.id}"]
+    merges = [
+        f"git -C {shlex.quote(one.repo)} merge {one.branch}"
+        for one in state.deliveries
+        if not is_url(one.repo)
+    ]
+    return [f"towpath diff {state.id}", *merges] if state.base else []
+
+
+def _cap(state: State) -> str:
+    return "none" if state.budget.cost_cap is None else f"${state.budget.cost_cap:.2f}"
+
+
+def _turn(turn: int | None) -> str:
+    return "" if turn is None else f", turn {turn}"
+
+
+def _review(state: State) -> str:
+    if (review := state.review) is None:
+        return ""
+    rating = "" if review.rating is None else f", rated {review.rating:g}"
+    return (
+        f"{'passed' if review.passed else 'not passed'}{rating}{', of earlier files' * review.void}: "
+        f"{review.summary}"
+    )
+
+
+def log_line(line: LogLine) -> str:
+    place = " ".join(filter(None, (line.attempt, f"#{line.turn}" if line.turn else "")))
+    text = textwrap.indent(line.text.rstrip(), "    ").lstrip(" ")
+    return " ".join(
+        filter(
+            None,
+            (
+                f"{line.at.astimezone():%H:%M:%S}",
+                place,
+                "" if line.kind == "event" else f"{line.kind}:",
+                text,
+            ),
+        )
+    )

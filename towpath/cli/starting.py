@@ -1,0 +1,136 @@
+"""Commands that start work."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from towpath.cli import options
+from towpath.cli.output import show, table, tell
+
+if TYPE_CHECKING:
+    from towpath.client import Client
+    from towpath.contracts.requests import StartRequest
+    from towpath.contracts.state import State
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(as_json: options.Json = False) -> None:
+    """See a run fix a bug, survive a kill, and be forked. Needs no key."""
+    from towpath.cli.demo import run_demo
+
+    run_demo(as_json)
+
+
+@app.command()
+def run(
+    pipeline: Annotated[str, typer.Argument(help="A name, a file, or agent:ROLE.")],
+    task: Annotated[str, typer.Option(help="What to do.")],
+    repo: options.Repo = ".",
+    base: Annotated[
+        str | None, typer.Option(metavar="REF", help="The commit to start from. HEAD if left out.")
+    ] = None,
+    id: Annotated[str | None, typer.Option(help="Starting an id again gives the same run.")] = None,
+    var: options.Variables = None,
+    check: Annotated[
+        list[str] | None, typer.Option(metavar="COMMAND", help="Replaces the project's checks.")
+    ] = None,
+    setup: Annotated[
+        list[str] | None, typer.Option(metavar="COMMAND", help="Replaces the project's setup.")
+    ] = None,
+    max_cost: options.MaxCost = None,
+    max_tokens: options.MaxTokens = None,
+    max_time: options.MaxTime = None,
+    unattended: Annotated[
+        bool, typer.Option("--unattended", help="At a loop's cap, proceed where that is safe.")
+    ] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Return once the run has started.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would run, and start nothing.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Run a pipeline on a repository, and wait for it."""
+    from towpath.cli import render
+    from towpath.cli.connection import reach
+    from towpath.cli.follow import follow
+    from towpath.client import arguments
+
+    given: dict[str, Any] = {
+        "repo": repo,
+        "task": task,
+        "base": base,
+        "variables": options.variables(var),
+        "checks": check or None,
+        "setup": setup or None,
+        "max_cost": options.cost(max_cost),
+        "max_tokens": max_tokens,
+        "max_time": options.seconds(max_time),
+        "unattended": unattended,
+    }
+    # Before the stack is started for nothing.
+    request = arguments.start_request(pipeline, **given)
+    run_id = arguments.new_run_id(task) if id is None else arguments.run_id(id)
+    if dry_run:
+        return _dry_run(request, as_json)
+
+    async def start(client: "Client") -> "State":
+        return await (await client.start(pipeline, id=run_id, **given)).state()
+
+    cluster = reach("worker")
+    state = cluster.do(start)
+    if state.status == "running" and not state.base:
+        tell("No worker has taken the run yet; start one with `towpath up` or `towpath worker`.")
+    if detach:
+        return show(state, render.describe(state, cluster.link(run_id)), as_json)
+    tell("\n".join([f"Run {run_id}; Ctrl-C detaches.", *(f"Notice: {notice}" for notice in state.notices)]))
+    return follow(cluster, run_id, None, as_json)
+
+
+def _dry_run(request: "StartRequest", as_json: bool) -> None:
+    import asyncio
+
+    from towpath.activities.study import study
+    from towpath.language.loading import canonical_hash
+    from towpath.workers.settings import load_settings
+
+    home = load_settings().home
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    found = asyncio.run(study(home, request))
+    steps = []
+    for path, step in found.pipeline.walk():
+        agent = found.agents.get(path)
+        steps.append(
+            {
+                "step": path,
+                "kind": step.kind,
+                "model": agent and agent.model,
+                "access": agent and agent.permissions.access,
+            }
+        )
+    document = {
+        "pipeline": found.pipeline.id,
+        "hash": canonical_hash(found.pipeline),
+        "repo": found.repo,
+        "base": found.base,
+        "setup": found.environment.setup,
+        "checks": found.checks,
+        "variables": found.variables,
+        "budget": found.budget,
+        "notices": found.notices,
+        "steps": steps,
+    }
+    facts = [
+        ["pipeline", found.pipeline.id],
+        ["repository", f"{found.repo} at {found.base[:10]}"],
+        ["cost cap", f"{found.budget.max_cost} USD"],
+    ]
+    for name, lines in (
+        ("setup", found.environment.setup),
+        ("check", found.checks),
+        ("notice", found.notices),
+    ):
+        facts += [[name, line] for line in lines]
+    rows = [[str(value or "") for value in step.values()] for step in steps]
+    show(document, f"{table(facts)}\n\n{table(rows, '  ')}\n\nNothing was started.", as_json)

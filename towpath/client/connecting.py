@@ -1,0 +1,45 @@
+"""Finding Temporal."""
+
+import asyncio
+import contextlib
+import json
+import os
+from pathlib import Path
+
+import platformdirs
+from temporalio.client import Client
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.envconfig import ClientConfig, ClientConnectConfig
+
+from towpath.contracts.errors import InvalidInput, Unavailable
+from towpath.contracts.text import preview
+
+EMBEDDED_PORTS = "stack/ports.json"
+
+
+def configured() -> ClientConnectConfig:
+    """Temporal's own variables and profiles."""
+    try:
+        return ClientConfig.load_client_connect_config()
+    except (RuntimeError, ValueError, OSError) as error:
+        raise InvalidInput(f"Temporal's configuration cannot be read: {preview(str(error), 300)}") from None
+
+
+async def connect_temporal(address: str | None = None) -> Client:
+    """The address given, else the configured one, else the embedded stack's."""
+    config = configured()
+    target = config["target_host"] = address or config.get("target_host") or _embedded()
+    try:
+        async with asyncio.timeout(10):
+            return await Client.connect(**(config | {"data_converter": pydantic_data_converter}))  # type: ignore[arg-type]
+    except (RuntimeError, ValueError, TimeoutError):
+        raise Unavailable(
+            f"cannot reach Temporal at {preview(target)}; check TEMPORAL_ADDRESS, or run `towpath up`"
+        ) from None
+
+
+def _embedded() -> str:
+    home = Path(os.environ.get("TOWPATH_HOME") or platformdirs.user_data_path("towpath")).expanduser()
+    with contextlib.suppress(OSError, ValueError):
+        return f"127.0.0.1:{json.loads((home / EMBEDDED_PORTS).read_text())['grpc']}"
+    return "127.0.0.1:7233"

@@ -1,0 +1,216 @@
+"""The client's way to Temporal and to the store, with every failure turned into a Towpath exception."""
+
+import asyncio
+import contextlib
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client, WorkflowExecution, WorkflowFailureError, WorkflowUpdateFailedError
+from temporalio.client import WorkflowExecutionStatus as Execution
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from towpath.contracts import names, view
+from towpath.contracts.base import Model
+from towpath.contracts.errors import Conflict, Error, InvalidInput, Unavailable, exception_for, explain
+from towpath.contracts.reading import Page, ReadRequest
+from towpath.contracts.requests import conflict_between
+from towpath.contracts.state import State
+from towpath.contracts.text import preview
+
+if TYPE_CHECKING:
+    from towpath.store import Store
+
+NO_WORKER = "no worker answered; start one with `towpath up` or `towpath worker`"
+PATIENCE = 30.0
+_LONGEST_POLL = 70
+
+
+@contextlib.contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as invalid:
+        raise InvalidInput(explain(invalid)) from None
+    except RPCError as error:
+        raise Unavailable(f"Temporal did not take the request: {preview(error.message, 300)}") from None
+    except (WorkflowFailureError, WorkflowUpdateFailedError) as failure:
+        if isinstance(failure.cause, ApplicationError):
+            raise exception_for(
+                Error(code=failure.cause.type or "refused", message=failure.cause.message)
+            ) from None
+        raise Unavailable(NO_WORKER) from None
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A run's latest execution, as Temporal describes it."""
+
+    id: str
+    execution: Execution | None
+    memo: dict[str, Any]
+    cancelling: bool = False
+
+    @classmethod
+    async def of(cls, listed: WorkflowExecution) -> "Seen":
+        return cls(listed.id, listed.status, dict(await listed.memo()))
+
+    @property
+    def live(self) -> bool:
+        return self.execution in (Execution.RUNNING, Execution.CONTINUED_AS_NEW)
+
+    @property
+    def admitted(self) -> bool:
+        return view.HEAD in self.memo
+
+    @property
+    def opened(self) -> bool:
+        """Whether a worker has dealt with the request that started this execution."""
+        return view.OPENING in self.memo or not self.live
+
+    @property
+    def refusal(self) -> Error | None:
+        refusal = self.memo.get(view.OPENING, {}).get("refusal")
+        return Error.model_validate(refusal) if refusal else None
+
+    @property
+    def state(self) -> State:
+        state = view.state_from(self.id, self.memo)
+        if self.live:
+            settled = state.ended or self.cancelling or not self.opened
+            return state.but(status="running", waiting=[], error=None) if settled else state
+        if state.ended:
+            return state
+        state = state.but(waiting=[], progress=[])
+        if self.execution == Execution.CANCELED:
+            return state.but(status="cancelled")
+        how = self.execution.name.lower() if self.execution else "closed"
+        if not self.admitted:
+            return state.but(
+                status="failed",
+                error=Error(code="invalid_input", message=f"its workflow {how} before admission"),
+            )
+        return state.but(
+            status="failed",
+            error=Error(code=how, message=f"its workflow was {how} in Temporal", retryable=True),
+        )
+
+
+class Link:
+    def __init__(self, temporal: Client, task_queue: str, database_url: str | None) -> None:
+        self.temporal = temporal
+        self._task_queue = task_queue
+        self._database_url = database_url
+        self._store: Store | None = None
+        self._opening = asyncio.Lock()
+
+    async def close(self) -> None:
+        if self._store:
+            await self._store.close()
+            self._store = None
+
+    async def see(self, run: str) -> Seen | None:
+        with translated():
+            try:
+                described = await self.temporal.get_workflow_handle(run).describe()
+            except RPCError as error:
+                if error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message:
+                    return None
+                raise
+        if described.workflow_type != names.PIPELINE_WORKFLOW:
+            raise Conflict(f"{run} is the id of a workflow that is no Towpath run")
+        cancelling = described.raw_description.workflow_extended_info.cancel_requested
+        return Seen(run, described.status, dict(await described.memo()), cancelling)
+
+    async def open(self, run: str, request: Model, memo: dict[str, Any], summary: str) -> bool:
+        """Start an execution. False means that another got there first."""
+        with translated():
+            try:
+                await self.temporal.start_workflow(
+                    names.PIPELINE_WORKFLOW,
+                    request,
+                    id=run,
+                    task_queue=self._task_queue,
+                    id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
+                    task_timeout=timedelta(seconds=5),
+                    memo=memo,
+                    static_summary=summary,
+                )
+            except WorkflowAlreadyStartedError:
+                return False
+        return True
+
+    async def opening(self, run: str) -> Seen:
+        """Wait until a worker has dealt with a start, unless there seems to be no worker."""
+        began, pause, patience = time.monotonic(), 0.02, 2.0
+        while True:
+            seen = await self.see(run)
+            assert seen
+            if seen.opened:
+                return seen
+            if time.monotonic() - began > patience:
+                if patience > PATIENCE or not await self.has_worker():
+                    return seen
+                patience += 2
+            await asyncio.sleep(pause := min(pause * 1.3, 0.3))
+
+    async def has_worker(self) -> bool:
+        """Whether one has polled lately. It may have died since."""
+        request = DescribeTaskQueueRequest(
+            namespace=self.temporal.namespace,
+            task_queue=TaskQueue(name=self._task_queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        with translated():
+            pollers = (await self.temporal.workflow_service.describe_task_queue(request, retry=True)).pollers
+        return any(time.time() - poller.last_access_time.seconds < _LONGEST_POLL for poller in pollers)
+
+    async def store(self) -> "Store | None":
+        async with self._opening:
+            if self._database_url and self._store is None:
+                from towpath.store import Store
+
+                self._store = await Store.open(self._database_url)
+        return self._store
+
+    async def read(self, request: ReadRequest) -> Page:
+        if store := await self.store():
+            from towpath.store import reader
+
+            if page := await reader.read(store, request):
+                return page
+        if not await self.has_worker():
+            await asyncio.sleep(2)
+            if not await self.has_worker():
+                raise Unavailable(NO_WORKER)
+        with translated():
+            answer: Page = await self.temporal.execute_workflow(
+                names.READ_WORKFLOW,
+                request,
+                id=f"{request.run}/read/{uuid.uuid4().hex}",
+                task_queue=self._task_queue,
+                result_type=Page,
+                execution_timeout=timedelta(seconds=PATIENCE * 2),
+            )
+        return answer
+
+    async def admit(self, run: str, request: Model, arguments: dict[str, str], summary: str) -> None:
+        """Start a run or a fork, or find the same one already there."""
+        seen = await self.see(run)
+        # A refused start has not used up its id.
+        if seen is None or not (seen.live or seen.admitted):
+            await self.open(run, request, {view.ARGUMENTS: arguments}, summary)
+        seen = await self.opening(run)
+        if conflict := conflict_between(run, seen.memo.get(view.ARGUMENTS, arguments), arguments):
+            raise Conflict(conflict)
+        if seen.refusal and not seen.admitted:
+            raise exception_for(seen.refusal)

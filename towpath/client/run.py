@@ -1,0 +1,290 @@
+"""One run: looking at it, and acting on it."""
+
+import asyncio
+import base64
+import contextlib
+from collections.abc import AsyncIterator, Iterator, Mapping
+
+from pydantic import JsonValue
+from temporalio.client import WorkflowUpdateRPCTimeoutOrCancelledError
+from temporalio.service import RPCError, RPCStatusCode
+
+from towpath.client import arguments
+from towpath.client.link import NO_WORKER, PATIENCE, Link, Seen, translated
+from towpath.contracts import names, view
+from towpath.contracts.calls import Restart
+from towpath.contracts.decisions import Act, is_repeat
+from towpath.contracts.errors import NotFound, Refused, Unavailable, WaitTimeout, exception_for
+from towpath.contracts.money import Budget
+from towpath.contracts.reading import LogLine, Page, ReadRequest
+from towpath.contracts.requests import Action, Decision, ForkRequest, ResumeRequest, SteerRequest
+from towpath.contracts.state import Acknowledgement, State
+
+_CLOSED = ("AcceptedUpdateCompletedWorkflow", "run_ended")
+
+
+class Run:
+    """Every act takes a `request_id`: a repeat is harmless, and a changed repeat raises `Conflict`."""
+
+    def __init__(self, link: Link, id: str) -> None:
+        self.id = id
+        self._link = link
+
+    def __repr__(self) -> str:
+        return f"Run({self.id!r})"
+
+    async def state(self) -> State:
+        """Needs no worker, as long as Temporal has the run's history."""
+        return (await self._state()).but(forks=await self._forks())
+
+    async def watch(self) -> AsyncIterator[State]:
+        """The state whenever it changes, until the run ends or needs a person. Outages are waited out."""
+        state, last, pause = await self._state(), None, 0.02
+        while True:
+            if state != last:
+                yield (last := state)
+            if state.status != "running":
+                return
+            await asyncio.sleep(pause := min(pause * 1.2, 0.4))
+            with contextlib.suppress(Unavailable):
+                state = await self._state()
+
+    async def wait(self, timeout: float | None = None) -> State:
+        """Wait until the run ends or needs a person. A timeout raises `WaitTimeout`, and the run goes on."""
+        state = await self._state()
+        try:
+            async with asyncio.timeout(timeout):
+                if state.status == "running":
+                    async for state in self.watch():  # noqa: B007
+                        pass
+        except TimeoutError:
+            raise WaitTimeout(f"run {self.id} is still running after {timeout:g} s") from None
+        return state.but(forks=await self._forks())
+
+    async def logs(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[LogLine]:
+        """Lines past the cursor `after`. With `follow`, until the run ends or needs a person."""
+        while True:
+            more = (await self._state()).status == "running" and follow
+            while (page := await self._link.read(ReadRequest(what="logs", run=self.id, after=after))).next:
+                for line in page.lines:
+                    yield line
+                after = page.next or after
+            if not more:
+                return
+            await asyncio.sleep(0.5)
+
+    async def diff(self) -> str:
+        """The work so far against the base, as `git apply` takes it. Bytes that are not UTF-8 are surrogates."""
+        if not (snapshot := (await self._state()).snapshot):
+            return ""
+        parts, offset = [], 0
+        while True:
+            page = await self._link.read(
+                ReadRequest(what="diff", run=self.id, snapshot=snapshot, after=offset)
+            )
+            parts.append(base64.b64decode(page.data))
+            if page.next is None:
+                return b"".join(parts).decode(errors="surrogateescape")
+            offset = page.next
+
+    async def approve(
+        self, wait_id: str, text: str = "", *, by: str | None = None, request_id: str | None = None
+    ) -> Acknowledgement:
+        return await self._decide("approve", wait_id, text, by, request_id)
+
+    async def request_changes(
+        self, wait_id: str, text: str, *, by: str | None = None, request_id: str | None = None
+    ) -> Acknowledgement:
+        return await self._decide("request-changes", wait_id, text, by, request_id)
+
+    async def reject(
+        self, wait_id: str, text: str = "", *, by: str | None = None, request_id: str | None = None
+    ) -> Acknowledgement:
+        return await self._decide("reject", wait_id, text, by, request_id)
+
+    async def answer(
+        self, wait_id: str, text: str, *, by: str | None = None, request_id: str | None = None
+    ) -> Acknowledgement:
+        return await self._decide("answer", wait_id, text, by, request_id)
+
+    async def steer(
+        self, text: str, *, by: str | None = None, request_id: str | None = None
+    ) -> Acknowledgement:
+        """Accepted now, and consumed at an agent's next turn: `State.steering` tells the two apart."""
+        with translated():
+            request = SteerRequest(request_id=arguments.request_id(request_id), text=text, by=by)
+        return await self._update(names.STEER_UPDATE, request) or await self._after_the_end(request)
+
+    async def cancel(self, *, request_id: str | None = None) -> Acknowledgement:
+        """Accepted with no worker up. A run that has ended stays as it is."""
+        request_id, seen = arguments.request_id(request_id), await self._link.see(self.id)
+        if seen is None:
+            await self._record()
+        elif seen.live and not seen.cancelling:
+            with translated():
+                try:
+                    await self._link.temporal.get_workflow_handle(self.id).cancel(reason=request_id[:200])
+                    return Acknowledgement(run=self.id, request_id=request_id)
+                except RPCError as error:
+                    if error.status != RPCStatusCode.NOT_FOUND:
+                        raise
+        return Acknowledgement(run=self.id, request_id=request_id, repeat=True)
+
+    async def resume(
+        self,
+        *,
+        max_cost: arguments.Cost = None,
+        max_tokens: int | None = None,
+        max_time: float | None = None,
+        attempt: str | None = None,
+        from_step: str | None = None,
+        request_id: str | None = None,
+    ) -> Acknowledgement:
+        """Go on with a run that failed, is paused, or waits for its budget, its provider or its operator."""
+        with translated():
+            budget = Budget(max_cost=max_cost, max_tokens=max_tokens, max_time=max_time)
+            request = ResumeRequest(
+                request_id=arguments.request_id(request_id),
+                budget=budget,
+                attempt=attempt,
+                from_step=from_step,
+            )
+        while True:
+            seen = await self._link.see(self.id)
+            done = await (
+                self._update(names.RESUME_UPDATE, request)
+                if seen and seen.live
+                else self._restart(seen, request)
+            )
+            if done:
+                return done
+            await asyncio.sleep(0.1)
+
+    async def fork(
+        self,
+        *,
+        at: str,
+        turn: int | None = None,
+        message: str = "",
+        variables: Mapping[str, JsonValue] | None = None,
+        model: str | None = None,
+        max_cost: arguments.Cost = None,
+        start: bool = False,
+        request_id: str | None = None,
+    ) -> "Run":
+        """A new run with the files and conversation of that moment. It is paused unless `start`."""
+        seen = await self._link.see(self.id)
+        if seen is None:
+            await self._record()
+        with translated():
+            request = ForkRequest(
+                source=self.id,
+                at=at,
+                turn=turn,
+                message=message,
+                variables=dict(variables or {}),
+                model=model,
+                budget=Budget(max_cost=max_cost),
+                start=start,
+                head=seen.memo.get(view.HEAD) if seen else None,
+            )
+        child = names.fork_id(self.id, arguments.request_id(request_id))
+        await self._link.admit(
+            child, Restart(fork=request), request.arguments(), view.summary(f"fork of {self.id}", at)
+        )
+        return Run(self._link, child)
+
+    async def _state(self) -> State:
+        seen = await self._link.see(self.id)
+        # A conflicting start, made after Temporal dropped the run, must not hide it.
+        if seen and (seen.admitted or not seen.refusal or seen.refusal.code != "conflict"):
+            return seen.state
+        state = (await self._record()).state
+        assert state
+        return state
+
+    async def _record(self) -> Page:
+        if not (await self._link.store() or await self._link.has_worker()):
+            raise NotFound(f"Temporal has no run {self.id}, and no worker is up to look for an older one")
+        return await self._link.read(ReadRequest(what="record", run=self.id))
+
+    async def _forks(self) -> list[str]:
+        if store := await self._link.store():
+            return await store.journals.forks(self.id)
+        with contextlib.suppress(RPCError):
+            found = self._link.temporal.list_workflows(f"{names.PARENT_ATTRIBUTE} = '{self.id}'")
+            return sorted({execution.id async for execution in found})
+        return []
+
+    async def _decide(
+        self, action: Action, wait_id: str, text: str, by: str | None, request_id: str | None
+    ) -> Acknowledgement:
+        with translated():
+            decision = Decision(
+                request_id=arguments.request_id(request_id), wait_id=wait_id, action=action, text=text, by=by
+            )
+        return await self._update(names.DECIDE_UPDATE, decision) or await self._after_the_end(decision)
+
+    async def _update(self, name: str, request: Act) -> Acknowledgement | None:
+        """None if the run has ended. Temporal's own update ids go unused: they never compare payloads."""
+        handle = self._link.temporal.get_workflow_handle(self.id)
+        try:
+            async with asyncio.timeout(PATIENCE):
+                while (seen := await self._link.see(self.id)) and seen.live:
+                    try:
+                        with translated(), _unless_closed():
+                            done: Acknowledgement = await handle.execute_update(
+                                name, request, result_type=Acknowledgement
+                            )
+                            return done
+                    except Refused as refusal:
+                        if refusal.code not in ("busy", *_CLOSED):
+                            raise
+                    await asyncio.sleep(0.1)
+        except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError):
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from None
+            raise Unavailable(
+                f"{NO_WORKER}, and repeat the request with the id {request.request_id}"
+            ) from None
+        return None
+
+    async def _after_the_end(self, request: Act) -> Acknowledgement:
+        record = await self._record()
+        if not is_repeat(record.requests, request):
+            raise Refused(f"run {self.id} has ended ({(await self._state()).status})", "run_ended")
+        return Acknowledgement(run=self.id, request_id=request.request_id, repeat=True)
+
+    async def _restart(self, seen: Seen | None, request: ResumeRequest) -> Acknowledgement | None:
+        state = await self._state()
+        if state.status == "cancelled":
+            raise Refused(f"run {self.id} was cancelled; fork it to go on from its work", "run_ended")
+        if state.status == "succeeded":
+            return Acknowledgement(run=self.id, request_id=request.request_id, repeat=True)
+        if not state.base:
+            raise Refused(f"run {self.id} was never admitted, so there is nothing to resume; start it again")
+        memo = (
+            {key: value for key, value in seen.memo.items() if key != view.OPENING}
+            if seen and seen.admitted
+            else {}
+        )
+        restart = Restart(resume=request.but(head=memo.get(view.HEAD)))
+        if not await self._link.open(self.id, restart, memo, view.summary(state.pipeline, state.task)):
+            return None
+        seen = await self._link.opening(self.id)
+        if seen.refusal:
+            raise exception_for(seen.refusal)
+        return Acknowledgement(
+            run=self.id,
+            request_id=request.request_id,
+            repeat=seen.memo.get(view.OPENING, {}).get("repeat", False),
+        )
+
+
+@contextlib.contextmanager
+def _unless_closed() -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise

@@ -1,0 +1,188 @@
+"""A scripted model: a loopback server that speaks the Messages API, and refuses what the real one would."""
+
+import base64
+import contextlib
+import json
+import re
+import struct
+import threading
+import zlib
+from collections.abc import Callable, Iterable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+from towpath.testing.protocol import Conversation, Malformed, events_of
+from towpath.testing.script import Failure, Line, Reply, Request, call
+
+_ROUTES = r"/v1/messages|/model/(.+)/invoke-with-response-stream|/v1/projects/.*/models/(.+):streamRawPredict"
+
+
+class ScriptedModel:
+    """It keeps no place in a script: a conversation's own length picks the line. So retries and forks work."""
+
+    key = "scripted-model-key"
+
+    def __init__(self, context_window: int = 1_000_000, keep_requests: bool = True) -> None:
+        self.requests: list[Request] = []
+        self.refused: list[str] = []
+        """Why each malformed or unscripted request was refused."""
+        self.context_window = context_window
+        self._keep_requests = keep_requests
+        self._scripts: list[tuple[Callable[[Request], bool], tuple[Line, ...]]] = []
+        self._cached: set[str] = set()
+        self._server = _Server(self)
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self._server.server_port}"
+
+    def on(self, when: str | Callable[[Request], bool], *lines: Line) -> None:
+        """Script the conversations whose system prompt or first message holds `when`: a line for each turn.
+
+        The last line repeats. Of the scripts that match, the one added last is used.
+        """
+        self._scripts.append(
+            ((lambda it: when in it.prompt or when in it.system) if isinstance(when, str) else when, lines)
+        )
+
+    def reset(self) -> None:
+        self.requests, self.refused, self._scripts, self._cached = [], [], [], set()
+
+    def answer(self, request: Request) -> tuple[Failure | None, list[dict[str, Any]]]:
+        try:
+            conversation = Conversation(request.body)
+            if conversation.tokens > self.context_window:
+                return Failure(
+                    400, "invalid_request_error", f"prompt is too long: {conversation.tokens} tokens"
+                ), []
+            line = self._line(request)
+        except (Malformed, LookupError, TypeError, AttributeError) as mistake:
+            self.refused.append(f"{type(mistake).__name__}: {mistake}")
+            return Failure(400, "invalid_request_error", self.refused[-1]), []
+        reply = (
+            line if isinstance(line, Reply) else call("write_file", path="half-sent", content="never whole")
+        )
+        usage = self._count(conversation, reply, store=isinstance(line, Reply)) | dict(reply.usage)
+        events = list(events_of(reply, request.body["model"], conversation.signature, usage))
+        return (line, events[:-4]) if isinstance(line, Failure) else (None, events)
+
+    def _line(self, request: Request) -> Reply | Failure:
+        if self._keep_requests:
+            self.requests.append(request)
+        lines = next((lines for matches, lines in reversed(self._scripts) if matches(request)), None)
+        if not lines:
+            raise LookupError(f"no script matches the prompt {request.prompt[:200]!r}")
+        line = lines[min(request.turn, len(lines)) - 1]
+        while callable(line):
+            line = line(request)
+        return line
+
+    def _count(self, conversation: Conversation, reply: Reply, store: bool) -> dict[str, Any]:
+        sizes = dict(conversation.prefixes)
+        read = max((sizes[prefix] for prefix in sizes.keys() & self._cached), default=0)
+        written = max(max((sizes[prefix] for prefix in conversation.marked), default=0) - read, 0)
+        self._cached.update(conversation.marked if store else ())
+        return {
+            "input_tokens": conversation.tokens - read - written,
+            "cache_creation_input_tokens": written,
+            "cache_read_input_tokens": read,
+            "output_tokens": len(json.dumps(reply.blocks)) // 4 + 1,
+        }
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+    def __init__(self, model: ScriptedModel) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.model = model
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Server
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            super().handle()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Requests are kept in `ScriptedModel.requests` instead."""
+
+    def do_GET(self) -> None:
+        if self._admit():
+            self._send(200, "application/json", b'{"data": [], "has_more": false}')
+
+    def do_POST(self) -> None:
+        sent = self.rfile.read(int(self.headers.get("content-length", 0)))
+        route = re.fullmatch(_ROUTES, self.path.partition("?")[0])
+        if not self._admit():
+            return None
+        try:
+            body = json.loads(sent.decode())
+        except ValueError:
+            return self._fail(Failure(400, "invalid_request_error", "The request body is not valid JSON"))
+        if route is None:
+            return self._fail(Failure(404, "not_found_error", "Not found"))
+        request = Request({"model": route[1] or route[2]} | body)
+        failure, events = self.server.model.answer(request)
+        if failure and failure.status != 200:
+            return self._fail(failure)
+        if failure and failure.type:
+            events.append(_error(failure))
+        self._send(200, *(_amazon_stream(events) if route[1] else _event_stream(events)))
+        request.answered = failure is None
+        return None
+
+    def _admit(self) -> bool:
+        given = self.headers.get("x-api-key") or self.headers.get("authorization", "").removeprefix("Bearer ")
+        if given != self.server.model.key:
+            self._fail(Failure(401, "authentication_error", "invalid x-api-key"))
+        return given == self.server.model.key
+
+    def _fail(self, failure: Failure) -> None:
+        self._send(
+            failure.status, "application/json", json.dumps(_error(failure)).encode(), failure.headers.items()
+        )
+
+    def _send(self, status: int, kind: str, body: bytes, headers: Iterable[tuple[str, str]] = ()) -> None:
+        self.send_response(status)
+        for name, value in (("content-type", kind), ("content-length", str(len(body))), *headers):
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def _error(failure: Failure) -> dict[str, Any]:
+    details = {"details": failure.details} if failure.details else {}
+    return {"type": "error", "error": {"type": failure.type, "message": failure.message, **details}}
+
+
+def _event_stream(events: list[dict[str, Any]]) -> tuple[str, bytes]:
+    return "text/event-stream", "".join(
+        f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events
+    ).encode()
+
+
+def _amazon_stream(events: list[dict[str, Any]]) -> tuple[str, bytes]:
+    """Bedrock's framing: lengths, a checksum, typed headers, the payload, a checksum."""
+    names = {b":event-type": b"chunk", b":content-type": b"application/json", b":message-type": b"event"}
+    headers = b"".join(
+        bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value for name, value in names.items()
+    )
+    stream = b""
+    for event in (event for event in events if event["type"] != "ping"):
+        payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+        prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+        frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
+        stream += frame + struct.pack(">I", zlib.crc32(frame))
+    return "application/vnd.amazon.eventstream", stream

@@ -1,0 +1,145 @@
+"""The Messages API's rules for a request, and its stream for a reply."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from towpath.testing.script import Block, Reply, blocks_of
+
+_FIELDS = {
+    "model", "max_tokens", "messages", "system", "tools", "tool_choice", "stream", "output_config", "thinking",
+    "metadata", "stop_sequences", "anthropic_version",
+}  # fmt: skip
+
+
+class Malformed(Exception):
+    """What the real API would answer with a 400."""
+
+
+class Conversation:
+    """A request that obeys the rules, with a hash and a token count for each of its prefixes."""
+
+    def __init__(self, body: dict[str, Any]) -> None:
+        self.prefixes: list[tuple[str, int]] = []
+        self.marked: list[str] = []
+        self._hash, self._characters = hashlib.sha256(), 0
+        _check_settings(body)
+        self._absorb(body["model"])
+        for part in (*body.get("tools", []), *blocks_of(body.get("system", []))):
+            self._absorb(part)
+        owed: list[str] = []
+        for index, message in enumerate(body["messages"]):
+            owed = self._check_message(index, message, owed)
+        if owed:
+            raise Malformed("the last message has tool_use blocks with no tool_result")
+        if len(self.marked) > 4:
+            raise Malformed("A maximum of 4 blocks with cache_control may be provided")
+
+    @property
+    def signature(self) -> str:
+        """Binds a thinking block to all that came before it, key order included."""
+        return self._hash.hexdigest()
+
+    @property
+    def tokens(self) -> int:
+        return self._characters // 4
+
+    def _absorb(self, part: Block | str) -> None:
+        bare = (
+            {key: value for key, value in part.items() if key != "cache_control"}
+            if isinstance(part, dict)
+            else part
+        )
+        self._hash.update((text := json.dumps(bare)).encode())
+        self._characters += len(text)
+        self.prefixes.append((self.signature, self.tokens))
+        if bare != part:
+            self.marked.append(self.signature)
+
+    def _check_message(self, index: int, message: dict[str, Any], owed: list[str]) -> list[str]:
+        blocks, where = blocks_of(message["content"]), f"messages.{index}"
+        if message["role"] not in (("user", "assistant") if index else ("user",)) or not blocks:
+            raise Malformed(f"{where}: a message needs a role and content, and the first is the user's")
+        answered = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
+        if sorted(answered) != sorted(owed) or any(
+            block["type"] != "tool_result" for block in blocks[: len(owed)]
+        ):
+            raise Malformed(f"{where}: each tool_use needs one tool_result, at the start of the next message")
+        calls = [block for block in blocks if block["type"] == "tool_use"]
+        if calls and blocks[0]["type"] != "thinking":
+            raise Malformed(f"{where}: a message with tool_use must start with its thinking block")
+        if any(not isinstance(call["input"], dict) for call in calls):
+            raise Malformed(f"{where}: tool_use.input must be an object")
+        for block in blocks:
+            if None in block.values() or (block["type"] == "text" and not block["text"].strip()):
+                raise Malformed(f"{where}: blocks take no nulls, and text must not be blank")
+            if block["type"] == "thinking" and block != {
+                "type": "thinking",
+                "thinking": "",
+                "signature": self.signature,
+            }:
+                raise Malformed(f"{where}: Invalid `signature` in `thinking` block")
+            self._absorb(block)
+        return [call["id"] for call in calls]
+
+
+def _check_settings(body: dict[str, Any]) -> None:
+    if unknown := body.keys() - _FIELDS:
+        raise Malformed(f"{sorted(unknown)[0]}: Extra inputs are not permitted")
+    if not body["messages"] or body["max_tokens"] < 1:
+        raise Malformed("messages and max_tokens must not be empty")
+    if body.get("tool_choice", {}).get("type") in ("any", "tool"):
+        raise Malformed("Thinking may not be enabled when tool_choice forces tool use")
+    names = [tool["name"] for tool in body.get("tools", [])]
+    if len(set(names)) != len(names) or not all(re.fullmatch(r"[\w-]{1,128}", name) for name in names):
+        raise Malformed("tools: names must be unique and plain")
+    if any(tool["input_schema"].get("type") != "object" for tool in body.get("tools", [])):
+        raise Malformed("tools: input_schema.type must be object")
+
+
+def events_of(reply: Reply, model: str, signature: str, usage: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Current models always think, and may show none of it."""
+    stop = reply.stop_reason or (
+        "tool_use" if any(block["type"] == "tool_use" for block in reply.blocks) else "end_turn"
+    )
+    message = {
+        "id": f"msg_{signature[:24]}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": [],
+    }
+    opening = {key: value for key, value in usage.items() if key != "iterations"} | {"output_tokens": 1}
+    yield {
+        "type": "message_start",
+        "message": message | {"stop_reason": None, "stop_sequence": None, "usage": opening},
+    }
+    yield {"type": "ping"}
+    for index, block in enumerate(({"type": "thinking"}, *reply.blocks)):
+        if block["type"] == "thinking":
+            start, kind, key, text = (
+                block | {"thinking": "", "signature": ""},
+                "signature_delta",
+                "signature",
+                signature,
+            )
+        elif block["type"] == "text":
+            start, kind, key, text = block | {"text": ""}, "text_delta", "text", block["text"]
+        else:
+            start = {
+                "type": "tool_use",
+                "id": f"toolu_{signature[:20]}{index}",
+                "name": block["name"],
+                "input": {},
+            }
+            kind, key, text = "input_json_delta", "partial_json", json.dumps(block["input"])
+            text = text[: len(text) // 2] if stop == "max_tokens" and index == len(reply.blocks) else text
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        half = len(text) if key == "signature" else len(text) // 2
+        for piece in filter(None, (text[:half], text[half:])):
+            yield {"type": "content_block_delta", "index": index, "delta": {"type": kind, key: piece}}
+        yield {"type": "content_block_stop", "index": index}
+    yield {"type": "message_delta", "delta": {"stop_reason": stop, "stop_sequence": None}, "usage": usage}
+    yield {"type": "message_stop"}

@@ -1,0 +1,96 @@
+"""What a scripted model is asked, and what it can answer."""
+
+import itertools
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+Block = dict[str, Any]
+
+
+def blocks_of(content: str | list[Block]) -> list[Block]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def text_of(content: str | list[Block]) -> str:
+    return "\n".join(block["text"] for block in blocks_of(content) if block["type"] == "text")
+
+
+@dataclass
+class Request:
+    """One request to the model."""
+
+    body: dict[str, Any]
+    at: float = field(default_factory=time.monotonic)
+    answered: bool = False
+    """Whether a whole reply was sent."""
+
+    @property
+    def system(self) -> str:
+        return text_of(self.body.get("system", ""))
+
+    @property
+    def prompt(self) -> str:
+        """The first message."""
+        return text_of(self.body["messages"][0]["content"])
+
+    @property
+    def turn(self) -> int:
+        """Counted from 1."""
+        return sum(message["role"] == "assistant" for message in self.body["messages"]) + 1
+
+    @property
+    def said(self) -> str:
+        """The text of the last message, without its tool results."""
+        return text_of(self.body["messages"][-1]["content"])
+
+    @property
+    def results(self) -> list[str]:
+        """Every tool result so far."""
+        blocks = (block for message in self.body["messages"] for block in blocks_of(message["content"]))
+        return [text_of(block.get("content", "")) for block in blocks if block["type"] == "tool_result"]
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Replies add up: `say("Looking.") + call("read_file", path="a.py")`."""
+
+    blocks: tuple[Block, ...] = ()
+    stop_reason: str | None = None
+    usage: Mapping[str, Any] = field(default_factory=dict)
+    """Overrides the counts, which are otherwise a token for four characters."""
+
+    def __add__(self, other: "Reply") -> "Reply":
+        return replace(other, blocks=self.blocks + other.blocks)
+
+    def but(self, **changes: Any) -> "Reply":
+        return replace(self, **changes)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An API error. With status 200 it comes in mid-stream; with no `type` too, the stream just ends."""
+
+    status: int = 529
+    type: str | None = "overloaded_error"
+    message: str = "Overloaded"
+    headers: Mapping[str, str] = field(default_factory=dict)
+    details: Mapping[str, str] | None = None
+
+
+Line = Reply | Failure | Callable[[Request], "Line"]
+
+
+def say(text: str) -> Reply:
+    return Reply(({"type": "text", "text": text},))
+
+
+def call(name: str, /, **arguments: Any) -> Reply:
+    return Reply(({"type": "tool_use", "name": name, "input": arguments},))
+
+
+def in_turn(*lines: Line) -> Line:
+    """Each time it is reached, the next of these; then the last one for ever."""
+    coming = itertools.chain(lines, itertools.repeat(lines[-1]))
+    return lambda _: next(coming)
