@@ -1,14 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# The tests start Python hundreds of times.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint chaos soak accept histories schemas lock
+.PHONY: demo test lint chaos soak accept timings histories schemas lock
 
 demo: $(READY)
 	$(BIN)/towpath demo
 
 test: $(READY)
-	$(BIN)/python -m pytest -q -n 3 --dist loadgroup
+	$(BIN)/python -m pytest -q -n 3 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -27,6 +29,9 @@ soak: $(READY)
 # Installs Towpath elsewhere and runs it on real packages. Needs PyPI and npm.
 accept: $(READY)
 	$(BIN)/python -m pytest -q -s soaks/test_real_packages.py
+
+timings: $(READY)
+	$(BIN)/python -m benchmarks.recovery
 
 histories: $(READY)
 	$(BIN)/python -m tests.record_histories

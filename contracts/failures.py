@@ -9,7 +9,7 @@ _NOISE = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"\x1b\[[0-9;]*[A-Za-z]", ""),
-        (r"\d{4}-\d\d-\d\d[T ]?|\b\d\d?:\d\d:\d\d(?:[.,]\d+)?Z?", "<time>"),
+        (r"\d{4}-\d\d-\d\d[T ]?|(?<!\d)\d\d?:\d\d:\d\d(?:[.,]\d+)?Z?", "<time>"),
         (r"\b\d+(?:\.\d+)? ?(?:[nµum]?s|secs?|seconds?|min|minutes?)\b|duration_ms:? [\d.]+", "<time>"),
         (r"(?<![\w.~@+-])[\w.~@+-]*(?:/[\w.~@+-]+)+(?::\d+)*", "<path>"),
         (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<hash>"),

@@ -174,6 +174,9 @@ def _resume(at: Position, entry: Resumed) -> Position:
         evidence = [one for one in at.evidence if one.attempt in earlier]
         attempts = [one if one.outcome else one.but(outcome="abandoned") for one in at.attempts]
         return at.but(frames={"": top}, evidence=evidence, attempts=attempts, pause=None, ended=None)
+    for frame in list(at.frames.values()):
+        if frame.open and frame.open.stop and frame.open.stop.kind == "budget" and not frame.open.wait:
+            at = _change_open(at, frame.open.id, stop=None)
     return _reopen(at, "").but(ended=None) if at.ended else at
 
 

@@ -24,6 +24,11 @@ def evidence_at(position: Position, tree: str) -> list[Evidence]:
     return [one.but(void=one.void or one.snapshot != tree) for one in position.evidence]
 
 
+def _decisive(reviews: list[Evidence]) -> Evidence | None:
+    """Of parallel verdicts, one that rejects is never hidden by one that passes."""
+    return min(reversed(reviews), key=lambda one: (one.void, one.passed), default=None)
+
+
 def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -> State:
     ended, origin, waits = position.ended, position.origin, position.waits
     top = [report.cursor.workspace for report in reports if not scope_of(report.attempt)]
@@ -53,7 +58,7 @@ def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -
             for report in reports
         ],
         evidence=evidence,
-        review=reviews[-1] if reviews else None,
+        review=_decisive(reviews),
         steering=position.steering.but(consumed=consumed),
         notices=position.notices,
         parent=position.parent,

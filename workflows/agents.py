@@ -20,22 +20,27 @@ class Agents:
         self.yielding = False
         self._children: dict[str, workflow.ChildWorkflowHandle[Any, Move] | None] = {}
         self._started = 0
+        self._crowded: set[str] = set()
 
     async def run(self, attempt: Open) -> None:
         """Let the agent go on from its cursor, and note where it gets to."""
         ledger = self.ledger
+        while attempt.id in self._crowded and self._children:
+            await workflow.wait_condition(lambda: not self._children)
+        if self.yielding or cancelling():
+            return
+        self._crowded.discard(attempt.id)
         budget, others, started = ledger.position.budget, len(self._children), self._started
         move = await self._child(attempt)
         stop = move.stop
-        if stop and stop.kind == "done" and ledger.position.steers_after(move.cursor):
+        steered = stop and stop.kind == "done" and ledger.position.steers_after(move.cursor)
+        if steered or (stop and stop.kind == "budget" and budget != ledger.position.budget):
             stop = None
-        # Siblings may hold reservations that they will not use up, so only a lone agent's "no" is final.
-        crowded = others > 0 or self._started > started + 1
-        if short := stop and stop.kind == "budget" and (crowded or budget != ledger.position.budget):
+        elif stop and stop.kind == "budget" and (others or self._started > started + 1):
+            # Siblings may hold reservations that they will not use up, so it tries again when it is alone.
+            self._crowded.add(attempt.id)
             stop = None
         ledger.note(Paused(attempt=attempt.id, cursor=move.cursor, stop=stop))
-        while short and self._children and not cancelling():
-            await workflow.wait_condition(lambda: not self._children)
 
     async def _child(self, attempt: Open) -> Move:
         assert attempt.agent and attempt.cursor

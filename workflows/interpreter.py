@@ -88,7 +88,7 @@ class Interpreter:
 
     async def _step(self, attempt: Open) -> None:
         request = StepCall(head=await self.ledger.save(), attempt=attempt.id)
-        if cancelling():
+        if cancelling() or self.ledger.position.opened(attempt.id) != attempt:
             return
         step = asyncio.create_task(call(calls.run_step, request, summary=attempt.id[-150:], near=self._queue))
         self._steps.append(step)
@@ -99,6 +99,8 @@ class Interpreter:
                 raise
         else:
             self._queue = advance.queue
-            self.ledger.note(*advance.entries)
+            # A budget that was raised meanwhile has already set the attempt going again.
+            if self.ledger.position.opened(attempt.id) == attempt:
+                self.ledger.note(*advance.entries)
         finally:
             self._steps.remove(step)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 NO_WORKER = "no worker answered; start one with `towpath up` or `towpath worker`"
 PATIENCE = 30.0
 _LONGEST_POLL = 70
+_RESTART = 15
 
 
 @contextlib.contextmanager
@@ -188,10 +189,11 @@ class Link:
 
             if page := await reader.read(store, request):
                 return page
-        if not await self.has_worker():
-            await asyncio.sleep(2)
-            if not await self.has_worker():
+        deadline = time.monotonic() + _RESTART
+        while not await self.has_worker():
+            if time.monotonic() > deadline:
                 raise Unavailable(NO_WORKER)
+            await asyncio.sleep(0.3)
         with translated():
             answer: Page = await self.temporal.execute_workflow(
                 names.READ_WORKFLOW,

@@ -161,7 +161,8 @@ class Checker:
             self._routes(step, here, names)
             if step.description != BROKEN:
                 self._step(step, here, sight)
-        if stuck := [name for name in graph.trapped(self._pipeline, block) if name in reached]:
+        stuck = [name for name in graph.trapped(self._pipeline, block) if name in reached]
+        if stuck and len(set(names)) == len(names):
             message = f"there is no way to end from: {listing(stuck)}"
             self._report("no_end", (*where, names.index(stuck[-1])), message, "route an outcome to `end`")
         return sight

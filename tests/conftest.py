@@ -1,0 +1,76 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.world import World
+from towpath.testing import LocalStack, ScriptedModel
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=100,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "TEMPORAL_", "OPENAI_"))]:
+    del os.environ[name]
+
+WORKER = {
+    "TOWPATH_PROVIDER_RETRIES": "3",
+    "TOWPATH_PASS_ENV": "REGISTRY_TOKEN",
+    "REGISTRY_TOKEN": "s3cr3t-registry-token",
+    "UNLISTED_SECRET": "nobody-may-see-this",
+    "TOWPATH_MODELS": '{"small-window": {"price": {"input": 1, "output": 1}, "context_window": 20000}}',
+    "ANTHROPIC_BEDROCK_BASE_URL": "{url}",
+    "AWS_BEARER_TOKEN_BEDROCK": ScriptedModel.key,
+    "AWS_REGION": "us-east-1",
+}
+
+
+@pytest.fixture(scope="session")
+def towpath_stack(tmp_path_factory):
+    with ScriptedModel() as model:
+        environment = {name: value.replace("{url}", model.url) for name, value in WORKER.items()}
+        with LocalStack(tmp_path_factory.mktemp("stack"), model, environment) as stack:
+            yield stack
+
+
+@pytest.fixture
+def world(towpath_stack, scripted_model, towpath_client, tmp_path):
+    yield World(towpath_stack, towpath_client, tmp_path)
+    assert scripted_model.refused == []
+
+
+@pytest.fixture(scope="session")
+def _breakable_stack(tmp_path_factory):
+    config = [
+        "limit.historyCount.suggestContinueAsNew=150",
+        # A history is deleted only once these have caught up.
+        'history.transferProcessorUpdateAckInterval="1s"',
+        'history.visibilityProcessorUpdateAckInterval="1s"',
+    ]
+    environment = {"TOWPATH_TEMPORAL_CONFIG": ",".join(config)}
+    with (
+        ScriptedModel() as model,
+        LocalStack(tmp_path_factory.mktemp("breakable"), model, environment) as stack,
+    ):
+        yield stack
+
+
+@pytest.fixture
+async def breakable(_breakable_stack, tmp_path):
+    """A world whose processes a test may kill, and whose worker's variables it may change."""
+    stack, environment = _breakable_stack, dict(_breakable_stack.environment)
+    stack.model.reset()
+    async with await stack.connect() as client:
+        world = World(stack, client, tmp_path)
+        stack.environment = dict(environment)
+        await world.up()
+        yield world
+        stack.environment = environment
+        await world.up()
+    assert stack.model.refused == []

@@ -1,0 +1,74 @@
+"""Records the histories that CI replays: `make histories`. A released one is never replaced, only added to."""
+
+import asyncio
+import json
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from temporalio.client import WorkflowHistory
+
+from tests.world import CODE, Gate, World
+from towpath.testing import Failure, LocalStack, ScriptedModel, call, in_turn, say
+
+FOLDER = Path(__file__).with_name("histories")
+SCRATCH = Path(tempfile.gettempdir(), "towpath-histories")
+APPEND = call("bash", command="echo more >> a.txt")
+
+
+async def record(stack):
+    async with await stack.connect(database=False) as client:
+        world, runs = World(stack, client, SCRATCH), []
+
+        gate = Gate(call("ask_user", question="Go on?"))
+        world.model.on("", APPEND, gate, in_turn(Failure(404, "not_found_error"), say("done")))
+        fan = "{id: fan, kind: map, over: [a, b], steps: [{id: w, kind: shell, command: 'touch {{ item }}'}]}"
+        runs.append(
+            run := await world.start(
+                world.pipeline(CODE, fan, "{id: gate, kind: approval, timeout: 1h}"), id="story"
+            )
+        )
+        await gate.arrival()
+        await run.steer("Be brief.")
+        gate.open()
+        await run.answer((await world.settled(run, "waiting")).waiting[0].id, "yes")
+        await world.settled(run, "failed")
+        await run.resume()
+        await run.approve((await world.settled(run, "waiting")).waiting[0].id)
+        await world.settled(run)
+        await run.diff()
+
+        world.model.on("", APPEND, gate := Gate(say("done")))
+        runs.append(fork := await run.fork(at="code", turn=1, request_id="cancelled"))
+        await fork.resume()
+        await gate.arrival()
+        await fork.cancel()
+        await world.settled(fork, "cancelled")
+        gate.open()
+
+        histories = [history for run in runs for history in await world.histories(run)]
+        async for read in client.temporal.list_workflows("WorkflowType = 'towpath.read'", limit=1):
+            histories.append(await client.temporal.get_workflow_handle(read.id).fetch_history())
+        return histories
+
+
+def anonymous(history: WorkflowHistory) -> str:
+    text = json.dumps(history.to_json_dict(), separators=(",", ":"))
+    return re.sub(r'"(identity|name)":"\d+@[^"]*"', r'"\1":"worker"', text) + "\n"
+
+
+if __name__ == "__main__":
+    shutil.rmtree(SCRATCH, ignore_errors=True)
+    short = {"TOWPATH_TEMPORAL_CONFIG": "limit.historyCount.suggestContinueAsNew=100"}
+    with ScriptedModel() as model, LocalStack(SCRATCH, model, short) as stack:
+        recorded = asyncio.run(record(stack))
+    shutil.rmtree(SCRATCH)
+    FOLDER.mkdir(exist_ok=True)
+    for old in FOLDER.glob("unreleased-*.json"):
+        old.unlink()
+    for number, history in enumerate(recorded):
+        kind = history.events[0].workflow_execution_started_event_attributes.workflow_type.name
+        (FOLDER / f"unreleased-{number:02}-{kind.removeprefix('towpath.')}.json").write_text(
+            anonymous(history)
+        )

@@ -1,0 +1,89 @@
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import anthropic
+import pytest
+
+from towpath.testing import ScriptedModel, call, say
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+LINKED = ("contracts", "workflows", "activities", "workers")
+
+
+def test_the_import_rules_catch_a_violation_planted_through_a_link(tmp_path):
+    for folder in (*LINKED, "towpath"):
+        shutil.copytree(
+            ROOT / folder, tmp_path / folder, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    (tmp_path / "workflows/planted.py").write_text("import contracts\nimport towpath.activities.turns\n")
+
+    layers = subprocess.run(
+        [BIN / "lint-imports", "--no-cache"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert layers.returncode == 1 and "towpath.workflows.planted -> towpath.activities.turns" in layers.stdout
+    assert (
+        "TID251"
+        in subprocess.run(
+            [BIN / "ruff", "check", "workflows"], cwd=tmp_path, capture_output=True, text=True
+        ).stdout
+    )
+
+
+def test_the_wheel_claims_one_name_and_holds_the_linked_folders(tmp_path):
+    subprocess.run([BIN / "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
+    assert {name.split("/")[0] for name in names if "dist-info" not in name} == {"towpath"}
+    assert {f"towpath/{folder}/__init__.py" for folder in LINKED} | {
+        "towpath/catalog/pipelines/fix.yaml"
+    } <= set(names)
+
+
+def test_the_client_loads_neither_anthropic_nor_asyncpg():
+    code = "import sys, towpath; towpath.Client; print([m for m in ('anthropic', 'asyncpg') if m in sys.modules])"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_the_lock_holds_no_url():
+    assert "://" not in (ROOT / "requirements.lock").read_text()
+
+
+MARKED = {"type": "text", "text": "x", "cache_control": {"type": "ephemeral"}}
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda body: body["messages"][2].update(content="no result"),
+        lambda body: body["messages"][0].update(content="another prompt"),
+        lambda body: body["messages"][1]["content"].pop(0),
+        lambda body: body.update(system="another system prompt"),
+        lambda body: body["messages"][2]["content"].extend([MARKED] * 5),
+        lambda body: body.update(temperature=0),
+        lambda body: body.update(tool_choice={"type": "any"}),
+    ],
+    ids=["unpaired", "edited", "no thinking", "system", "markers", "temperature", "forced"],
+)
+def test_the_scripted_model_refuses_a_malformed_conversation(damage):
+    with (
+        ScriptedModel() as model,
+        anthropic.Anthropic(base_url=model.url, api_key=model.key, max_retries=0) as client,
+    ):
+        model.on("", call("look"), say("done"))
+
+        def ask(body):
+            with client.messages.stream(model="m", max_tokens=10, messages=[], extra_body=body) as stream:
+                return [block.to_dict() for block in stream.get_final_message().content]
+
+        body = {"messages": [{"role": "user", "content": "hello"}]}
+        reply = ask(body)
+        result = {"type": "tool_result", "tool_use_id": reply[1]["id"], "content": "seen"}
+        body["messages"] += [{"role": "assistant", "content": reply}, {"role": "user", "content": [result]}]
+        assert ask(body)[1]["text"] == "done"
+        damage(body)
+        with pytest.raises(anthropic.BadRequestError):
+            ask(body)

@@ -1,0 +1,79 @@
+import asyncio
+import socket
+import stat
+from urllib.parse import parse_qs, urlsplit
+
+import asyncpg
+import pytest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+
+import towpath
+from tests.world import World
+from towpath.store import Store
+from towpath.testing import LocalStack, ScriptedModel, say
+
+
+async def test_up_twice_at_once_a_late_key_and_down_keep_everything(tmp_path):
+    with ScriptedModel() as model:
+        stack = LocalStack(tmp_path / ("a long folder name " * 5), model)
+        world, keyless = World(stack, None, tmp_path), dict(stack.environment)
+        del keyless["ANTHROPIC_API_KEY"], keyless["ANTHROPIC_BASE_URL"]
+        start = (
+            "run",
+            "agent:coder",
+            "--repo",
+            world.commit({"a": ""}),
+            "--task",
+            "t",
+            "--id",
+            "late",
+            "--json",
+        )
+        model.on("", say("done"))
+        try:
+            first, second = await asyncio.gather(*(world.cli("up", "--json", env=keyless) for _ in range(2)))
+            assert first == second and sorted(first) == ["database_url", "temporal_address", "ui_url"]
+            assert (stack.home / "stack/worker.log").read_text().count("worker ready") == 1
+            assert (
+                "export ANTHROPIC_API_KEY"
+                in (await world.cli(*start, code=2, env=keyless))["error"]["message"]
+            )
+
+            state = await world.cli(*start)
+            # It is the worker's key that counts, not this shell's.
+            assert (await world.cli("doctor", "--repo", world.repo, "--json", env=keyless))["ok"]
+            processes = [stack.process(part) for part in ("temporal", "postgres", "worker", "keeper")]
+            assert len((await world.cli("down", "--json"))["stopped"]) == 4
+            assert not any(process.is_running() and process.status() != "zombie" for process in processes)
+
+            with socket.create_server(("127.0.0.1", 0)) as squatter:
+                (stack.home / "stack/ports.json").write_text(
+                    f'{{"grpc": {squatter.getsockname()[1]}, "ui": 0}}'
+                )
+                assert await world.cli("show", "late", "--json") == state
+            assert stack.process("worker") is None and "done" in (await world.cli("logs", "late")).stdout
+        finally:
+            stack.down()
+
+
+async def test_postgres_is_its_owners_alone_and_history_is_kept_for_thirty_days(world):
+    folder = parse_qs(urlsplit(world.stack.endpoints.database_url).query)["host"][0]
+    assert stat.S_IMODE((world.folder / folder).stat().st_mode) == 0o700
+    assert world.stack.process("postgres").net_connections("tcp") == []
+    assert {one.laddr.ip for one in world.stack.process("temporal").net_connections("tcp")} == {"127.0.0.1"}
+    namespace = await world.client.temporal.workflow_service.describe_namespace(
+        DescribeNamespaceRequest(namespace="default")
+    )
+    assert namespace.config.workflow_execution_retention_ttl.ToTimedelta().days == 30
+
+
+async def test_workers_that_start_together_migrate_once_and_an_old_one_refuses_a_newer_schema(world):
+    await world.rows("create database fresh")
+    url = world.stack.endpoints.database_url.replace("/postgres?", "/fresh?")
+    for store in await asyncio.gather(*(Store.open(url) for _ in range(8))):
+        await store.close()
+    connection = await asyncpg.connect(url)
+    await connection.execute("insert into towpath.migrations values (9999)")
+    await connection.close()
+    with pytest.raises(towpath.Refused, match="upgrade"):
+        await Store.open(url)
