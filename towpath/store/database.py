@@ -45,21 +45,20 @@ class Database:
     @classmethod
     async def open(cls, url: str, *, patient: bool = False) -> Self:
         """Connect and migrate. A patient database then waits out any outage."""
+        pool = await asyncpg.create_pool(
+            url, min_size=0, max_size=8, timeout=10, server_settings=_SESSION, reset=_keep_session
+        )
         try:
-            pool = await asyncpg.create_pool(
-                url, min_size=1, max_size=8, timeout=10, server_settings=_SESSION, reset=_keep_session
-            )
-        except (ValueError, asyncpg.ClientConfigurationError):
-            raise Unavailable("TOWPATH_DATABASE_URL is not a postgresql:// URL") from None
-        except (*_OUTAGES, asyncpg.PostgresError) as error:
-            raise _unavailable(error) from None
-        database = cls(pool, patient)
-        try:
-            await database.transact(_migrate)
-        except BaseException:
+            async with pool.acquire() as connection, connection.transaction():
+                await _migrate(connection)
+        except BaseException as error:
             pool.terminate()
+            if isinstance(error, ValueError):
+                raise Unavailable("TOWPATH_DATABASE_URL is not a postgresql:// URL") from None
+            if isinstance(error, (*_OUTAGES, asyncpg.PostgresError)):
+                raise _unavailable(error) from None
             raise
-        return database
+        return cls(pool, patient)
 
     async def close(self) -> None:
         self._pool.terminate()

@@ -1,0 +1,44 @@
+"""The manual's examples run."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from towpath.language.loading import load_pipeline, load_project
+from towpath.testing import call, say
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_pipelines_and_the_project_file_are_valid():
+    *pipelines, project = examples("pipelines.md", "yaml")
+    assert [load_pipeline("example", text.encode()).id for text in pipelines] == ["careful", "each-package"]
+    assert load_project(project.encode()).checks
+
+
+def test_links_between_pages_lead_somewhere():
+    links = [
+        (page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    ]
+    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+async def test_the_sdk_example_finds_the_embedded_stack_and_ships(world, monkeypatch):
+    monkeypatch.setenv("TOWPATH_HOME", str(world.stack.home))
+    world.model.on("", call("write_file", path="b", content=""), say("done"))
+    exec(examples("sdk.md", "python")[0], names := {})
+    assert world.changed(await names["ship"](world.commit({"towpath.yaml": "checks: [true]"}), "ada")) == [
+        "b"
+    ]
+
+
+def test_the_testing_example_passes_in_a_project_of_its_own(tmp_path):
+    (tmp_path / "test_example.py").write_text(examples("sdk.md", "python")[1])
+    argv = [sys.executable, "-m", "pytest", "-q", "--basetemp", tmp_path / "tmp"]
+    assert "1 passed" in subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True).stdout
