@@ -2,25 +2,27 @@
 
 from towpath.activities import forks
 from towpath.activities.bench import check_allowed
-from towpath.activities.git import sources
-from towpath.activities.git.origin import take_origin
+from towpath.activities.draft import Draft, draft_of
 from towpath.activities.git.sources import Mirror
 from towpath.activities.host import Host
+from towpath.activities.planning.assembly import admit_execution
+from towpath.activities.planning.briefing import admit_planner
+from towpath.activities.planning.step import log_finish
 from towpath.activities.provider.billing import check_priced
 from towpath.activities.study import study
 from towpath.contracts.calls import Opened, Opening
 from towpath.contracts.cuts import rewind_to
 from towpath.contracts.decisions import asked_by, is_repeat
-from towpath.contracts.definition import Author, Definition
-from towpath.contracts.errors import Conflict, NotFound, Refused, TowpathError
+from towpath.contracts.definition import Definition
+from towpath.contracts.errors import Conflict, Error, NotFound, Refused, TowpathError
 from towpath.contracts.journal import Admitted, Ended, Entry, Noticed, Origin, Resumed
 from towpath.contracts.money import Budget
 from towpath.contracts.names import branch_of
-from towpath.contracts.requests import ResumeRequest, StartRequest, conflict_between
+from towpath.contracts.plans import PlanRequest, PlanRunRequest
+from towpath.contracts.record import Record
+from towpath.contracts.requests import ForkRequest, ResumeRequest, StartRequest, conflict_between
 from towpath.contracts.text import preview
-from towpath.contracts.workspace import Snapshot, Source, workspace_of
-from towpath.language.loading import canonical_hash
-from towpath.store.facts import Facts
+from towpath.contracts.workspace import workspace_of
 from towpath.store.journals import RunRow
 
 
@@ -34,12 +36,12 @@ async def open_run(host: Host, opening: Opening) -> Opened:
     request = fork or opening.start
     assert request
     if run is None:
-        if isinstance(request, StartRequest):
-            definition, budget, entries = await _admit(host, opening, request)
-            shared = None
-        else:
+        if isinstance(request, ForkRequest):
             definition, budget, shared, entries = await forks.branch_off(host, opening, request)
             await _check(host, opening.run, definition, budget)
+        else:
+            draft = await _draft(host, opening, request)
+            definition, shared, entries = draft.definition, None, await _admit(host, opening, draft)
         row = RunRow(
             opening.run,
             definition.source.family,
@@ -64,55 +66,44 @@ async def _opened(host: Host, run: RunRow, head: str) -> Opened:
     )
 
 
-async def _admit(
-    host: Host, opening: Opening, request: StartRequest
-) -> tuple[Definition, Budget, list[Entry]]:
+async def _draft(host: Host, opening: Opening, request: StartRequest | PlanRequest | PlanRunRequest) -> Draft:
+    if isinstance(request, PlanRequest):
+        return await admit_planner(host, opening, request)
+    if isinstance(request, PlanRunRequest):
+        return await admit_execution(host, opening, request)
     found = await study(host.policy.home, request)
-    name, email = await sources.identity(found.repo)
-    unknown = Snapshot(commit=found.base, tree="")
-    definition = Definition(
-        pipeline=found.pipeline,
-        hash=canonical_hash(found.pipeline),
-        agents=found.agents,
-        checks=found.checks,
-        environment=found.environment,
-        task=request.task,
-        variables=found.variables,
-        source=Source(repo=found.repo, base=found.base, origin=unknown, family=opening.run),
-        author=Author(name=name, email=email, date=opening.at),
-        unattended=request.unattended,
-    )
-    await _check(host, opening.run, definition, found.budget)
-    facts, notices = Facts(opening.run), list(found.notices)
-    first = await take_origin(host.snapshots(definition.source), facts, notices)
-    definition = definition.but(source=definition.source.but(origin=first))
-    if not host.sandbox.confined:
-        notices.append("commands run with no sandbox, as the worker's operator chose")
+    name = request.pipeline if isinstance(request.pipeline, str) else found.pipeline.id
+    return await draft_of(host, opening, found, request.task, name, request.unattended)
+
+
+async def _admit(host: Host, opening: Opening, draft: Draft) -> list[Entry]:
+    definition, source, budget = draft.definition, draft.definition.source, draft.budget.explicit()
+    await _check(host, opening.run, definition, budget)
     origin = Origin(
-        definition=facts.blob(definition),
-        pipeline=request.pipeline if isinstance(request.pipeline, str) else found.pipeline.id,
-        task=preview(request.task),
-        repo=found.repo,
-        base=found.base,
-        family=opening.run,
-        review=found.pipeline.review,
+        definition=draft.facts.blob(definition),
+        pipeline=draft.name,
+        task=preview(definition.task),
+        repo=source.repo,
+        base=source.base,
+        family=source.family,
+        review=definition.pipeline.review,
+        kind="planner" if definition.planning else "pipeline",
+        plan=draft.plan,
     )
-    await host.store.facts.save(facts)
-    step = found.pipeline.steps[0].id
-    admitted = Admitted(
-        run=opening.run,
-        origin=origin,
-        step=step,
-        workspace=workspace_of(first),
-        budget=found.budget,
-        at=opening.at,
-    )
-    return definition, found.budget, [admitted, *(Noticed(text=text) for text in notices)]
+    await host.store.facts.save(draft.facts)
+    step, workspace = definition.pipeline.steps[0].id, workspace_of(source.origin)
+    entries: list[Entry] = [
+        Admitted(run=opening.run, origin=origin, step=step, workspace=workspace, budget=budget, at=opening.at)
+    ]
+    entries += [Noticed(text=text) for text in draft.notices]
+    if draft.failure:
+        entries.append(Ended(status="failed", error=draft.failure))
+        await log_finish(host, Record.of(entries))
+    return entries
 
 
 async def _check(host: Host, run: str, definition: Definition, budget: Budget) -> None:
     """Refuse now what would otherwise fail after money was spent."""
-    host.sandbox.require()
     steps = {path: step for path, step in definition.pipeline.walk() if step.enabled}
     agents = [agent for path, agent in definition.agents.items() if path in steps]
     network = any(agent.permissions.network for agent in agents) or any(
@@ -120,8 +111,11 @@ async def _check(host: Host, run: str, definition: Definition, budget: Budget) -
     )
     check_allowed(host.policy, definition.environment, network)
     for agent in agents:
-        check_priced(host, agent, budget)
+        check_priced(host.policy, agent, budget)
         host.clients.get(agent.provider)
+    if definition.planning:
+        return
+    host.sandbox.require()
     repo, branch = definition.source.repo, f"refs/heads/{branch_of(run)}"
     # A branch cannot be made where one is named like its folder, or inside it.
     taken = await Mirror(host.policy.home, repo).refs("refs/heads/towpath", branch, f"{branch}/*")
@@ -140,14 +134,26 @@ async def _resume(host: Host, run: RunRow, request: ResumeRequest) -> Opened:
     try:
         if position.run != run.id:
             raise NotFound(f"that journal is not the one of {run.id}")
-        if position.ended and (is_repeat(position.requests, request) or position.ended.status == "succeeded"):
-            return opened.but(repeat=True)
+        if is_repeat(position.requests, request) or (position.ended and position.ended.status == "succeeded"):
+            return (await _still_ended(host, run, opened)).but(repeat=True)
+        if position.ended and position.ended.error and position.ended.error.code == "invalid_parent":
+            raise Refused(f"run {run.id} has no parent plan to revise; start another")
         if position.ended and position.ended.status == "cancelled":
             raise Refused(f"run {run.id} was cancelled; fork it to go on from its work", "run_ended")
         rewind = rewind_to(record, request.from_step) if request.from_step else None
     except TowpathError as refusal:
-        if position.ended is None:
-            head = await journals.append(run.id, head, [Ended(status="failed", error=refusal.error)])
-        return (await _opened(host, run, head)).but(refusal=refusal.error)
+        return (await _still_ended(host, run, opened)).but(refusal=refusal.error)
     resumed = Resumed(asked=asked_by(request), budget=request.budget.over(position.budget), rewind=rewind)
     return await _opened(host, run, await journals.append(run.id, head, [resumed]))
+
+
+async def _still_ended(host: Host, run: RunRow, opened: Opened) -> Opened:
+    """A run that Temporal ended has no entry that says so, and without one it would go on."""
+    if opened.position.ended:
+        return opened
+    error = Error(code="terminated", message="its workflow was ended in Temporal", retryable=True)
+    return await _opened(
+        host,
+        run,
+        await host.store.journals.append(run.id, opened.head, [Ended(status="failed", error=error)]),
+    )

@@ -25,6 +25,7 @@ from towpath.store.facts import Facts
 
 _SETUP_TIMEOUT = 3600
 _SETUP_IDLE = 900
+_WATCHED = 20
 _NEVER_PASSED = ("ANTHROPIC_", "TOWPATH_", "TEMPORAL_")
 
 
@@ -76,9 +77,12 @@ class Bench:
         inputs = digest(
             environment.setup, await worktree.git.text("ls-files", "--stage", "--", *globs) if globs else ""
         )
-        if inputs == self.directory.setup:
+        if inputs == self.directory.setup and all(
+            os.path.lexists(worktree.folder / path) for path in self.directory.made
+        ):
             return None
-        failure = None
+        failure, empty = None, await worktree.strays("--directory")
+        before = set(await worktree.strays("--directory", "--ignored")) - set(self.directory.made)
         permissions = Permissions(access="write", network=self.host.policy.network != "none")
         for command in environment.setup:
             ran = await self._run(
@@ -89,8 +93,12 @@ class Bench:
                     f"$ {command}\n{clip(ran.output, 8000)}\n[{describe_ending(ran.ending, ran.exit_code)}]"
                 )
                 break
-        await worktree.adopt_as_cache()
+        await worktree.adopt_as_cache(empty)
         await worktree.restore(self.directory.snapshot)
+        made = [path for path in await worktree.strays("--directory", "--ignored") if path not in before]
+        self.directory.made = sorted(
+            (path for path in made if path.isprintable() and "__pycache__" not in path), key=len
+        )[:_WATCHED]
         self.directory.setup = "" if failure else inputs
         return failure
 

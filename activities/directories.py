@@ -5,7 +5,7 @@ import contextlib
 import shutil
 import uuid
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -34,6 +34,7 @@ _AGENT_CONFIG = """\
 class _Released(Model):
     snapshot: Snapshot
     setup: str
+    made: list[str]
     boot: str
     """Files are not synced, so none is trusted after the machine restarts."""
 
@@ -46,6 +47,8 @@ class Directory:
     """What the files are. Whoever changes them keeps this true."""
     setup: str = ""
     """The hash of the inputs with which `setup` last succeeded here."""
+    made: list[str] = field(default_factory=list)
+    """Some of what it left. If one of them goes, it must run again."""
 
 
 class Directories:
@@ -61,9 +64,9 @@ class Directories:
         """`objects` is where commands will find the base's git objects."""
         root, lock, released = self._take(self._lane(run, attempt))
         try:
-            directory = Directory(
-                root.name, Worktree(snapshots, root), snapshot, released.setup if released else ""
-            )
+            directory = Directory(root.name, Worktree(snapshots, root), snapshot)
+            if released:
+                directory.setup, directory.made = released.setup, released.made
             if released is None:
                 await snapshots.ensure(snapshot)
                 own = [pattern for pattern in cache if not pattern.startswith("~/")]
@@ -73,7 +76,9 @@ class Directories:
                 await snapshots.ensure(snapshot)
                 await directory.worktree.restore(snapshot)
             yield directory
-            mark = _Released(snapshot=directory.snapshot, setup=directory.setup, boot=self._boot)
+            mark = _Released(
+                snapshot=directory.snapshot, setup=directory.setup, made=directory.made, boot=self._boot
+            )
             (root / "released").write_text(mark.model_dump_json())
         except BaseException:
             self._discard(root)

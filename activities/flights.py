@@ -30,10 +30,7 @@ class Flights:
 
     async def join(self, key: str, run: str, work: Callable[[], Coroutine[Any, Any, T]], paid: bool) -> T:
         """Left alone, paid work runs to its end; other work has a short while to be claimed."""
-        flight = self._flights.get(key)
-        if flight is None or flight.task.cancelling():
-            flight = self._flights[key] = _Flight(run, asyncio.create_task(work()))
-            flight.task.add_done_callback(lambda task: self._land(key, task))
+        flight = self._launch(key, run, work)
         if flight.expiry:
             flight.expiry.cancel()
         flight.waiters += 1
@@ -49,6 +46,17 @@ class Flights:
             raise
         finally:
             flight.waiters -= 1
+
+    def aside(self, key: str, work: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[Any]:
+        """Work that belongs to no run, and that nobody need wait for."""
+        return self._launch(key, "", work).task
+
+    def _launch(self, key: str, run: str, work: Callable[[], Coroutine[Any, Any, Any]]) -> _Flight:
+        flight = self._flights.get(key)
+        if flight is None or flight.task.cancelling():
+            flight = self._flights[key] = _Flight(run, asyncio.create_task(work()))
+            flight.task.add_done_callback(lambda task: self._land(key, task))
+        return flight
 
     async def end_unclaimed(self, run: str | None = None) -> None:
         await _end([one for one in self._flights.values() if not one.waiters and run in (None, one.run)])

@@ -1,23 +1,25 @@
 """A fork's journal: its source's up to the cut, then what the fork changes."""
 
+import re
+
 from towpath.activities.host import Host
 from towpath.activities.study import overridden
 from towpath.contracts.attempt import Move
 from towpath.contracts.base import digest
 from towpath.contracts.calls import Opening
-from towpath.contracts.cuts import cut, find_attempt
+from towpath.contracts.cuts import cut, find_attempt, rewind_to
 from towpath.contracts.definition import Definition
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.journal import Entry, Forked, Paused, Prepared, Steered
 from towpath.contracts.money import Budget
-from towpath.contracts.names import is_within, path_of, scope_of
+from towpath.contracts.names import path_of, scope_of
 from towpath.contracts.position import Position
 from towpath.contracts.record import Record
 from towpath.contracts.requests import ForkRequest
 from towpath.contracts.state import Lineage, Wait
-from towpath.contracts.steps import SetStep
+from towpath.contracts.steps import ConditionStep, SetStep
 from towpath.contracts.workspace import snapshot_of
-from towpath.language.uses import reads
+from towpath.language.uses import reads, steps_read
 from towpath.store.facts import Facts
 
 
@@ -38,15 +40,16 @@ async def branch_off(
     shared, entries = cut(source, attempt, prepared=bool(request.turn))
     if request.turn:
         move = await _move_at(host, source, attempt, request.turn)
-        heard = [entry for entry in source.entries[shared:] if isinstance(entry, Steered)]
-        kept = Record.of(list(source.entries[:shared])).position.steering.accepted
-        entries = [*heard[: max(move.cursor.steered - kept, 0)], *entries]
         entries.append(
             Paused(attempt=attempt, cursor=move.cursor.afresh(), stop=None if request.message else move.stop)
         )
-    position = Record.of([*source.entries[:shared], *entries]).position
-    changed = {name for name, value in definition.variables.items() if value != before.variables[name]}
-    voided, revisit = _voided(definition, position, changed, attempt)
+    record = Record.of([*source.entries[:shared], *entries])
+    entries += await _siblings_progress(host, source, record.position, attempt)
+    position = record.position
+    # The cut may lie before an earlier fork's changes, so it is the definition in force there that counts.
+    then = await host.store.facts.value(position.origin.definition, Definition)
+    changed = {name for name, value in definition.variables.items() if value != then.variables[name]}
+    voided, revisit = _voided(definition, record, changed)
     facts, budget = Facts(before.source.family), request.budget.over(source.position.budget)
     forked = Forked(
         run=opening.run,
@@ -56,7 +59,8 @@ async def branch_off(
         at=opening.at,
         pause=None if request.start else _pause(opening, position, attempt),
         voided=voided,
-        revisit=revisit,
+        revisit=path_of(revisit) if revisit else None,
+        at_once=bool(revisit) and _unchanged_since(record, revisit or ""),
     )
     await host.store.facts.save(facts)
     told = [Steered(text=request.message)] if request.message.strip() else []
@@ -74,12 +78,30 @@ def _changed(definition: Definition, request: ForkRequest, attempt: str) -> Defi
     return definition.but(agents=agents, variables=overridden(definition.variables, request.variables))
 
 
-async def _move_at(host: Host, source: Record, attempt: str, turn: int) -> Move:
-    """Where the attempt stood once that turn's tool calls all had their results."""
+async def _moves(host: Host, source: Record, attempt: str) -> list[Move]:
     cursors = [e.cursor for e in source.entries if isinstance(e, Prepared | Paused) and e.attempt == attempt]
     frame = source.position.frames.get(scope_of(attempt))
     live = bool(frame and frame.open and frame.open.id == attempt)
-    moves = await host.store.facts.moves(source.position.run, attempt, cursors[-1].trail, live)
+    return await host.store.facts.moves(source.position.run, attempt, cursors[-1].trail, live)
+
+
+async def _siblings_progress(host: Host, source: Record, position: Position, attempt: str) -> list[Entry]:
+    """Agents that are still at work in other branches have got further than the journal says."""
+    entries: list[Entry] = []
+    for other in (frame.open for frame in position.frames.values() if frame.open):
+        if (
+            other.id != attempt
+            and other.cursor
+            and not other.stop
+            and (moves := await _moves(host, source, other.id))
+        ):
+            entries.append(Paused(attempt=other.id, cursor=moves[-1].cursor, stop=moves[-1].stop))
+    return entries
+
+
+async def _move_at(host: Host, source: Record, attempt: str, turn: int) -> Move:
+    """Where the attempt stood once that turn's tool calls all had their results."""
+    moves = await _moves(host, source, attempt)
     whole = {move.cursor.turn: move for move in moves if not move.cursor.pending}
     if turn not in whole:
         raise InvalidInput(
@@ -89,27 +111,41 @@ async def _move_at(host: Host, source: Record, attempt: str, turn: int) -> Move:
     return move if move.stop and move.stop.kind == "done" else move.but(stop=None)
 
 
-def _voided(
-    definition: Definition, position: Position, changed: set[str], attempt: str
-) -> tuple[list[str], str | None]:
-    """The evidence that read a changed variable, and the top-level step to go back to for it."""
-    if not changed:
-        return [], None
-    pipeline, tainted, stale = definition.pipeline, set(changed), list[str]()
-    for done in position.attempts:
-        step = pipeline.step(done.step)
-        if reads(step) & tainted or any(is_within(done.scope, one) for one in stale):
-            stale.append(done.id)
-            tainted |= step.values.keys() if isinstance(step, SetStep) else set()
-    gathered = {one.attempt for one in position.evidence} | {
-        one.id for one in position.attempts if one.outcome == "skipped"
-    }
-    voided = [one for one in stale if one in gathered and not is_within(attempt, one)]
+def _voided(definition: Definition, record: Record, changed: set[str]) -> tuple[list[str], str | None]:
+    """The evidence and choices that depended on a changed variable, and the top-level attempt to redo for them."""
+    pipeline, variables = definition.pipeline, set(changed)
+    stale: dict[str, str] = {}
+    sources, voided = [], []
+    for done in record.results() if changed else ():
+        step = pipeline.step(path_of(done.attempt))
+        upstream = [stale[name] for name in steps_read(step) & stale.keys()]
+        owners = [pipeline.step(path) for path in _around(done.attempt)]
+        if upstream or any(
+            reads(one) & variables or steps_read(one) & stale.keys() for one in (step, *owners)
+        ):
+            stale[step.id] = done.attempt
+            sources += [*upstream, *([done.attempt] if isinstance(step, SetStep) else [])]
+            variables |= step.values.keys() if isinstance(step, SetStep) else set()
+            chose = done.result.outcome == "skipped" or isinstance(step, ConditionStep)
+            voided += [done.attempt] if done.result.evidence or chose else []
     if not voided:
         return [], None
-    setters = [one for one in stale if isinstance(pipeline.step(path_of(one)), SetStep)]
-    first = min([voided[0], *setters], key=stale.index)
-    return voided, path_of(first).partition("/")[0]
+    first = next(done.attempt for done in record.results() if done.attempt in (*voided, *sources))
+    return voided, re.sub(r"(\[|/).*", "", first)
+
+
+def _around(attempt: str) -> list[str]:
+    parts = path_of(attempt).split("/")
+    return ["/".join(parts[:count]) for count in range(1, len(parts))]
+
+
+def _unchanged_since(record: Record, attempt: str) -> bool:
+    """If so, going back to it skips nothing. Otherwise the files may have a check still to pass."""
+    top = record.position.frames[""]
+    return (
+        top.open is None
+        and snapshot_of(rewind_to(record, attempt).workspace).tree == snapshot_of(top.workspace).tree
+    )
 
 
 def _pause(opening: Opening, position: Position, attempt: str) -> Wait:

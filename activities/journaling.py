@@ -1,21 +1,32 @@
 """Stores a workflow's journal entries, and frees what they show to be finished."""
 
+import contextlib
+
 from towpath.activities.host import Host
+from towpath.activities.planning.step import log_finish
 from towpath.contracts.calls import Append, Appended
 from towpath.contracts.journal import Ended, Finished, Leave
 from towpath.contracts.names import scope_of
 
 
 async def append_journal(host: Host, append: Append) -> Appended:
+    head = await host.store.journals.append(append.run, append.head, append.entries)
     for entry in append.entries:
         if isinstance(entry, Ended):
             await host.flights.end_unclaimed(append.run)
-            host.directories.drop(append.run)
+            _free(host, append.run, None)
+            if (record := await host.store.journals.record(head)).position.origin.kind == "planner":
+                await log_finish(host, record)
         elif (
             isinstance(entry, Finished)
             and isinstance(entry.route, Leave)
             and scope_of(entry.attempt).endswith("]")
         ):
-            host.directories.drop(append.run, entry.attempt)
-    head = await host.store.journals.append(append.run, append.head, append.entries)
+            _free(host, append.run, entry.attempt)
     return Appended(head=head, usage=await host.store.spending.usage(append.run))
+
+
+def _free(host: Host, run: str, attempt: str | None) -> None:
+    # A cache that cannot be cleared is no reason to fail a run.
+    with contextlib.suppress(OSError):
+        host.directories.drop(run, attempt)

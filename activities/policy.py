@@ -1,14 +1,17 @@
 """What the operator of a worker decides. No repository or caller can widen it."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
 import platformdirs
+import psutil
 from pydantic import BeforeValidator, Field, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from towpath.contracts.base import Input
 from towpath.contracts.money import Price
+from towpath.contracts.plans import Resources
 
 
 def _split(value: object) -> object:
@@ -34,6 +37,12 @@ class Policy(BaseSettings):
     readable: Names = []
     """Folders that commands may read, besides the system and the toolchains on PATH."""
     models: dict[str, ModelFacts] = {}
+    resources: Resources = Resources(
+        cpu=os.cpu_count() or 1, memory_gb=psutil.virtual_memory().total // 2**30
+    )
+    """The most that a plan's step may declare, and that its steps may use at once."""
+    profiling: bool = True
+    profile_wait: float = Field(default=20, ge=0)
     provider_retries: int = Field(default=10, ge=0)
     provider_backoff: float = Field(default=1, gt=0)
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+import asyncpg
 import structlog
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
@@ -11,10 +12,11 @@ from temporalio.exceptions import ApplicationError
 from towpath.activities.admission import open_run
 from towpath.activities.host import Host
 from towpath.activities.journaling import append_journal
+from towpath.activities.planning.step import save_plan
 from towpath.activities.reads import read
 from towpath.activities.settlement import settle
-from towpath.activities.steps import run_step
-from towpath.activities.tools.dispatch import use_tool
+from towpath.activities.stepping import run_step
+from towpath.activities.tool_calls import use_tool
 from towpath.activities.turns import call_model
 from towpath.contracts import calls
 from towpath.contracts.base import digest
@@ -33,6 +35,7 @@ def activities_of(host: Host) -> list[Callable[..., Any]]:
         _bind(host, calls.append_journal, append_journal),
         _bind(host, calls.run_step, run_step),
         _bind(host, calls.settle, settle),
+        _bind(host, calls.save_plan, save_plan),
         _bind(host, calls.call_model, call_model),
         _bind(host, calls.use_tool, use_tool),
         _bind(host, calls.read, read),
@@ -57,7 +60,8 @@ def _bind(
         except Exception as error:
             # Outages are waited out below this level, so trying again would only repeat the work.
             log.exception("activity failed", activity=stub.name, run=run_id)
-            message = clip(f"{stub.name}: {type(error).__name__}: {error}", 2000)
+            said = "see the worker's log" if isinstance(error, asyncpg.PostgresError) else error
+            message = clip(f"{stub.name}: {type(error).__name__}: {said}", 2000)
             raise ApplicationError(message, type="internal_error", non_retryable=True) from None
         finally:
             beating.cancel()

@@ -13,7 +13,7 @@ from towpath.contracts.errors import InvalidInput, Refused, TowpathError
 from towpath.contracts.journal import Ended, Noticed
 from towpath.contracts.names import RUN_TRAILER, branch_of
 from towpath.contracts.state import Delivery
-from towpath.contracts.text import clip, preview, printable
+from towpath.contracts.text import clip, counted, preview, printable
 from towpath.contracts.workspace import snapshot_of
 from towpath.language import templates
 
@@ -27,6 +27,10 @@ async def settle(host: Host, call: StepCall) -> Advance:
     change = await deliverable(sight.snapshots, snapshot_of(workspace), await _archive(sight))
     await sight.publish(workspace, change, final=True)
     notices = [Noticed(text=text) for text in change.notices]
+    if unheard := sight.position.steering.accepted - sight.position.steering.consumed:
+        notices.append(
+            Noticed(text=f"no agent ran after the last {counted(unheard, 'message')}, so none heard it")
+        )
     receipt = await host.store.facts.receipt(run, source.repo, Receipt)
     if receipt and receipt.tree != change.tree:
         raise Refused(
@@ -55,7 +59,8 @@ async def settle(host: Host, call: StepCall) -> Advance:
             usage=await host.store.spending.usage(run),
         )
         receipt = await host.store.facts.save_receipt(run, source.repo, receipt)
-    summary = f"{receipt.delivery.branch}: {change.diffstat}"
+    steps = f"{len(definition.execution.jobs)} steps on " if definition.execution else ""
+    summary = f"{steps}{receipt.delivery.branch}: {change.diffstat}"
     return Advance(
         entries=[*notices, Ended(status="succeeded", summary=summary, deliveries=[receipt.delivery])]
     )

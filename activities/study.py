@@ -1,11 +1,14 @@
 """Reading a start request against its repository. Nothing is stored, so a dry run does this too."""
 
 import asyncio
+import contextlib
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import JsonValue
 
+from towpath import catalog
 from towpath.activities.git import sources
 from towpath.activities.git.sources import Mirror
 from towpath.contracts import limits
@@ -16,9 +19,18 @@ from towpath.contracts.project import Environment, Project
 from towpath.contracts.requests import PipelineFile, StartRequest
 from towpath.contracts.roles import Agent
 from towpath.contracts.steps import VerifyStep
-from towpath.contracts.text import suggest
+from towpath.contracts.text import preview, suggest
 from towpath.language import loading
 from towpath.language.roles import agents_of
+
+_KINDS = {
+    str: "text",
+    bool: "true or false",
+    int: "a number",
+    float: "a number",
+    list: "a JSON list",
+    dict: "a JSON object",
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,10 @@ class Configuration:
             return stream.read(limits.FILE_BYTES + 1)
 
     async def project(self) -> Project:
-        return await asyncio.to_thread(loading.load_project, await self.read(loading.PROJECT_FILE))
+        for name in loading.PROJECT_FILES:
+            if (content := await self.read(name)) is not None:
+                return await asyncio.to_thread(loading.load_project, content, name)
+        return Project()
 
     async def pipelines(self) -> dict[str, str]:
         """Each one's path, by name."""
@@ -75,18 +90,42 @@ class Configuration:
             )
         return await asyncio.to_thread(loading.named_pipeline, wanted, project, list(own))
 
+    async def templates(self, project: Project) -> dict[str, Pipeline]:
+        """The pipelines that a plan's step can use. Those with a spec folder would overwrite each other's."""
+        found = {}
+        for name in dict.fromkeys([*catalog.pipelines(), *await self.pipelines()]):
+            with contextlib.suppress(InvalidInput):
+                found[name] = await self.pipeline(name, project)
+        return {name: pipeline for name, pipeline in found.items() if pipeline.archive is None}
+
+
+async def configuration_of(home: Path, repo: str, base: str | None) -> tuple[Mirror, str, Configuration]:
+    mirror = Mirror(home, await sources.locate(repo))
+    commit = await mirror.pin(base)
+    return (
+        mirror,
+        commit,
+        Configuration(mirror, None if sources.is_checkout(mirror.repo) and not base else commit),
+    )
+
+
+async def notices_on(repo: str, base: str) -> list[str]:
+    if not await sources.is_dirty(repo):
+        return []
+    return [
+        f"{repo} has uncommitted changes; they are left alone, and the run starts from commit {base[:10]}"
+    ]
+
+
+def environment_of(project: Project, setup: list[str] | None) -> Environment:
+    own = project.model_dump(include=set(Environment.model_fields))
+    return Environment(**own if setup is None else own | {"setup": setup})
+
 
 async def study(home: Path, request: StartRequest) -> Study:
-    repo = await sources.locate(request.repo)
-    mirror = Mirror(home, repo)
-    base, notices = await mirror.pin(request.base), []
-    files = Configuration(mirror, None if sources.is_checkout(repo) and not request.base else base)
-    project = await files.project()
+    mirror, base, files = await configuration_of(home, request.repo, request.base)
+    repo, project = mirror.repo, await files.project()
     pipeline = await files.pipeline(request.pipeline, project)
-    if await sources.is_dirty(repo):
-        notices.append(
-            f"{repo} has uncommitted changes; they are left alone, and the run starts from commit {base[:10]}"
-        )
     checks = project.checks if request.checks is None else request.checks
     for path, step in pipeline.walk():
         if isinstance(step, VerifyStep) and step.enabled and not (step.commands or checks):
@@ -95,12 +134,6 @@ async def study(home: Path, request: StartRequest) -> Study:
                 "run `towpath init`, or give --check COMMAND"
             )
             raise InvalidInput(message, "invalid_project")
-    environment = Environment(
-        setup=project.setup if request.setup is None else request.setup,
-        setup_inputs=project.setup_inputs,
-        cache=project.cache,
-        pass_env=project.pass_env,
-    )
     budget = request.budget.over(pipeline.budget.over(project.budget))
     return Study(
         repo=repo,
@@ -108,14 +141,23 @@ async def study(home: Path, request: StartRequest) -> Study:
         pipeline=pipeline,
         agents=agents_of(pipeline, project),
         checks=checks,
-        environment=environment,
+        environment=environment_of(project, request.setup),
         variables=overridden(pipeline.variables, request.variables),
-        budget=budget.but(max_cost=budget.cost_cap or "unlimited"),
-        notices=notices,
+        budget=budget.explicit(),
+        notices=await notices_on(repo, base),
     )
 
 
 def overridden(variables: dict[str, JsonValue], changes: dict[str, JsonValue]) -> dict[str, JsonValue]:
     for name in changes.keys() - variables.keys():
         raise InvalidInput(f'the pipeline has no variable "{name}"; {suggest(name, variables)}')
-    return variables | changes
+    typed = dict(changes)
+    for name, value in changes.items():
+        wanted, given = _KINDS.get(type(variables[name])), _KINDS.get(type(value))
+        if wanted == "text" and given in ("a number", "true or false"):
+            typed[name] = json.dumps(value)
+        elif wanted and given and wanted != given:
+            raise InvalidInput(
+                f'the variable "{name}" takes {wanted}, like its default {preview(json.dumps(variables[name]), 60)}'
+            )
+    return variables | typed

@@ -3,6 +3,7 @@
 from towpath.contracts.errors import Error, Problem
 from towpath.contracts.money import Budget, Price, Usage
 from towpath.contracts.pipeline import Pipeline
+from towpath.contracts.plans import Plan, PlanRequest, PlanRunRequest, PlanStep, Resources, StoredPlan
 from towpath.contracts.project import Project
 from towpath.contracts.reading import Health, LogLine
 from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, SteerRequest
@@ -20,6 +21,7 @@ from towpath.contracts.state import (
 
 __all__ = [
     "Acknowledgement", "Attempt", "Budget", "Decision", "Delivery", "Error", "Evidence", "Health", "Lineage",
-    "LogLine", "Pipeline", "Price", "Problem", "Progress", "Project", "ResumeRequest", "StartRequest", "State",
-    "SteerRequest", "Steering", "Usage", "Wait",
+    "LogLine", "Pipeline", "Plan", "PlanRequest", "PlanRunRequest", "PlanStep", "Price", "Problem", "Progress",
+    "Project", "Resources", "ResumeRequest", "StartRequest", "State", "SteerRequest", "Steering", "StoredPlan",
+    "Usage", "Wait",
 ]  # fmt: skip

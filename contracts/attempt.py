@@ -5,6 +5,7 @@ from typing import Literal
 from towpath.contracts.base import Model, digest
 from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget, Usage
+from towpath.contracts.planning import Planning
 from towpath.contracts.project import Environment
 from towpath.contracts.roles import Agent
 from towpath.contracts.workspace import Place, Source, Workspace
@@ -16,6 +17,7 @@ class Brief(Model):
     agent: Agent
     source: Source
     environment: Environment
+    planning: Planning | None = None
 
 
 class Ticket(Model):
@@ -30,6 +32,8 @@ class Guards(Model):
     max_turns: int
     max_repeats: int
     timeout: float
+    deadline: float = 0
+    """Like `timeout`, but by the clock on the wall: a durable timer."""
 
 
 class Stop(Model):
@@ -64,6 +68,10 @@ class Cursor(Model):
     context: int = 0
     """Tokens in the conversation after the last model call."""
     seconds: float = 0
+    elapsed: float = 0
+    """What earlier histories have used of the deadline."""
+    memory: str | None = None
+    """The blob in which a planner's tools keep their record."""
     echo: str = ""
     repeats: int = 0
     lapses: int = 0
@@ -80,7 +88,7 @@ class Cursor(Model):
 
     def afresh(self) -> "Cursor":
         """With every guard reset."""
-        return self.but(floor=self.turn, seconds=0, repeats=0, lapses=0)
+        return self.but(floor=self.turn, seconds=0, elapsed=0, repeats=0, lapses=0)
 
 
 class Move(Model):

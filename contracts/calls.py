@@ -9,6 +9,7 @@ from towpath.contracts.base import Input, Model
 from towpath.contracts.errors import Error
 from towpath.contracts.journal import Entry
 from towpath.contracts.money import Usage
+from towpath.contracts.plans import PlanRequest, PlanRunRequest
 from towpath.contracts.position import Position
 from towpath.contracts.reading import Page, ReadRequest
 from towpath.contracts.requests import ForkRequest, ResumeRequest, StartRequest
@@ -49,7 +50,7 @@ class Opening(Model):
     execution: str
     """The first execution's id, which a reset keeps and a second start does not."""
     at: datetime
-    start: StartRequest | None = None
+    start: StartRequest | PlanRequest | PlanRunRequest | None = None
     restart: Restart = Restart()
 
 
@@ -78,6 +79,7 @@ open_run = Stub("open_run", Opening, Opened)
 append_journal = Stub("append_journal", Append, Appended)
 run_step = Stub("run_step", StepCall, Advance)
 settle = Stub("settle", StepCall, Advance)
+save_plan = Stub("save_plan", StepCall, Advance)
 call_model = Stub("call_model", Turn, Move)
 use_tool = Stub("use_tool", Turn, Move)
 read = Stub("read", ReadRequest, Page)

@@ -1,7 +1,17 @@
 """Finding the moment that a fork or `resume --from` goes back to."""
 
 from towpath.contracts.errors import InvalidInput
-from towpath.contracts.journal import AttemptEntry, Begun, Entry, Prepared, Resumed, Rewind
+from towpath.contracts.journal import (
+    AttemptEntry,
+    Begun,
+    Branched,
+    Decided,
+    Entry,
+    Forked,
+    Prepared,
+    Resumed,
+    Rewind,
+)
 from towpath.contracts.names import is_within, owner_of, path_of, scope_of
 from towpath.contracts.record import Record
 from towpath.contracts.text import listing, preview
@@ -44,12 +54,18 @@ def cut(record: Record, attempt: str, prepared: bool) -> tuple[int, list[Entry]]
         if not agents:
             raise InvalidInput(f"{attempt} has no turns; fork it without a turn", "unknown_cut")
         shared = agents[0] + 1
+    scopes = set(Record.of(entries[:shared]).position.frames)
+    pauses = {entry.pause.id for entry in entries if isinstance(entry, Forked) and entry.pause}
     kept: list[Entry] = []
     for entry in entries[shared:]:
         if entry.kind == "ended" or (isinstance(entry, Resumed) and entry.rewind):
             break
-        if isinstance(entry, AttemptEntry) and _in_sibling(scope_of(entry.attempt), scope_of(attempt)):
+        if not isinstance(entry, AttemptEntry) or (isinstance(entry, Decided) and entry.wait in pauses):
+            continue
+        # A plan's later steps were opened on the source's result, so they are not the fork's siblings.
+        if scope_of(entry.attempt) in scopes and _in_sibling(scope_of(entry.attempt), scope_of(attempt)):
             kept.append(entry)
+            scopes.update(entry.scopes if isinstance(entry, Branched) else ())
     return shared, kept
 
 

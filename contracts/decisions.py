@@ -23,7 +23,8 @@ def is_repeat(requests: dict[str, str], request: Act) -> bool:
     return before is not None
 
 
-def judge(at: Position, request: Act) -> list[Entry]:
+def judge(at: Position, request: Act, consumed: int) -> list[Entry]:
+    """`consumed` counts the steering that agents have heard, those still at work included."""
     if is_repeat(at.requests, request):
         return []
     if at.ended:
@@ -36,7 +37,7 @@ def judge(at: Position, request: Act) -> list[Entry]:
         case ResumeRequest():
             return _resume(at, request)
         case SteerRequest():
-            if at.steering.accepted - at.steering.consumed >= limits.PENDING_STEERS:
+            if at.steering.accepted - consumed >= limits.PENDING_STEERS:
                 raise Refused(
                     f"{limits.PENDING_STEERS} messages are already waiting for the agent's next turn"
                 )
@@ -69,7 +70,8 @@ def _decide(at: Position, decision: Decision) -> Decided:
 def _check_person(wait: Wait, decision: Decision) -> None:
     if wait.approvers and decision.by not in wait.approvers:
         raise Refused(
-            f"only these people may decide at {wait.step}: {listing(wait.approvers)}", "not_approver"
+            f"only {listing(wait.approvers)} may decide at {wait.step}; say who does, with --by",
+            "not_approver",
         )
     if wait.quorum > 1 and decision.action == "approve":
         if decision.by is None:

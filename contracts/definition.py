@@ -5,7 +5,9 @@ from datetime import datetime
 from pydantic import JsonValue
 
 from towpath.contracts.base import Model
+from towpath.contracts.execution import Execution
 from towpath.contracts.pipeline import Pipeline
+from towpath.contracts.planning import Planning
 from towpath.contracts.project import Environment
 from towpath.contracts.roles import Agent
 from towpath.contracts.workspace import Source
@@ -30,3 +32,13 @@ class Definition(Model):
     source: Source
     author: Author
     unattended: bool = False
+    planning: Planning | None = None
+    execution: Execution | None = None
+
+    def task_in(self, scope: str) -> str:
+        job = self.execution.job_of(scope) if self.execution else None
+        return job.task if job else self.task
+
+    def checks_in(self, scope: str) -> list[str]:
+        job = self.execution.job_of(scope) if self.execution else None
+        return job.checks if job else self.checks

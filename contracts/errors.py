@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from towpath.contracts.base import Model
 from towpath.contracts.text import clip, preview
@@ -56,7 +57,7 @@ class Refused(TowpathError):
 class InvalidInput(TowpathError):
     codes = (
         "invalid_input", "invalid_pipeline", "invalid_project", "unknown_pipeline", "unknown_base",
-        "not_a_repository", "no_commits", "unknown_cut", "ambiguous_cut",
+        "not_a_repository", "no_commits", "unknown_cut", "ambiguous_cut", "invalid_plan",
     )  # fmt: skip
 
 
@@ -95,10 +96,18 @@ def exception_for(error: Error) -> TowpathError:
     return Refused(error.message, error.code)
 
 
+def reason_of(issue: ErrorDetails) -> str:
+    if issue.get("ctx", {}).get("pattern") == r"\S":
+        return "it is blank"
+    reason = issue["msg"].removeprefix("Value error, ")
+    return reason[0].lower() + reason[1:]
+
+
 def explain(invalid: ValidationError) -> str:
     """One line that never repeats the input, which may hold a secret."""
-    lines = []
-    for issue in invalid.errors()[:5]:
-        place = preview(".".join(map(str, issue["loc"])), 80)
-        lines.append(f"{place}: {issue['msg'].removeprefix('Value error, ')}".removeprefix(": "))
-    return "; ".join(lines)
+    reasons: dict[str, str] = {}
+    for issue in invalid.errors():
+        # Without the labels that pydantic adds for the arms of a union.
+        parts = [str(part) for part in issue["loc"] if part not in ("float", "str") and "[" not in str(part)]
+        reasons.setdefault(preview(".".join(parts), 80), reason_of(issue))
+    return "; ".join(f"{place}: {reason}".removeprefix(": ") for place, reason in list(reasons.items())[:5])

@@ -19,6 +19,7 @@ from towpath.contracts.journal import (
     Paused,
     Prepared,
     Raised,
+    Released,
     Resumed,
     Steered,
 )
@@ -28,6 +29,8 @@ from towpath.contracts.state import Attempt
 
 _KEPT_EVIDENCE = 50
 _KEPT_NOTICES = 20
+_AFTER_THE_WORK = ("max_visits", "max_transitions", "template_error")
+"""Errors that doing the step's work again would only pay for twice."""
 
 
 def admit(entry: Admitted) -> Position:
@@ -54,6 +57,8 @@ def fold(at: Position, entry: Entry) -> Position:
             start = Frame(step=entry.step, workspace=at.frames[scope_of(entry.attempt)].workspace)
             at = at.but(frames=at.frames | dict.fromkeys(entry.scopes, start))
             return _change_open(at, entry.attempt, branches=entry, wait=None, decision=None)
+        case Released():
+            return _release(at, entry)
         case Raised():
             waits = at.opened(entry.attempt).waits + 1
             return _change_open(
@@ -98,20 +103,37 @@ def _change_attempt(at: Position, attempt: str, **changes: Any) -> Position:
 def _begin(at: Position, attempt: str) -> Position:
     scope, _, name = attempt.rpartition("/")
     step, _, visit = name.partition("@")
-    visits = at.frames[scope].visits | {step: int(visit)}
-    at = _change_frame(at, scope, step=step, visits=visits, open=Open(id=attempt), revisit=None)
+    visits, revisit = at.frames[scope].visits | {step: int(visit)}, at.frames[scope].revisit
+    at = _change_frame(
+        at,
+        scope,
+        step=step,
+        visits=visits,
+        open=Open(id=attempt),
+        revisit=None if revisit == step else revisit,
+    )
     begun = Attempt(id=attempt, step=path_of(attempt), scope=scope, visit=int(visit))
     return at.but(attempts=[*at.attempts, begun])
 
 
 def _pause(at: Position, entry: Paused) -> Position:
     at = _change_open(at, entry.attempt, cursor=entry.cursor, stop=entry.stop, wait=None, decision=None)
-    at = _change_attempt(at, entry.attempt, turns=entry.cursor.turn)
+    at = _change_attempt(at, entry.attempt, turns=entry.cursor.turn - bool(entry.cursor.pending))
     consumed = max(at.steering.consumed, entry.cursor.steered)
     cursors = [frame.open.cursor for frame in at.frames.values() if frame.open and frame.open.cursor]
     heard_by_all = min(cursor.steered for cursor in cursors)
     steers = [steer for steer in at.steers if steer.number > heard_by_all]
     return at.but(steers=steers, steering=at.steering.but(consumed=consumed))
+
+
+def _release(at: Position, entry: Released) -> Position:
+    attempt = at.opened(entry.attempt)
+    assert attempt.branches
+    opened = {scope: Frame(step=step, workspace=entry.workspace) for scope, step in entry.opened.items()}
+    at = at.but(frames=at.frames | opened, steps=at.steps | entry.statuses)
+    branches = attempt.branches.but(scopes=[*attempt.branches.scopes, *opened])
+    attempt = attempt.but(branches=branches, going=entry.going, joined=attempt.joined | entry.joined)
+    return _change_frame(at, scope_of(entry.attempt), open=attempt, workspace=entry.workspace)
 
 
 def _decide(at: Position, entry: Decided) -> Position:
@@ -144,7 +166,8 @@ def _finish(at: Position, entry: Finished) -> Position:
     at = _change_frame(at, scope, open=None, workspace=result.workspace)
     if isinstance(route, Goto):
         return _change_frame(at, scope, step=route.step)
-    return at if at.frames[scope].revisit else _change_frame(at, scope, left=route)
+    revisit = at.frames[scope].revisit
+    return _change_frame(at, scope, step=revisit) if revisit else _change_frame(at, scope, left=route)
 
 
 def _fork(at: Position, entry: Forked) -> Position:
@@ -152,7 +175,13 @@ def _fork(at: Position, entry: Forked) -> Position:
         if frame.open and frame.open.waiting:
             # A wait id names its run, so the fork raises its own.
             at = _change_open(at, frame.open.id, wait=None, held=None)
-    return _change_frame(at, "", revisit=entry.revisit).but(
+    if entry.revisit:
+        at = _change_frame(
+            at, "", revisit=entry.revisit, **({"step": entry.revisit} if entry.at_once else {})
+        )
+    # Kept cursors may have heard messages that the fork's journal does not have.
+    return at.but(
+        steering=at.steering.but(accepted=max(at.steering.accepted, at.steering.consumed)),
         run=entry.run,
         origin=at.origin.but(definition=entry.definition),
         parent=entry.parent,
@@ -181,17 +210,20 @@ def _resume(at: Position, entry: Resumed) -> Position:
 
 
 def _reopen(at: Position, scope: str) -> Position:
-    """Go on with an agent or with branches that failed. Any other failed step is visited again."""
-    attempt = at.frames[scope].failed
-    if attempt is None:
+    """Go on with what failed part-way. A step that ran to its end and failed is visited again."""
+    attempt, left = at.frames[scope].failed, at.frames[scope].left
+    if attempt is None or left is None or left.error is None:
         return at
     at = _change_frame(at, scope, left=None, failed=None)
     attempt = attempt.but(wait=None, decision=None, held=None)
-    if attempt.branches:
-        for inner in attempt.branches.scopes:
-            at = _reopen(at, inner)
-    elif attempt.cursor and attempt.stop and attempt.stop.kind != "done":
+    inner = attempt.branches.scopes if attempt.branches else []
+    if attempt.cursor and attempt.stop and attempt.stop.kind != "done":
         attempt = attempt.but(cursor=attempt.cursor.afresh(), stop=None)
-    else:
-        return at
+    elif any(at.frames[one].failed for one in inner) or (attempt.branches and attempt.branches.staged):
+        for one in inner:
+            at = _reopen(at, one)
+    elif left.error.code not in _AFTER_THE_WORK:
+        return at.but(
+            frames={name: one for name, one in at.frames.items() if not is_within(name, attempt.id)}
+        )
     return _change_frame(_change_attempt(at, attempt.id, outcome="", summary=""), scope, open=attempt)

@@ -10,7 +10,7 @@ from towpath.contracts.base import Model
 from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget
 from towpath.contracts.requests import Action
-from towpath.contracts.state import Delivery, Evidence, Lineage, Wait
+from towpath.contracts.state import Delivery, Evidence, Kind, Lineage, StepStatus, Wait
 from towpath.contracts.workspace import Workspace
 
 
@@ -66,6 +66,8 @@ class Origin(Model):
     base: str
     family: str
     review: str | None = None
+    kind: Kind = "pipeline"
+    plan: str | None = None
 
 
 class Asked(Model):
@@ -122,8 +124,25 @@ class Branched(Model):
     scopes: list[str]
     step: str
     concurrency: int = 1
-    detail: str
+    detail: str | None = None
     """Its output lists the variables of each scope."""
+    staged: bool = False
+    """Its scopes are released a few at a time, as others end."""
+
+
+class Released(Model):
+    """A staged attempt merged the scopes that had ended, and says which go on now."""
+
+    kind: Literal["released"] = "released"
+    attempt: str
+    workspace: Workspace
+    joined: dict[str, bool]
+    """Whether each merged."""
+    opened: dict[str, str]
+    """New scopes, each with its first step."""
+    going: list[str]
+    statuses: dict[str, StepStatus]
+    """Those that changed."""
 
 
 class Raised(Model):
@@ -169,7 +188,8 @@ class Forked(Model):
     voided: list[str] = []
     """Attempts whose evidence depended on something that the fork changed."""
     revisit: str | None = None
-    """The top-level step that must gather that evidence again."""
+    """The top-level step that must gather that evidence again before the run can succeed."""
+    at_once: bool = False
 
 
 class Rewind(Model):
@@ -190,9 +210,10 @@ class Ended(Model):
     summary: str = ""
     error: Error | None = None
     deliveries: list[Delivery] = []
+    plan: str | None = None
 
 
-AttemptEntry = Begun | Prepared | Paused | Branched | Raised | Decided | Finished
+AttemptEntry = Begun | Prepared | Paused | Branched | Released | Raised | Decided | Finished
 Entry = Annotated[
     Admitted | Noticed | AttemptEntry | Steered | Forked | Resumed | Ended, Field(discriminator="kind")
 ]

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from towpath.contracts.base import Input, Model
 from towpath.contracts.durations import Seconds
+from towpath.contracts.text import counted
 
 DEFAULT_MAX_COST = 25.0
 
@@ -61,7 +62,11 @@ class Usage(Model):
             else f"{'at least ' * self.lower_bound}${self.cost_usd:.2f}"
         )
         cached = f", {self.cached_share:.0%} of input cached" if self.cached_share else ""
-        return f"{self.model_calls} model calls, {cost}{cached}" if self.model_calls else "no model calls"
+        return (
+            f"{counted(self.model_calls, 'model call')}, {cost}{cached}"
+            if self.model_calls
+            else "no model calls"
+        )
 
     def latest(self, other: Self) -> Self:
         """Totals only grow, but reports of them may arrive out of order."""
@@ -82,6 +87,10 @@ class Budget(Input):
     @property
     def cost_cap(self) -> float | None:
         return None if self.max_cost == "unlimited" else self.max_cost or DEFAULT_MAX_COST
+
+    def explicit(self) -> Self:
+        """With the default spelled out, so that a later default cannot change it."""
+        return self.but(max_cost=self.cost_cap or "unlimited")
 
     def over(self, lower: Self) -> Self:
         return lower.but(**self.model_dump(exclude_none=True))

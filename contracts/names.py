@@ -8,8 +8,10 @@ from towpath.contracts.base import digest
 TASK_QUEUE = "towpath"
 
 PIPELINE_WORKFLOW = "towpath.pipeline"
+PLANNER_WORKFLOW = "towpath.planner"
 ATTEMPT_WORKFLOW = "towpath.attempt"
 READ_WORKFLOW = "towpath.read"
+RUN_WORKFLOWS = (PIPELINE_WORKFLOW, PLANNER_WORKFLOW)
 
 DECIDE_UPDATE = "decide"
 RESUME_UPDATE = "resume"

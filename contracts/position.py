@@ -7,7 +7,7 @@ from towpath.contracts.base import Model
 from towpath.contracts.journal import Branched, Decided, Ended, Leave, Origin, Prepared, Result
 from towpath.contracts.money import Budget
 from towpath.contracts.names import attempt_id, scope_of
-from towpath.contracts.state import Attempt, Evidence, Lineage, Steering, Wait
+from towpath.contracts.state import Attempt, Evidence, Lineage, Steering, StepStatus, Wait
 from towpath.contracts.workspace import Workspace
 
 
@@ -19,6 +19,8 @@ class Open(Model):
     cursor: Cursor | None = None
     stop: Stop | None = None
     branches: Branched | None = None
+    going: list[str] = []
+    joined: dict[str, bool] = {}
     wait: Wait | None = None
     """The latest wait, closed once there is a `decision`."""
     decision: Decided | None = None
@@ -60,6 +62,7 @@ class Position(Model):
     steering: Steering = Steering()
     steers: list[Steer] = []
     requests: dict[str, str] = {}
+    steps: dict[str, StepStatus] = {}
     parent: Lineage | None = None
     pause: Wait | None = None
     ended: Ended | None = None
@@ -78,8 +81,14 @@ class Position(Model):
 
     def next_attempt(self, scope: str) -> str:
         frame = self.frames[scope]
-        step = frame.revisit or frame.step
-        return attempt_id(scope, step, frame.visits.get(step, 0) + 1)
+        return attempt_id(scope, frame.step, frame.visits.get(frame.step, 0) + 1)
+
+    def main_scope(self) -> str:
+        """The innermost scope whose files are the run's: into components, but not into a map's branches."""
+        scope = ""
+        while (attempt := self.frames[scope].open or self.frames[scope].failed) and attempt.id in self.frames:
+            scope = attempt.id
+        return scope
 
     def steers_after(self, cursor: Cursor) -> list[Steer]:
         return [steer for steer in self.steers if steer.number > cursor.steered]

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from towpath.contracts.base import Input, Model
+from towpath.contracts.plans import StoredPlan
 from towpath.contracts.requests import Repo, RunId
 from towpath.contracts.state import State
 
@@ -28,12 +29,13 @@ class Health(Model):
 
 
 class ReadRequest(Input):
-    what: Literal["record", "logs", "diff", "health"]
+    what: Literal["record", "logs", "diff", "health", "plan"]
     run: RunId = "none"
     after: int = Field(default=0, ge=0, lt=2**62)
     """A log line's cursor, or an offset in the diff."""
     snapshot: str = Field(default="", pattern="^[0-9a-f]*$")
     repo: Repo | None = None
+    plan: str = Field(default="", max_length=200)
 
 
 class Page(Model):
@@ -45,3 +47,4 @@ class Page(Model):
     state: State | None = None
     requests: dict[str, str] = {}
     health: list[Health] = []
+    plan: StoredPlan | None = None

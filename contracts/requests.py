@@ -48,6 +48,8 @@ def _variables(variables: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 RunId = Annotated[str, AfterValidator(check_run_id)]
 Repo = Annotated[str, Field(max_length=4096), AfterValidator(_repo)]
+Task = Annotated[str, AfterValidator(_task)]
+Base = Annotated[str, Field(pattern=r"^[^\x00-\x20-][^\x00-\x20]{0,250}$")]
 Message = Annotated[str, Field(max_length=limits.MESSAGE)]
 Variables = Annotated[dict[Variable, JsonValue], AfterValidator(_variables)]
 
@@ -89,7 +91,7 @@ class Request(Input):
 
 def conflict_between(run: str, before: dict[str, str], now: dict[str, str]) -> str | None:
     fields = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
-    return f"run {run} exists, and was started with a different {', '.join(fields)}" if fields else None
+    return f"run {run} exists, and was started with other arguments: {', '.join(fields)}" if fields else None
 
 
 class StartRequest(Request):
@@ -97,8 +99,8 @@ class StartRequest(Request):
 
     pipeline: Label | PipelineFile
     repo: Repo
-    task: Annotated[str, AfterValidator(_task)]
-    base: Annotated[str, Field(pattern=r"^[^\x00-\x20-][^\x00-\x20]{0,250}$")] | None = None
+    task: Task
+    base: Base | None = None
     variables: Variables = {}
     checks: list[Command] | None = Field(default=None, max_length=100)
     setup: list[Command] | None = Field(default=None, max_length=100)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from towpath.contracts import limits
 from towpath.contracts.errors import Error
 from towpath.contracts.journal import Begun, Decided, Finished, Goto, Leave, Result
 from towpath.contracts.names import path_of, scope_of
@@ -170,7 +171,8 @@ def _bounded(pipeline: Pipeline, record: Record, attempt: str, to: Goto) -> Goto
     if visits >= step.max_visits + asked_for:
         message = f'step "{to.step}" has had its {step.max_visits} visits; see max_visits'
         return Leave(outcome="error", error=Error(code="max_visits", message=message))
-    if len(record.position.attempts) >= pipeline.max_transitions:
+    begun = sum(isinstance(entry, Begun) for entry in fresh)
+    if begun >= pipeline.max_transitions or len(record.position.attempts) >= limits.TRANSITIONS:
         message = f"the run has made its {pipeline.max_transitions} transitions; see max_transitions"
         return Leave(outcome="error", error=Error(code="max_transitions", message=message))
     return to

@@ -9,6 +9,8 @@ from towpath.contracts.money import Budget, Usage
 from towpath.contracts.requests import Action
 
 Status = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
+Kind = Literal["pipeline", "planner"]
+StepStatus = Literal["pending", "running", "merged", "failed", "skipped"]
 WaitKind = Literal["approval", "question", "budget", "provider", "interrupted", "operator", "loop", "paused"]
 
 
@@ -33,6 +35,8 @@ class Wait(Model):
     summary: str
     actions: list[Action]
     snapshot: str
+    """Its tree."""
+    commit: str = ""
     since: datetime
     until: datetime | None = None
     options: list[str] = []
@@ -53,6 +57,7 @@ class Attempt(Model):
     """Empty while the attempt is open."""
     summary: str = ""
     turns: int = 0
+    """Those whose tool calls all have their results."""
 
 
 class Progress(Model):
@@ -107,6 +112,13 @@ class State(Model):
     parent: Lineage | None = None
     forks: list[str] = []
     started_at: datetime | None = None
+    kind: Kind = "pipeline"
+    outcome: str | None = None
+    """Of a planner run or a plan's execution; `docs/plans.md` lists them."""
+    plan_id: str | None = None
+    """The plan that it made, or carries out."""
+    steps: dict[str, StepStatus] = {}
+    """Those of the plan that it carries out."""
 
     @property
     def ended(self) -> bool:

@@ -13,7 +13,7 @@ SUCCESSES = ("ok", "true", "skipped")
 
 def _runnable(command: str) -> str:
     if not command.strip() or "\0" in command or len(command.encode()) > limits.COMMAND_BYTES:
-        raise ValueError(f"a command is not blank, has no NUL, and is at most {limits.COMMAND_BYTES:,} bytes")
+        raise ValueError(f"a command must have text, no NUL, and at most {limits.COMMAND_BYTES:,} bytes")
     return command
 
 

@@ -1,8 +1,11 @@
 """Text from users, models and commands, made short and safe to show."""
 
+import contextlib
 import difflib
+import json
 import re
 from collections.abc import Iterable
+from typing import Any
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -32,6 +35,10 @@ def clip(text: str, length: int) -> str:
     return encodable(f"{text[:half]}\n[... {len(text) - 2 * half:,} characters left out ...]\n{text[-half:]}")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def listing(names: Iterable[str], most: int = 12) -> str:
     shown = [preview(name, 120) for name in names]
     more = f" and {len(shown) - most} more" if len(shown) > most else ""
@@ -43,3 +50,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(name[:200], choices, n=1):
         return f'did you mean "{close[0]}"?'
     return f"choose from: {listing(choices)}" if choices else "none is defined"
+
+
+def unfenced(text: str) -> Any:
+    """The JSON that the text is, or holds in its last fence; else the text."""
+    for candidate in (text, *reversed(re.findall(r"```\w*\s*\n(.*?)\n\s*```", text, re.DOTALL))):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(candidate, parse_constant=str)
+    return text

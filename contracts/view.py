@@ -13,6 +13,7 @@ from towpath.contracts.text import printable
 from towpath.contracts.workspace import snapshot_of
 
 _PAGE = 10
+_OUTCOMES = ("blocker", "no_outcome", "timeout", "invalid_parent", "save_failed", "partial")
 
 HEAD = "head"
 ARGUMENTS = "arguments"
@@ -29,10 +30,24 @@ def _decisive(reviews: list[Evidence]) -> Evidence | None:
     return min(reversed(reviews), key=lambda one: (one.void, one.passed), default=None)
 
 
+def outcome_of(position: Position) -> str | None:
+    ended, planner = position.ended, position.origin.kind == "planner"
+    if ended is None:
+        return (
+            "clarification" if planner and any(wait.kind == "question" for wait in position.waits) else None
+        )
+    if not planner and position.origin.plan is None:
+        return None
+    if ended.error:
+        return ended.error.code if ended.error.code in _OUTCOMES else "loop_error" if planner else "failed"
+    return "cancelled" if ended.status == "cancelled" else "plan" if planner else "complete"
+
+
 def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -> State:
     ended, origin, waits = position.ended, position.origin, position.waits
-    top = [report.cursor.workspace for report in reports if not scope_of(report.attempt)]
-    snapshot = snapshot_of(top[0] if top else position.frames[""].latest)
+    main = position.main_scope()
+    live = [report.cursor.workspace for report in reports if scope_of(report.attempt) == main]
+    snapshot = snapshot_of(live[0] if live else position.frames[main].latest)
     evidence = evidence_at(position, snapshot.tree)
     reviews = [one for one in evidence if path_of(one.attempt) == origin.review]
     consumed = max([position.steering.consumed, *(report.cursor.steered for report in reports)])
@@ -41,7 +56,9 @@ def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -
         status=ended.status if ended else "waiting" if waits else "running",
         error=ended.error if ended else None,
         waiting=waits,
-        attempts=position.attempts,
+        attempts=[
+            one if one.outcome or not ended else one.but(outcome=ended.status) for one in position.attempts
+        ],
         usage=usage,
         deliveries=ended.deliveries if ended else [],
         summary=ended.summary if ended else "",
@@ -63,6 +80,10 @@ def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -
         notices=position.notices,
         parent=position.parent,
         started_at=position.started_at,
+        kind=origin.kind,
+        outcome=outcome_of(position),
+        plan_id=origin.plan or (ended.plan if ended else None),
+        steps=position.steps,
     )
 
 

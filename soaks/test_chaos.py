@@ -30,7 +30,9 @@ def script(model):
     """Every change appends, so one that is applied twice shows in the tree."""
     edit = call("edit_file", path="a.txt", old="one", new="one more")
     appends = [call("bash", command=f"echo {n} >> log; sleep 0.1") for n in range(3)]
-    model.on("", call("read_file", path="a.txt"), appends[0], edit + appends[1], appends[2], say("done"))
+    lines = [call("read_file", path="a.txt"), appends[0], edit + appends[1], appends[2], say("done")]
+    # A slow model, so that faults meet calls in flight.
+    model.on("", *(lambda _, line=line: time.sleep(0.3) or line for line in lines))
 
 
 async def disturb(world, dice):
@@ -113,7 +115,7 @@ async def compare(world, calm, state):
 
     assert asked(state.id).keys() == asked("calm").keys()
     late = "select from starts s join effects e using (key) where s.run = $1 and s.model is not null and s.at > e.at"
-    billed = "select key from starts join usage on id = start where run = $1 and failure is null"
+    billed = "select distinct key from starts join usage on id = start where run = $1 and failure is null"
     assert await world.rows(late, state.id) == []
     assert len(await world.rows(billed, state.id)) == calm.usage.model_calls
     assert asked(state.id).total() <= state.usage.model_calls

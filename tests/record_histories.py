@@ -47,6 +47,17 @@ async def record(stack):
         await world.settled(fork, "cancelled")
         gate.open()
 
+        steps = [{"id": name, "title": name, "goal": "Go.", "acceptance_criteria": ["ok"]} for name in "ab"]
+        world.model.on("", say("done"))
+        world.model.on(
+            "## Goal", call("submit_plan", plan={"title": "T", "summary": "S", "steps": steps}), say("done")
+        )
+        runs.append(planner := await client.plans.new("A goal", repo=world.repo, id="planner"))
+        runs.append(
+            await client.plans.run((await world.settled(planner)).plan_id, checks=["true"], id="execution")
+        )
+        await world.settled(runs[-1])
+
         histories = [history for run in runs for history in await world.histories(run)]
         async for read in client.temporal.list_workflows("WorkflowType = 'towpath.read'", limit=1):
             histories.append(await client.temporal.get_workflow_handle(read.id).fetch_history())

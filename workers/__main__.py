@@ -14,6 +14,7 @@ from towpath.workers.stack.parts import Parts
 
 async def main(address: str, database_url: str) -> None:
     settings = load_settings()
+    configure_logging(prose=settings.log_prose)
     mark = Parts(settings.home).folder / "worker.ready"
     await serve(
         settings, await connect_temporal(address), database_url, lambda: mark.write_text(str(os.getpid()))
@@ -21,7 +22,6 @@ async def main(address: str, database_url: str) -> None:
 
 
 if __name__ == "__main__":
-    configure_logging()
     try:
         asyncio.run(main(*sys.argv[1:]))
     except TowpathError as error:

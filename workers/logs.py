@@ -1,11 +1,13 @@
 """Logging: structlog, to stderr, and silent while a workflow replays."""
 
+import contextlib
 import logging
 import sys
 
 import structlog
 from structlog.typing import EventDict, Processor
 from temporalio import workflow
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
 
 def drop_replayed(_: object, __: str, event: EventDict) -> EventDict:
@@ -14,7 +16,12 @@ def drop_replayed(_: object, __: str, event: EventDict) -> EventDict:
     return event
 
 
-def configure_logging(level: int = logging.INFO) -> None:
+def drop_prose(_: object, __: str, event: EventDict) -> EventDict:
+    event.pop("prose", None)
+    return event
+
+
+def configure_logging(level: int = logging.INFO, prose: bool = True) -> None:
     # Rich's tracebacks would print local variables, and so keys.
     console = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
     rendering: list[Processor] = (
@@ -27,7 +34,7 @@ def configure_logging(level: int = logging.INFO) -> None:
         structlog.processors.TimeStamper(fmt="iso"),
     ]
     structlog.configure(
-        processors=[drop_replayed, *stamping, *rendering],
+        processors=[drop_replayed, *([] if prose else [drop_prose]), *stamping, *rendering],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
@@ -39,3 +46,8 @@ def configure_logging(level: int = logging.INFO) -> None:
         )
     )
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
+    # Temporal's core would print to stdout, which belongs to a command's one document.
+    forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"))
+    with contextlib.suppress(RuntimeError):
+        core = LoggingConfig(LoggingConfig.default.filter, forwarding=forwarding)
+        Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=core)))

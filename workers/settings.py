@@ -15,6 +15,7 @@ class Settings(Policy):
     database_url: SecretStr | None = None
     ui_url: str | None = None
     """Of your own cluster's web UI, for the links that commands print."""
+    log_prose: bool = True
     task_queue: str = TASK_QUEUE
     drain_seconds: float = Field(default=30, ge=0)
     max_activities: int = Field(default=500, ge=1)
@@ -30,4 +31,4 @@ def load_settings() -> Settings:
         issue = invalid.errors()[0]
         raise InvalidInput(f"TOWPATH_{str(issue['loc'][0]).upper()}: {issue['msg']}") from None
     except SettingsError:
-        raise InvalidInput("TOWPATH_MODELS is not valid JSON") from None
+        raise InvalidInput("TOWPATH_MODELS or TOWPATH_RESOURCES is not valid JSON") from None

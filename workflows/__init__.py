@@ -2,6 +2,7 @@
 
 from towpath.workflows.attempt import AttemptWorkflow
 from towpath.workflows.pipeline import PipelineWorkflow
+from towpath.workflows.planner import PlannerWorkflow
 from towpath.workflows.read import ReadWorkflow
 
-WORKFLOWS = [PipelineWorkflow, AttemptWorkflow, ReadWorkflow]
+WORKFLOWS = [PipelineWorkflow, PlannerWorkflow, AttemptWorkflow, ReadWorkflow]

@@ -9,7 +9,7 @@ from temporalio.exceptions import FailureError
 from towpath.contracts import calls, names
 from towpath.contracts.attempt import AttemptRequest, Cursor, Move, Report, Steer, Stop, Turn, guard
 from towpath.contracts.money import Usage
-from towpath.workflows.calling import UNDECODABLE, call, cancelling, error_of, history_is_long
+from towpath.workflows.calling import UNDECODABLE, call, cancelling, despite_cancel, error_of, history_is_long
 
 _REPORT_EVERY = timedelta(seconds=1)
 
@@ -21,23 +21,44 @@ class AttemptWorkflow:
     def __init__(self) -> None:
         self.steers: dict[int, Steer] = {}
         self.yielding = False
+        self.expired = False
         self.usage = Usage()
         self.reported = (workflow.now(), 0)
 
     @workflow.run
     async def run(self, request: AttemptRequest) -> Move:
         self.steers |= {steer.number: steer for steer in request.turn.steers}
+        guards, began, elapsed = request.guards, workflow.now(), request.turn.cursor.elapsed
+        looping = asyncio.create_task(self.loop(request))
+        try:
+            await workflow.wait_condition(
+                lambda: looping.done() or cancelling(),
+                timeout=max(guards.deadline - elapsed, 0.001) if guards.deadline else None,
+            )
+        except (TimeoutError, asyncio.CancelledError):
+            self.expired = not cancelling()
+        looping.cancel()
+        # Even when cancelled it returns its cursor, so that the work can be diffed and forked.
+        move = await despite_cancel(looping)
+        if self.expired and move.stop is None:
+            move = move.but(
+                stop=Stop(kind="failed", code="timeout", text=f"it ran past its {guards.deadline:g} s")
+            )
+        return move.but(cursor=move.cursor.but(elapsed=elapsed + (workflow.now() - began).total_seconds()))
+
+    async def loop(self, request: AttemptRequest) -> Move:
         move = Move(cursor=request.turn.cursor)
         try:
-            while move.stop is None and not (self.yielding or history_is_long() or cancelling()):
+            while move.stop is None and not (
+                self.yielding or self.expired or history_is_long() or cancelling()
+            ):
                 if stop := guard(request.guards, move.cursor):
                     return move.but(stop=stop)
                 await self.report(request.turn, move.cursor)
                 move = await self.advance(request.turn.but(cursor=move.cursor, steers=[]))
                 self.usage = move.usage or self.usage
         except (FailureError, asyncio.CancelledError) as failure:
-            # Even when cancelled it returns its cursor, so that the work can be diffed and forked.
-            return move if cancelling() else move.but(stop=Stop.failed(error_of(failure)))
+            return move if self.expired or cancelling() else move.but(stop=Stop.failed(error_of(failure)))
         return move
 
     async def advance(self, turn: Turn) -> Move:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError, FailureError
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, FailureError
 
 from towpath.contracts.calls import In, Out, Stub
 from towpath.contracts.errors import Error, InvalidInput, TowpathError, explain
@@ -37,7 +37,11 @@ async def call(stub: Stub[In, Out], request: In, *, summary: str | None = None, 
         try:
             return await _execute(stub, request, summary, near)
         except ActivityError as error:
-            if cancelling() or (isinstance(error.cause, ApplicationError) and error.cause.non_retryable):
+            if (
+                cancelling()
+                or isinstance(error.cause, CancelledError)
+                or (isinstance(error.cause, ApplicationError) and error.cause.non_retryable)
+            ):
                 raise
     return await _execute(stub, request, summary, None)
 

@@ -56,6 +56,8 @@ class Interpreter:
             elif attempt.cursor and not attempt.stop:
                 await ledger.save()
                 await self.agents.run(attempt)
+            elif attempt.branches and attempt.branches.staged:
+                await self._stage(scope, attempt.id)
             elif attempt.branches and ledger.position.unfinished(attempt.branches):
                 await self._branch(attempt.branches)
             else:
@@ -85,6 +87,26 @@ class Interpreter:
         for ending in await asyncio.gather(*map(drive, scopes), return_exceptions=True):
             if ending is not None:
                 raise ending
+
+    async def _stage(self, scope: str, attempt: str) -> None:
+        """Each time one of the attempt's scopes ends, ask its step which go on now."""
+        ledger, driving = self.ledger, dict[str, asyncio.Task[None]]()
+        try:
+            while (
+                (opened := ledger.position.frames[scope].open) and opened.id == attempt and not self.halting
+            ):
+                ended = [inner for inner, task in driving.items() if task.done()]
+                for inner in ended:
+                    driving.pop(inner).result()
+                await self._step(opened)
+                await ledger.save()
+                opened = ledger.position.frames[scope].open
+                for inner in opened.going if opened else ():
+                    driving[inner] = driving.get(inner) or asyncio.create_task(self._drive(inner))
+                if opened and driving:
+                    await workflow.wait(driving.values(), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            await asyncio.gather(*driving.values(), return_exceptions=True)
 
     async def _step(self, attempt: Open) -> None:
         request = StepCall(head=await self.ledger.save(), attempt=attempt.id)

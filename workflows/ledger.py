@@ -51,9 +51,10 @@ class Ledger:
     async def _store(self) -> None:
         async with self._saving:
             while self._unsaved:
-                batch, self._unsaved = self._unsaved[:_BATCH], self._unsaved[_BATCH:]
+                batch = self._unsaved[:_BATCH]
                 append = Append(run=self.position.run, head=self.head, entries=batch)
                 stored = await call(calls.append_journal, append, summary=batch[-1].kind)
+                del self._unsaved[: len(batch)]
                 self.head, self.usage = stored.head, self.usage.latest(stored.usage)
 
     def carried(self) -> Opened:

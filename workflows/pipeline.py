@@ -14,6 +14,7 @@ from towpath.contracts.calls import Opened, Opening, Restart, StepCall
 from towpath.contracts.decisions import Act, judge
 from towpath.contracts.errors import InvalidInput, Refused, TowpathError
 from towpath.contracts.journal import Ended, Entry
+from towpath.contracts.plans import PlanRunRequest
 from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, SteerRequest
 from towpath.contracts.state import Acknowledgement, State
 from towpath.workflows.calling import UNDECODABLE, call, cancelling, despite_cancel, error_of, failure_of
@@ -23,13 +24,15 @@ from towpath.workflows.ledger import Ledger
 
 @workflow.defn(name=names.PIPELINE_WORKFLOW, failure_exception_types=UNDECODABLE)
 class PipelineWorkflow:
+    finish = calls.settle
+
     def __init__(self) -> None:
         self.interpreter: Interpreter | None = None
         self.closing = False
 
     @workflow.run
     async def run(self, *given: Any) -> State:
-        """Takes one `StartRequest`. It is parsed here, so that bad input fails the run with a reason."""
+        """Takes a `StartRequest` or a `PlanRunRequest`, parsed here so that bad input fails with a reason."""
         ledger = await self.open(given)
         self.interpreter = Interpreter(ledger)
         try:
@@ -46,6 +49,7 @@ class PipelineWorkflow:
     async def open(self, given: tuple[Any, ...]) -> Ledger:
         try:
             opening = _parse(given)
+            opening = self.started(opening, given[0]) if opening.restart == Restart() else opening
             if opening.restart.carry:
                 ledger = Ledger(opening.restart.carry)
                 ledger.mirror()
@@ -59,6 +63,11 @@ class PipelineWorkflow:
         ledger.mirror(**{view.OPENING: opened.model_dump(mode="json", include={"refusal", "repeat"})})
         return ledger
 
+    def started(self, opening: Opening, request: dict[str, Any]) -> Opening:
+        return opening.but(
+            start=(PlanRunRequest if "plan" in request else StartRequest).model_validate(request)
+        )
+
     async def conclude(self, ledger: Ledger) -> None:
         left = ledger.position.frames[""].left
         if left and left.error:
@@ -66,7 +75,7 @@ class PipelineWorkflow:
         elif left:
             self.closing = True
             request = StepCall(head=await ledger.save())
-            ledger.note(*(await despite_cancel(call(calls.settle, request))).entries)
+            ledger.note(*(await despite_cancel(call(self.finish, request))).entries)
 
     async def close(self, ledger: Ledger) -> State:
         if ledger.position.ended is None and cancelling():
@@ -121,7 +130,9 @@ class PipelineWorkflow:
                 raise Refused("the run is opening or closing its history; try again", "busy")
             if cancelling():
                 raise Refused("the run is being cancelled", "run_ended")
-            return judge(self.interpreter.ledger.position, request)
+            return judge(
+                self.interpreter.ledger.position, request, self.interpreter.ledger.state.steering.consumed
+            )
         except TowpathError as refusal:
             raise failure_of(refusal.error) from None
 
@@ -144,10 +155,10 @@ def _parse(given: tuple[Any, ...]) -> Opening:
     except ValueError as unsafe:
         raise InvalidInput(str(unsafe)) from None
     if len(given) != 1 or not isinstance(given[0], dict):
-        raise InvalidInput("the input must be one JSON object with pipeline, repo and task")
+        raise InvalidInput("the input must be one JSON object, such as {pipeline, repo, task}")
     opening = Opening(
         run=info.workflow_id, execution=info.first_execution_run_id, at=info.workflow_start_time
     )
     if any(given[0].get(key) for key in Restart.model_fields):
         return opening.but(restart=Restart.model_validate(given[0]))
-    return opening.but(start=StartRequest.model_validate(given[0]))
+    return opening

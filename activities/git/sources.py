@@ -1,6 +1,7 @@
 """The user's repository, and Towpath's own copy of the commits that runs start from."""
 
 import contextlib
+import hashlib
 import os
 import re
 import shutil
@@ -32,6 +33,17 @@ _CONFIG = """\
 [fetch]
 \tunpackLimit = 1
 """
+
+
+_EMPTY = b"""\
+tree 4b825dc642cb6eb9a060e54bf8d69288fbee4904
+author Towpath <towpath@localhost> 946684800 +0000
+committer Towpath <towpath@localhost> 946684800 +0000
+
+empty
+"""
+EMPTY_COMMIT = hashlib.sha1(b"commit %d\0%b" % (len(_EMPTY), _EMPTY), usedforsecurity=False).hexdigest()
+"""The base of files that come from no repository. Any host can make it."""
 
 
 def make_repository(path: Path, files: dict[str, str]) -> None:
@@ -156,6 +168,13 @@ class Mirror:
         if (self.path / ref).exists():
             return
         async with self._writing():
+            if commit == EMPTY_COMMIT:
+                await self.git("mktree")
+                await self.git(
+                    "update-ref",
+                    ref,
+                    await self.git.text("hash-object", "-w", "-t", "commit", "--stdin", feed=_EMPTY),
+                )
             if (self.path / ref).exists() or not (complaint := await self._fetch(source, f"+{commit}:{ref}")):
                 return
             # An old server gives only what a ref names.

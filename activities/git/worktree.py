@@ -90,9 +90,13 @@ class Worktree:
             self._stamp.touch()
         raise GitError("the workspace's files keep changing while it is being restored")
 
-    async def adopt_as_cache(self) -> None:
-        """Ignore from now on whatever is here and not in the snapshot."""
-        strays = await self.git.paths("ls-files", "-z", "--others", "--exclude-standard", "--directory")
+    async def strays(self, *options: str) -> list[str]:
+        return await self.git.paths("ls-files", "-z", "--others", "--exclude-standard", *options)
+
+    async def adopt_as_cache(self, empty: list[str]) -> None:
+        """Ignore from now on whatever is not in the snapshot, but not the folders that were there, `empty`."""
+        strays = [path for path in await self.strays("--directory") if path not in empty]
+        strays += await self.strays("--", *(f":(literal){path}" for path in empty)) if empty else []
         patterns = [
             "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?")
             for path in strays

@@ -7,8 +7,10 @@ from datetime import timedelta
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from towpath import catalog
 from towpath.activities.clock import Watch
 from towpath.activities.host import Host
+from towpath.activities.policy import Policy
 from towpath.activities.provider import prices, wire
 from towpath.activities.provider.faults import Fault
 from towpath.activities.provider.stream import Reply, ask
@@ -25,15 +27,13 @@ _FRAMING_TOKENS = 1000
 """What the provider adds to a request, such as its own instructions on tools."""
 
 
-def check_priced(host: Host, agent: Agent, budget: Budget) -> None:
+def check_priced(policy: Policy, agent: Agent, budget: Budget) -> None:
     for model in filter(None, (agent.model, agent.escalate_to)):
-        if (
-            budget.cost_cap is not None
-            and prices.cost_of(host.policy, agent.provider, model, Tokens()) is None
-        ):
+        if budget.cost_cap is not None and prices.cost_of(policy, agent.provider, model, Tokens()) is None:
             raise Refused(
-                f'the model "{model}" has no known price, so a cost cap cannot hold; give its price in the '
-                'worker\'s TOWPATH_MODELS, or set max_cost to "unlimited"',
+                f'the model "{model}" has no known price, so a cost cap cannot hold; name one such as '
+                f"{' or '.join(catalog.table('models'))}, give its price in the worker's TOWPATH_MODELS, "
+                'or set max_cost to "unlimited"',
                 "unpriced_model",
             )
 
@@ -53,7 +53,7 @@ async def consult(
         client = host.clients.get(agent.provider)
     except Refused as refusal:
         return Stop(kind="provider", code=refusal.code, text=refusal.message)
-    check_priced(host, agent, turn.budget)
+    check_priced(policy, agent, turn.budget)
     most = Tokens(
         cache_write=counted + wire.unsent_bytes(conversation) + _FRAMING_TOKENS,
         output=agent.max_output_tokens,

@@ -1,12 +1,14 @@
 """The agent step: prepare an attempt, turn its stops into waits, and judge its result."""
 
+from typing import Any
+
 from towpath import catalog
 from towpath.activities.provider import wire
 from towpath.activities.steps.visit import Next, Visit
 from towpath.activities.tools.declarations import tools_for
 from towpath.contracts.attempt import Brief, Cursor, Guards, Stop
-from towpath.contracts.journal import Detail, Prepared, Result
-from towpath.contracts.names import SPEC_FOLDER
+from towpath.contracts.journal import Detail, Finished, Goto, Prepared, Result, Steered
+from towpath.contracts.names import SPEC_FOLDER, path_of
 from towpath.contracts.roles import Agent
 from towpath.contracts.steps import AgentStep
 from towpath.contracts.text import clip
@@ -45,7 +47,7 @@ async def advance(visit: Visit, step: AgentStep) -> Next:
 
 
 async def _prepare(visit: Visit, step: AgentStep) -> Next:
-    definition, facts = visit.definition, visit.facts
+    definition = visit.definition
     agent = definition.agents[visit.path]
     untouched = snapshot_of(visit.workspace).tree == definition.source.origin.tree
     if definition.environment.setup and untouched:
@@ -61,18 +63,43 @@ async def _prepare(visit: Visit, step: AgentStep) -> Next:
         step.prompt
     )[0]:
         parts.append(catalog.note("feedback", feedback=feedback))
+    parts += [catalog.note("steer", text=text) for text in _heard_by_discarded_tries(visit)]
     if not (prompt := "\n\n".join(parts).strip()):
         return visit.failure("template_error", "the prompt is empty")
-    root = facts.message(
-        None, {"model": agent.model, "system": _system(agent, definition.checks), "tools": tools_for(agent)}
-    )
+    return begin(visit, _system(agent, definition.checks_in(visit.scope)), tools_for(agent), prompt)
+
+
+def _heard_by_discarded_tries(visit: Visit) -> list[str]:
+    """A retry is a new conversation, and what people said to the old one still holds."""
+    said: list[str] = []
+    retrying, unheard = False, len(visit.sight.position.steers)
+    for entry in visit.sight.record.entries:
+        if isinstance(entry, Steered):
+            said.append(entry.text)
+        elif isinstance(entry, Finished) and path_of(entry.attempt) in visit.definition.agents:
+            retrying = isinstance(entry.route, Goto) and entry.route.cause == "retry"
+            said = said if retrying else []
+    return said[: max(len(said) - unheard, 0)] if retrying else []
+
+
+def begin(visit: Visit, system: str, tools: list[dict[str, Any]], prompt: str) -> Prepared:
+    definition, facts = visit.definition, visit.facts
+    agent = definition.agents[visit.path]
+    root = facts.message(None, {"model": agent.model, "system": system, "tools": tools})
     cursor = Cursor(
         head=facts.message(root, wire.user(prompt)),
         workspace=visit.workspace,
         place=Place(queue=visit.host.queue),
         steered=visit.sight.position.steering.consumed,
     )
-    brief = facts.blob(Brief(agent=agent, source=definition.source, environment=definition.environment))
+    brief = facts.blob(
+        Brief(
+            agent=agent,
+            source=definition.source,
+            environment=definition.environment,
+            planning=definition.planning,
+        )
+    )
     guards = Guards(max_turns=agent.max_turns, max_repeats=agent.max_repeats, timeout=agent.timeout)
     return Prepared(attempt=visit.attempt.id, brief=brief, guards=guards, cursor=cursor)
 

@@ -9,7 +9,6 @@ from towpath.activities.git.deliverable import patch
 from towpath.activities.steps.visit import Next, Visit
 from towpath.contracts import limits
 from towpath.contracts.journal import Branched, Detail, Result
-from towpath.contracts.names import path_of
 from towpath.contracts.steps import ComponentStep, MapStep
 from towpath.contracts.text import clip, listing
 from towpath.contracts.workspace import snapshot_of, workspace_of
@@ -45,14 +44,8 @@ async def component(visit: Visit, step: ComponentStep) -> Next:
         frame.left.outcome,
         last.summary,
         Detail(output=output, feedback=feedback),
-        binding=_binds(visit, scope),
+        binding=sight.scopes.unresolved(scope),
     )
-
-
-def _binds(visit: Visit, scope: str) -> bool:
-    """Whether the scope ended on a failed check or a blocker that nothing put right."""
-    latest = {path_of(entry.attempt): entry.result for entry in visit.sight.scopes.results(scope)}
-    return any(result.binding and result.outcome != "ok" for result in latest.values())
 
 
 async def fan_out(visit: Visit, step: MapStep) -> Next:
@@ -61,9 +54,12 @@ async def fan_out(visit: Visit, step: MapStep) -> Next:
     items = await visit.evaluate(step.over) if isinstance(step.over, str) else await visit.fill(step.over)
     if not isinstance(items, list) or len(items) > limits.MAP_ITEMS:
         return visit.failure("template_error", f"`over` must give a list of at most {limits.MAP_ITEMS} items")
-    room = visit.definition.pipeline.max_transitions - len(visit.sight.position.attempts)
+    room = limits.TRANSITIONS - len(visit.sight.position.attempts)
     if len(items) > room:
-        return visit.failure("max_transitions", f"{len(items)} branches do not fit in max_transitions")
+        return visit.failure(
+            "max_transitions",
+            f"{len(items)} branches do not fit in the run's {limits.TRANSITIONS:,} attempts",
+        )
     scopes = [f"{visit.attempt.id}[{index}]" for index in range(len(items))]
     return _open(
         visit,

@@ -32,7 +32,7 @@ async def verify(visit: Visit, step: VerifyStep) -> Next:
         return _checked(visit, False, wait.summary, Detail(feedback=f"{wait.summary}\n\n{said}"))
     values = await visit.values()
     own = [await asyncio.to_thread(render_command, command, values) for command in step.commands or []]
-    commands = own or [(command, {}) for command in visit.definition.checks]
+    commands = own or [(command, {}) for command in visit.definition.checks_in(visit.scope)]
 
     async def check(bench: Bench, watch: Watch) -> CommandResult:
         for command, variables in commands:
@@ -80,7 +80,7 @@ async def _verdict(visit: Visit, step: VerifyStep, done: CommandResult) -> Next:
     return _checked(
         visit,
         False,
-        f"{ending}: {done.command}",
+        f"{ending}: {preview(done.command, 80)}: {_last_line(done)}".rstrip(": "),
         output.but(feedback=feedback),
         failures.fingerprint(str(done)),
     )
@@ -89,6 +89,8 @@ async def _verdict(visit: Visit, step: VerifyStep, done: CommandResult) -> Next:
 def _operators_fault(visit: Visit, done: CommandResult) -> str | None:
     if done.setup and snapshot_of(visit.workspace).tree == visit.definition.source.origin.tree:
         return f"it fails on the base itself:\n{clip(done.output, 3000)}"
+    if done.exit_code == 127 and _last_line(done).endswith("command not found"):
+        return _last_line(done)
     return failures.environment_fault(done.output)
 
 
@@ -106,8 +108,6 @@ async def shell(visit: Visit, step: ShellStep) -> Next:
     mode = step.on_interrupt or ("rerun" if visit.host.sandbox.confined and not step.network else "ask")
 
     async def run(bench: Bench, watch: Watch) -> CommandResult:
-        if mode != "rerun" and await spending.began(key):
-            return _recorded(visit, bench, command, "").but(ending="interrupted")
         await spending.begin(Start(key, visit.run, ""))
         ran = await bench.run(command, permissions, watch, variables)
         notes = await bench.keep(permissions, visit.facts)
@@ -115,6 +115,10 @@ async def shell(visit: Visit, step: ShellStep) -> Next:
             ending=ran.ending, exit_code=ran.exit_code, notes=notes
         )
 
+    if mode != "rerun" and await spending.began(key):
+        # This loses to a result that is already there.
+        cut = CommandResult(command=command, ending="interrupted", workspace=visit.workspace)
+        await visit.host.store.facts.commit(Effect(key, visit.run, visit.attempt.id, 0), visit.facts, cut)
     done = await _once(visit, run)
     if isinstance(done, Raised):
         return done
@@ -131,10 +135,13 @@ async def shell(visit: Visit, step: ShellStep) -> Next:
         output={"exit_code": done.exit_code, "output": clip(text, limits.RENDERED // 2).rstrip("\n")},
         feedback="" if done.passed else catalog.note("check_failed", result=clip(str(done), _FEEDBACK)),
     )
-    last_line = done.output.rstrip().rpartition("\n")[2]
     return visit.result(
-        "ok" if done.passed else "fail", f"{ending}: {last_line}".rstrip(": "), detail, binding=True
+        "ok" if done.passed else "fail", f"{ending}: {_last_line(done)}".rstrip(": "), detail, binding=True
     )
+
+
+def _last_line(done: CommandResult) -> str:
+    return done.output.rstrip().rpartition("\n")[2]
 
 
 def _key(visit: Visit) -> str:

@@ -1,5 +1,7 @@
 """Steps that only compute."""
 
+import json
+
 from towpath.activities.steps.visit import Visit
 from towpath.contracts.journal import Detail, Result
 from towpath.contracts.steps import ConditionStep, EndStep, SetStep
@@ -12,7 +14,13 @@ async def condition(visit: Visit, step: ConditionStep) -> Result:
 async def assign(visit: Visit, step: SetStep) -> Result:
     variables = await visit.fill(step.values)
     assert isinstance(variables, dict)
-    return visit.result("ok", ", ".join(variables), Detail(output=variables, variables=variables))
+    return visit.result(
+        "ok",
+        ", ".join(
+            f"{name} = {json.dumps(value, ensure_ascii=False)[:200]}" for name, value in variables.items()
+        ),
+        Detail(output=variables, variables=variables),
+    )
 
 
 async def end(visit: Visit, step: EndStep) -> Result:

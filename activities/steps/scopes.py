@@ -25,6 +25,13 @@ class Scopes:
     def results(self, scope: str) -> list[Finished]:
         return self._results.get(scope, [])
 
+    def unresolved(self, scope: str) -> bool:
+        """Whether a check, a blocker or a person said no here, and has not said yes since."""
+        latest = {path_of(entry.attempt): entry.result for entry in self.results(scope)}
+        return any(
+            result.binding and result.outcome != "ok" and not result.waived for result in latest.values()
+        )
+
     async def names(self, scope: str) -> dict[str, Any]:
         """Its variables, and `steps`. A map's branch also sees those around it; a component does not."""
         pipeline = self._definition.pipeline
@@ -53,6 +60,8 @@ class Scopes:
         owner = owner_of(scope)
         branches = self._position.opened(owner).branches
         assert branches
+        if branches.detail is None:
+            return {}
         given = (await self.detail(branches.detail)).output
         assert isinstance(given, list)
         own = given[branches.scopes.index(scope)]

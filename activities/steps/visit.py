@@ -15,7 +15,7 @@ from towpath.activities.steps.scopes import Scopes
 from towpath.contracts.base import digest
 from towpath.contracts.definition import Definition
 from towpath.contracts.errors import Error
-from towpath.contracts.journal import Branched, Detail, Prepared, Raised, Result
+from towpath.contracts.journal import Branched, Detail, Prepared, Raised, Released, Result
 from towpath.contracts.names import SPEC_FOLDER, path_of, scope_of
 from towpath.contracts.record import Record
 from towpath.contracts.requests import Action
@@ -27,7 +27,7 @@ from towpath.language import templates
 from towpath.language.uses import reads
 from towpath.store.facts import Facts
 
-Next = Result | Prepared | Branched | Raised
+Next = Result | Prepared | Branched | Released | Raised
 
 _DIFF_IN_PROMPT = 120_000
 
@@ -51,7 +51,7 @@ class Sight:
     async def values(self, scope: str, wanted: Iterable[str]) -> dict[str, Any]:
         workspace, wanted = self.position.frames[scope].latest, set(wanted)
         values = await self.scopes.names(scope) | {
-            "task": self.definition.task,
+            "task": self.definition.task_in(scope),
             "run": self.position.run,
             "base": self.definition.source.base,
             "spec_folder": SPEC_FOLDER,
@@ -157,6 +157,7 @@ class Visit:
             summary=clip(summary, 4000),
             actions=actions,
             snapshot=tree,
+            commit=snapshot_of(workspace).commit,
             since=datetime.now(UTC),
             diffstat=change.diffstat or "no changes",
             checks=[*self.sight.evidence(workspace), *([held.evidence] if held and held.evidence else [])][

@@ -81,7 +81,9 @@ ARGUMENTS: dict[str, type[Input]] = {
 def tools_for(agent: Agent) -> list[dict[str, Any]]:
     writes = "write" in (agent.permissions.access, agent.permissions.artifacts)
     schemas = {
-        name: _schema(kind) for name, kind in ARGUMENTS.items() if writes or kind not in (WriteFile, EditFile)
+        name: schema_of(kind)
+        for name, kind in ARGUMENTS.items()
+        if writes or kind not in (WriteFile, EditFile)
     }
     if agent.output is not None:
         # References in the role's schema start from the top, so what they name moves there.
@@ -95,6 +97,10 @@ def tools_for(agent: Agent) -> list[dict[str, Any]]:
             "required": ["output"],
             **shared,
         }
+    return declared(schemas)
+
+
+def declared(schemas: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
     described = catalog.table("tools")
     return [
         {"name": name, "description": described[name], "input_schema": schema}
@@ -102,7 +108,7 @@ def tools_for(agent: Agent) -> list[dict[str, Any]]:
     ]
 
 
-def _schema(kind: type[Input]) -> dict[str, Any]:
+def schema_of(kind: type[Input]) -> dict[str, Any]:
     schema = kind.model_json_schema()
     properties = {}
     for name, field in schema["properties"].items():

@@ -4,19 +4,19 @@ import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator
+from typing import TypeVar
 
 from pydantic import ValidationError
 
 from towpath import catalog
 from towpath.activities.bench import Bench, bench_for, may_write, secrets_of
-from towpath.activities.host import Host
 from towpath.activities.moves import Mover
 from towpath.activities.provider import wire
 from towpath.activities.sandbox.output import redact
 from towpath.activities.tools import declarations as tool
 from towpath.activities.tools import files, finding, outputs, paths, results
 from towpath.activities.tools.declarations import ToolError
-from towpath.contracts.attempt import Move, Stop, Turn
+from towpath.contracts.attempt import Cursor, Move, Stop
 from towpath.contracts.base import Input, digest
 from towpath.contracts.commands import describe_ending
 from towpath.contracts.errors import explain
@@ -26,13 +26,10 @@ from towpath.contracts.workspace import Place, snapshot_of
 from towpath.store.facts import Message
 from towpath.store.spending import Start
 
-
-async def use_tool(host: Host, turn: Turn) -> Move:
-    mover = await Mover.at(host, turn)
-    return mover if isinstance(mover, Move) else await _Call(mover).make()
+M = TypeVar("M", bound=Input)
 
 
-class _Call:
+class Call:
     def __init__(self, mover: Mover) -> None:
         self.mover = mover
         self.host = mover.host
@@ -46,11 +43,7 @@ class _Call:
     async def make(self) -> Move:
         call, failed = self.calls[self.index], False
         try:
-            said = (
-                self._submit(call)
-                if call["name"] == "submit" and self.agent.output is not None
-                else await self._dispatch(self._parse(call))
-            )
+            said = await self.answer(call)
         except ToolError as mistake:
             said, failed = str(mistake), True
         if isinstance(said, Stop):
@@ -61,18 +54,26 @@ class _Call:
         )
         self.mover.say(wire.tool_result(call, "\n".join([said, *self.notes]), failed))
         if later := self.calls[self.index + 1 :]:
-            return await self.mover.commit(self.cursor.but(pending=tool.label(later[0])))
-        stop = self._conclude()
-        return await self.mover.commit(self.cursor.but(pending=""), stop)
+            return await self.mover.commit(self.moved().but(pending=tool.label(later[0])))
+        stop = self.conclude()
+        return await self.mover.commit(self.moved().but(pending=""), stop)
 
-    def _parse(self, call: Message) -> Input:
+    def moved(self) -> Cursor:
+        return self.cursor
+
+    async def answer(self, call: Message) -> str | Stop:
+        if call["name"] == "submit" and self.agent.output is not None:
+            return self._submit(call)
         offered = [declared["name"] for declared in self.mover.conversation[0]["tools"]]
         if call["name"] in ("write_file", "edit_file") and call["name"] not in offered:
             raise ToolError("Your role is read-only, so it cannot change files.")
         if call["name"] not in offered:
             raise ToolError(f'There is no tool "{preview(call["name"])}"; {suggest(call["name"], offered)}')
+        return await self._dispatch(self.parse(call, tool.ARGUMENTS[call["name"]]))
+
+    def parse(self, call: Message, kind: type[M]) -> M:
         try:
-            return tool.ARGUMENTS[call["name"]].model_validate(call["input"])
+            return kind.model_validate(call["input"])
         except ValidationError as invalid:
             raise ToolError(f"Bad arguments for {call['name']}: {explain(invalid)}") from None
 
@@ -86,7 +87,7 @@ class _Call:
                 return await results.read_tool_output(self.host.store, self.mover.facts.family, call)
             case tool.Bash():
                 return await self._bash(call)
-        async with self._bench() as bench:
+        async with self.bench() as bench:
             try:
                 return await self._use_files(bench, call)
             except ToolError as error:
@@ -130,7 +131,7 @@ class _Call:
                     raise ToolError(catalog.note("interrupted"))
                 case "ask":
                     return Stop(kind="interrupted", text=preview(call.command, 500))
-        async with self._bench() as bench:
+        async with self.bench() as bench:
             if failure := await bench.set_up():
                 self.notes.append(catalog.note("setup_failed", result=failure))
             await spending.begin(Start(self.mover.key, self.mover.turn.ticket.run, ""))
@@ -142,7 +143,7 @@ class _Call:
         return said
 
     @contextlib.asynccontextmanager
-    async def _bench(self) -> AsyncIterator[Bench]:
+    async def bench(self) -> AsyncIterator[Bench]:
         ticket, brief, seen = self.mover.turn.ticket, self.mover.brief, self.cursor.place.directory
         async with bench_for(
             self.host, ticket.run, ticket.attempt, brief.source, brief.environment, self.cursor.workspace
@@ -174,7 +175,7 @@ class _Call:
     def _outranked(self) -> bool:
         return any(call["name"] in ("report_blocker", "ask_user") for call in self.calls)
 
-    def _conclude(self) -> Stop | None:
+    def conclude(self) -> Stop | None:
         """Whether the reply, now that all of its calls have results, ends the attempt."""
         answers = (message["content"][0] for message in self.mover.conversation[self.reply + 1 :])
         for call, answer in zip(self.calls, answers, strict=True):

@@ -1,8 +1,6 @@
 """An agent's structured result."""
 
-import contextlib
 import json
-import re
 from itertools import islice
 from typing import Any
 
@@ -11,7 +9,7 @@ from pydantic import JsonValue
 
 from towpath.contracts.attempt import Cursor, Stop
 from towpath.contracts.journal import Detail
-from towpath.contracts.text import preview
+from towpath.contracts.text import preview, unfenced
 from towpath.store.facts import Facts
 
 Issue = dict[str, str]
@@ -26,10 +24,7 @@ def accept(value: Any, schema: dict[str, JsonValue]) -> tuple[JsonValue, list[Is
     """The value, taken out of a string or a fence if need be, and what is wrong with it."""
     validator = Draft202012Validator(schema)
     if isinstance(value, str) and not validator.is_valid(value):
-        for text in (value, *reversed(re.findall(r"```\w*\s*\n(.*?)\n\s*```", value, re.DOTALL))):
-            with contextlib.suppress(ValueError, RecursionError):
-                value = json.loads(text, parse_constant=str)
-                break
+        value = unfenced(value)
     errors = islice(validator.iter_errors(value), 30)
     return value, [
         {"path": e.json_path, "code": str(e.validator), "message": preview(e.message, 300)} for e in errors

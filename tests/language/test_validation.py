@@ -85,6 +85,10 @@ steps:
             "x}]}}\nsteps: [{id: u, kind: component, use: c}]",
         ),
         ("unknown_step", "steps: [{id: a, kind: condition, if: steps.b.output}]"),
+        ("unknown_step", f"steps: [{{id: a, kind: verify, next: chekc}}, {CHECK}]"),
+        ("unknown_variable", f"steps: [{CHECK}, {{id: a, kind: condition, if: steps.check.output.stdout}}]"),
+        ("unknown_variable", "steps: [{id: a, kind: agent, role: reviewer, outcomes: {bad: output.ratng}}]"),
+        ("invalid_template", "steps: [{id: my-step, kind: condition, if: steps.my-step.outcome}]"),
         ("unknown_step", f"review: check\nsteps: [{CHECK}]"),
         ("no_effect", "steps: [{id: a, kind: set, values: {x: 1}, timeout: 5}]"),
         ("no_effect", "steps: [{id: a, kind: verify, max_rounds: 2}]"),
@@ -170,3 +174,8 @@ def test_the_published_schemas_are_current(name):
     assert json.loads((Path(__file__).parents[2] / f"docs/schemas/{name}.json").read_text()) == json_schema(
         name
     )
+
+
+def test_a_misspelled_role_in_a_project_is_not_ignored():
+    with pytest.raises(InvalidFile, match='did you mean "reviewer"'):
+        load_project(b"roles: {reviwer: {model: claude-opus-5-6}}")

@@ -147,3 +147,54 @@ async def test_a_run_outlives_its_history(breakable):
     assert (await world.finish(id=source.id)).deliveries == source.deliveries and len(
         world.model.requests
     ) == asked
+
+
+async def test_going_back_for_void_evidence_never_skips_a_check_that_is_still_due(world):
+    counts(world)
+    steps = (
+        "{id: check, kind: verify, commands: ['true']}",
+        "{id: enough, kind: condition, if: 'steps.code.visit >= rounds', next: {true: end, false: code}}",
+        "{id: code, kind: agent, role: coder, next: check}",
+    )
+    await world.finish(world.pipeline(*steps, head="variables: {rounds: 1}"))
+    state = await world.settled(await world.run.fork(at="check@2", variables={"rounds": 0}, start=True))
+    assert outcomes(state)[3:] == ["check@2 ok", "enough@2 true"] and not state.evidence[0].void
+
+
+async def test_a_changed_variable_reopens_a_way_round_a_gate_also_in_a_fork_of_a_fork(world):
+    counts(world)
+    steps = (
+        "{id: risky, kind: condition, if: careful, next: {false: code}}",
+        "{id: gate, kind: approval}",
+        CODE,
+    )
+    await world.finish(world.pipeline(*steps, head="unverified: true\nvariables: {careful: false}"))
+    with pytest.raises(towpath.InvalidInput, match="true or false"):
+        await world.run.fork(at="code", variables={"careful": "yes"})
+    child = await world.run.fork(at="code", turn=3, variables={"careful": True}, start=True)
+    assert (await world.settled(child, "waiting")).waiting[0].step == "gate"
+    grandchild = await child.fork(at="code@1", turn=2, start=True)
+    assert (await world.settled(grandchild, "waiting")).waiting[0].step == "gate"
+
+
+async def test_forks_of_a_live_map_keep_running_siblings_and_their_own_message(world):
+    gate = Gate(say("done"))
+    world.model.on("item a", appends("a"), say("done"))
+    world.model.on("item b", call("write_file", path="b", content=""), gate)
+    step = "{id: w, kind: agent, role: coder, prompt: 'item {{ item }}'}"
+    run = await world.start(world.pipeline(f"{{id: fan, kind: map, over: [a, b], steps: [{step}]}}"))
+    await gate.arrival()
+    child = await run.fork(at="fan@1[0]/w@1")
+    await run.steer("To the source.")
+    gate.open()
+    await world.settled(run)
+    await child.resume()
+    assert (await world.settled(child)).usage.model_calls == 3
+
+    for source in (run, child):
+        await world.settled(
+            await source.fork(
+                at="fan@1[1]/w@1" if source is child else "fan@1[0]/w@1", message="HEARD", start=True
+            )
+        )
+        assert "HEARD" in world.model.requests[-1].prompt

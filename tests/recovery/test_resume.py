@@ -77,3 +77,13 @@ async def test_a_terminated_run_resumes_without_paying_again(world):
     await run.resume()
     assert world.delivered(await world.settled(run), "a.txt") == "one\nmore\nmore"
     assert len(world.model.requests) == 3
+
+
+async def test_resume_past_a_bound_does_not_pay_for_the_last_step_again(world):
+    world.model.on("", APPEND, say("done"))
+    pipeline = world.pipeline(
+        CODE, "{id: last, kind: set, values: {a: 1}}", head="unverified: true\nmax_transitions: 1"
+    )
+    assert (await world.finish(pipeline, expect="failed")).error.code == "max_transitions"
+    await world.cli("resume", world.run.id, "--json")
+    assert (await world.settled(world.run)).usage.model_calls == 2

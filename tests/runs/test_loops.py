@@ -99,3 +99,19 @@ async def test_a_reviewer_that_twice_rejects_the_same_snapshot_stops_the_loop(wo
     world.model.on("", say("I disagree"))
     state = await world.finish(world.pipeline(*reviewed("rework")), expect="failed")
     assert state.error.code == "repeated_rejection" and outcomes(state)[-1] == "review@2 rework"
+
+
+async def test_an_unattended_run_does_not_slip_past_a_failed_check_at_another_steps_cap(world):
+    world.model.on("", *GROW)
+    steps = (
+        "{id: check, kind: verify, commands: ['cat a.txt; false'], next: {ok: end, fail: code}}",
+        "{id: code, kind: agent, role: coder, next: check, max_rounds: 1}",
+    )
+    state = await world.finish(world.pipeline(*steps, head=""), expect="waiting", unattended=True)
+    assert state.waiting[0].attempt == "code@2"
+
+
+async def test_a_check_whose_program_is_missing_waits_for_the_operator(world):
+    world.model.on("", *GROW)
+    state = await world.finish("fix", expect="waiting", checks=["pytset -q"])
+    assert "pytset: command not found" in state.waiting[0].summary

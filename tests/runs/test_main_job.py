@@ -164,7 +164,9 @@ async def test_a_branch_in_the_way_is_refused_before_any_model_call(world):
     assert world.model.requests == []
 
 
-@pytest.mark.parametrize("workflow", ["towpath.pipeline", "towpath.attempt", "towpath.read"])
+@pytest.mark.parametrize(
+    "workflow", ["towpath.pipeline", "towpath.planner", "towpath.attempt", "towpath.read"]
+)
 async def test_bad_input_through_temporals_own_cli_fails_the_workflow(world, workflow):
     good = json.dumps({"pipeline": "fix", "repo": "/nowhere", "task": "x"})
     inputs = [

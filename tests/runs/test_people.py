@@ -2,7 +2,7 @@ import pytest
 
 import towpath
 from tests.world import CODE, Gate, outcomes, until
-from towpath.testing import call, say
+from towpath.testing import Failure, call, say
 
 CHECK = "{id: check, kind: verify, commands: [test -f a.txt], next: {fail: code}}"
 GATE = "{id: gate, kind: approval}"
@@ -138,3 +138,31 @@ async def test_steering_during_the_last_turn_is_not_lost(world):
     gate.open()
     assert (await world.settled(run)).attempts[0].turns == 2
     assert "one more thing" in world.model.requests[-1].said
+
+
+async def test_a_diff_shows_the_files_that_a_wait_is_about(world):
+    inner = "[{id: w, kind: shell, command: 'echo {{ item }} > a.txt'}, {id: g, kind: approval}]"
+    head = f"unverified: true\ncomponents: {{c: {{inputs: [item], steps: {inner}}}}}"
+    steps = (
+        "{id: u, kind: component, use: c, with: {item: first}}",
+        f"{{id: fan, kind: map, over: [x, y], steps: {inner}}}",
+    )
+    state = await world.finish(world.pipeline(*steps, head=head), expect="waiting")
+    assert "+first" in await world.run.diff() and state.snapshot == state.waiting[0].commit
+    await world.run.approve(state.waiting[0].id)
+
+    async def both():
+        return waits if len(waits := (await world.run.state()).waiting) == 2 else None
+
+    assert [(await world.run.diff(wait.id))[-3:] for wait in await until(both)] == ["+x\n", "+y\n"]
+
+
+async def test_a_retry_is_told_what_the_failed_try_was_told(world):
+    gate = Gate(call("read_file", path="a.txt"))
+    world.model.on("", gate, Failure(404, "not_found_error"))
+    world.model.on("KEEP THIS", say("done"))
+    run = await world.start(world.pipeline("{id: code, kind: agent, role: coder, retries: 1}"))
+    await gate.arrival()
+    await run.steer("KEEP THIS")
+    gate.open()
+    assert outcomes(await world.settled(run)) == ["code@1 error", "code@2 ok"]

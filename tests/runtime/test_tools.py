@@ -82,7 +82,7 @@ async def test_mistakes_are_error_results_and_the_run_goes_on(world):
         "2 times, at lines 1, 4",
         "only in whitespace",
         'mean "read_file"',
-        "path: Field required",
+        "path: field required",
         "NUL",
         "",
         "too long",

@@ -137,3 +137,11 @@ async def test_a_lost_directory_is_rebuilt_and_the_model_told(world):
         .results[-1]
         .startswith("kept\nmade\n[exit code 0]\n[The working directory was rebuilt")
     )
+
+
+async def test_setup_takes_no_folder_of_the_agents_and_returns_when_its_output_is_deleted(world):
+    world.commit({"towpath.yaml": "setup: [mkdir -p tools; touch tools/x]\nsetup_inputs: [deps]"})
+    *_, listed = await world.use(
+        bash("mkdir new; touch deps") + bash("mkdir -p new; touch new/code; rm -r tools") + bash("ls tools")
+    )
+    assert listed.startswith("x\n") and world.changed(world.state) == ["deps", "new/code"]

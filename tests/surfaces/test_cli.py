@@ -70,7 +70,7 @@ async def test_at_a_terminal_a_run_shows_progress_and_ctrl_c_detaches(world):
     )
     screen = bytearray()
     asyncio.get_running_loop().add_reader(ours, lambda: screen.extend(os.read(ours, 4096)))
-    await until(lambda: b"coder@1 turn 1: " in screen and b"1 model calls, $0.0" in screen)
+    await until(lambda: b"coder@1 turn 1: " in screen and b"1 model call, $0.0" in screen)
     process.send_signal(signal.SIGINT)
     assert await asyncio.to_thread(process.wait) == 130
     await until(lambda: b"Detached" in screen)

@@ -13,18 +13,22 @@ _ROOT = files(__package__)
 
 @cache
 def table(name: str) -> dict[str, Any]:
-    loaded: dict[str, Any] = YAML(typ="safe").load((_ROOT / f"{name}.yaml").read_text(encoding="utf-8"))
+    loaded: dict[str, Any] = YAML(typ="safe").load(text(f"{name}.yaml"))
     return loaded
 
 
+def text(file: str) -> str:
+    return (_ROOT / file).read_text(encoding="utf-8")
+
+
 def prompt(name: str) -> str:
-    return (_ROOT / "prompts" / f"{name}.md").read_text(encoding="utf-8").strip()
+    return text(f"prompts/{name}.md").strip()
 
 
 def note(name: str, /, **values: object) -> str:
     """Something that Towpath itself says to a model."""
-    text: str = table("notes")[name]
-    return text.strip().format(**values)
+    template: str = table("notes")[name]
+    return template.strip().format(**values)
 
 
 @cache

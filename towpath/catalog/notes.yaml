@@ -52,3 +52,22 @@ summarize: |
 summarizer: You write exact, complete hand-over notes.
 compacted: "You have been working on this for a while. These are your notes so far; go on from them.\n<notes>\n{notes}\n</notes>"
 escalated: "Another agent did this work but could not hand in a valid result. Read its transcript and submit one.\n<transcript>\n{transcript}\n</transcript>"
+
+profile_ready: It was made from the version that your tools read.
+profile_provisional: It is stale, made from the earlier version {version}. Confirm with your tools whatever you rely on.
+profile_pending: It is still being made. Use your tools instead.
+profile_failed: It could not be made ({failure}). Use your tools instead.
+profile_absent: There is none. Use your tools instead.
+lookup_failed: The lookup failed ({failure}), so this is unknown, not empty.
+more_in_lookup: and {count} more, which lookup can search
+revise: Revise this plan. Keep the ids of the steps that stay, and submit the whole plan.
+search_repeated: Refused. You have made this exact call twice, and its result does not change.
+search_spent: Refused. This tool's budget is used up, so plan with what you know.
+search_closed: Refused. The search is over. Only submit_plan, request_clarification and report_blocker run now.
+placeholder: Refused. That {what} is only a placeholder. Write what a person needs to read.
+recorded: Recorded. Unless you want to replace it, reply now with no tool call.
+nudge: >-
+  You have recorded no plan, question or blocker. You have {count} more requests, in which only submit_plan,
+  request_clarification and report_blocker run. Use one of them now.
+clarified: "The answer to your question:\n{text}\n\nGo on, and submit a plan."
+data_folder: The data is in {folder}, and is read-only.

@@ -68,3 +68,7 @@ decider:
 
 investigator:
   description: Answers a question about the repository, read-only.
+
+planner:
+  description: Turns a goal into a plan, in `towpath plan new`.
+  max_output_tokens: 32000

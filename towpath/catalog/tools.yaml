@@ -26,3 +26,11 @@ report_blocker: >-
   cannot fix from here. Say what you tried and what a person must do.
 submit: >-
   Hand in your result, which ends your work. Call it once, after everything else.
+lookup: >-
+  Search the profile and the inventories, also the parts that the brief left out. Each fact comes with an id
+  that a step can cite.
+submit_plan: >-
+  Have a plan checked and recorded. It gives back every issue with its path. The last accepted plan counts.
+request_clarification: >-
+  Record one question for the person who set the goal, with the readings that you see. It is put to them if you
+  end with no accepted plan.

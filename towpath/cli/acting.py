@@ -34,7 +34,12 @@ def _act(
         return await act(client.get(id)), await client.get(id).state()
 
     taken, state = reach(need).do(work)
-    said = f"Nothing more to do: {id} is {state.status}." if taken.repeat else done
+    said = f"Nothing more to do; the status of {id} is {state.status}." if taken.repeat else done
+    said += "".join(
+        f" {one.step} has {len(one.approved_by)} of {one.quorum} approvals."
+        for one in state.waiting
+        if one.approved_by
+    )
     onward = f"Next: towpath {'show' if state.ended else 'wait'} {id}"
     show(
         state.model_dump(mode="json") | {"request_id": taken.request_id, "repeat": taken.repeat},

@@ -18,10 +18,10 @@ Folder = Annotated[Path, typer.Option("--repo", help="The checkout whose towpath
 
 def _project(folder: Path) -> "Project":
     from towpath.client.arguments import read_file
-    from towpath.language.loading import PROJECT_FILE, load_project
+    from towpath.language.loading import PROJECT_FILES, load_project
 
-    file = _root(folder) / PROJECT_FILE
-    return load_project(read_file(file) if file.is_file() else None)
+    file = next((file for name in PROJECT_FILES if (file := _root(folder) / name).is_file()), None)
+    return load_project(read_file(file), file.name) if file else load_project(None)
 
 
 def _root(folder: Path) -> Path:
@@ -68,7 +68,7 @@ def validate(
     is_file = names_a_file(file) or Path(file[:255]).is_file()
     folder = repo or (Path(file).parent if is_file else Path("."))
     try:
-        if Path(file).name == loading.PROJECT_FILE:
+        if Path(file).name.lower().endswith(loading.PROJECT_FILES):
             loading.load_project(read_file(file), file)
             return show({"valid": True, "problems": []}, f"{file} is valid.", as_json)
         project, own = _project(folder), _own_pipelines(folder)

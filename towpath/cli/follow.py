@@ -3,18 +3,34 @@
 import asyncio
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 import typer
 
 from towpath.cli import render
-from towpath.cli.connection import Cluster
+from towpath.cli.connection import Cluster, reach
 from towpath.cli.output import show, tell
 from towpath.client import Client, Run
 from towpath.contracts.state import State
 from towpath.contracts.text import preview
 
 _TIMED_OUT = 4
+
+
+def launch(start: Callable[[Client], Awaitable[Run]], detach: bool, as_json: bool) -> None:
+    async def work(client: Client) -> State:
+        return await (await start(client)).state()
+
+    cluster = reach("worker")
+    state = cluster.do(work)
+    if state.status == "running" and not state.base:
+        tell(
+            "No worker has admitted the run yet. If none is up, start one with `towpath up` or `towpath worker`."
+        )
+    if detach:
+        return show(state, render.describe(state, cluster.link(state.id)), as_json)
+    tell("\n".join([f"Run {state.id}; Ctrl-C detaches.", *(f"Notice: {notice}" for notice in state.notices)]))
+    return follow(cluster, state.id, None, as_json)
 
 
 def follow(cluster: Cluster, run_id: str, timeout: float | None, as_json: bool) -> None:

@@ -117,11 +117,15 @@ def logs(
 
 
 @app.command()
-def diff(id: options.RunId, as_json: options.Json = False) -> None:
+def diff(
+    id: options.RunId,
+    wait_id: Annotated[str | None, typer.Option(help="The files that this wait is about.")] = None,
+    as_json: options.Json = False,
+) -> None:
     """Show a run's changes against its base."""
     from towpath.cli.connection import reach
 
-    patch = reach("worker").do(lambda client: client.get(id).diff())
+    patch = reach("worker").do(lambda client: client.get(id).diff(wait_id))
     if as_json or sys.stdout.isatty():
         show({"id": id, "diff": patch}, patch.rstrip("\n"), as_json)
     else:

@@ -76,7 +76,7 @@ def worker(as_json: options.Json = False) -> None:
     cluster, settings = reach("servers"), load_settings()
     if not (url := cluster.database_url):
         raise InvalidInput("a worker for your own Temporal needs TOWPATH_DATABASE_URL too")
-    configure_logging()
+    configure_logging(prose=settings.log_prose)
 
     def ready() -> None:
         show({"temporal_address": cluster.temporal_address, "task_queue": settings.task_queue}, "", as_json)

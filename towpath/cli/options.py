@@ -20,6 +20,14 @@ Variables = Annotated[
     list[str] | None,
     typer.Option("--var", metavar="NAME=VALUE", help="Set a pipeline variable, to JSON or to text."),
 ]
+Base = Annotated[str | None, typer.Option(metavar="REF", help="The commit to start from. HEAD if left out.")]
+NewId = Annotated[str | None, typer.Option(help="Starting an id again gives the same run.")]
+Checks = Annotated[list[str] | None, typer.Option(metavar="COMMAND", help="Replaces the project's checks.")]
+Setup = Annotated[list[str] | None, typer.Option(metavar="COMMAND", help="Replaces the project's setup.")]
+Unattended = Annotated[
+    bool, typer.Option("--unattended", help="At a loop's cap, proceed where that is safe.")
+]
+Detach = Annotated[bool, typer.Option("--detach", help="Return once the run has started.")]
 Repo = Annotated[str, typer.Option(help="A path or a git URL.")]
 
 
@@ -40,7 +48,9 @@ def seconds(given: str | None) -> float | None:
     try:
         return None if given is None else float(TypeAdapter(Seconds).validate_python(given))
     except ValidationError:
-        raise typer.BadParameter("a time is a number of seconds, or such as 90m or 2h, up to 30d.") from None
+        raise typer.BadParameter(
+            f"{given!r} is no time: give seconds, or such as 90m or 2h, up to 30d."
+        ) from None
 
 
 def variables(given: list[str] | None) -> dict[str, Any]:

@@ -5,10 +5,10 @@ import textwrap
 from datetime import UTC, datetime
 
 from towpath.cli.output import table
-from towpath.contracts.names import is_url
+from towpath.contracts.names import is_url, owner_of, scope_of
 from towpath.contracts.reading import LogLine
-from towpath.contracts.state import State, Wait
-from towpath.contracts.text import preview
+from towpath.contracts.state import Attempt, State, Wait
+from towpath.contracts.text import counted, preview
 
 EXIT_CODES = {"succeeded": 0, "failed": 1, "cancelled": 1, "waiting": 3, "running": 0}
 _SHOWN_ATTEMPTS = 30
@@ -33,6 +33,9 @@ def describe(state: State, link: str | None) -> str:
             if state.steering.accepted
             else "",
         ],
+        ["outcome", state.outcome or ""],
+        ["plan", state.plan_id or ""],
+        ["steps", ", ".join(f"{step} {status}" for step, status in state.steps.items())],
         ["review", _review(state)],
         [
             "forked from",
@@ -49,10 +52,10 @@ def describe(state: State, link: str | None) -> str:
             [
                 one.id,
                 one.outcome or "open",
-                f"{one.turns} turns" if one.turns else "",
+                counted(one.turns, "turn") if one.turns else "",
                 preview(one.summary, 80),
             ]
-            for one in state.attempts
+            for one in _by_branch(state.attempts)
         ]
         earlier = (
             f"  ({len(rows) - _SHOWN_ATTEMPTS} earlier attempts are in --json)\n"
@@ -68,15 +71,30 @@ def describe(state: State, link: str | None) -> str:
     return "\n\n".join(part.rstrip() for part in parts)
 
 
+def _by_branch(attempts: list[Attempt]) -> list[Attempt]:
+    """In the order they began, but with each branch's attempts together."""
+    order = {one.id: index for index, one in enumerate(attempts)}
+
+    def place(attempt: str) -> tuple[int, ...]:
+        scope = scope_of(attempt)
+        branch = int(scope[len(owner_of(scope)) :].strip("[]") or 0)
+        return (*(place(owner_of(scope)) if scope else ()), branch, order[attempt])
+
+    return sorted(attempts, key=lambda one: place(one.id))
+
+
 def describe_wait(state: State, wait: Wait) -> str:
     lines = [
         textwrap.indent(wait.summary, "| ", lambda _: True),
         *([f"changes: {wait.diffstat}"] if wait.diffstat else []),
     ]
-    lines += [f"{one.kind} {one.attempt}: {one.summary}" for one in wait.checks]
+    lines += [f"{one.attempt} ({one.kind}): {one.summary}" for one in wait.checks]
     if wait.quorum > 1 or wait.approvers:
         named = f" among {', '.join(wait.approvers)}" if wait.approvers else ""
-        lines.append(f"approvals: {len(wait.approved_by)} of {wait.quorum}{named}")
+        lines.append(
+            f"approvals: {len(wait.approved_by)} of {wait.quorum}{named}"
+            + "".join(f"; {one} has" for one in wait.approved_by)
+        )
     lines += _commands(state, wait)
     return f"{state.id} waits at {wait.attempt} ({wait.kind}, {age(wait.since)}):\n" + textwrap.indent(
         "\n".join(lines), "  "
@@ -84,7 +102,7 @@ def describe_wait(state: State, wait: Wait) -> str:
 
 
 def _commands(state: State, wait: Wait) -> list[str]:
-    commands = []
+    commands, by = [], "--by NAME" if wait.approvers or wait.quorum > 1 else ""
     for action in wait.actions:
         if action == "resume":
             budget = (
@@ -102,7 +120,7 @@ def _commands(state: State, wait: Wait) -> list[str]:
         offered = [shlex.quote(preview(option, 200)) for option in wait.options] if action == "answer" else []
         free = [""] if action in ("approve", "reject") else [] if wait.only_options else ["TEXT"]
         commands += [
-            " ".join(filter(None, ("towpath", action, state.id, text, "--wait-id", wait.id)))
+            " ".join(filter(None, ("towpath", action, state.id, text, "--wait-id", wait.id, by)))
             for text in (*offered, *free)
         ]
     return commands
@@ -111,13 +129,25 @@ def _commands(state: State, wait: Wait) -> list[str]:
 def _next(state: State) -> list[str]:
     if state.status == "running":
         return [f"towpath wait {state.id}", f"towpath logs {state.id} -f"]
-    if state.status == "failed" and state.base:
+    if state.kind == "planner" and state.plan_id:
+        return [f"towpath plan show {state.plan_id}", f"towpath plan run {state.plan_id}"]
+    if state.error and state.error.code == "template_error":
+        return [
+            f"towpath logs {state.id}",
+            "(a run keeps the pipeline that it began with, so correct it and start another)",
+        ]
+    if state.status == "failed" and state.attempts:
         return [f"towpath logs {state.id}", f"towpath resume {state.id}"]
     if state.status == "cancelled" and state.attempts:
+        last = state.attempts[-1]
+        turn = f" --turn {last.turns}" if last.turns else ""
         return [
             f"towpath diff {state.id}",
-            f"towpath fork {state.id} --at {shlex.quote(state.attempts[-1].id)}",
+            f"towpath fork {state.id} --at {shlex.quote(last.id)}{turn} --start",
         ]
+    if state.waiting:
+        changed = [wait for wait in state.waiting if wait.diffstat != "no changes" and wait.commit]
+        return [f"towpath diff {state.id} --wait-id {wait.id}" for wait in changed]
     if state.status == "succeeded" and not state.deliveries:
         return [f"towpath logs {state.id}"]
     merges = [

@@ -5,12 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from towpath.cli import options
-from towpath.cli.output import show, table, tell
+from towpath.cli.output import show, table
 
 if TYPE_CHECKING:
-    from towpath.client import Client
     from towpath.contracts.requests import StartRequest
-    from towpath.contracts.state import State
 
 app = typer.Typer()
 
@@ -28,33 +26,23 @@ def run(
     pipeline: Annotated[str, typer.Argument(help="A name, a file, or agent:ROLE.")],
     task: Annotated[str, typer.Option(help="What to do.")],
     repo: options.Repo = ".",
-    base: Annotated[
-        str | None, typer.Option(metavar="REF", help="The commit to start from. HEAD if left out.")
-    ] = None,
-    id: Annotated[str | None, typer.Option(help="Starting an id again gives the same run.")] = None,
+    base: options.Base = None,
+    id: options.NewId = None,
     var: options.Variables = None,
-    check: Annotated[
-        list[str] | None, typer.Option(metavar="COMMAND", help="Replaces the project's checks.")
-    ] = None,
-    setup: Annotated[
-        list[str] | None, typer.Option(metavar="COMMAND", help="Replaces the project's setup.")
-    ] = None,
+    check: options.Checks = None,
+    setup: options.Setup = None,
     max_cost: options.MaxCost = None,
     max_tokens: options.MaxTokens = None,
     max_time: options.MaxTime = None,
-    unattended: Annotated[
-        bool, typer.Option("--unattended", help="At a loop's cap, proceed where that is safe.")
-    ] = False,
-    detach: Annotated[bool, typer.Option("--detach", help="Return once the run has started.")] = False,
+    unattended: options.Unattended = False,
+    detach: options.Detach = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would run, and start nothing.")
     ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Run a pipeline on a repository, and wait for it."""
-    from towpath.cli import render
-    from towpath.cli.connection import reach
-    from towpath.cli.follow import follow
+    from towpath.cli.follow import launch
     from towpath.client import arguments
 
     given: dict[str, Any] = {
@@ -74,30 +62,22 @@ def run(
     run_id = arguments.new_run_id(task) if id is None else arguments.run_id(id)
     if dry_run:
         return _dry_run(request, as_json)
-
-    async def start(client: "Client") -> "State":
-        return await (await client.start(pipeline, id=run_id, **given)).state()
-
-    cluster = reach("worker")
-    state = cluster.do(start)
-    if state.status == "running" and not state.base:
-        tell("No worker has taken the run yet; start one with `towpath up` or `towpath worker`.")
-    if detach:
-        return show(state, render.describe(state, cluster.link(run_id)), as_json)
-    tell("\n".join([f"Run {run_id}; Ctrl-C detaches.", *(f"Notice: {notice}" for notice in state.notices)]))
-    return follow(cluster, run_id, None, as_json)
+    return launch(lambda client: client.start(pipeline, id=run_id, **given), detach, as_json)
 
 
 def _dry_run(request: "StartRequest", as_json: bool) -> None:
     import asyncio
 
+    from towpath.activities.provider.billing import check_priced
     from towpath.activities.study import study
     from towpath.language.loading import canonical_hash
     from towpath.workers.settings import load_settings
 
-    home = load_settings().home
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    found = asyncio.run(study(home, request))
+    settings = load_settings()
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    found = asyncio.run(study(settings.home, request))
+    for one in found.agents.values():
+        check_priced(settings, one, found.budget)
     steps = []
     for path, step in found.pipeline.walk():
         agent = found.agents.get(path)

@@ -13,6 +13,7 @@ from temporalio.contrib.pydantic import PydanticPayloadConverter
 from towpath.client import arguments
 from towpath.client.connecting import connect_temporal
 from towpath.client.link import Link, Seen, translated
+from towpath.client.plans import Plans
 from towpath.client.run import Run
 from towpath.contracts import names, view
 from towpath.contracts.errors import InvalidInput
@@ -46,6 +47,7 @@ class Client:
         queue = task_queue or os.environ.get("TOWPATH_TASK_QUEUE") or names.TASK_QUEUE
         self.temporal = TemporalClient(**config)
         self._link = Link(self.temporal, queue, database_url)
+        self.plans = Plans(self._link)
 
     async def __aenter__(self) -> Self:
         return self
@@ -99,16 +101,22 @@ class Client:
         return Run(self._link, arguments.run_id(id))
 
     async def list(self, *, status: Status | None = None, limit: int | None = 50) -> builtins.list[State]:
-        """Newest first, from Temporal's index, which may lag by a moment."""
+        """Newest first, from Temporal's index, which may lag by a moment. Refused starts show only as `failed`."""
         if status not in _BY_STATUS:
             raise InvalidInput(f"status must be one of: {', '.join(filter(None, _BY_STATUS))}")
         states: dict[str, State] = {}
         with translated():
-            query = f"WorkflowType = '{names.PIPELINE_WORKFLOW}' AND {_BY_STATUS[status]}"
+            query = f"WorkflowType IN {names.RUN_WORKFLOWS} AND {_BY_STATUS[status]}"
             async for listed in self.temporal.list_workflows(query, page_size=min(limit or 1000, 1000)):
                 if limit is not None and len(states) >= limit:
                     break
-                if listed.id not in states:
+                refused = (
+                    status is None
+                    and listed.status
+                    and listed.status.name == "FAILED"
+                    and view.HEAD not in await listed.memo()
+                )
+                if listed.id not in states and not refused:
                     # A failed execution may have been resumed since.
                     latest = await self._link.see(listed.id) if status == "failed" else None
                     if (state := (latest or await Seen.of(listed)).state).status == (status or state.status):

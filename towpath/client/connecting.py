@@ -10,11 +10,14 @@ import platformdirs
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
+from temporalio.service import PayloadLimitsConfig
 
 from towpath.contracts.errors import InvalidInput, Unavailable
 from towpath.contracts.text import preview
 
 EMBEDDED_PORTS = "stack/ports.json"
+# A memo holds a run's whole state, which is meant to be larger than the 2 KiB at which the SDK warns.
+_OURS = {"data_converter": pydantic_data_converter, "payload_limits": PayloadLimitsConfig(0, 0)}
 
 
 def configured() -> ClientConnectConfig:
@@ -31,7 +34,7 @@ async def connect_temporal(address: str | None = None) -> Client:
     target = config["target_host"] = address or config.get("target_host") or _embedded()
     try:
         async with asyncio.timeout(10):
-            return await Client.connect(**(config | {"data_converter": pydantic_data_converter}))  # type: ignore[arg-type]
+            return await Client.connect(**(config | _OURS))  # type: ignore[arg-type]
     except (RuntimeError, ValueError, TimeoutError):
         raise Unavailable(
             f"cannot reach Temporal at {preview(target)}; check TEMPORAL_ADDRESS, or run `towpath up`"

@@ -127,17 +127,17 @@ class Link:
                 if error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message:
                     return None
                 raise
-        if described.workflow_type != names.PIPELINE_WORKFLOW:
+        if described.workflow_type not in names.RUN_WORKFLOWS:
             raise Conflict(f"{run} is the id of a workflow that is no Towpath run")
         cancelling = described.raw_description.workflow_extended_info.cancel_requested
         return Seen(run, described.status, dict(await described.memo()), cancelling)
 
-    async def open(self, run: str, request: Model, memo: dict[str, Any], summary: str) -> bool:
+    async def open(self, run: str, request: Model, memo: dict[str, Any], summary: str, kind: str) -> bool:
         """Start an execution. False means that another got there first."""
         with translated():
             try:
                 await self.temporal.start_workflow(
-                    names.PIPELINE_WORKFLOW,
+                    kind,
                     request,
                     id=run,
                     task_queue=self._task_queue,
@@ -205,12 +205,19 @@ class Link:
             )
         return answer
 
-    async def admit(self, run: str, request: Model, arguments: dict[str, str], summary: str) -> None:
+    async def admit(
+        self,
+        run: str,
+        request: Model,
+        arguments: dict[str, str],
+        summary: str,
+        kind: str = names.PIPELINE_WORKFLOW,
+    ) -> None:
         """Start a run or a fork, or find the same one already there."""
         seen = await self.see(run)
         # A refused start has not used up its id.
         if seen is None or not (seen.live or seen.admitted):
-            await self.open(run, request, {view.ARGUMENTS: arguments}, summary)
+            await self.open(run, request, {view.ARGUMENTS: arguments}, summary, kind)
         seen = await self.opening(run)
         if conflict := conflict_between(run, seen.memo.get(view.ARGUMENTS, arguments), arguments):
             raise Conflict(conflict)

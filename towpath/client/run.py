@@ -20,6 +20,7 @@ from towpath.contracts.reading import LogLine, Page, ReadRequest
 from towpath.contracts.requests import Action, Decision, ForkRequest, ResumeRequest, SteerRequest
 from towpath.contracts.state import Acknowledgement, State
 
+_WORKFLOWS = {"pipeline": names.PIPELINE_WORKFLOW, "planner": names.PLANNER_WORKFLOW}
 _CLOSED = ("AcceptedUpdateCompletedWorkflow", "run_ended")
 
 
@@ -73,9 +74,16 @@ class Run:
                 return
             await asyncio.sleep(0.5)
 
-    async def diff(self) -> str:
-        """The work so far against the base, as `git apply` takes it. Bytes that are not UTF-8 are surrogates."""
-        if not (snapshot := (await self._state()).snapshot):
+    async def diff(self, wait_id: str | None = None) -> str:
+        """The work so far against the base, as `git apply` takes it. Bytes that are not UTF-8 are surrogates.
+
+        Of a run that waits, it is what the wait is about; with several waits, name one.
+        """
+        state = await self._state()
+        waits = [wait for wait in state.waiting if wait_id in (None, wait.id)]
+        if wait_id and not waits:
+            raise Refused(f"that wait of run {self.id} is not open", "stale_wait")
+        if not (snapshot := (waits[0].commit if len(waits) == 1 else "") or state.snapshot):
             return ""
         parts, offset = [], 0
         while True:
@@ -173,9 +181,7 @@ class Run:
         request_id: str | None = None,
     ) -> "Run":
         """A new run with the files and conversation of that moment. It is paused unless `start`."""
-        seen = await self._link.see(self.id)
-        if seen is None:
-            await self._record()
+        kind, seen = (await self._state()).kind, await self._link.see(self.id)
         with translated():
             request = ForkRequest(
                 source=self.id,
@@ -190,7 +196,11 @@ class Run:
             )
         child = names.fork_id(self.id, arguments.request_id(request_id))
         await self._link.admit(
-            child, Restart(fork=request), request.arguments(), view.summary(f"fork of {self.id}", at)
+            child,
+            Restart(fork=request),
+            request.arguments(),
+            view.summary(f"fork of {self.id}", at),
+            _WORKFLOWS[kind],
         )
         return Run(self._link, child)
 
@@ -269,7 +279,9 @@ class Run:
             else {}
         )
         restart = Restart(resume=request.but(head=memo.get(view.HEAD)))
-        if not await self._link.open(self.id, restart, memo, view.summary(state.pipeline, state.task)):
+        if not await self._link.open(
+            self.id, restart, memo, view.summary(state.pipeline, state.task), _WORKFLOWS[state.kind]
+        ):
             return None
         seen = await self._link.opening(self.id)
         if seen.refusal:

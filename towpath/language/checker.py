@@ -1,7 +1,8 @@
 """The checks on a pipeline that its shape alone cannot make."""
 
+import difflib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jsonschema import Draft202012Validator, SchemaError
 from pydantic import JsonValue
@@ -17,6 +18,7 @@ from towpath.contracts.text import listing, preview, suggest
 from towpath.language import graph
 from towpath.language.document import Document, Where
 from towpath.language.effects import idle_settings
+from towpath.language.fields import fields_of, misread
 from towpath.language.roles import roles_for
 from towpath.language.shape import BROKEN
 from towpath.language.templates import references
@@ -30,7 +32,7 @@ class Sight:
     """What a block's templates may read, and how its `end` steps may end it."""
 
     variables: frozenset[str]
-    steps: frozenset[str] = frozenset()
+    steps: dict[str, Step] = field(default_factory=dict)
     outcomes: list[str] | None = None
 
 
@@ -55,6 +57,13 @@ def check_schema(document: Document, schema: dict[str, JsonValue] | None, where:
     for place, text in strings_in(schema, where):
         if place[-1] in ("$ref", "$dynamicRef") and not text.startswith("#"):
             document.report("invalid_schema", place, "a schema may refer only to itself", "copy that part in")
+
+
+def _with_likely_routes(step: Step, names: list[str]) -> Step:
+    def likely(to: str) -> str:
+        return to if to in (*names, END) else next(iter(difflib.get_close_matches(to, names, n=1)), to)
+
+    return step.but(next={outcome: likely(to) for outcome, to in step.routes.items()})
 
 
 class Checker:
@@ -90,6 +99,7 @@ class Checker:
 
         def visit(block: list[Step], where: Where, using: tuple[str, ...], depth: int) -> bool:
             nonlocal count
+            sound = True
             for index, step in enumerate(block):
                 if (count := count + 1) > limits.STEPS or depth > _NESTING:
                     message = f"it unfolds to over {limits.STEPS:,} steps, or nests over {_NESTING} deep"
@@ -107,9 +117,8 @@ class Checker:
                         )
                     inner = None if step.use in using else self._pipeline.components.get(step.use)
                     place = ("components", step.use, "steps")
-                    if inner is None or not visit(inner.steps, place, (*using, step.use), depth + 1):
-                        return False
-            return True
+                    sound &= inner is not None and visit(inner.steps, place, (*using, step.use), depth + 1)
+            return sound
 
         sound = visit(self._pipeline.steps, ("steps",), (), 0)
         for name, component in self._pipeline.components.items() if sound else ():
@@ -137,10 +146,11 @@ class Checker:
     def _block(self, block: list[Step], where: Where, outer: Sight) -> Sight:
         names = [step.id for step in block]
         own = {name for step in block if isinstance(step, SetStep) for name in step.values}
-        sight = Sight(outer.variables | own, outer.steps | set(names), outer.outcomes)
+        sight = Sight(outer.variables | own, outer.steps | {step.id: step for step in block}, outer.outcomes)
         if len(block) > limits.STEPS:
             return sight
-        reached = graph.reachable(self._pipeline, block)
+        # A misspelled route most likely meant the step that it is closest to.
+        reached = graph.reachable(self._pipeline, [_with_likely_routes(step, names) for step in block])
         for index, step in enumerate(block):
             here = (*where, index)
             if step.id in names[:index] or (step.id == END and not isinstance(step, EndStep)):
@@ -182,7 +192,7 @@ class Checker:
     def _step(self, step: Step, where: Where, sight: Sight) -> None:
         for place, template in templates_of(step):
             judged = isinstance(step, AgentStep) and place[0] in ("outcomes", "feedback")
-            self._template(template, (*where, *place), sight, "output" if judged else "")
+            self._template(template, (*where, *place), sight, step if judged else None)
         role = self._roles.get(step.role) if isinstance(step, AgentStep) else None
         for key, reason in idle_settings(step, role):
             self._report(
@@ -238,16 +248,31 @@ class Checker:
                 "reserved_name", (*where, name), f'"{name}" is a built-in variable', "choose another name"
             )
 
-    def _template(self, template: str, where: Where, sight: Sight, extra: str = "") -> None:
+    def _template(self, template: str, where: Where, sight: Sight, judged: Step | None = None) -> None:
+        """`judged` is the step whose `output` it may read."""
+        for name in (name for name in sight.steps if "-" in name and f"steps.{name}" in template):
+            self._report(
+                "invalid_template", where, f"steps.{name} reads as a subtraction", f'write steps["{name}"]'
+            )
+            return
         try:
             variables, steps = references(template)
         except InvalidInput as error:
-            self._report("invalid_template", where, error.message, "wrap literal braces in {% raw %}")
+            self._report(
+                "invalid_template", where, error.message, "it is Jinja; literal braces go inside {% raw %}"
+            )
             return
+        fields = {name: self._fields(sight.steps[name]) for name in steps & sight.steps.keys()}
+        for message, advice in misread(template, fields, self._fields(judged) if judged else None):
+            self._report("unknown_variable", where, message, advice)
+        extra = "output" if judged else ""
         known = sorted({*BUILT_IN, *sight.variables})
         for name in sorted(variables - {*known, extra}):
             self._report("unknown_variable", where, f'unknown variable "{name}"', suggest(name, known))
-        for name in sorted(steps - sight.steps):
+        for name in sorted(steps - sight.steps.keys()):
             self._report(
                 "unknown_step", where, f'unknown step "{preview(name)}"', suggest(name, sorted(sight.steps))
             )
+
+    def _fields(self, step: Step) -> list[str] | None:
+        return None if step.description == BROKEN else fields_of(self._pipeline, self._roles, step)

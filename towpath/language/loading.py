@@ -1,5 +1,6 @@
 """From a file's bytes to a checked pipeline or project."""
 
+import difflib
 import hashlib
 import json
 
@@ -16,6 +17,7 @@ from towpath.language.roles import roles_for
 from towpath.language.shape import fit
 
 PROJECT_FILE = "towpath.yaml"
+PROJECT_FILES = (PROJECT_FILE, "towpath.yml")
 PIPELINE_FOLDER = ".towpath/pipelines"
 SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -38,6 +40,15 @@ def load_project(content: bytes | None, name: str = PROJECT_FILE) -> Project:
     project = Project() if document.data is None else fit(document, Project)
     if project:
         check_roles(document, project.roles, roles_for(project))
+        # A role with no prompt may adjust one of the repository's own pipelines, so only a near miss is a mistake.
+        for role in project.roles.keys() - roles_for(project).keys():
+            if difflib.get_close_matches(role, catalog.roles(), cutoff=0.8):
+                document.report(
+                    "unknown_role",
+                    ("roles", role),
+                    f'role "{role}" has no prompt, and is no built-in',
+                    suggest(role, catalog.roles()),
+                )
         if project.setup_inputs and not project.setup:
             document.report("no_effect", ("setup_inputs",), "there is no `setup` to run again", "remove it")
     if document.problems or not project:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from towpath.contracts.errors import reason_of
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline import Component, Pipeline, StepDefaults
 from towpath.contracts.project import Project
@@ -22,6 +23,13 @@ _KINDS: dict[str, type[BaseModel]] = {
     get_args(kind.model_fields["kind"].annotation)[0]: kind for kind in get_args(get_args(Step)[0])
 }
 _PASSES = 6
+_SYNONYMS = {
+    "run": ("command", "commands"),
+    "if": ("when",),
+    "name": ("id",),
+    "type": ("kind",),
+    "tests": ("checks",),
+}
 
 
 def fit(document: Document, model: type[M]) -> M | None:
@@ -78,7 +86,8 @@ def _report(document: Document, model: type[BaseModel], issues: list[tuple[Where
     for index, (where, issue) in enumerate(issues):
         name = preview(str(where[-1]), 80) if where else "the file"
         if issue["type"] == "extra_forbidden":
-            advice = suggest(name, _keys(model, document.data, where[:-1]))
+            keys = _keys(model, document.data, where[:-1])
+            advice = suggest(next((key for key in _SYNONYMS.get(name, ()) if key in keys), name), keys)
             document.report("unknown_key", where, f'unknown key "{name}"', advice)
         elif issue["type"] in ("missing", "union_tag_not_found"):
             key = issue["loc"][-1] if issue["type"] == "missing" else "kind"
@@ -91,12 +100,23 @@ def _report(document: Document, model: type[BaseModel], issues: list[tuple[Where
             document.report("unknown_kind", (*where, "kind"), f'unknown kind "{kind}"', suggest(kind, _KINDS))
         elif where == ("version",):
             message = "this version is not one that this Towpath reads"
-            document.report("unknown_version", where, message, "use `version: 1`, or upgrade Towpath")
+            document.report(
+                "unknown_version",
+                where,
+                message,
+                "write `version: 1`, with no quotes; a later one needs a later Towpath",
+            )
         elif not _said_better(where, index, issues):
-            reason = issue["msg"].removeprefix("Value error, ")
             quote = issue["type"] == "string_type" and isinstance(issue["input"], int | float)
-            advice = "put it in quotes" if quote else "see `towpath schema`"
-            document.report("invalid_value", where, f"{name}: {reason[0].lower()}{reason[1:]}", advice)
+            advice = (
+                "put it in quotes"
+                if quote
+                else "put it in [ ]"
+                if issue["type"] == "list_type"
+                else "see `towpath schema`"
+            )
+            label = f"item {int(name) + 1} of {where[-2]}" if where and isinstance(where[-1], int) else name
+            document.report("invalid_value", where, f"{label}: {reason_of(issue)}", advice)
 
 
 def _said_better(where: Where, index: int, issues: list[tuple[Where, ErrorDetails]]) -> bool:

@@ -58,13 +58,20 @@ def bare(expression: str) -> str:
 def references(template: str) -> tuple[set[str], set[str]]:
     """The variables and the steps that a template reads."""
     with _explained():
-        tree = _JINJA.parse(template)
-        variables = meta.find_undeclared_variables(tree)
-    steps = set()
-    for node in tree.find_all((nodes.Getattr, nodes.Getitem)):
-        if isinstance(node, nodes.Getattr | nodes.Getitem) and getattr(node.node, "name", None) == "steps":
-            steps.add(node.attr if isinstance(node, nodes.Getattr) else getattr(node.arg, "value", None))
-    return variables, {step for step in steps if isinstance(step, str)}
+        variables = meta.find_undeclared_variables(_JINJA.parse(template))
+    return variables, {chain[1] for chain in chains(template) if chain[0] == "steps"}
+
+
+def chains(template: str) -> set[tuple[str, ...]]:
+    """Each dotted name that a valid template reads, such as `steps.a.output.b`, and its beginnings."""
+
+    def chain(node: nodes.Node) -> tuple[str, ...]:
+        if isinstance(node, nodes.Getattr | nodes.Getitem):
+            key = node.attr if isinstance(node, nodes.Getattr) else getattr(node.arg, "value", None)
+            return (*start, key) if isinstance(key, str) and (start := chain(node.node)) else ()
+        return (node.name,) if isinstance(node, nodes.Name) else ()
+
+    return set(filter(None, map(chain, _JINJA.parse(template).find_all((nodes.Getattr, nodes.Getitem)))))
 
 
 def render(template: str, values: Values) -> str:
@@ -152,7 +159,9 @@ def _explained() -> Iterator[None]:
         RecursionError,
         TimeoutError,
     ) as error:
-        raise InvalidInput(f"template error: {preview(str(error), 300)}", "template_error") from None
+        raise InvalidInput(
+            f"template error: {preview(getattr(error, 'message', None) or str(error), 300)}", "template_error"
+        ) from None
 
 
 @contextlib.contextmanager

@@ -65,3 +65,7 @@ def templates_of(step: Step) -> Iterator[tuple[Where, str]]:
 
 def reads(step: Step) -> set[str]:
     return {name for _, template in templates_of(step) for name in references(template)[0]}
+
+
+def steps_read(step: Step) -> set[str]:
+    return {name for _, template in templates_of(step) for name in references(template)[1]}

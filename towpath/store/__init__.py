@@ -3,6 +3,7 @@
 from towpath.store.database import Database
 from towpath.store.facts import FactStore
 from towpath.store.journals import Journals
+from towpath.store.plans import Plans
 from towpath.store.spending import Spending
 
 
@@ -11,6 +12,7 @@ class Store:
         self.database = database
         self.facts = FactStore(database)
         self.journals = Journals(database)
+        self.plans = Plans(database)
         self.spending = Spending(database)
 
     @classmethod

@@ -20,6 +20,7 @@ from towpath.contracts.journal import (
     Noticed,
     Prepared,
     Raised,
+    Released,
     Resumed,
     Steered,
 )
@@ -40,6 +41,8 @@ async def read(store: Store, request: ReadRequest) -> Page | None:
             return await _record(store, request.run)
         case "logs":
             return await _logs(store, request.run, request.after)
+        case "plan":
+            return Page(plan=await store.plans.get(request.plan))
         case "diff":
             part = await store.facts.patch(request.run, request.snapshot, request.after, limits.PAGE_BYTES)
             if part is not None:
@@ -124,6 +127,8 @@ def _event(entry: Entry) -> str | None:
             return f"steered: {text}"
         case Forked(parent=parent):
             return f"forked from {parent.run} at {parent.attempt}"
+        case Released(statuses=statuses):
+            return ", ".join(f"{step} {status}" for step, status in statuses.items())
         case Resumed():
             return "resumed"
         case Ended():

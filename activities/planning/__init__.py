@@ -1,0 +1,1 @@
+"""Planner runs, and the execution of their plans."""

@@ -1,0 +1,114 @@
+"""Delimited text as people and spreadsheets save it, rewritten as one plain CSV."""
+
+import codecs
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+_SAMPLE_BYTES = 4 << 20
+_SAMPLE_ROWS = 500
+_DELIMITERS = ",\t;|"
+
+
+@dataclass
+class Sheet:
+    columns: list[str]
+    delimiter: str
+    concerns: list[str] = field(default_factory=list)
+
+
+def encoding_of(head: bytes) -> str:
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if len(head) > 3 and head[:64].count(0) * 3 > len(head[:64]):
+        return "utf-16-be" if head[0] == 0 else "utf-16-le"
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(head)
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8-sig"
+
+
+def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t"):
+        if any(cells := [cell.strip().strip("\ufeff\u200b\x1a") for cell in row]) and not cells[0].startswith(
+            "```"
+        ):
+            yield cells
+
+
+def _width(row: list[str]) -> int:
+    return max(index for index, cell in enumerate(row) if cell) + 1
+
+
+def _layout(sample: list[str]) -> tuple[str, int]:
+    """The delimiter that gives the most rows one width above 1, and the index of the header among the rows."""
+
+    def agreement(delimiter: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row in _rows(sample, delimiter) if len(row) > 1)
+        return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+    delimiter = max(_DELIMITERS, key=agreement)
+    rows = list(_rows(sample, delimiter))
+    usual = Counter(map(_width, rows)).most_common(1)[0][0]
+    # A title above the header fills few cells, even where a spreadsheet pads it with delimiters.
+    full = (
+        i
+        for i, row in enumerate(rows)
+        if _width(row) >= usual and sum(map(bool, row)) * 2 > usual - (usual > 2)
+    )
+    return delimiter, next((index for index in full if not rows[index][0].startswith("# ")), 0)
+
+
+def normalise(source: Path, target: Path) -> Sheet:
+    """Write the data rows alone to `target`, and say what was out of the ordinary."""
+    with source.open("rb") as raw:
+        encoding = encoding_of(raw.read(_SAMPLE_BYTES))
+    csv.field_size_limit(1 << 26)
+    with (
+        source.open(encoding=encoding, errors="replace") as file,
+        target.open("w", encoding="utf-8", newline="") as out,
+    ):
+        sample = list(islice(file, _SAMPLE_ROWS))
+        hinted = bool(sample and re.match(r'"?sep=.', sample[0]))
+        if not any(_rows(sample[hinted:], ",")):
+            raise ValueError("it is empty")
+        delimiter, above = _layout(sample[hinted:])
+        file.seek(0)
+        rows = islice(_rows(islice(file, hinted, None), delimiter), above, None)
+        header = next(rows)
+        header = header[
+            : max(
+                _width(row) for row in (header, *_rows(sample[hinted:], delimiter)) if len(row) <= len(header)
+            )
+        ]
+        odd, writer = Counter[str](), csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        if headless := all(re.fullmatch(r"[-+]?[\d.,:/ -]*", cell) for cell in header):
+            writer.writerow(header)
+        for row in rows:
+            if row[: len(header)] == header and not headless:
+                odd["repeat the header, and are left out"] += 1
+            elif re.fullmatch(r"(grand |sub)?totals?:?", row[0].lower()) and "" in row:
+                odd["are totals, and are left out"] += 1
+            elif _width(row) > len(header):
+                odd["have more cells than the header, and are left out"] += 1
+            else:
+                odd["have fewer cells than the header"] += len(row) < len(header)
+                writer.writerow((row + [""] * len(header))[: len(header)])
+    concerns = [f"{count:,} rows {what}" for what, count in odd.items() if count]
+    concerns += [f"{above} lines stand above the header"] * bool(above) + ["it has no header"] * headless
+    concerns += [f"it is encoded as {encoding}"] * (encoding != "utf-8-sig")
+    concerns += [f"its delimiter is {delimiter!r}"] * (
+        delimiter != ("\t" if source.suffix.lower() == ".tsv" else ",")
+    )
+    names = [
+        f"column {n + 1}" if headless or not cell else " ".join(cell.split()) for n, cell in enumerate(header)
+    ]
+    concerns += [f'the name "{name}" is used twice' for name, count in Counter(names).items() if count > 1]
+    return Sheet(names, delimiter, concerns)

@@ -1,0 +1,17 @@
+"""One tool call, for whichever kind of agent makes it."""
+
+from towpath.activities.host import Host
+from towpath.activities.moves import Mover
+from towpath.activities.planning.tools import PlannerCall
+from towpath.activities.tools.dispatch import Call
+from towpath.contracts.attempt import Move, Turn
+from towpath.contracts.planning import Search
+
+
+async def use_tool(host: Host, turn: Turn) -> Move:
+    mover = await Mover.at(host, turn)
+    if isinstance(mover, Move):
+        return mover
+    if turn.cursor.memory:
+        return await PlannerCall(mover, await host.store.facts.value(turn.cursor.memory, Search)).make()
+    return await Call(mover).make()

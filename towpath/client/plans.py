@@ -1,0 +1,103 @@
+"""Making plans, reading them, and running them."""
+
+import os
+from collections.abc import Sequence
+
+from towpath.client import arguments
+from towpath.client.link import Link, translated
+from towpath.client.run import Run
+from towpath.contracts import names, view
+from towpath.contracts.errors import InvalidInput
+from towpath.contracts.money import Budget
+from towpath.contracts.plans import PlanRequest, PlanRunRequest, StoredPlan
+from towpath.contracts.reading import ReadRequest
+
+
+class Plans:
+    """`Client.plans`. Ids, conflicts and refusals work as in `Client.start`."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def new(
+        self,
+        goal: str,
+        *,
+        repo: str | os.PathLike[str] | None = None,
+        data: str | os.PathLike[str] | None = None,
+        id: str | None = None,
+        base: str | None = None,
+        notes: Sequence[str] = (),
+        constraints: Sequence[str] = (),
+        results: Sequence[str] = (),
+        parent: str | None = None,
+        model: str | None = None,
+        max_cost: arguments.Cost = None,
+        timeout: float = 1800,
+        max_requests: int = 300,
+    ) -> Run:
+        """Start a planner run on a repository or on a folder of data. Its state has `outcome` and `plan_id`."""
+        if (repo is None) == (data is None):
+            raise InvalidInput("a plan is about a repository or about data; give one of the two")
+        with translated():
+            request = PlanRequest.model_validate(
+                {
+                    "goal": goal,
+                    "project": arguments.repo(repo or data or ""),
+                    "subject": "repository" if data is None else "data",
+                    "base": base,
+                    "notes": notes,
+                    "constraints": constraints,
+                    "results": results,
+                    "parent": parent,
+                    "model": model,
+                    "budget": Budget(max_cost=max_cost),
+                    "timeout": timeout,
+                    "max_requests": max_requests,
+                }
+            )
+        run = arguments.new_run_id(f"plan {goal}") if id is None else arguments.run_id(id)
+        await self._link.admit(
+            run, request, request.arguments(), view.summary("planner", goal), names.PLANNER_WORKFLOW
+        )
+        return Run(self._link, run)
+
+    async def get(self, plan_id: str) -> StoredPlan:
+        with translated():
+            request = ReadRequest(what="plan", plan=plan_id)
+        plan = (await self._link.read(request)).plan
+        assert plan
+        return plan
+
+    async def run(
+        self,
+        plan_id: str,
+        *,
+        id: str | None = None,
+        repo: str | os.PathLike[str] | None = None,
+        base: str | None = None,
+        template: str = "fix",
+        checks: Sequence[str] | None = None,
+        setup: Sequence[str] | None = None,
+        concurrency: int = 4,
+        max_cost: arguments.Cost = None,
+        unattended: bool = False,
+    ) -> Run:
+        """Carry a plan out, as one run with one budget and one delivery."""
+        with translated():
+            request = PlanRunRequest.model_validate(
+                {
+                    "plan": plan_id,
+                    "repo": None if repo is None else arguments.repo(repo),
+                    "base": base,
+                    "template": template,
+                    "checks": checks,
+                    "setup": setup,
+                    "concurrency": concurrency,
+                    "budget": Budget(max_cost=max_cost),
+                    "unattended": unattended,
+                }
+            )
+        run = arguments.new_run_id(plan_id[:12]) if id is None else arguments.run_id(id)
+        await self._link.admit(run, request, request.arguments(), view.summary("plan", plan_id))
+        return Run(self._link, run)
