@@ -22,13 +22,13 @@ lint: $(READY)
 chaos: $(READY)
 	$(BIN)/python -m pytest -q -s soaks/test_chaos.py
 
-# One run of 5,000 turns.
+# One run of 5,000 turns, and one chain of 500 specs.
 soak: $(READY)
-	$(BIN)/python -m pytest -q -s soaks/test_long_run.py
+	$(BIN)/python -m pytest -q -s soaks/test_long_run.py soaks/test_long_chain.py
 
-# Installs Towpath elsewhere and runs it on real packages. Needs PyPI and npm.
+# Installs Towpath elsewhere and runs it on real packages, and on a real Gitea. Needs PyPI, npm and conda-forge.
 accept: $(READY)
-	$(BIN)/python -m pytest -q -s soaks/test_real_packages.py
+	$(BIN)/python -m pytest -q -s soaks/test_real_packages.py soaks/test_gitea.py
 
 timings: $(READY)
 	$(BIN)/python -m benchmarks.recovery
@@ -38,6 +38,7 @@ histories: $(READY)
 
 schemas: $(READY)
 	$(BIN)/towpath schema pipeline > docs/schemas/pipeline.json
+	$(BIN)/towpath schema chain > docs/schemas/chain.json
 	$(BIN)/towpath schema project > docs/schemas/project.json
 
 lock: $(READY)

@@ -3,7 +3,8 @@
 from towpath.activities import forks
 from towpath.activities.bench import check_allowed
 from towpath.activities.draft import Draft, draft_of
-from towpath.activities.git.sources import Mirror
+from towpath.activities.git import sources
+from towpath.activities.git.refs import tip_of
 from towpath.activities.host import Host
 from towpath.activities.planning.assembly import admit_execution
 from towpath.activities.planning.briefing import admit_planner
@@ -14,6 +15,7 @@ from towpath.contracts.calls import Opened, Opening
 from towpath.contracts.cuts import rewind_to
 from towpath.contracts.decisions import asked_by, is_repeat
 from towpath.contracts.definition import Definition
+from towpath.contracts.delivery import SCORE_STEP
 from towpath.contracts.errors import Conflict, Error, NotFound, Refused, TowpathError
 from towpath.contracts.journal import Admitted, Ended, Entry, Noticed, Origin, Resumed
 from towpath.contracts.money import Budget
@@ -21,6 +23,7 @@ from towpath.contracts.names import branch_of
 from towpath.contracts.plans import PlanRequest, PlanRunRequest
 from towpath.contracts.record import Record
 from towpath.contracts.requests import ForkRequest, ResumeRequest, StartRequest, conflict_between
+from towpath.contracts.state import Delivery
 from towpath.contracts.text import preview
 from towpath.contracts.workspace import workspace_of
 from towpath.store.journals import RunRow
@@ -71,9 +74,30 @@ async def _draft(host: Host, opening: Opening, request: StartRequest | PlanReque
         return await admit_planner(host, opening, request)
     if isinstance(request, PlanRunRequest):
         return await admit_execution(host, opening, request)
-    found = await study(host.policy.home, request)
+    followed = await _followed(host, request)
+    if followed:
+        request = request.but(base=followed.commit, into=followed.into, working_configuration=True)
+    found = await study(host.policy, request)
     name = request.pipeline if isinstance(request.pipeline, str) else found.pipeline.id
-    return await draft_of(host, opening, found, request.task, name, request.unattended)
+    draft = await draft_of(host, opening, found, request.task, name, request.unattended)
+    draft.definition = draft.definition.but(follows=followed.branch if followed else None)
+    if request.stands_on:
+        await host.store.deliveries.stack(opening.run, request.stands_on)
+    return draft
+
+
+async def _followed(host: Host, request: StartRequest) -> Delivery | None:
+    if request.follows is None:
+        return None
+    found = (await host.store.deliveries.of([request.follows])).get(request.follows, [])
+    if len(found) != 1 or found[0].state != "pr_open" or request.base or not isinstance(request.repo, str):
+        raise Refused(
+            f"a follow-up takes one repository and no base, and run {request.follows} must have an open pull request"
+        )
+    if found[0].repo != await sources.locate(request.repo):
+        raise Refused(f"run {request.follows} delivered to {found[0].repo}")
+    # From the branch as it is now: earlier follow-ups, or people, may have added to it.
+    return found[0].but(commit=await tip_of(found[0].repo, found[0].branch) or found[0].commit)
 
 
 async def _admit(host: Host, opening: Opening, draft: Draft) -> list[Entry]:
@@ -89,11 +113,20 @@ async def _admit(host: Host, opening: Opening, draft: Draft) -> list[Entry]:
         review=definition.pipeline.review,
         kind="planner" if definition.planning else "pipeline",
         plan=draft.plan,
+        mode=draft.mode,
     )
     await host.store.facts.save(draft.facts)
     step, workspace = definition.pipeline.steps[0].id, workspace_of(source.origin)
     entries: list[Entry] = [
-        Admitted(run=opening.run, origin=origin, step=step, workspace=workspace, budget=budget, at=opening.at)
+        Admitted(
+            run=opening.run,
+            origin=origin,
+            step=step,
+            workspace=workspace,
+            budget=budget,
+            at=opening.at,
+            last=SCORE_STEP if draft.mode in ("auto", "dry-run") else None,
+        )
     ]
     entries += [Noticed(text=text) for text in draft.notices]
     if draft.failure:
@@ -116,14 +149,16 @@ async def _check(host: Host, run: str, definition: Definition, budget: Budget) -
     if definition.planning:
         return
     host.sandbox.require()
-    repo, branch = definition.source.repo, f"refs/heads/{branch_of(run)}"
-    # A branch cannot be made where one is named like its folder, or inside it.
-    taken = await Mirror(host.policy.home, repo).refs("refs/heads/towpath", branch, f"{branch}/*")
-    if ours := [ref.removeprefix("refs/heads/") for ref in taken if ref.startswith("refs/heads/towpath")]:
-        raise Refused(
-            f"{repo} has a branch {ours[0]}, so {branch_of(run)} cannot be made; rename it, or choose another id",
-            "branch_exists",
-        )
+    branch = f"refs/heads/{branch_of(run)}"
+    for member in definition.source.parts:
+        # A branch cannot be made where one is named like its folder, or inside it.
+        taken = await sources.refs_of(member.repo, "refs/heads/towpath", branch, f"{branch}/*")
+        if ours := [ref.removeprefix("refs/heads/") for ref in taken if ref.startswith("refs/heads/towpath")]:
+            raise Refused(
+                f"{member.repo} has a branch {ours[0]}, so {branch_of(run)} cannot be made; "
+                "rename it, or choose another id",
+                "branch_exists",
+            )
 
 
 async def _resume(host: Host, run: RunRow, request: ResumeRequest) -> Opened:

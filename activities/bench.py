@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from towpath.activities.git.trees import is_under
 from towpath.activities.host import Host
 from towpath.activities.policy import Policy
 from towpath.activities.sandbox import Job, Ran
+from towpath.activities.scoping import within
 from towpath.contracts.base import digest
 from towpath.contracts.commands import describe_ending
 from towpath.contracts.errors import Refused
@@ -103,22 +105,29 @@ class Bench:
         return failure
 
     async def run(
-        self, command: str, permissions: Permissions, watch: Watch, variables: dict[str, str] | None = None
+        self,
+        command: str,
+        permissions: Permissions,
+        watch: Watch,
+        variables: dict[str, str] | None = None,
+        scoped: bool = False,
     ) -> Ran:
-        """Run a command. `keep` or `undo` must follow."""
+        """Run a command, if `scoped` inside the run's package. `keep` or `undo` must follow."""
         check_allowed(self.host.policy, self.environment, permissions.network)
+        if scoped and self.environment.scope:
+            command = f"cd {shlex.quote('./' + self.environment.scope)} || exit\n{command}"
         return await self._run(command, permissions, watch, variables or {})
 
     async def _run(
         self, command: str, permissions: Permissions, watch: Watch, variables: dict[str, str]
     ) -> Ran:
-        worktree, repo = self.directory.worktree, self.source.repo
+        worktree = self.directory.worktree
         job = Job(
             command=command,
             folder=worktree.folder,
             permissions=permissions,
             objects=worktree.snapshots.mirror.path / "objects",
-            hidden=[] if is_url(repo) else [Path(repo)],
+            hidden=[Path(part.repo) for part in self.source.parts if not is_url(part.repo)],
             homes=self._homes(),
             variables=variables,
             secrets=secrets_of(self.host.policy, self.environment),
@@ -128,8 +137,9 @@ class Bench:
     async def keep(self, permissions: Permissions, facts: Facts) -> list[str]:
         """Snapshot the changes, and give notes on those that were undone instead."""
         directory = self.directory
+        in_scope = await within(directory.worktree, self.environment.scope)
         capture = await directory.worktree.capture(
-            directory.snapshot, lambda path: may_write(permissions, path), facts
+            directory.snapshot, lambda path: may_write(permissions, path) and in_scope(path), facts
         )
         directory.snapshot = capture.snapshot
         notes = [catalog.note("undone", paths=listing(capture.denied))] if capture.denied else []

@@ -3,13 +3,16 @@
 from dataclasses import dataclass, field
 
 from towpath.activities.git import sources
+from towpath.activities.git.composite import compose
 from towpath.activities.git.origin import take_origin
+from towpath.activities.git.sources import Mirror
 from towpath.activities.host import Host
 from towpath.activities.study import Study
 from towpath.contracts.calls import Opening
 from towpath.contracts.definition import Author, Definition
 from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget
+from towpath.contracts.state import DeliveryMode
 from towpath.contracts.workspace import Snapshot, Source
 from towpath.language.loading import canonical_hash
 from towpath.store.facts import Facts
@@ -22,6 +25,7 @@ class Draft:
     facts: Facts
     name: str
     notices: list[str] = field(default_factory=list)
+    mode: DeliveryMode = "manual"
     plan: str | None = None
     failure: Error | None = None
     """With which it ends at once."""
@@ -31,13 +35,21 @@ async def draft_of(
     host: Host, opening: Opening, found: Study, task: str, name: str, unattended: bool
 ) -> Draft:
     facts, notices = Facts(opening.run), list(found.notices)
+    first, members = found.members[0], found.members if len(found.members) > 1 else []
+    base = await compose(Mirror(host.policy.home, first.repo), members) if members else first.base
     source = Source(
-        repo=found.repo, base=found.base, origin=Snapshot(commit=found.base, tree=""), family=opening.run
+        repo=first.repo,
+        base=base,
+        branch=first.branch,
+        members=members,
+        exclude=found.project.exclude,
+        origin=Snapshot(commit=base, tree=""),
+        family=opening.run,
     )
     source = source.but(origin=await take_origin(host.snapshots(source), facts, notices))
     if not host.sandbox.confined:
         notices.append("commands run with no sandbox, as the worker's operator chose")
-    author, email = await sources.identity(found.repo)
+    author, email = await sources.identity(first.repo)
     definition = Definition(
         pipeline=found.pipeline,
         hash=canonical_hash(found.pipeline),
@@ -49,5 +61,6 @@ async def draft_of(
         source=source,
         author=Author(name=author, email=email, date=opening.at),
         unattended=unattended,
+        merge=found.project.merge,
     )
-    return Draft(definition, found.budget, facts, name, notices)
+    return Draft(definition, found.budget, facts, name, notices, mode=found.mode)

@@ -34,7 +34,9 @@ async def branch_off(
         raise InvalidInput(f"that journal is not the one of {request.source}")
     attempt = find_attempt(source, request.at)
     before = await host.store.facts.value(source.position.origin.definition, Definition)
-    definition = _changed(before, request, attempt).but(author=before.author.but(date=opening.at))
+    definition = _changed(before, request, attempt).but(
+        author=before.author.but(date=opening.at), follows=None
+    )
     if request.turn == 0 and path_of(attempt) not in before.agents:
         raise InvalidInput(f"{attempt} has no turns; fork it without a turn", "unknown_cut")
     shared, entries = cut(source, attempt, prepared=bool(request.turn))

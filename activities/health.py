@@ -50,7 +50,7 @@ async def _git(host: Host, repo: str | None) -> str:
         raise Refused(f"{version} is too old; 2.39 is the least")
     if repo is None:
         return version
-    await sources.Mirror(host.policy.home, await sources.locate(repo)).refs("HEAD")
+    await sources.refs_of(await sources.locate(repo), "HEAD")
     return f"{version}; it can read {repo}"
 
 

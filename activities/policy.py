@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from towpath.contracts.base import Input
 from towpath.contracts.money import Price
 from towpath.contracts.plans import Resources
+from towpath.contracts.state import DeliveryMode
 
 
 def _split(value: object) -> object:
@@ -43,6 +44,11 @@ class Policy(BaseSettings):
     """The most that a plan's step may declare, and that its steps may use at once."""
     profiling: bool = True
     profile_wait: float = Field(default=20, ge=0)
+    delivery_modes: dict[str, DeliveryMode] = {}
+    """The mode forced on a caller's role; `*` is every role not listed."""
+    forges: dict[str, str] = {}
+    """The API of each host but github.com."""
+    pull_poll: float = Field(default=60, gt=0)
     provider_retries: int = Field(default=10, ge=0)
     provider_backoff: float = Field(default=1, gt=0)
 
@@ -50,3 +56,8 @@ class Policy(BaseSettings):
     @classmethod
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().resolve()
+
+    def granted(self, caller: str | None, wanted: DeliveryMode) -> DeliveryMode:
+        """A policy restrains: it never makes a merge of what did not ask for one."""
+        forced = self.delivery_modes.get(caller or "*", self.delivery_modes.get("*", wanted))
+        return wanted if wanted == "manual" or forced == "auto" else forced

@@ -10,6 +10,8 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from towpath.activities.admission import open_run
+from towpath.activities.delivery.chaining import examine_spec, open_chain, revise_chain
+from towpath.activities.delivery.deciding import decide_delivery, recall_delivery
 from towpath.activities.host import Host
 from towpath.activities.journaling import append_journal
 from towpath.activities.planning.step import save_plan
@@ -39,6 +41,11 @@ def activities_of(host: Host) -> list[Callable[..., Any]]:
         _bind(host, calls.call_model, call_model),
         _bind(host, calls.use_tool, use_tool),
         _bind(host, calls.read, read),
+        _bind(host, calls.decide_delivery, decide_delivery),
+        _bind(host, calls.recall_delivery, recall_delivery),
+        _bind(host, calls.open_chain, open_chain),
+        _bind(host, calls.revise_chain, revise_chain),
+        _bind(host, calls.examine_spec, examine_spec),
     ]
 
 

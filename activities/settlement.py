@@ -1,69 +1,121 @@
-"""Settling a run: one reproducible commit, one branch, one receipt. Any part may be done twice."""
+"""Settling a run: for each repository one reproducible commit, one branch, one receipt. Any part may be redone."""
 
 import asyncio
 import posixpath
+import re
 
+from towpath import catalog
+from towpath.activities.git import refs, trees
 from towpath.activities.git.deliverable import deliverable
-from towpath.activities.git.snapshots import Snapshots
+from towpath.activities.git.sources import EMPTY_TREE
 from towpath.activities.host import Host
 from towpath.activities.steps.visit import Sight
-from towpath.contracts.calls import Advance, StepCall
+from towpath.contracts.calls import Settled, StepCall
 from towpath.contracts.commands import Receipt
-from towpath.contracts.errors import InvalidInput, Refused, TowpathError
+from towpath.contracts.delivery import SCORE_STEP, DeliveryRequest, Verdict, why_held
+from towpath.contracts.errors import InvalidInput, Refused
 from towpath.contracts.journal import Ended, Noticed
 from towpath.contracts.names import RUN_TRAILER, branch_of
 from towpath.contracts.state import Delivery
 from towpath.contracts.text import clip, counted, preview, printable
-from towpath.contracts.workspace import snapshot_of
+from towpath.contracts.workspace import Member, snapshot_of
 from towpath.language import templates
 
-_PUSH_PAUSES = (0.2, 1, 3, 0)
 
-
-async def settle(host: Host, call: StepCall) -> Advance:
+async def settle(host: Host, call: StepCall) -> Settled:
     sight = await Sight.at(host, call.head)
     definition, run, workspace = sight.definition, sight.position.run, sight.position.frames[""].workspace
-    source = definition.source
     change = await deliverable(sight.snapshots, snapshot_of(workspace), await _archive(sight))
     await sight.publish(workspace, change, final=True)
-    notices = [Noticed(text=text) for text in change.notices]
+    notices = list(change.notices)
     if unheard := sight.position.steering.accepted - sight.position.steering.consumed:
-        notices.append(
-            Noticed(text=f"no agent ran after the last {counted(unheard, 'message')}, so none heard it")
+        notices.append(f"no agent ran after the last {counted(unheard, 'message')}, so none heard it")
+    deliveries = [
+        one for member in definition.source.parts if (one := await _deliver(sight, member, change.tree))
+    ]
+    ended, then = Ended(status="succeeded", summary="no changes, so no branch was made"), None
+    if deliveries:
+        await host.store.deliveries.record(run, "settled", "", Verdict(deliveries=deliveries))
+        steps = f"{len(definition.execution.jobs)} steps on " if definition.execution else ""
+        ended = Ended(
+            status="succeeded",
+            summary=f"{steps}{deliveries[0].branch}: {change.diffstat}",
+            deliveries=deliveries,
         )
-    receipt = await host.store.facts.receipt(run, source.repo, Receipt)
-    if receipt and receipt.tree != change.tree:
-        raise Refused(
-            f"{receipt.delivery.branch} was already delivered with other files; fork the run to deliver these",
-            "already_delivered",
-        )
-    if not change.diffstat:
-        return Advance(
-            entries=[*notices, Ended(status="succeeded", summary="no changes, so no branch was made")]
-        )
-    if receipt is None:
-        commit = await sight.snapshots.deliver_commit(
-            change.tree, definition.author, commit_message(definition.task, run)
-        )
-        await _push(sight.snapshots, commit, branch_of(run))
-        receipt = Receipt(
-            run=run,
-            definition=definition.hash,
-            base=source.base,
-            tree=change.tree,
-            delivery=Delivery(
-                repo=source.repo, branch=branch_of(run), commit=commit, diffstat=change.diffstat
-            ),
-            evidence=sight.evidence(workspace),
-            models=await host.store.spending.models(run),
-            usage=await host.store.spending.usage(run),
-        )
-        receipt = await host.store.facts.save_receipt(run, source.repo, receipt)
-    steps = f"{len(definition.execution.jobs)} steps on " if definition.execution else ""
-    summary = f"{steps}{receipt.delivery.branch}: {change.diffstat}"
-    return Advance(
-        entries=[*notices, Ended(status="succeeded", summary=summary, deliveries=[receipt.delivery])]
+        mode = sight.position.origin.mode
+        if held := await _held(sight, change.tree) if mode in ("auto", "dry-run") else None:
+            notices.append(f"the merge policy holds it for a person: {held}")
+        elif mode != "manual":
+            then = DeliveryRequest(
+                run=run,
+                action="pr" if mode == "pr" else "merge",
+                request_id="policy",
+                dry_run=mode == "dry-run",
+            )
+    return Settled(notices=[Noticed(text=text) for text in notices], ended=ended, then=then)
+
+
+async def _deliver(sight: Sight, member: Member, whole: str) -> Delivery | None:
+    host, definition, run, git = sight.host, sight.definition, sight.position.run, sight.snapshots.git
+    part = await git.attempt("rev-parse", "--verify", "--quiet", f"{whole}:{member.folder}")
+    tree = part.out.decode().strip() or EMPTY_TREE
+    if receipt := await host.store.facts.receipt(run, member.repo, Receipt):
+        if receipt.tree != tree:
+            raise Refused(
+                f"{receipt.delivery.branch} was already delivered with other files; fork the run to deliver these",
+                "already_delivered",
+            )
+        return receipt.delivery
+    if not (diffstat := await git.text("diff-tree", "-r", "-M", "--shortstat", member.base, tree)):
+        return None
+    commit = await sight.snapshots.deliver_commit(
+        tree, member.base, definition.author, commit_message(definition.task, run)
     )
+    branch, pusher = (
+        definition.follows or branch_of(run),
+        sight.snapshots.mirror.remote.using(GIT_OBJECT_DIRECTORY=sight.snapshots.path / "objects"),
+    )
+    await refs.move(
+        pusher, member.repo, f"refs/heads/{branch}", member.base if definition.follows else None, commit
+    )
+    receipt = Receipt(
+        run=run,
+        definition=definition.hash,
+        base=member.base,
+        tree=tree,
+        delivery=Delivery(
+            repo=member.repo,
+            branch=branch,
+            commit=commit,
+            diffstat=diffstat,
+            base=member.base,
+            into=member.branch,
+        ),
+        evidence=sight.evidence(sight.position.frames[""].workspace),
+        models=await host.store.spending.models(run),
+        usage=await host.store.spending.usage(run),
+    )
+    return (await host.store.facts.save_receipt(run, member.repo, receipt)).delivery
+
+
+async def _held(sight: Sight, tree: str) -> str | None:
+    """The model only scores. This decides."""
+    policy, patterns = sight.definition.merge, catalog.table("delivery")["classes"]
+    paths = [
+        item.path for item in await trees.changes(sight.snapshots.git, sight.definition.source.base, tree)
+    ]
+    classes = [
+        next((name for name, pattern in patterns.items() if re.search(pattern, path)), "source")
+        for path in paths
+    ]
+    if any(entry.result.waived for entry in sight.record.results()):
+        return "it went past a loop's cap"
+    if not any(
+        one.kind == "check" and one.passed for one in sight.evidence(sight.position.frames[""].workspace)
+    ):
+        return "no check has passed on these files"
+    scores = (await sight.scopes.names(""))["steps"][SCORE_STEP]["output"]
+    return why_held(scores, policy.ceilings, classes, policy.rules.model_dump())
 
 
 def commit_message(task: str, run: str) -> str:
@@ -82,40 +134,4 @@ async def _archive(sight: Sight) -> str:
         raise InvalidInput(
             f'the spec cannot be archived at "{preview(folder)}": that is no folder of the repository'
         )
-    return "/".join(parts) if folder else ""
-
-
-async def _push(snapshots: Snapshots, commit: str, branch: str) -> None:
-    """Make the branch only if there is none. One that is already at the commit is ours, from an earlier try."""
-    mirror, ref = snapshots.mirror, f"refs/heads/{branch}"
-    git = mirror.remote.using(GIT_OBJECT_DIRECTORY=snapshots.path / "objects")
-    options = (
-        "--quiet",
-        "--no-verify",
-        "--no-follow-tags",
-        "--no-signed",
-        "--recurse-submodules=no",
-        f"--force-with-lease={ref}:",
-    )
-    for pause in _PUSH_PAUSES:
-        reply = await git.attempt("push", *options, "--", mirror.repo, f"{commit}:{ref}")
-        if reply.code == 0:
-            return
-        try:
-            there = (await mirror.refs(ref)).get(ref)
-        except TowpathError:
-            there = None
-        if there == commit:
-            return
-        if there:
-            raise Refused(
-                f"{branch} exists in {mirror.repo} with another commit; move it away, then resume",
-                "branch_exists",
-            )
-        if "declined" in reply.complaint:
-            break
-        await asyncio.sleep(pause)
-    raise Refused(
-        f"{mirror.repo} did not take {branch}; the work is kept, so resume once that is fixed: {reply.complaint}",
-        "push_rejected",
-    )
+    return posixpath.join(sight.definition.source.parts[0].folder, *parts) if folder else ""

@@ -56,7 +56,7 @@ async def _handle(visit: Visit) -> Next:
 
 
 def _handler(visit: Visit) -> Callable[[Visit, Any], Awaitable[Next]]:
-    if visit.definition.planning:
+    if visit.definition.planning and visit.step.kind == "agent":
         return planner.advance
     return (
         staging.advance if visit.definition.execution and visit.path == STEPS else HANDLERS[visit.step.kind]

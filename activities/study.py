@@ -1,26 +1,27 @@
 """Reading a start request against its repository. Nothing is stored, so a dry run does this too."""
 
-import asyncio
-import contextlib
 import json
+import re
 from dataclasses import dataclass
-from pathlib import Path
 
 from pydantic import JsonValue
 
 from towpath import catalog
-from towpath.activities.git import sources
+from towpath.activities.configuration import Configuration, configuration_of, notices_on
 from towpath.activities.git.sources import Mirror
-from towpath.contracts import limits
+from towpath.activities.policy import Policy
+from towpath.contracts.delivery import SCORE_STEP
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.project import Environment, Project
-from towpath.contracts.requests import PipelineFile, StartRequest
+from towpath.contracts.requests import StartRequest
 from towpath.contracts.roles import Agent
-from towpath.contracts.steps import VerifyStep
+from towpath.contracts.routing import END
+from towpath.contracts.state import DeliveryMode
+from towpath.contracts.steps import AgentStep, VerifyStep
 from towpath.contracts.text import preview, suggest
-from towpath.language import loading
+from towpath.contracts.workspace import Member
 from towpath.language.roles import agents_of
 
 _KINDS = {
@@ -35,8 +36,8 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Study:
-    repo: str
-    base: str
+    members: list[Member]
+    project: Project
     pipeline: Pipeline
     agents: dict[str, Agent]
     checks: list[str]
@@ -44,77 +45,7 @@ class Study:
     variables: dict[str, JsonValue]
     budget: Budget
     notices: list[str]
-
-
-class Configuration:
-    """A repository's Towpath files: a checkout's as they are on disk, or a commit's."""
-
-    def __init__(self, mirror: Mirror, commit: str | None) -> None:
-        self._mirror = mirror
-        self._commit = commit
-
-    async def read(self, path: str) -> bytes | None:
-        if self._commit:
-            reply = await self._mirror.git.attempt(
-                "cat-file", "blob", f"{self._commit}:{path}", most=limits.FILE_BYTES + 1
-            )
-            return None if reply.code else reply.out
-        file = Path(self._mirror.repo, path)
-        if not file.is_file():
-            return None
-        with file.open("rb") as stream:
-            return stream.read(limits.FILE_BYTES + 1)
-
-    async def project(self) -> Project:
-        for name in loading.PROJECT_FILES:
-            if (content := await self.read(name)) is not None:
-                return await asyncio.to_thread(loading.load_project, content, name)
-        return Project()
-
-    async def pipelines(self) -> dict[str, str]:
-        """Each one's path, by name."""
-        folder = loading.PIPELINE_FOLDER
-        if self._commit:
-            paths = await self._mirror.git.paths("ls-tree", "-z", "--name-only", self._commit, f"{folder}/")
-        else:
-            paths = [f"{folder}/{file.name}" for file in sorted(Path(self._mirror.repo, folder).glob("*"))]
-        return {Path(path).stem: path for path in paths if path.endswith(loading.SUFFIXES)}
-
-    async def pipeline(self, wanted: str | PipelineFile, project: Project) -> Pipeline:
-        if isinstance(wanted, PipelineFile):
-            return await asyncio.to_thread(loading.load_pipeline, wanted.name, wanted.content(), project)
-        own = await self.pipelines()
-        if wanted in own:
-            return await asyncio.to_thread(
-                loading.load_pipeline, own[wanted], await self.read(own[wanted]) or b"", project
-            )
-        return await asyncio.to_thread(loading.named_pipeline, wanted, project, list(own))
-
-    async def templates(self, project: Project) -> dict[str, Pipeline]:
-        """The pipelines that a plan's step can use. Those with a spec folder would overwrite each other's."""
-        found = {}
-        for name in dict.fromkeys([*catalog.pipelines(), *await self.pipelines()]):
-            with contextlib.suppress(InvalidInput):
-                found[name] = await self.pipeline(name, project)
-        return {name: pipeline for name, pipeline in found.items() if pipeline.archive is None}
-
-
-async def configuration_of(home: Path, repo: str, base: str | None) -> tuple[Mirror, str, Configuration]:
-    mirror = Mirror(home, await sources.locate(repo))
-    commit = await mirror.pin(base)
-    return (
-        mirror,
-        commit,
-        Configuration(mirror, None if sources.is_checkout(mirror.repo) and not base else commit),
-    )
-
-
-async def notices_on(repo: str, base: str) -> list[str]:
-    if not await sources.is_dirty(repo):
-        return []
-    return [
-        f"{repo} has uncommitted changes; they are left alone, and the run starts from commit {base[:10]}"
-    ]
+    mode: DeliveryMode = "manual"
 
 
 def environment_of(project: Project, setup: list[str] | None) -> Environment:
@@ -122,30 +53,108 @@ def environment_of(project: Project, setup: list[str] | None) -> Environment:
     return Environment(**own if setup is None else own | {"setup": setup})
 
 
-async def study(home: Path, request: StartRequest) -> Study:
-    mirror, base, files = await configuration_of(home, request.repo, request.base)
-    repo, project = mirror.repo, await files.project()
+async def study(policy: Policy, request: StartRequest) -> Study:
+    repos = [request.repo] if isinstance(request.repo, str) else request.repo
+    pinned = [
+        await configuration_of(policy.home, repo, request.base, request.working_configuration)
+        for repo in repos
+    ]
+    (mirror, base, files), projects = pinned[0], [await one.project() for _, _, one in pinned]
+    members = [
+        Member(
+            folder=_folder(one.repo) * (len(repos) > 1),
+            repo=one.repo,
+            base=commit,
+            branch=request.into or await one.branch(request.base),
+        )
+        for one, commit, _ in pinned
+    ]
+    if len({member.folder for member in members}) < len(members):
+        raise InvalidInput("each repository gets a folder of its own name, and two of these have the same")
+    project = _together(projects, members) if len(members) > 1 else projects[0]
     pipeline = await files.pipeline(request.pipeline, project)
-    checks = project.checks if request.checks is None else request.checks
+    checks = await _package_checks(mirror, base, files, request) or project.checks
+    checks = checks if request.checks is None else request.checks
     for path, step in pipeline.walk():
         if isinstance(step, VerifyStep) and step.enabled and not (step.commands or checks):
-            message = (
-                f'step "{path}" runs the project\'s checks, and {repo} has none; '
-                "run `towpath init`, or give --check COMMAND"
+            raise InvalidInput(
+                f'step "{path}" runs the project\'s checks, and {mirror.repo} has none; '
+                "run `towpath init`, or give --check COMMAND",
+                "invalid_project",
             )
-            raise InvalidInput(message, "invalid_project")
-    budget = request.budget.over(pipeline.budget.over(project.budget))
+    mode = policy.granted(request.caller, "pr" if request.follows else request.deliver)
+    if mode in ("auto", "dry-run"):
+        scoring = AgentStep(
+            id=SCORE_STEP,
+            kind="agent",
+            role="scorer",
+            prompt=catalog.note("score"),
+            next={"error": END, "blocked": END},
+        )
+        pipeline = pipeline.but(steps=[*pipeline.steps, scoring])
+    notices = [notice for member in members for notice in await notices_on(member.repo, member.base)]
+    notices += [f"the worker's policy makes this delivery {mode}"] * (
+        mode != request.deliver and not request.follows
+    )
     return Study(
-        repo=repo,
-        base=base,
+        members=members,
+        project=project,
         pipeline=pipeline,
         agents=agents_of(pipeline, project),
         checks=checks,
-        environment=environment_of(project, request.setup),
+        environment=environment_of(project, request.setup).but(scope=request.scope or ""),
         variables=overridden(pipeline.variables, request.variables),
-        budget=budget.explicit(),
-        notices=await notices_on(repo, base),
+        budget=request.budget.over(pipeline.budget.over(project.budget)).explicit(),
+        notices=notices,
+        mode=mode,
     )
+
+
+def _folder(repo: str) -> str:
+    return (
+        re.sub(r"[^\w.-]", "-", re.split("[/:]", repo.rstrip("/"))[-1].removesuffix(".git")).strip(".")
+        or "repo"
+    )
+
+
+def _together(projects: list[Project], members: list[Member]) -> Project:
+    """Each repository's commands run in its folder. Roles, budget and policy are the first one's."""
+    merged: dict[str, list[str]] = {
+        key: [] for key in ("setup", "checks", "setup_inputs", "cache", "pass_env", "exclude")
+    }
+    for project, member in zip(projects, members, strict=True):
+        for key in ("setup", "checks"):
+            merged[key] += [f"cd ./{member.folder} || exit\n{command}" for command in getattr(project, key)]
+        merged["setup_inputs"] += [f"{member.folder}/{glob}" for glob in project.setup_inputs]
+        merged["pass_env"] += project.pass_env
+        for key, patterns in (
+            ("cache", project.cache),
+            ("exclude", [*catalog.table("delivery")["never"], *project.exclude]),
+        ):
+            merged[key] += [
+                one if one.startswith("~/") else _anchored(member.folder, one) for one in patterns
+            ]
+    return projects[0].but(**merged)
+
+
+def _anchored(folder: str, pattern: str) -> str:
+    negation, pattern = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
+    return f"{negation}/{folder}/{'' if '/' in pattern.rstrip('/') else '**/'}{pattern.lstrip('/')}"
+
+
+async def _package_checks(
+    mirror: Mirror, base: str, files: Configuration, request: StartRequest
+) -> list[str]:
+    if not request.scope:
+        return []
+    if (
+        not isinstance(request.repo, str)
+        or (await mirror.git.attempt("cat-file", "-t", f"{base}:{request.scope}")).out != b"tree\n"
+    ):
+        raise InvalidInput(
+            f"the scope {request.scope} must be a folder of the base commit, in a run on one repository"
+        )
+    return (await files.project(f"{request.scope}/")).checks
 
 
 def overridden(variables: dict[str, JsonValue], changes: dict[str, JsonValue]) -> dict[str, JsonValue]:

@@ -1,5 +1,7 @@
 """The models that Towpath takes and gives. No module here does I/O."""
 
+from towpath.contracts.chains import Chain, ChainRequest, Control
+from towpath.contracts.delivery import DeliveryRequest, Verdict
 from towpath.contracts.errors import Error, Problem
 from towpath.contracts.money import Budget, Price, Usage
 from towpath.contracts.pipeline import Pipeline
@@ -14,14 +16,49 @@ from towpath.contracts.state import (
     Evidence,
     Lineage,
     Progress,
+    PullRequest,
+    Spec,
     State,
     Steering,
+    Tally,
     Wait,
 )
 
 __all__ = [
-    "Acknowledgement", "Attempt", "Budget", "Decision", "Delivery", "Error", "Evidence", "Health", "Lineage",
-    "LogLine", "Pipeline", "Plan", "PlanRequest", "PlanRunRequest", "PlanStep", "Price", "Problem", "Progress",
-    "Project", "Resources", "ResumeRequest", "StartRequest", "State", "SteerRequest", "Steering", "StoredPlan",
-    "Usage", "Wait",
-]  # fmt: skip
+    "Acknowledgement",
+    "Attempt",
+    "Budget",
+    "Chain",
+    "ChainRequest",
+    "Control",
+    "Decision",
+    "Delivery",
+    "DeliveryRequest",
+    "Error",
+    "Evidence",
+    "Health",
+    "Lineage",
+    "LogLine",
+    "Pipeline",
+    "Plan",
+    "PlanRequest",
+    "PlanRunRequest",
+    "PlanStep",
+    "Price",
+    "Problem",
+    "Progress",
+    "Project",
+    "PullRequest",
+    "Resources",
+    "ResumeRequest",
+    "Spec",
+    "StartRequest",
+    "State",
+    "SteerRequest",
+    "Steering",
+    "StoredPlan",
+    "Tally",
+    "Usage",
+    "Verdict",
+    "Wait",
+]

@@ -6,8 +6,10 @@ from typing import Generic, TypeVar
 
 from towpath.contracts.attempt import Move, Turn
 from towpath.contracts.base import Input, Model
+from towpath.contracts.chains import ChainOpening, ChainPosition, Launch, Revision
+from towpath.contracts.delivery import DeliveryRequest, Verdict
 from towpath.contracts.errors import Error
-from towpath.contracts.journal import Entry
+from towpath.contracts.journal import Ended, Entry, Noticed
 from towpath.contracts.money import Usage
 from towpath.contracts.plans import PlanRequest, PlanRunRequest
 from towpath.contracts.position import Position
@@ -75,11 +77,23 @@ class Advance(Model):
     queue: str = ""
 
 
+class Settled(Model):
+    notices: list[Noticed] = []
+    ended: Ended
+    then: DeliveryRequest | None = None
+    """What the run asked to have done with its delivery."""
+
+
 open_run = Stub("open_run", Opening, Opened)
 append_journal = Stub("append_journal", Append, Appended)
 run_step = Stub("run_step", StepCall, Advance)
-settle = Stub("settle", StepCall, Advance)
-save_plan = Stub("save_plan", StepCall, Advance)
+settle = Stub("settle", StepCall, Settled)
+save_plan = Stub("save_plan", StepCall, Settled)
 call_model = Stub("call_model", Turn, Move)
 use_tool = Stub("use_tool", Turn, Move)
 read = Stub("read", ReadRequest, Page)
+decide_delivery = Stub("decide_delivery", DeliveryRequest, Verdict)
+recall_delivery = Stub("recall_delivery", DeliveryRequest, Verdict)
+open_chain = Stub("open_chain", ChainOpening, ChainPosition)
+revise_chain = Stub("revise_chain", Revision, ChainPosition)
+examine_spec = Stub("examine_spec", ChainPosition, Launch)

@@ -1,6 +1,7 @@
 """What a person's request adds to the journal, or why it is refused. A repeat adds nothing."""
 
 from towpath.contracts import limits
+from towpath.contracts.chains import Control
 from towpath.contracts.errors import Conflict, InvalidInput, Refused
 from towpath.contracts.fold import request_key
 from towpath.contracts.journal import Asked, Decided, Entry, Resumed, Steered
@@ -16,7 +17,7 @@ def asked_by(request: Act) -> Asked:
     return Asked(id=request.request_id, fingerprint=request.fingerprint())
 
 
-def is_repeat(requests: dict[str, str], request: Act) -> bool:
+def is_repeat(requests: dict[str, str], request: Act | Control) -> bool:
     before = requests.get(request_key(request.request_id))
     if before is not None and before != request.fingerprint():
         raise Conflict(f'request id "{preview(request.request_id)}" was already used for a different request')

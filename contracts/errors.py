@@ -57,7 +57,7 @@ class Refused(TowpathError):
 class InvalidInput(TowpathError):
     codes = (
         "invalid_input", "invalid_pipeline", "invalid_project", "unknown_pipeline", "unknown_base",
-        "not_a_repository", "no_commits", "unknown_cut", "ambiguous_cut", "invalid_plan",
+        "not_a_repository", "no_commits", "unknown_cut", "ambiguous_cut", "invalid_plan", "invalid_chain",
     )  # fmt: skip
 
 
@@ -109,5 +109,10 @@ def explain(invalid: ValidationError) -> str:
     for issue in invalid.errors():
         # Without the labels that pydantic adds for the arms of a union.
         parts = [str(part) for part in issue["loc"] if part not in ("float", "str") and "[" not in str(part)]
+        if issue["type"] in ("list_type", "string_type") and len(parts) < len(issue["loc"]):
+            continue
         reasons.setdefault(preview(".".join(parts), 80), reason_of(issue))
-    return "; ".join(f"{place}: {reason}".removeprefix(": ") for place, reason in list(reasons.items())[:5])
+    return (
+        "; ".join(f"{place}: {reason}".removeprefix(": ") for place, reason in list(reasons.items())[:5])
+        or "a value has the wrong type"
+    )

@@ -34,7 +34,7 @@ _AFTER_THE_WORK = ("max_visits", "max_transitions", "template_error")
 
 
 def admit(entry: Admitted) -> Position:
-    top = Frame(step=entry.step, workspace=entry.workspace)
+    top = Frame(step=entry.step, workspace=entry.workspace, revisit=entry.last)
     return Position(
         run=entry.run, origin=entry.origin, started_at=entry.at, budget=entry.budget, frames={"": top}
     )
@@ -183,7 +183,8 @@ def _fork(at: Position, entry: Forked) -> Position:
     return at.but(
         steering=at.steering.but(accepted=max(at.steering.accepted, at.steering.consumed)),
         run=entry.run,
-        origin=at.origin.but(definition=entry.definition),
+        # An experiment must not merge itself, or push to its source's pull request.
+        origin=at.origin.but(definition=entry.definition, mode="manual"),
         parent=entry.parent,
         budget=entry.budget,
         started_at=entry.at,
@@ -197,7 +198,9 @@ def _fork(at: Position, entry: Forked) -> Position:
 def _resume(at: Position, entry: Resumed) -> Position:
     if entry.rewind:
         step, workspace = path_of(entry.rewind.attempt), entry.rewind.workspace
-        top = Frame(step=step, workspace=workspace, visits=at.frames[""].visits)
+        top = Frame(
+            step=step, workspace=workspace, visits=at.frames[""].visits, revisit=at.frames[""].revisit
+        )
         order = [one.id for one in at.attempts]
         earlier = order[: order.index(entry.rewind.attempt)]
         evidence = [one for one in at.evidence if one.attempt in earlier]

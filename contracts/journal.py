@@ -10,7 +10,7 @@ from towpath.contracts.base import Model
 from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget
 from towpath.contracts.requests import Action
-from towpath.contracts.state import Delivery, Evidence, Kind, Lineage, StepStatus, Wait
+from towpath.contracts.state import Delivery, DeliveryMode, Evidence, Kind, Lineage, StepStatus, Wait
 from towpath.contracts.workspace import Workspace
 
 
@@ -68,6 +68,7 @@ class Origin(Model):
     review: str | None = None
     kind: Kind = "pipeline"
     plan: str | None = None
+    mode: DeliveryMode = "manual"
 
 
 class Asked(Model):
@@ -85,6 +86,8 @@ class Admitted(Model):
     workspace: Workspace
     budget: Budget
     at: datetime
+    last: str | None = None
+    """A step that every success must go through."""
 
 
 class Noticed(Model):

@@ -9,11 +9,15 @@ TASK_QUEUE = "towpath"
 
 PIPELINE_WORKFLOW = "towpath.pipeline"
 PLANNER_WORKFLOW = "towpath.planner"
+CHAIN_WORKFLOW = "towpath.chain"
+MILESTONE_WORKFLOW = "towpath.milestone"
+DELIVERY_WORKFLOW = "towpath.delivery"
 ATTEMPT_WORKFLOW = "towpath.attempt"
 READ_WORKFLOW = "towpath.read"
-RUN_WORKFLOWS = (PIPELINE_WORKFLOW, PLANNER_WORKFLOW)
+RUN_WORKFLOWS = (PIPELINE_WORKFLOW, PLANNER_WORKFLOW, CHAIN_WORKFLOW)
 
 DECIDE_UPDATE = "decide"
+CONTROL_UPDATE = "control"
 RESUME_UPDATE = "resume"
 STEER_UPDATE = "steer"
 STATE_QUERY = "state"
@@ -49,6 +53,15 @@ def check_run_id(run_id: str) -> str:
 
 def branch_of(run_id: str) -> str:
     return f"towpath/{run_id}"
+
+
+def delivery_id(run_id: str) -> str:
+    return f"{run_id}/delivery"
+
+
+def is_chain_id(chain_id: str) -> bool:
+    """Short enough that each spec's run can be named after it."""
+    return re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,119}", chain_id) is not None
 
 
 def fork_id(source: str, request_id: str) -> str:

@@ -70,6 +70,8 @@ def check_plan(
         checked.report("steps", "no_steps", "the plan has no steps", "add one, or report a blocker")
     steps = {index: step for index, step in enumerate(raw) if isinstance(step, dict)}
     _check_graph(checked, steps)
+    if ground.subject == "idea":
+        _check_milestone(checked, data, steps)
     for index, step in steps.items():
         _ground(checked, f"steps[{index}]", step, citable)
         _check_needs(checked, f"steps[{index}]", step, ground, extra)
@@ -134,6 +136,20 @@ def _check_graph(checked: Checked, steps: dict[int, dict[str, Any]]) -> None:
                 "drop one dependency",
             )
             needs[cycle[0]] = []
+
+
+def _check_milestone(checked: Checked, data: dict[str, Any], steps: dict[int, dict[str, Any]]) -> None:
+    if not data.get("blueprint"):
+        checked.report("blueprint", "schema", "a new product needs a blueprint", "add one")
+    if not 5 <= len(steps) <= 10:
+        checked.report("steps", "milestone_size", f"the milestone has {len(steps)} steps", "give it 5 to 10")
+    for index, step in steps.items():
+        # With no cycle, every step then leads back to the first.
+        if bool(step.get("depends_on")) != bool(index):
+            message = "the first step is the scaffold, and only it depends on nothing"
+            checked.report(
+                f"steps[{index}].depends_on", "scaffold_first", message, "make the others depend on it"
+            )
 
 
 def _check_needs(

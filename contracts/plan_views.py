@@ -45,6 +45,23 @@ def as_text(plan: Plan) -> str:
     return "\n\n".join(parts)
 
 
+def as_blueprint(plan: Plan) -> str:
+    assert plan.blueprint
+    blueprint, specs = plan.blueprint, [f"{step.id}: {step.title}" for step in plan.steps]
+    lists = {
+        "Stack": blueprint.stack,
+        "Assumptions": blueprint.assumptions,
+        "Milestones": blueprint.milestones,
+    }
+    lists |= {"The first milestone": specs, "Setup and checks": [*blueprint.setup, *blueprint.checks]}
+    sections = [
+        f"## {title}\n\n" + "\n".join(f"- {item}" for item in items)
+        for title, items in lists.items()
+        if items
+    ]
+    return "\n\n".join([f"# {plan.title}", blueprint.product, *sections])
+
+
 def difference(parent: StoredPlan, revision: StoredPlan) -> str:
     before, after = as_text(parent.plan).split("\n"), as_text(revision.plan).split("\n")
     return "\n".join(difflib.unified_diff(before, after, parent.id, revision.id, lineterm=""))
@@ -62,9 +79,14 @@ def as_mermaid(plan: Plan) -> str:
 
 def as_chain(plan: Plan) -> str:
     lines = ["version: 1", "pipeline: fix", "specs:"]
-    for step in plan.steps:
+    for order, step in enumerate(plan.steps, 1):
         task = task_of(plan, step)
         plain = all(line.isprintable() for line in task.split("\n")) and not task[0].isspace()
-        lines += [f"  - id: {json.dumps(step.id)}", f"    needs: {json.dumps(step.depends_on)}"]
+        lines += [
+            f"  - id: {json.dumps(step.id)}",
+            f"    order: {order}",
+            f"    needs: {json.dumps(step.depends_on)}",
+        ]
+        lines += [f"    checks: {json.dumps(step.checks)}"] if step.checks else []
         lines.append("    task: " + ("|-\n" + textwrap.indent(task, " " * 6) if plain else json.dumps(task)))
     return "\n".join(lines)

@@ -16,7 +16,7 @@ from towpath.contracts.steps import Command, Label
 Text = Annotated[str, Field(pattern=r"\S")]
 Title = Annotated[str, Field(pattern=r"\S", max_length=300)]
 Background = Annotated[list[Annotated[str, Field(max_length=limits.MESSAGE)]], Field(max_length=20)]
-SubjectKind = Literal["repository", "data"]
+SubjectKind = Literal["repository", "data", "idea"]
 
 
 class Resources(Input):
@@ -49,10 +49,22 @@ class PlanStep(Input):
     resources: Resources = Resources()
 
 
+class Blueprint(Input):
+    product: Text
+    stack: list[Text] = Field(min_length=1)
+    assumptions: list[Text] = []
+    milestones: list[Title] = Field(min_length=1, description="Their titles. The plan's steps are the first.")
+    setup: list[Command] = Field(
+        default=[], max_length=20, description="Must also pass before the scaffold exists."
+    )
+    checks: list[Command] = Field(min_length=1, max_length=20)
+
+
 class Plan(Input):
     title: Title
     summary: Text
     steps: list[PlanStep]
+    blueprint: Blueprint | None = Field(default=None, description="Only for a new product.")
 
 
 class Issue(Model):

@@ -10,7 +10,32 @@ from towpath.contracts.roles import Name, Role, Tuning
 from towpath.contracts.steps import Command
 
 Pattern = Annotated[str, Field(pattern=r"^[^\x00\n\r]{1,500}$")]
+Rule = Literal["auto", "manual"]
 EnvName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,200}$")]
+
+
+class Scores(Input):
+    complexity: float = Field(default=0.5, ge=0, le=1)
+    risk: float = Field(default=0.4, ge=0, le=1)
+    impact: float = Field(default=0.5, ge=0, le=1)
+
+
+class Rules(Input):
+    """For each class of path, from the least risky to the most."""
+
+    docs: Rule = "auto"
+    test: Rule = "auto"
+    dependency: Rule = "auto"
+    config: Rule = "auto"
+    source: Rule = "auto"
+    schema_: Rule = Field(default="manual", alias="schema")
+
+
+class MergePolicy(Input):
+    """When a run that asks for `auto` may merge by itself."""
+
+    ceilings: Scores = Scores()
+    rules: Rules = Rules()
 
 
 class Project(Input):
@@ -26,6 +51,10 @@ class Project(Input):
     pass_env: list[EnvName] = Field(
         default=[], max_length=100, description="Worker variables for commands, if the operator allows them."
     )
+    exclude: list[Pattern] = Field(
+        default=[], max_length=100, description="Ignore patterns for what is never committed."
+    )
+    merge: MergePolicy = MergePolicy()
     defaults: Tuning = Tuning()
     roles: dict[Name, Role] = {}
     budget: Budget = Budget()
@@ -38,3 +67,4 @@ class Environment(Model):
     setup_inputs: list[str] = []
     cache: list[str] = []
     pass_env: list[str] = []
+    scope: str = ""

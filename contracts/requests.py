@@ -40,6 +40,13 @@ def _repo(repo: str) -> str:
     return repo
 
 
+def _scope(scope: str) -> str:
+    parts = [part for part in scope.split("/") if part not in ("", ".")]
+    if not parts or ".." in parts or scope.startswith("/") or not scope.isprintable():
+        raise ValueError("give a folder inside the repository")
+    return "/".join(parts)
+
+
 def _variables(variables: dict[str, JsonValue]) -> dict[str, JsonValue]:
     if len(json.dumps(variables)) > limits.VARIABLES_BYTES:
         raise ValueError(f"they are over {limits.VARIABLES_BYTES:,} bytes as JSON")
@@ -98,7 +105,7 @@ class StartRequest(Request):
     """The input of the pipeline workflow."""
 
     pipeline: Label | PipelineFile
-    repo: Repo
+    repo: Repo | Annotated[list[Repo], Field(min_length=2, max_length=limits.REPOSITORIES)]
     task: Task
     base: Base | None = None
     variables: Variables = {}
@@ -106,6 +113,18 @@ class StartRequest(Request):
     setup: list[Command] | None = Field(default=None, max_length=100)
     budget: Budget = Budget()
     unattended: bool = False
+    scope: Annotated[str, Field(max_length=500), AfterValidator(_scope)] | None = None
+    deliver: Literal["manual", "pr", "auto", "dry-run"] = "manual"
+    caller: Label | None = None
+    """The caller's role, for which the worker's policy may force another way to deliver."""
+    follows: RunId | None = None
+    """The run to whose pull request this one adds."""
+    into: Base | None = None
+    """The branch that the delivery is meant for, if that is not the base."""
+    stands_on: RunId | None = None
+    """The run whose delivery is the base."""
+    working_configuration: bool = False
+    """Read a checkout's Towpath files from disk although there is a base."""
 
 
 class ForkRequest(Request):

@@ -9,9 +9,12 @@ from towpath.contracts.money import Budget, Usage
 from towpath.contracts.requests import Action
 
 Status = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
-Kind = Literal["pipeline", "planner"]
+Kind = Literal["pipeline", "planner", "chain"]
+DeliveryMode = Literal["manual", "pr", "auto", "dry-run"]
 StepStatus = Literal["pending", "running", "merged", "failed", "skipped"]
-WaitKind = Literal["approval", "question", "budget", "provider", "interrupted", "operator", "loop", "paused"]
+WaitKind = Literal[
+    "approval", "question", "budget", "provider", "interrupted", "operator", "loop", "paused", "checkpoint"
+]
 
 
 class Evidence(Model):
@@ -39,6 +42,8 @@ class Wait(Model):
     commit: str = ""
     since: datetime
     until: datetime | None = None
+    reason: str | None = None
+    """Why a chain has paused."""
     options: list[str] = []
     only_options: bool = False
     diffstat: str = ""
@@ -68,12 +73,40 @@ class Progress(Model):
     doing: str
 
 
+class PullRequest(Model):
+    number: int
+    url: str
+    state: Literal["open", "merged", "closed"]
+
+
 class Delivery(Model):
     repo: str
     branch: str
     commit: str
-    state: Literal["on_review"] = "on_review"
+    state: Literal["on_review", "pr_open", "pr_closed", "merged", "discarded"] = "on_review"
     diffstat: str = ""
+    base: str = ""
+    into: str | None = None
+    """The branch that it is meant for."""
+    merged_into: str | None = None
+    pull_request: PullRequest | None = None
+
+
+class Spec(Model):
+    id: str
+    run_id: str | None = None
+    status: str = "pending"
+
+
+class Tally(Model):
+    """A chain's progress."""
+
+    total: int
+    done: int
+    on_review: int
+    in_progress: int
+    to_do: int
+    failed: int
 
 
 class Lineage(Model):
@@ -113,6 +146,10 @@ class State(Model):
     forks: list[str] = []
     started_at: datetime | None = None
     kind: Kind = "pipeline"
+    mode: DeliveryMode = "manual"
+    """What happens to its delivery, as granted."""
+    specs: list[Spec] = []
+    tally: Tally | None = None
     outcome: str | None = None
     """Of a planner run or a plan's execution; `docs/plans.md` lists them."""
     plan_id: str | None = None

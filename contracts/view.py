@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from towpath.contracts.attempt import Report
+from towpath.contracts.chains import ChainPosition
 from towpath.contracts.money import Usage
 from towpath.contracts.names import path_of, scope_of
 from towpath.contracts.position import Position
@@ -13,9 +14,10 @@ from towpath.contracts.text import printable
 from towpath.contracts.workspace import snapshot_of
 
 _PAGE = 10
-_OUTCOMES = ("blocker", "no_outcome", "timeout", "invalid_parent", "save_failed", "partial")
+_OUTCOMES = ("blocker", "no_outcome", "timeout", "invalid_parent", "save_failed", "partial", "rejected")
 
 HEAD = "head"
+DELIVERIES = "deliveries"
 ARGUMENTS = "arguments"
 OPENING = "opening"
 """How the request that started this execution was received; absent until a worker has seen it."""
@@ -81,6 +83,7 @@ def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -
         parent=position.parent,
         started_at=position.started_at,
         kind=origin.kind,
+        mode=origin.mode,
         outcome=outcome_of(position),
         plan_id=origin.plan or (ended.plan if ended else None),
         steps=position.steps,
@@ -100,15 +103,36 @@ def headline(state: State) -> str:
     return f"{summary(state.pipeline, state.task)}\n\n{state.usage}{waits}"
 
 
-def memo_of(state: State) -> dict[str, Any]:
-    """Attempts are paged, so that one more of them adds a constant to history."""
-    memo = state.model_dump(mode="json", exclude={"id", "forks"}, exclude_none=True)
-    attempts = memo.pop("attempts")
-    return memo | {
-        f"attempts.{at // _PAGE:03}": attempts[at : at + _PAGE] for at in range(0, len(attempts), _PAGE)
+def _paged(data: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """Lists that grow are paged, so that one more item adds a constant to history."""
+    lists = {key: data.pop(key) for key in keys}
+    return data | {
+        f"{key}.{at // _PAGE:04}": items[at : at + _PAGE]
+        for key, items in lists.items()
+        for at in range(0, len(items), _PAGE)
     }
 
 
+def _unpaged(memo: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {**memo} | {
+        key: [one for page in sorted(memo) if page.startswith(f"{key}.") for one in memo[page]]
+        for key in keys
+    }
+
+
+def memo_of(state: State) -> dict[str, Any]:
+    return _paged(state.model_dump(mode="json", exclude={"id", "forks"}, exclude_none=True), "attempts")
+
+
 def state_from(run: str, memo: Mapping[str, Any]) -> State:
-    attempts = [one for key in sorted(memo) if key.startswith("attempts.") for one in memo[key]]
-    return State.model_validate({**memo, "id": run, "attempts": attempts})
+    chain = chain_position(memo)
+    return chain.state() if chain else State.model_validate(_unpaged(memo, "attempts") | {"id": run})
+
+
+def chain_memo(position: ChainPosition) -> dict[str, Any]:
+    data = position.model_dump(mode="json", exclude_none=True)
+    return _paged(data, "runs", "earlier") | {HEAD: position.frozen, OPENING: {}}
+
+
+def chain_position(memo: Mapping[str, Any]) -> ChainPosition | None:
+    return ChainPosition.model_validate(_unpaged(memo, "runs", "earlier")) if "frozen" in memo else None

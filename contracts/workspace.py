@@ -22,6 +22,15 @@ def snapshot_of(workspace: Workspace) -> Snapshot:
     return workspace[_REPO]
 
 
+class Member(Model):
+    """One repository of a run."""
+
+    folder: str = ""
+    repo: str
+    base: str
+    branch: str | None = None
+
+
 class Source(Model):
     """A repository as admission pinned it."""
 
@@ -31,6 +40,14 @@ class Source(Model):
     """The base's files as a checkout has them, after line-ending rules and with submodules filled."""
     family: str
     """The first run of a line of forks. They share snapshots and conversations."""
+    branch: str | None = None
+    members: list[Member] = []
+    """If there are several. `repo` is then the first, and `base` a commit that holds each in a folder."""
+    exclude: list[str] = []
+
+    @property
+    def parts(self) -> list[Member]:
+        return self.members or [Member(repo=self.repo, base=self.base, branch=self.branch)]
 
 
 class Place(Model):

@@ -1,8 +1,10 @@
+import json
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.delivery.github import GitHub
 from tests.world import World
 from towpath.testing import LocalStack, ScriptedModel
 
@@ -27,14 +29,23 @@ WORKER = {
     "TOWPATH_MODELS": '{"small-window": {"price": {"input": 1, "output": 1}, "context_window": 20000}}',
     "ANTHROPIC_BEDROCK_BASE_URL": "{url}",
     "AWS_BEARER_TOKEN_BEDROCK": ScriptedModel.key,
+    "TOWPATH_PULL_POLL": "0.3",
+    "TOWPATH_DELIVERY_MODES": '{"intern": "dry-run"}',
     "AWS_REGION": "us-east-1",
 }
 
 
 @pytest.fixture(scope="session")
-def towpath_stack(tmp_path_factory):
+def github_server():
+    with GitHub() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def towpath_stack(tmp_path_factory, github_server):
     with ScriptedModel() as model:
         environment = {name: value.replace("{url}", model.url) for name, value in WORKER.items()}
+        environment["TOWPATH_FORGES"] = json.dumps({GitHub.host: github_server.url})
         with LocalStack(tmp_path_factory.mktemp("stack"), model, environment) as stack:
             yield stack
 

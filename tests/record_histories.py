@@ -58,9 +58,24 @@ async def record(stack):
         )
         await world.settled(runs[-1])
 
+        edit = world.pipeline("{id: edit, kind: shell, command: 'echo {{ task }} >> a.txt'}")
+        specs = "[{id: a, task: a}, {id: b, task: b}]"
+        (SCRATCH / "chain.yaml").write_text(f"version: 1\npipeline: {edit.name}\nspecs: {specs}")
+        runs.append(
+            chain := await client.chains.start(
+                SCRATCH / "chain.yaml", repo=world.repo, id="chain", checkpoints=True
+            )
+        )
+        await world.settled(chain, "waiting")
+        await chain.resume()
+        await world.settled(chain)
+        await chain.merge()
+        runs.append(client.get("chain-b"))
+
         histories = [history for run in runs for history in await world.histories(run)]
-        async for read in client.temporal.list_workflows("WorkflowType = 'towpath.read'", limit=1):
-            histories.append(await client.temporal.get_workflow_handle(read.id).fetch_history())
+        for kind in ("read", "milestone"):
+            async for one in client.temporal.list_workflows(f"WorkflowType = 'towpath.{kind}'", limit=1):
+                histories.append(await client.temporal.get_workflow_handle(one.id).fetch_history())
         return histories
 
 

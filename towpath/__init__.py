@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from towpath.client import Client, Run, connect
+    from towpath.client import Chain, Client, Run, connect
     from towpath.contracts.errors import (
         Conflict,
         InvalidInput,
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "Client", "Conflict", "InvalidInput", "NotFound", "Refused", "Run", "TowpathError", "Unavailable",
+    "Chain", "Client", "Conflict", "InvalidInput", "NotFound", "Refused", "Run", "TowpathError", "Unavailable",
     "WaitTimeout", "connect",
 ]  # fmt: skip
 
@@ -25,5 +25,5 @@ def __getattr__(name: str) -> object:
     """Exports load when first used, so that `towpath --help` need not load Temporal."""
     if name not in __all__:
         raise AttributeError(f"module 'towpath' has no attribute {name!r}")
-    module = "client" if name in ("Client", "Run", "connect") else "contracts.errors"
+    module = "client" if name in ("Chain", "Client", "Run", "connect") else "contracts.errors"
     return getattr(importlib.import_module(f"towpath.{module}"), name)

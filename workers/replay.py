@@ -79,6 +79,7 @@ async def from_server(client: Client, run: str | None) -> AsyncIterator[Workflow
     which = (
         f"(WorkflowId = '{run}' OR WorkflowId STARTS_WITH '{run}/')" if run else "ExecutionStatus = 'Running'"
     )
-    query = f"WorkflowType IN {(*names.RUN_WORKFLOWS, names.ATTEMPT_WORKFLOW)} AND {which}"
+    kinds = (*names.RUN_WORKFLOWS, names.ATTEMPT_WORKFLOW, names.DELIVERY_WORKFLOW, names.MILESTONE_WORKFLOW)
+    query = f"WorkflowType IN {kinds} AND {which}"
     for execution in reversed([execution async for execution in client.list_workflows(query)]):
         yield await client.get_workflow_handle(execution.id, run_id=execution.run_id).fetch_history()

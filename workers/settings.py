@@ -31,4 +31,6 @@ def load_settings() -> Settings:
         issue = invalid.errors()[0]
         raise InvalidInput(f"TOWPATH_{str(issue['loc'][0]).upper()}: {issue['msg']}") from None
     except SettingsError:
-        raise InvalidInput("TOWPATH_MODELS or TOWPATH_RESOURCES is not valid JSON") from None
+        raise InvalidInput(
+            "one of TOWPATH_MODELS, _RESOURCES, _FORGES and _DELIVERY_MODES is not valid JSON"
+        ) from None

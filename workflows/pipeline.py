@@ -6,17 +6,18 @@ from typing import Any
 
 from pydantic import ValidationError
 from temporalio import workflow
-from temporalio.exceptions import FailureError
+from temporalio.exceptions import ChildWorkflowError, FailureError
 
 from towpath.contracts import calls, names, view
 from towpath.contracts.attempt import Report
-from towpath.contracts.calls import Opened, Opening, Restart, StepCall
+from towpath.contracts.calls import Opened, Opening, Restart, Settled, StepCall
 from towpath.contracts.decisions import Act, judge
 from towpath.contracts.errors import InvalidInput, Refused, TowpathError
-from towpath.contracts.journal import Ended, Entry
+from towpath.contracts.journal import Ended, Entry, Noticed
 from towpath.contracts.plans import PlanRunRequest
 from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, SteerRequest
 from towpath.contracts.state import Acknowledgement, State
+from towpath.workflows import delivery
 from towpath.workflows.calling import UNDECODABLE, call, cancelling, despite_cancel, error_of, failure_of
 from towpath.workflows.interpreter import Interpreter
 from towpath.workflows.ledger import Ledger
@@ -75,7 +76,22 @@ class PipelineWorkflow:
         elif left:
             self.closing = True
             request = StepCall(head=await ledger.save())
-            ledger.note(*(await despite_cancel(call(self.finish, request))).entries)
+            settled = await despite_cancel(call(self.finish, request))
+            ledger.note(*settled.notices)
+            ledger.note(await despite_cancel(self.follow_through(ledger, settled)))
+
+    async def follow_through(self, ledger: Ledger, settled: Settled) -> Ended:
+        """A merge or pull request that is refused leaves the run a success, with its branch on review."""
+        if settled.then is None:
+            return settled.ended
+        try:
+            verdict = await delivery.decide(settled.then)
+        except ChildWorkflowError as failure:
+            ledger.note(Noticed(text=f"its {settled.then.action} was refused: {error_of(failure).message}"))
+            return settled.ended
+        return settled.ended.but(
+            deliveries=verdict.deliveries, summary=f"{settled.ended.summary}; {verdict.summary}"
+        )
 
     async def close(self, ledger: Ledger) -> State:
         if ledger.position.ended is None and cancelling():

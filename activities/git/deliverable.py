@@ -1,10 +1,13 @@
 """From a byte-exact snapshot back to a tree that belongs in the user's repository."""
 
+import os
 import posixpath
 from dataclasses import dataclass
+from pathlib import Path
 
+from towpath import catalog
 from towpath.activities.git import trees
-from towpath.activities.git.command import Git, nul_separated
+from towpath.activities.git.command import Git, GitError, nul_separated
 from towpath.activities.git.snapshots import Snapshots
 from towpath.activities.git.trees import ABSENT, GITLINK, SYMLINK, Item
 from towpath.contracts import limits
@@ -33,11 +36,21 @@ async def deliverable(snapshots: Snapshots, snapshot: Snapshot, archive: str = "
         "they are inside a submodule": {
             item.path for item in changed if any(trees.is_under(item.path, one) for one in submodules)
         },
-        "they are links that lead out of the repository": await _escaping(snapshots.git, changed),
+        "they are links that lead out of the repository": await _escaping(
+            snapshots.git, changed, bool(source.members)
+        ),
     }
+    if source.members:
+        folders = tuple(f"{member.folder}/" for member in source.members)
+        left_out["they are in no repository"] = {
+            item.path for item in changed if not item.path.startswith(folders)
+        }
     with snapshots.scratch() as (folder, index):
         raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
         cooked = snapshots.cooked.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+        left_out["they are excluded"] = await _excluded(
+            raw, index.with_name("excluded"), source.exclude, changed
+        )
         await raw("read-tree", source.base)
         attributes = any(trees.is_attributes(item.path) for item in (*base, *changed))
         written = [item.path for item in changed if item.mode != ABSENT]
@@ -69,10 +82,27 @@ def _archived(item: Item, archive: str) -> Item | None:
     return Item(item.mode, item.blob, archive + item.path.removeprefix(SPEC_FOLDER)) if archive else None
 
 
-async def _escaping(git: Git, changed: list[Item]) -> set[str]:
+async def _excluded(git: Git, file: Path, patterns: list[str], changed: list[Item]) -> set[str]:
+    if not changed:
+        return set()
+    file.write_text("\n".join([*patterns, *catalog.table("delivery")["never"]]), encoding="utf-8")
+    # The prefix keeps a name such as `:(top)` from being read as a pathspec.
+    asked = nul_separated(f"./{item.path}" for item in changed)
+    reply = await git.attempt(
+        "-c", f"core.excludesFile={file}", "check-ignore", "--no-index", "-z", "--stdin", feed=asked
+    )
+    if reply.code > 1:
+        raise GitError(f"git check-ignore failed: {reply.complaint}")
+    return {path[2:] for path in os.fsdecode(reply.out).split("\0") if path}
+
+
+async def _escaping(git: Git, changed: list[Item], composite: bool) -> set[str]:
     escaping = set()
     for item in (item for item in changed if item.mode == SYMLINK):
-        target = posixpath.join(posixpath.dirname(item.path), await git.text("cat-file", "blob", item.blob))
+        target = posixpath.join(
+            posixpath.dirname(item.path.partition("/")[2] if composite else item.path),
+            await git.text("cat-file", "blob", item.blob),
+        )
         if posixpath.normpath(target).split("/")[0] in ("", "..", ".git"):
             escaping.add(item.path)
     return escaping

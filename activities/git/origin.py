@@ -22,7 +22,10 @@ async def take_origin(snapshots: Snapshots, facts: Facts, notices: list[str]) ->
     entries = await trees.items(snapshots.git, commit)
     if not any(item.mode == GITLINK or trees.is_attributes(item.path) for item in entries):
         return base
-    entries = await _filled(snapshots, entries, commit, snapshots.source.repo, "", notices, 0)
+    entries = []
+    for part in snapshots.source.parts:
+        own, prefix = await trees.items(snapshots.git, part.base), f"{part.folder}/".lstrip("/")
+        entries += await _filled(snapshots, own, part.base, part.repo, prefix, notices, 0)
     with snapshots.scratch() as (folder, index):
         cooked = snapshots.cooked.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
         raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)

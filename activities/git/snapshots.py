@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from towpath.activities.git.command import Git, GitError
-from towpath.activities.git.sources import Mirror, make_repository
+from towpath.activities.git.composite import compose
+from towpath.activities.git.sources import Mirror, make_repository, signed
 from towpath.contracts.base import digest
 from towpath.contracts.definition import Author
 from towpath.contracts.workspace import Snapshot, Source
@@ -14,13 +15,6 @@ from towpath.store import Store
 from towpath.store.facts import Facts
 
 _BYTE_EXACT = "* -text -eol -filter -ident -working-tree-encoding\n"
-
-
-def signed(git: Git, name: str, email: str, date: str) -> Git:
-    fields = {"NAME": name, "EMAIL": email, "DATE": date}
-    return git.using(
-        None, **{f"GIT_{who}_{key}": fields[key] for who in ("AUTHOR", "COMMITTER") for key in fields}
-    )
 
 
 class Snapshots:
@@ -35,6 +29,8 @@ class Snapshots:
         """The same objects, but under the repository's own attributes."""
 
     async def ensure(self, *snapshots: Snapshot) -> None:
+        if self.source.members and not self.mirror.holds(self.source.base):
+            await compose(self.mirror, self.source.members)
         await self.mirror.fetch(self.source.base)
         alternates = f"../../../repositories/{self.mirror.path.name}/objects\n"
         make_repository(self.path, {"info/attributes": _BYTE_EXACT, "objects/info/alternates": alternates})
@@ -61,7 +57,7 @@ class Snapshots:
         """The same tree on the same parent is always the same snapshot."""
         if tree == parent.tree:
             return parent
-        git = signed(self.git, "Towpath", "towpath@localhost", "@946684800 +0000")
+        git = signed(self.git)
         commit = await git.text("commit-tree", "-p", parent.commit, "-m", "snapshot", tree)
         wanted = f"{commit}\n^{parent.commit}\n".encode()
         pack = await self.git("pack-objects", "--quiet", "--revs", "--thin", "--stdout", feed=wanted)
@@ -78,9 +74,9 @@ class Snapshots:
         tree, *conflicts = reply.out.decode(errors="replace").split("\0")
         return [path for path in conflicts if path] if reply.code else await self.commit(tree, ours, facts)
 
-    async def deliver_commit(self, tree: str, author: Author, message: str) -> str:
+    async def deliver_commit(self, tree: str, parent: str, author: Author, message: str) -> str:
         git = signed(self.git, author.name, author.email, f"@{int(author.date.timestamp())} +0000")
-        return await git.text("commit-tree", "-p", self.source.base, tree, feed=message.encode())
+        return await git.text("commit-tree", "-p", parent, tree, feed=message.encode())
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[tuple[Path, Path]]:

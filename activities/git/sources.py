@@ -35,6 +35,7 @@ _CONFIG = """\
 """
 
 
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _EMPTY = b"""\
 tree 4b825dc642cb6eb9a060e54bf8d69288fbee4904
 author Towpath <towpath@localhost> 946684800 +0000
@@ -44,6 +45,23 @@ empty
 """
 EMPTY_COMMIT = hashlib.sha1(b"commit %d\0%b" % (len(_EMPTY), _EMPTY), usedforsecurity=False).hexdigest()
 """The base of files that come from no repository. Any host can make it."""
+
+
+def signed(
+    git: Git, name: str = "Towpath", email: str = "towpath@localhost", date: str = "@946684800 +0000"
+) -> Git:
+    fields = {"NAME": name, "EMAIL": email, "DATE": date}
+    return git.using(
+        None, **{f"GIT_{who}_{key}": fields[key] for who in ("AUTHOR", "COMMITTER") for key in fields}
+    )
+
+
+async def refs_of(repo: str, *patterns: str) -> dict[str, str]:
+    reply = await Git.as_user().attempt("ls-remote", "--", repo, *patterns)
+    if reply.code:
+        shown = re.sub(r"://[^/]*@", "://", repo)
+        raise InvalidInput(f"cannot read {shown}: {reply.complaint}", "not_a_repository")
+    return {line.split("\t")[1]: line[:40] for line in os.fsdecode(reply.out).splitlines()}
 
 
 def make_repository(path: Path, files: dict[str, str]) -> None:
@@ -120,18 +138,28 @@ class Mirror:
         self.git = Git.sealed(self.path)
         self.remote = Git.as_user().using(GIT_DIR=self.path)
 
-    async def refs(self, *patterns: str) -> dict[str, str]:
-        reply = await Git.as_user().attempt("ls-remote", "--", self.repo, *patterns)
-        if reply.code:
-            raise InvalidInput(f"cannot read {self.repo}: {reply.complaint}", "not_a_repository")
-        return {line.split("\t")[1]: line[:40] for line in os.fsdecode(reply.out).splitlines()}
+    def holds(self, commit: str) -> bool:
+        return (self.path / f"refs/bases/{commit}").exists()
+
+    async def keep(self, commit: str) -> None:
+        """Take a commit that was made here as if it had been fetched."""
+        async with self._writing():
+            await self.git("update-ref", f"refs/bases/{commit}", commit)
+
+    async def branch(self, base: str | None) -> str | None:
+        """The branch that `base` names, if it names one."""
+        if base and base != "HEAD":
+            name = base.removeprefix("refs/heads/")
+            return name if f"refs/heads/{name}" in await refs_of(self.repo, f"refs/heads/{name}") else None
+        head = await Git.as_user().attempt("ls-remote", "--symref", "--", self.repo, "HEAD")
+        return found[1] if (found := re.match(r"ref: refs/heads/(\S+)", os.fsdecode(head.out))) else None
 
     async def pin(self, base: str | None) -> str:
         """The commit that `base` names now, fetched."""
         name = base or "HEAD"
         commit = await (self._find_remote(name) if is_url(self.repo) else self._find_local(name))
         if commit is None:
-            branches = [ref.removeprefix("refs/heads/") for ref in await self.refs("refs/heads/*")]
+            branches = [ref.removeprefix("refs/heads/") for ref in await refs_of(self.repo, "refs/heads/*")]
             if not branches:
                 raise InvalidInput(f"{self.repo} has no commits; make one first", "no_commits")
             message = (
@@ -145,7 +173,7 @@ class Mirror:
         return await _commit(Git.as_user(Path(self.repo)), name)
 
     async def _find_remote(self, name: str) -> str | None:
-        refs = await self.refs(name, f"{name}^{{}}")
+        refs = await refs_of(self.repo, name, f"{name}^{{}}")
         for ref in (
             f"{name}^{{}}",
             name,
@@ -165,7 +193,7 @@ class Mirror:
 
     async def fetch(self, commit: str, source: str | None = None) -> None:
         ref, source = f"refs/bases/{commit}", source or self.repo
-        if (self.path / ref).exists():
+        if self.holds(commit):
             return
         async with self._writing():
             if commit == EMPTY_COMMIT:
@@ -175,7 +203,7 @@ class Mirror:
                     ref,
                     await self.git.text("hash-object", "-w", "-t", "commit", "--stdin", feed=_EMPTY),
                 )
-            if (self.path / ref).exists() or not (complaint := await self._fetch(source, f"+{commit}:{ref}")):
+            if self.holds(commit) or not (complaint := await self._fetch(source, f"+{commit}:{ref}")):
                 return
             # An old server gives only what a ref names.
             await self._fetch(source, "+refs/heads/*:refs/seen/*")

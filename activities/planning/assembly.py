@@ -4,10 +4,11 @@ import asyncio
 import re
 
 from towpath import catalog
+from towpath.activities.configuration import configuration_of, notices_on
 from towpath.activities.draft import Draft, draft_of
 from towpath.activities.git import trees
 from towpath.activities.host import Host
-from towpath.activities.study import Study, configuration_of, environment_of, notices_on
+from towpath.activities.study import Study, environment_of
 from towpath.contracts import limits
 from towpath.contracts.base import digest
 from towpath.contracts.calls import Opening
@@ -22,6 +23,7 @@ from towpath.contracts.project import Project
 from towpath.contracts.roles import Agent
 from towpath.contracts.steps import AgentStep, ComponentStep, MapStep, Step
 from towpath.contracts.text import listing, suggest
+from towpath.contracts.workspace import Member
 from towpath.language.loading import load_pipeline
 from towpath.language.roles import agents_of, roles_for
 
@@ -48,7 +50,7 @@ async def admit_execution(host: Host, opening: Opening, request: PlanRunRequest)
     chosen = {step.id: templates[step.template or request.template] for step in plan.steps}
     pipeline, agents = _compose(plan, chosen, project)
     notices = await notices_on(mirror.repo, base)
-    if stored.subject == "repository":
+    if stored.subject != "data":
         current = {f"{item.path}@{item.blob}" for item in await trees.items(mirror.git, base)}
         cited = (
             claim for step in plan.steps for claim in step.claims if "@" in claim and claim not in current
@@ -56,8 +58,8 @@ async def admit_execution(host: Host, opening: Opening, request: PlanRunRequest)
         if stale := sorted({claim.rpartition("@")[0] for claim in cited}):
             notices.append(f"these files have changed since the plan cited them: {listing(stale)}")
     found = Study(
-        repo=mirror.repo,
-        base=base,
+        members=[Member(repo=mirror.repo, base=base, branch=await mirror.branch(request.base))],
+        project=project,
         pipeline=pipeline,
         agents=agents,
         checks=list(dict.fromkeys([*shared, *(check for step in plan.steps for check in step.checks)])),

@@ -18,7 +18,7 @@ from towpath.contracts.planning import Ground, Inventory, Knowledge, Planning, P
 from towpath.contracts.plans import PlanRequest, StoredPlan
 from towpath.contracts.project import Environment
 from towpath.contracts.roles import Permissions
-from towpath.contracts.steps import AgentStep
+from towpath.contracts.steps import AgentStep, ApprovalStep
 from towpath.contracts.text import encodable, preview
 from towpath.language.loading import canonical_hash
 from towpath.language.roles import agents_of, roles_for
@@ -69,7 +69,10 @@ async def admit_planner(host: Host, opening: Opening, request: PlanRequest) -> D
         max_turns=request.max_requests,
         max_repeats=_REPEATS,
     )
-    pipeline = Pipeline(version=1, id="planner", steps=[step])
+    approval = ApprovalStep(id="approve", kind="approval", prompt="{{ steps.plan.output.shown }}")
+    pipeline = Pipeline(
+        version=1, id="planner", steps=[step, approval] if request.subject == "idea" else [step]
+    )
     (agent,) = agents_of(pipeline, subject.project).values()
     definition = Definition(
         pipeline=pipeline,
@@ -157,7 +160,9 @@ def _brief(
     status = catalog.note(
         f"profile_{knowledge.status}", version=profile.version[:12], failure=profile.failure
     )
-    sections = {"Goal": request.goal}
+    sections = {"Goal": request.goal} | (
+        {"A new product": catalog.note("idea")} if request.subject == "idea" else {}
+    )
     for title, given in (
         ("Notes", request.notes),
         ("Constraints", request.constraints),

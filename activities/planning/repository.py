@@ -1,7 +1,6 @@
 """A git repository at one commit, as a planner's subject."""
 
 import json
-import shutil
 import tomllib
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
@@ -10,11 +9,12 @@ from pathlib import PurePosixPath
 from typing import Self
 
 from towpath import catalog
+from towpath.activities.configuration import Configuration, configuration_of
 from towpath.activities.git import trees
 from towpath.activities.git.origin import take_origin
 from towpath.activities.git.sources import Mirror
 from towpath.activities.host import Host
-from towpath.activities.study import Configuration, configuration_of
+from towpath.activities.planning.idea import toolchains
 from towpath.contracts.planning import Ground
 from towpath.contracts.plans import Issue, PlanRequest, PlanStep
 from towpath.contracts.project import Project
@@ -83,10 +83,7 @@ class Repository:
         ]
 
     def inventories(self) -> dict[str, Callable[[], Awaitable[list[str]]]]:
-        return {"toolchains": self._toolchains, "dependencies": self._dependencies}
-
-    async def _toolchains(self) -> list[str]:
-        return [program for program in catalog.table("profiling")["toolchains"] if shutil.which(program)]
+        return {"toolchains": toolchains, "dependencies": self._dependencies}
 
     async def _dependencies(self) -> list[str]:
         files, found = Configuration(self.mirror, self.version), []

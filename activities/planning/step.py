@@ -7,14 +7,16 @@ import structlog
 
 from towpath import catalog
 from towpath.activities.host import Host
+from towpath.activities.planning.idea import bootstrap
 from towpath.activities.planning.tools import planner_tools
 from towpath.activities.provider import wire
 from towpath.activities.steps import agent
 from towpath.activities.steps.visit import Next, Sight, Visit
 from towpath.contracts.attempt import Stop
-from towpath.contracts.calls import Advance, StepCall
+from towpath.contracts.calls import Settled, StepCall
 from towpath.contracts.errors import Error
 from towpath.contracts.journal import Detail, Ended, Paused, Prepared
+from towpath.contracts.plan_views import as_blueprint
 from towpath.contracts.planning import NUDGED_REQUESTS, Search, select_outcome
 from towpath.contracts.plans import Plan, StoredPlan, plan_id
 from towpath.contracts.record import Record
@@ -35,8 +37,9 @@ async def advance(visit: Visit, step: AgentStep) -> Next:
     chosen, decision = select_outcome(search.terminal), attempt.decision
     # However the attempt stopped, a plan that was accepted stands.
     if chosen and chosen.tool == "submit_plan":
-        title = (await visit.host.store.facts.value(chosen.value, Plan)).title
-        return visit.result("ok", title, Detail(output=chosen.value))
+        plan = await visit.host.store.facts.value(chosen.value, Plan)
+        shown = as_blueprint(plan) if plan.blueprint else ""
+        return visit.result("ok", plan.title, Detail(output={"plan": chosen.value, "shown": shown}))
     if stop.kind in ("budget", "provider"):
         return await agent.advance(visit, step)
     if decision:
@@ -64,6 +67,9 @@ async def _prepare(visit: Visit) -> Prepared:
     planning = visit.definition.planning
     assert planning
     brief = (await visit.host.store.facts.blob(planning.prompt)).decode()
+    if feedback := await visit.sight.scopes.feedback(""):
+        before = (await _accepted(visit.sight)).model_dump_json(exclude_defaults=True)
+        brief += "\n\n" + catalog.note("sent_back", plan=before, feedback=feedback)
     ready = agent.begin(visit, visit.definition.agents[visit.path].prompt, planner_tools(), brief)
     memory = visit.facts.blob(Search(templates=planning.templates))
     return ready.but(
@@ -91,11 +97,16 @@ async def _go_on(visit: Visit, text: str, search: Search, turns: int) -> Prepare
     )
 
 
-async def save_plan(host: Host, call: StepCall) -> Advance:
+async def _accepted(sight: Sight) -> Plan:
+    return await sight.host.store.facts.value(
+        (await sight.scopes.names(""))["steps"]["plan"]["output"]["plan"], Plan
+    )
+
+
+async def save_plan(host: Host, call: StepCall) -> Settled:
     sight = await Sight.at(host, call.head)
     planning, run, project = sight.definition.planning, sight.position.run, sight.definition.source.repo
-    accepted = (await sight.scopes.detail(sight.scopes.results("")[-1].result.detail)).output
-    assert planning and isinstance(accepted, str)
+    assert planning
     plan = StoredPlan(
         id=plan_id(project, run),
         project=project,
@@ -105,7 +116,7 @@ async def save_plan(host: Host, call: StepCall) -> Advance:
         run=run,
         goal=sight.definition.task,
         at=datetime.now(UTC),
-        plan=await host.store.facts.value(accepted, Plan),
+        plan=await _accepted(sight),
     )
     try:
         plan = await host.store.plans.save(plan)
@@ -114,11 +125,13 @@ async def save_plan(host: Host, call: StepCall) -> Advance:
         message = (
             "the plan could not be saved, and the worker's log says why; resume saves it with no model call"
         )
-        return Advance(
-            entries=[Ended(status="failed", error=Error(code="save_failed", message=message, retryable=True))]
+        return Settled(
+            ended=Ended(status="failed", error=Error(code="save_failed", message=message, retryable=True))
         )
-    return Advance(
-        entries=[Ended(status="succeeded", summary=f"{plan.id}: {preview(plan.plan.title)}", plan=plan.id)]
+    if plan.subject == "idea":
+        await bootstrap(sight.definition, plan.plan, run)
+    return Settled(
+        ended=Ended(status="succeeded", summary=f"{plan.id}: {preview(plan.plan.title)}", plan=plan.id)
     )
 
 

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from towpath.activities.host import Host
 from towpath.activities.planning.data import DataFolder
+from towpath.activities.planning.idea import Idea
 from towpath.activities.planning.repository import Repository
 from towpath.contracts.planning import Ground
 from towpath.contracts.plans import Issue, PlanRequest, PlanStep, SubjectKind
@@ -35,4 +36,4 @@ class Subject(Protocol):
         """What is wrong with a step's needs, beyond what is wrong for any subject."""
 
 
-SUBJECTS: dict[SubjectKind, type[Subject]] = {"repository": Repository, "data": DataFolder}
+SUBJECTS: dict[SubjectKind, type[Subject]] = {"repository": Repository, "data": DataFolder, "idea": Idea}

@@ -66,7 +66,12 @@ async def _prepare(visit: Visit, step: AgentStep) -> Next:
     parts += [catalog.note("steer", text=text) for text in _heard_by_discarded_tries(visit)]
     if not (prompt := "\n\n".join(parts).strip()):
         return visit.failure("template_error", "the prompt is empty")
-    return begin(visit, _system(agent, definition.checks_in(visit.scope)), tools_for(agent), prompt)
+    system = [_system(agent, definition.checks_in(visit.scope))]
+    if scope := definition.environment.scope:
+        system.append(catalog.note("scope", scope=scope))
+    if members := definition.source.members:
+        system.append(catalog.note("members", folders=", ".join(f"{member.folder}/" for member in members)))
+    return begin(visit, "\n\n".join(system), tools_for(agent), prompt)
 
 
 def _heard_by_discarded_tries(visit: Visit) -> list[str]:

@@ -37,7 +37,7 @@ async def verify(visit: Visit, step: VerifyStep) -> Next:
     async def check(bench: Bench, watch: Watch) -> CommandResult:
         for command, variables in commands:
             ran = await bench.run(
-                command, Permissions(access="write", network=step.network), watch, variables
+                command, Permissions(access="write", network=step.network), watch, variables, scoped=True
             )
             edited = await bench.directory.worktree.edited()
             if edited or not ran.passed:

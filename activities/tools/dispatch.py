@@ -115,9 +115,11 @@ class Call:
         else:
             said = await asyncio.to_thread(files.edit_file, worktree.folder / path, call)
         before = bench.workspace
-        self.notes += await bench.keep(self.agent.permissions, self.mover.facts)
-        if bench.workspace == before and not await worktree.git.paths(
-            "ls-files", "-z", "--", f":(literal){path}"
+        self.notes += (undone := await bench.keep(self.agent.permissions, self.mover.facts))
+        if (
+            not undone
+            and bench.workspace == before
+            and not await worktree.git.paths("ls-files", "-z", "--", f":(literal){path}")
         ):
             self.notes.append(catalog.note("ignored_write", path=call.path))
         return said

@@ -20,7 +20,7 @@ async def test_committed_histories_of_every_workflow_replay():
         ]
         for path in HISTORIES
     }
-    assert kinds == {*names.RUN_WORKFLOWS, names.ATTEMPT_WORKFLOW, names.READ_WORKFLOW}
+    assert kinds == {value for name, value in vars(names).items() if name.endswith("_WORKFLOW")}
     assert [one.divergence for one in await replay(from_files(*HISTORIES))] == [None] * len(HISTORIES)
 
 

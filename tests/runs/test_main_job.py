@@ -165,7 +165,15 @@ async def test_a_branch_in_the_way_is_refused_before_any_model_call(world):
 
 
 @pytest.mark.parametrize(
-    "workflow", ["towpath.pipeline", "towpath.planner", "towpath.attempt", "towpath.read"]
+    "workflow",
+    [
+        "towpath.pipeline",
+        "towpath.planner",
+        "towpath.chain",
+        "towpath.delivery",
+        "towpath.attempt",
+        "towpath.read",
+    ],
 )
 async def test_bad_input_through_temporals_own_cli_fails_the_workflow(world, workflow):
     good = json.dumps({"pipeline": "fix", "repo": "/nowhere", "task": "x"})

@@ -64,7 +64,7 @@ async def test_visits_and_transitions_are_bounded(world, head, visits, code):
 
 
 async def test_a_template_that_fails_is_the_steps_error(world):
-    pipeline = world.pipeline("{id: a, kind: set, values: {x: '{{ steps.a.output.nope.deeper }}'}}")
+    pipeline = world.pipeline("{id: a, kind: set, values: {x: '{{ steps.a.output.x.deeper }}'}}")
     assert (await world.finish(pipeline, expect="failed")).error.code == "template_error"
 
 

@@ -71,3 +71,14 @@ nudge: >-
   request_clarification and report_blocker run. Use one of them now.
 clarified: "The answer to your question:\n{text}\n\nGo on, and submit a plan."
 data_folder: The data is in {folder}, and is read-only.
+
+scope: Change only {scope}/. Edits outside it are undone, and the checks run inside it.
+members: "The root is not a repository of its own. It holds these, each in a folder: {folders}."
+score: "Score this change. Its task was:\n\n{{{{ task }}}}\n\n<diff>\n{{{{ diff }}}}\n</diff>"
+idea: >-
+  There is no repository yet: the goal is an idea for a new product. Interview the person through
+  request_clarification, one question at a time, on only what would change the design; assume the rest. Then
+  submit a plan with a `blueprint`. Its steps are the first milestone alone: 5 to 10 of them, each with checks.
+  The first is the scaffold, which builds and runs one test, and every other step depends on it, directly or not.
+  Later milestones stay titles, to be planned against the real code.
+sent_back: "You submitted this plan before:\n{plan}\n\n{feedback}"

@@ -72,3 +72,15 @@ investigator:
 planner:
   description: Turns a goal into a plan, in `towpath plan new`.
   max_output_tokens: 32000
+
+scorer:
+  description: Scores a change for the merge policy, read-only.
+  output:
+    type: object
+    required: [complexity, risk, impact, reason]
+    additionalProperties: false
+    properties:
+      complexity: &score {type: number, minimum: 0, maximum: 1}
+      risk: *score
+      impact: *score
+      reason: {type: string}

@@ -11,7 +11,7 @@ from towpath.cli import options
 from towpath.cli.output import show, tell
 
 if TYPE_CHECKING:
-    from towpath.client import Client, Run
+    from towpath.client import Chain, Client, Run
     from towpath.contracts.state import Acknowledgement, State
     from towpath.workers.stack.control import Need
 
@@ -21,17 +21,18 @@ Text = Annotated[str, typer.Argument(metavar="TEXT")]
 Comment = Annotated[str, typer.Argument(metavar="[TEXT]", help="A comment.")]
 
 
-def _act(
+def act(
     id: str,
     done: str,
     as_json: bool,
-    act: Callable[["Run"], Awaitable["Acknowledgement"]],
+    request: Callable[["Run"], Awaitable["Acknowledgement"]],
     need: "Need" = "worker",
 ) -> None:
     from towpath.cli.connection import reach
 
     async def work(client: "Client") -> tuple["Acknowledgement", "State"]:
-        return await act(client.get(id)), await client.get(id).state()
+        run = await client.find(id)
+        return await request(run), await run.state()
 
     taken, state = reach(need).do(work)
     said = f"Nothing more to do; the status of {id} is {state.status}." if taken.repeat else done
@@ -63,14 +64,14 @@ def _decide(
             "--wait-id is required when not at a terminal, so that a script closes only the wait it saw."
         )
 
-    async def act(run: "Run") -> "Acknowledgement":
+    async def request(run: "Run") -> "Acknowledgement":
         method = getattr(run, action.replace("-", "_"))
         taken: Acknowledgement = await method(
             wait_id or await _only_wait(run, action), text, by=by or _login(), request_id=request_id
         )
         return taken
 
-    _act(id, done, as_json, act)
+    act(id, done, as_json, request)
 
 
 async def _only_wait(run: "Run", action: str) -> str:
@@ -87,6 +88,14 @@ async def _only_wait(run: "Run", action: str) -> str:
         )
     tell(f"At {waits[0].attempt}, with {waits[0].diffstat}.")
     return waits[0].id
+
+
+def as_chain(run: "Run") -> "Chain":
+    from towpath.client import Chain
+
+    if not isinstance(run, Chain):
+        raise typer.BadParameter(f"{run.id} is not a chain.")
+    return run
 
 
 def _login() -> str | None:
@@ -157,7 +166,7 @@ def steer(
     as_json: options.Json = False,
 ) -> None:
     """Tell the running agent something at its next turn."""
-    _act(
+    act(
         id,
         "Accepted; an agent gets it at its next turn.",
         as_json,
@@ -166,9 +175,24 @@ def steer(
 
 
 @app.command()
-def cancel(id: options.RunId, request_id: options.RequestId = None, as_json: options.Json = False) -> None:
+def cancel(
+    id: options.RunId,
+    now: Annotated[bool, typer.Option("--now", help="Of a chain, also stop the running spec.")] = False,
+    request_id: options.RequestId = None,
+    as_json: options.Json = False,
+) -> None:
     """Stop a run. Its work can still be diffed and forked."""
-    _act(id, "Cancelling.", as_json, lambda run: run.cancel(request_id=request_id), "servers")
+    act(
+        id,
+        "Cancelling.",
+        as_json,
+        lambda run: (
+            as_chain(run).cancel(request_id=request_id, now=True)
+            if now
+            else run.cancel(request_id=request_id)
+        ),
+        "servers",
+    )
 
 
 @app.command()
@@ -187,7 +211,7 @@ def resume(
 ) -> None:
     """Go on with a run that failed, is paused, or hit its budget."""
     cost, time = options.cost(max_cost), options.seconds(max_time)
-    _act(
+    act(
         id,
         "Resumed.",
         as_json,
@@ -222,7 +246,7 @@ def fork(
     variables, cost = options.variables(var), options.cost(max_cost)
 
     async def work(client: "Client") -> "State":
-        child = await client.get(id).fork(
+        child = await (await client.find(id)).fork(
             at=at,
             turn=turn,
             message=message,

@@ -9,6 +9,7 @@ from towpath.cli import options
 from towpath.cli.output import show, table
 
 if TYPE_CHECKING:
+    from towpath.contracts.pipeline import Pipeline
     from towpath.contracts.project import Project
 
 app = typer.Typer()
@@ -39,6 +40,17 @@ def _own_pipelines(folder: Path) -> dict[str, Path]:
     }
 
 
+def _pipeline(name: str, is_file: bool, folder: Path) -> "Pipeline":
+    from towpath.client.arguments import read_file
+    from towpath.language import loading
+
+    project, own = _project(folder), _own_pipelines(folder)
+    if is_file or name in own:
+        path = name if is_file else str(own[name])
+        return loading.load_pipeline(path, read_file(path), project)
+    return loading.named_pipeline(name, project, list(own))
+
+
 @app.command()
 def init(
     repo: Annotated[Path, typer.Option(help="The checkout.")] = Path("."),
@@ -53,7 +65,7 @@ def init(
 
 @app.command()
 def validate(
-    file: Annotated[str, typer.Argument(help="A pipeline's file or name, or a towpath.yaml.")],
+    file: Annotated[str, typer.Argument(help="A pipeline's file or name, a chain file, or a towpath.yaml.")],
     repo: Annotated[
         Path | None, typer.Option(help="The checkout whose roles count. The file's own if left out.")
     ] = None,
@@ -62,8 +74,9 @@ def validate(
 ) -> None:
     """Report every problem in a pipeline, or print its hash."""
     from towpath.client.arguments import names_a_file, read_file
+    from towpath.contracts.chains import in_order
     from towpath.contracts.errors import InvalidFile
-    from towpath.language import graph, loading
+    from towpath.language import chains, graph, loading
 
     is_file = names_a_file(file) or Path(file[:255]).is_file()
     folder = repo or (Path(file).parent if is_file else Path("."))
@@ -71,12 +84,23 @@ def validate(
         if Path(file).name.lower().endswith(loading.PROJECT_FILES):
             loading.load_project(read_file(file), file)
             return show({"valid": True, "problems": []}, f"{file} is valid.", as_json)
-        project, own = _project(folder), _own_pipelines(folder)
-        if is_file or file in own:
-            path = file if is_file else str(own[file])
-            pipeline = loading.load_pipeline(path, read_file(path), project)
-        else:
-            pipeline = loading.named_pipeline(file, project, list(own))
+        if is_file and chains.is_chain(file, content := read_file(file)):
+            chain = chains.load_chain(file, content)
+            name = str(Path(file).parent / chain.pipeline) if names_a_file(chain.pipeline) else chain.pipeline
+            _pipeline(name, names_a_file(name), folder)
+            specs, forced = in_order(chain.specs)
+            warnings = [
+                f"the specs' needs form a cycle, so {one} goes before something that it needs"
+                for one in forced
+            ]
+            document = {
+                "valid": True,
+                "problems": [],
+                "order": [spec.id for spec in specs],
+                "warnings": warnings,
+            }
+            return show(document, "\n".join([f"{file} is valid: {len(specs)} specs.", *warnings]), as_json)
+        pipeline = _pipeline(file, is_file, folder)
     except InvalidFile as invalid:
         lines = "\n".join(f"{problem} [{problem.code}]" for problem in invalid.problems)
         show(
@@ -144,7 +168,7 @@ def roles(repo: Folder = Path("."), as_json: options.Json = False) -> None:
 
 @app.command()
 def schema(
-    which: Annotated[str, typer.Argument(metavar="[pipeline|project]")] = "pipeline",
+    which: Annotated[str, typer.Argument(metavar="[pipeline|project|chain]")] = "pipeline",
     as_json: options.Json = True,
 ) -> None:
     """Print a file format's JSON Schema, for editors."""

@@ -9,7 +9,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from towpath.cli.output import tell
-from towpath.client import Client, connect
+from towpath.client import Client, Run, connect
 from towpath.client.connecting import configured
 from towpath.contracts.errors import InvalidInput
 from towpath.workers.logs import configure_logging
@@ -35,6 +35,12 @@ class Cluster:
                 return await work(client)
 
         return asyncio.run(connected())
+
+    def on(self, id: str, work: Callable[[Run], Awaitable[T]]) -> T:
+        async def found(client: Client) -> T:
+            return await work(await client.find(id))
+
+        return self.do(found)
 
 
 def external(settings: Settings) -> Cluster | None:

@@ -35,7 +35,7 @@ def launch(start: Callable[[Client], Awaitable[Run]], detach: bool, as_json: boo
 
 def follow(cluster: Cluster, run_id: str, timeout: float | None, as_json: bool) -> None:
     async def work(client: Client) -> State:
-        run = client.get(run_id)
+        run = await client.find(run_id)
         if (state := await run.state()).status != "running":
             return state
         with contextlib.suppress(TimeoutError), _status_line() as update:

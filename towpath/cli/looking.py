@@ -37,7 +37,7 @@ def show_run(id: options.RunId, as_json: options.Json = False) -> None:
     from towpath.cli.connection import reach
 
     cluster = reach("servers")
-    state = cluster.do(lambda client: client.get(id).state())
+    state = cluster.on(id, lambda run: run.state())
     show(state, render.describe(state, cluster.link(id)), as_json)
 
 
@@ -106,7 +106,7 @@ def logs(
 
     async def work(client: "Client") -> None:
         lines = []
-        async for line in client.get(id).logs(follow=follow):
+        async for line in (await client.find(id)).logs(follow=follow):
             if as_json:
                 lines.append(line)
             else:
@@ -125,7 +125,7 @@ def diff(
     """Show a run's changes against its base."""
     from towpath.cli.connection import reach
 
-    patch = reach("worker").do(lambda client: client.get(id).diff(wait_id))
+    patch = reach("worker").on(id, lambda run: run.diff(wait_id))
     if as_json or sys.stdout.isatty():
         show({"id": id, "diff": patch}, patch.rstrip("\n"), as_json)
     else:

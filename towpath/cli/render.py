@@ -5,9 +5,9 @@ import textwrap
 from datetime import UTC, datetime
 
 from towpath.cli.output import table
-from towpath.contracts.names import is_url, owner_of, scope_of
+from towpath.contracts.names import owner_of, scope_of
 from towpath.contracts.reading import LogLine
-from towpath.contracts.state import Attempt, State, Wait
+from towpath.contracts.state import Attempt, Delivery, State, Wait
 from towpath.contracts.text import counted, preview
 
 EXIT_CODES = {"succeeded": 0, "failed": 1, "cancelled": 1, "waiting": 3, "running": 0}
@@ -33,6 +33,13 @@ def describe(state: State, link: str | None) -> str:
             if state.steering.accepted
             else "",
         ],
+        [
+            "progress",
+            ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in state.tally)
+            if state.tally
+            else "",
+        ],
+        *(["delivery", _delivery(one)] for one in state.deliveries[-_SHOWN_ATTEMPTS:]),
         ["outcome", state.outcome or ""],
         ["plan", state.plan_id or ""],
         ["steps", ", ".join(f"{step} {status}" for step, status in state.steps.items())],
@@ -96,8 +103,9 @@ def describe_wait(state: State, wait: Wait) -> str:
             + "".join(f"; {one} has" for one in wait.approved_by)
         )
     lines += _commands(state, wait)
-    return f"{state.id} waits at {wait.attempt} ({wait.kind}, {age(wait.since)}):\n" + textwrap.indent(
-        "\n".join(lines), "  "
+    return (
+        f"{state.id} waits at {wait.attempt} ({wait.reason or wait.kind}, {age(wait.since)}):\n"
+        + textwrap.indent("\n".join(lines), "  ")
     )
 
 
@@ -129,6 +137,8 @@ def _commands(state: State, wait: Wait) -> list[str]:
 def _next(state: State) -> list[str]:
     if state.status == "running":
         return [f"towpath wait {state.id}", f"towpath logs {state.id} -f"]
+    if state.kind == "planner" and state.plan_id and state.attempts[-1].step == "approve":
+        return [f"towpath chain start {state.plan_id} --repo {shlex.quote(state.repo)}"]
     if state.kind == "planner" and state.plan_id:
         return [f"towpath plan show {state.plan_id}", f"towpath plan run {state.plan_id}"]
     if state.error and state.error.code == "template_error":
@@ -150,12 +160,15 @@ def _next(state: State) -> list[str]:
         return [f"towpath diff {state.id} --wait-id {wait.id}" for wait in changed]
     if state.status == "succeeded" and not state.deliveries:
         return [f"towpath logs {state.id}"]
-    merges = [
-        f"git -C {shlex.quote(one.repo)} merge {one.branch}"
-        for one in state.deliveries
-        if not is_url(one.repo)
-    ]
-    return [f"towpath diff {state.id}", *merges] if state.base else []
+    undecided = any(one.state == "on_review" for one in state.deliveries)
+    actions = ["merge"] if state.kind == "chain" else ["merge", "pr", "discard"]
+    decisions = [f"towpath delivery {action} {state.id}" for action in actions if undecided]
+    return [f"towpath diff {state.id}", *decisions] if state.base else []
+
+
+def _delivery(one: Delivery) -> str:
+    pull = f", {one.pull_request.url}" if one.pull_request else ""
+    return f"{one.branch} in {one.repo}: {one.state.replace('_', ' ')}{pull}"
 
 
 def _cap(state: State) -> str:

@@ -25,7 +25,19 @@ def demo(as_json: options.Json = False) -> None:
 def run(
     pipeline: Annotated[str, typer.Argument(help="A name, a file, or agent:ROLE.")],
     task: Annotated[str, typer.Option(help="What to do.")],
-    repo: options.Repo = ".",
+    repo: Annotated[
+        list[str] | None, typer.Option(help="A path or a git URL; repeat it for several. [default: .]")
+    ] = None,
+    scope: Annotated[
+        str | None, typer.Option(metavar="DIR", help="The one package that it may change.")
+    ] = None,
+    deliver: Annotated[
+        str, typer.Option(metavar="MODE", help="manual, pr, auto (merge if policy allows) or dry-run.")
+    ] = "manual",
+    caller: Annotated[
+        str | None, typer.Option(metavar="ROLE", help="Your role, for the worker's delivery policy.")
+    ] = None,
+    follows: Annotated[str | None, typer.Option(metavar="ID", help="Add to this run's pull request.")] = None,
     base: options.Base = None,
     id: options.NewId = None,
     var: options.Variables = None,
@@ -46,7 +58,11 @@ def run(
     from towpath.client import arguments
 
     given: dict[str, Any] = {
-        "repo": repo,
+        "repo": repo or ".",
+        "scope": scope,
+        "deliver": deliver,
+        "caller": caller,
+        "follows": follows,
         "task": task,
         "base": base,
         "variables": options.variables(var),
@@ -75,7 +91,7 @@ def _dry_run(request: "StartRequest", as_json: bool) -> None:
 
     settings = load_settings()
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    found = asyncio.run(study(settings.home, request))
+    found = asyncio.run(study(settings, request))
     for one in found.agents.values():
         check_priced(settings, one, found.budget)
     steps = []
@@ -92,8 +108,9 @@ def _dry_run(request: "StartRequest", as_json: bool) -> None:
     document = {
         "pipeline": found.pipeline.id,
         "hash": canonical_hash(found.pipeline),
-        "repo": found.repo,
-        "base": found.base,
+        "repo": found.members[0].repo,
+        "base": found.members[0].base,
+        "mode": found.mode,
         "setup": found.environment.setup,
         "checks": found.checks,
         "variables": found.variables,
@@ -103,7 +120,7 @@ def _dry_run(request: "StartRequest", as_json: bool) -> None:
     }
     facts = [
         ["pipeline", found.pipeline.id],
-        ["repository", f"{found.repo} at {found.base[:10]}"],
+        ["repository", f"{found.members[0].repo} at {found.members[0].base[:10]}"],
         ["cost cap", f"{found.budget.max_cost} USD"],
     ]
     for name, lines in (

@@ -64,8 +64,15 @@ def pipeline(given: str | os.PathLike[str]) -> str | PipelineFile:
 
 def start_request(name_or_file: str | os.PathLike[str], **given: Any) -> StartRequest:
     budget = {name: given.pop(name) for name in Budget.model_fields}
+    repos = [
+        repo(one) for one in (given["repo"] if isinstance(given["repo"], list | tuple) else [given["repo"]])
+    ]
     with translated():
         return StartRequest(
             **given
-            | {"pipeline": pipeline(name_or_file), "repo": repo(given["repo"]), "budget": Budget(**budget)}
+            | {
+                "pipeline": pipeline(name_or_file),
+                "repo": repos[0] if len(repos) == 1 else repos,
+                "budget": Budget(**budget),
+            }
         )

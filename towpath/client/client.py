@@ -11,6 +11,7 @@ from temporalio.client import Client as TemporalClient
 from temporalio.contrib.pydantic import PydanticPayloadConverter
 
 from towpath.client import arguments
+from towpath.client.chains import Chains
 from towpath.client.connecting import connect_temporal
 from towpath.client.link import Link, Seen, translated
 from towpath.client.plans import Plans
@@ -18,7 +19,7 @@ from towpath.client.run import Run
 from towpath.contracts import names, view
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.reading import Health, ReadRequest
-from towpath.contracts.state import State, Status
+from towpath.contracts.state import DeliveryMode, State, Status
 
 _BY_STATUS = {
     "running": (
@@ -47,6 +48,7 @@ class Client:
         queue = task_queue or os.environ.get("TOWPATH_TASK_QUEUE") or names.TASK_QUEUE
         self.temporal = TemporalClient(**config)
         self._link = Link(self.temporal, queue, database_url)
+        self.chains = Chains(self._link)
         self.plans = Plans(self._link)
 
     async def __aenter__(self) -> Self:
@@ -62,7 +64,7 @@ class Client:
         self,
         pipeline: str | os.PathLike[str],
         *,
-        repo: str | os.PathLike[str],
+        repo: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
         task: str,
         id: str | None = None,
         base: str | None = None,
@@ -73,6 +75,10 @@ class Client:
         max_tokens: int | None = None,
         max_time: float | None = None,
         unattended: bool = False,
+        scope: str | None = None,
+        deliver: DeliveryMode = "manual",
+        caller: str | None = None,
+        follows: str | None = None,
     ) -> Run:
         """Start a run, or get the one that has this id and these arguments.
 
@@ -91,6 +97,10 @@ class Client:
             max_tokens=max_tokens,
             max_time=max_time,
             unattended=unattended,
+            scope=scope,
+            deliver=deliver,
+            caller=caller,
+            follows=follows,
         )
         run = self.get(arguments.new_run_id(task) if id is None else id)
         name = request.pipeline if isinstance(request.pipeline, str) else request.pipeline.name
@@ -99,6 +109,11 @@ class Client:
 
     def get(self, id: str) -> Run:
         return Run(self._link, arguments.run_id(id))
+
+    async def find(self, id: str) -> Run:
+        """The run, or the `Chain`, that has this id."""
+        seen = await self._link.see(arguments.run_id(id))
+        return self.chains.get(id) if seen and seen.workflow == names.CHAIN_WORKFLOW else self.get(id)
 
     async def list(self, *, status: Status | None = None, limit: int | None = 50) -> builtins.list[State]:
         """Newest first, from Temporal's index, which may lag by a moment. Refused starts show only as `failed`."""

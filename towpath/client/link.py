@@ -15,13 +15,21 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecution, WorkflowFailureError, WorkflowUpdateFailedError
 from temporalio.client import WorkflowExecutionStatus as Execution
-from temporalio.common import WorkflowIDReusePolicy
+from temporalio.common import WorkflowIDReusePolicy as Reuse
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from towpath.contracts import names, view
 from towpath.contracts.base import Model
-from towpath.contracts.errors import Conflict, Error, InvalidInput, Unavailable, exception_for, explain
+from towpath.contracts.errors import (
+    Conflict,
+    Error,
+    InvalidInput,
+    NotFound,
+    Unavailable,
+    exception_for,
+    explain,
+)
 from towpath.contracts.reading import Page, ReadRequest
 from towpath.contracts.requests import conflict_between
 from towpath.contracts.state import State
@@ -60,6 +68,7 @@ class Seen:
     execution: Execution | None
     memo: dict[str, Any]
     cancelling: bool = False
+    workflow: str = ""
 
     @classmethod
     async def of(cls, listed: WorkflowExecution) -> "Seen":
@@ -109,7 +118,7 @@ class Seen:
 class Link:
     def __init__(self, temporal: Client, task_queue: str, database_url: str | None) -> None:
         self.temporal = temporal
-        self._task_queue = task_queue
+        self.task_queue = task_queue
         self._database_url = database_url
         self._store: Store | None = None
         self._opening = asyncio.Lock()
@@ -130,9 +139,11 @@ class Link:
         if described.workflow_type not in names.RUN_WORKFLOWS:
             raise Conflict(f"{run} is the id of a workflow that is no Towpath run")
         cancelling = described.raw_description.workflow_extended_info.cancel_requested
-        return Seen(run, described.status, dict(await described.memo()), cancelling)
+        return Seen(run, described.status, dict(await described.memo()), cancelling, described.workflow_type)
 
-    async def open(self, run: str, request: Model, memo: dict[str, Any], summary: str, kind: str) -> bool:
+    async def open(
+        self, run: str, request: Model, memo: dict[str, Any], summary: str, kind: str, again: bool = False
+    ) -> bool:
         """Start an execution. False means that another got there first."""
         with translated():
             try:
@@ -140,8 +151,8 @@ class Link:
                     kind,
                     request,
                     id=run,
-                    task_queue=self._task_queue,
-                    id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
+                    task_queue=self.task_queue,
+                    id_reuse_policy=Reuse.ALLOW_DUPLICATE if again else Reuse.ALLOW_DUPLICATE_FAILED_ONLY,
                     task_timeout=timedelta(seconds=5),
                     memo=memo,
                     static_summary=summary,
@@ -168,12 +179,33 @@ class Link:
         """Whether one has polled lately. It may have died since."""
         request = DescribeTaskQueueRequest(
             namespace=self.temporal.namespace,
-            task_queue=TaskQueue(name=self._task_queue),
+            task_queue=TaskQueue(name=self.task_queue),
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
         with translated():
             pollers = (await self.temporal.workflow_service.describe_task_queue(request, retry=True)).pollers
         return any(time.time() - poller.last_access_time.seconds < _LONGEST_POLL for poller in pollers)
+
+    async def await_worker(self) -> None:
+        deadline = time.monotonic() + _RESTART
+        while not await self.has_worker():
+            if time.monotonic() > deadline:
+                raise Unavailable(NO_WORKER)
+            await asyncio.sleep(0.3)
+
+    async def state(self, run: str) -> State:
+        seen = await self.see(run)
+        # A conflicting start, made after Temporal dropped the run, must not hide it.
+        if seen and (seen.admitted or not seen.refusal or seen.refusal.code != "conflict"):
+            return seen.state
+        state = (await self.record(run)).state
+        assert state
+        return state
+
+    async def record(self, run: str) -> Page:
+        if not (await self.store() or await self.has_worker()):
+            raise NotFound(f"Temporal has no run {run}, and no worker is up to look for an older one")
+        return await self.read(ReadRequest(what="record", run=run))
 
     async def store(self) -> "Store | None":
         async with self._opening:
@@ -189,17 +221,13 @@ class Link:
 
             if page := await reader.read(store, request):
                 return page
-        deadline = time.monotonic() + _RESTART
-        while not await self.has_worker():
-            if time.monotonic() > deadline:
-                raise Unavailable(NO_WORKER)
-            await asyncio.sleep(0.3)
+        await self.await_worker()
         with translated():
             answer: Page = await self.temporal.execute_workflow(
                 names.READ_WORKFLOW,
                 request,
                 id=f"{request.run}/read/{uuid.uuid4().hex}",
-                task_queue=self._task_queue,
+                task_queue=self.task_queue,
                 result_type=Page,
                 execution_timeout=timedelta(seconds=PATIENCE * 2),
             )

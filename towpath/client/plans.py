@@ -25,6 +25,7 @@ class Plans:
         *,
         repo: str | os.PathLike[str] | None = None,
         data: str | os.PathLike[str] | None = None,
+        new_repo: str | os.PathLike[str] | None = None,
         id: str | None = None,
         base: str | None = None,
         notes: Sequence[str] = (),
@@ -36,15 +37,24 @@ class Plans:
         timeout: float = 1800,
         max_requests: int = 300,
     ) -> Run:
-        """Start a planner run on a repository or on a folder of data. Its state has `outcome` and `plan_id`."""
-        if (repo is None) == (data is None):
-            raise InvalidInput("a plan is about a repository or about data; give one of the two")
+        """Start a planner run on a repository, a folder of data, or an idea for a repository to be made.
+
+        Its state has `outcome` and `plan_id`.
+        """
+        subjects = {
+            kind: path
+            for kind, path in (("repository", repo), ("data", data), ("idea", new_repo))
+            if path is not None
+        }
+        if len(subjects) != 1:
+            raise InvalidInput("a plan is about one thing: give a repository, data, or a new repository")
+        ((subject, project),) = subjects.items()
         with translated():
             request = PlanRequest.model_validate(
                 {
                     "goal": goal,
-                    "project": arguments.repo(repo or data or ""),
-                    "subject": "repository" if data is None else "data",
+                    "project": arguments.repo(project),
+                    "subject": subject,
                     "base": base,
                     "notes": notes,
                     "constraints": constraints,

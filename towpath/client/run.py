@@ -4,19 +4,22 @@ import asyncio
 import base64
 import contextlib
 from collections.abc import AsyncIterator, Iterator, Mapping
+from typing import Any
 
 from pydantic import JsonValue
 from temporalio.client import WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
-from towpath.client import arguments
+from towpath.client import arguments, deliveries
 from towpath.client.link import NO_WORKER, PATIENCE, Link, Seen, translated
 from towpath.contracts import names, view
 from towpath.contracts.calls import Restart
+from towpath.contracts.chains import Control
 from towpath.contracts.decisions import Act, is_repeat
-from towpath.contracts.errors import NotFound, Refused, Unavailable, WaitTimeout, exception_for
+from towpath.contracts.delivery import DeliveryRequest, Verdict
+from towpath.contracts.errors import InvalidInput, Refused, Unavailable, WaitTimeout, exception_for
 from towpath.contracts.money import Budget
-from towpath.contracts.reading import LogLine, Page, ReadRequest
+from towpath.contracts.reading import LogLine, ReadRequest
 from towpath.contracts.requests import Action, Decision, ForkRequest, ResumeRequest, SteerRequest
 from towpath.contracts.state import Acknowledgement, State
 
@@ -36,7 +39,7 @@ class Run:
 
     async def state(self) -> State:
         """Needs no worker, as long as Temporal has the run's history."""
-        return (await self._state()).but(forks=await self._forks())
+        return await self._completed(await self._state())
 
     async def watch(self) -> AsyncIterator[State]:
         """The state whenever it changes, until the run ends or needs a person. Outages are waited out."""
@@ -60,7 +63,7 @@ class Run:
                         pass
         except TimeoutError:
             raise WaitTimeout(f"run {self.id} is still running after {timeout:g} s") from None
-        return state.but(forks=await self._forks())
+        return await self._completed(state)
 
     async def logs(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[LogLine]:
         """Lines past the cursor `after`. With `follow`, until the run ends or needs a person."""
@@ -127,7 +130,7 @@ class Run:
         """Accepted with no worker up. A run that has ended stays as it is."""
         request_id, seen = arguments.request_id(request_id), await self._link.see(self.id)
         if seen is None:
-            await self._record()
+            await self._link.record(self.id)
         elif seen.live and not seen.cancelling:
             with translated():
                 try:
@@ -182,6 +185,8 @@ class Run:
     ) -> "Run":
         """A new run with the files and conversation of that moment. It is paused unless `start`."""
         kind, seen = (await self._state()).kind, await self._link.see(self.id)
+        if kind == "chain":
+            raise Refused("a chain cannot be forked; fork a spec's run, or redo the spec")
         with translated():
             request = ForkRequest(
                 source=self.id,
@@ -204,19 +209,50 @@ class Run:
         )
         return Run(self._link, child)
 
+    async def merge(
+        self,
+        *,
+        into: str | None = None,
+        resolve: bool = False,
+        dry_run: bool = False,
+        commit: str | None = None,
+        request_id: str | None = None,
+    ) -> Verdict:
+        """Merge its deliveries, after checking again if the base has moved. `commit` is the one that you saw."""
+        return await self._deliver(
+            "merge", request_id, into=into, resolve=resolve, dry_run=dry_run, commit=commit
+        )
+
+    async def pull_request(
+        self, *, into: str | None = None, commit: str | None = None, request_id: str | None = None
+    ) -> Verdict:
+        return await self._deliver("pr", request_id, into=into, commit=commit)
+
+    async def discard(self, *, commit: str | None = None, request_id: str | None = None) -> Verdict:
+        return await self._deliver("discard", request_id, commit=commit)
+
     async def _state(self) -> State:
-        seen = await self._link.see(self.id)
-        # A conflicting start, made after Temporal dropped the run, must not hide it.
-        if seen and (seen.admitted or not seen.refusal or seen.refusal.code != "conflict"):
-            return seen.state
-        state = (await self._record()).state
-        assert state
+        state = await self._link.state(self.id)
+        if state.kind == "chain":
+            raise InvalidInput(f"{self.id} is a chain; get it with `find` or `chains.get`")
         return state
 
-    async def _record(self) -> Page:
-        if not (await self._link.store() or await self._link.has_worker()):
-            raise NotFound(f"Temporal has no run {self.id}, and no worker is up to look for an older one")
-        return await self._link.read(ReadRequest(what="record", run=self.id))
+    async def _completed(self, state: State) -> State:
+        """With what lies outside the run's own memo."""
+        return state.but(forks=await self._forks(), deliveries=await deliveries.current(self._link, state))
+
+    async def _deliver(self, action: str, request_id: str | None, **options: Any) -> Verdict:
+        state = await self.state()
+        if state.kind == "chain" or not state.deliveries:
+            raise Refused(
+                f"{self.id} has no delivery of its own to decide on; its status is {state.status}",
+                "no_delivery",
+            )
+        with translated():
+            request = DeliveryRequest.model_validate(
+                {"run": self.id, "action": action, "request_id": arguments.request_id(request_id), **options}
+            )
+        return await deliveries.decide(self._link, request, state.deliveries)
 
     async def _forks(self) -> list[str]:
         if store := await self._link.store():
@@ -235,7 +271,7 @@ class Run:
             )
         return await self._update(names.DECIDE_UPDATE, decision) or await self._after_the_end(decision)
 
-    async def _update(self, name: str, request: Act) -> Acknowledgement | None:
+    async def _update(self, name: str, request: Act | Control) -> Acknowledgement | None:
         """None if the run has ended. Temporal's own update ids go unused: they never compare payloads."""
         handle = self._link.temporal.get_workflow_handle(self.id)
         try:
@@ -260,7 +296,7 @@ class Run:
         return None
 
     async def _after_the_end(self, request: Act) -> Acknowledgement:
-        record = await self._record()
+        record = await self._link.record(self.id)
         if not is_repeat(record.requests, request):
             raise Refused(f"run {self.id} has ended ({(await self._state()).status})", "run_ended")
         return Acknowledgement(run=self.id, request_id=request.request_id, repeat=True)

@@ -5,10 +5,11 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from towpath.contracts.chains import ChainSpec
 from towpath.contracts.errors import reason_of
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline import Component, Pipeline, StepDefaults
-from towpath.contracts.project import Project
+from towpath.contracts.project import MergePolicy, Project, Rules, Scores
 from towpath.contracts.roles import Role, Tuning
 from towpath.contracts.steps import Step
 from towpath.contracts.text import preview, suggest
@@ -78,7 +79,8 @@ def _keys(model: type[BaseModel], data: Any, where: Where) -> list[str]:
     elif where:
         defaults = Tuning if model is Project else StepDefaults
         parts: dict[object, type[BaseModel]] = {"roles": Role, "components": Component, "budget": Budget}
-        model = parts.get(where[0], defaults)
+        parts |= {"specs": ChainSpec, "merge": MergePolicy, "ceilings": Scores, "rules": Rules}
+        model = parts.get(where[-1] if where[0] == "merge" else where[0], defaults)
     return [field.alias or name for name, field in model.model_fields.items()]
 
 

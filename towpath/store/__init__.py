@@ -1,6 +1,7 @@
 """Postgres, which holds immutable facts and decides nothing."""
 
 from towpath.store.database import Database
+from towpath.store.deliveries import Deliveries
 from towpath.store.facts import FactStore
 from towpath.store.journals import Journals
 from towpath.store.plans import Plans
@@ -12,6 +13,7 @@ class Store:
         self.database = database
         self.facts = FactStore(database)
         self.journals = Journals(database)
+        self.deliveries = Deliveries(database)
         self.plans = Plans(database)
         self.spending = Spending(database)
 

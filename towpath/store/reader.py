@@ -54,6 +54,7 @@ async def read(store: Store, request: ReadRequest) -> Page | None:
 async def _record(store: Store, run: str) -> Page:
     position = (await store.journals.record(await store.journals.last_head(run))).position
     state = state_of(position, await store.spending.usage(run)).but(forks=await store.journals.forks(run))
+    state = state.but(deliveries=(await store.deliveries.of([run])).get(run, state.deliveries))
     if not state.ended:
         error = Error(
             code="history_lost", message="Temporal no longer has this run; resume it", retryable=True

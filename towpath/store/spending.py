@@ -12,8 +12,8 @@ select count(*) as calls, count(*) - count(u.cost) as unknown, sum(u.cost) as co
     coalesce(sum(u.cache_read), 0) as cache_read, coalesce(sum(u.cache_write), 0) as cache_write,
     coalesce(sum(coalesce(u.cost, s.reserved_cost)), 0) as charged_cost,
     coalesce(sum(coalesce(u.input + u.output + u.cache_read + u.cache_write, s.reserved_tokens)), 0) as charged_tokens,
-    (select coalesce(sum(seconds), 0) from effects where run = $1) as seconds
-from starts s left join usage u on u.start = s.id where s.run = $1 and s.model is not null and s.id <> $2
+    (select coalesce(sum(seconds), 0) from effects where run = any($1)) as seconds
+from starts s left join usage u on u.start = s.id where s.run = any($1) and s.model is not null and s.id <> $2
 """
 _NO_START = UUID(int=0)
 
@@ -44,7 +44,7 @@ class Spending:
         """Record that a model call starts, or say why the budget does not cover the most it could cost."""
 
         async def write(connection: Connection) -> str | None:
-            totals = await connection.fetchrow(_TOTALS, start.run, start.id)
+            totals = await connection.fetchrow(_TOTALS, [start.run], start.id)
             assert totals is not None
             spent = Charge(
                 cost=totals["charged_cost"], tokens=totals["charged_tokens"], seconds=totals["seconds"]
@@ -77,8 +77,12 @@ class Spending:
         )
         return [row["model"] for row in rows]
 
-    async def usage(self, run: str) -> Usage:
-        totals = await self._database.row(_TOTALS, run, _NO_START)
+    async def charged(self, runs: list[str]) -> float:
+        (totals,) = await self._database.rows(_TOTALS, runs, _NO_START)
+        return float(totals["charged_cost"])
+
+    async def usage(self, *runs: str) -> Usage:
+        totals = await self._database.row(_TOTALS, runs, _NO_START)
         assert totals is not None
         read = int(totals["input"] + totals["cache_read"] + totals["cache_write"])
         return Usage(

@@ -28,6 +28,8 @@ _CLEARED = (
     "TOWPATH_",
     "XDG_",
     "GIT_CONFIG",
+    "GITHUB_",
+    "GH_",
 )
 _OPERATORS_OWN = ("TOWPATH_PROGRAMS", "TOWPATH_SANDBOX")
 

@@ -21,7 +21,7 @@ from towpath.workers.stack.temporal import Temporal
 Need = Literal["servers", "worker", "renewed worker", "no worker"]
 """`worker` starts one unless `no worker` was the last word; `renewed worker` overrides that."""
 
-_PROVIDER = ("ANTHROPIC_", "AWS_", "CLOUD_ML_", "GOOGLE_")
+_PROVIDER = ("ANTHROPIC_", "AWS_", "CLOUD_ML_", "GOOGLE_", "GITHUB_TOKEN", "GH_TOKEN")
 _NOT_THE_WORKERS = ("TOWPATH_HOME", "TOWPATH_DATABASE_URL")
 
 

@@ -1,0 +1,1 @@
+"""Decisions on what a run delivered, and chains of such runs."""

@@ -1,0 +1,150 @@
+"""A chain's activities: freeze it, and say how its current spec stands."""
+
+import asyncio
+
+from towpath.activities.configuration import configuration_of, notices_on
+from towpath.activities.git import refs
+from towpath.activities.host import Host
+from towpath.contracts.chains import (
+    Chain,
+    ChainOpening,
+    ChainPosition,
+    ChainSpec,
+    Frozen,
+    Launch,
+    Reason,
+    Revision,
+    in_order,
+)
+from towpath.contracts.errors import InvalidInput, NotFound
+from towpath.contracts.money import Budget
+from towpath.contracts.plan_views import task_of
+from towpath.contracts.requests import StartRequest
+from towpath.contracts.state import Delivery
+from towpath.contracts.text import listing
+from towpath.language.chains import load_chain
+from towpath.store.facts import Facts
+
+
+async def open_chain(host: Host, opening: ChainOpening) -> ChainPosition:
+    request = opening.request
+    if request.file:
+        chain = await asyncio.to_thread(load_chain, request.file.name, request.file.content())
+    elif request.plan:
+        plan = (await host.store.plans.get(request.plan)).plan
+        specs = [
+            ChainSpec(
+                id=step.id,
+                task=task_of(plan, step),
+                needs=step.depends_on,
+                order=index,
+                checks=step.checks or None,
+            )
+            for index, step in enumerate(plan.steps)
+        ]
+        chain = Chain(version=1, specs=specs)
+    else:
+        raise InvalidInput("a chain needs a file or a plan")
+    mirror, base, files = await configuration_of(host.policy.home, request.repo, request.base)
+    project = await files.project()
+    await files.pipeline(request.pipeline or chain.pipeline, project)
+    specs, forced = await asyncio.to_thread(in_order, chain.specs)
+    notices = await notices_on(mirror.repo, base)
+    notices += [
+        f"the specs' needs form a cycle, so {listing(forced)} goes before something that it needs"
+    ] * bool(forced)
+    facts = Facts(opening.id)
+    frozen = facts.blob(
+        Frozen(
+            chain=chain.but(specs=specs),
+            request=request.but(file=None),
+            branch=await mirror.branch(request.base),
+        )
+    )
+    await host.store.facts.save(facts)
+    return ChainPosition(
+        id=opening.id,
+        frozen=frozen,
+        milestone=chain.milestone or request.plan or (request.file.name if request.file else ""),
+        mode=chain.mode,
+        repo=mirror.repo,
+        base=base,
+        started_at=opening.at,
+        specs=[spec.id for spec in specs],
+        budget=request.budget.over(project.budget).explicit(),
+        checkpoints=request.checkpoints,
+        notices=notices,
+    )
+
+
+async def revise_chain(host: Host, revision: Revision) -> ChainPosition:
+    position, redo = revision.position, revision.redo
+    frozen, facts = await host.store.facts.value(position.frozen, Frozen), Facts(position.id)
+    specs = [
+        spec.but(task=redo.task or spec.task) if spec.id == redo.spec else spec for spec in frozen.chain.specs
+    ]
+    name = facts.blob(frozen.but(chain=frozen.chain.but(specs=specs)))
+    await host.store.facts.save(facts)
+    return position.redone(redo.spec).but(frozen=name)
+
+
+async def examine_spec(host: Host, position: ChainPosition) -> Launch:
+    store, run = host.store, position.run
+    others = [one for one in (*position.earlier, *position.runs) if one != run]
+    spent, cap = await store.spending.charged(others), position.budget.cost_cap
+    launch = Launch(usage=await store.spending.usage(*others, run), spent_before=spent, status="new")
+    deliveries = await store.deliveries.of([*position.runs[: position.done], run])
+    try:
+        ended = (await store.journals.record(await store.journals.last_head(run))).position.ended
+        error = ended.error.message if ended and ended.error else ""
+        launch = launch.but(
+            status=ended.status if ended else "running", error=error, delivery=deliveries.get(run, [None])[0]
+        )
+    except NotFound:
+        pass
+    if cap is not None and spent >= cap:
+        return launch.but(obstacle=("budget", f"${spent:.2f} of the chain's ${cap:.2f} cost cap is used"))
+    launch = launch.but(budget=Budget(max_cost="unlimited" if cap is None else cap - spent))
+    if launch.status != "new":
+        return launch
+    frozen = await store.facts.value(position.frozen, Frozen)
+    stack = {one: deliveries[one][0] for one in position.runs[: position.done] if one in deliveries}
+    if obstacle := await _obstacle(position, frozen, stack):
+        return launch.but(obstacle=obstacle)
+    beneath, spec = next(reversed(stack), None), frozen.chain.specs[position.done]
+    integrated = (
+        await refs.tip_of(position.repo, position.integration) if position.mode == "integrate" else None
+    )
+    request = StartRequest(
+        pipeline=frozen.request.pipeline or frozen.chain.pipeline,
+        repo=position.repo,
+        task=spec.task,
+        base=integrated or (stack[beneath].commit if beneath else position.base),
+        checks=spec.checks or frozen.request.checks,
+        budget=launch.budget,
+        into=frozen.branch,
+        stands_on=beneath,
+        working_configuration=frozen.request.base is None,
+    )
+    return launch.but(request=request)
+
+
+async def _obstacle(
+    position: ChainPosition, frozen: Frozen, stack: dict[str, Delivery]
+) -> tuple[Reason, str] | None:
+    if discarded := [run for run, one in stack.items() if one.state == "discarded"]:
+        spec = position.specs[position.runs.index(discarded[0])]
+        return (
+            "head_discarded",
+            f"the delivery of {spec} was discarded; `towpath chain redo {position.id} {spec}` builds it again",
+        )
+    head = next(reversed(stack.values()), None)
+    if head and head.state != "merged" and await refs.tip_of(head.repo, head.branch) is None:
+        return (
+            "head_missing",
+            f"the branch {head.branch} is gone; put it back at {head.commit[:10]}, or redo its spec",
+        )
+    undecided = sum(one.state in ("on_review", "pr_open") for one in stack.values())
+    if 0 < frozen.chain.max_undecided <= undecided:
+        return "too_many_undecided", f"{undecided} deliveries await a decision; merge some, then resume"
+    return None

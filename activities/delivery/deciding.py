@@ -1,0 +1,177 @@
+"""One decision on a run's deliveries. Its workflow's id keeps any other out meanwhile."""
+
+from towpath.activities.delivery.forge import Forge
+from towpath.activities.delivery.merging import Merger
+from towpath.activities.git import refs
+from towpath.activities.git.sources import Mirror
+from towpath.activities.host import Host
+from towpath.activities.steps.visit import Sight
+from towpath.contracts.base import digest
+from towpath.contracts.definition import Definition
+from towpath.contracts.delivery import DeliveryRequest, Verdict
+from towpath.contracts.errors import Refused
+from towpath.contracts.names import RUN_TRAILER
+from towpath.contracts.state import Delivery
+from towpath.contracts.text import clip, listing, preview
+
+
+async def decide_delivery(host: Host, request: DeliveryRequest) -> Verdict:
+    store, key = host.store.deliveries, digest(request.request_id)
+    definition = (await Sight.at(host, await host.store.journals.last_head(request.run))).definition
+    deliveries = (await store.of([request.run])).get(request.run)
+    if not deliveries:
+        raise Refused(f"run {request.run} has delivered nothing", "no_delivery")
+    if earlier := await store.earlier(request.run, key, request.fingerprint()):
+        return earlier.but(deliveries=deliveries, repeat=True)
+    if request.commit and not any(one.commit.startswith(request.commit) for one in deliveries):
+        raise Refused(f"run {request.run} did not deliver {request.commit}", "stale_delivery")
+    decision = _Decision(host, definition, request, deliveries)
+    act = {"merge": decision.merge, "pr": decision.pull, "discard": decision.discard}.get(
+        request.action, decision.observe
+    )
+    verdict = await act()
+    if any(one.pull_request and one.pull_request.state == "open" for one in verdict.deliveries):
+        verdict = verdict.but(poll=host.policy.pull_poll)
+    # A follower only looks; what it finds is recorded by a decision of its own.
+    if request.action != "follow" and not request.dry_run and not verdict.resolver:
+        await store.record(request.run, key, request.fingerprint(), verdict)
+    return verdict.but(repeat=verdict.deliveries == deliveries) if request.action == "follow" else verdict
+
+
+class _Decision:
+    def __init__(
+        self, host: Host, definition: Definition, request: DeliveryRequest, deliveries: list[Delivery]
+    ) -> None:
+        self.host = host
+        self.definition = definition
+        self.request = request
+        self.deliveries = deliveries
+        self.mirror = Mirror(host.policy.home, definition.source.repo)
+        self.merger = Merger(host, definition, request)
+
+    def refuse_if(self, *states: str) -> None:
+        for one in (one for one in self.deliveries if one.state in states):
+            raise Refused(f"{one.branch} in {one.repo} is already {one.state}", "stale_delivery")
+
+    async def merge(self) -> Verdict:
+        self.refuse_if("discarded")
+        request, store = self.request, self.host.store.deliveries
+        beneath = await store.beneath(request.run)
+        below = await store.of(beneath)
+        if gone := [run for run in below if any(one.state == "discarded" for one in below[run])]:
+            raise Refused(
+                f"it stands on {listing(gone)}, which was discarded and would merge with it", "stale_delivery"
+            )
+        under = below.get(beneath[0], []) if beneath else []
+        assemblies = [await self.merger.assemble(one, under) for one in self.deliveries]
+        for one in (one for one in assemblies if one.conflicts):
+            if request.resolve and not request.dry_run and not self.definition.source.members:
+                return Verdict(deliveries=self.deliveries, resolver=await self.merger.resolver(one))
+            advice = "" if self.definition.source.members else "; --resolve has an agent resolve it"
+            raise Refused(
+                f"{one.delivery.branch} conflicts with {one.into} in {listing(one.conflicts, 50)}{advice}",
+                "merge_conflict",
+            )
+        await self.merger.verify(assemblies)
+        targets = listing(dict.fromkeys(one.into for one in assemblies))
+        if request.dry_run:
+            return Verdict(deliveries=self.deliveries, summary=f"it would merge into {targets}")
+        for index, one in enumerate(assemblies):
+            await self.merger.advance(one)
+            self.deliveries = [
+                *self.deliveries[:index],
+                one.delivery.but(state="merged", merged_into=one.into),
+                *self.deliveries[index + 1 :],
+            ]
+            if index + 1 < len(assemblies):
+                # If a later repository refuses, this one has merged all the same.
+                await store.record(request.run, f"part {one.commit}", "", Verdict(deliveries=self.deliveries))
+        undecided = [run for run in below if any(one.merged_into != assemblies[0].into for one in below[run])]
+        return Verdict(deliveries=self.deliveries, summary=f"merged into {targets}", ancestors=undecided)
+
+    async def pull(self) -> Verdict:
+        self.refuse_if("discarded", "merged")
+        opened, task = [], self.definition.task.strip()
+        for one in self.deliveries:
+            forge, into = await Forge.of(self.host.policy, one.repo), self.request.into or one.into
+            if into is None:
+                raise Refused(
+                    "the run did not start from a branch, so name the one that the pull request is for"
+                )
+            if await refs.tip_of(one.repo, one.branch) != one.commit:
+                raise Refused(f"{one.branch} is no longer at the commit that was delivered", "stale_delivery")
+            await self.mirror.fetch(one.commit, one.repo)
+            there = await refs.tip_of(forge.remote, one.branch)
+            await refs.move(
+                self.mirror.remote,
+                forge.remote,
+                f"refs/heads/{one.branch}",
+                one.base if there == one.base else None,
+                one.commit,
+            )
+            body = f"{clip(task, 20_000)}\n\n{one.diffstat}\n\n{RUN_TRAILER}: {self.request.run}"
+            pull = await forge.open(one.branch, into, preview(task.split("\n")[0], 120), body)
+            opened.append(one.but(state="pr_open", into=into, pull_request=pull))
+        return Verdict(
+            deliveries=opened, summary=listing(one.pull_request.url for one in opened if one.pull_request)
+        )
+
+    async def discard(self) -> Verdict:
+        self.deliveries = (await self.observe()).deliveries
+        self.refuse_if("merged")
+        for one in self.deliveries:
+            if await refs.tip_of(one.repo, one.branch) not in (None, one.commit):
+                raise Refused(
+                    f"{one.branch} has moved since it was delivered, so it is not ours to delete",
+                    "stale_delivery",
+                )
+            if folder := await refs.checkout_of(one.repo, one.branch):
+                raise Refused(f"{one.branch} is checked out in {folder}")
+        for one in self.deliveries:
+            # A follow-up shares its branch, and gives it back as it found it.
+            await self.mirror.fetch(one.base, one.repo)
+            await refs.move(
+                self.mirror.remote,
+                one.repo,
+                f"refs/heads/{one.branch}",
+                one.commit,
+                one.base if self.definition.follows else None,
+            )
+        above = await self.host.store.deliveries.above(self.request.run)
+        warnings = (
+            [f"{listing(above)} stands on it, and its chain pauses until you redo this spec"] if above else []
+        )
+        warnings += [
+            f"{one.pull_request.url} was left as it is" for one in self.deliveries if one.pull_request
+        ]
+        return Verdict(
+            deliveries=[one.but(state="discarded") for one in self.deliveries],
+            summary="discarded",
+            warnings=warnings,
+        )
+
+    async def observe(self) -> Verdict:
+        """What git and the forge say has become of them."""
+        seen = []
+        for one in self.deliveries:
+            if one.pull_request and one.pull_request.state == "open":
+                pull = await (await Forge.of(self.host.policy, one.repo)).look(one.pull_request.number)
+                state = {"open": one.state, "merged": "merged", "closed": "pr_closed"}[pull.state]
+                one = one.but(
+                    pull_request=pull, state=one.state if one.state in ("merged", "discarded") else state
+                )
+                one = one.but(merged_into=one.into) if pull.state == "merged" else one
+            into = self.request.into or one.into
+            if self.request.action != "follow" and into and one.merged_into != into:
+                tip = await refs.tip_of(one.repo, into)
+                one = (
+                    one.but(state="merged", merged_into=into)
+                    if tip and await self.merger.contains(tip, one)
+                    else one
+                )
+            seen.append(one)
+        return Verdict(deliveries=seen)
+
+
+async def recall_delivery(host: Host, request: DeliveryRequest) -> Verdict:
+    return Verdict(deliveries=(await host.store.deliveries.of([request.run])).get(request.run, []))

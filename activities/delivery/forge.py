@@ -1,0 +1,148 @@
+"""Pull requests on GitHub, and on forges that speak its API, such as Gitea."""
+
+import os
+import re
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Self
+
+import httpx2
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from towpath.activities.git.command import Git
+from towpath.activities.policy import Policy
+from towpath.contracts.errors import Refused
+from towpath.contracts.names import is_url
+from towpath.contracts.state import PullRequest
+from towpath.contracts.text import preview
+
+_REMOTE = re.compile(
+    r"(?:([\w+]+)://)?(?:[^@/]*@)?([^/:]+(?::\d+(?=/))?)[:/](?:.*/)?([\w.-]+)/([\w.-]+?)(?:\.git)?/?"
+)
+_TRIES = 6
+_LONGEST_REST = 120
+_PAGES = 100
+
+
+@dataclass(frozen=True)
+class Forge:
+    remote: str
+    """Where the branch is pushed. It may hold credentials, so it is never stored."""
+    pulls: str
+    owner: str
+    token: str
+
+    def __repr__(self) -> str:
+        return f"Forge({self.pulls})"
+
+    @classmethod
+    async def of(cls, policy: Policy, repo: str) -> Self:
+        """A token goes only to GitHub, or to a host that the operator has listed."""
+        git = Git.as_user(Path("/" if is_url(repo) else repo))
+        remote = (
+            repo if is_url(repo) else (await git.attempt("config", "remote.origin.url")).out.decode().strip()
+        )
+        if not (found := _REMOTE.fullmatch(remote)):
+            raise Refused(f"{repo} is on no forge, and has no `origin` that is", "no_forge")
+        scheme, host, owner, name = found.groups()
+        if (api := ({"github.com": "https://api.github.com"} | policy.forges).get(host)) is None:
+            raise Refused(
+                f"the worker knows no API for {host}; its operator can add one to TOWPATH_FORGES", "no_forge"
+            )
+        token = (
+            (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")) if host == "github.com" else None
+        )
+        if not token:
+            asked = f"protocol={'http' if scheme == 'http' else 'https'}\nhost={host}\n\n"
+            filled = (await git.attempt("credential", "fill", feed=asked.encode())).out.decode()
+            token = next((line[9:] for line in filled.splitlines() if line.startswith("password=")), None)
+        if not token:
+            raise Refused(
+                f"the worker has no token for {host}: none in its git credential helper, or in GITHUB_TOKEN",
+                "no_token",
+            )
+        return cls(remote, f"{api.rstrip('/')}/repos/{owner}/{name}/pulls", owner, token)
+
+    async def open(self, branch: str, base: str, title: str, body: str) -> PullRequest:
+        """Open a pull request, or adopt the one that is open for the branch."""
+        if existing := await self._find(branch):
+            return existing
+        reply = await self._ask(
+            "POST",
+            self.pulls,
+            json={"title": title, "body": body, "head": branch, "base": base},
+            expected=(409, 422),
+        )
+        if reply.is_success:
+            return _pull(reply.json())
+        if existing := await self._find(branch):
+            return existing
+        raise self._refusal(reply)
+
+    async def look(self, number: int) -> PullRequest:
+        return _pull((await self._ask("GET", f"{self.pulls}/{number}")).json())
+
+    async def _find(self, branch: str) -> PullRequest | None:
+        url = str(
+            httpx2.URL(
+                self.pulls, params={"state": "open", "head": f"{self.owner}:{branch}", "per_page": 100}
+            )
+        )
+        for _ in range(_PAGES):
+            reply = await self._ask("GET", url)
+            # Gitea ignores `head`, and a fork may have a branch of the same name.
+            for pull in reply.json():
+                head_repo, base_repo = (pull[side].get("repo") or {} for side in ("head", "base"))
+                if pull["head"]["ref"] == branch and head_repo.get("id") == base_repo.get("id"):
+                    return _pull(pull)
+            url = reply.links.get("next", {}).get("url", "")
+            if not url or httpx2.URL(url).netloc != httpx2.URL(self.pulls).netloc:
+                break
+        return None
+
+    async def _ask(
+        self, method: str, url: str, json: Any = None, expected: tuple[int, ...] = ()
+    ) -> httpx2.Response:
+        headers = {
+            "authorization": f"Bearer {self.token}",
+            "accept": "application/vnd.github+json",
+            "user-agent": "towpath",
+        }
+        try:
+            async with httpx2.AsyncClient(timeout=30, follow_redirects=method == "GET") as client:
+                reply = await client.request(
+                    method, url, json=json, headers=headers | {"x-github-api-version": "2022-11-28"}
+                )
+        except httpx2.HTTPError as error:
+            raise _later(f"the forge did not answer ({type(error).__name__})", 1) from None
+        if reply.is_success or reply.status_code in expected:
+            return reply
+        if reply.status_code in (403, 429) and "retry-after" in reply.headers:
+            raise _later("the forge limits the rate", float(reply.headers["retry-after"]))
+        if reply.status_code in (403, 429) and reply.headers.get("x-ratelimit-remaining") == "0":
+            raise _later("the forge limits the rate", float(reply.headers["x-ratelimit-reset"]) - time.time())
+        raise (
+            _later(f"the forge failed with {reply.status_code}", 1)
+            if reply.is_server_error
+            else self._refusal(reply)
+        )
+
+    def _refusal(self, reply: httpx2.Response) -> Refused:
+        said = preview(reply.text.replace(self.token, "[token]"), 300)
+        return Refused(f"the forge refused with {reply.status_code}: {said}", "forge_refused")
+
+
+def _later(reason: str, seconds: float) -> Exception:
+    if seconds > _LONGEST_REST or activity.info().attempt >= _TRIES:
+        return Refused(f"{reason}; try again in {max(seconds, 60):.0f} s", "forge_unavailable")
+    return ApplicationError(
+        reason, type="forge_unavailable", next_retry_delay=timedelta(seconds=max(seconds, 0.5))
+    )
+
+
+def _pull(data: dict[str, Any]) -> PullRequest:
+    state = "merged" if data.get("merged_at") else data["state"]
+    return PullRequest(number=data["number"], url=data["html_url"], state=state)

@@ -1,0 +1,68 @@
+"""Decisions on a delivery, and the policy that may take one for a person."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from towpath.contracts.base import Model
+from towpath.contracts.project import Scores
+from towpath.contracts.requests import Base, Request, RunId, StartRequest
+from towpath.contracts.state import Delivery
+from towpath.contracts.steps import Label
+
+SCORE_STEP = "merge-score"
+
+
+class DeliveryRequest(Request):
+    """The input of the delivery workflow."""
+
+    incidental = {"request_id", "resolution"}
+
+    run: RunId
+    action: Literal["merge", "pr", "discard", "observe", "follow"]
+    request_id: Label
+    commit: str | None = Field(default=None, pattern="^[0-9a-f]{7,40}$")
+    """The delivered commit that the caller saw."""
+    into: Base | None = None
+    create: bool = False
+    """Make `into` at the run's base if it is not there."""
+    dry_run: bool = False
+    resolve: bool = False
+    resolution: RunId | None = None
+    """The run whose agent resolved the conflict."""
+
+
+class Resolver(Model):
+    run: str
+    request: StartRequest
+
+
+class Verdict(Model):
+    """What a decision came to."""
+
+    deliveries: list[Delivery]
+    summary: str = ""
+    warnings: list[str] = []
+    repeat: bool = False
+    ancestors: list[str] = []
+    """Runs that it stands on, and that may have merged with it."""
+    resolver: Resolver | None = None
+    poll: float = 0
+    """While a pull request is open, the seconds between looks at it."""
+
+
+def why_held(
+    scores: object, ceilings: Scores, classes: Sequence[str], rules: Mapping[str, str]
+) -> str | None:
+    """Why a change may not merge by itself. `rules` lists the classes of path, the riskiest last."""
+    riskiest = max(classes, key=list(rules).index)
+    if rules[riskiest] != "auto":
+        return f"it changes {riskiest} files, which merge only by hand"
+    for name, ceiling in ceilings:
+        score = scores.get(name) if isinstance(scores, dict) else None
+        if isinstance(score, bool) or not isinstance(score, int | float):
+            return f"it has no {name} score"
+        if not 0 <= score <= ceiling:
+            return f"its {name} of {score:g} is above {ceiling:g}"
+    return None

@@ -1,0 +1,106 @@
+"""GitHub's pull request API on loopback, as its REST documentation describes it. Git is a real bare repository."""
+
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from towpath.testing.repos import git
+
+
+class GitHub(ThreadingHTTPServer):
+    host, token = "github.test", "ghp_loopback_token"
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.serve(None)
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def serve(self, bare):
+        self.bare, self.pulls, self.faults, self.filters = bare, [], [], True
+
+    def add(self, head, base="main", fork=False, **more):
+        number, repo = len(self.pulls) + 1, {"id": 1}
+        self.pulls.append(
+            {
+                "number": number,
+                "html_url": f"https://{self.host}/acme/app/pull/{number}",
+                "state": "open",
+                "merged_at": None,
+                "head": {
+                    "ref": head,
+                    "label": f"{'other' if fork else 'acme'}:{head}",
+                    "repo": {"id": 2} if fork else repo,
+                },
+                "base": {"ref": base, "repo": repo},
+                **more,
+            }
+        )
+        return self.pulls[-1]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        self.reply(*self.answer())
+
+    do_POST = do_GET
+
+    def answer(self):
+        hub, url = self.server, urlsplit(self.path)
+        body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+        if self.headers.get("authorization") != f"Bearer {hub.token}":
+            return 401, {"message": "Bad credentials"}
+        if not self.headers.get("user-agent"):
+            return 403, {"message": "Please make sure your request has a User-Agent header"}
+        if not (route := re.fullmatch(r"/repos/acme/app/pulls(?:/(\d+))?", url.path)):
+            return 404, {"message": "Not Found"}
+        if route[1]:
+            known = int(route[1]) <= len(hub.pulls)
+            return (200, hub.pulls[int(route[1]) - 1]) if known else (404, {"message": "Not Found"})
+        if hub.faults:
+            return hub.faults.pop(0)
+        return self.create(body) if self.command == "POST" else self.page(dict(parse_qsl(url.query)))
+
+    def page(self, query):
+        hub, size, page = self.server, min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
+        found = [pull for pull in reversed(hub.pulls) if pull["state"] == query.get("state", "open")]
+        found = [
+            pull
+            for pull in found
+            if not hub.filters or pull["head"]["label"] == query.get("head", pull["head"]["label"])
+        ]
+        link = f'<{hub.url}/repos/acme/app/pulls?{urlencode(query | {"page": page + 1})}>; rel="next"'
+        return 200, found[(page - 1) * size : page * size], {"link": link} if page * size < len(found) else {}
+
+    def create(self, body):
+        hub = self.server
+        branches = git(hub.bare, "branch", "--format=%(refname:short)").split()
+        errors = [
+            {"field": key, "code": "invalid"} for key in ("head", "base") if body.get(key) not in branches
+        ]
+        if any(
+            pull["state"] == "open" and pull["head"]["label"] == f"acme:{body['head']}" for pull in hub.pulls
+        ):
+            errors.append({"code": "custom", "message": "A pull request already exists"})
+        if errors or not body.get("title"):
+            return 422, {"message": "Validation Failed", "errors": errors}
+        return 201, hub.add(body["head"], body["base"], title=body["title"], body=body.get("body"))
+
+    def reply(self, status, body, headers=None):
+        self.send_response(status)
+        for name, value in {"content-type": "application/json", **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())

@@ -1,0 +1,16 @@
+# Runs on a merge commit whose files hold conflict markers.
+version: 1
+id: resolve
+unverified: true  # The merge itself runs the checks once more before the branch moves.
+steps:
+  - id: resolve
+    kind: agent
+    role: coder
+    prompt: >-
+      HEAD is a merge with conflict markers left in it. Resolve each conflict so that what both sides meant
+      is kept; `git log -p HEAD^1 HEAD^2` shows them. {{ task }}
+  - id: markers
+    kind: verify
+    commands: ["! git grep -n -E '^(<{7}|>{7}) [0-9a-f]{40}'"]
+    next: {fail: resolve}
+  - {id: verify, kind: verify, next: {fail: resolve}}

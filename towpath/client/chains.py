@@ -1,0 +1,224 @@
+"""Chains. One is looked at and acted on like a run; what concerns its current spec is passed on to that."""
+
+import asyncio
+import os
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from towpath.client import arguments
+from towpath.client.link import Link, translated
+from towpath.client.run import Run
+from towpath.contracts import names, view
+from towpath.contracts.chains import ChainPosition, ChainRequest, ChainRestart, Control, Redo
+from towpath.contracts.decisions import is_repeat
+from towpath.contracts.delivery import Verdict
+from towpath.contracts.errors import InvalidInput, NotFound, Refused, exception_for
+from towpath.contracts.money import Budget
+from towpath.contracts.reading import LogLine
+from towpath.contracts.requests import PipelineFile
+from towpath.contracts.state import Acknowledgement, State, Tally
+from towpath.contracts.text import suggest
+
+_AT_ONCE = 16
+
+
+class Chains:
+    """`Client.chains`."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def start(
+        self,
+        source: str | os.PathLike[str],
+        *,
+        repo: str | os.PathLike[str],
+        id: str | None = None,
+        base: str | None = None,
+        checks: Sequence[str] | None = None,
+        checkpoints: bool = False,
+        max_cost: arguments.Cost = None,
+    ) -> "Chain":
+        """Start a chain from a file, or from a plan's id."""
+        given: dict[str, Any] = {
+            "repo": arguments.repo(repo),
+            "base": base,
+            "checks": checks,
+            "checkpoints": checkpoints,
+        }
+        with translated():
+            if isinstance(source, str) and source.startswith("pln-") and not arguments.names_a_file(source):
+                given["plan"] = source
+            else:
+                given |= _files(Path(source))
+            request = ChainRequest(**given, budget=Budget(max_cost=max_cost))
+        chain = self.get(arguments.new_run_id(f"chain {Path(source).stem}") if id is None else id)
+        await self._link.admit(
+            chain.id,
+            request,
+            request.arguments(),
+            view.summary("chain", Path(source).name),
+            names.CHAIN_WORKFLOW,
+        )
+        return chain
+
+    def get(self, id: str) -> "Chain":
+        return Chain(self._link, arguments.run_id(id))
+
+
+def _files(path: Path) -> dict[str, Any]:
+    from towpath.language.chains import load_chain
+
+    chain = load_chain(str(path), arguments.read_file(path))
+    pipeline = (
+        arguments.pipeline(path.parent / chain.pipeline) if arguments.names_a_file(chain.pipeline) else None
+    )
+    return {
+        "file": arguments.pipeline(path),
+        "pipeline": pipeline if isinstance(pipeline, PipelineFile) else None,
+    }
+
+
+class Chain(Run):
+    async def set_checkpoints(self, on: bool, *, request_id: str | None = None) -> Acknowledgement:
+        with translated():
+            return await self._control(Control(request_id=arguments.request_id(request_id), checkpoints=on))
+
+    async def redo(
+        self, spec: str, *, task: str | None = None, request_id: str | None = None
+    ) -> Acknowledgement:
+        """Run a spec again, and those built on it. Earlier specs and the old branches stay."""
+        with translated():
+            return await self._control(
+                Control(request_id=arguments.request_id(request_id), redo=Redo(spec=spec, task=task))
+            )
+
+    async def resume(
+        self, *, max_cost: arguments.Cost = None, request_id: str | None = None, **more: Any
+    ) -> Acknowledgement:
+        """Retry the spec that it paused at. `max_cost` is the whole chain's."""
+        with translated():
+            control = Control(
+                request_id=arguments.request_id(request_id), resume=True, budget=Budget(max_cost=max_cost)
+            )
+        taken, at = await self._control(control), await self._position()
+        if (run := await self._current()) and any(
+            "resume" in wait.actions for wait in (await run.state()).waiting
+        ):
+            cap = at.budget.cost_cap
+            share: arguments.Cost = "unlimited" if cap is None else max(cap - at.spent_before, 0.0001)
+            await run.resume(max_cost=share if max_cost else None, request_id=control.request_id, **more)
+        return taken
+
+    async def cancel(self, *, request_id: str | None = None, now: bool = False) -> Acknowledgement:
+        """The running spec finishes first, unless `now`."""
+        taken = await super().cancel(request_id=request_id)
+        if now and (run := await self._current()):
+            await run.cancel(request_id=taken.request_id)
+        return taken
+
+    async def merge(self, *, through: str | None = None, **options: Any) -> Verdict:
+        """Merge the last delivery, or that of the spec `through`, and with it those that it stands on."""
+        at = await self._position()
+        done = at.specs[: at.done]
+        if through and through not in done:
+            raise InvalidInput(f'no spec "{through[:80]}" has succeeded; {suggest(through, done)}')
+        for run in reversed(at.runs[: done.index(through) + 1 if through else at.done]):
+            if (await Run(self._link, run).state()).deliveries:
+                return await Run(self._link, run).merge(**options)
+        raise Refused(f"chain {self.id} has delivered nothing", "no_delivery")
+
+    async def logs(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[LogLine]:
+        while True:
+            more, at = follow and (await self._state()).status == "running", await self._position()
+            for spec, run in zip(at.specs, at.runs, strict=False):
+                async for line in Run(self._link, run).logs(after=after):
+                    after = line.cursor
+                    yield line.but(attempt=f"{spec}/{line.attempt}".rstrip("/"))
+            if not more:
+                return
+            await asyncio.sleep(1)
+
+    async def diff(self, wait_id: str | None = None) -> str:
+        """That of the latest spec."""
+        runs = (await self._position()).runs
+        return await Run(self._link, runs[-1]).diff(wait_id) if runs else ""
+
+    async def _position(self) -> ChainPosition:
+        seen = await self._link.see(self.id)
+        if seen is None or not (position := view.chain_position(seen.memo)):
+            raise NotFound(f"there is no chain {self.id} that a worker has admitted")
+        return position
+
+    async def _current(self) -> Run | None:
+        at = await self._position()
+        seen = await self._link.see(at.runs[at.done]) if at.done < len(at.runs) else None
+        return Run(self._link, seen.id) if seen and seen.live else None
+
+    async def _state(self) -> State:
+        state = await self._link.state(self.id)
+        running = next((spec.run_id for spec in state.specs if spec.status == "running"), None)
+        if state.status != "running" or running is None or not (seen := await self._link.see(running)):
+            return state
+        inner = seen.state
+        waits = [
+            wait.but(reason="provider_limit") if wait.kind == "provider" else wait for wait in inner.waiting
+        ]
+        return state.but(
+            status="waiting" if waits else "running",
+            waiting=waits,
+            progress=inner.progress,
+            attempts=inner.attempts,
+        )
+
+    async def _completed(self, state: State) -> State:
+        """Progress is derived from the specs' own runs, each time."""
+        slots = asyncio.Semaphore(_AT_ONCE)
+
+        async def look(run: str) -> State:
+            async with slots:
+                return await Run(self._link, run).state()
+
+        done = await asyncio.gather(
+            *(look(spec.run_id) for spec in state.specs if spec.run_id and spec.status == "succeeded")
+        )
+        decided = [{one.state for one in run.deliveries} for run in done]
+        counts = Counter(spec.status for spec in state.specs)
+        tally = Tally(
+            total=len(state.specs),
+            done=sum(states <= {"merged"} for states in decided),
+            on_review=sum(bool(states & {"on_review", "pr_open"}) for states in decided),
+            in_progress=counts["running"],
+            to_do=counts["pending"],
+            failed=counts["failed"] + sum(bool(states & {"discarded", "pr_closed"}) for states in decided),
+        )
+        return state.but(deliveries=[one for run in done for one in run.deliveries], tally=tally)
+
+    async def _update(self, name: str, request: Any) -> Acknowledgement | None:
+        if name == names.CONTROL_UPDATE:
+            return await super()._update(name, request)
+        if (run := await self._current()) is None:
+            raise Refused(f"no spec of chain {self.id} is running")
+        return await run._update(name, request)
+
+    async def _control(self, control: Control) -> Acknowledgement:
+        while not (taken := await self._update(names.CONTROL_UPDATE, control)):
+            at, seen = await self._position(), await self._link.see(self.id)
+            assert seen
+            if is_repeat(at.requests, control) or (at.done == len(at.specs) and not control.redo):
+                return Acknowledgement(run=self.id, request_id=control.request_id, repeat=True)
+            if control.redo and control.redo.spec not in (begun := at.specs[: at.done + 1]):
+                raise InvalidInput(
+                    f'the chain has not reached a spec "{control.redo.spec}"; {suggest(control.redo.spec, begun)}'
+                )
+            memo = {key: value for key, value in seen.memo.items() if key != view.OPENING}
+            restart = ChainRestart(position=at, control=control)
+            if await self._link.open(
+                self.id, restart, memo, view.summary("chain", at.milestone), names.CHAIN_WORKFLOW, again=True
+            ):
+                if refusal := (await self._link.opening(self.id)).refusal:
+                    raise exception_for(refusal)
+                return Acknowledgement(run=self.id, request_id=control.request_id)
+        return taken

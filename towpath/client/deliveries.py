@@ -1,0 +1,55 @@
+"""Deciding on a run's deliveries, and reading how they stand."""
+
+import asyncio
+import contextlib
+from datetime import timedelta
+
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from towpath.client.link import Link, translated
+from towpath.contracts import names, view
+from towpath.contracts.delivery import DeliveryRequest, Verdict
+from towpath.contracts.state import Delivery, State
+
+
+async def decide(link: Link, request: DeliveryRequest, before: list[Delivery]) -> Verdict:
+    """Wait for this decision's turn, and for its end."""
+    await link.await_worker()
+    while True:
+        with translated(), contextlib.suppress(WorkflowAlreadyStartedError):
+            verdict: Verdict = await link.temporal.execute_workflow(
+                names.DELIVERY_WORKFLOW,
+                request,
+                id=names.delivery_id(request.run),
+                task_queue=link.task_queue,
+                id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
+                task_timeout=timedelta(seconds=5),
+                memo={view.DELIVERIES: before},
+                result_type=Verdict,
+            )
+            return verdict
+        await asyncio.sleep(0.2)
+
+
+async def current(link: Link, state: State) -> list[Delivery]:
+    """A run's own memo has its deliveries as it left them; later decisions are in their workflow's."""
+    if not state.deliveries:
+        return []
+    if store := await link.store():
+        return (await store.deliveries.of([state.id])).get(state.id, state.deliveries)
+    handle = link.temporal.get_workflow_handle(names.delivery_id(state.id))
+    for _ in range(50):
+        with translated():
+            try:
+                described = await handle.describe()
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:
+                    raise
+                break
+        if (found := (await described.memo()).get(view.DELIVERIES)) is not None:
+            return [Delivery.model_validate(one) for one in found]
+        # A decision that another workflow began has no memo for its first moment.
+        await asyncio.sleep(0.1)
+    return state.deliveries

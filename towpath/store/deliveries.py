@@ -1,0 +1,51 @@
+"""Decisions on deliveries, and which runs stand on which."""
+
+from towpath.contracts.delivery import Verdict
+from towpath.contracts.errors import Conflict
+from towpath.contracts.state import Delivery
+from towpath.store.database import Database
+
+
+class Deliveries:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def record(self, run: str, request: str, fingerprint: str, verdict: Verdict) -> None:
+        await self._database.row(
+            "insert into decisions (run, request, fingerprint, body) values ($1, $2, $3, $4) on conflict do nothing",
+            *(run, request, fingerprint, verdict.model_dump_json().encode()),
+        )
+
+    async def earlier(self, run: str, request: str, fingerprint: str) -> Verdict | None:
+        row = await self._database.row(
+            "select * from decisions where run = $1 and request = $2", run, request
+        )
+        if row and row["fingerprint"] != fingerprint:
+            raise Conflict("that request id was already used for a different decision")
+        return Verdict.model_validate_json(row["body"]) if row else None
+
+    async def of(self, runs: list[str]) -> dict[str, list[Delivery]]:
+        """As they stand now. A run that delivered nothing is left out."""
+        rows = await self._database.rows(
+            "select distinct on (run) run, body from decisions where run = any($1) order by run, seq desc",
+            runs,
+        )
+        return {row["run"]: Verdict.model_validate_json(row["body"]).deliveries for row in rows}
+
+    async def stack(self, run: str, beneath: str) -> None:
+        await self._database.row("insert into stacks values ($1, $2) on conflict do nothing", run, beneath)
+
+    async def above(self, run: str) -> list[str]:
+        return [
+            row["run"] for row in await self._database.rows("select run from stacks where beneath = $1", run)
+        ]
+
+    async def beneath(self, run: str) -> list[str]:
+        """The nearest first."""
+        rows = await self._database.rows(
+            "with recursive down as (select beneath, 0 as depth from stacks where run = $1 union all"
+            " select s.beneath, depth + 1 from down join stacks s on s.run = down.beneath where depth < 10000"
+            ") select beneath from down order by depth",
+            run,
+        )
+        return [row["beneath"] for row in rows]

@@ -1,0 +1,240 @@
+"""The chain workflow: one spec at a time, as child pipelines."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+from pydantic import ValidationError
+from temporalio import workflow
+from temporalio.common import SearchAttributeKey, WorkflowIDReusePolicy
+from temporalio.exceptions import ChildWorkflowError, FailureError, WorkflowAlreadyStartedError
+
+from towpath.contracts import calls, names, view
+from towpath.contracts.base import Model, digest
+from towpath.contracts.calls import Restart
+from towpath.contracts.chains import (
+    ChainOpening,
+    ChainPosition,
+    ChainRequest,
+    ChainRestart,
+    Control,
+    Launch,
+    Reason,
+    Revision,
+)
+from towpath.contracts.decisions import is_repeat
+from towpath.contracts.delivery import DeliveryRequest
+from towpath.contracts.errors import InvalidInput, Refused, TowpathError
+from towpath.contracts.fold import request_key
+from towpath.contracts.requests import ResumeRequest
+from towpath.contracts.state import Acknowledgement, State
+from towpath.contracts.text import suggest
+from towpath.workflows.calling import (
+    TASK_TIMEOUT,
+    UNDECODABLE,
+    call,
+    cancelling,
+    despite_cancel,
+    error_of,
+    failure_of,
+    history_is_long,
+)
+from towpath.workflows.delivery import decide
+
+_STATUS = SearchAttributeKey.for_keyword(names.STATUS_ATTRIBUTE)
+_POLL = 5
+
+
+@workflow.defn(name=names.MILESTONE_WORKFLOW, failure_exception_types=[*UNDECODABLE, TypeError])
+class MilestoneWorkflow:
+    """Does nothing but hold a milestone's workflow id for as long as its chain lives."""
+
+    @workflow.run
+    async def run(self) -> None:
+        await workflow.wait_condition(lambda: workflow.info().parent is None)
+
+
+@workflow.defn(name=names.CHAIN_WORKFLOW, failure_exception_types=UNDECODABLE)
+class ChainWorkflow:
+    at: ChainPosition
+
+    def __init__(self) -> None:
+        self.open = False
+        self.busy = False
+        self.memo = dict(workflow.memo())
+
+    @workflow.run
+    async def run(self, *given: Any) -> State:
+        """Takes one `ChainRequest`."""
+        try:
+            claim = await despite_cancel(self.begin(given))
+        except (TowpathError, ValidationError, FailureError) as failure:
+            error = error_of(failure)
+            workflow.upsert_memo(
+                {view.OPENING: {"refusal": error}, "status": "failed", "error": error, "kind": "chain"}
+            )
+            raise failure_of(error) from None
+        await despite_cancel(self.go())
+        self.open = False
+        claim.cancel()
+        with contextlib.suppress(ChildWorkflowError):
+            await despite_cancel(claim)
+        await despite_cancel(workflow.wait_condition(workflow.all_handlers_finished))
+        if self.at.done == len(self.at.specs):
+            return self.at.state()
+        if cancelling():
+            raise asyncio.CancelledError
+        workflow.continue_as_new(ChainRestart(position=self.at), memo=self.memo)
+
+    async def begin(self, given: tuple[Any, ...]) -> workflow.ChildWorkflowHandle[Any, None]:
+        info = workflow.info()
+        if len(given) != 1 or not isinstance(given[0], dict) or not names.is_chain_id(info.workflow_id):
+            raise InvalidInput(
+                "a chain takes one JSON object, and an id of at most 120 letters, digits, '-' and '_'"
+            )
+        restart = ChainRestart.model_validate(given[0]) if "position" in given[0] else None
+        if restart:
+            self.at = restart.position
+        else:
+            request = ChainRequest.model_validate(given[0])
+            self.at = await call(
+                calls.open_chain, ChainOpening(id=info.workflow_id, at=workflow.now(), request=request)
+            )
+        claim = await self.claim(patient=info.continued_run_id is not None)
+        self.open = True
+        if restart and restart.control:
+            await self.obey(restart.control)
+        self.move(self.at)
+        return claim
+
+    async def claim(self, patient: bool) -> workflow.ChildWorkflowHandle[Any, None]:
+        while True:
+            try:
+                return await workflow.start_child_workflow(
+                    names.MILESTONE_WORKFLOW,
+                    id=f"milestone/{digest(self.at.repo, self.at.milestone)[:16]}",
+                    id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
+                )
+            except WorkflowAlreadyStartedError:
+                if not patient:
+                    raise Refused(
+                        f"another chain of {self.at.milestone} is live in {self.at.repo}", "milestone_taken"
+                    ) from None
+            await workflow.sleep(_POLL)
+
+    async def go(self) -> None:
+        while self.at.done < len(self.at.specs) and not (cancelling() or history_is_long()):
+            if self.at.pause:
+                await workflow.wait_condition(lambda: not self.at.pause or cancelling() or history_is_long())
+                continue
+            self.busy = True
+            try:
+                await self.advance()
+            except FailureError as failure:
+                self.pause("launch_refused", error_of(failure).message)
+            self.busy = False
+
+    async def advance(self) -> None:
+        """Start the current spec, or go on with it from where it failed, and see how it ends."""
+        launch, run = await self.examine(), self.at.run
+        if launch.status != "succeeded":
+            if launch.obstacle:
+                return self.pause(*launch.obstacle)
+            again = Restart(resume=ResumeRequest(request_id=workflow.uuid4().hex, budget=launch.budget))
+            self.move(self.at.but(runs=[*self.at.runs[: self.at.done], run]))
+            refusal = await self.child(run, launch.request or again)
+            if (launch := await self.examine()).status == "new":
+                self.at = self.at.but(runs=self.at.runs[: self.at.done])
+                return self.pause("launch_refused", refusal or f"the id {run} is taken")
+            if launch.status == "running" and refusal is None:
+                # A person resumed it themselves, so it is no child of ours.
+                return await workflow.sleep(_POLL)
+            if launch.status != "succeeded":
+                return self.pause("spec_failed", f"{run}: {launch.error or refusal or launch.status}")
+        if self.at.mode == "integrate" and launch.delivery:
+            await decide(
+                DeliveryRequest(
+                    run=run, action="merge", into=self.at.integration, create=True, request_id="integrate"
+                )
+            )
+        self.move(self.at.but(runs=[*self.at.runs[: self.at.done], run], done=self.at.done + 1))
+        if self.at.checkpoints and self.at.done < len(self.at.specs):
+            self.pause("checkpoint", f"{run} succeeded")
+        return None
+
+    async def examine(self) -> Launch:
+        launch = await call(calls.examine_spec, self.at.but(requests={}), summary=self.at.specs[self.at.done])
+        self.at = self.at.but(usage=launch.usage, spent_before=launch.spent_before)
+        return launch
+
+    async def child(self, run: str, request: Model) -> str | None:
+        """Why it did not succeed, if it was ours and did not. Cancelling the chain lets it finish."""
+        try:
+            await workflow.execute_child_workflow(
+                names.PIPELINE_WORKFLOW,
+                request,
+                id=run,
+                id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
+                parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+                task_timeout=TASK_TIMEOUT,
+            )
+        except ChildWorkflowError as failure:
+            return error_of(failure).message
+        except WorkflowAlreadyStartedError:
+            pass
+        return None
+
+    def pause(self, reason: Reason, text: str) -> None:
+        self.move(self.at.paused(reason, text, workflow.now()))
+
+    def move(self, to: ChainPosition) -> None:
+        self.at, before = to, self.memo
+        self.memo = view.chain_memo(to) | {view.ARGUMENTS: before.get(view.ARGUMENTS, {})}
+        if changed := {
+            key: self.memo.get(key)
+            for key in sorted(self.memo | before)
+            if self.memo.get(key) != before.get(key)
+        }:
+            workflow.upsert_memo(changed)
+        workflow.upsert_search_attributes([_STATUS.value_set("waiting" if to.pause else "running")])
+
+    @workflow.update(name=names.CONTROL_UPDATE)
+    async def control(self, control: Control) -> Acknowledgement:
+        return await self.obey(control)
+
+    async def obey(self, control: Control) -> Acknowledgement:
+        self.check(control)
+        if repeat := is_repeat(self.at.requests, control):
+            return Acknowledgement(run=self.at.id, request_id=control.request_id, repeat=repeat)
+        self.at = self.at.but(
+            requests=self.at.requests | {request_key(control.request_id): control.fingerprint()}
+        )
+        if control.redo:
+            self.open = False
+            try:
+                self.at = await call(calls.revise_chain, Revision(position=self.at, redo=control.redo))
+            finally:
+                self.open = True
+        checkpoints = self.at.checkpoints if control.checkpoints is None else control.checkpoints
+        waived = self.at.pause is not None and self.at.pause.reason == "checkpoint" and not checkpoints
+        pause = None if control.resume or waived else self.at.pause
+        self.move(
+            self.at.but(budget=control.budget.over(self.at.budget), checkpoints=checkpoints, pause=pause)
+        )
+        return Acknowledgement(run=self.at.id, request_id=control.request_id)
+
+    @control.validator
+    def check(self, control: Control) -> None:
+        try:
+            if not self.open:
+                raise Refused("the chain is opening or closing its history; try again", "busy")
+            if is_repeat(self.at.requests, control) or not control.redo:
+                return
+            if control.redo.spec not in (begun := self.at.specs[: self.at.done + 1]):
+                raise InvalidInput(
+                    f'the chain has not reached a spec "{control.redo.spec}"; {suggest(control.redo.spec, begun)}'
+                )
+            if self.busy:
+                raise Refused("a spec is running; redo once the chain has paused or ended")
+        except TowpathError as refusal:
+            raise failure_of(refusal.error) from None

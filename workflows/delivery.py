@@ -1,0 +1,102 @@
+"""The delivery workflow. A run's decisions share one workflow id, so Temporal admits one at a time."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlreadyStartedError
+
+from towpath.contracts import calls, names, view
+from towpath.contracts.delivery import DeliveryRequest, Resolver, Verdict
+from towpath.contracts.errors import Error
+from towpath.workflows.calling import TASK_TIMEOUT, UNDECODABLE, call, error_of, failure_of, history_is_long
+
+_AT_ONCE = 8
+
+
+async def decide(request: DeliveryRequest) -> Verdict:
+    """Have a decision taken, from within another workflow, once its turn comes."""
+    while True:
+        with contextlib.suppress(WorkflowAlreadyStartedError):
+            verdict: Verdict = await workflow.execute_child_workflow(
+                names.DELIVERY_WORKFLOW,
+                request,
+                id=names.delivery_id(request.run),
+                result_type=Verdict,
+                **_INDEPENDENT,
+            )
+            return verdict
+        await workflow.sleep(1)
+
+
+_INDEPENDENT: dict[str, Any] = {
+    "parent_close_policy": workflow.ParentClosePolicy.ABANDON,
+    "id_reuse_policy": WorkflowIDReusePolicy.ALLOW_DUPLICATE,
+    "task_timeout": TASK_TIMEOUT,
+}
+
+
+@workflow.defn(
+    name=names.DELIVERY_WORKFLOW, failure_exception_types=[*UNDECODABLE, TypeError, AttributeError]
+)
+class DeliveryWorkflow:
+    @workflow.run
+    async def run(self, request: DeliveryRequest) -> Verdict:
+        if request.action == "follow":
+            return await self.follow(request)
+        if workflow.info().workflow_id != names.delivery_id(request.run):
+            raise failure_of(
+                Error(
+                    code="invalid_input", message=f"its workflow id must be {names.delivery_id(request.run)}"
+                )
+            )
+        try:
+            verdict = await call(calls.decide_delivery, request, summary=request.action)
+            if verdict.resolver:
+                await self.resolve(verdict.resolver)
+                verdict = await call(calls.decide_delivery, request.but(resolution=verdict.resolver.run))
+        except (ActivityError, ChildWorkflowError) as failure:
+            # Onlookers read the latest execution's memo, so a refusal too must say how things stand.
+            with contextlib.suppress(ActivityError):
+                self.mirror(await call(calls.recall_delivery, request))
+            raise failure_of(error_of(failure)) from None
+        self.mirror(verdict)
+        into = verdict.deliveries[0].merged_into
+        for start in range(0, len(verdict.ancestors), _AT_ONCE):
+            looks = [
+                decide(DeliveryRequest(run=run, action="observe", into=into, request_id=workflow.uuid4().hex))
+                for run in verdict.ancestors[start : start + _AT_ONCE]
+            ]
+            await asyncio.gather(*looks, return_exceptions=True)
+        if verdict.poll:
+            with contextlib.suppress(WorkflowAlreadyStartedError):
+                follow = DeliveryRequest(run=request.run, action="follow", request_id="follow")
+                await workflow.start_child_workflow(
+                    names.DELIVERY_WORKFLOW, follow, id=f"{request.run}/pull", **_INDEPENDENT
+                )
+        return verdict
+
+    def mirror(self, verdict: Verdict) -> None:
+        workflow.upsert_memo({view.DELIVERIES: verdict.deliveries})
+
+    async def resolve(self, resolver: Resolver) -> None:
+        with contextlib.suppress(WorkflowAlreadyStartedError):
+            await workflow.execute_child_workflow(
+                names.PIPELINE_WORKFLOW, resolver.request, id=resolver.run, task_timeout=TASK_TIMEOUT
+            )
+
+    async def follow(self, request: DeliveryRequest) -> Verdict:
+        """Look at the pull requests until none is open. A forge that fails is only looked at later."""
+        pause = 60.0
+        while not history_is_long():
+            with contextlib.suppress(ActivityError, ChildWorkflowError):
+                seen = await call(calls.decide_delivery, request)
+                if not seen.repeat:
+                    seen = await decide(request.but(action="observe", request_id=workflow.uuid4().hex))
+                if not seen.poll:
+                    return seen
+                pause = seen.poll
+            await workflow.sleep(pause)
+        workflow.continue_as_new(request)
