@@ -2,6 +2,7 @@
 
 from towpath.activities import forks
 from towpath.activities.bench import check_allowed
+from towpath.activities.delivery.forge import Forge
 from towpath.activities.draft import Draft, draft_of
 from towpath.activities.git import sources
 from towpath.activities.git.refs import tip_of
@@ -80,7 +81,9 @@ async def _draft(host: Host, opening: Opening, request: StartRequest | PlanReque
     found = await study(host.policy, request)
     name = request.pipeline if isinstance(request.pipeline, str) else found.pipeline.id
     draft = await draft_of(host, opening, found, request.task, name, request.unattended)
-    draft.definition = draft.definition.but(follows=followed.branch if followed else None)
+    draft.definition = draft.definition.but(
+        follows=followed.branch if followed and found.mode == "pr" else None
+    )
     if request.stands_on:
         await host.store.deliveries.stack(opening.run, request.stands_on)
     return draft
@@ -97,7 +100,17 @@ async def _followed(host: Host, request: StartRequest) -> Delivery | None:
     if found[0].repo != await sources.locate(request.repo):
         raise Refused(f"run {request.follows} delivered to {found[0].repo}")
     # From the branch as it is now: earlier follow-ups, or people, may have added to it.
-    return found[0].but(commit=await tip_of(found[0].repo, found[0].branch) or found[0].commit)
+    one = found[0].but(commit=await tip_of(found[0].repo, found[0].branch) or found[0].commit)
+    mirror, there = (
+        sources.Mirror(host.policy.home, one.repo),
+        await (await Forge.of(host.policy, one.repo)).tip(one.branch),
+    )
+    await mirror.fetch(one.commit)
+    if there and (await mirror.git.attempt("merge-base", "--is-ancestor", there, one.commit)).code:
+        raise Refused(
+            f"the pull request has commits that {one.repo} lacks; run `git fetch origin {one.branch}:{one.branch}`"
+        )
+    return one
 
 
 async def _admit(host: Host, opening: Opening, draft: Draft) -> list[Entry]:

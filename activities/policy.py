@@ -60,4 +60,8 @@ class Policy(BaseSettings):
     def granted(self, caller: str | None, wanted: DeliveryMode) -> DeliveryMode:
         """A policy restrains: it never makes a merge of what did not ask for one."""
         forced = self.delivery_modes.get(caller or "*", self.delivery_modes.get("*", wanted))
-        return wanted if wanted == "manual" or forced == "auto" else forced
+        return (
+            wanted
+            if wanted == "manual" or forced == "auto" or (wanted, forced) == ("dry-run", "pr")
+            else forced
+        )

@@ -6,7 +6,7 @@ import re
 
 from towpath import catalog
 from towpath.activities.git import refs, trees
-from towpath.activities.git.deliverable import deliverable
+from towpath.activities.git.deliverable import Deliverable, deliverable
 from towpath.activities.git.sources import EMPTY_TREE
 from towpath.activities.host import Host
 from towpath.activities.steps.visit import Sight
@@ -43,7 +43,7 @@ async def settle(host: Host, call: StepCall) -> Settled:
             deliveries=deliveries,
         )
         mode = sight.position.origin.mode
-        if held := await _held(sight, change.tree) if mode in ("auto", "dry-run") else None:
+        if held := await _held(sight, change) if mode in ("auto", "dry-run") else None:
             notices.append(f"the merge policy holds it for a person: {held}")
         elif mode != "manual":
             then = DeliveryRequest(
@@ -98,16 +98,19 @@ async def _deliver(sight: Sight, member: Member, whole: str) -> Delivery | None:
     return (await host.store.facts.save_receipt(run, member.repo, receipt)).delivery
 
 
-async def _held(sight: Sight, tree: str) -> str | None:
+async def _held(sight: Sight, change: Deliverable) -> str | None:
     """The model only scores. This decides."""
     policy, patterns = sight.definition.merge, catalog.table("delivery")["classes"]
     paths = [
-        item.path for item in await trees.changes(sight.snapshots.git, sight.definition.source.base, tree)
+        item.path
+        for item in await trees.changes(sight.snapshots.git, sight.definition.source.base, change.tree)
     ]
     classes = [
         next((name for name, pattern in patterns.items() if re.search(pattern, path)), "source")
         for path in paths
     ]
+    if change.notices:
+        return "some changes were left out, so the checks saw other files than these"
     if any(entry.result.waived for entry in sight.record.results()):
         return "it went past a loop's cap"
     if not any(

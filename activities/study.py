@@ -94,7 +94,7 @@ async def study(policy: Policy, request: StartRequest) -> Study:
         pipeline = pipeline.but(steps=[*pipeline.steps, scoring])
     notices = [notice for member in members for notice in await notices_on(member.repo, member.base)]
     notices += [f"the worker's policy makes this delivery {mode}"] * (
-        mode != request.deliver and not request.follows
+        mode != ("pr" if request.follows else request.deliver)
     )
     return Study(
         members=members,

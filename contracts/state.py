@@ -77,6 +77,7 @@ class PullRequest(Model):
     number: int
     url: str
     state: Literal["open", "merged", "closed"]
+    merge_commit: str | None = None
 
 
 class Delivery(Model):
@@ -89,6 +90,8 @@ class Delivery(Model):
     into: str | None = None
     """The branch that it is meant for."""
     merged_into: str | None = None
+    landed: str | None = None
+    """The commit that brought it there, which after a squash is no descendant of it."""
     pull_request: PullRequest | None = None
 
 

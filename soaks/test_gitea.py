@@ -103,5 +103,13 @@ async def test_a_pull_request_on_gitea_is_opened_added_to_and_followed_to_merged
             await until(both_merged)
             await (await delivered(world, "cat x y > z", repo=repo)).merge()
             assert api.get("/repos/acme/app/raw/z").text == "x\ny\n"
+
+            # The mirror that pushes has no helper now, so it must be lent the checkout's token.
+            world.repo = tmp_path / "checkout"
+            subprocess.run(["git", "clone", "-q", repo, world.repo], env=stack.environment, check=True)
+            Path(stack.environment["HOME"], ".gitconfig").unlink()
+            with (world.repo / ".git/config").open("a") as config:
+                config.write(helper)
+            assert (await (await delivered(world, "touch w")).pull_request()).summary.endswith("/pulls/2")
         finally:
             stack.down()

@@ -151,6 +151,8 @@ class ChainWorkflow:
                 return await workflow.sleep(_POLL)
             if launch.status != "succeeded":
                 return self.pause("spec_failed", f"{run}: {launch.error or refusal or launch.status}")
+        if launch.obstacle and launch.obstacle[0] == "head_discarded":
+            return self.pause(*launch.obstacle)
         if self.at.mode == "integrate" and launch.delivery:
             await decide(
                 DeliveryRequest(

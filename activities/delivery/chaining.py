@@ -102,14 +102,23 @@ async def examine_spec(host: Host, position: ChainPosition) -> Launch:
         )
     except NotFound:
         pass
+    if launch.status != "new" and run not in position.runs:
+        taken = f"another run has the id {run}; `towpath chain redo` gives the spec a new one"
+        return launch.but(status="new", obstacle=("launch_refused", taken))
+    stack = {one: deliveries[one][0] for one in position.runs[: position.done] if one in deliveries}
+    if discarded := [one for one in stack if stack[one].state == "discarded"]:
+        name = position.specs[position.runs.index(discarded[0])]
+        advice = (
+            f"the delivery of {name} was discarded; `towpath chain redo {position.id} {name}` builds it again"
+        )
+        return launch.but(obstacle=("head_discarded", advice))
     if cap is not None and spent >= cap:
         return launch.but(obstacle=("budget", f"${spent:.2f} of the chain's ${cap:.2f} cost cap is used"))
     launch = launch.but(budget=Budget(max_cost="unlimited" if cap is None else cap - spent))
     if launch.status != "new":
         return launch
     frozen = await store.facts.value(position.frozen, Frozen)
-    stack = {one: deliveries[one][0] for one in position.runs[: position.done] if one in deliveries}
-    if obstacle := await _obstacle(position, frozen, stack):
+    if obstacle := await _obstacle(frozen, stack):
         return launch.but(obstacle=obstacle)
     beneath, spec = next(reversed(stack), None), frozen.chain.specs[position.done]
     integrated = (
@@ -129,15 +138,7 @@ async def examine_spec(host: Host, position: ChainPosition) -> Launch:
     return launch.but(request=request)
 
 
-async def _obstacle(
-    position: ChainPosition, frozen: Frozen, stack: dict[str, Delivery]
-) -> tuple[Reason, str] | None:
-    if discarded := [run for run, one in stack.items() if one.state == "discarded"]:
-        spec = position.specs[position.runs.index(discarded[0])]
-        return (
-            "head_discarded",
-            f"the delivery of {spec} was discarded; `towpath chain redo {position.id} {spec}` builds it again",
-        )
+async def _obstacle(frozen: Frozen, stack: dict[str, Delivery]) -> tuple[Reason, str] | None:
     head = next(reversed(stack.values()), None)
     if head and head.state != "merged" and await refs.tip_of(head.repo, head.branch) is None:
         return (

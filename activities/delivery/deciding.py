@@ -17,7 +17,7 @@ from towpath.contracts.text import clip, listing, preview
 
 async def decide_delivery(host: Host, request: DeliveryRequest) -> Verdict:
     store, key = host.store.deliveries, digest(request.request_id)
-    definition = (await Sight.at(host, await host.store.journals.last_head(request.run))).definition
+    definition = await _definition_of(host, request.run)
     deliveries = (await store.of([request.run])).get(request.run)
     if not deliveries:
         raise Refused(f"run {request.run} has delivered nothing", "no_delivery")
@@ -38,6 +38,10 @@ async def decide_delivery(host: Host, request: DeliveryRequest) -> Verdict:
     return verdict.but(repeat=verdict.deliveries == deliveries) if request.action == "follow" else verdict
 
 
+async def _definition_of(host: Host, run: str) -> Definition:
+    return (await Sight.at(host, await host.store.journals.last_head(run))).definition
+
+
 class _Decision:
     def __init__(
         self, host: Host, definition: Definition, request: DeliveryRequest, deliveries: list[Delivery]
@@ -53,17 +57,24 @@ class _Decision:
         for one in (one for one in self.deliveries if one.state in states):
             raise Refused(f"{one.branch} in {one.repo} is already {one.state}", "stale_delivery")
 
+    async def beneath(self) -> dict[str, list[Delivery]]:
+        """What it stands on, the nearest first. That goes wherever it goes, so none of it may be discarded."""
+        runs = await self.host.store.deliveries.beneath(self.request.run)
+        found = await self.host.store.deliveries.of(runs)
+        if gone := [run for run in found if any(one.state == "discarded" for one in found[run])]:
+            raise Refused(
+                f"it stands on {listing(gone)}, which was discarded and would come with it", "stale_delivery"
+            )
+        return {run: found[run] for run in runs if run in found}
+
     async def merge(self) -> Verdict:
         self.refuse_if("discarded")
-        request, store = self.request, self.host.store.deliveries
-        beneath = await store.beneath(request.run)
-        below = await store.of(beneath)
-        if gone := [run for run in below if any(one.state == "discarded" for one in below[run])]:
-            raise Refused(
-                f"it stands on {listing(gone)}, which was discarded and would merge with it", "stale_delivery"
-            )
-        under = below.get(beneath[0], []) if beneath else []
+        request, store, below = self.request, self.host.store.deliveries, await self.beneath()
+        under = [one for some in below.values() for one in some]
         assemblies = [await self.merger.assemble(one, under) for one in self.deliveries]
+        undecided = [run for run in below if any(one.merged_into != assemblies[0].into for one in below[run])]
+        for run in undecided if assemblies[0].commit != self.deliveries[0].commit else ():
+            self.merger.also_check(await _definition_of(self.host, run))
         for one in (one for one in assemblies if one.conflicts):
             if request.resolve and not request.dry_run and not self.definition.source.members:
                 return Verdict(deliveries=self.deliveries, resolver=await self.merger.resolver(one))
@@ -80,17 +91,17 @@ class _Decision:
             await self.merger.advance(one)
             self.deliveries = [
                 *self.deliveries[:index],
-                one.delivery.but(state="merged", merged_into=one.into),
+                one.delivery.but(state="merged", merged_into=one.into, landed=one.commit),
                 *self.deliveries[index + 1 :],
             ]
             if index + 1 < len(assemblies):
                 # If a later repository refuses, this one has merged all the same.
                 await store.record(request.run, f"part {one.commit}", "", Verdict(deliveries=self.deliveries))
-        undecided = [run for run in below if any(one.merged_into != assemblies[0].into for one in below[run])]
         return Verdict(deliveries=self.deliveries, summary=f"merged into {targets}", ancestors=undecided)
 
     async def pull(self) -> Verdict:
         self.refuse_if("discarded", "merged")
+        await self.beneath()
         opened, task = [], self.definition.task.strip()
         for one in self.deliveries:
             forge, into = await Forge.of(self.host.policy, one.repo), self.request.into or one.into
@@ -101,13 +112,10 @@ class _Decision:
             if await refs.tip_of(one.repo, one.branch) != one.commit:
                 raise Refused(f"{one.branch} is no longer at the commit that was delivered", "stale_delivery")
             await self.mirror.fetch(one.commit, one.repo)
-            there = await refs.tip_of(forge.remote, one.branch)
+            there = await forge.tip(one.branch)
+            behind = there if there and await self.merger.is_ancestor(there, one.commit) else None
             await refs.move(
-                self.mirror.remote,
-                forge.remote,
-                f"refs/heads/{one.branch}",
-                one.base if there == one.base else None,
-                one.commit,
+                forge.lend(self.mirror.remote), forge.remote, f"refs/heads/{one.branch}", behind, one.commit
             )
             body = f"{clip(task, 20_000)}\n\n{one.diffstat}\n\n{RUN_TRAILER}: {self.request.run}"
             pull = await forge.open(one.branch, into, preview(task.split("\n")[0], 120), body)
@@ -119,8 +127,10 @@ class _Decision:
     async def discard(self) -> Verdict:
         self.deliveries = (await self.observe()).deliveries
         self.refuse_if("merged")
+        # A follow-up shares its branch, and gives it back as it found it.
+        follows = self.definition.follows
         for one in self.deliveries:
-            if await refs.tip_of(one.repo, one.branch) not in (None, one.commit):
+            if await refs.tip_of(one.repo, one.branch) not in (one.base if follows else None, one.commit):
                 raise Refused(
                     f"{one.branch} has moved since it was delivered, so it is not ours to delete",
                     "stale_delivery",
@@ -128,21 +138,20 @@ class _Decision:
             if folder := await refs.checkout_of(one.repo, one.branch):
                 raise Refused(f"{one.branch} is checked out in {folder}")
         for one in self.deliveries:
-            # A follow-up shares its branch, and gives it back as it found it.
+            ref = f"refs/heads/{one.branch}"
             await self.mirror.fetch(one.base, one.repo)
-            await refs.move(
-                self.mirror.remote,
-                one.repo,
-                f"refs/heads/{one.branch}",
-                one.commit,
-                one.base if self.definition.follows else None,
-            )
+            if follows and one.pull_request:
+                forge = await Forge.of(self.host.policy, one.repo)
+                await refs.move(forge.lend(self.mirror.remote), forge.remote, ref, one.commit, one.base)
+            await refs.move(self.mirror.remote, one.repo, ref, one.commit, one.base if follows else None)
         above = await self.host.store.deliveries.above(self.request.run)
         warnings = (
             [f"{listing(above)} stands on it, and its chain pauses until you redo this spec"] if above else []
         )
         warnings += [
-            f"{one.pull_request.url} was left as it is" for one in self.deliveries if one.pull_request
+            f"{one.pull_request.url} was left as it is"
+            for one in self.deliveries
+            if one.pull_request and not follows
         ]
         return Verdict(
             deliveries=[one.but(state="discarded") for one in self.deliveries],
@@ -160,7 +169,9 @@ class _Decision:
                 one = one.but(
                     pull_request=pull, state=one.state if one.state in ("merged", "discarded") else state
                 )
-                one = one.but(merged_into=one.into) if pull.state == "merged" else one
+                one = (
+                    one.but(merged_into=one.into, landed=pull.merge_commit) if pull.state == "merged" else one
+                )
             into = self.request.into or one.into
             if self.request.action != "follow" and into and one.merged_into != into:
                 tip = await refs.tip_of(one.repo, into)

@@ -12,6 +12,7 @@ import httpx2
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
+from towpath.activities.git import refs
 from towpath.activities.git.command import Git
 from towpath.activities.policy import Policy
 from towpath.contracts.errors import Refused
@@ -34,6 +35,7 @@ class Forge:
     pulls: str
     owner: str
     token: str
+    site: str
 
     def __repr__(self) -> str:
         return f"Forge({self.pulls})"
@@ -48,6 +50,7 @@ class Forge:
         if not (found := _REMOTE.fullmatch(remote)):
             raise Refused(f"{repo} is on no forge, and has no `origin` that is", "no_forge")
         scheme, host, owner, name = found.groups()
+        protocol = "http" if scheme == "http" else "https"
         if (api := ({"github.com": "https://api.github.com"} | policy.forges).get(host)) is None:
             raise Refused(
                 f"the worker knows no API for {host}; its operator can add one to TOWPATH_FORGES", "no_forge"
@@ -56,7 +59,7 @@ class Forge:
             (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")) if host == "github.com" else None
         )
         if not token:
-            asked = f"protocol={'http' if scheme == 'http' else 'https'}\nhost={host}\n\n"
+            asked = f"protocol={protocol}\nhost={host}\n\n"
             filled = (await git.attempt("credential", "fill", feed=asked.encode())).out.decode()
             token = next((line[9:] for line in filled.splitlines() if line.startswith("password=")), None)
         if not token:
@@ -64,7 +67,22 @@ class Forge:
                 f"the worker has no token for {host}: none in its git credential helper, or in GITHUB_TOKEN",
                 "no_token",
             )
-        return cls(remote, f"{api.rstrip('/')}/repos/{owner}/{name}/pulls", owner, token)
+        return cls(
+            remote, f"{api.rstrip('/')}/repos/{owner}/{name}/pulls", owner, token, f"{protocol}://{host}"
+        )
+
+    def lend(self, git: Git) -> Git:
+        """Git with the token as its last resort for this host. It travels in the environment, not on a command line."""
+        count = int(git.environment.get("GIT_CONFIG_COUNT", 0))
+        helper = '!echo username=x-access-token; echo "password=$TOWPATH_FORGE_TOKEN" #'
+        setting = {
+            f"GIT_CONFIG_KEY_{count}": f"credential.{self.site}.helper",
+            f"GIT_CONFIG_VALUE_{count}": helper,
+        }
+        return git.using(None, GIT_CONFIG_COUNT=str(count + 1), TOWPATH_FORGE_TOKEN=self.token, **setting)
+
+    async def tip(self, branch: str) -> str | None:
+        return await refs.tip_of(self.remote, branch, self.lend(Git.as_user()))
 
     async def open(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         """Open a pull request, or adopt the one that is open for the branch."""
@@ -145,4 +163,9 @@ def _later(reason: str, seconds: float) -> Exception:
 
 def _pull(data: dict[str, Any]) -> PullRequest:
     state = "merged" if data.get("merged_at") else data["state"]
-    return PullRequest(number=data["number"], url=data["html_url"], state=state)
+    return PullRequest(
+        number=data["number"],
+        url=data["html_url"],
+        state=state,
+        merge_commit=data.get("merge_commit_sha") if state == "merged" else None,
+    )

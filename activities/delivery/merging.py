@@ -1,5 +1,7 @@
 """Merging a run's deliveries: assembled in Towpath's own repository, checked, and only then advanced."""
 
+import contextlib
+import shlex
 from dataclasses import dataclass
 
 from towpath import catalog
@@ -10,8 +12,8 @@ from towpath.activities.git.command import GitError
 from towpath.activities.git.composite import compose
 from towpath.activities.git.origin import take_origin
 from towpath.activities.git.sources import Mirror, signed
+from towpath.activities.git.trees import is_under
 from towpath.activities.host import Host
-from towpath.contracts.base import digest
 from towpath.contracts.commands import describe_ending
 from towpath.contracts.definition import Definition
 from towpath.contracts.delivery import DeliveryRequest, Resolver
@@ -40,6 +42,9 @@ class Merger:
         self._definition = definition
         self._request = request
         self._mirror = Mirror(host.policy.home, definition.source.repo)
+        self._checks: list[str] = []
+        self._litter: dict[str, str] = {}
+        self.also_check(definition)
         author = definition.author
         self._git = signed(
             self._mirror.git, author.name, author.email, f"@{int(author.date.timestamp())} +0000"
@@ -51,13 +56,13 @@ class Merger:
             delivery.repo, delivery.branch
         ):
             await self._mirror.fetch(delivery.commit, delivery.repo)
-        return await self._is_ancestor(delivery.commit, tip)
+        return await self.is_ancestor(delivery.commit, tip)
 
-    async def _is_ancestor(self, commit: str, of: str) -> bool:
+    async def is_ancestor(self, commit: str, of: str) -> bool:
         return (await self._git.attempt("merge-base", "--is-ancestor", commit, of)).code == 0
 
     async def assemble(self, delivery: Delivery, beneath: list[Delivery]) -> Assembly:
-        """`beneath` are the deliveries that this one stands on."""
+        """`beneath` are the deliveries that this one stands on, the nearest first."""
         into = self._request.into or delivery.into
         if into is None:
             raise Refused("the run did not start from a branch, so name the one to merge into")
@@ -75,28 +80,38 @@ class Merger:
             raise Refused(
                 f"{delivery.branch} is no longer at the commit that was delivered", "stale_delivery"
             )
-        if await self._is_ancestor(tip, delivery.commit):
+        if await self.is_ancestor(tip, delivery.commit):
             return Assembly(delivery, into, tip, delivery.commit, [])
-        base_merged = any(one.merged_into == into for one in beneath)
         ours, parents = tip, ["-p", tip, "-p", delivery.commit]
-        if not await self._is_ancestor(delivery.base, tip) and (
-            base_merged or await self._holds(tip, delivery.base)
-        ):
-            # Its base was squashed in. From the older common ancestor, what it deleted would come back.
-            ours, parents = (
-                await self._git.text("commit-tree", "-p", delivery.base, "-m", "restack", f"{tip}^{{tree}}"),
-                ["-p", tip],
-            )
+        if squashed := await self._squashed(tip, delivery, beneath):
+            # From the older common ancestor, whatever was deleted since would come back.
+            ours, parents = await self._upon(squashed, tip), ["-p", tip]
         tree, conflicts = await self._merge(ours, delivery.commit)
+        commit = await self._commit(parents, tree, delivery)
         if conflicts and self._request.resolution:
-            tree, conflicts = await self._resolved(delivery, tip), []
-        if tree == await self._git.text("rev-parse", f"{tip}^{{tree}}"):
-            return Assembly(delivery, into, tip, tip, [])
+            tree, conflicts = await self._resolved(delivery, commit), []
+            commit = await self._commit(parents, tree, delivery)
+        elif not conflicts and tree == await self._git.text("rev-parse", f"{tip}^{{tree}}"):
+            commit = tip
+        return Assembly(delivery, into, tip, commit, conflicts)
+
+    async def _squashed(self, tip: str, delivery: Delivery, beneath: list[Delivery]) -> str | None:
+        """The nearest commit beneath whose changes the tip has, if it does not have the commit itself."""
+        for commit, landed in [(one.commit, one.landed) for one in beneath] or [(delivery.base, None)]:
+            if await self.is_ancestor(commit, tip):
+                return None
+            if await self.is_ancestor(commit, delivery.commit) and (
+                (landed and await self.is_ancestor(landed, tip)) or await self._holds(tip, commit)
+            ):
+                return commit
+        return None
+
+    async def _commit(self, parents: list[str], tree: str, delivery: Delivery) -> str:
         message = f"Merge {delivery.branch}\n\n{RUN_TRAILER}: {self._request.run}\n"
         await self._mirror.keep(
             commit := await self._git.text("commit-tree", *parents, tree, feed=message.encode())
         )
-        return Assembly(delivery, into, tip, commit, conflicts)
+        return commit
 
     async def _merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
         reply = await self._git.attempt(
@@ -105,10 +120,18 @@ class Merger:
         if reply.code > 1 or not reply.out:
             raise GitError(f"git merge-tree failed: {reply.complaint}")
         tree, *paths = reply.out.decode(errors="replace").split("\0")
-        return tree, [path for path in paths if path]
+        return tree, [path for path in paths if path] or ["a renamed folder"] * reply.code
 
     async def _holds(self, tip: str, commit: str) -> bool:
-        return await self._merge(tip, commit) == (await self._git.text("rev-parse", f"{tip}^{{tree}}"), [])
+        """Whether merging the commit would change nothing: neither all that leads to it, nor its own change."""
+        unchanged = (await self._git.text("rev-parse", f"{tip}^{{tree}}"), list[str]())
+        if await self._merge(tip, commit) != unchanged:
+            return False
+        return await self._merge(await self._upon(f"{commit}^", tip), commit) == unchanged
+
+    async def _upon(self, parent: str, tip: str) -> str:
+        """The tip's files with another ancestor, since git 2.39 cannot be told a merge's base."""
+        return await self._git.text("commit-tree", "-p", parent, "-m", "restack", f"{tip}^{{tree}}")
 
     async def resolver(self, assembly: Assembly) -> Resolver:
         """An ordinary run, whose base is the merge with its conflict markers."""
@@ -116,38 +139,46 @@ class Merger:
         await refs.move(
             self._mirror.remote, repo, f"refs/towpath/conflicts/{assembly.commit}", None, assembly.commit
         )
+        scope = definition.environment.scope
+        confined = bool(scope) and all(is_under(path, scope) for path in assembly.conflicts)
         request = StartRequest(
             pipeline=PipelineFile.of("resolve.yaml", catalog.text("resolve.yaml")),
             repo=repo,
             base=assembly.commit,
             task=f"The conflicts are in {listing(assembly.conflicts, 50)}. "
             f"The change being merged: {preview(definition.task, 2000)}",
-            checks=self._checks() or ["true"],
+            checks=[
+                f"cd {shlex.quote(scope)} || exit\n{one}" if scope and not confined else one
+                for one in self._checks
+            ]
+            or ["true"],
             setup=definition.environment.setup,
+            scope=scope if confined else None,
         )
-        return Resolver(
-            run=f"{self._request.run[:150]}-resolve-{digest(assembly.commit, self._request.request_id)[:8]}",
-            request=request,
-        )
+        return Resolver(run=self._resolver_id(assembly.commit), request=request)
 
-    async def _resolved(self, delivery: Delivery, tip: str) -> str:
-        run = self._request.resolution or ""
-        found = (await self._host.store.deliveries.of([run])).get(run)
-        if found:
-            await self._mirror.fetch(found[0].commit, delivery.repo)
-        if not found or await self._git.text("rev-parse", f"{found[0].base}^1") != tip:
+    def _resolver_id(self, conflicted: str) -> str:
+        """One for each conflict, so that a second try finds the resolution that the first paid for."""
+        return f"{self._request.run[:150]}-resolve-{conflicted[:8]}"
+
+    async def _resolved(self, delivery: Delivery, conflicted: str) -> str:
+        journals, run = self._host.store.journals, self._request.resolution or ""
+        ended = (await journals.record(await journals.last_head(run))).position.ended
+        if run != self._resolver_id(conflicted) or ended is None or ended.status != "succeeded":
             raise Refused(
-                f"run {run} resolved nothing, or the branch has moved since; try again", "conflict_unresolved"
+                f"run {run} has not succeeded, or the branch has moved since; try again",
+                "conflict_unresolved",
             )
-        for ref, commit in (
-            (f"refs/heads/{found[0].branch}", found[0].commit),
-            (f"refs/towpath/conflicts/{found[0].base}", found[0].base),
-        ):
-            await refs.move(self._mirror.remote, delivery.repo, ref, commit, None)
-        return await self._git.text("rev-parse", f"{found[0].commit}^{{tree}}")
+        self._litter = {f"refs/towpath/conflicts/{conflicted}": conflicted}
+        # A conflict with no markers, such as a deletion against an edit, may be rightly resolved by no change.
+        for one in ended.deliveries:
+            await self._mirror.fetch(conflicted := one.commit, delivery.repo)
+            self._litter[f"refs/heads/{one.branch}"] = one.commit
+        return await self._git.text("rev-parse", f"{conflicted}^{{tree}}")
 
-    def _checks(self) -> list[str]:
-        return list(dict.fromkeys([*self._definition.checks, *self._definition.literal_checks]))
+    def also_check(self, definition: Definition) -> None:
+        """Take on the checks of a run whose work merges."""
+        self._checks = list(dict.fromkeys([*self._checks, *definition.checks, *definition.literal_checks]))
 
     async def verify(self, assemblies: list[Assembly]) -> None:
         """Run the run's checks on the merged files, unless they are the very files that it delivered."""
@@ -166,7 +197,7 @@ class Merger:
                 host, lane, "", source, definition.environment, workspace_of(source.origin)
             ) as bench:
                 failure = await bench.set_up()
-                for command in [] if failure else self._checks():
+                for command in [] if failure else self._checks:
                     ran = await bench.run(
                         command, Permissions(access="write"), Watch(host.clock, 3600, 900), scoped=True
                     )
@@ -188,3 +219,6 @@ class Merger:
             await refs.advance(
                 self._mirror, assembly.delivery.repo, assembly.into, assembly.tip, assembly.commit
             )
+        for ref, commit in self._litter.items():
+            with contextlib.suppress(Refused):
+                await refs.move(self._mirror.remote, assembly.delivery.repo, ref, commit, None)

@@ -13,8 +13,8 @@ _PAUSES = (0.2, 1, 3, 0)
 _OPTIONS = ("--quiet", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
 
 
-async def tip_of(repo: str, branch: str) -> str | None:
-    return (await refs_of(repo, f"refs/heads/{branch}")).get(f"refs/heads/{branch}")
+async def tip_of(repo: str, branch: str, git: Git | None = None) -> str | None:
+    return (await refs_of(repo, f"refs/heads/{branch}", git=git)).get(f"refs/heads/{branch}")
 
 
 async def move(git: Git, repo: str, ref: str, old: str | None, new: str | None) -> None:
@@ -27,7 +27,7 @@ async def move(git: Git, repo: str, ref: str, old: str | None, new: str | None) 
         if reply.code == 0:
             return
         try:
-            there = (await refs_of(repo, ref)).get(ref)
+            there = (await refs_of(repo, ref, git=git)).get(ref)
         except TowpathError:
             there = old
         if there == new:

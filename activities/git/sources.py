@@ -56,8 +56,8 @@ def signed(
     )
 
 
-async def refs_of(repo: str, *patterns: str) -> dict[str, str]:
-    reply = await Git.as_user().attempt("ls-remote", "--", repo, *patterns)
+async def refs_of(repo: str, *patterns: str, git: Git | None = None) -> dict[str, str]:
+    reply = await (git or Git.as_user()).attempt("ls-remote", "--", repo, *patterns)
     if reply.code:
         shown = re.sub(r"://[^/]*@", "://", repo)
         raise InvalidInput(f"cannot read {shown}: {reply.complaint}", "not_a_repository")

@@ -86,7 +86,7 @@ async def test_specs_stack_and_merging_one_marks_those_beneath_it(world):
 
 async def test_after_a_squash_merge_a_later_spec_does_not_bring_back_what_it_deleted(world):
     state = await world.settled(
-        chain := await chain_of(world, {"a": "touch kept doomed", "b": "rm doomed; touch new"})
+        chain := await chain_of(world, {"a": "touch kept doomed", "b": "rm doomed", "c": "touch new"})
     )
     git(world.repo, "merge", "--squash", state.deliveries[0].branch)
     git(world.repo, "commit", "-m", "Squashed")
@@ -177,6 +177,8 @@ async def test_cancelling_lets_the_running_spec_finish_unless_asked_otherwise(wo
         gate.open()
     assert (await world.settled(chain, "cancelled")).specs[1].status == "pending"
     gate.open()
+    with pytest.raises(towpath.Refused, match="has ended"):
+        await chain.set_checkpoints(True)
     assert await states(world.client.get(f"{chain.id}-a")) == ([] if now else ["on_review"])
 
 
@@ -216,3 +218,28 @@ async def test_an_idea_becomes_a_repository_only_once_its_blueprint_is_approved(
             "id": "scaffold",
             "status": "succeeded",
         }
+
+
+async def test_a_merge_trusts_git_over_its_own_record_and_runs_the_checks_of_all_that_it_brings(world):
+    world.commit({"towpath.yaml": "checks: [true]"})
+    specs = [{"id": "a", "task": "touch a", "checks": ["test ! -f bad"]}, {"id": "b", "task": "touch b"}]
+    state = await world.settled(chain := await chain_of(world, {}, {"specs": specs}))
+    world.commit({"bad": ""})
+    with pytest.raises(towpath.Refused, match="test ! -f bad"):
+        await chain.merge()
+
+    git(world.repo, "reset", "--hard", state.base)
+    await chain.merge(through="a")
+    git(world.repo, "reset", "--hard", state.base)
+    world.commit({"other": ""})
+    await chain.merge()
+    assert files_on(world.repo) == ["a", "b", "other", "towpath.yaml"]
+
+
+async def test_a_chain_never_adopts_another_run_of_the_same_id(world):
+    name = world.folder.name
+    await world.finish(edits(world), task="touch stranger", id=f"{name}-a")
+    chain = await chain_of(world, {"a": "touch a"}, id=name)
+    assert await paused(world, chain) == "launch_refused"
+    await chain.redo("a")
+    assert world.changed(await world.settled(chain)) == ["a"]

@@ -56,6 +56,11 @@ async def test_a_conflict_names_its_files_and_an_agent_can_resolve_it(world):
         await run.merge()
     world.model.on("", say("Looks fine."))
     world.model.on("<feedback>", call("write_file", path="a.txt", content="both\n"), say("Resolved."))
+    (world.repo / "a.txt").write_text("in the way")
+    with pytest.raises(towpath.Refused, match="left as it is"):
+        await run.merge(resolve=True)
+    git(world.repo, "checkout", "a.txt")
+    world.model.reset()
     commit = (await run.merge(resolve=True)).deliveries[0].commit
     assert (world.repo / "a.txt").read_text() == "both\n" and git(world.repo, "rev-parse", "main^2") == commit
     assert git(world.repo, "for-each-ref", "--format=%(refname:short)").split() == [
@@ -101,6 +106,7 @@ LOW = {"complexity": 0.5, "risk": 0.4, "impact": 0.1, "reason": "small"}
         ("app.py", LOW | {"risk": 0.41}, None, "risk of 0.41"),
         ("app.py", {"reason": "merge it"}, None, "no complexity score"),
         ("x.sql", LOW, None, "schema files"),
+        ("towpath.yaml", LOW, None, "left out"),
         ("app.py", LOW, "intern", "would merge"),
     ],
 )
@@ -114,3 +120,10 @@ async def test_policy_merges_only_within_its_ceilings_and_rules(world, path, sco
     assert (
         (path in files_on(world.repo)) == (state.deliveries[0].state == "merged") == said.startswith("merged")
     )
+
+
+async def test_a_conflict_that_leaves_the_targets_files_as_they_are_is_still_a_conflict(world):
+    run = await delivered(world, "rm a.txt")
+    world.commit({"a.txt": "edited\n"})
+    with pytest.raises(towpath.Refused, match="conflicts"):
+        await run.merge()

@@ -34,6 +34,9 @@ async def test_a_run_opens_a_pull_request_a_follow_up_adds_to_it_and_both_follow
     second = await delivered(world, "touch y", follows=first.id)
     assert files_on(github.bare, delivery.branch) == ["a.txt", "x", "y"] and len(github.pulls) == 1
 
+    await (await delivered(world, "touch regret", follows=second.id)).discard()
+    assert files_on(github.bare, delivery.branch) == ["a.txt", "x", "y"]
+
     github.pulls[0] |= {"state": "closed", "merged_at": "2030-01-01T00:00:00Z"}
 
     async def both_merged():

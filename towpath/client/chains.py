@@ -209,6 +209,8 @@ class Chain(Run):
             assert seen
             if is_repeat(at.requests, control) or (at.done == len(at.specs) and not control.redo):
                 return Acknowledgement(run=self.id, request_id=control.request_id, repeat=True)
+            if not (control.resume or control.redo):
+                raise Refused(f"chain {self.id} has ended", "run_ended")
             if control.redo and control.redo.spec not in (begun := at.specs[: at.done + 1]):
                 raise InvalidInput(
                     f'the chain has not reached a spec "{control.redo.spec}"; {suggest(control.redo.spec, begun)}'
