@@ -33,6 +33,7 @@ class ChainSpec(Input):
     task: Task
     needs: list[SpecId] = []
     order: float = 0
+    pipeline: Label | None = Field(default=None, description="A name. The chain's if left out.")
     checks: list[Command] | None = Field(
         default=None, max_length=100, description="The project's if left out."
     )

@@ -5,6 +5,7 @@ import json
 import textwrap
 
 from towpath.contracts.plans import Plan, PlanStep, Resources, StoredPlan
+from towpath.contracts.text import preview
 
 
 def task_of(plan: Plan, step: PlanStep) -> str:
@@ -77,8 +78,13 @@ def as_mermaid(plan: Plan) -> str:
     return "\n".join(["flowchart TD", *lines])
 
 
+def milestone_of(plan: Plan) -> str:
+    """The same whether its chain starts from the plan or from its file."""
+    return preview(plan.title)
+
+
 def as_chain(plan: Plan) -> str:
-    lines = ["version: 1", "pipeline: fix", "specs:"]
+    lines = ["version: 1", f"milestone: {json.dumps(milestone_of(plan))}", "pipeline: fix", "specs:"]
     for order, step in enumerate(plan.steps, 1):
         task = task_of(plan, step)
         plain = all(line.isprintable() for line in task.split("\n")) and not task[0].isspace()
@@ -87,6 +93,7 @@ def as_chain(plan: Plan) -> str:
             f"    order: {order}",
             f"    needs: {json.dumps(step.depends_on)}",
         ]
+        lines += [f"    pipeline: {json.dumps(step.template)}"] if step.template else []
         lines += [f"    checks: {json.dumps(step.checks)}"] if step.checks else []
         lines.append("    task: " + ("|-\n" + textwrap.indent(task, " " * 6) if plain else json.dumps(task)))
     return "\n".join(lines)

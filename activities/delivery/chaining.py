@@ -18,7 +18,7 @@ from towpath.contracts.chains import (
 )
 from towpath.contracts.errors import InvalidInput, NotFound
 from towpath.contracts.money import Budget
-from towpath.contracts.plan_views import task_of
+from towpath.contracts.plan_views import milestone_of, task_of
 from towpath.contracts.requests import StartRequest
 from towpath.contracts.state import Delivery
 from towpath.contracts.text import listing
@@ -38,16 +38,21 @@ async def open_chain(host: Host, opening: ChainOpening) -> ChainPosition:
                 task=task_of(plan, step),
                 needs=step.depends_on,
                 order=index,
+                pipeline=step.template,
                 checks=step.checks or None,
             )
             for index, step in enumerate(plan.steps)
         ]
-        chain = Chain(version=1, specs=specs)
+        chain = Chain(version=1, milestone=milestone_of(plan), specs=specs)
     else:
         raise InvalidInput("a chain needs a file or a plan")
     mirror, base, files = await configuration_of(host.policy.home, request.repo, request.base)
     project = await files.project()
-    await files.pipeline(request.pipeline or chain.pipeline, project)
+    for wanted in {
+        request.pipeline or chain.pipeline,
+        *filter(None, (spec.pipeline for spec in chain.specs)),
+    }:
+        await files.pipeline(wanted, project)
     specs, forced = await asyncio.to_thread(in_order, chain.specs)
     notices = await notices_on(mirror.repo, base)
     notices += [
@@ -65,7 +70,7 @@ async def open_chain(host: Host, opening: ChainOpening) -> ChainPosition:
     return ChainPosition(
         id=opening.id,
         frozen=frozen,
-        milestone=chain.milestone or request.plan or (request.file.name if request.file else ""),
+        milestone=chain.milestone or (request.file.name if request.file else ""),
         mode=chain.mode,
         repo=mirror.repo,
         base=base,
@@ -125,7 +130,7 @@ async def examine_spec(host: Host, position: ChainPosition) -> Launch:
         await refs.tip_of(position.repo, position.integration) if position.mode == "integrate" else None
     )
     request = StartRequest(
-        pipeline=frozen.request.pipeline or frozen.chain.pipeline,
+        pipeline=spec.pipeline or frozen.request.pipeline or frozen.chain.pipeline,
         repo=position.repo,
         task=spec.task,
         base=integrated or (stack[beneath].commit if beneath else position.base),

@@ -218,6 +218,8 @@ async def test_an_idea_becomes_a_repository_only_once_its_blueprint_is_approved(
             "id": "scaffold",
             "status": "succeeded",
         }
+        await chain.cancel()
+        await world.settled(chain, "cancelled")
 
 
 async def test_a_merge_trusts_git_over_its_own_record_and_runs_the_checks_of_all_that_it_brings(world):

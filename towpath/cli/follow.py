@@ -52,15 +52,24 @@ def follow(cluster: Cluster, run_id: str, timeout: float | None, as_json: bool) 
     raise typer.Exit(_TIMED_OUT if state.status == "running" else render.EXIT_CODES[state.status])
 
 
+def _finished(state: State) -> list[str]:
+    spec = "".join(f"{one.id}/" for one in state.specs if one.status == "running")
+    attempts = [
+        f"{spec}{one.id}: {one.outcome}  {preview(one.summary, 100)}" for one in state.attempts if one.outcome
+    ]
+    return [
+        f"{one.id}: {one.status}" for one in state.specs if one.status in ("succeeded", "failed")
+    ] + attempts
+
+
 async def _narrate(run: Run, first: State, update: Callable[[str], object]) -> None:
-    told = {one.id for one in first.attempts if one.outcome}
-    noticed = set(first.notices)
+    told, noticed = set(_finished(first)), set(first.notices)
     async for state in run.watch():
         for notice in (notice for notice in state.notices if notice not in noticed):
             tell(f"Notice: {notice}")
-        for attempt in (one for one in state.attempts if one.outcome and one.id not in told):
-            tell(f"{attempt.id}: {attempt.outcome}  {preview(attempt.summary, 100)}")
-            told.add(attempt.id)
+        for line in (line for line in _finished(state) if line not in told):
+            tell(line)
+            told.add(line)
         noticed |= set(state.notices)
         agents = [f"{one.attempt} turn {one.turn}: {one.doing}" for one in state.progress]
         opened = [one.id for one in state.attempts if not one.outcome][-1:]
