@@ -27,7 +27,7 @@ async def call_model(host: Host, turn: Turn) -> Move:
 async def _take_turn(mover: Mover) -> Move:
     cursor, agent = mover.turn.cursor, mover.brief.agent
     if cursor.lapses >= _LAPSES:
-        text = f"{cursor.lapses} replies in a row were cut off or empty; raise max_output_tokens, or shorten the task"
+        text = f"{cursor.lapses} replies in a row were cut off; raise max_output_tokens, or shorten the task"
         return mover.hand_back(Stop(kind="failed", code="no_progress", text=text))
     if cursor.repairs and agent.escalate_to and mover.conversation[0]["model"] != agent.escalate_to:
         cursor = _escalate(mover, cursor, agent.escalate_to)
@@ -80,6 +80,10 @@ def _hear(mover: Mover, cursor: Cursor, reply: Reply) -> tuple[Cursor, Stop | No
             wire.user(catalog.note("cut_reply"))
         ]:
             mover.say(answer)
+        return lapsed, None
+    if not (calls or text or cursor.lapses) and reason != "pause_turn":
+        # Models sometimes say nothing in mid-task. Only a second silence is taken for the end.
+        mover.say(wire.user(catalog.note("go_on")))
         return lapsed, None
     cursor = cursor.but(lapses=0)
     if calls:

@@ -54,7 +54,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 def unfenced(text: str) -> Any:
     """The JSON that the text is, or holds in its last fence; else the text."""
-    for candidate in (text, *reversed(re.findall(r"```\w*\s*\n(.*?)\n\s*```", text, re.DOTALL))):
+    fenced = [part.partition("\n")[2] for part in re.split(r"(?m)^[ \t]*```", text)[1::2]]
+    for candidate in (text, *reversed(fenced)):
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(candidate, parse_constant=str)
     return text

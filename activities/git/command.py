@@ -16,6 +16,7 @@ from towpath.contracts.text import preview
 _LOCATING = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|.*OBJECT_DIRECTOR.*|COMMON_DIR|NAMESPACE|.*PATHSPECS|TRACE.*)"
 )
+_NOT_FOR_HOOKS = ("ANTHROPIC_", "TEMPORAL_", "TOWPATH_")
 _SEALED = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -52,7 +53,11 @@ class Git:
     @classmethod
     def as_user(cls, cwd: Path = Path("/")) -> Self:
         """With the user's credential helpers and URL rewrites, but never a prompt."""
-        own = {name: value for name, value in os.environ.items() if not _LOCATING.fullmatch(name)}
+        own = {
+            name: value
+            for name, value in os.environ.items()
+            if not (_LOCATING.fullmatch(name) or name.startswith(_NOT_FOR_HOOKS))
+        }
         quiet = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
         stalls = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
         return cls(stalls | own | quiet, cwd)

@@ -68,8 +68,13 @@ async def advance(mirror: Mirror, repo: str, branch: str, old: str, new: str) ->
     try:
         if await tip_of(repo, branch) != old:
             raise Refused(f"{branch} moved while the merge was being checked; try again", "branch_moved")
+        # Without hooks: a repository may track them, and the agent may just have written one.
         options = ("--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore")
-        if (reply := await Git.as_user(folder).attempt("merge", *options, new)).code:
+        if (
+            reply := await Git.as_user(folder).attempt(
+                "-c", "core.hooksPath=/dev/null", "merge", *options, new
+            )
+        ).code:
             raise Refused(f"{folder} was left as it is: {reply.complaint}", "checkout_in_the_way")
     finally:
         await move(mirror.remote, repo, carrier, new, None)

@@ -1,6 +1,8 @@
 """A family's snapshot repository: a cache on this disk of the packs in Postgres."""
 
+import asyncio
 import contextlib
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -81,6 +83,10 @@ class Snapshots:
     @contextlib.contextmanager
     def scratch(self) -> Iterator[tuple[Path, Path]]:
         """An empty folder, and the place for an index."""
-        with tempfile.TemporaryDirectory(dir=self.path, prefix="scratch-") as folder:
-            (tree := Path(folder) / "tree").mkdir()
-            yield tree, Path(folder) / "index"
+        folder = Path(tempfile.mkdtemp(dir=self.path, prefix="scratch-"))
+        try:
+            (folder / "tree").mkdir()
+            yield folder / "tree", folder / "index"
+        finally:
+            # It may hold a whole checkout, and the event loop has heartbeats to send.
+            asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, folder, True)

@@ -205,13 +205,21 @@ class Mirror:
                 )
             if self.holds(commit) or not (complaint := await self._fetch(source, f"+{commit}:{ref}")):
                 return
+            # A partial clone has the files of its checkout, but not those of its history.
+            if "promisor" in complaint or "lazy fetch" in complaint:
+                if not await self._fetch(source, f"+{commit}:{ref}", "--depth=1"):
+                    return
+                raise Refused(
+                    f"{source} is a partial clone that lacks files of {commit[:10]}; give its URL",
+                    "fetch_failed",
+                )
             # An old server gives only what a ref names.
             await self._fetch(source, "+refs/heads/*:refs/seen/*")
             if (await self.git.attempt("rev-list", "--objects", "--quiet", commit, "--not", "--all")).code:
                 raise Refused(f"cannot fetch {commit[:10]} from {source}: {complaint}", "fetch_failed")
             await self.git("update-ref", ref, commit)
 
-    async def _fetch(self, source: str, refspec: str) -> str:
+    async def _fetch(self, source: str, refspec: str, *more: str) -> str:
         options = (
             "--quiet",
             "--no-tags",
@@ -219,7 +227,7 @@ class Mirror:
             "--no-recurse-submodules",
             "--no-write-fetch-head",
         )
-        reply = await self.remote.attempt("fetch", *options, "--", source, refspec)
+        reply = await self.remote.attempt("fetch", *options, *more, "--", source, refspec)
         return (reply.complaint or "git failed") if reply.code else ""
 
     @contextlib.asynccontextmanager

@@ -20,6 +20,7 @@ from towpath.contracts.workspace import Snapshot
 from towpath.store.facts import Facts
 
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+_FEW = 100
 _PLACEHOLDER = ".towpath-placeholder"
 
 
@@ -94,9 +95,12 @@ class Worktree:
         return await self.git.paths("ls-files", "-z", "--others", "--exclude-standard", *options)
 
     async def adopt_as_cache(self, empty: list[str]) -> None:
-        """Ignore from now on whatever is not in the snapshot, but not the folders that were there, `empty`."""
-        strays = [path for path in await self.strays("--directory") if path not in empty]
-        strays += await self.strays("--", *(f":(literal){path}" for path in empty)) if empty else []
+        """Ignore from now on whatever is not in the snapshot, but no folder that was there, `empty`, as a whole."""
+        files, strays = await self.strays(), []
+        for path in await self.strays("--directory"):
+            inside = [file for file in files if file.startswith(path)] if path.endswith("/") else [path]
+            # A small folder, such as fixtures under a new `tests/`, may yet get files that must be kept.
+            strays += inside if path in empty or len(inside) <= _FEW else [path]
         patterns = [
             "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?")
             for path in strays

@@ -31,7 +31,7 @@ _FIXED = {
     "GIT_EDITOR": "true",
     "PYTHONDONTWRITEBYTECODE": "1",
 }
-_SHARED_WITH_SECRETS = (".local", ".cargo", ".config", ".docker", ".gem", ".composer")
+_TOOLCHAIN_SIGNS = ("pyvenv.cfg", "conda-meta", "include", "versions", "installs", "pkg/tool")
 _HIDE = ("--tmpfs",)
 
 
@@ -83,18 +83,22 @@ def _toolchains() -> Iterator[Path]:
             if str(folder) not in ("/bin", "/sbin", "/usr/bin", "/usr/sbin"):
                 for program in folder.iterdir():
                     if program.is_symlink():
-                        yield from _installation(program.resolve().parent)
+                        target = program.resolve()
+                        yield from _installation(target.parent) if target.parent.name == "bin" else [target]
 
 
 def _installation(folder: Path) -> Iterator[Path]:
-    """A program needs the libraries beside its `bin`, but some prefixes hold a person's credentials too."""
+    """A toolchain needs all of its prefix. Any other `bin` may have its owner's credentials beside it."""
     prefix = folder.parent
+    toolchain = any(os.path.exists(prefix / sign) for sign in _TOOLCHAIN_SIGNS) and not os.path.exists(
+        prefix / ".env"
+    )
     if folder.name not in ("bin", "sbin", "shims"):
         yield folder
-    elif _holds_home(prefix) or prefix.name in _SHARED_WITH_SECRETS:
-        yield from (folder, prefix / "lib")
-    else:
+    elif toolchain and prefix.name != ".local" and not _holds_home(prefix):
         yield prefix
+    else:
+        yield from (folder, prefix / "lib", prefix / "libexec")
 
 
 def _private(folder: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:

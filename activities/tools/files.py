@@ -62,6 +62,10 @@ class Text:
         return cls(data.decode("cp1252", "surrogateescape"), "cp1252")
 
     def encode(self, text: str) -> bytes:
+        if text.count("\ufffd") > self.text.count("\ufffd") and encodable(self.text) != self.text:
+            raise ToolError(
+                "That would overwrite bytes that you see only as \ufffd. Leave those lines alone, or use bash."
+            )
         try:
             return self.mark + text.encode(self.encoding, "surrogateescape")
         except UnicodeEncodeError as error:
@@ -129,6 +133,9 @@ def edit_file(path: Path, call: EditFile) -> str:
 
 def _with_endings(match: re.Match[str], new: str) -> str:
     """Lines that the edit leaves alone keep their own ending; new ones take that of their neighbour."""
+    # A line that the model copied gets back the bytes that it saw as U+FFFD.
+    originals = {encodable(line): line for line in re.split(r"\r?\n", match[0])}
+    new = "\n".join(originals.get(line, line) for line in new.split("\n"))
     if "\r" in new:
         return new
     text = match.string

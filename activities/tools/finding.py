@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from itertools import islice, product
 
 from towpath.activities.git.command import Git
 from towpath.activities.sandbox.output import as_text
@@ -9,18 +10,25 @@ from towpath.activities.tools.declarations import ListFiles, Search, ToolError
 from towpath.contracts import limits
 
 _SECONDS = 60
+_MOST_GLOBS = 100
 _LONGEST_LINE = 500
 
 
-def _pathspec(folder: str, glob: str | None) -> str:
+def _pathspecs(folder: str, glob: str | None) -> list[str]:
     if not glob:
-        return f":(literal){folder or '.'}"
+        return [f":(literal){folder or '.'}"]
     prefix = re.sub(r"([*?\[\\])", r"\\\1", f"{folder}/") if folder else ""
-    return f":(glob){prefix}{glob if '/' in glob else '**/' + glob}"
+    # Git knows no `*.{py,js}`.
+    choices = [
+        part.split(",") if index % 2 else [part]
+        for index, part in enumerate(re.split(r"\{([^{}]*,[^{}]*)\}", glob))
+    ]
+    globs = map("".join, islice(product(*choices), _MOST_GLOBS))
+    return [f":(glob){prefix}{one if '/' in one else '**/' + one}" for one in globs]
 
 
 async def list_files(git: Git, folder: str, call: ListFiles) -> str:
-    reply = await git.attempt("ls-files", "--", _pathspec(folder, call.glob), most=limits.STORED_OUTPUT)
+    reply = await git.attempt("ls-files", "--", *_pathspecs(folder, call.glob), most=limits.STORED_OUTPUT)
     if reply.code:
         raise ToolError("That glob is not valid here.")
     return as_text(reply.out).rstrip("\n") or "No files, or only ignored ones."
@@ -28,7 +36,7 @@ async def list_files(git: Git, folder: str, call: ListFiles) -> str:
 
 async def search(git: Git, folder: str, call: Search) -> str:
     options = ["-n", "-I", f"-C{call.context}", *(["-i"] if call.ignore_case else [])]
-    subject = ("-e", call.pattern, "--", _pathspec(folder, call.glob))
+    subject = ("-e", call.pattern, "--", *_pathspecs(folder, call.glob))
     try:
         async with asyncio.timeout(_SECONDS):
             reply = await git.attempt("grep", "-P", *options, *subject, most=limits.STORED_OUTPUT)

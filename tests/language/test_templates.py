@@ -18,7 +18,7 @@ HOSTILE = st.text("'\"\\$`(){}; \n*!a%#", max_size=20)
     st.sampled_from(["{{ v }}", "'{{ v }}'", '"{{ v }}"', '"$(printf %s {{ v }}.)"', "{{ v | string }}"]),
 )
 def test_a_value_reaches_a_command_as_one_untouched_word(value, spelling):
-    command, variables = render_command(f"printf '<%s>' {spelling}", {"v": value})
+    command, variables = render_command(f"# it's $# a comment\nprintf '<%s>' {spelling}", {"v": value})
     printed = subprocess.run(
         ["/bin/bash", "-c", command], env=variables, capture_output=True, text=True
     ).stdout

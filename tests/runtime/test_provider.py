@@ -119,6 +119,7 @@ async def test_a_paused_turn_goes_back_as_it_is_and_other_endings_end(world):
     world.model.on("", say("wait").but(stop_reason="pause_turn"), Reply(stop_reason="stop_sequence"))
     await world.finish()
     assert world.model.requests[1].body["messages"][-1]["role"] == "assistant"
+    assert "say that it is done" in world.model.requests[2].said and len(world.model.requests) == 3
 
 
 @pytest.mark.parametrize("how", ["estimate", "error", "stop reason"])

@@ -1,6 +1,10 @@
 import re
 
+import pytest
+
 from tests.world import running, unique_sleep
+from towpath.activities.tools.declarations import EditFile, ToolError
+from towpath.activities.tools.files import edit_file
 from towpath.testing import call, say
 from towpath.testing.repos import git
 
@@ -34,7 +38,7 @@ async def test_listing_and_search_respect_ignore_rules(world):
     )
     _, listed, found, narrow, bad = await world.use(
         call("bash", command="mkdir build; echo needle > build/x.py; echo needle > new.py")
-        + call("list_files", glob="*.py")
+        + call("list_files", glob="*.{py,js}")
         + call("search", pattern=r"needle\b")
         + call("search", pattern="needle", path="src", ignore_case=True, glob="*.txt")
         + call("search", pattern="(")
@@ -158,3 +162,11 @@ async def test_an_agent_that_repeats_one_call_is_warned_and_stopped(world):
 async def test_a_repeated_call_that_changes_files_is_not_stopped(world):
     world.model.on("", *[call("bash", command="echo >> a.txt")] * 7, say("done"))
     assert (await world.finish()).attempts[0].turns == 8
+
+
+def test_an_edit_never_overwrites_bytes_that_the_model_cannot_see(tmp_path):
+    (path := tmp_path / "f").write_bytes("é\n".encode() + b"// \xff\nint a;\n")
+    edit_file(path, EditFile(path="f", old="// \ufffd\nint a;", new="// \ufffd\nint b;"))
+    assert path.read_bytes().endswith(b"// \xff\nint b;\n")
+    with pytest.raises(ToolError, match="overwrite"):
+        edit_file(path, EditFile(path="f", old="// \ufffd", new="# \ufffd"))

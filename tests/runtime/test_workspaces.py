@@ -84,6 +84,15 @@ async def test_a_shallow_clone_works(world):
     assert log.startswith("1\n") and world.delivered(world.state, "a.txt") == "4"
 
 
+async def test_a_partial_clone_works(world):
+    for text in ("1", "2"):
+        full = make_repo(world.folder / "full", {"a.txt": text})
+    git(full, "config", "uploadpack.allowFilter", "true")
+    git(world.folder, "clone", "--filter=blob:none", full.as_uri(), "repo")
+    await world.use(bash("echo 3 > a.txt"))
+    assert world.delivered(world.state, "a.txt") == "3"
+
+
 async def test_the_agents_own_git_works_and_harms_nothing(world):
     proof = world.folder / "ran-on-the-host"
     trap = f"git config core.fsmonitor 'touch {proof}'; git config filter.x.clean 'touch {proof}'"
@@ -142,6 +151,8 @@ async def test_a_lost_directory_is_rebuilt_and_the_model_told(world):
 async def test_setup_takes_no_folder_of_the_agents_and_returns_when_its_output_is_deleted(world):
     world.commit({"towpath.yaml": "setup: [mkdir -p tools; touch tools/x]\nsetup_inputs: [deps]"})
     *_, listed = await world.use(
-        bash("mkdir new; touch deps") + bash("mkdir -p new; touch new/code; rm -r tools") + bash("ls tools")
+        bash("mkdir new; touch deps")
+        + bash("mkdir -p new; touch new/code; rm -r tools")
+        + bash("ls tools; touch tools/mine")
     )
-    assert listed.startswith("x\n") and world.changed(world.state) == ["deps", "new/code"]
+    assert listed.startswith("x\n") and world.changed(world.state) == ["deps", "new/code", "tools/mine"]

@@ -41,7 +41,11 @@ async def test_up_twice_at_once_a_late_key_and_down_keep_everything(tmp_path):
 
             state = await world.cli(*start)
             # It is the worker's key that counts, not this shell's.
-            assert (await world.cli("doctor", "--repo", world.repo, "--json", env=keyless))["ok"]
+            assert (
+                await world.cli(
+                    "doctor", "--repo", world.repo, "--json", env=keyless | {"ANTHROPIC_MODEL": "x"}
+                )
+            )["ok"]
             processes = [stack.process(part) for part in ("temporal", "postgres", "worker", "keeper")]
             assert len((await world.cli("down", "--json"))["stopped"]) == 4
             assert not any(process.is_running() and process.status() != "zombie" for process in processes)

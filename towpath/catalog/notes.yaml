@@ -22,7 +22,7 @@ merge_conflict: "A parallel branch changed the same lines of {files} as an earli
 cut_call: This call was not run, because your reply hit the output limit. Do the work in smaller pieces.
 unenforced_call: This call was not run, because its input did not match the tool's schema. Try again.
 cut_reply: Your reply hit the output limit. Go on from where it stopped, more briefly.
-go_on: Go on with the task.
+go_on: Go on with the task, or say that it is done.
 interrupted: >-
   This command was cut off by a restart. Its changes to the repository's files were undone. Anything it did
   outside them may or may not have happened, so check before you run it again.

@@ -108,12 +108,16 @@ def render_command(template: str, values: Values) -> tuple[str, dict[str, str]]:
         return f"\0{len(held) - 1}\0"
 
     text = _render(_JINJA.overlay(finalize=hold), template, values)
-    quotes, command, environment = [""], [], {}
+    quotes, command, environment = [""], list[str](), {}
     for token in re.findall(r"\0\d+\0|\$\(|\\[\\\"$]|\\'|.", text, re.DOTALL):
         if token[0] == "\0":
             name = f"TOWPATH_VALUE_{token[1:-1]}"
             environment[name] = held[int(token[1:-1])]
             token = {"'": f"'\"${name}\"'", '"': f"${{{name}}}"}.get(quotes[-1], f'"${name}"')
+        elif quotes[-1] == "#":
+            quotes = quotes[:-1] if token == "\n" else quotes
+        elif token == "#" and quotes[-1] in ("", "$(") and (not command or command[-1] in " \t\n;"):
+            quotes.append(token)
         elif quotes[-1] == "'":
             quotes = quotes[:-1] if token.endswith("'") else quotes
         elif token == quotes[-1] or (token == ")" and quotes[-1] == "$("):

@@ -1,6 +1,7 @@
 """Bringing the stack up and down. Every change is made under one lock."""
 
 import contextlib
+import re
 import signal
 import sys
 from collections.abc import Mapping
@@ -22,6 +23,8 @@ Need = Literal["servers", "worker", "renewed worker", "no worker"]
 """`worker` starts one unless `no worker` was the last word; `renewed worker` overrides that."""
 
 _PROVIDER = ("ANTHROPIC_", "AWS_", "CLOUD_ML_", "GOOGLE_", "GITHUB_TOKEN", "GH_TOKEN")
+_DECISIVE = re.compile("KEY|TOKEN|URL|PROFILE|CREDENTIALS")
+_FROM_THE_SHELL = ("PATH", "SSH_AUTH_SOCK")
 _NOT_THE_WORKERS = ("TOWPATH_HOME", "TOWPATH_DATABASE_URL")
 
 
@@ -141,7 +144,11 @@ class Stack:
             {*self._settings.pass_env, *old.get("TOWPATH_PASS_ENV", "").split(",")},
         )
         # A shell with no key leaves the worker its own; but an old key never goes to a new endpoint.
-        carried = tuple(prefix for prefix in _PROVIDER if not any(name.startswith(prefix) for name in now))
+        carried = tuple(
+            prefix
+            for prefix in _PROVIDER
+            if not any(name.startswith(prefix) and _DECISIVE.search(name) for name in now)
+        )
         carried += () if exactly else ("TOWPATH_",)
         self._environment = {
             name: old[name] for name in old if name.startswith(carried) or name in passed
@@ -149,7 +156,11 @@ class Stack:
         self.renewed = sorted(
             name
             for name in (old.keys() | now.keys() if worker else ())
-            if (name.startswith((*_PROVIDER, "TOWPATH_")) or name in passed)
+            if (
+                name.startswith((*_PROVIDER, "TOWPATH_"))
+                or name in passed
+                or (exactly and name in _FROM_THE_SHELL)
+            )
             and name not in _NOT_THE_WORKERS
             and old.get(name) != self._environment.get(name)
         )
