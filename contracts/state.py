@@ -11,7 +11,7 @@ from towpath.contracts.requests import Action
 Status = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
 Kind = Literal["pipeline", "planner", "chain"]
 DeliveryMode = Literal["manual", "pr", "auto", "dry-run"]
-StepStatus = Literal["pending", "running", "merged", "failed", "skipped"]
+StepStatus = Literal["pending", "running", "merged", "failed", "skipped", "cancelled"]
 WaitKind = Literal[
     "approval", "question", "budget", "provider", "interrupted", "operator", "loop", "paused", "checkpoint"
 ]
@@ -92,6 +92,8 @@ class Delivery(Model):
     merged_into: str | None = None
     landed: str | None = None
     """The commit that brought it there, which after a squash is no descendant of it."""
+    replaced: bool = False
+    """A redo has built its spec again."""
     pull_request: PullRequest | None = None
 
 

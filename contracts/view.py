@@ -86,7 +86,10 @@ def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -
         mode=origin.mode,
         outcome=outcome_of(position),
         plan_id=origin.plan or (ended.plan if ended else None),
-        steps=position.steps,
+        steps={
+            step: "cancelled" if ended and status == "running" else status
+            for step, status in position.steps.items()
+        },
     )
 
 

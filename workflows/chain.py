@@ -118,7 +118,8 @@ class ChainWorkflow:
             except WorkflowAlreadyStartedError:
                 if not patient:
                     raise Refused(
-                        f"another chain of {self.at.milestone} is live in {self.at.repo}", "milestone_taken"
+                        f"another chain of {self.at.milestone} is live in {self.at.repo}; see `towpath list`",
+                        "milestone_taken",
                     ) from None
             await workflow.sleep(_POLL)
 
@@ -137,6 +138,9 @@ class ChainWorkflow:
     async def advance(self) -> None:
         """Start the current spec, or go on with it from where it failed, and see how it ends."""
         launch, run = await self.examine(), self.at.run
+        if launch.status == "cancelled":
+            # A cancelled run cannot be resumed, so the spec gets a new one.
+            return self.move(self.at.redone(self.at.specs[self.at.done]))
         if launch.status != "succeeded":
             if launch.obstacle:
                 return self.pause(*launch.obstacle)

@@ -16,6 +16,7 @@ from towpath.contracts.chains import (
     Revision,
     in_order,
 )
+from towpath.contracts.delivery import Verdict
 from towpath.contracts.errors import InvalidInput, NotFound
 from towpath.contracts.money import Budget
 from towpath.contracts.plan_views import milestone_of, task_of
@@ -90,7 +91,19 @@ async def revise_chain(host: Host, revision: Revision) -> ChainPosition:
     ]
     name = facts.blob(frozen.but(chain=frozen.chain.but(specs=specs)))
     await host.store.facts.save(facts)
-    return position.redone(redo.spec).but(frozen=name)
+    revised, store = position.redone(redo.spec).but(frozen=name), host.store.deliveries
+    old = await store.of(position.runs[revised.done :])
+    for run, deliveries in old.items():
+        await store.record(
+            run, "replaced", "", Verdict(deliveries=[one.but(replaced=True) for one in deliveries])
+        )
+    if merged := [
+        run for run in old if any(one.merged_into and one.merged_into == one.into for one in old[run])
+    ]:
+        return revised.but(
+            notices=[*revised.notices, f"a redo does not take back what has merged: {listing(merged)}"][-20:]
+        )
+    return revised
 
 
 async def examine_spec(host: Host, position: ChainPosition) -> Launch:

@@ -59,6 +59,11 @@ class _Decision:
 
     async def beneath(self) -> dict[str, list[Delivery]]:
         """What it stands on, the nearest first. That goes wherever it goes, so none of it may be discarded."""
+        if self.deliveries[0].replaced:
+            raise Refused(
+                f"a redo has replaced {self.deliveries[0].branch}; its chain has the new one",
+                "stale_delivery",
+            )
         runs = await self.host.store.deliveries.beneath(self.request.run)
         found = await self.host.store.deliveries.of(runs)
         if gone := [run for run in found if any(one.state == "discarded" for one in found[run])]:
@@ -146,7 +151,9 @@ class _Decision:
             await refs.move(self.mirror.remote, one.repo, ref, one.commit, one.base if follows else None)
         above = await self.host.store.deliveries.above(self.request.run)
         warnings = (
-            [f"{listing(above)} stands on it, and its chain pauses until you redo this spec"] if above else []
+            [f"{listing(above)} stands on it, and its chain cannot go on or merge until you redo this spec"]
+            if above
+            else []
         )
         warnings += [
             f"{one.pull_request.url} was left as it is"

@@ -80,6 +80,8 @@ async def test_specs_stack_and_merging_one_marks_those_beneath_it(world):
     redone = await world.settled(chain)
     assert [spec.run_id for spec in redone.specs[:3]] == [spec["run_id"] for spec in state["specs"][:3]]
     assert "c" in files_on(world.repo, state["deliveries"][2]["branch"])
+    with pytest.raises(towpath.Refused, match="a redo has replaced"):
+        await world.client.get(state["specs"][3]["run_id"]).merge()
     await chain.merge()
     assert files_on(world.repo) == ["a.txt", "b", "d", "z"]
 
@@ -151,8 +153,10 @@ async def test_a_failure_pauses_resume_retries_that_spec_and_its_waits_show_on_t
     for reason in ("spec_failed", "provider_limit"):
         assert await paused(world, chain) == reason
         await chain.resume()
-    await chain.answer((await world.settled(chain, "waiting")).waiting[0].id, "Yes")
+    wait = (await world.settled(chain, "waiting")).waiting[0].id
+    await chain.answer(wait, "Yes", request_id="click")
     state = await world.settled(chain)
+    assert (await chain.answer(wait, "Yes", request_id="click")).repeat
     assert world.delivered(state, "a.txt") == "one\nx" and state.usage.model_calls == 5
 
 
@@ -180,6 +184,8 @@ async def test_cancelling_lets_the_running_spec_finish_unless_asked_otherwise(wo
     with pytest.raises(towpath.Refused, match="has ended"):
         await chain.set_checkpoints(True)
     assert await states(world.client.get(f"{chain.id}-a")) == ([] if now else ["on_review"])
+    await chain.resume()
+    assert world.changed(await world.settled(chain)) == ["x"]
 
 
 async def test_an_idea_becomes_a_repository_only_once_its_blueprint_is_approved(world):

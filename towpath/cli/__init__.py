@@ -22,6 +22,8 @@ def main() -> None:
         app.add_typer(module.app)
     as_json = "--json" in sys.argv
     try:
+        if sys.argv[1:2] != ["run"] and sum(word.partition("=")[0] == "--repo" for word in sys.argv) > 1:
+            raise typer.BadParameter("only `run` takes --repo more than once.")
         code = app(args=sys.argv[1:] or ["--help"], prog_name="towpath", standalone_mode=False)
         sys.stdout.flush()
     except typer.TyperException as misuse:

@@ -158,7 +158,7 @@ def _next(state: State) -> list[str]:
     if state.waiting:
         changed = [wait for wait in state.waiting if wait.diffstat != "no changes" and wait.commit]
         return [f"towpath diff {state.id} --wait-id {wait.id}" for wait in changed]
-    if state.status == "succeeded" and not state.deliveries:
+    if state.kind == "planner" or (state.status == "succeeded" and not state.deliveries):
         return [f"towpath logs {state.id}"]
     undecided = any(one.state == "on_review" for one in state.deliveries)
     actions = ["merge"] if state.kind == "chain" else ["merge", "pr", "discard"]

@@ -1,6 +1,7 @@
 """Chains. One is looked at and acted on like a run; what concerns its current spec is passed on to that."""
 
 import asyncio
+import contextlib
 import os
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
@@ -22,6 +23,7 @@ from towpath.contracts.state import Acknowledgement, State, Tally
 from towpath.contracts.text import suggest
 
 _AT_ONCE = 16
+_RECENT = 5
 
 
 class Chains:
@@ -194,14 +196,26 @@ class Chain(Run):
             to_do=counts["pending"],
             failed=counts["failed"] + sum(bool(states & {"discarded", "pr_closed"}) for states in decided),
         )
-        return state.but(deliveries=[one for run in done for one in run.deliveries], tally=tally)
+        specs = {spec.run_id: spec.id for spec in state.specs}
+        gone = [specs[run.id] for run, states in zip(done, decided, strict=True) if "discarded" in states]
+        notices = [
+            f"{spec} was discarded; `towpath chain redo {self.id} {spec}` builds it again"
+            for spec in gone[:1]
+        ]
+        deliveries = [one for run in done for one in run.deliveries]
+        return state.but(deliveries=deliveries, tally=tally, notices=state.notices + notices)
 
     async def _update(self, name: str, request: Any) -> Acknowledgement | None:
         if name == names.CONTROL_UPDATE:
             return await super()._update(name, request)
-        if (run := await self._current()) is None:
+        # A repeat may come after the spec that took the request has ended.
+        for earlier in reversed((await self._position()).runs[-_RECENT:]):
+            with contextlib.suppress(NotFound):
+                if is_repeat((await self._link.record(earlier)).requests, request):
+                    return Acknowledgement(run=self.id, request_id=request.request_id, repeat=True)
+        if (run := await self._current()) is None or (taken := await run._update(name, request)) is None:
             raise Refused(f"no spec of chain {self.id} is running")
-        return await run._update(name, request)
+        return taken
 
     async def _control(self, control: Control) -> Acknowledgement:
         while not (taken := await self._update(names.CONTROL_UPDATE, control)):

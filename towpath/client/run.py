@@ -22,6 +22,7 @@ from towpath.contracts.money import Budget
 from towpath.contracts.reading import LogLine, ReadRequest
 from towpath.contracts.requests import Action, Decision, ForkRequest, ResumeRequest, SteerRequest
 from towpath.contracts.state import Acknowledgement, State
+from towpath.contracts.text import listing
 
 _WORKFLOWS = {"pipeline": names.PIPELINE_WORKFLOW, "planner": names.PLANNER_WORKFLOW}
 _CLOSED = ("AcceptedUpdateCompletedWorkflow", "run_ended")
@@ -243,11 +244,11 @@ class Run:
 
     async def _deliver(self, action: str, request_id: str | None, **options: Any) -> Verdict:
         state = await self.state()
-        if state.kind == "chain" or not state.deliveries:
-            raise Refused(
-                f"{self.id} has no delivery of its own to decide on; its status is {state.status}",
-                "no_delivery",
-            )
+        if state.kind == "chain":
+            runs = listing(spec.run_id for spec in state.specs if spec.run_id)
+            raise Refused(f"of a chain, that is decided for each spec's run: {runs}", "no_delivery")
+        if not state.deliveries:
+            raise Refused(f"run {self.id} has delivered nothing; its status is {state.status}", "no_delivery")
         with translated():
             request = DeliveryRequest.model_validate(
                 {"run": self.id, "action": action, "request_id": arguments.request_id(request_id), **options}

@@ -2,7 +2,7 @@
 
 from towpath.contracts.chains import Chain
 from towpath.contracts.errors import InvalidFile
-from towpath.contracts.text import suggest
+from towpath.contracts.text import preview, suggest
 from towpath.language.document import read_document
 from towpath.language.shape import fit
 
@@ -36,7 +36,7 @@ def load_chain(name: str, content: bytes) -> Chain:
                 document.report(
                     "unknown_spec",
                     ("specs", index, "needs", at),
-                    "it needs a spec that is not here",
+                    f'it needs "{preview(need)}", which is no spec',
                     suggest(need, ids),
                 )
     chain = fit(document, Chain)
