@@ -81,6 +81,7 @@ async def record(stack):
 
 def anonymous(history: WorkflowHistory) -> str:
     text = json.dumps(history.to_json_dict(), separators=(",", ":"))
+    text = re.sub(r'"stackTrace":"(?:[^"\\]|\\.)*"', '"stackTrace":""', text)
     return re.sub(r'"(identity|name)":"\d+@[^"]*"', r'"\1":"worker"', text) + "\n"
 
 

@@ -103,8 +103,9 @@ def describe_wait(state: State, wait: Wait) -> str:
             + "".join(f"; {one} has" for one in wait.approved_by)
         )
     lines += _commands(state, wait)
+    spec = "".join(f"{one.id}, " for one in state.specs if one.status == "running")
     return (
-        f"{state.id} waits at {wait.attempt} ({wait.reason or wait.kind}, {age(wait.since)}):\n"
+        f"{state.id} waits at {spec}{wait.attempt} ({wait.reason or wait.kind}, {age(wait.since)}):\n"
         + textwrap.indent("\n".join(lines), "  ")
     )
 
