@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from towpath import catalog
 from towpath.activities.bench import bench_for
 from towpath.activities.clock import Watch
-from towpath.activities.git import refs
-from towpath.activities.git.command import GitError
+from towpath.activities.git import refs, trees
 from towpath.activities.git.composite import compose
 from towpath.activities.git.origin import take_origin
 from towpath.activities.git.sources import Mirror, signed
-from towpath.activities.git.trees import is_under
 from towpath.activities.host import Host
 from towpath.contracts.commands import describe_ending
 from towpath.contracts.definition import Definition
@@ -45,10 +43,7 @@ class Merger:
         self._checks: list[str] = []
         self._litter: dict[str, str] = {}
         self.also_check(definition)
-        author = definition.author
-        self._git = signed(
-            self._mirror.git, author.name, author.email, f"@{int(author.date.timestamp())} +0000"
-        )
+        self._git = signed(self._mirror.git, definition.author)
 
     async def contains(self, tip: str, delivery: Delivery) -> bool:
         await self._mirror.fetch(tip, delivery.repo)
@@ -86,7 +81,7 @@ class Merger:
         if squashed := await self._squashed(tip, delivery, beneath):
             # From the older common ancestor, whatever was deleted since would come back.
             ours, parents = await self._upon(squashed, tip), ["-p", tip]
-        tree, conflicts = await self._merge(ours, delivery.commit)
+        tree, conflicts = await trees.merge(self._git, ours, delivery.commit)
         commit = await self._commit(parents, tree, delivery)
         if conflicts and self._request.resolution:
             tree, conflicts = await self._resolved(delivery, commit), []
@@ -113,21 +108,12 @@ class Merger:
         )
         return commit
 
-    async def _merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
-        reply = await self._git.attempt(
-            "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs
-        )
-        if reply.code > 1 or not reply.out:
-            raise GitError(f"git merge-tree failed: {reply.complaint}")
-        tree, *paths = reply.out.decode(errors="replace").split("\0")
-        return tree, [path for path in paths if path] or ["a renamed folder"] * reply.code
-
     async def _holds(self, tip: str, commit: str) -> bool:
         """Whether merging the commit would change nothing: neither all that leads to it, nor its own change."""
         unchanged = (await self._git.text("rev-parse", f"{tip}^{{tree}}"), list[str]())
-        if await self._merge(tip, commit) != unchanged:
+        if await trees.merge(self._git, tip, commit) != unchanged:
             return False
-        return await self._merge(await self._upon(f"{commit}^", tip), commit) == unchanged
+        return await trees.merge(self._git, await self._upon(f"{commit}^", tip), commit) == unchanged
 
     async def _upon(self, parent: str, tip: str) -> str:
         """The tip's files with another ancestor, since git 2.39 cannot be told a merge's base."""
@@ -140,7 +126,7 @@ class Merger:
             self._mirror.remote, repo, f"refs/towpath/conflicts/{assembly.commit}", None, assembly.commit
         )
         scope = definition.environment.scope
-        confined = bool(scope) and all(is_under(path, scope) for path in assembly.conflicts)
+        confined = bool(scope) and all(trees.is_under(path, scope) for path in assembly.conflicts)
         request = StartRequest(
             pipeline=PipelineFile.of("resolve.yaml", catalog.text("resolve.yaml")),
             repo=repo,

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from towpath.activities.git import trees
 from towpath.activities.git.command import Git, GitError
 from towpath.activities.git.composite import compose
 from towpath.activities.git.sources import Mirror, make_repository, signed
@@ -68,16 +69,11 @@ class Snapshots:
 
     async def merge(self, ours: Snapshot, theirs: Snapshot, facts: Facts) -> Snapshot | list[str]:
         """The merge of two snapshots, or the files in conflict."""
-        reply = await self.git.attempt(
-            "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours.commit, theirs.commit
-        )
-        if reply.code > 1 or not reply.out:
-            raise GitError(f"git merge-tree failed: {reply.complaint}")
-        tree, *conflicts = reply.out.decode(errors="replace").split("\0")
-        return [path for path in conflicts if path] if reply.code else await self.commit(tree, ours, facts)
+        tree, conflicts = await trees.merge(self.git, ours.commit, theirs.commit)
+        return conflicts or await self.commit(tree, ours, facts)
 
     async def deliver_commit(self, tree: str, parent: str, author: Author, message: str) -> str:
-        git = signed(self.git, author.name, author.email, f"@{int(author.date.timestamp())} +0000")
+        git = signed(self.git, author)
         return await git.text("commit-tree", "-p", parent, tree, feed=message.encode())
 
     @contextlib.contextmanager

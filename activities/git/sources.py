@@ -7,11 +7,13 @@ import re
 import shutil
 import uuid
 from collections.abc import AsyncIterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 from towpath.activities.git.command import Git
 from towpath.activities.locks import locked
 from towpath.contracts.base import digest
+from towpath.contracts.definition import Author
 from towpath.contracts.errors import InvalidInput, Refused
 from towpath.contracts.names import is_url
 from towpath.contracts.text import preview, suggest
@@ -35,6 +37,8 @@ _CONFIG = """\
 """
 
 
+_TOWPATH = Author(name="Towpath", email="towpath@localhost", date=datetime(2000, 1, 1, tzinfo=UTC))
+
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _EMPTY = b"""\
 tree 4b825dc642cb6eb9a060e54bf8d69288fbee4904
@@ -47,10 +51,8 @@ EMPTY_COMMIT = hashlib.sha1(b"commit %d\0%b" % (len(_EMPTY), _EMPTY), usedforsec
 """The base of files that come from no repository. Any host can make it."""
 
 
-def signed(
-    git: Git, name: str = "Towpath", email: str = "towpath@localhost", date: str = "@946684800 +0000"
-) -> Git:
-    fields = {"NAME": name, "EMAIL": email, "DATE": date}
+def signed(git: Git, author: Author = _TOWPATH) -> Git:
+    fields = {"NAME": author.name, "EMAIL": author.email, "DATE": f"@{int(author.date.timestamp())} +0000"}
     return git.using(
         None, **{f"GIT_{who}_{key}": fields[key] for who in ("AUTHOR", "COMMITTER") for key in fields}
     )

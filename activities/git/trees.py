@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from towpath.activities.git.command import Git, nul_separated
+from towpath.activities.git.command import Git, GitError, nul_separated
 
 GITLINK = "160000"
 SYMLINK = "120000"
@@ -30,6 +30,17 @@ async def changes(git: Git, before: str, after: str) -> list[Item]:
         Item(meta.split()[1], meta.split()[3], path)
         for meta, path in zip(fields[::2], fields[1::2], strict=True)
     ]
+
+
+async def merge(git: Git, ours: str, theirs: str) -> tuple[str, list[str]]:
+    """The merged tree of two commits, and what conflicts in it."""
+    reply = await git.attempt(
+        "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs
+    )
+    if reply.code > 1 or not reply.out:
+        raise GitError(f"git merge-tree failed: {reply.complaint}")
+    tree, *paths = reply.out.decode(errors="replace").split("\0")
+    return tree, [path for path in paths if path] or ["a renamed folder"] * reply.code
 
 
 async def stage(git: Git, entries: list[Item]) -> None:

@@ -70,9 +70,9 @@ async def bootstrap(definition: Definition, plan: Plan, run: str) -> None:
     mark.parent.mkdir(parents=True, exist_ok=True)
     mark.touch()
     name, email = await sources.identity(str(folder.parent))
-    git = sources.signed(
-        Git.sealed(folder / ".git"), name, email, f"@{int(definition.author.date.timestamp())} +0000"
-    ).using(folder)
+    git = sources.signed(Git.sealed(folder / ".git"), definition.author.but(name=name, email=email)).using(
+        folder
+    )
     await git("init", "--quiet", "--initial-branch=main")
     if (await git.attempt("rev-parse", "--verify", "--quiet", "HEAD")).code == 0:
         return
