@@ -11,6 +11,7 @@ from towpath.activities.planning.assembly import admit_execution
 from towpath.activities.planning.briefing import admit_planner
 from towpath.activities.planning.step import log_finish
 from towpath.activities.provider.billing import check_priced
+from towpath.activities.stores import FileStore
 from towpath.activities.study import study
 from towpath.contracts.calls import Opened, Opening
 from towpath.contracts.cuts import rewind_to
@@ -127,6 +128,7 @@ async def _admit(host: Host, opening: Opening, draft: Draft) -> list[Entry]:
         kind="planner" if definition.planning else "pipeline",
         plan=draft.plan,
         mode=draft.mode,
+        skills=definition.skills,
     )
     await host.store.facts.save(draft.facts)
     step, workspace = definition.pipeline.steps[0].id, workspace_of(source.origin)
@@ -159,6 +161,9 @@ async def _check(host: Host, run: str, definition: Definition, budget: Budget) -
     for agent in agents:
         check_priced(host.policy, agent, budget)
         host.clients.get(agent.provider)
+    for path, step in steps.items():
+        if store := definition.literal(path, getattr(step, "store", None)):
+            FileStore(host.policy, store)
     if definition.planning:
         return
     host.sandbox.require()

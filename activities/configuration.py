@@ -60,12 +60,20 @@ class Configuration:
         return await asyncio.to_thread(loading.named_pipeline, wanted, project, list(own))
 
     async def templates(self, project: Project) -> dict[str, Pipeline]:
-        """The pipelines that a plan's step can use. Those with a spec folder would overwrite each other's."""
+        """The pipelines that a plan's step can use. Those with a spec folder or a pull request would share it."""
         found = {}
         for name in dict.fromkeys([*catalog.pipelines(), *await self.pipelines()]):
             with contextlib.suppress(InvalidInput):
                 found[name] = await self.pipeline(name, project)
-        return {name: pipeline for name, pipeline in found.items() if pipeline.archive is None}
+        return {
+            name: pipeline
+            for name, pipeline in found.items()
+            if not (
+                pipeline.archive
+                or pipeline.internal
+                or any(step.kind == "action" for _, step in pipeline.walk())
+            )
+        }
 
 
 async def configuration_of(

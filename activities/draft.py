@@ -62,5 +62,9 @@ async def draft_of(
         author=Author(name=author, email=email, date=opening.at),
         unattended=unattended,
         merge=found.project.merge,
+        pull=found.pull,
+        work=found.work,
+        recipe=found.project.environment,
+        skills=found.skills,
     )
     return Draft(definition, found.budget, facts, name, notices, mode=found.mode)

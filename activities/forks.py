@@ -76,7 +76,7 @@ def _changed(definition: Definition, request: ForkRequest, attempt: str) -> Defi
             "a model can be changed only at the start of an agent's attempt: its thinking is bound to it"
         )
     if request.model:
-        agents = agents | {path: agents[path].but(model=request.model)}
+        agents = agents | {path: agents[path].but(model=request.model, model_template=None)}
     return definition.but(agents=agents, variables=overridden(definition.variables, request.variables))
 
 

@@ -27,6 +27,12 @@ class ModelFacts(Input):
     context_window: int | None = Field(default=None, ge=1000)
 
 
+class Bucket(Input):
+    url: str = Field(pattern="^(s3://|/|~)")
+    endpoint: str | None = None
+    region: str | None = None
+
+
 class Policy(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TOWPATH_", env_ignore_empty=True, frozen=True)
 
@@ -48,6 +54,7 @@ class Policy(BaseSettings):
     """The mode forced on a caller's role; `*` is every role not listed."""
     forges: dict[str, str] = {}
     """The API of each host but github.com."""
+    stores: dict[str, Annotated[str, Field(pattern="^(s3://|/|~)")] | Bucket] = {}
     pull_poll: float = Field(default=60, gt=0)
     provider_retries: int = Field(default=10, ge=0)
     provider_backoff: float = Field(default=1, gt=0)

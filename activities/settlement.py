@@ -1,10 +1,10 @@
 """Settling a run: for each repository one reproducible commit, one branch, one receipt. Any part may be redone."""
 
-import asyncio
-import posixpath
 import re
 
 from towpath import catalog
+from towpath.activities.delivery.forge import Forge
+from towpath.activities.delivery.publishing import archive_of, delivery_of, publish, pusher
 from towpath.activities.git import refs, trees
 from towpath.activities.git.deliverable import Deliverable, deliverable
 from towpath.activities.git.sources import EMPTY_TREE
@@ -13,20 +13,18 @@ from towpath.activities.steps.visit import Sight
 from towpath.contracts.calls import Settled, StepCall
 from towpath.contracts.commands import Receipt
 from towpath.contracts.delivery import SCORE_STEP, DeliveryRequest, Verdict, why_held
-from towpath.contracts.errors import InvalidInput, Refused
+from towpath.contracts.errors import Refused
 from towpath.contracts.journal import Ended, Noticed
-from towpath.contracts.names import RUN_TRAILER, branch_of
 from towpath.contracts.state import Delivery
-from towpath.contracts.text import clip, counted, preview, printable
+from towpath.contracts.text import counted
 from towpath.contracts.workspace import Member, snapshot_of
-from towpath.language import templates
 
 
 async def settle(host: Host, call: StepCall) -> Settled:
     sight = await Sight.at(host, call.head)
     definition, run, workspace = sight.definition, sight.position.run, sight.position.frames[""].workspace
-    change = await deliverable(sight.snapshots, snapshot_of(workspace), await _archive(sight))
-    await sight.publish(workspace, change, final=True)
+    change = await deliverable(sight.snapshots, snapshot_of(workspace), await archive_of(sight))
+    await sight.save_diff(workspace, change, final=True)
     notices = list(change.notices)
     if unheard := sight.position.steering.accepted - sight.position.steering.consumed:
         notices.append(f"no agent ran after the last {counted(unheard, 'message')}, so none heard it")
@@ -43,7 +41,14 @@ async def settle(host: Host, call: StepCall) -> Settled:
             deliveries=deliveries,
         )
         mode = sight.position.origin.mode
-        if held := await _held(sight, change) if mode in ("auto", "dry-run") else None:
+        published = sight.published()
+        if late := published is not None and published.commit != deliveries[0].commit:
+            notices.append(
+                "the files changed after they were published, so the forge's checks saw other ones"
+            )
+        if published:
+            then = DeliveryRequest(run=run, action="observe", request_id="policy")
+        if held := await _held(sight, change, late) if mode in ("auto", "dry-run") else None:
             notices.append(f"the merge policy holds it for a person: {held}")
         elif mode != "manual":
             then = DeliveryRequest(
@@ -66,31 +71,20 @@ async def _deliver(sight: Sight, member: Member, whole: str) -> Delivery | None:
                 "already_delivered",
             )
         return receipt.delivery
-    if not (diffstat := await git.text("diff-tree", "-r", "-M", "--shortstat", member.base, tree)):
+    if (delivery := await delivery_of(sight, member, tree)) is None:
         return None
-    commit = await sight.snapshots.deliver_commit(
-        tree, member.base, definition.author, commit_message(definition.task, run)
-    )
-    branch, pusher = (
-        definition.follows or branch_of(run),
-        sight.snapshots.mirror.remote.using(GIT_OBJECT_DIRECTORY=sight.snapshots.path / "objects"),
-    )
-    await refs.move(
-        pusher, member.repo, f"refs/heads/{branch}", member.base if definition.follows else None, commit
-    )
+    if sight.published():
+        forge = await Forge.of(host.policy, member.repo)
+        delivery = await publish(sight, forge, sight.position.frames[""].workspace) or delivery
+    old = member.base if definition.follows else None
+    await refs.move(pusher(sight), member.repo, f"refs/heads/{delivery.branch}", old, delivery.commit)
     receipt = Receipt(
         run=run,
         definition=definition.hash,
         base=member.base,
         tree=tree,
-        delivery=Delivery(
-            repo=member.repo,
-            branch=branch,
-            commit=commit,
-            diffstat=diffstat,
-            base=member.base,
-            into=member.branch,
-        ),
+        delivery=delivery,
+        skills=definition.skills,
         evidence=sight.evidence(sight.position.frames[""].workspace),
         models=await host.store.spending.models(run),
         usage=await host.store.spending.usage(run),
@@ -98,7 +92,7 @@ async def _deliver(sight: Sight, member: Member, whole: str) -> Delivery | None:
     return (await host.store.facts.save_receipt(run, member.repo, receipt)).delivery
 
 
-async def _held(sight: Sight, change: Deliverable) -> str | None:
+async def _held(sight: Sight, change: Deliverable, late: bool) -> str | None:
     """The model only scores. This decides."""
     policy, patterns = sight.definition.merge, catalog.table("delivery")["classes"]
     paths = [
@@ -109,6 +103,8 @@ async def _held(sight: Sight, change: Deliverable) -> str | None:
         next((name for name, pattern in patterns.items() if re.search(pattern, path)), "source")
         for path in paths
     ]
+    if late:
+        return "the forge has not checked these files"
     if change.notices:
         return "some changes were left out, so the checks saw other files than these"
     if any(entry.result.waived for entry in sight.record.results()):
@@ -119,22 +115,3 @@ async def _held(sight: Sight, change: Deliverable) -> str | None:
         return "no check has passed on these files"
     scores = (await sight.scopes.names(""))["steps"][SCORE_STEP]["output"]
     return why_held(scores, policy.ceilings, classes, policy.rules.model_dump())
-
-
-def commit_message(task: str, run: str) -> str:
-    """The trailer has the last paragraph to itself, so no line of the task can pass for one."""
-    task = printable(task).strip()
-    subject = preview(task.split("\n")[0], 72)
-    body = task.removeprefix(subject).strip() if task.split("\n")[0].strip() == subject else task
-    return "\n\n".join(filter(None, (subject, clip(body, 4000), f"{RUN_TRAILER}: {run}"))) + "\n"
-
-
-async def _archive(sight: Sight) -> str:
-    template = sight.definition.pipeline.archive or ""
-    folder = (await asyncio.to_thread(templates.render, template, await sight.values("", ()))).strip()
-    parts = posixpath.normpath(folder).split("/")
-    if folder and (parts[0] in ("", ".", "..") or ".git" in map(str.lower, parts) or "\0" in folder):
-        raise InvalidInput(
-            f'the spec cannot be archived at "{preview(folder)}": that is no folder of the repository'
-        )
-    return posixpath.join(sight.definition.source.parts[0].folder, *parts) if folder else ""

@@ -1,28 +1,36 @@
 """Reading a start request against its repository. Nothing is stored, so a dry run does this too."""
 
+import asyncio
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import get_args
 
 from pydantic import JsonValue
 
 from towpath import catalog
 from towpath.activities.configuration import Configuration, configuration_of, notices_on
+from towpath.activities.delivery.reviewing import fetch_pull
 from towpath.activities.git.sources import Mirror
 from towpath.activities.policy import Policy
+from towpath.activities.skills import with_skills
+from towpath.contracts.definition import Reviewed
 from towpath.contracts.delivery import SCORE_STEP
 from towpath.contracts.errors import InvalidInput
+from towpath.contracts.gates import Work
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.project import Environment, Project
 from towpath.contracts.requests import StartRequest
-from towpath.contracts.roles import Agent
+from towpath.contracts.roles import Agent, Skill
 from towpath.contracts.routing import END
 from towpath.contracts.state import DeliveryMode
 from towpath.contracts.steps import AgentStep, VerifyStep
-from towpath.contracts.text import preview, suggest
+from towpath.contracts.text import listing, preview, suggest
 from towpath.contracts.workspace import Member
+from towpath.language.loading import recast
 from towpath.language.roles import agents_of
+from towpath.language.uses import reads
 
 _KINDS = {
     str: "text",
@@ -46,6 +54,9 @@ class Study:
     budget: Budget
     notices: list[str]
     mode: DeliveryMode = "manual"
+    skills: list[Skill] = field(default_factory=list)
+    work: list[Work] = field(default_factory=list)
+    pull: Reviewed | None = None
 
 
 def environment_of(project: Project, setup: list[str] | None) -> Environment:
@@ -69,10 +80,19 @@ async def study(policy: Policy, request: StartRequest) -> Study:
         )
         for one, commit, _ in pinned
     ]
+    pull = None
+    if request.pull:
+        if len(members) > 1 or request.base or request.follows:
+            raise InvalidInput("a run on a pull request takes one repository and no base")
+        # Its Towpath files stay those read above: whoever opened it must not choose the commands.
+        pull, branch = await fetch_pull(policy, mirror, request.pull)
+        members = [members[0].but(base=pull.head, branch=branch)]
     if len({member.folder for member in members}) < len(members):
         raise InvalidInput("each repository gets a folder of its own name, and two of these have the same")
     project = _together(projects, members) if len(members) > 1 else projects[0]
-    pipeline = await files.pipeline(request.pipeline, project)
+    pipeline = await asyncio.to_thread(
+        recast, await files.pipeline(request.pipeline, project), project, request.roles
+    )
     checks = await _package_checks(mirror, base, files, request) or project.checks
     checks = checks if request.checks is None else request.checks
     for path, step in pipeline.walk():
@@ -82,6 +102,7 @@ async def study(policy: Policy, request: StartRequest) -> Study:
                 "run `towpath init`, or give --check COMMAND",
                 "invalid_project",
             )
+    _check_wants(pipeline, project, request)
     mode = policy.granted(request.caller, "pr" if request.follows else request.deliver)
     if mode in ("auto", "dry-run"):
         scoring = AgentStep(
@@ -96,11 +117,20 @@ async def study(policy: Policy, request: StartRequest) -> Study:
     notices += [f"the worker's policy makes this delivery {mode}"] * (
         mode != ("pr" if request.follows else request.deliver)
     )
+    kinds = {kind: kind for kind in get_args(Work)} | project.services
+    if unknown := [name for name in request.services if name not in kinds]:
+        notices.append(
+            f"towpath.yaml has no service {listing(unknown)}, so no step is skipped for its kind of work"
+        )
+    agents, skills = await with_skills(mirror, members[0].but(base=base), agents_of(pipeline, project))
     return Study(
+        skills=skills,
+        pull=pull,
+        work=[] if unknown else sorted({kinds[name] for name in request.services}),
         members=members,
         project=project,
         pipeline=pipeline,
-        agents=agents_of(pipeline, project),
+        agents=agents,
         checks=checks,
         environment=environment_of(project, request.setup).but(scope=request.scope or ""),
         variables=overridden(pipeline.variables, request.variables),
@@ -108,6 +138,15 @@ async def study(policy: Policy, request: StartRequest) -> Study:
         notices=notices,
         mode=mode,
     )
+
+
+def _check_wants(pipeline: Pipeline, project: Project, request: StartRequest) -> None:
+    wanted = {name for _, step in pipeline.walk() if step.enabled for name in reads(step)}
+    if "recipe" in wanted and project.environment is None:
+        message = f"{pipeline.id} deploys, and towpath.yaml has no `environment`; `towpath init --analyse` drafts one"
+        raise InvalidInput(message, "invalid_project")
+    if "pull" in wanted and request.pull is None:
+        raise InvalidInput(f"{pipeline.id} works on a pull request; name it with --pull NUMBER")
 
 
 def _folder(repo: str) -> str:

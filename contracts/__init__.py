@@ -1,14 +1,17 @@
 """The models that Towpath takes and gives. No module here does I/O."""
 
 from towpath.contracts.chains import Chain, ChainRequest, Control
+from towpath.contracts.choices import Choice, Item, Pick
 from towpath.contracts.delivery import DeliveryRequest, Verdict
 from towpath.contracts.errors import Error, Problem
+from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Budget, Price, Usage
 from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.plans import Plan, PlanRequest, PlanRunRequest, PlanStep, Resources, StoredPlan
 from towpath.contracts.project import Project
-from towpath.contracts.reading import Health, LogLine
+from towpath.contracts.reading import Health, LogLine, Output
 from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, SteerRequest
+from towpath.contracts.roles import Skill
 from towpath.contracts.state import (
     Acknowledgement,
     Attempt,
@@ -30,6 +33,7 @@ __all__ = [
     "Budget",
     "Chain",
     "ChainRequest",
+    "Choice",
     "Control",
     "Decision",
     "Delivery",
@@ -37,8 +41,11 @@ __all__ = [
     "Error",
     "Evidence",
     "Health",
+    "Item",
     "Lineage",
     "LogLine",
+    "Output",
+    "Pick",
     "Pipeline",
     "Plan",
     "PlanRequest",
@@ -51,11 +58,13 @@ __all__ = [
     "PullRequest",
     "Resources",
     "ResumeRequest",
+    "Skill",
     "Spec",
     "StartRequest",
     "State",
     "SteerRequest",
     "Steering",
+    "StoredFile",
     "StoredPlan",
     "Tally",
     "Usage",

@@ -3,7 +3,9 @@
 from typing import Literal
 
 from towpath.contracts.base import Model
+from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Usage
+from towpath.contracts.roles import Skill
 from towpath.contracts.state import Delivery, Evidence
 from towpath.contracts.workspace import Workspace
 
@@ -32,6 +34,7 @@ class CommandResult(Model):
     edited: list[str] = []
     """Files of the snapshot that a check changed."""
     notes: list[str] = []
+    files: list[StoredFile] = []
     setup: bool = False
     """It was the project's setup that failed, and the step's own commands never ran."""
 
@@ -53,4 +56,5 @@ class Receipt(Model):
     delivery: Delivery
     evidence: list[Evidence]
     models: list[str]
+    skills: list[Skill] = []
     usage: Usage

@@ -6,6 +6,7 @@ from towpath.contracts.journal import (
     Begun,
     Branched,
     Decided,
+    Detoured,
     Entry,
     Forked,
     Prepared,
@@ -54,12 +55,20 @@ def cut(record: Record, attempt: str, prepared: bool) -> tuple[int, list[Entry]]
         if not agents:
             raise InvalidInput(f"{attempt} has no turns; fork it without a turn", "unknown_cut")
         shared = agents[0] + 1
-    scopes = set(Record.of(entries[:shared]).position.frames)
+    scopes = set((then := Record.of(entries[:shared]).position).frames)
+    if then.unwinding(scope_of(attempt)):
+        raise InvalidInput(f"{attempt} only cleaned up; fork from an earlier attempt", "unknown_cut")
     pauses = {entry.pause.id for entry in entries if isinstance(entry, Forked) and entry.pause}
     kept: list[Entry] = []
     for entry in entries[shared:]:
         if entry.kind == "ended" or (isinstance(entry, Resumed) and entry.rewind):
             break
+        if (
+            isinstance(entry, Detoured)
+            and entry.scope in scopes
+            and _in_sibling(entry.scope, scope_of(attempt))
+        ):
+            kept.append(entry)
         if not isinstance(entry, AttemptEntry) or (isinstance(entry, Decided) and entry.wait in pauses):
             continue
         # A plan's later steps were opened on the source's result, so they are not the fork's siblings.
@@ -87,4 +96,5 @@ def rewind_to(record: Record, step: str) -> Rewind:
             f'no step "{preview(step)}" to redo; choose from: {listing(choices, 40)}', "unknown_cut"
         )
     before = Record.of(list(record.entries[: record.entries.index(Begun(attempt=found[-1]))]))
-    return Rewind(attempt=found[-1], workspace=before.position.frames[""].workspace)
+    top = before.position.frames[""]
+    return Rewind(attempt=found[-1], workspace=top.workspace, holds=top.holds)

@@ -64,6 +64,7 @@ def _decide(at: Position, decision: Decision) -> Decided:
         action=decision.action,
         by=decision.by,
         text=decision.text,
+        picks=wait.choice.resolve(decision.picks) if wait.choice else [],
         asked=asked_by(decision),
     )
 

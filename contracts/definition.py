@@ -1,16 +1,18 @@
 """All that a run depends on, frozen at admission."""
 
+import re
 from datetime import datetime
 
 from pydantic import JsonValue
 
 from towpath.contracts.base import Model
 from towpath.contracts.execution import Execution
+from towpath.contracts.gates import Work
 from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.planning import Planning
-from towpath.contracts.project import Environment, MergePolicy
-from towpath.contracts.roles import Agent
-from towpath.contracts.steps import VerifyStep
+from towpath.contracts.project import Environment, MergePolicy, Recipe
+from towpath.contracts.roles import Agent, Skill
+from towpath.contracts.steps import ComponentStep, VerifyStep
 from towpath.contracts.workspace import Source
 
 
@@ -18,6 +20,19 @@ class Author(Model):
     name: str
     email: str
     date: datetime
+
+
+class Reviewed(Model):
+    """The pull request that a run started from."""
+
+    number: int
+    url: str
+    title: str
+    body: str
+    head: str
+    base: str
+    """Where it left its target."""
+    diff: str
 
 
 class Definition(Model):
@@ -36,6 +51,11 @@ class Definition(Model):
     merge: MergePolicy = MergePolicy()
     follows: str | None = None
     """The branch of the pull request that it adds to."""
+    pull: Reviewed | None = None
+    work: list[Work] = []
+    """Empty if the kind of any of the task's services is unknown."""
+    recipe: Recipe | None = None
+    skills: list[Skill] = []
     planning: Planning | None = None
     execution: Execution | None = None
 
@@ -46,6 +66,19 @@ class Definition(Model):
     def checks_in(self, scope: str) -> list[str]:
         job = self.execution.job_of(scope) if self.execution else None
         return job.checks if job else self.checks
+
+    def literal(self, path: str, template: str | None) -> str | None:
+        """What a step's template gives, if it is plain text or only hands on an input that is."""
+        name = re.fullmatch(r"\{\{ *(\w+) *\}\}", template or "")
+        if name is None:
+            return None if "{" in (template or "") else template
+        if not (parent := path.rpartition("/")[0]):
+            given = self.variables.get(name[1])
+            return given if isinstance(given, str) else None
+        if isinstance(owner := self.pipeline.step(parent), ComponentStep):
+            given = (self.pipeline.components[owner.use].variables | owner.inputs).get(name[1])
+            template = given if isinstance(given, str) else None
+        return self.literal(parent, template)
 
     @property
     def literal_checks(self) -> list[str]:

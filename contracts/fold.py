@@ -2,14 +2,17 @@
 
 from typing import Any
 
+from towpath.contracts import holds
 from towpath.contracts.attempt import Steer
 from towpath.contracts.base import digest
 from towpath.contracts.journal import (
+    Acquiring,
     Admitted,
     Asked,
     Begun,
     Branched,
     Decided,
+    Detoured,
     Ended,
     Entry,
     Finished,
@@ -59,6 +62,11 @@ def fold(at: Position, entry: Entry) -> Position:
             return _change_open(at, entry.attempt, branches=entry, wait=None, decision=None)
         case Released():
             return _release(at, entry)
+        case Acquiring():
+            scope = scope_of(entry.attempt)
+            return _with_frame(at, scope, holds.acquire(at.frames[scope], entry))
+        case Detoured(scope=scope):
+            return _with_frame(at, scope, holds.turn_aside(at.frames[scope], entry))
         case Raised():
             waits = at.opened(entry.attempt).waits + 1
             return _change_open(
@@ -89,7 +97,16 @@ def _remember(at: Position, asked: Asked | None) -> Position:
 
 
 def _change_frame(at: Position, scope: str, **changes: Any) -> Position:
-    return at.but(frames=at.frames | {scope: at.frames[scope].but(**changes)})
+    return _with_frame(at, scope, at.frames[scope].but(**changes))
+
+
+def _with_frame(at: Position, scope: str, frame: Frame) -> Position:
+    return at.but(frames=at.frames | {scope: frame})
+
+
+def _without(at: Position, attempt: str) -> Position:
+    """With none of the scopes that the attempt opened."""
+    return at.but(frames={name: one for name, one in at.frames.items() if not is_within(name, attempt)})
 
 
 def _change_open(at: Position, attempt: str, **changes: Any) -> Position:
@@ -159,10 +176,14 @@ def _finish(at: Position, entry: Finished) -> Position:
             if scope_of(one.attempt) != scope or not one.attempt.startswith(same_step)
         ]
         at = at.but(evidence=[*others, result.evidence][-_KEPT_EVIDENCE:])
+    at = _with_frame(at, scope, holds.settle(at.frames[scope], entry))
+    if entry.detour:
+        return _with_frame(_without(at, entry.attempt), scope, holds.turn_back(at.frames[scope], entry))
     if not isinstance(route, Goto) and route.error:
-        latest = attempt.cursor.workspace if attempt.cursor else at.frames[scope].workspace
-        return _change_frame(at, scope, open=None, left=route, failed=attempt, workspace=latest)
-    at = at.but(frames={name: one for name, one in at.frames.items() if not is_within(name, entry.attempt)})
+        return _change_frame(
+            at, scope, open=None, left=route, failed=attempt, workspace=at.frames[scope].latest
+        )
+    at = _without(at, entry.attempt)
     at = _change_frame(at, scope, open=None, workspace=result.workspace)
     if isinstance(route, Goto):
         return _change_frame(at, scope, step=route.step)
@@ -171,7 +192,8 @@ def _finish(at: Position, entry: Finished) -> Position:
 
 
 def _fork(at: Position, entry: Forked) -> Position:
-    for frame in list(at.frames.values()):
+    for scope, frame in list(at.frames.items()):
+        at = _change_frame(at, scope, holds=holds.lapsed(frame.holds))
         if frame.open and frame.open.waiting:
             # A wait id names its run, so the fork raises its own.
             at = _change_open(at, frame.open.id, wait=None, held=None)
@@ -198,9 +220,8 @@ def _fork(at: Position, entry: Forked) -> Position:
 def _resume(at: Position, entry: Resumed) -> Position:
     if entry.rewind:
         step, workspace = path_of(entry.rewind.attempt), entry.rewind.workspace
-        top = Frame(
-            step=step, workspace=workspace, visits=at.frames[""].visits, revisit=at.frames[""].revisit
-        )
+        was, held = at.frames[""], holds.lapsed(entry.rewind.holds)
+        top = Frame(step=step, workspace=workspace, visits=was.visits, revisit=was.revisit, holds=held)
         order = [one.id for one in at.attempts]
         earlier = order[: order.index(entry.rewind.attempt)]
         evidence = [one for one in at.evidence if one.attempt in earlier]
@@ -215,18 +236,18 @@ def _resume(at: Position, entry: Resumed) -> Position:
 def _reopen(at: Position, scope: str) -> Position:
     """Go on with what failed part-way. A step that ran to its end and failed is visited again."""
     attempt, left = at.frames[scope].failed, at.frames[scope].left
-    if attempt is None or left is None or left.error is None:
+    if left is None or left.error is None:
         return at
     at = _change_frame(at, scope, left=None, failed=None)
+    if attempt is None:
+        return at
     attempt = attempt.but(wait=None, decision=None, held=None)
     inner = attempt.branches.scopes if attempt.branches else []
     if attempt.cursor and attempt.stop and attempt.stop.kind != "done":
         attempt = attempt.but(cursor=attempt.cursor.afresh(), stop=None)
-    elif any(at.frames[one].failed for one in inner) or (attempt.branches and attempt.branches.staged):
+    elif any(at.frames[one].has_failed for one in inner) or (attempt.branches and attempt.branches.staged):
         for one in inner:
             at = _reopen(at, one)
     elif left.error.code not in _AFTER_THE_WORK:
-        return at.but(
-            frames={name: one for name, one in at.frames.items() if not is_within(name, attempt.id)}
-        )
+        return _without(at, attempt.id)
     return _change_frame(_change_attempt(at, attempt.id, outcome="", summary=""), scope, open=attempt)

@@ -7,9 +7,12 @@ from pydantic import Field, JsonValue, TypeAdapter
 
 from towpath.contracts.attempt import Cursor, Guards, Stop
 from towpath.contracts.base import Model
+from towpath.contracts.choices import Pick
 from towpath.contracts.errors import Error
+from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Budget
 from towpath.contracts.requests import Action
+from towpath.contracts.roles import Skill
 from towpath.contracts.state import Delivery, DeliveryMode, Evidence, Kind, Lineage, StepStatus, Wait
 from towpath.contracts.workspace import Workspace
 
@@ -20,6 +23,8 @@ class Detail(Model):
     output: JsonValue = None
     feedback: str = ""
     variables: dict[str, JsonValue] = {}
+    files: list[StoredFile] = []
+    tells: str = ""
 
 
 class Result(Model):
@@ -37,6 +42,7 @@ class Result(Model):
     """A failed check, a blocker or a person's word: an unattended run never proceeds past it."""
     waived: bool = False
     """The run proceeded past it at a loop's cap."""
+    published: Delivery | None = None
 
 
 class Goto(Model):
@@ -69,6 +75,7 @@ class Origin(Model):
     kind: Kind = "pipeline"
     plan: str | None = None
     mode: DeliveryMode = "manual"
+    skills: list[Skill] = []
 
 
 class Asked(Model):
@@ -108,6 +115,8 @@ class Prepared(Model):
     brief: str
     guards: Guards
     cursor: Cursor
+    scratch: bool = False
+    """Its files never become the scope's."""
 
 
 class Paused(Model):
@@ -148,6 +157,36 @@ class Released(Model):
     """Those that changed."""
 
 
+class Hold(Model):
+    """Something outside the workspace that a step acquired."""
+
+    attempt: str
+    release: str | None
+    """The step that gives it back, unless it is retained."""
+    live: bool = True
+    """It may exist now."""
+    wanted: bool = False
+    """The steps to come count on it."""
+
+
+class Acquiring(Model):
+    """Noted before the step does anything, since even half of it must be given back."""
+
+    kind: Literal["acquiring"] = "acquiring"
+    attempt: str
+    name: str
+    release: str | None
+
+
+class Detoured(Model):
+    """The scope runs one step out of turn, to release a hold or to have it again, and then is as it was."""
+
+    kind: Literal["detoured"] = "detoured"
+    scope: str
+    name: str
+    releasing: bool
+
+
 class Raised(Model):
     kind: Literal["raised"] = "raised"
     attempt: str
@@ -163,6 +202,7 @@ class Decided(Model):
     action: Action | Literal["expire"]
     by: str | None = None
     text: str = ""
+    picks: list[Pick] = []
     asked: Asked | None = None
 
 
@@ -171,6 +211,7 @@ class Finished(Model):
     attempt: str
     result: Result
     route: Route
+    detour: bool = False
 
 
 class Steered(Model):
@@ -198,6 +239,7 @@ class Forked(Model):
 class Rewind(Model):
     attempt: str
     workspace: Workspace
+    holds: dict[str, Hold] = {}
 
 
 class Resumed(Model):
@@ -216,8 +258,9 @@ class Ended(Model):
     plan: str | None = None
 
 
-AttemptEntry = Begun | Prepared | Paused | Branched | Released | Raised | Decided | Finished
+AttemptEntry = Begun | Prepared | Paused | Branched | Released | Acquiring | Raised | Decided | Finished
 Entry = Annotated[
-    Admitted | Noticed | AttemptEntry | Steered | Forked | Resumed | Ended, Field(discriminator="kind")
+    Admitted | Noticed | AttemptEntry | Detoured | Steered | Forked | Resumed | Ended,
+    Field(discriminator="kind"),
 ]
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)

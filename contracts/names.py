@@ -37,6 +37,7 @@ SEARCH_ATTRIBUTES = (
 
 RUN_TRAILER = "Towpath-Run"
 SPEC_FOLDER = ".towpath/spec"
+OUT_FOLDER = f"{SPEC_FOLDER}/out"
 
 _RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 
@@ -86,6 +87,16 @@ def owner_of(scope: str) -> str:
 def path_of(attempt: str) -> str:
     """The step's path, such as `fan/work`. Of a scope, the path of the step that opened it."""
     return re.sub(r"@\d+(\[\d+\])?", "", attempt)
+
+
+def name_of(attempt: str) -> str:
+    """The step's own id."""
+    return path_of(attempt).rpartition("/")[2]
+
+
+def branch_in(attempt: str) -> str:
+    """The innermost branch of a map that it is in; empty outside all."""
+    return "".join(attempt.rpartition("]")[:2])
 
 
 def is_within(scope: str, attempt: str) -> bool:

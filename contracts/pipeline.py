@@ -8,8 +8,26 @@ from pydantic import Field, JsonValue
 from towpath.contracts import limits
 from towpath.contracts.base import Input
 from towpath.contracts.money import Budget
-from towpath.contracts.roles import Name, Role, Timers
-from towpath.contracts.steps import AgentStep, ComponentStep, EndStep, MapStep, Step, Variable
+from towpath.contracts.roles import Listed, Name, Role, Timers
+from towpath.contracts.steps import (
+    AgentStep,
+    ChoiceStep,
+    ComponentStep,
+    EndStep,
+    Expression,
+    MapStep,
+    Step,
+    Variable,
+)
+
+
+class UseDefaults(Input):
+    """Settings for the steps that use a component, unless they give their own."""
+
+    max_rounds: int | None = Field(default=None, ge=0, le=1000)
+    provides: Variable | None = None
+    acquires: Variable | None = None
+    releases: Variable | None = None
 
 
 class Component(Input):
@@ -18,6 +36,11 @@ class Component(Input):
     description: str | None = None
     inputs: list[Variable] = Field(default=[], description="Each use must give these.")
     variables: dict[Variable, JsonValue] = Field(default={}, description="A use may override these.")
+    accepts: dict[Variable, dict[str, JsonValue]] = Field(default={}, description="A JSON Schema for each.")
+    verbatim: list[Variable] = Field(default=[], description="Inputs that are never read as templates.")
+    when: Expression | None = Field(default=None, description="On its inputs: otherwise a use is skipped.")
+    defaults: UseDefaults = UseDefaults()
+    tells: str = Field(default="", description="For every later agent, while its output is provided.")
     outcomes: list[Name] = Field(default=[], description="What its `end` steps may give, besides `ok`.")
     outputs: dict[Variable, JsonValue] = Field(default={}, description="Templates for the step's output.")
     steps: list[Step] = Field(min_length=1)
@@ -27,10 +50,9 @@ class StepDefaults(Timers):
     retries: int | None = Field(default=None, ge=0, le=20)
 
 
-class Pipeline(Input):
+class Pipeline(Listed):
     version: Literal[1]
     id: Name
-    description: str | None = None
     variables: dict[Variable, JsonValue] = Field(default={}, description="A run may override these.")
     roles: dict[Name, Role] = {}
     components: dict[Name, Component] = {}
@@ -67,11 +89,14 @@ class Pipeline(Input):
 
     def outcomes(self, step: Step) -> list[str]:
         own = list(step.gives)
+        used = self.components.get(step.use) if isinstance(step, ComponentStep) else None
         if isinstance(step, AgentStep):
             own += step.outcomes
-        elif isinstance(step, ComponentStep) and step.use in self.components:
-            own += self.components[step.use].outcomes
+        elif used:
+            own += used.outcomes
+        elif isinstance(step, ChoiceStep):
+            own += step.replies
         elif isinstance(step, EndStep):
             own = [step.outcome]
-        skippable = step.when is not None or not step.enabled
+        skippable = any((step.when, step.applies, step.releases, used and used.when, not step.enabled))
         return list(dict.fromkeys([*own, "error", *(["skipped"] if skippable else [])]))

@@ -4,9 +4,9 @@ from datetime import datetime
 
 from towpath.contracts.attempt import Cursor, Steer, Stop
 from towpath.contracts.base import Model
-from towpath.contracts.journal import Branched, Decided, Ended, Leave, Origin, Prepared, Result
+from towpath.contracts.journal import Branched, Decided, Ended, Hold, Leave, Origin, Prepared, Result
 from towpath.contracts.money import Budget
-from towpath.contracts.names import attempt_id, scope_of
+from towpath.contracts.names import attempt_id, is_within, scope_of
 from towpath.contracts.state import Attempt, Evidence, Lineage, Steering, StepStatus, Wait
 from towpath.contracts.workspace import Workspace
 
@@ -32,6 +32,17 @@ class Open(Model):
         return self.wait is not None and self.decision is None
 
 
+class Detour(Model):
+    """How a frame stood before a step was run out of turn."""
+
+    releasing: bool
+    step: str
+    workspace: Workspace
+    open: Open | None
+    left: Leave | None
+    failed: Open | None
+
+
 class Frame(Model):
     """One scope's way through its steps."""
 
@@ -43,10 +54,29 @@ class Frame(Model):
     failed: Open | None = None
     """The attempt that `resume` goes on with."""
     revisit: str | None = None
+    holds: dict[str, Hold] = {}
+    detours: list[Detour] = []
 
     @property
     def latest(self) -> Workspace:
-        return self.open.cursor.workspace if self.open and self.open.cursor else self.workspace
+        attempt = self.open
+        kept = attempt and attempt.agent and not attempt.agent.scratch
+        return attempt.cursor.workspace if kept and attempt and attempt.cursor else self.workspace
+
+    @property
+    def has_failed(self) -> bool:
+        return self.left is not None and self.left.error is not None
+
+    @property
+    def to_release(self) -> str | None:
+        """The hold that was acquired last, of those that must be given back."""
+        return next((name for name, hold in reversed(self.holds.items()) if hold.live and hold.release), None)
+
+    @property
+    def to_acquire(self) -> str | None:
+        """A hold that a failure gave back, or that belongs to the run that this one was forked from."""
+        lapsed = (name for name, hold in self.holds.items() if hold.wanted and not hold.live)
+        return None if self.detours else next(lapsed, None)
 
 
 class Position(Model):
@@ -72,7 +102,23 @@ class Position(Model):
         if self.ended or self.pause:
             return [self.pause] if self.pause and not self.ended else []
         attempts = (frame.open for frame in self.frames.values() if frame.open)
-        return [attempt.wait for attempt in attempts if attempt.wait and attempt.waiting]
+        return [one.wait for one in attempts if one.wait and one.waiting and one.wait.kind != "timer"]
+
+    @property
+    def timers(self) -> list[Wait]:
+        attempts = (frame.open for frame in self.frames.values() if frame.open and not self.ended)
+        return [one.wait for one in attempts if one.wait and one.wait.kind == "timer"]
+
+    def unwinding(self, scope: str) -> bool:
+        """Whether the scope is giving a hold back, which nothing may stop."""
+        while not any(detour.releasing for detour in self.frames[scope].detours):
+            if not scope:
+                return False
+            scope = scope_of(scope)
+        return True
+
+    def holding(self, scope: str) -> bool:
+        return any(frame.to_release for name, frame in self.frames.items() if is_within(name, scope))
 
     def opened(self, attempt: str) -> Open:
         found = self.frames[scope_of(attempt)].open

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from towpath.contracts.base import Input, Model
+from towpath.contracts.durations import Seconds
+from towpath.contracts.gates import Work
 from towpath.contracts.money import Budget
 from towpath.contracts.roles import Name, Role, Tuning
 from towpath.contracts.steps import Command
@@ -38,6 +40,20 @@ class MergePolicy(Input):
     rules: Rules = Rules()
 
 
+class Recipe(Input):
+    """How `deploy` and `dispose` treat this project. Its commands have the network, and $TOWPATH_RUN."""
+
+    deploy: list[Command] = Field(min_length=1, max_length=100)
+    url: str | None = Field(
+        default=None, max_length=2000, description="The last line that `deploy` prints, if left out."
+    )
+    health: Command = Field(description="Tried until it passes. It has $TOWPATH_URL.")
+    health_timeout: Seconds = 300
+    dispose: list[Command] = Field(
+        min_length=1, max_length=100, description="Must also pass when little or nothing was deployed."
+    )
+
+
 class Project(Input):
     version: Literal[1] = 1
     setup: list[Command] = Field(default=[], max_length=100, description="Run with the network on.")
@@ -55,6 +71,10 @@ class Project(Input):
         default=[], max_length=100, description="Ignore patterns for what is never committed."
     )
     merge: MergePolicy = MergePolicy()
+    services: dict[Name, Work] = Field(
+        default={}, description="The kind of each service that a task may name."
+    )
+    environment: Recipe | None = None
     defaults: Tuning = Tuning()
     roles: dict[Name, Role] = {}
     budget: Budget = Budget()

@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from towpath.contracts.base import Input, Model
+from towpath.contracts.files import StoredFile
 from towpath.contracts.plans import StoredPlan
 from towpath.contracts.requests import Repo, RunId
 from towpath.contracts.state import State
@@ -28,20 +29,30 @@ class Health(Model):
     detail: str
 
 
+class Output(Model):
+    """What an attempt gave."""
+
+    attempt: str
+    outcome: str
+    output: JsonValue
+    files: list[StoredFile]
+
+
 class ReadRequest(Input):
-    what: Literal["record", "logs", "diff", "health", "plan"]
+    what: Literal["record", "logs", "diff", "health", "plan", "output"]
     run: RunId = "none"
     after: int = Field(default=0, ge=0, lt=2**62)
     """A log line's cursor, or an offset in the diff."""
     snapshot: str = Field(default="", pattern="^[0-9a-f]*$")
     repo: Repo | None = None
+    at: str = Field(default="", max_length=2000)
     plan: str = Field(default="", max_length=200)
 
 
 class Page(Model):
     lines: list[LogLine] = []
     data: str = ""
-    """Part of a diff, in base64: a diff need not be UTF-8."""
+    """Part of a diff or an output, in base64: a diff need not be UTF-8."""
     next: int | None = None
     """Where the next page starts, if there may be one."""
     state: State | None = None

@@ -10,14 +10,15 @@ from pydantic import AfterValidator, Field, JsonValue
 
 from towpath.contracts import limits
 from towpath.contracts.base import Input, digest
+from towpath.contracts.choices import Pick
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget
 from towpath.contracts.names import check_run_id
-from towpath.contracts.roles import ModelName
+from towpath.contracts.roles import ModelName, Name
 from towpath.contracts.steps import Command, Label, Variable
 from towpath.contracts.text import encodable
 
-Action = Literal["approve", "request-changes", "reject", "answer", "resume"]
+Action = Literal["approve", "request-changes", "reject", "answer", "choose", "resume"]
 
 
 def _task(task: str) -> str:
@@ -51,6 +52,17 @@ def _variables(variables: dict[str, JsonValue]) -> dict[str, JsonValue]:
     if len(json.dumps(variables)) > limits.VARIABLES_BYTES:
         raise ValueError(f"they are over {limits.VARIABLES_BYTES:,} bytes as JSON")
     return variables
+
+
+def _differences(roles: dict[str, str]) -> dict[str, str]:
+    """An empty selection is none made, so it cannot make a second start differ from the first."""
+    return {role: variant for role, variant in roles.items() if variant not in ("", role)}
+
+
+def _picks(picks: list[Pick]) -> list[Pick]:
+    if sum(len(pick.text) for pick in picks) > 4 * limits.MESSAGE:
+        raise ValueError(f"their texts are over {4 * limits.MESSAGE:,} characters together")
+    return picks
 
 
 RunId = Annotated[str, AfterValidator(check_run_id)]
@@ -117,6 +129,12 @@ class StartRequest(Request):
     deliver: Literal["manual", "pr", "auto", "dry-run"] = "manual"
     caller: Label | None = None
     """The caller's role, for which the worker's policy may force another way to deliver."""
+    services: list[Name] = Field(default=[], max_length=100)
+    """Those that the task touches."""
+    roles: Annotated[dict[Name, Name | Literal[""]], Field(max_length=100), AfterValidator(_differences)] = {}
+    """The variant that plays each role."""
+    pull: int | None = Field(default=None, ge=1, lt=2**31)
+    """The pull request whose head is the base."""
     follows: RunId | None = None
     """The run to whose pull request this one adds."""
     into: Base | None = None
@@ -163,6 +181,7 @@ class Decision(Request):
     action: Action
     by: Label | None = None
     text: Message = ""
+    picks: Annotated[list[Pick], Field(max_length=limits.CHOICE_ITEMS + 1), AfterValidator(_picks)] = []
 
 
 class SteerRequest(Request):

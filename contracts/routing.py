@@ -49,6 +49,13 @@ def target(block: list[Step], step: Step, outcome: str) -> str | None:
         return block[index + 1].id if index + 1 < len(block) else END
     if isinstance(step, ApprovalStep) and outcome == "changes":
         agents = [one for one in block[:index] if isinstance(one, AgentStep | ComponentStep | MapStep)]
+        # A component that sends work back is a judge, and one that holds something makes nothing.
+        agents = [
+            one
+            for one in agents
+            if not (one.acquires or one.releases)
+            and not (isinstance(one, ComponentStep) and "rework" in one.routes)
+        ]
         makers = [one for one in agents if one.enabled and not (isinstance(one, AgentStep) and one.verdict)]
         return makers[-1].id if makers else None
     return None
@@ -65,6 +72,8 @@ def route(pipeline: Pipeline, record: Record, attempt: str, result: Result) -> G
     earlier = _earlier(record, attempt)
     if _may_retry(pipeline, step, result, earlier):
         return _bounded(pipeline, record, attempt, Goto(step=step.id, cause="retry"))
+    if record.position.frames[scope_of(attempt)].detours:
+        return _leave(step, attempt, result, planned=result.outcome in SUCCESSES)
     to = target(block, step, result.outcome)
     if to is None or to == END:
         return _leave(step, attempt, result, planned=to == END)
@@ -163,6 +172,8 @@ def _stuck(attempt: str, result: Result, earlier: list[Finished]) -> Error | Non
 
 def _bounded(pipeline: Pipeline, record: Record, attempt: str, to: Goto) -> Goto | Leave:
     scope = scope_of(attempt)
+    if record.position.unwinding(scope):
+        return to
     step = pipeline.step(f"{path_of(scope)}/{to.step}".removeprefix("/"))
     stem = f"{scope}/{to.step}".removeprefix("/")
     fresh = record.fresh()

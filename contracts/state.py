@@ -4,17 +4,22 @@ from datetime import datetime
 from typing import Literal
 
 from towpath.contracts.base import Model
+from towpath.contracts.choices import Choice
 from towpath.contracts.errors import Error
+from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Budget, Usage
 from towpath.contracts.requests import Action
+from towpath.contracts.roles import Skill
 
 Status = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
 Kind = Literal["pipeline", "planner", "chain"]
 DeliveryMode = Literal["manual", "pr", "auto", "dry-run"]
 StepStatus = Literal["pending", "running", "merged", "failed", "skipped", "cancelled"]
 WaitKind = Literal[
-    "approval", "question", "budget", "provider", "interrupted", "operator", "loop", "paused", "checkpoint"
-]
+    "approval", "question", "choice", "budget", "provider", "interrupted", "operator", "loop", "paused",
+    "checkpoint", "timer",
+]  # fmt: skip
+"""A `timer` needs nobody, so a state shows it as progress and not as a wait."""
 
 
 class Evidence(Model):
@@ -26,6 +31,8 @@ class Evidence(Model):
     passed: bool
     summary: str = ""
     rating: float | None = None
+    files: list[StoredFile] = []
+    """The first few that the step stored."""
     void: bool = False
     """The files, or a variable that it read, have changed since."""
 
@@ -46,6 +53,7 @@ class Wait(Model):
     """Why a chain has paused."""
     options: list[str] = []
     only_options: bool = False
+    choice: Choice | None = None
     diffstat: str = ""
     checks: list[Evidence] = []
     approvers: list[str] = []
@@ -71,6 +79,9 @@ class Progress(Model):
     attempt: str
     turn: int
     doing: str
+
+    def __str__(self) -> str:
+        return f"{self.attempt}{f' turn {self.turn}' * bool(self.turn)}: {self.doing}"
 
 
 class PullRequest(Model):
@@ -149,6 +160,7 @@ class State(Model):
     notices: list[str] = []
     parent: Lineage | None = None
     forks: list[str] = []
+    skills: list[Skill] = []
     started_at: datetime | None = None
     kind: Kind = "pipeline"
     mode: DeliveryMode = "manual"

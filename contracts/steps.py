@@ -5,7 +5,10 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from towpath.contracts import limits
-from towpath.contracts.roles import Access, Name, OnInterrupt, Timers, Tuning
+from towpath.contracts.actions import ActionName
+from towpath.contracts.base import Input
+from towpath.contracts.gates import Gate
+from towpath.contracts.roles import Access, Name, OnInterrupt, Skills, Timers, Tuning
 
 SUCCESSES = ("ok", "true", "skipped")
 """Outcomes that go on to the next step unless `next` says otherwise."""
@@ -36,6 +39,12 @@ class BaseStep(Timers):
     description: str | None = None
     enabled: bool = True
     when: Expression | None = Field(default=None, description="The step is skipped unless this holds.")
+    applies: Gate | None = Field(default=None, description="Skips it by the estimate, or the kind of work.")
+    provides: Variable | None = Field(default=None, description="Later steps see its output in `provided`.")
+    acquires: Variable | None = Field(default=None, description="Like `provides`, and it must be released.")
+    retain: bool = Field(default=False, description="What it acquires outlasts the run.")
+    releases: Variable | None = Field(default=None, description="It runs on failure and cancellation too.")
+    needs: list[Variable] = Field(default=[], description="What must be provided or held when it begins.")
     next: Name | dict[Name, Name] = Field(
         default={}, description="The step after a success, or a step for each outcome. `end` finishes."
     )
@@ -50,12 +59,27 @@ class BaseStep(Timers):
         return {self.gives[0]: self.next} if isinstance(self.next, str) else self.next
 
 
-class AgentStep(BaseStep, Tuning):
+class Scratch(Input):
+    scratch: bool = Field(default=False, description="Its changes to the files are dropped when it ends.")
+    store: str | None = Field(
+        default=None, description="Like `scratch`, but what it leaves in `out_folder` goes to this store."
+    )
+
+    @property
+    def drops_changes(self) -> bool:
+        return self.scratch or self.store is not None
+
+
+class AgentStep(BaseStep, Tuning, Scratch):
     gives = ("ok", "blocked")
 
     kind: Literal["agent"]
     role: Name
     prompt: str = "{{ task }}"
+    model: str | None = Field(
+        default=None, pattern=r"^([!-~]{1,200}|\{\{.*\}\})$", description="A name, or a template for one."
+    )
+    skills: Skills = []
     output: dict[str, JsonValue] | None = Field(default=None, description="Replaces the role's schema.")
     outcomes: dict[Name, Expression] = Field(
         default={}, description="Conditions on `output`. The first that holds names the outcome."
@@ -75,7 +99,7 @@ class VerifyStep(BaseStep):
     network: bool = False
 
 
-class ShellStep(BaseStep):
+class ShellStep(BaseStep, Scratch):
     gives = ("ok", "fail")
 
     kind: Literal["shell"]
@@ -113,6 +137,33 @@ class QuestionStep(BaseStep):
     options: list[Label] = Field(default=[], max_length=20, description="The only answers, if given.")
 
 
+class ChoiceStep(BaseStep):
+    """`label`, `detail`, `default` and `default_text` are templates of `item`; `unasked` reads `items`."""
+
+    kind: Literal["choice"]
+    prompt: str
+    items: Expression | list[JsonValue]
+    label: str = "{{ item }}"
+    detail: str = ""
+    verbs: list[Variable] = Field(default=["keep"], min_length=1, max_length=10)
+    with_text: list[Variable] = Field(default=[], description="The verbs that need text.")
+    replies: list[Variable] = Field(
+        default=[], max_length=10, description="Outcomes that a person may give instead, with text."
+    )
+    default: str = Field(default="", description="An item's verb, unless a person gives another.")
+    default_text: str = ""
+    least: Annotated[int, Field(ge=0)] | Literal["all"] = 0
+    most: Annotated[int, Field(ge=1)] | Expression | None = None
+    unasked: Expression | None = Field(default=None, description="If it holds, the defaults are taken.")
+
+
+class ActionStep(BaseStep):
+    gives = ("ok", "fail", "unavailable")
+    kind: Literal["action"]
+    do: ActionName
+    inputs: dict[Variable, JsonValue] = Field(default={}, alias="with")
+
+
 class EndStep(BaseStep):
     gives = ()
 
@@ -128,6 +179,7 @@ class EndStep(BaseStep):
 class ComponentStep(BaseStep):
     kind: Literal["component"]
     use: Name
+    roles: dict[Name, Name | Literal[""]] = Field(default={}, description="Who plays each of its roles.")
     inputs: dict[Variable, JsonValue] = Field(default={}, alias="with")
 
 
@@ -150,6 +202,8 @@ Step = Annotated[
     | SetStep
     | ApprovalStep
     | QuestionStep
+    | ChoiceStep
+    | ActionStep
     | EndStep
     | ComponentStep
     | MapStep,

@@ -7,7 +7,7 @@ from typing import Any
 from towpath.contracts.attempt import Report
 from towpath.contracts.chains import ChainPosition
 from towpath.contracts.money import Usage
-from towpath.contracts.names import path_of, scope_of
+from towpath.contracts.names import path_of
 from towpath.contracts.position import Position
 from towpath.contracts.state import Evidence, Progress, State
 from towpath.contracts.text import printable
@@ -48,7 +48,12 @@ def outcome_of(position: Position) -> str | None:
 def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -> State:
     ended, origin, waits = position.ended, position.origin, position.waits
     main = position.main_scope()
-    live = [report.cursor.workspace for report in reports if scope_of(report.attempt) == main]
+    agent = opened.agent if (opened := position.frames[main].open) else None
+    live = [
+        one.cursor.workspace
+        for one in reports
+        if agent and one.attempt == agent.attempt and not agent.scratch
+    ]
     snapshot = snapshot_of(live[0] if live else position.frames[main].latest)
     evidence = evidence_at(position, snapshot.tree)
     reviews = [one for one in evidence if path_of(one.attempt) == origin.review]
@@ -75,7 +80,9 @@ def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -
                 attempt=report.attempt, turn=report.cursor.turn, doing=report.cursor.pending or "thinking"
             )
             for report in reports
-        ],
+        ]
+        + [Progress(attempt=timer.attempt, turn=0, doing=timer.summary) for timer in position.timers],
+        skills=origin.skills,
         evidence=evidence,
         review=_decisive(reviews),
         steering=position.steering.but(consumed=consumed),

@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from tests.delivery.github import GitHub
 from tests.world import World
 from towpath.testing import LocalStack, ScriptedModel
+from towpath.testing.repos import git
 
 settings.register_profile(
     "seeded",
@@ -54,6 +56,22 @@ def towpath_stack(tmp_path_factory, github_server):
 def world(towpath_stack, scripted_model, towpath_client, tmp_path):
     yield World(towpath_stack, towpath_client, tmp_path)
     assert scripted_model.refused == []
+
+
+@pytest.fixture
+def github(world, github_server):
+    """The checkout's origin is on the loopback GitHub, and the worker's git helper has the token."""
+    url, bare = f"https://{github_server.host}/acme/app.git", world.folder / "app.git"
+    git(world.folder, "clone", "--bare", str(world.commit({"a.txt": "one\n"})), str(bare))
+    git(world.repo, "remote", "add", "origin", url)
+    config = Path(world.stack.environment["HOME"], ".gitconfig")
+    helper = f"!echo username=x; echo password={github_server.token} #"
+    config.write_text(f'[url "{bare}"]\ninsteadOf = {url}\n[credential]\nhelper = "{helper}"\n')
+    github_server.serve(bare)
+    yield github_server
+    for pull in github_server.pulls:
+        pull["state"] = "closed"
+    config.unlink()
 
 
 @pytest.fixture(scope="session")

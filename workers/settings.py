@@ -30,7 +30,5 @@ def load_settings() -> Settings:
     except ValidationError as invalid:
         issue = invalid.errors()[0]
         raise InvalidInput(f"TOWPATH_{str(issue['loc'][0]).upper()}: {issue['msg']}") from None
-    except SettingsError:
-        raise InvalidInput(
-            "one of TOWPATH_MODELS, _RESOURCES, _FORGES and _DELIVERY_MODES is not valid JSON"
-        ) from None
+    except SettingsError as error:
+        raise InvalidInput(f"TOWPATH_{str(error).split(chr(34))[1].upper()} is not valid JSON") from None

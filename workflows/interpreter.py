@@ -8,8 +8,8 @@ from temporalio.exceptions import ActivityError
 
 from towpath.contracts import calls, names
 from towpath.contracts.calls import StepCall
-from towpath.contracts.journal import Begun, Branched, Decided
-from towpath.contracts.position import Open
+from towpath.contracts.journal import Begun, Branched, Decided, Detoured
+from towpath.contracts.position import Frame, Open
 from towpath.workflows.agents import Agents
 from towpath.workflows.calling import call, cancelling, despite_cancel, history_is_long
 from towpath.workflows.ledger import Ledger
@@ -45,23 +45,54 @@ class Interpreter:
             step.cancel()
 
     async def _drive(self, scope: str) -> None:
+        await workflow.wait_condition(lambda: self.ledger.position.pause is None or self.halting)
+        try:
+            await self._go(scope)
+        except Exception:
+            with contextlib.suppress(ActivityError):
+                await self._unwind(scope)
+            raise
+        if self.ledger.position.frames[scope].left or cancelling():
+            await self._unwind(scope)
+
+    async def _go(self, scope: str) -> None:
         ledger = self.ledger
-        await workflow.wait_condition(lambda: ledger.position.pause is None or self.halting)
-        while (frame := ledger.position.frames[scope]).left is None and not self.halting:
-            attempt = frame.open
-            if attempt is None:
-                ledger.note(Begun(attempt=ledger.position.next_attempt(scope)))
-            elif attempt.waiting:
-                await self._wait(attempt)
-            elif attempt.cursor and not attempt.stop:
-                await ledger.save()
-                await self.agents.run(attempt)
-            elif attempt.branches and attempt.branches.staged:
-                await self._stage(scope, attempt.id)
-            elif attempt.branches and ledger.position.unfinished(attempt.branches):
-                await self._branch(attempt.branches)
+        while (frame := ledger.position.frames[scope]).left is None:
+            if self.halting and not ledger.position.unwinding(scope):
+                return
+            if name := frame.to_acquire:
+                ledger.note(Detoured(scope=scope, name=name, releasing=False))
             else:
-                await self._step(attempt)
+                await self._move(scope, frame)
+
+    async def _unwind(self, scope: str) -> None:
+        """Give back what the scope holds, however it ended."""
+        ledger = self.ledger
+        attempt = ledger.position.frames[scope].open
+        for inner in attempt.branches.scopes if attempt and attempt.branches else ():
+            if ledger.position.holding(inner):
+                await self._unwind(inner)
+        while name := ledger.position.frames[scope].to_release:
+            depth = len(ledger.position.frames[scope].detours)
+            ledger.note(Detoured(scope=scope, name=name, releasing=True))
+            while len((frame := ledger.position.frames[scope]).detours) > depth:
+                await self._move(scope, frame)
+
+    async def _move(self, scope: str, frame: Frame) -> None:
+        ledger, attempt = self.ledger, frame.open
+        if attempt is None:
+            ledger.note(Begun(attempt=ledger.position.next_attempt(scope)))
+        elif attempt.waiting:
+            await self._wait(attempt)
+        elif attempt.cursor and not attempt.stop:
+            await ledger.save()
+            await self.agents.run(attempt)
+        elif attempt.branches and attempt.branches.staged:
+            await self._stage(scope, attempt.id)
+        elif attempt.branches and ledger.position.unfinished(attempt.branches):
+            await self._branch(attempt.branches)
+        else:
+            await self._step(attempt)
 
     async def _wait(self, attempt: Open) -> None:
         ledger, wait = self.ledger, attempt.wait
@@ -110,8 +141,11 @@ class Interpreter:
 
     async def _step(self, attempt: Open) -> None:
         request = StepCall(head=await self.ledger.save(), attempt=attempt.id)
+        if self.ledger.position.unwinding(names.scope_of(attempt.id)):
+            cleaned = await call(calls.run_step, request, summary=attempt.id[-150:])
+            return self.ledger.note(*cleaned.entries)
         if cancelling() or self.ledger.position.opened(attempt.id) != attempt:
-            return
+            return None
         step = asyncio.create_task(call(calls.run_step, request, summary=attempt.id[-150:], near=self._queue))
         self._steps.append(step)
         try:

@@ -90,7 +90,8 @@ class PipelineWorkflow:
             ledger.note(Noticed(text=f"its {settled.then.action} was refused: {error_of(failure).message}"))
             return settled.ended
         return settled.ended.but(
-            deliveries=verdict.deliveries, summary=f"{settled.ended.summary}; {verdict.summary}"
+            deliveries=verdict.deliveries,
+            summary=f"{settled.ended.summary}; {verdict.summary}".removesuffix("; "),
         )
 
     async def close(self, ledger: Ledger) -> State:

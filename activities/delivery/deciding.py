@@ -10,9 +10,8 @@ from towpath.contracts.base import digest
 from towpath.contracts.definition import Definition
 from towpath.contracts.delivery import DeliveryRequest, Verdict
 from towpath.contracts.errors import Refused
-from towpath.contracts.names import RUN_TRAILER
 from towpath.contracts.state import Delivery
-from towpath.contracts.text import clip, listing, preview
+from towpath.contracts.text import listing
 
 
 async def decide_delivery(host: Host, request: DeliveryRequest) -> Verdict:
@@ -107,7 +106,7 @@ class _Decision:
     async def pull(self) -> Verdict:
         self.refuse_if("discarded", "merged")
         await self.beneath()
-        opened, task = [], self.definition.task.strip()
+        opened = []
         for one in self.deliveries:
             forge, into = await Forge.of(self.host.policy, one.repo), self.request.into or one.into
             if into is None:
@@ -122,8 +121,7 @@ class _Decision:
             await refs.move(
                 forge.lend(self.mirror.remote), forge.remote, f"refs/heads/{one.branch}", behind, one.commit
             )
-            body = f"{clip(task, 20_000)}\n\n{one.diffstat}\n\n{RUN_TRAILER}: {self.request.run}"
-            pull = await forge.open(one.branch, into, preview(task.split("\n")[0], 120), body)
+            pull = await forge.open(one.but(into=into), self.definition.task, self.request.run)
             opened.append(one.but(state="pr_open", into=into, pull_request=pull))
         return Verdict(
             deliveries=opened, summary=listing(one.pull_request.url for one in opened if one.pull_request)

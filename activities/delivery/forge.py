@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -16,9 +17,9 @@ from towpath.activities.git import refs
 from towpath.activities.git.command import Git
 from towpath.activities.policy import Policy
 from towpath.contracts.errors import Refused
-from towpath.contracts.names import is_url
-from towpath.contracts.state import PullRequest
-from towpath.contracts.text import preview
+from towpath.contracts.names import RUN_TRAILER, is_url
+from towpath.contracts.state import Delivery, PullRequest
+from towpath.contracts.text import clip, preview
 
 _REMOTE = re.compile(
     r"(?:([\w+]+)://)?(?:[^@/]*@)?([^/:]+(?::\d+(?=/))?)[:/](?:.*/)?([\w.-]+)/([\w.-]+?)(?:\.git)?/?"
@@ -32,13 +33,14 @@ _PAGES = 100
 class Forge:
     remote: str
     """Where the branch is pushed. It may hold credentials, so it is never stored."""
-    pulls: str
+    api: str
+    """Of the repository."""
     owner: str
     token: str
     site: str
 
     def __repr__(self) -> str:
-        return f"Forge({self.pulls})"
+        return f"Forge({self.api})"
 
     @classmethod
     async def of(cls, policy: Policy, repo: str) -> Self:
@@ -67,9 +69,7 @@ class Forge:
                 f"the worker has no token for {host}: none in its git credential helper, or in GITHUB_TOKEN",
                 "no_token",
             )
-        return cls(
-            remote, f"{api.rstrip('/')}/repos/{owner}/{name}/pulls", owner, token, f"{protocol}://{host}"
-        )
+        return cls(remote, f"{api.rstrip('/')}/repos/{owner}/{name}", owner, token, f"{protocol}://{host}")
 
     def lend(self, git: Git) -> Git:
         """Git with the token as its last resort for this host. It travels in the environment, not on a command line."""
@@ -84,16 +84,18 @@ class Forge:
     async def tip(self, branch: str) -> str | None:
         return await refs.tip_of(self.remote, branch, self.lend(Git.as_user()))
 
-    async def open(self, branch: str, base: str, title: str, body: str) -> PullRequest:
+    async def open(self, delivery: Delivery, task: str, run: str) -> PullRequest:
         """Open a pull request, or adopt the one that is open for the branch."""
+        branch, task = delivery.branch, task.strip()
         if existing := await self._find(branch):
             return existing
-        reply = await self._ask(
-            "POST",
-            self.pulls,
-            json={"title": title, "body": body, "head": branch, "base": base},
-            expected=(409, 422),
-        )
+        wanted = {
+            "title": preview(task.split("\n")[0], 120),
+            "body": f"{clip(task, 20_000)}\n\n{delivery.diffstat}\n\n{RUN_TRAILER}: {run}",
+            "head": branch,
+            "base": delivery.into,
+        }
+        reply = await self.ask("POST", f"{self.api}/pulls", json=wanted, expected=(409, 422))
         if reply.is_success:
             return _pull(reply.json())
         if existing := await self._find(branch):
@@ -101,27 +103,30 @@ class Forge:
         raise self._refusal(reply)
 
     async def look(self, number: int) -> PullRequest:
-        return _pull((await self._ask("GET", f"{self.pulls}/{number}")).json())
+        return _pull((await self.ask("GET", f"{self.api}/pulls/{number}")).json())
 
     async def _find(self, branch: str) -> PullRequest | None:
-        url = str(
-            httpx2.URL(
-                self.pulls, params={"state": "open", "head": f"{self.owner}:{branch}", "per_page": 100}
-            )
-        )
-        for _ in range(_PAGES):
-            reply = await self._ask("GET", url)
-            # Gitea ignores `head`, and a fork may have a branch of the same name.
-            for pull in reply.json():
-                head_repo, base_repo = (pull[side].get("repo") or {} for side in ("head", "base"))
-                if pull["head"]["ref"] == branch and head_repo.get("id") == base_repo.get("id"):
-                    return _pull(pull)
-            url = reply.links.get("next", {}).get("url", "")
-            if not url or httpx2.URL(url).netloc != httpx2.URL(self.pulls).netloc:
-                break
+        # Gitea ignores `head`, and a fork may have a branch of the same name.
+        async for pull in self.listed("pulls", state="open", head=f"{self.owner}:{branch}"):
+            if pull["head"]["ref"] == branch and not is_from_a_fork(pull):
+                return _pull(pull)
         return None
 
-    async def _ask(
+    async def listed(
+        self, path: str, under: str = "", optional: bool = False, **query: str
+    ) -> AsyncIterator[Any]:
+        """The items of every page. A forge may lack an `optional` list altogether."""
+        url = str(httpx2.URL(f"{self.api}/{path}", params={**query, "per_page": 100}))
+        for _ in range(_PAGES):
+            if not (reply := await self.ask("GET", url, expected=(404, 405) * optional)).is_success:
+                return
+            for item in (reply.json()[under] if under else reply.json()) or []:
+                yield item
+            url = reply.links.get("next", {}).get("url", "")
+            if not url or httpx2.URL(url).netloc != httpx2.URL(self.api).netloc:
+                return
+
+    async def ask(
         self, method: str, url: str, json: Any = None, expected: tuple[int, ...] = ()
     ) -> httpx2.Response:
         headers = {
@@ -154,11 +159,16 @@ class Forge:
 
 
 def _later(reason: str, seconds: float) -> Exception:
-    if seconds > _LONGEST_REST or activity.info().attempt >= _TRIES:
+    if seconds > _LONGEST_REST or not activity.in_activity() or activity.info().attempt >= _TRIES:
         return Refused(f"{reason}; try again in {max(seconds, 60):.0f} s", "forge_unavailable")
     return ApplicationError(
         reason, type="forge_unavailable", next_retry_delay=timedelta(seconds=max(seconds, 0.5))
     )
+
+
+def is_from_a_fork(pull: dict[str, Any]) -> bool:
+    head, base = (pull[side].get("repo") or {} for side in ("head", "base"))
+    return bool(head.get("id") != base.get("id"))
 
 
 def _pull(data: dict[str, Any]) -> PullRequest:

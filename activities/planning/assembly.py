@@ -2,12 +2,14 @@
 
 import asyncio
 import re
+from functools import partial
 
 from towpath import catalog
 from towpath.activities.configuration import configuration_of, notices_on
 from towpath.activities.draft import Draft, draft_of
 from towpath.activities.git import trees
 from towpath.activities.host import Host
+from towpath.activities.skills import with_skills
 from towpath.activities.study import Study, environment_of
 from towpath.contracts import limits
 from towpath.contracts.base import digest
@@ -21,9 +23,10 @@ from towpath.contracts.planning import Ground
 from towpath.contracts.plans import Plan, PlanRunRequest, PlanStep, StoredPlan
 from towpath.contracts.project import Project
 from towpath.contracts.roles import Agent
-from towpath.contracts.steps import AgentStep, ComponentStep, MapStep, Step
+from towpath.contracts.steps import ComponentStep, MapStep, Step
 from towpath.contracts.text import listing, suggest
 from towpath.contracts.workspace import Member
+from towpath.language.components import everywhere, played_by, rewritten
 from towpath.language.loading import load_pipeline
 from towpath.language.roles import agents_of, roles_for
 
@@ -57,8 +60,11 @@ async def admit_execution(host: Host, opening: Opening, request: PlanRunRequest)
         )
         if stale := sorted({claim.rpartition("@")[0] for claim in cited}):
             notices.append(f"these files have changed since the plan cited them: {listing(stale)}")
+    member = Member(repo=mirror.repo, base=base, branch=await mirror.branch(request.base))
+    agents, skills = await with_skills(mirror, member, agents)
     found = Study(
-        members=[Member(repo=mirror.repo, base=base, branch=await mirror.branch(request.base))],
+        members=[member],
+        skills=skills,
         project=project,
         pipeline=pipeline,
         agents=agents,
@@ -111,19 +117,13 @@ def _compose(plan: Plan, chosen: dict[str, Pipeline], project: Project) -> tuple
         whole = Component(variables=template.variables, steps=template.steps)
         for inner, component in {"": whole, **template.components}.items():
             components[_component_name(own, inner)] = component.but(
-                steps=_rewritten(component.steps, own, None)
+                steps=rewritten(component.steps, partial(_set_apart, own))
             )
         timers = template.defaults.model_dump(exclude={"retries"})
         uses.append(
             ComponentStep(id=name, kind="component", use=_component_name(own, ""), next="end", **timers)
         )
-        cast = template.but(
-            steps=_rewritten(template.steps, None, step.role),
-            components={
-                key: one.but(steps=_rewritten(one.steps, None, step.role))
-                for key, one in template.components.items()
-            },
-        )
+        cast = everywhere(template, played_by({"coder": step.role or "coder"}))
         agents |= {f"{STEPS}/{name}/{path}": agent for path, agent in agents_of(cast, project).items()}
     steps = [MapStep(id=STEPS, kind="map", over=[], steps=uses), *ending.steps]
     return ending.but(steps=steps, components=components, max_transitions=limits.TRANSITIONS), agents
@@ -137,14 +137,6 @@ def _component_name(template: str, name: str) -> str:
     return f"c{digest(template, name)[:12]}"
 
 
-def _rewritten(steps: list[Step], template: str | None, role: str | None) -> list[Step]:
-    """With the template's components renamed apart from those of others, or its coder replaced."""
-
-    def rewrite(step: Step) -> Step:
-        if isinstance(step, MapStep):
-            return step.but(steps=_rewritten(step.steps, template, role))
-        if isinstance(step, ComponentStep) and template:
-            return step.but(use=_component_name(template, step.use))
-        return step.but(role=role) if isinstance(step, AgentStep) and role and step.role == "coder" else step
-
-    return list(map(rewrite, steps))
+def _set_apart(template: str, step: Step) -> Step:
+    """With the template's components named apart from those of others."""
+    return step.but(use=_component_name(template, step.use)) if isinstance(step, ComponentStep) else step

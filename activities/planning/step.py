@@ -70,7 +70,9 @@ async def _prepare(visit: Visit) -> Prepared:
     if feedback := await visit.sight.scopes.feedback(""):
         before = (await _accepted(visit.sight)).model_dump_json(exclude_defaults=True)
         brief += "\n\n" + catalog.note("sent_back", plan=before, feedback=feedback)
-    ready = agent.begin(visit, visit.definition.agents[visit.path].prompt, planner_tools(), brief)
+    ready = agent.begin(
+        visit, planner := visit.definition.agents[visit.path], planner.prompt, planner_tools(), brief
+    )
     memory = visit.facts.blob(Search(templates=planning.templates))
     return ready.but(
         guards=ready.guards.but(deadline=planning.timeout), cursor=ready.cursor.but(memory=memory)

@@ -1,5 +1,6 @@
 """The agent step: prepare an attempt, turn its stops into waits, and judge its result."""
 
+import re
 from typing import Any
 
 from towpath import catalog
@@ -7,15 +8,17 @@ from towpath.activities.provider import wire
 from towpath.activities.steps.visit import Next, Visit
 from towpath.activities.tools.declarations import tools_for
 from towpath.contracts.attempt import Brief, Cursor, Guards, Stop
+from towpath.contracts.errors import InvalidInput
 from towpath.contracts.journal import Detail, Finished, Goto, Prepared, Result, Steered
-from towpath.contracts.names import SPEC_FOLDER, path_of
+from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER, path_of
 from towpath.contracts.roles import Agent
 from towpath.contracts.steps import AgentStep
-from towpath.contracts.text import clip
+from towpath.contracts.text import clip, preview
 from towpath.contracts.workspace import Place, snapshot_of
 from towpath.language.templates import references
 
 _BINDING = ("blocked", "blocker")
+_FILES_IN_STATE = 10
 
 
 async def advance(visit: Visit, step: AgentStep) -> Next:
@@ -48,7 +51,8 @@ async def advance(visit: Visit, step: AgentStep) -> Next:
 
 async def _prepare(visit: Visit, step: AgentStep) -> Next:
     definition = visit.definition
-    agent = definition.agents[visit.path]
+    agent = await _with_model(visit, definition.agents[visit.path])
+    store = await visit.store(step)
     untouched = snapshot_of(visit.workspace).tree == definition.source.origin.tree
     if definition.environment.setup and untouched:
         # Before the first call, so that a broken setup costs nothing.
@@ -57,6 +61,7 @@ async def _prepare(visit: Visit, step: AgentStep) -> Next:
         if failure:
             return await visit.wait("operator", f"setup failed:\n{clip(failure, 3000)}", ["resume"])
     parts = [await visit.render(step.prompt)]
+    parts += [one.tells for one in (await visit.sight.scopes.provided(visit.scope)).values() if one.tells]
     if not untouched and (diffstat := (await visit.sight.change(visit.workspace)).diffstat):
         parts.append(catalog.note("earlier_work", diffstat=diffstat, base=definition.source.base[:12]))
     if (feedback := await visit.sight.scopes.feedback(visit.scope)) and "feedback" not in references(
@@ -71,7 +76,16 @@ async def _prepare(visit: Visit, step: AgentStep) -> Next:
         system.append(catalog.note("scope", scope=scope))
     if members := definition.source.members:
         system.append(catalog.note("members", folders=", ".join(f"{member.folder}/" for member in members)))
-    return begin(visit, "\n\n".join(system), tools_for(agent), prompt)
+    if step.drops_changes:
+        system.append(catalog.note("stored", folder=OUT_FOLDER) if store else catalog.note("scratch"))
+    return begin(visit, agent, "\n\n".join(system), tools_for(agent), prompt).but(scratch=step.drops_changes)
+
+
+async def _with_model(visit: Visit, agent: Agent) -> Agent:
+    model = (await visit.render(agent.model_template)).strip() if agent.model_template else ""
+    if not re.fullmatch("[!-~]{0,200}", model):
+        raise InvalidInput(f'"{preview(model)}" is not the name of a model', "template_error")
+    return agent.but(model=model or agent.model)
 
 
 def _heard_by_discarded_tries(visit: Visit) -> list[str]:
@@ -87,9 +101,8 @@ def _heard_by_discarded_tries(visit: Visit) -> list[str]:
     return said[: max(len(said) - unheard, 0)] if retrying else []
 
 
-def begin(visit: Visit, system: str, tools: list[dict[str, Any]], prompt: str) -> Prepared:
+def begin(visit: Visit, agent: Agent, system: str, tools: list[dict[str, Any]], prompt: str) -> Prepared:
     definition, facts = visit.definition, visit.facts
-    agent = definition.agents[visit.path]
     root = facts.message(None, {"model": agent.model, "system": system, "tools": tools})
     cursor = Cursor(
         head=facts.message(root, wire.user(prompt)),
@@ -127,12 +140,16 @@ async def _judge(visit: Visit, step: AgentStep, stop: Stop) -> Result:
         if await visit.evaluate(test, output=output):
             outcome = name
             break
-    feedback = "" if outcome == "ok" else await visit.render(step.feedback or "{{ output }}", output=output)
+    template = "{{ output }}" if step.feedback is None else step.feedback
+    feedback, files = "" if outcome == "ok" else await visit.render(template, output=output), []
+    if (store := await visit.store(step)) and visit.attempt.cursor:
+        async with visit.bench(visit.attempt.cursor.workspace) as bench:
+            files = await store.collect(visit.run, bench.directory.worktree.folder)
     rating = output.get("rating") if isinstance(output, dict) else None
     evidence = visit.evidence(
         "review", outcome == "ok", stop.text, rating if isinstance(rating, int | float) else None
-    )
-    detail = Detail(output=output, feedback=feedback)
+    ).but(files=files[:_FILES_IN_STATE])
+    detail = Detail(output=output, feedback=feedback, files=files)
     return visit.result(
         outcome, stop.text, detail, evidence=evidence if step.verdict else None, binding=outcome in _BINDING
     )

@@ -13,6 +13,7 @@ from towpath.contracts.steps import ComponentStep, MapStep
 from towpath.contracts.text import clip, listing
 from towpath.contracts.workspace import snapshot_of, workspace_of
 from towpath.language import templates
+from towpath.language.components import unacceptable
 
 
 def _open(visit: Visit, scopes: list[str], variables: list[JsonValue], concurrency: int = 1) -> Branched:
@@ -26,9 +27,15 @@ def _open(visit: Visit, scopes: list[str], variables: list[JsonValue], concurren
 async def component(visit: Visit, step: ComponentStep) -> Next:
     used, scope, sight = visit.definition.pipeline.components[step.use], visit.attempt.id, visit.sight
     if visit.attempt.branches is None:
-        inputs = await visit.fill(step.inputs)
-        assert isinstance(inputs, dict)
-        return _open(visit, [scope], [used.variables | inputs])
+        inputs = used.variables | {
+            name: value if name in used.verbatim else await visit.fill(value)
+            for name, value in step.inputs.items()
+        }
+        for _, mistake in unacceptable(used, inputs):
+            return visit.failure("invalid_input", mistake)
+        if used.when and not await visit.evaluate(used.when, **inputs):
+            return visit.result("skipped", f"its condition does not hold: {used.when}")
+        return _open(visit, [scope], [inputs])
     frame = sight.position.frames[scope]
     assert frame.left
     visit.workspace = frame.workspace
@@ -40,10 +47,11 @@ async def component(visit: Visit, step: ComponentStep) -> Next:
         )
     values = await sight.values(scope, ["diff"] if "diff" in str(used.outputs) else [])
     output = await asyncio.to_thread(templates.fill, used.outputs, values)
+    tells = await asyncio.to_thread(templates.render, used.tells, values)
     return visit.result(
         frame.left.outcome,
         last.summary,
-        Detail(output=output, feedback=feedback),
+        Detail(output=output, feedback=feedback, tells=tells.strip()),
         binding=sight.scopes.unresolved(scope),
     )
 

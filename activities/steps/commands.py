@@ -12,6 +12,7 @@ from towpath.contracts.base import digest
 from towpath.contracts.commands import CommandResult, describe_ending
 from towpath.contracts.journal import Detail, Raised, Result
 from towpath.contracts.money import out_of_time
+from towpath.contracts.names import OUT_FOLDER
 from towpath.contracts.roles import Permissions, Timers
 from towpath.contracts.steps import ShellStep, VerifyStep
 from towpath.contracts.text import clip, listing, preview
@@ -103,16 +104,24 @@ def _checked(visit: Visit, passed: bool, summary: str, detail: Detail, fingerpri
 
 async def shell(visit: Visit, step: ShellStep) -> Next:
     command, variables = await asyncio.to_thread(render_command, step.command, await visit.values())
-    permissions = Permissions(access=step.access, artifacts=step.artifacts, network=step.network)
+    store = await visit.store(step)
+    permissions = Permissions(
+        access=step.access, artifacts="write" if store else step.artifacts, network=step.network
+    )
     spending, key = visit.host.store.spending, _key(visit)
     mode = step.on_interrupt or ("rerun" if visit.host.sandbox.confined and not step.network else "ask")
 
     async def run(bench: Bench, watch: Watch) -> CommandResult:
         await spending.begin(Start(key, visit.run, ""))
-        ran = await bench.run(command, permissions, watch, variables)
-        notes = await bench.keep(permissions, visit.facts)
+        ran = await bench.run(
+            f"mkdir -p {OUT_FOLDER}; {command}" if store else command, permissions, watch, variables
+        )
+        files = await store.collect(visit.run, bench.directory.worktree.folder) if store else []
+        if step.drops_changes:
+            await bench.undo()
+        notes = [] if step.drops_changes else await bench.keep(permissions, visit.facts)
         return _recorded(visit, bench, command, ran.output).but(
-            ending=ran.ending, exit_code=ran.exit_code, notes=notes
+            ending=ran.ending, exit_code=ran.exit_code, notes=notes, files=files
         )
 
     if mode != "rerun" and await spending.began(key):
@@ -134,6 +143,7 @@ async def shell(visit: Visit, step: ShellStep) -> Next:
     detail = Detail(
         output={"exit_code": done.exit_code, "output": clip(text, limits.RENDERED // 2).rstrip("\n")},
         feedback="" if done.passed else catalog.note("check_failed", result=clip(str(done), _FEEDBACK)),
+        files=done.files,
     )
     return visit.result(
         "ok" if done.passed else "fail", f"{ending}: {_last_line(done)}".rstrip(": "), detail, binding=True
@@ -167,8 +177,10 @@ async def _once(
     if stored := await host.store.facts.effect(key, CommandResult):
         return stored
     budget = visit.sight.position.budget
-    if budget.max_time and (
-        reason := out_of_time(budget, (await host.store.spending.usage(visit.run)).active_seconds)
+    if (
+        budget.max_time
+        and not visit.sight.position.unwinding(visit.scope)
+        and (reason := out_of_time(budget, (await host.store.spending.usage(visit.run)).active_seconds))
     ):
         return await visit.wait("budget", reason, ["resume"])
     timers, began = timers_for(visit.definition.pipeline, visit.path, _DEFAULT_TIMERS), host.clock.now()

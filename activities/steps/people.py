@@ -5,13 +5,14 @@ from datetime import UTC, datetime, timedelta
 from towpath import catalog
 from towpath.activities.steps.visit import Next, Visit
 from towpath.contracts.journal import Detail
+from towpath.contracts.roles import Timers
 from towpath.contracts.steps import ApprovalStep, QuestionStep
 
 
 async def approval(visit: Visit, step: ApprovalStep) -> Next:
     wait, decision = visit.attempt.wait, visit.attempt.decision
     if wait is None or decision is None:
-        people = {"approvers": step.approvers, "quorum": step.quorum, "until": _deadline(step)}
+        people = {"approvers": step.approvers, "quorum": step.quorum, "until": deadline(step)}
         return await visit.wait(
             "approval",
             await visit.render(step.prompt),
@@ -38,13 +39,13 @@ async def approval(visit: Visit, step: ApprovalStep) -> Next:
 async def question(visit: Visit, step: QuestionStep) -> Next:
     decision = visit.attempt.decision
     if decision is None:
-        choices = {"options": step.options, "only_options": bool(step.options), "until": _deadline(step)}
+        choices = {"options": step.options, "only_options": bool(step.options), "until": deadline(step)}
         return await visit.wait("question", await visit.render(step.prompt), ["answer"], None, **choices)
     if decision.action == "expire":
         return visit.failure("timeout", f"nobody answered within {step.timeout:g} s")
     return visit.result("ok", decision.text, Detail(output={"answer": decision.text, "by": decision.by}))
 
 
-def _deadline(step: ApprovalStep | QuestionStep) -> datetime | None:
+def deadline(step: Timers) -> datetime | None:
     """Only the step's own timeout: one meant for agents and commands must not hurry a person."""
     return datetime.now(UTC) + timedelta(seconds=step.timeout) if step.timeout else None

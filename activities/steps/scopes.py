@@ -3,8 +3,8 @@
 from typing import Any
 
 from towpath.contracts.definition import Definition
-from towpath.contracts.journal import Detail, Finished, Goto
-from towpath.contracts.names import owner_of, path_of, scope_of
+from towpath.contracts.journal import Acquiring, Detail, Finished, Goto
+from towpath.contracts.names import branch_in, name_of, owner_of, path_of, scope_of
 from towpath.contracts.record import Record
 from towpath.contracts.steps import AgentStep, ComponentStep, MapStep, SetStep
 from towpath.store import Store
@@ -13,6 +13,7 @@ from towpath.store import Store
 class Scopes:
     def __init__(self, store: Store, record: Record, definition: Definition) -> None:
         self._store = store
+        self._record = record
         self._position = record.position
         self._definition = definition
         self._results: dict[str, list[Finished]] = {}
@@ -39,20 +40,34 @@ class Scopes:
         unset = {name: None for step in block if isinstance(step, SetStep) for name in step.values}
         names = unset | names
         steps = names.get("steps", {}) | {
-            step.id: {"outcome": None, "output": None, "visit": 0} for step in block
+            step.id: {"outcome": None, "output": None, "visit": 0, "files": []} for step in block
         }
-        latest = {path_of(entry.attempt).rpartition("/")[2]: entry for entry in self.results(scope)}
+        latest = {name_of(entry.attempt): entry for entry in self.results(scope)}
         for name, entry in latest.items():
-            output = (await self.detail(entry.result.detail)).output
+            detail = await self.detail(entry.result.detail)
             steps[name] = {
                 "outcome": entry.result.outcome,
-                "output": output,
+                "output": detail.output,
+                "files": [file.model_dump() for file in detail.files],
                 "visit": int(entry.attempt.rpartition("@")[2]),
             }
         for entry in self.results(scope):
             if isinstance(pipeline.step(path_of(entry.attempt)), SetStep):
                 names |= (await self.detail(entry.result.detail)).variables
         return names | {"steps": steps}
+
+    async def provided(self, scope: str) -> dict[str, Detail]:
+        """By earlier steps at any depth, but not by those of other branches."""
+        pipeline, given = self._definition.pipeline, dict[str, str | None]()
+        for entry in self._record.standing():
+            if isinstance(entry, Finished | Acquiring) and scope.startswith(branch_in(entry.attempt)):
+                step = pipeline.step(path_of(entry.attempt))
+                if isinstance(entry, Acquiring):
+                    given.pop(entry.name, None)
+                elif entry.result.outcome == "ok":
+                    given.pop(step.releases or "", None)
+                    given |= dict.fromkeys(filter(None, (step.provides, step.acquires)), entry.result.detail)
+        return {name: await self.detail(detail) for name, detail in given.items()}
 
     async def _given(self, scope: str) -> dict[str, Any]:
         if not scope:
@@ -72,7 +87,7 @@ class Scopes:
         """The latest reason why work was sent back, unless an agent has had it since."""
         for entry in reversed(self.results(scope)):
             result, step = entry.result, self._definition.pipeline.step(path_of(entry.attempt))
-            if isinstance(entry.route, Goto) and entry.route.cause == "retry":
+            if entry.detour or (isinstance(entry.route, Goto) and entry.route.cause == "retry"):
                 continue
             if feedback := (await self.detail(result.detail)).feedback:
                 return "" if result.waived else feedback

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
 from pydantic import JsonValue
@@ -12,14 +12,27 @@ from towpath.activities.bench import Bench, bench_for
 from towpath.activities.git.deliverable import Deliverable, deliverable, patch
 from towpath.activities.host import Host
 from towpath.activities.steps.scopes import Scopes
+from towpath.activities.stores import FileStore
+from towpath.contracts import limits
 from towpath.contracts.base import digest
 from towpath.contracts.definition import Definition
 from towpath.contracts.errors import Error
-from towpath.contracts.journal import Branched, Detail, Prepared, Raised, Released, Result
-from towpath.contracts.names import SPEC_FOLDER, path_of, scope_of
+from towpath.contracts.journal import (
+    Acquiring,
+    Branched,
+    Detail,
+    Finished,
+    Forked,
+    Prepared,
+    Raised,
+    Released,
+    Result,
+)
+from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER, path_of, scope_of
 from towpath.contracts.record import Record
 from towpath.contracts.requests import Action
-from towpath.contracts.state import Evidence, Wait, WaitKind
+from towpath.contracts.state import Delivery, Evidence, Wait, WaitKind
+from towpath.contracts.steps import Scratch
 from towpath.contracts.text import clip, preview
 from towpath.contracts.view import evidence_at
 from towpath.contracts.workspace import Workspace, snapshot_of
@@ -27,9 +40,7 @@ from towpath.language import templates
 from towpath.language.uses import reads
 from towpath.store.facts import Facts
 
-Next = Result | Prepared | Branched | Released | Raised
-
-_DIFF_IN_PROMPT = 120_000
+Next = Result | Prepared | Branched | Released | Acquiring | Raised
 
 
 class Sight:
@@ -55,6 +66,10 @@ class Sight:
             "run": self.position.run,
             "base": self.definition.source.base,
             "spec_folder": SPEC_FOLDER,
+            "out_folder": OUT_FOLDER,
+            "provided": {name: one.output for name, one in (await self.scopes.provided(scope)).items()},
+            "recipe": self.definition.recipe and self.definition.recipe.model_dump(),
+            "pull": self.definition.pull and self.definition.pull.model_dump(),
             "feedback": await self.scopes.feedback(scope),
             "checks": "\n".join(
                 f"{one.attempt}: {one.summary}" for one in self.evidence(workspace) if one.kind == "check"
@@ -65,16 +80,25 @@ class Sight:
             text = (await patch(self.snapshots, self.definition.source.base, tree, binary=False)).decode(
                 errors="replace"
             )
-            values["diff"] = clip(text, _DIFF_IN_PROMPT).replace("\0", "␀")
+            values["diff"] = clip(text, limits.DIFF_IN_PROMPT).replace("\0", "␀")
         return values
 
     def evidence(self, workspace: Workspace) -> list[Evidence]:
         return [one for one in evidence_at(self.position, snapshot_of(workspace).tree) if not one.void]
 
+    def published(self) -> Delivery | None:
+        """What this run, and not one that it was forked from, last pushed to its forge."""
+        for entry in reversed(self.record.entries):
+            if isinstance(entry, Forked):
+                break
+            if isinstance(entry, Finished) and entry.result.published:
+                return entry.result.published
+        return None
+
     async def change(self, workspace: Workspace) -> Deliverable:
         return await deliverable(self.snapshots, snapshot_of(workspace))
 
-    async def publish(self, workspace: Workspace, change: Deliverable, final: bool = False) -> None:
+    async def save_diff(self, workspace: Workspace, change: Deliverable, final: bool = False) -> None:
         """Store the diff, so that looking at it needs no worker."""
         body = await patch(self.snapshots, self.definition.source.base, change.tree)
         await self.host.store.facts.save_patch(self.position.run, snapshot_of(workspace).commit, body, final)
@@ -101,16 +125,24 @@ class Visit:
     async def render(self, template: str, **more: JsonValue) -> str:
         return await asyncio.to_thread(templates.render, template, await self.values() | more)
 
-    async def evaluate(self, expression: str, **more: JsonValue) -> JsonValue:
+    async def evaluate(self, expression: str, /, **more: JsonValue) -> JsonValue:
         return await asyncio.to_thread(templates.evaluate, expression, await self.values() | more)
 
     async def fill(self, value: JsonValue) -> JsonValue:
         return await asyncio.to_thread(templates.fill, value, await self.values())
 
-    def bench(self) -> contextlib.AbstractAsyncContextManager[Bench]:
+    async def store(self, step: Scratch) -> FileStore | None:
+        return None if step.store is None else FileStore(self.host.policy, await self.render(step.store))
+
+    def bench(self, workspace: Workspace | None = None) -> contextlib.AbstractAsyncContextManager[Bench]:
         definition = self.definition
         return bench_for(
-            self.host, self.run, self.attempt.id, definition.source, definition.environment, self.workspace
+            self.host,
+            self.run,
+            self.attempt.id,
+            definition.source,
+            definition.environment,
+            workspace or self.workspace,
         )
 
     def result(self, outcome: str, summary: str = "", detail: Detail | None = None, **more: Any) -> Result:
@@ -146,7 +178,7 @@ class Visit:
     ) -> Raised:
         workspace = held.workspace if held else self.workspace
         tree, change = snapshot_of(workspace).tree, await self.sight.change(workspace)
-        await self.sight.publish(workspace, change)
+        await self.sight.save_diff(workspace, change)
         self.notices += change.notices
         wait = Wait(
             # All that a person was shown is in the id, so an answer to it can open nothing else.
@@ -166,3 +198,19 @@ class Visit:
             **more,
         )
         return Raised(attempt=self.attempt.id, wait=wait, held=held)
+
+    def sleep(self, seconds: float, doing: str) -> Raised:
+        """Be called again after a durable timer. The wait's `since` stays that of the first."""
+        now, before = datetime.now(UTC), self.attempt.wait
+        wait = Wait(
+            id=f"t-{self.attempt.waits}",
+            kind="timer",
+            step=self.path,
+            attempt=self.attempt.id,
+            summary=preview(doing, 300),
+            actions=[],
+            snapshot=snapshot_of(self.workspace).tree,
+            since=before.since if before else now,
+            until=now + timedelta(seconds=seconds),
+        )
+        return Raised(attempt=self.attempt.id, wait=wait)

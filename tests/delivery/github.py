@@ -1,4 +1,4 @@
-"""GitHub's pull request API on loopback, as its REST documentation describes it. Git is a real bare repository."""
+"""GitHub's REST API on loopback, as its documentation describes it. Git is a real bare repository."""
 
 import json
 import re
@@ -27,6 +27,9 @@ class GitHub(ThreadingHTTPServer):
 
     def serve(self, bare):
         self.bare, self.pulls, self.faults, self.filters = bare, [], [], True
+        self.notes, self.lose_replies, self.looks = {}, 0, []
+        self.ci = lambda commit: ([], [])
+        """A commit's check runs and statuses."""
 
     def add(self, head, base="main", fork=False, **more):
         number, repo = len(self.pulls) + 1, {"id": 1}
@@ -64,6 +67,17 @@ class _Handler(BaseHTTPRequestHandler):
             return 401, {"message": "Bad credentials"}
         if not self.headers.get("user-agent"):
             return 403, {"message": "Please make sure your request has a User-Agent header"}
+        path, query = url.path.removeprefix("/repos/acme/app/"), dict(parse_qsl(url.query))
+        if route := re.fullmatch(r"commits/(\w+)/(check-runs|status)", path):
+            return self.checks(*route.groups())
+        if re.fullmatch(r"actions/jobs/\d+/logs", path):
+            return 200, "THE JOB'S LOG"
+        if re.fullmatch(r"issues|(issues|pulls)/\d+/comments", path):
+            return (
+                self.note(path, body)
+                if self.command == "POST"
+                else self.paged(hub.notes.get(path, []), query)
+            )
         if not (route := re.fullmatch(r"/repos/acme/app/pulls(?:/(\d+))?", url.path)):
             return 404, {"message": "Not Found"}
         if route[1]:
@@ -71,18 +85,47 @@ class _Handler(BaseHTTPRequestHandler):
             return (200, hub.pulls[int(route[1]) - 1]) if known else (404, {"message": "Not Found"})
         if hub.faults:
             return hub.faults.pop(0)
-        return self.create(body) if self.command == "POST" else self.page(dict(parse_qsl(url.query)))
+        return self.create(body) if self.command == "POST" else self.page(query)
 
     def page(self, query):
-        hub, size, page = self.server, min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
+        hub = self.server
         found = [pull for pull in reversed(hub.pulls) if pull["state"] == query.get("state", "open")]
         found = [
             pull
             for pull in found
             if not hub.filters or pull["head"]["label"] == query.get("head", pull["head"]["label"])
         ]
-        link = f'<{hub.url}/repos/acme/app/pulls?{urlencode(query | {"page": page + 1})}>; rel="next"'
+        return self.paged(found, query)
+
+    def paged(self, found, query):
+        size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
+        link = f'<{self.server.url}{urlsplit(self.path).path}?{urlencode(query | {"page": page + 1})}>; rel="next"'
         return 200, found[(page - 1) * size : page * size], {"link": link} if page * size < len(found) else {}
+
+    def checks(self, commit, which):
+        hub = self.server
+        if commit not in git(hub.bare, "rev-list", "--all"):
+            return 422, {"message": f"No commit found for SHA: {commit}"}
+        hub.looks += [commit] * (which == "check-runs")
+        runs, statuses = hub.ci(commit)
+        if which == "status":
+            return 200, {"state": statuses[0]["state"] if statuses else "pending", "statuses": statuses}
+        return 200, {"total_count": len(runs), "check_runs": runs}
+
+    def note(self, path, body):
+        hub = self.server
+        if not body.get("title" if path == "issues" else "body"):
+            return 422, {"message": "Validation Failed"}
+        if path.startswith("pulls"):
+            base = hub.pulls[int(path.split("/")[1]) - 1]["base"]["ref"]
+            diff = git(hub.bare, "diff", f"{base}...{body['commit_id']}", "--", body["path"])
+            hunks = re.findall(r"(?m)^@@ \S+ \+(\d+)(?:,(\d+))?", diff)
+            if not any(0 <= body["line"] - int(start) < int(count or 1) for start, count in hunks):
+                return 422, {"message": "pull_request_review_thread.line must be part of the diff"}
+        made = hub.notes.setdefault(path, [])
+        made.append(body | {"html_url": f"https://{hub.host}/acme/app/{path}/{len(made) + 1}"})
+        hub.lose_replies -= (lost := hub.lose_replies > 0)
+        return (502, {"message": "Bad Gateway"}) if lost else (201, made[-1])
 
     def create(self, body):
         hub = self.server

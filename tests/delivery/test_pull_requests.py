@@ -1,5 +1,4 @@
 import time
-from pathlib import Path
 
 import pytest
 
@@ -7,22 +6,6 @@ import towpath
 from tests.delivery.runs import delivered, files_on, states
 from tests.world import until
 from towpath.testing.repos import git
-
-
-@pytest.fixture
-def github(world, github_server):
-    """The checkout's origin is on the loopback GitHub, and the worker's git helper has the token."""
-    url, bare = f"https://{github_server.host}/acme/app.git", world.folder / "app.git"
-    git(world.folder, "clone", "--bare", str(world.commit({"a.txt": "one\n"})), str(bare))
-    git(world.repo, "remote", "add", "origin", url)
-    config = Path(world.stack.environment["HOME"], ".gitconfig")
-    helper = f"!echo username=x; echo password={github_server.token} #"
-    config.write_text(f'[url "{bare}"]\ninsteadOf = {url}\n[credential]\nhelper = "{helper}"\n')
-    github_server.serve(bare)
-    yield github_server
-    for pull in github_server.pulls:
-        pull["state"] = "closed"
-    config.unlink()
 
 
 async def test_a_run_opens_a_pull_request_a_follow_up_adds_to_it_and_both_follow_it_to_merged(world, github):

@@ -33,10 +33,22 @@ def note(name: str, /, **values: object) -> str:
 
 @cache
 def roles() -> dict[str, Role]:
-    return {name: Role(**settings, prompt=prompt(name)) for name, settings in table("roles").items()}
+    """A variant's prompt file is added to its base's."""
+    return {
+        name: Role(**settings, **{"append" if "extends" in settings else "prompt": prompt(name)})
+        for name, settings in table("roles").items()
+    }
+
+
+def pipelines() -> dict[str, bytes]:
+    return _folder("pipelines")
+
+
+def components() -> dict[str, bytes]:
+    return _folder("components")
 
 
 @cache
-def pipelines() -> dict[str, bytes]:
-    found = sorted((_ROOT / "pipelines").iterdir(), key=lambda file: file.name)
+def _folder(name: str) -> dict[str, bytes]:
+    found = sorted((_ROOT / name).iterdir(), key=lambda file: file.name)
     return {file.name.removesuffix(".yaml"): file.read_bytes() for file in found}

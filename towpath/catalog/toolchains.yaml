@@ -51,6 +51,18 @@ rust:
     checks: [cargo test --offline]
     setup_inputs: ["**/Cargo.toml", Cargo.lock]
     cache: [~/.cargo, /target/]
+# The recipe for `deploy` and `dispose`, or as much of it as a file tells. It is never tried.
+environment:
+  - files: [Makefile]
+    holds: '(?ms)(?=.*^deploy-preview\s*:)(?=.*^destroy-preview\s*:)'
+    program: make
+    deploy: [make deploy-preview]
+    dispose: [make destroy-preview]
+  - files: [compose.yaml, compose.yml, docker-compose.yaml, docker-compose.yml]
+    program: docker
+    deploy: ['docker compose -p "${TOWPATH_RUN//[^a-z0-9]/-}" up --build --detach --wait']
+    dispose: ['docker compose -p "${TOWPATH_RUN//[^a-z0-9]/-}" down --volumes --remove-orphans']
+
 # Used only when nothing above fits.
 otherwise:
   - files: [Makefile]

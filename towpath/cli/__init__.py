@@ -7,7 +7,7 @@ import sys
 def main() -> None:
     import typer
 
-    from towpath.cli import acting, authoring, delivering, looking, operating, planning, starting
+    from towpath.cli import acting, authoring, browsing, delivering, looking, operating, planning, starting
     from towpath.cli.output import refuse
 
     app = typer.Typer(
@@ -18,7 +18,7 @@ def main() -> None:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    for module in (starting, planning, looking, acting, delivering, authoring, operating):
+    for module in (starting, planning, looking, acting, delivering, authoring, browsing, operating):
         app.add_typer(module.app)
     as_json = "--json" in sys.argv
     try:

@@ -53,7 +53,7 @@ def _decide(
     action: str,
     done: str,
     id: str,
-    text: str,
+    text: str | list[str],
     wait_id: str | None,
     by: str | None,
     request_id: str | None,
@@ -63,11 +63,12 @@ def _decide(
         raise typer.BadParameter(
             "--wait-id is required when not at a terminal, so that a script closes only the wait it saw."
         )
+    said = [text] if isinstance(text, str) else text
 
     async def request(run: "Run") -> "Acknowledgement":
         method = getattr(run, action.replace("-", "_"))
         taken: Acknowledgement = await method(
-            wait_id or await _only_wait(run, action), text, by=by or _login(), request_id=request_id
+            wait_id or await _only_wait(run, action), *said, by=by or _login(), request_id=request_id
         )
         return taken
 
@@ -155,6 +156,22 @@ def answer(
 ) -> None:
     """Answer a question, or choose at a loop's cap."""
     _decide("answer", "Answered.", id, text, wait_id, by, request_id, as_json)
+
+
+@app.command()
+def choose(
+    id: options.RunId,
+    picks: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PICK]...", help="2, 2=VERB, 2=VERB:TEXT, all=VERB, or REPLY:TEXT."),
+    ] = None,
+    wait_id: options.WaitId = None,
+    by: options.By = None,
+    request_id: options.RequestId = None,
+    as_json: options.Json = False,
+) -> None:
+    """Pick among a choice's items. The others keep their defaults."""
+    _decide("choose", "Chosen.", id, picks or [], wait_id, by, request_id, as_json)
 
 
 @app.command()

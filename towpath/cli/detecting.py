@@ -9,25 +9,26 @@ from pathlib import Path
 from typing import Any
 
 from towpath import catalog
-from towpath.contracts.project import Project
 
-_LISTS = ("setup", "setup_inputs", "checks", "cache")
+_LISTS = ("setup", "setup_inputs", "checks", "cache", "deploy", "dispose")
 _FOR_TESTS = ("test", "tests", "testing", "dev")
 
 
-def detect(folder: Path) -> Project:
+def detect(folder: Path) -> dict[str, Any]:
+    """Fields of a project and of its recipe, side by side. Those that nothing tells are left out."""
     groups = catalog.table("toolchains")
     found = {
         name: entry
         for name, entries in groups.items()
         if (entry := next((e for e in entries if _fits(folder, e)), None))
     }
-    entries = [entry for name, entry in found.items() if name != "otherwise" or len(found) == 1]
+    alone = found.keys() <= {"otherwise", "environment"}
+    entries = [entry for name, entry in found.items() if name != "otherwise" or alone]
     settings = {key: [line for entry in entries for line in entry.get(key, [])] for key in _LISTS}
     settings["setup"] = [
         line.replace("{python_requirements}", _python_requirements(folder)) for line in settings["setup"]
     ]
-    return Project.model_validate(settings)
+    return {key: lines for key, lines in settings.items() if lines}
 
 
 def _fits(folder: Path, entry: dict[str, Any]) -> bool:

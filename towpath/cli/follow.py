@@ -71,7 +71,7 @@ async def _narrate(run: Run, first: State, update: Callable[[str], object]) -> N
             tell(line)
             told.add(line)
         noticed |= set(state.notices)
-        agents = [f"{one.attempt} turn {one.turn}: {one.doing}" for one in state.progress]
+        agents = list(map(str, state.progress))
         opened = [one.id for one in state.attempts if not one.outcome][-1:]
         update(f"{'; '.join(agents[:2] or opened) or 'starting'} ({state.usage})")
 

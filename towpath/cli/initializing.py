@@ -7,6 +7,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from towpath import catalog
 from towpath.activities.clock import Clock, Watch
 from towpath.activities.git import sources
 from towpath.activities.git.command import Git
@@ -15,13 +18,14 @@ from towpath.cli.detecting import detect
 from towpath.cli.output import show, tell
 from towpath.contracts.base import digest
 from towpath.contracts.commands import describe_ending
-from towpath.contracts.errors import InvalidInput, Refused
-from towpath.contracts.project import Project
+from towpath.contracts.errors import InvalidInput, Refused, explain
+from towpath.contracts.project import Project, Recipe
 from towpath.contracts.roles import Permissions
 from towpath.language.loading import PROJECT_FILE
 from towpath.workers.assembly import make_sandbox
 from towpath.workers.settings import load_settings
 
+_ANALYST = "agent:environment-analyst"
 _COMMENTS = {
     "setup": "Run with the network on, before the first agent and again when `setup_inputs` change.",
     "setup_inputs": "",
@@ -30,18 +34,25 @@ _COMMENTS = {
 }
 
 
-def initialize(repo: Path, force: bool, as_json: bool) -> int:
+def initialize(repo: Path, force: bool, analyse: bool, analysis: str | None, as_json: bool) -> int:
     root = Path(asyncio.run(sources.locate(os.path.abspath(repo.expanduser()))))
     file = root / PROJECT_FILE
     if file.exists() and not force:
         raise Refused(f"{file} exists; edit it, or replace it with --force")
-    project = detect(root)
+    drafted, detected = _drafted(root, analysis) if analyse or analysis else {}, detect(root)
+    fields = drafted | detected
+    origins = {key: "detected" if key in detected else "drafted by a model" for key in fields}
+    try:
+        project = Project.model_validate({key: fields[key] for key in _COMMENTS if key in fields})
+    except ValidationError as invalid:
+        raise InvalidInput(f"the draft cannot be used: {explain(invalid)}") from None
     if not project.checks:
         raise InvalidInput(
-            f"found no tests that Towpath knows how to run; write {file} with a line such as `checks: [./run-tests]`"
+            f"found no tests that Towpath knows how to run; write {file} with a line such as "
+            "`checks: [./run-tests]`, or have a model draft it with --analyse"
         )
     trials = asyncio.run(_try(root, project))
-    file.write_text(_text(project), encoding="utf-8")
+    file.write_text(_text(fields, origins), encoding="utf-8")
     passed = all(trial["passed"] for trial in trials)
     advice = (
         'Next: towpath run fix --task "..."'
@@ -49,7 +60,14 @@ def initialize(repo: Path, force: bool, as_json: bool) -> int:
         else "A command failed, as shown above. If the command is to blame, correct it there."
     )
     show(
-        {"path": str(file), "setup": project.setup, "checks": project.checks, "trials": trials},
+        {
+            "path": str(file),
+            "setup": project.setup,
+            "checks": project.checks,
+            "environment": _recipe(fields),
+            "origins": origins,
+            "trials": trials,
+        },
         f"Wrote {file}. {advice}",
         as_json,
     )
@@ -85,13 +103,50 @@ async def _try(root: Path, project: Project) -> list[dict[str, Any]]:
     return trials
 
 
-def _text(project: Project) -> str:
+def _drafted(root: Path, analysis: str | None) -> dict[str, Any]:
+    from towpath.cli.connection import reach
+    from towpath.client import Client
+
+    async def work(client: Client) -> Any:
+        task = catalog.note("analyse")
+        run = (
+            client.get(analysis) if analysis else await client.start(_ANALYST, repo=root, task=task, setup=[])
+        )
+        tell(f"Waiting for the analyst, run {run.id}.")
+        if (state := await run.wait()).pipeline != _ANALYST:
+            raise InvalidInput(f"run {run.id} is no run of {_ANALYST}")
+        if state.status != "succeeded":
+            raise Refused(
+                f"the analyst's run is {state.status}; see `towpath show {run.id}`, then use --analysis {run.id}"
+            )
+        return (await run.output()).output
+
+    draft = reach("worker").do(work)
+    tell(f"The analyst says: {draft.get('summary')}")
+    return {key: draft[key] for key in (*_COMMENTS, *Recipe.model_fields) if draft.get(key)}
+
+
+def _recipe(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: fields[key] for key in Recipe.model_fields if key in fields}
+
+
+def _text(fields: dict[str, Any], origins: dict[str, str]) -> str:
+    def entry(key: str) -> list[str]:
+        if isinstance(fields[key], str):
+            return [f"{key}: {json.dumps(fields[key])}  # {origins[key]}"]
+        return [f"{key}:  # {origins[key]}", *(f"  - {json.dumps(value)}" for value in fields[key])]
+
     lines = ["version: 1"]
     for key, comment in _COMMENTS.items():
-        if values := getattr(project, key):
-            lines += [
-                *(["", f"# {comment}"] if comment else []),
-                f"{key}:",
-                *(f"  - {json.dumps(value)}" for value in values),
-            ]
+        lines += [*(["", f"# {comment}"] if comment else []), *entry(key)] if key in fields else []
+    if recipe := _recipe(fields):
+        missing = [
+            key for key, field in Recipe.model_fields.items() if field.is_required() and key not in recipe
+        ]
+        block = ["environment:", *(f"  {line}" for key in recipe for line in entry(key))]
+        advice = (
+            f"Add {' and '.join(missing)}, and uncomment it." if missing else "Read it before a run does."
+        )
+        lines += ["", f"# For `deploy` and `dispose`; not tried. {advice}"]
+        lines += [f"# {line}" if missing else line for line in block]
     return "\n".join(lines) + "\n"

@@ -133,3 +133,23 @@ def diff(
         sys.stdout.buffer.write(patch.encode(errors="surrogateescape"))
     if not patch:
         tell("No changes.")
+
+
+@app.command()
+def output(
+    id: options.RunId,
+    at: Annotated[str, typer.Argument(metavar="[STEP|ATTEMPT]", help="The latest attempt if left out.")] = "",
+    as_json: options.Json = False,
+) -> None:
+    """Show what a step gave in full, and the files that it stored."""
+    import json
+
+    from towpath.cli.connection import reach
+
+    given = reach("servers").on(id, lambda run: run.output(at))
+    text = (
+        given.output
+        if isinstance(given.output, str)
+        else json.dumps(given.output, indent=2, ensure_ascii=False)
+    )
+    show(given, "\n".join([text, *(f"file: {file.location}" for file in given.files)]), as_json)

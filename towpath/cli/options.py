@@ -53,12 +53,15 @@ def seconds(given: str | None) -> float | None:
         ) from None
 
 
+def pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    if not all(re.match(r"[\w-]+=", pair) for pair in given or []):
+        raise typer.BadParameter(f"{option} takes NAME=VALUE.")
+    return dict(pair.split("=", 1) for pair in given or [])
+
+
 def variables(given: list[str] | None) -> dict[str, Any]:
     values = {}
-    for pair in given or []:
-        if not re.match(r"\w+=", pair):
-            raise typer.BadParameter("--var takes NAME=VALUE.")
-        name, _, text = pair.partition("=")
+    for name, text in pairs("--var", given).items():
         try:
             values[name] = json.loads(text, parse_constant=str)
         except (ValueError, RecursionError):

@@ -5,6 +5,7 @@ import textwrap
 from datetime import UTC, datetime
 
 from towpath.cli.output import table
+from towpath.contracts.choices import Choice
 from towpath.contracts.names import owner_of, scope_of
 from towpath.contracts.reading import LogLine
 from towpath.contracts.state import Attempt, Delivery, State, Wait
@@ -26,7 +27,7 @@ def describe(state: State, link: str | None) -> str:
         ["pipeline", state.pipeline],
         ["repository", f"{state.repo} at {state.base[:10]}" if state.repo else ""],
         ["usage", f"{state.usage}; cap {_cap(state)}" if state.base else ""],
-        ["now", "; ".join(f"{one.attempt} turn {one.turn}: {one.doing}" for one in state.progress)],
+        ["now", "; ".join(map(str, state.progress))],
         [
             "steering",
             f"{state.steering.accepted} accepted, {state.steering.consumed} consumed"
@@ -44,6 +45,8 @@ def describe(state: State, link: str | None) -> str:
         ["plan", state.plan_id or ""],
         ["steps", ", ".join(f"{step} {status}" for step, status in state.steps.items())],
         ["review", _review(state)],
+        *(["evidence", file.location] for one in state.evidence if not one.void for file in one.files),
+        *(["skill", f"{one.folder} at {one.commit[:10]}"] for one in state.skills),
         [
             "forked from",
             f"{state.parent.run} at {state.parent.attempt}{_turn(state.parent.turn)}" if state.parent else "",
@@ -96,6 +99,7 @@ def describe_wait(state: State, wait: Wait) -> str:
         *([f"changes: {wait.diffstat}"] if wait.diffstat else []),
     ]
     lines += [f"{one.attempt} ({one.kind}): {one.summary}" for one in wait.checks]
+    lines += _items(wait.choice) if wait.choice else []
     if wait.quorum > 1 or wait.approvers:
         named = f" among {', '.join(wait.approvers)}" if wait.approvers else ""
         lines.append(
@@ -108,6 +112,21 @@ def describe_wait(state: State, wait: Wait) -> str:
         f"{state.id} waits at {spec}{wait.attempt} ({wait.reason or wait.kind}, {age(wait.since)}):\n"
         + textwrap.indent("\n".join(lines), "  ")
     )
+
+
+def _items(choice: Choice) -> list[str]:
+    lines = []
+    for item in choice.items:
+        default = f"By default: {item.default.verb}: {item.default.text}".rstrip(": ") if item.default else ""
+        more = textwrap.indent(f"{item.detail}\n{default}".strip(), "   | ", lambda _: True)
+        lines += [f"{item.id}. {item.label}", *filter(None, [more])]
+    return lines
+
+
+def _picks(choice: Choice) -> list[str]:
+    verbs = "|".join(f"{verb}:TEXT" if verb in choice.with_text else verb for verb in choice.verbs)
+    one = "N" if len(choice.verbs) == 1 and not choice.with_text else f"N={verbs}"
+    return [one if choice.most == 1 else f"{one} ...", *(f"{reply}:TEXT" for reply in choice.replies)]
 
 
 def _commands(state: State, wait: Wait) -> list[str]:
@@ -128,6 +147,7 @@ def _commands(state: State, wait: Wait) -> list[str]:
             continue
         offered = [shlex.quote(preview(option, 200)) for option in wait.options] if action == "answer" else []
         free = [""] if action in ("approve", "reject") else [] if wait.only_options else ["TEXT"]
+        free = _picks(wait.choice) if wait.choice else free
         commands += [
             " ".join(filter(None, ("towpath", action, state.id, text, "--wait-id", wait.id, by)))
             for text in (*offered, *free)

@@ -24,7 +24,7 @@ def demo(as_json: options.Json = False) -> None:
 @app.command()
 def run(
     pipeline: Annotated[str, typer.Argument(help="A name, a file, or agent:ROLE.")],
-    task: Annotated[str, typer.Option(help="What to do.")],
+    task: Annotated[str | None, typer.Option(help="What to do. Required, unless there is --pull.")] = None,
     repo: Annotated[
         list[str] | None, typer.Option(help="A path or a git URL; repeat it for several. [default: .]")
     ] = None,
@@ -38,6 +38,11 @@ def run(
         str | None, typer.Option(metavar="ROLE", help="Your role, for the worker's delivery policy.")
     ] = None,
     follows: Annotated[str | None, typer.Option(metavar="ID", help="Add to this run's pull request.")] = None,
+    pull: Annotated[int | None, typer.Option(metavar="NUMBER", help="Start from this pull request.")] = None,
+    service: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="One that the task touches.")
+    ] = None,
+    role: Annotated[list[str] | None, typer.Option(metavar="ROLE=VARIANT", help="Who plays a role.")] = None,
     base: options.Base = None,
     id: options.NewId = None,
     var: options.Variables = None,
@@ -57,7 +62,13 @@ def run(
     from towpath.cli.follow import launch
     from towpath.client import arguments
 
+    if task is None and pull is None:
+        raise typer.BadParameter("--task is required.")
+    task = f"Review pull request {pull}" if task is None else task
     given: dict[str, Any] = {
+        "pull": pull,
+        "services": list(filter(None, service or [])),
+        "roles": options.pairs("--role", role),
         "repo": repo or ".",
         "scope": scope,
         "deliver": deliver,

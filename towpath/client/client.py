@@ -79,6 +79,9 @@ class Client:
         deliver: DeliveryMode = "manual",
         caller: str | None = None,
         follows: str | None = None,
+        pull: int | None = None,
+        services: Sequence[str] = (),
+        roles: Mapping[str, str] | None = None,
     ) -> Run:
         """Start a run, or get the one that has this id and these arguments.
 
@@ -101,6 +104,9 @@ class Client:
             deliver=deliver,
             caller=caller,
             follows=follows,
+            pull=pull,
+            services=services,
+            roles=roles or {},
         )
         run = self.get(arguments.new_run_id(task) if id is None else id)
         name = request.pipeline if isinstance(request.pipeline, str) else request.pipeline.name

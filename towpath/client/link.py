@@ -1,6 +1,7 @@
 """The client's way to Temporal and to the store, with every failure turned into a Towpath exception."""
 
 import asyncio
+import base64
 import contextlib
 import time
 import uuid
@@ -232,6 +233,14 @@ class Link:
                 execution_timeout=timedelta(seconds=PATIENCE * 2),
             )
         return answer
+
+    async def read_whole(self, request: ReadRequest) -> bytes:
+        parts = []
+        while True:
+            parts.append(base64.b64decode((page := await self.read(request)).data))
+            if page.next is None:
+                return b"".join(parts)
+            request = request.but(after=page.next)
 
     async def admit(
         self,

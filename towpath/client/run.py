@@ -1,9 +1,8 @@
 """One run: looking at it, and acting on it."""
 
 import asyncio
-import base64
 import contextlib
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import JsonValue
@@ -15,11 +14,12 @@ from towpath.client.link import NO_WORKER, PATIENCE, Link, Seen, translated
 from towpath.contracts import names, view
 from towpath.contracts.calls import Restart
 from towpath.contracts.chains import Control
+from towpath.contracts.choices import Pick
 from towpath.contracts.decisions import Act, is_repeat
 from towpath.contracts.delivery import DeliveryRequest, Verdict
 from towpath.contracts.errors import InvalidInput, Refused, Unavailable, WaitTimeout, exception_for
 from towpath.contracts.money import Budget
-from towpath.contracts.reading import LogLine, ReadRequest
+from towpath.contracts.reading import LogLine, Output, ReadRequest
 from towpath.contracts.requests import Action, Decision, ForkRequest, ResumeRequest, SteerRequest
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.text import listing
@@ -89,15 +89,22 @@ class Run:
             raise Refused(f"that wait of run {self.id} is not open", "stale_wait")
         if not (snapshot := (waits[0].commit if len(waits) == 1 else "") or state.snapshot):
             return ""
-        parts, offset = [], 0
-        while True:
-            page = await self._link.read(
-                ReadRequest(what="diff", run=self.id, snapshot=snapshot, after=offset)
-            )
-            parts.append(base64.b64decode(page.data))
-            if page.next is None:
-                return b"".join(parts).decode(errors="surrogateescape")
-            offset = page.next
+        whole = await self._link.read_whole(ReadRequest(what="diff", run=self.id, snapshot=snapshot))
+        return whole.decode(errors="surrogateescape")
+
+    async def output(self, at: str = "") -> Output:
+        """What an attempt gave, or a step's latest, or else the run's latest."""
+        with translated():
+            request = ReadRequest(what="output", run=self.id, at=at)
+        return Output.model_validate_json(await self._link.read_whole(request))
+
+    async def choose(
+        self, wait_id: str, *picks: Pick | str, by: str | None = None, request_id: str | None = None
+    ) -> Acknowledgement:
+        """Text is read as `Pick.parse` does. Items that get no pick keep their defaults."""
+        with translated():
+            made = [Pick.parse(one) if isinstance(one, str) else one for one in picks]
+        return await self._decide("choose", wait_id, "", by, request_id, made)
 
     async def approve(
         self, wait_id: str, text: str = "", *, by: str | None = None, request_id: str | None = None
@@ -264,11 +271,22 @@ class Run:
         return []
 
     async def _decide(
-        self, action: Action, wait_id: str, text: str, by: str | None, request_id: str | None
+        self,
+        action: Action,
+        wait_id: str,
+        text: str,
+        by: str | None,
+        request_id: str | None,
+        picks: Sequence[Pick] = (),
     ) -> Acknowledgement:
         with translated():
             decision = Decision(
-                request_id=arguments.request_id(request_id), wait_id=wait_id, action=action, text=text, by=by
+                request_id=arguments.request_id(request_id),
+                wait_id=wait_id,
+                action=action,
+                text=text,
+                by=by,
+                picks=list(picks),
             )
         return await self._update(names.DECIDE_UPDATE, decision) or await self._after_the_end(decision)
 

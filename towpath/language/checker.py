@@ -1,7 +1,6 @@
 """The checks on a pipeline that its shape alone cannot make."""
 
 import difflib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from jsonschema import Draft202012Validator, SchemaError
@@ -13,18 +12,30 @@ from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.project import Project
 from towpath.contracts.roles import Role
 from towpath.contracts.routing import END
-from towpath.contracts.steps import AgentStep, ApprovalStep, ComponentStep, EndStep, MapStep, SetStep, Step
+from towpath.contracts.steps import (
+    ActionStep,
+    AgentStep,
+    ApprovalStep,
+    ChoiceStep,
+    ComponentStep,
+    EndStep,
+    MapStep,
+    SetStep,
+    Step,
+)
 from towpath.contracts.text import listing, preview, suggest
-from towpath.language import graph
+from towpath.language import graph, lifetimes
 from towpath.language.document import Document, Where
 from towpath.language.effects import idle_settings
 from towpath.language.fields import fields_of, misread
+from towpath.language.inputs import use_flaws
 from towpath.language.roles import roles_for
 from towpath.language.shape import BROKEN
-from towpath.language.templates import references
-from towpath.language.uses import BUILT_IN, strings_in, templates_of
+from towpath.language.templates import bare, references
+from towpath.language.uses import BUILT_IN, locals_at, strings_in, templates_of
 
 _NESTING = 8
+_OUTCOMES = {"ok", "true", "skipped", "error", "all"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,18 @@ def check_roles(document: Document, own: dict[str, Role], resolved: dict[str, Ro
             document.report(
                 "unknown_role", (*where, "model_from"), message, suggest(role.model_from, resolved)
             )
+        if role.extends and (role.extends not in resolved or _extends_itself(name, resolved)):
+            message = f'role "{name}" extends "{role.extends}", which is no role or is a variant of it'
+            others = [one for one in resolved if one != name]
+            document.report("unknown_role", (*where, "extends"), message, suggest(role.extends, others))
         check_schema(document, role.output, (*where, "output"))
+
+
+def _extends_itself(name: str, roles: dict[str, Role]) -> bool:
+    line = [name]
+    while (base := roles.get(line[-1], Role()).extends) and base not in line:
+        line.append(base)
+    return base == name
 
 
 def check_schema(document: Document, schema: dict[str, JsonValue] | None, where: Where) -> None:
@@ -77,6 +99,8 @@ class Checker:
         pipeline = self._pipeline
         check_roles(self._document, pipeline.roles, self._roles)
         for name in pipeline.roles.keys() - self._roles.keys():
+            if pipeline.roles[name].extends:
+                continue
             advice = f"add one; or, to adjust a role, {suggest(name, self._roles)}"
             self._report("missing_key", ("roles", name), f'role "{name}" has no prompt', advice)
         self._names(pipeline.variables, ("variables",))
@@ -87,7 +111,12 @@ class Checker:
             variables = dict.fromkeys([*component.inputs, *component.variables])
             self._names(variables, (*where, "variables"))
             inner = Sight(frozenset(variables), outcomes=["ok", *component.outcomes])
+            if component.when:
+                self._template("{{ " + bare(component.when) + " }}", (*where, "when"), inner)
+            for variable, schema in component.accepts.items():
+                check_schema(self._document, schema, (*where, "accepts", variable))
             inner = self._block(component.steps, (*where, "steps"), inner)
+            self._template(component.tells, (*where, "tells"), inner)
             for place, template in strings_in(component.outputs, (*where, "outputs")):
                 self._template(template, place, inner)
         if self._unfolds():
@@ -135,6 +164,12 @@ class Checker:
             self._report("unknown_step", ("review",), message, suggest(pipeline.review, verdicts))
         if any(step.description == BROKEN for step in steps.values()):
             return
+        for path, code, message, advice in lifetimes.flaws(pipeline):
+            self._report(code, self._where(path), message, advice)
+        for path, step in steps.items():
+            if step.applies and (why := graph.essential(pipeline, self._roles, step)):
+                message = f'step "{step.id}" {why}, so neither an estimate nor the kind of work may skip it'
+                self._report("not_skippable", (*self._where(path), "applies"), message, "remove `applies`")
         if not pipeline.unverified and (
             writer := graph.Verification(pipeline, self._roles).unchecked_writer()
         ):
@@ -142,6 +177,13 @@ class Checker:
             message = f'the run can succeed with changes from "{writer}" that no check has passed'
             advice = "put a verify step after it, or say `unverified: true`"
             self._report("unverified", ("steps",) if index is None else ("steps", index), message, advice)
+
+    def _where(self, path: str) -> Where:
+        parent, _, name = path.rpartition("/")
+        index = [step.id for step in self._pipeline.block(parent)].index(name)
+        if parent and isinstance(owner := self._pipeline.step(parent), ComponentStep):
+            return ("components", owner.use, "steps", index)
+        return (*(self._where(parent) if parent else ()), "steps", index)
 
     def _block(self, block: list[Step], where: Where, outer: Sight) -> Sight:
         names = [step.id for step in block]
@@ -190,9 +232,11 @@ class Checker:
                 self._report("unknown_step", place, message, suggest(to, [*names, END]))
 
     def _step(self, step: Step, where: Where, sight: Sight) -> None:
-        for place, template in templates_of(step):
-            judged = isinstance(step, AgentStep) and place[0] in ("outcomes", "feedback")
-            self._template(template, (*where, *place), sight, step if judged else None)
+        used = self._pipeline.components.get(step.use) if isinstance(step, ComponentStep) else None
+        for place, template in templates_of(step, used.verbatim if used else ()):
+            own = locals_at(step, place[0])
+            wider = Sight(sight.variables | own, sight.steps)
+            self._template(template, (*where, *place), wider, step if "output" in own else None)
         role = self._roles.get(step.role) if isinstance(step, AgentStep) else None
         for key, reason in idle_settings(step, role):
             self._report(
@@ -217,30 +261,21 @@ class Checker:
                 self._report(
                     "unknown_outcome", (*where, "outcome"), message, suggest(step.outcome, sight.outcomes)
                 )
-            case ComponentStep():
-                for code, place, message, advice in self._use(step):
+            case ChoiceStep() if (
+                taken := {*step.verbs} & {"by", "text", "picks"} | {*step.replies} & _OUTCOMES
+            ):
+                self._report(
+                    "reserved_name", where, f"{listing(sorted(taken))} is taken", "choose another word"
+                )
+            case ComponentStep() | ActionStep():
+                found = use_flaws(self._pipeline, self._roles, step)
+                for code, place, message, advice in found:
                     self._report(code, (*where, *place), message, advice)
             case MapStep():
                 self._names({step.item: None}, (*where, "as"))
                 self._block(
                     step.steps, (*where, "steps"), Sight(sight.variables | {step.item, "index"}, sight.steps)
                 )
-
-    def _use(self, step: ComponentStep) -> Iterator[tuple[str, Where, str, str]]:
-        component = self._pipeline.components.get(step.use)
-        if component is None:
-            yield (
-                "unknown_component",
-                ("use",),
-                f'unknown component "{step.use}"',
-                suggest(step.use, self._pipeline.components),
-            )
-            return
-        takes = [*component.inputs, *component.variables]
-        for name in (name for name in step.inputs if name not in takes):
-            yield "unknown_variable", ("with", name), f'"{step.use}" takes no "{name}"', suggest(name, takes)
-        for name in (name for name in component.inputs if name not in step.inputs):
-            yield "missing_key", ("with",), f'"{step.use}" needs the input "{name}"', "give it under `with`"
 
     def _names(self, variables: dict[str, JsonValue], where: Where) -> None:
         for name in variables.keys() & {*BUILT_IN, "output"}:
@@ -265,9 +300,8 @@ class Checker:
         fields = {name: self._fields(sight.steps[name]) for name in steps & sight.steps.keys()}
         for message, advice in misread(template, fields, self._fields(judged) if judged else None):
             self._report("unknown_variable", where, message, advice)
-        extra = "output" if judged else ""
         known = sorted({*BUILT_IN, *sight.variables})
-        for name in sorted(variables - {*known, extra}):
+        for name in sorted(variables - {*known}):
             self._report("unknown_variable", where, f'unknown variable "{name}"', suggest(name, known))
         for name in sorted(steps - sight.steps.keys()):
             self._report(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from towpath.contracts.roles import Role
-from towpath.contracts.steps import AgentStep, ApprovalStep, EndStep, QuestionStep, Step
+from towpath.contracts.steps import AgentStep, ApprovalStep, ChoiceStep, EndStep, QuestionStep, Step
 
 _INSTANT = ("condition", "set", "end")
 
@@ -13,12 +13,22 @@ def idle_settings(step: Step, role: Role | None) -> Iterator[tuple[str, str]]:
         for key in ("timeout", "idle_timeout", "retries"):
             if getattr(step, key):
                 yield key, f"a {step.kind} step is instant, and gives the same result every time"
-    if isinstance(step, ApprovalStep | QuestionStep) and step.idle_timeout:
+    if isinstance(step, ApprovalStep | QuestionStep | ChoiceStep) and step.idle_timeout:
         yield "idle_timeout", "a wait has no output; `timeout` limits it"
     if isinstance(step, EndStep) and step.routes.keys() - {"skipped", "error"}:
         yield "next", "nothing follows an end"
     if step.max_rounds is not None and not step.routes and not isinstance(step, ApprovalStep):
         yield "max_rounds", "`next` sends no work back"
+    if step.retain and not step.acquires:
+        yield "retain", "it acquires nothing"
+    if (
+        step.applies
+        and not step.applies.minimums
+        and (step.applies.unestimated == "skip" or not step.applies.work)
+    ):
+        yield "applies", "it gives no minimum"
+    if isinstance(step, ChoiceStep) and set(step.with_text) - set(step.verbs):
+        yield "with_text", "it names what is none of the `verbs`"
     if isinstance(step, AgentStep) and role:
         if step.feedback and not step.outcomes:
             yield "feedback", "it is given only after one of `outcomes`"

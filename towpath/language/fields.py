@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.roles import Role
-from towpath.contracts.steps import AgentStep, ComponentStep, SetStep, Step
+from towpath.contracts.steps import AgentStep, ChoiceStep, ComponentStep, SetStep, Step
 from towpath.contracts.text import preview, suggest
 from towpath.language.templates import chains
 
@@ -14,7 +14,7 @@ _FIXED = {
     "approval": ["by", "text"],
     "question": ["answer", "by"],
 }
-_OF_A_STEP = ["outcome", "output", "visit"]
+_OF_A_STEP = ["outcome", "output", "visit", "files"]
 
 
 def fields_of(pipeline: Pipeline, roles: Mapping[str, Role], step: Step) -> list[str] | None:
@@ -23,6 +23,8 @@ def fields_of(pipeline: Pipeline, roles: Mapping[str, Role], step: Step) -> list
         schema = step.output or roles.get(step.role, Role()).output or {}
         closed, properties = schema.get("additionalProperties") is False, schema.get("properties")
         return list(properties) if closed and isinstance(properties, dict) else None
+    if isinstance(step, ChoiceStep):
+        return ["by", "text", "picks", *step.verbs]
     if isinstance(step, ComponentStep) and step.use in pipeline.components:
         return list(pipeline.components[step.use].outputs)
     return list(step.values) if isinstance(step, SetStep) else _FIXED.get(step.kind)

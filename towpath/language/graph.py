@@ -5,7 +5,17 @@ from collections.abc import Mapping
 from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.roles import Role
 from towpath.contracts.routing import END, target
-from towpath.contracts.steps import AgentStep, ComponentStep, EndStep, MapStep, ShellStep, Step, VerifyStep
+from towpath.contracts.steps import (
+    SUCCESSES,
+    ActionStep,
+    AgentStep,
+    ApprovalStep,
+    ComponentStep,
+    EndStep,
+    ShellStep,
+    Step,
+    VerifyStep,
+)
 from towpath.language.shape import BROKEN
 
 
@@ -86,11 +96,37 @@ class Verification:
         return (True, step.id) if self._writes(step) else (dirty, "")
 
     def _writes(self, step: Step) -> bool:
-        if isinstance(step, AgentStep):
-            return step.enabled and self._roles.get(step.role, Role()).access == "write"
-        if isinstance(step, ComponentStep | MapStep):
-            return step.enabled and any(map(self._writes, self._pipeline.inner_steps(step)))
-        return step.enabled and isinstance(step, ShellStep) and step.access == "write"
+        inner = self._pipeline.inner_steps(step)
+        return step.enabled and (writes(step, self._roles) or any(map(self._writes, inner)))
+
+
+def writes(step: Step, roles: Mapping[str, Role]) -> bool:
+    """Whether the step itself can change the source."""
+    if not isinstance(step, AgentStep | ShellStep) or step.drops_changes:
+        return False
+    return (roles.get(step.role, Role()) if isinstance(step, AgentStep) else step).access == "write"
+
+
+def essential(pipeline: Pipeline, roles: Mapping[str, Role], step: Step) -> str | None:
+    """Why no estimate may skip the step. Of a component, only what it does when all goes well counts."""
+    if writes(step, roles):
+        return "writes the source"
+    if isinstance(step, VerifyStep) or (isinstance(step, ActionStep) and step.do == "checks"):
+        return "is a check"
+    if isinstance(step, ApprovalStep):
+        return "is an approval"
+    block = pipeline.inner_steps(step)
+    steps, todo = {one.id: one for one in block}, [one.id for one in block[:1]]
+    while todo:
+        if inner := steps.pop(todo.pop(), None):
+            if inner.enabled and (why := essential(pipeline, roles, inner)):
+                return f'holds "{inner.id}", which {why}'
+            todo += [
+                to
+                for outcome, to in edges(pipeline, block, inner).items()
+                if outcome in (*SUCCESSES, "false")
+            ]
+    return None
 
 
 def mermaid(pipeline: Pipeline) -> str:

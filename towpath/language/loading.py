@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import json
+from collections.abc import Mapping
 
 import rfc8785
 
@@ -10,7 +11,9 @@ from towpath import catalog
 from towpath.contracts.errors import InvalidFile, InvalidInput
 from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.project import Project
+from towpath.contracts.roles import Listed
 from towpath.contracts.text import preview, suggest
+from towpath.language import components
 from towpath.language.checker import Checker, check_roles
 from towpath.language.document import Document, read_document
 from towpath.language.roles import roles_for
@@ -26,10 +29,35 @@ def load_pipeline(name: str, content: bytes, project: Project | None = None) -> 
     document = read_document(name, content)
     pipeline = fit(document, Pipeline)
     if pipeline:
-        Checker(document, pipeline, project or Project()).check()
+        Checker(document, pipeline := components.with_catalog(pipeline), project or Project()).check()
+    if pipeline and not document.problems and (cast := components.with_casts(pipeline)) != pipeline:
+        Checker(document, pipeline := cast, project or Project()).check()
     if document.problems or not pipeline:
         raise _invalid(document, "invalid_pipeline")
     return pipeline
+
+
+def recast(pipeline: Pipeline, project: Project, players: Mapping[str, str]) -> Pipeline:
+    """With other roles in the places of these."""
+    roles, parts = roles_for(project, pipeline), sorted(components.roles_in(pipeline, pipeline.steps))
+    for role, player in players.items():
+        if role not in parts:
+            raise InvalidInput(f'{pipeline.id} has no role "{role}"; {suggest(role, parts)}')
+        if player not in roles:
+            raise InvalidInput(f'unknown role "{player}"; {suggest(player, listed(roles))}')
+    if players:
+        pipeline, document = (
+            components.everywhere(pipeline, components.played_by(players)),
+            Document(pipeline.id),
+        )
+        Checker(document, pipeline, project).check()
+        if document.problems:
+            raise _invalid(document, "invalid_pipeline")
+    return pipeline
+
+
+def listed(found: Mapping[str, Listed]) -> list[str]:
+    return [name for name, one in found.items() if not one.internal]
 
 
 def load_project(content: bytes | None, name: str = PROJECT_FILE) -> Project:
@@ -61,7 +89,9 @@ def named_pipeline(name: str, project: Project, own: list[str]) -> Pipeline:
     if name.startswith("agent:"):
         role, roles = name.removeprefix("agent:"), roles_for(project)
         if role not in roles:
-            raise InvalidInput(f'unknown role "{preview(role)}"; {suggest(role, roles)}', "unknown_pipeline")
+            raise InvalidInput(
+                f'unknown role "{preview(role)}"; {suggest(role, listed(roles))}', "unknown_pipeline"
+            )
         step = {"id": role if role != "end" else "agent", "kind": "agent", "role": role}
         single = {"version": 1, "id": "agent", "unverified": True, "steps": [step]}
         return load_pipeline(name, json.dumps(single).encode(), project)

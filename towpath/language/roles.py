@@ -8,6 +8,7 @@ from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.project import Project
 from towpath.contracts.roles import Agent, Permissions, Role, Timers, Tuning
 from towpath.contracts.steps import AgentStep, ComponentStep, MapStep
+from towpath.language.templates import is_template
 
 
 def roles_for(project: Project, pipeline: Pipeline | None = None) -> dict[str, Role]:
@@ -21,7 +22,22 @@ def roles_for(project: Project, pipeline: Pipeline | None = None) -> dict[str, R
         for name in pipeline.roles.keys() & project.roles.keys():
             # The project may still choose the model and limits that the pipeline leaves open.
             roles[name] = roles[name].over(Role(**_first_given(Tuning, [project.roles[name]])))
-    return {name: role for name, role in roles.items() if role.prompt}
+    whole = {name: _with_bases(roles, name) for name in roles}
+    return {
+        name: role.but(prompt="\n\n".join(filter(None, (role.prompt, role.append))), append=None)
+        for name, role in whole.items()
+        if role.prompt
+    }
+
+
+def _with_bases(roles: dict[str, Role], name: str) -> Role:
+    line = [name]
+    while (base := roles[line[-1]].extends) and base in roles and base not in line:
+        line.append(base)
+    role = Role()
+    for one in reversed(line):
+        role = roles[one].over(role.but(internal=None))
+    return role
 
 
 def inherited_timers(pipeline: Pipeline, path: str) -> list[Timers]:
@@ -40,11 +56,16 @@ def agents_of(pipeline: Pipeline, project: Project) -> dict[str, Agent]:
         if isinstance(step, AgentStep):
             role = roles[step.role]
             lender = Tuning(model=roles[role.model_from].model) if role.model_from in roles else Tuning()
-            layers = [step, role, lender, *inherited_timers(pipeline, path), project.defaults]
+            chosen = is_template(step.model)
+            own = step.but(model=None) if chosen else step
+            permissions = Permissions(**_first_given(Permissions, [role]))
+            layers = [own, role, lender, *inherited_timers(pipeline, path), project.defaults]
             agents[path] = Agent(
                 **_first_given(Tuning, layers),
                 prompt=role.prompt or "",
-                permissions=Permissions(**_first_given(Permissions, [role])),
+                skills=step.skills or role.skills,
+                model_template=step.model if chosen else None,
+                permissions=permissions.but(artifacts="write") if step.store else permissions,
                 on_interrupt=role.on_interrupt,
                 output=step.output or role.output,
                 escalate_to=role.escalate_to,

@@ -5,12 +5,8 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from towpath.contracts.chains import ChainSpec
 from towpath.contracts.errors import reason_of
-from towpath.contracts.money import Budget
-from towpath.contracts.pipeline import Component, Pipeline, StepDefaults
-from towpath.contracts.project import MergePolicy, Project, Rules, Scores
-from towpath.contracts.roles import Role, Tuning
+from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.steps import Step
 from towpath.contracts.text import preview, suggest
 from towpath.language.document import Document, Where
@@ -24,6 +20,7 @@ _KINDS: dict[str, type[BaseModel]] = {
     get_args(kind.model_fields["kind"].annotation)[0]: kind for kind in get_args(get_args(Step)[0])
 }
 _PASSES = 6
+_BY_NAME = ("roles", "components")
 _SYNONYMS = {
     "run": ("command", "commands"),
     "if": ("when",),
@@ -74,14 +71,20 @@ def _at(data: Any, where: Where) -> Any:
 
 
 def _keys(model: type[BaseModel], data: Any, where: Where) -> list[str]:
-    if _is_step(where):
-        model = _KINDS[_at(data, where)["kind"]]
-    elif where:
-        defaults = Tuning if model is Project else StepDefaults
-        parts: dict[object, type[BaseModel]] = {"roles": Role, "components": Component, "budget": Budget}
-        parts |= {"specs": ChainSpec, "merge": MergePolicy, "ceilings": Scores, "rules": Rules}
-        model = parts.get(where[-1] if where[0] == "merge" else where[0], defaults)
+    """Those that the mapping at this place takes."""
+    for count, part in enumerate(where, 1):
+        fields = {field.alias or name: field for name, field in model.model_fields.items()}
+        if _is_step(where[:count]):
+            model = _KINDS[_at(data, where[:count])["kind"]]
+        elif isinstance(part, str) and part in fields and (count == 1 or where[count - 2] not in _BY_NAME):
+            model = _model_in(fields[part].annotation) or model
     return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and not get_args(annotation) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)
 
 
 def _report(document: Document, model: type[BaseModel], issues: list[tuple[Where, ErrorDetails]]) -> None:

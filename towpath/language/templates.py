@@ -6,6 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from types import FrameType
 from typing import Any
 
@@ -22,6 +23,7 @@ Values = Mapping[str, Any]
 
 _SECONDS = 5
 _LONE = re.compile(r"\s*\{\{((?:(?!\{\{|\}\}).)*)\}\}\s*", re.DOTALL)
+_AFTER_STATEMENTS = re.compile(rf"(\s*\{{%(?:(?!\{{\{{).)*%\}}){_LONE.pattern}", re.DOTALL)
 
 
 def _show(value: object) -> str:
@@ -55,14 +57,16 @@ def bare(expression: str) -> str:
     return found[1] if (found := _LONE.fullmatch(expression)) else expression
 
 
-def references(template: str) -> tuple[set[str], set[str]]:
+@lru_cache(maxsize=2048)
+def references(template: str) -> tuple[frozenset[str], frozenset[str]]:
     """The variables and the steps that a template reads."""
     with _explained():
         variables = meta.find_undeclared_variables(_JINJA.parse(template))
-    return variables, {chain[1] for chain in chains(template) if chain[0] == "steps"}
+    return frozenset(variables), frozenset(chain[1] for chain in chains(template) if chain[0] == "steps")
 
 
-def chains(template: str) -> set[tuple[str, ...]]:
+@lru_cache(maxsize=2048)
+def chains(template: str) -> frozenset[tuple[str, ...]]:
     """Each dotted name that a valid template reads, such as `steps.a.output.b`, and its beginnings."""
 
     def chain(node: nodes.Node) -> tuple[str, ...]:
@@ -71,7 +75,9 @@ def chains(template: str) -> set[tuple[str, ...]]:
             return (*start, key) if isinstance(key, str) and (start := chain(node.node)) else ()
         return (node.name,) if isinstance(node, nodes.Name) else ()
 
-    return set(filter(None, map(chain, _JINJA.parse(template).find_all((nodes.Getattr, nodes.Getitem)))))
+    return frozenset(
+        filter(None, map(chain, _JINJA.parse(template).find_all((nodes.Getattr, nodes.Getitem))))
+    )
 
 
 def render(template: str, values: Values) -> str:
@@ -80,21 +86,33 @@ def render(template: str, values: Values) -> str:
 
 def evaluate(expression: str, values: Values) -> JsonValue:
     with _explained(), _deadline():
-        value = _JINJA.compile_expression(bare(expression), undefined_to_none=False)(values)
-        text = json.dumps(value, default=_plain, ensure_ascii=False, allow_nan=False)
-        if len(text) > limits.RENDERED:
-            raise OverflowError("the result is over 1 MiB")
-        result: JsonValue = json.loads(encodable(text))
-        return result
+        return _as_json(_JINJA.compile_expression(bare(expression), undefined_to_none=False)(values))
+
+
+def _as_json(value: object) -> JsonValue:
+    text = json.dumps(value, default=_plain, ensure_ascii=False, allow_nan=False)
+    if len(text) > limits.RENDERED:
+        raise OverflowError("the result is over 1 MiB")
+    result: JsonValue = json.loads(encodable(text))
+    return result
+
+
+def is_template(value: JsonValue) -> bool:
+    return bool(re.search(r"\{[{%]", json.dumps(value)))
 
 
 def fill(value: JsonValue, values: Values) -> JsonValue:
-    """Render every string in a value. One that is a single `{{ ... }}` keeps its type."""
-    if isinstance(value, str):
-        return evaluate(value, values) if _LONE.fullmatch(value) else render(value, values)
+    """Render every string in a value. One that is a single `{{ ... }}`, after any statements, keeps its type."""
     if isinstance(value, dict):
         return {key: fill(inner, values) for key, inner in value.items()}
-    return [fill(inner, values) for inner in value] if isinstance(value, list) else value
+    if not isinstance(value, str):
+        return [fill(inner, values) for inner in value] if isinstance(value, list) else value
+    if found := _AFTER_STATEMENTS.fullmatch(value):
+        kept: list[JsonValue] = []
+        keep = {"_keep": lambda result: kept.append(_as_json(result))}
+        if not render(f"{found[1]}{{{{ _keep(({found[2]})) }}}}", {**values, **keep}).strip():
+            return kept[0]
+    return evaluate(value, values) if _LONE.fullmatch(value) else render(value, values)
 
 
 def render_command(template: str, values: Values) -> tuple[str, dict[str, str]]:

@@ -7,12 +7,14 @@ from typing import Any
 
 from towpath.contracts import limits
 from towpath.contracts.commands import CommandResult
-from towpath.contracts.errors import Error
+from towpath.contracts.errors import Error, NotFound
 from towpath.contracts.journal import (
     ENTRY,
     Admitted,
     Begun,
     Decided,
+    Detail,
+    Detoured,
     Ended,
     Entry,
     Finished,
@@ -24,8 +26,9 @@ from towpath.contracts.journal import (
     Resumed,
     Steered,
 )
-from towpath.contracts.reading import LogLine, Page, ReadRequest
-from towpath.contracts.text import clip
+from towpath.contracts.names import name_of, path_of
+from towpath.contracts.reading import LogLine, Output, Page, ReadRequest
+from towpath.contracts.text import clip, listing, preview
 from towpath.contracts.view import state_of
 from towpath.store import Store
 from towpath.store.facts import Message
@@ -45,10 +48,28 @@ async def read(store: Store, request: ReadRequest) -> Page | None:
             return Page(plan=await store.plans.get(request.plan))
         case "diff":
             part = await store.facts.patch(request.run, request.snapshot, request.after, limits.PAGE_BYTES)
-            if part is not None:
-                more = request.after + len(part) if len(part) == limits.PAGE_BYTES else None
-                return Page(data=base64.b64encode(part).decode(), next=more)
+            return None if part is None else _page(part, request.after)
+        case "output":
+            whole = (await _output(store, request.run, request.at)).model_dump_json().encode()
+            return _page(whole[request.after : request.after + limits.PAGE_BYTES], request.after)
     return None
+
+
+def _page(part: bytes, offset: int) -> Page:
+    more = offset + len(part) if len(part) == limits.PAGE_BYTES else None
+    return Page(data=base64.b64encode(part).decode(), next=more)
+
+
+async def _output(store: Store, run: str, at: str) -> Output:
+    results = (await store.journals.record(await store.journals.last_head(run))).results()
+    for entry in reversed(results):
+        if at in ("", entry.attempt, path_of(entry.attempt), name_of(entry.attempt)):
+            detail = await store.facts.value(entry.result.detail, Detail) if entry.result.detail else Detail()
+            return Output(
+                attempt=entry.attempt, outcome=entry.result.outcome, output=detail.output, files=detail.files
+            )
+    choices = listing((entry.attempt for entry in results), 40) or "none has finished yet"
+    raise NotFound(f'run {run} has no finished attempt "{preview(at)}"; choose from: {choices}')
 
 
 async def _record(store: Store, run: str) -> Page:
@@ -118,9 +139,11 @@ def _event(entry: Entry) -> str | None:
             return f"notice: {text}"
         case Begun():
             return "began"
-        case Raised(wait=wait):
+        case Raised(wait=wait) if wait.kind != "timer" or wait.id == "t-0":
             return f"waits ({wait.kind}): {wait.summary}"
-        case Decided():
+        case Detoured():
+            return f"{'releasing' if entry.releasing else 'acquiring'} {entry.name} out of turn"
+        case Decided() if not entry.wait.startswith("t-"):
             return f"{entry.action}{f' by {entry.by}' if entry.by else ''}: {entry.text}".removesuffix(": ")
         case Finished(result=result):
             return f"{result.outcome}: {result.summary}".removesuffix(": ")

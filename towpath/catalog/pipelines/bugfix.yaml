@@ -1,6 +1,8 @@
 version: 1
 id: bugfix
 description: Write a test that is seen to fail, then fix the bug.
+purpose: bugfix
+tier: basic
 steps:
   # Without this, a check that was already failing would pass for proof.
   - {id: baseline, kind: verify, next: {ok: reproduce, fail: red_base}}

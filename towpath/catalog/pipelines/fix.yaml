@@ -1,6 +1,8 @@
 version: 1
 id: fix
 description: Make a change, and correct it until the project's checks pass.
+purpose: build
+tier: basic
 steps:
   - {id: code, kind: agent, role: coder, prompt: "{{ task }}"}
   - {id: verify, kind: verify, next: {fail: code}}

@@ -1,6 +1,8 @@
 version: 1
 id: freestyle
 description: Work on an open-ended task in rounds, until a read-only decider says it is done.
+purpose: build
+tier: intermediate
 review: decide
 steps:
   - {id: write, kind: agent, role: coder, prompt: "{{ task }}"}

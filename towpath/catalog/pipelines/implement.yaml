@@ -1,6 +1,8 @@
 version: 1
 id: implement
 description: Spec, build, verify and review a change, then keep its spec.
+purpose: build
+tier: intermediate
 variables:
   approval: false  # Whether a person approves before the spec is archived and the work delivered.
   min_rating: 0.8

@@ -1,6 +1,8 @@
 version: 1
 id: quick-spec
 description: Write a short spec, apply it, pass the checks, and keep the spec. No review.
+purpose: build
+tier: basic
 variables:
   spec_path: ""  # Where the spec is delivered; docs/specs/<run id> if empty.
 archive: "{{ archived_at }}"

@@ -1,0 +1,11 @@
+# It needs an `environment` in towpath.yaml.
+version: 1
+id: environment
+roles:
+  qa: {network: true}
+steps:
+  - {id: code, kind: agent, role: coder}
+  - {id: verify, kind: verify, next: {fail: code}}
+  - {id: deploy, kind: component, use: deploy}
+  - {id: try, kind: agent, role: qa, store: default, needs: [environment], prompt: "Try this: {{ task }}"}
+  - {id: dispose, kind: component, use: dispose}

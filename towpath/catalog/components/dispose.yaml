@@ -1,0 +1,17 @@
+description: Takes down what `deploy` put up. It also runs when the run fails or is cancelled.
+variables: {name: environment}
+defaults: {releases: environment}
+steps:
+  # Every command is tried, even after one has failed.
+  - id: down
+    kind: shell
+    network: true
+    scratch: true
+    on_interrupt: rerun
+    retries: 2
+    command: |
+      export TOWPATH_RUN={{ run }} TOWPATH_ENVIRONMENT={{ name }} TOWPATH_URL={{ provided.get(name, {}).get("url", "") }}
+      {% for command in recipe.dispose %}
+      bash -c {{ command }} || code=$?
+      {% endfor %}
+      exit "${code:-0}"

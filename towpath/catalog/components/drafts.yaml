@@ -1,0 +1,39 @@
+description: Each member of a panel answers a question alone, all at once.
+inputs: [question, panel]
+variables: {earlier: []}  # The round before, to argue with.
+accepts:
+  panel:
+    description: a list of 2 to 8 members, each with a `framing` and perhaps a `model`
+    type: array
+    minItems: 2
+    maxItems: 8
+    items:
+      type: object
+      required: [framing]
+      additionalProperties: false
+      properties: {framing: {type: string}, model: {type: string}}
+outputs:
+  drafts: "{{ steps.members.output | map(attribute='steps.draft.output') | list }}"
+steps:
+  - id: members
+    kind: map
+    over: panel
+    concurrency: 8
+    steps:
+      - id: draft
+        kind: agent
+        role: panelist
+        model: "{{ item.model | default('') }}"
+        prompt: |
+          Your angle: {{ item.framing }}
+
+          {{ question }}
+          {% if earlier %}
+
+          The panel's answers so far are below. Say where the others are wrong and where they are right, then give your whole answer again.
+          {% for draft in earlier %}
+          <answer from="{{ 'you' if loop.index0 == index else 'member ' ~ loop.index }}">
+          {{ draft }}
+          </answer>
+          {% endfor %}
+          {% endif %}

@@ -1,0 +1,60 @@
+description: Runs generators into a store, and has a person compare their candidates.
+inputs: [generators]  # Each command writes into $TOWPATH_OUT, and has $TOWPATH_PROMPT and $TOWPATH_CANDIDATE.
+variables:
+  prompt: ""  # The task, if empty.
+  store: default
+  folder: ""  # Where the kept files go; kept/<run id> if empty.
+  candidates: 0  # For each generator. 0 is no comparison: each runs once, and all is kept.
+  keep: one
+verbatim: [generators]
+accepts:
+  generators:
+    description: up to 20 generators, as a command for each name
+    type: object
+    minProperties: 1
+    maxProperties: 20
+    propertyNames: {pattern: "^[A-Za-z0-9_-]{1,60}$"}
+    additionalProperties: {type: string, minLength: 1}
+  candidates: {type: integer, minimum: 0, maximum: 4, description: "a number from 1 to 4, or 0 for no comparison"}
+  keep: {enum: [one, several]}
+outputs:
+  files: "{{ steps.keep.files }}"
+steps:
+  - id: make
+    kind: map
+    over: "range((generators | length) * (candidates or 1)) | list"
+    steps:
+      - id: name
+        kind: set
+        values:
+          generator: "{{ (generators | list)[index // (candidates or 1)] }}"
+          number: "{{ index % (candidates or 1) + 1 }}"
+      - id: run
+        kind: shell
+        network: true
+        store: "{{ store }}"
+        command: |
+          export TOWPATH_OUT="$PWD/"{{ out_folder }} TOWPATH_PROMPT={{ prompt or task }} TOWPATH_CANDIDATE={{ number }}
+          bash -c {{ generators[generator] }} || exit
+          [ -n "$(find "$TOWPATH_OUT" -type f)" ] || { echo "it left no file in \$TOWPATH_OUT"; exit 1; }
+  - id: compare
+    kind: choice
+    prompt: "Keep {{ keep }} of these."
+    items: steps.make.output | map(attribute="steps") | list
+    label: "{{ item.name.output.generator }}, candidate {{ item.name.output.number }}"
+    detail: "{% for file in item.run.files %}\n{{ file.location }} ({{ file.size | filesizeformat }})\n{% endfor %}"
+    least: 1
+    most: "1 if candidates and keep == 'one' else none"
+    default: "{{ 'keep' if not candidates or items | length == 1 }}"
+    unasked: not candidates or items | length == 1
+  - id: keep
+    kind: action
+    do: keep_files
+    with:
+      groups: |
+        {% set all = namespace(groups=[]) %}
+        {% for one in steps.compare.output.keep | map(attribute="item") %}
+        {% set name = one.name.output.generator ~ ("-" ~ one.name.output.number if candidates > 1 else "") %}
+        {% set all.groups = all.groups + [{"folder": (folder or "kept/" ~ run) ~ "/" ~ name, "files": one.run.files}] %}
+        {% endfor %}
+        {{ all.groups }}

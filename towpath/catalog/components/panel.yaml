@@ -1,0 +1,30 @@
+description: Specialists draft, debate if there is more than one round, and one agent makes a synthesis.
+inputs: [panel]
+variables: {question: "", rounds: 1}  # The task, if there is no question.
+accepts:
+  panel: {type: array, minItems: 2, maxItems: 8, description: a list of 2 to 8 members}
+  rounds: {type: integer, minimum: 1, maximum: 5, description: a number from 1 to 5}
+tells: "A panel settled on this. Follow it:\n{{ steps.synthesis.output }}"
+outputs:
+  answer: "{{ steps.synthesis.output }}"
+  drafts: "{{ steps.round.output.drafts }}"
+steps:
+  - id: round
+    kind: component
+    use: drafts
+    with:
+      question: "{{ question or task }}"
+      panel: "{{ panel }}"
+      earlier: "{{ steps.round.output.drafts if steps.round.output else [] }}"
+  - {id: enough, kind: condition, if: steps.round.visit >= rounds, next: {false: round}}
+  - id: synthesis
+    kind: agent
+    role: synthesizer
+    prompt: |
+      {{ question or task }}
+
+      {% for draft in steps.round.output.drafts %}
+      <answer angle="{{ panel[loop.index0].framing }}">
+      {{ draft }}
+      </answer>
+      {% endfor %}

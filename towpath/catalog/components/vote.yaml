@@ -1,0 +1,64 @@
+description: A panel drafts, then ranks the drafts without knowing whose they are.
+inputs: [panel]
+variables: {question: ""}
+accepts:
+  panel: {type: array, minItems: 2, maxItems: 8, description: a list of 2 to 8 members}
+tells: "A panel voted for this. Follow it:\n{{ steps.draft.output.drafts[order[0]] }}"
+outputs:
+  answer: "{{ steps.draft.output.drafts[order[0]] }}"
+  drafts: "{{ steps.draft.output.drafts }}"
+  scores: "{{ scores }}"
+  margin: "{{ margin }}"
+  dissent: "{{ steps.draft.output.drafts[order[1]] if margin < 0.1 else none }}"
+steps:
+  - {id: draft, kind: component, use: drafts, with: {question: "{{ question or task }}", panel: "{{ panel }}"}}
+  - id: ballots
+    kind: map
+    over: panel
+    concurrency: 8
+    steps:
+      # Each voter sees another draft first, and none its own.
+      - id: rank
+        kind: agent
+        role: voter
+        model: "{{ item.model | default('') }}"
+        prompt: |
+          Your angle: {{ item.framing }}
+
+          {{ question or task }}
+
+          {% for place in range(panel | length) %}
+          {% set at = (index + place + 1) % (panel | length) %}
+          <answer number="{{ at + 1 }}">
+          {{ steps.draft.output.drafts[at] }}
+          </answer>
+          {% endfor %}
+  # A Borda count: 1 if every voter put it first, 0 if every voter put it last or left it out.
+  - id: count
+    kind: set
+    values:
+      scores: |
+        {% set size, sum = panel | length, namespace(scores=[]) %}
+        {% for number in range(1, size + 1) %}
+        {% set draft = namespace(points=0) %}
+        {% for ballot in steps.ballots.output %}
+        {% set ranking = ballot.steps.rank.output.ranking | select("le", size) | list %}
+        {% set draft.points = draft.points + (size - 1 - ranking.index(number) if number in ranking else 0) %}
+        {% endfor %}
+        {% set sum.scores = sum.scores + [(draft.points / size / (size - 1)) | round(4)] %}
+        {% endfor %}
+        {{ sum.scores }}
+  - id: place
+    kind: set
+    values:
+      margin: "{{ ((scores | sort)[-1] - (scores | sort)[-2]) | round(4) }}"
+      order: |
+        {% set all = namespace(rows=[]) %}
+        {% for score in scores %}
+        {% set all.rows = all.rows + [[-score, loop.index0]] %}
+        {% endfor %}
+        {{ all.rows | sort | map("last") | list }}
+  - id: result
+    kind: end
+    message: >-
+      draft {{ order[0] + 1 }} won by {{ margin }}{{ "; dissent: draft " ~ (order[1] + 1) ~ " came close" if margin < 0.1 }}
