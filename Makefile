@@ -4,13 +4,22 @@ READY := .venv/.ready
 # The tests start Python hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint chaos soak accept timings histories schemas lock
+.PHONY: demo test slow llama bench lint chaos soak accept timings histories schemas lock
 
 demo: $(READY)
 	$(BIN)/towpath demo
 
 test: $(READY)
-	$(BIN)/python -m pytest -q -n 3 --dist worksteal
+	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m 'not slow'
+
+# The tests that do not fit in ten minutes beside the others.
+slow: $(READY)
+	$(BIN)/python -m pytest -q -n 2 -m slow
+
+# Both model protocols against llama.cpp. Needs PyPI, conda-forge and Hugging Face.
+llama: $(READY)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python gguf huggingface-hub
+	$(BIN)/python -m pytest -q -s soaks/test_llama.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

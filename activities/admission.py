@@ -4,13 +4,14 @@ from towpath.activities import forks
 from towpath.activities.bench import check_allowed
 from towpath.activities.delivery.forge import Forge
 from towpath.activities.draft import Draft, draft_of
+from towpath.activities.engines import all_fitted, check_installed, engine_of, require_extra
 from towpath.activities.git import sources
 from towpath.activities.git.refs import tip_of
 from towpath.activities.host import Host
 from towpath.activities.planning.assembly import admit_execution
 from towpath.activities.planning.briefing import admit_planner
 from towpath.activities.planning.step import log_finish
-from towpath.activities.provider.billing import check_priced
+from towpath.activities.provider.connections import check_personal, connection_of, workers_key
 from towpath.activities.stores import FileStore
 from towpath.activities.study import study
 from towpath.contracts.calls import Opened, Opening
@@ -43,9 +44,10 @@ async def open_run(host: Host, opening: Opening) -> Opened:
     if run is None:
         if isinstance(request, ForkRequest):
             definition, budget, shared, entries = await forks.branch_off(host, opening, request)
-            await _check(host, opening.run, definition, budget)
+            await _check(host, opening.run, _fitted(host, definition, budget))
         else:
             draft = await _draft(host, opening, request)
+            draft.definition = draft.definition.but(credential=request.credential)
             definition, shared, entries = draft.definition, None, await _admit(host, opening, draft)
         row = RunRow(
             opening.run,
@@ -115,8 +117,9 @@ async def _followed(host: Host, request: StartRequest) -> Delivery | None:
 
 
 async def _admit(host: Host, opening: Opening, draft: Draft) -> list[Entry]:
-    definition, source, budget = draft.definition, draft.definition.source, draft.budget.explicit()
-    await _check(host, opening.run, definition, budget)
+    source, budget = draft.definition.source, draft.budget.explicit()
+    await _check(host, opening.run, definition := _fitted(host, draft.definition, budget))
+    definition = definition.but(agents=await host.servers.frozen(definition.agents))
     origin = Origin(
         definition=draft.facts.blob(definition),
         pipeline=draft.name,
@@ -129,6 +132,7 @@ async def _admit(host: Host, opening: Opening, draft: Draft) -> list[Entry]:
         plan=draft.plan,
         mode=draft.mode,
         skills=definition.skills,
+        credential=definition.credential,
     )
     await host.store.facts.save(draft.facts)
     step, workspace = definition.pipeline.steps[0].id, workspace_of(source.origin)
@@ -150,7 +154,11 @@ async def _admit(host: Host, opening: Opening, draft: Draft) -> list[Entry]:
     return entries
 
 
-async def _check(host: Host, run: str, definition: Definition, budget: Budget) -> None:
+def _fitted(host: Host, definition: Definition, budget: Budget) -> Definition:
+    return definition.but(agents=all_fitted(host.policy, definition.pipeline, definition.agents, budget))
+
+
+async def _check(host: Host, run: str, definition: Definition) -> None:
     """Refuse now what would otherwise fail after money was spent."""
     steps = {path: step for path, step in definition.pipeline.walk() if step.enabled}
     agents = [agent for path, agent in definition.agents.items() if path in steps]
@@ -159,8 +167,15 @@ async def _check(host: Host, run: str, definition: Definition, budget: Budget) -
     )
     check_allowed(host.policy, definition.environment, network)
     for agent in agents:
-        check_priced(host.policy, agent, budget)
-        host.clients.get(agent.provider)
+        check_installed(engine := engine_of(host.policy, agent.engine))
+        if agent.tools:
+            require_extra("mcp")
+        if definition.credential:
+            check_personal(host.policy, agent.connection)
+        elif not engine.dialect:
+            host.clients.get(agent.connection)
+        elif agent.connection:
+            workers_key(agent.connection, connection_of(host.policy, agent.connection))
     for path, step in steps.items():
         if store := definition.literal(path, getattr(step, "store", None)):
             FileStore(host.policy, store)

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from towpath import catalog
 from towpath.activities.clock import Watch
@@ -28,7 +29,7 @@ from towpath.store.facts import Facts
 _SETUP_TIMEOUT = 3600
 _SETUP_IDLE = 900
 _WATCHED = 20
-_NEVER_PASSED = ("ANTHROPIC_", "TOWPATH_", "TEMPORAL_")
+_NEVER_PASSED = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "TOWPATH_", "TEMPORAL_")
 
 
 def may_write(permissions: Permissions, path: str) -> bool:
@@ -38,11 +39,13 @@ def may_write(permissions: Permissions, path: str) -> bool:
 def check_allowed(policy: Policy, environment: Environment, network: bool) -> None:
     """A repository or a pipeline may ask for things. Only the worker's operator grants them."""
     if refused := [
-        name for name in environment.pass_env if name not in policy.pass_env or name.startswith(_NEVER_PASSED)
+        name
+        for name in environment.pass_env
+        if name not in policy.pass_env or name.startswith(_NEVER_PASSED) or name in policy.key_variables
     ]:
         raise Refused(
             f"pass_env asks for {listing(refused)}, which the worker does not allow; its operator lists "
-            "variables in TOWPATH_PASS_ENV, and those of Towpath, Temporal and Anthropic are never passed",
+            "variables in TOWPATH_PASS_ENV, and those of Towpath, Temporal and the model providers are never passed",
             "not_allowed",
         )
     if network and policy.network != "roles":
@@ -111,15 +114,16 @@ class Bench:
         watch: Watch,
         variables: dict[str, str] | None = None,
         scoped: bool = False,
+        **more: Any,
     ) -> Ran:
         """Run a command, if `scoped` inside the run's package. `keep` or `undo` must follow."""
         check_allowed(self.host.policy, self.environment, permissions.network)
         if scoped and self.environment.scope:
             command = f"cd {shlex.quote('./' + self.environment.scope)} || exit\n{command}"
-        return await self._run(command, permissions, watch, variables or {})
+        return await self._run(command, permissions, watch, variables or {}, **more)
 
     async def _run(
-        self, command: str, permissions: Permissions, watch: Watch, variables: dict[str, str]
+        self, command: str, permissions: Permissions, watch: Watch, variables: dict[str, str], **more: Any
     ) -> Ran:
         worktree = self.directory.worktree
         job = Job(
@@ -131,6 +135,7 @@ class Bench:
             homes=self._homes(),
             variables=variables,
             secrets=secrets_of(self.host.policy, self.environment),
+            **more,
         )
         return await self.host.sandbox.run(job, watch)
 

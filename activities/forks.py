@@ -12,7 +12,7 @@ from towpath.contracts.definition import Definition
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.journal import Entry, Forked, Paused, Prepared, Steered
 from towpath.contracts.money import Budget
-from towpath.contracts.names import path_of, scope_of
+from towpath.contracts.names import around, path_of, scope_of
 from towpath.contracts.position import Position
 from towpath.contracts.record import Record
 from towpath.contracts.requests import ForkRequest
@@ -35,8 +35,12 @@ async def branch_off(
     attempt = find_attempt(source, request.at)
     before = await host.store.facts.value(source.position.origin.definition, Definition)
     definition = _changed(before, request, attempt).but(
-        author=before.author.but(date=opening.at), follows=None
+        author=before.author.but(date=opening.at), follows=None, credential=request.credential
     )
+    if before.credential and not request.credential:
+        raise InvalidInput(
+            f"run {request.source} is paid for by a personal credential, so its fork must name one too"
+        )
     if request.turn == 0 and path_of(attempt) not in before.agents:
         raise InvalidInput(f"{attempt} has no turns; fork it without a turn", "unknown_cut")
     shared, entries = cut(source, attempt, prepared=bool(request.turn))
@@ -61,6 +65,7 @@ async def branch_off(
         at=opening.at,
         pause=None if request.start else _pause(opening, position, attempt),
         voided=voided,
+        credential=request.credential,
         revisit=path_of(revisit) if revisit else None,
         at_once=bool(revisit) and _unchanged_since(record, revisit or ""),
     )
@@ -121,7 +126,7 @@ def _voided(definition: Definition, record: Record, changed: set[str]) -> tuple[
     for done in record.results() if changed else ():
         step = pipeline.step(path_of(done.attempt))
         upstream = [stale[name] for name in steps_read(step) & stale.keys()]
-        owners = [pipeline.step(path) for path in _around(done.attempt)]
+        owners = [pipeline.step(path) for path in around(path_of(done.attempt))]
         if upstream or any(
             reads(one) & variables or steps_read(one) & stale.keys() for one in (step, *owners)
         ):
@@ -134,11 +139,6 @@ def _voided(definition: Definition, record: Record, changed: set[str]) -> tuple[
         return [], None
     first = next(done.attempt for done in record.results() if done.attempt in (*voided, *sources))
     return voided, re.sub(r"(\[|/).*", "", first)
-
-
-def _around(attempt: str) -> list[str]:
-    parts = path_of(attempt).split("/")
-    return ["/".join(parts[:count]) for count in range(1, len(parts))]
 
 
 def _unchanged_since(record: Record, attempt: str) -> bool:

@@ -1,16 +1,21 @@
 """What `doctor` asks of a worker: the worker's own view, since its environment is the one that counts."""
 
+import contextlib
+import os
 import re
 from collections.abc import Awaitable
+from typing import get_args
 
 import anthropic
 
+from towpath.activities.engines import check_installed, engine_of, engines_of
 from towpath.activities.git import sources
 from towpath.activities.git.command import Git
 from towpath.activities.host import Host
 from towpath.activities.provider.faults import classify
 from towpath.contracts.errors import Refused, TowpathError
 from towpath.contracts.reading import Health
+from towpath.contracts.roles import Ability
 
 
 async def examine(host: Host, repo: str | None) -> list[Health]:
@@ -19,6 +24,7 @@ async def examine(host: Host, repo: str | None) -> list[Health]:
         "sandbox": _sandbox(host),
         "git": _git(host, repo),
         "key": _key(host),
+        "engines": _engines(host),
     }
     return [await _look(name, look) for name, look in looks.items()]
 
@@ -56,8 +62,18 @@ async def _git(host: Host, repo: str | None) -> str:
 
 async def _key(host: Host) -> str:
     """Listing models costs nothing."""
-    client = host.clients.get("anthropic")
-    assert isinstance(client, anthropic.AsyncAnthropic)
+    try:
+        client = host.clients.get("anthropic")
+    except Refused:
+        policy = host.policy
+        if (
+            policy.connections
+            or policy.credentials
+            or policy.credential_command
+            or os.environ.get("OPENAI_API_KEY")
+        ):
+            return "none for Anthropic; the worker's other connections and credentials were not tried"
+        raise
     try:
         await client.models.list(limit=1, timeout=10)
     except anthropic.NotFoundError:
@@ -65,3 +81,14 @@ async def _key(host: Host) -> str:
     except anthropic.AnthropicError as error:
         raise Refused(classify(error, client).text) from None
     return "accepted"
+
+
+async def _engines(host: Host) -> str:
+    usable = []
+    for name in engines_of(host.policy):
+        engine = engine_of(host.policy, name)
+        with contextlib.suppress(Refused):
+            check_installed(engine)
+            lacking = [one for one in get_args(Ability) if one not in engine.abilities(host.policy)]
+            usable.append(f"{name} (no {', '.join(lacking)})" if lacking else name)
+    return "; ".join(usable)

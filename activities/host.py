@@ -9,6 +9,7 @@ from towpath.activities.git.snapshots import Snapshots
 from towpath.activities.policy import Policy
 from towpath.activities.provider.clients import Clients
 from towpath.activities.sandbox import Sandbox
+from towpath.activities.servers import Servers
 from towpath.contracts.workspace import Source
 from towpath.store import Store
 
@@ -21,11 +22,14 @@ class Host:
     queue: str
     """The task queue of the workers that share this home, and so its directories."""
     clock: Clock = field(default_factory=Clock)
-    clients: Clients = field(default_factory=Clients)
     flights: Flights = field(default_factory=Flights)
+    clients: Clients = field(init=False)
+    servers: Servers = field(init=False)
     directories: Directories = field(init=False)
 
     def __post_init__(self) -> None:
+        self.clients = Clients(self.policy)
+        self.servers = Servers(self.policy)
         self.directories = Directories(self.policy.home / "workspaces")
 
     def snapshots(self, source: Source) -> Snapshots:

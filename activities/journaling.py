@@ -14,6 +14,7 @@ async def append_journal(host: Host, append: Append) -> Appended:
     for entry in append.entries:
         if isinstance(entry, Ended):
             await host.flights.end_unclaimed(append.run)
+            await host.servers.close(append.run)
             _free(host, append.run, None)
             if (record := await host.store.journals.record(head)).position.origin.kind == "planner":
                 await log_finish(host, record)

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import platformdirs
 import psutil
@@ -27,6 +27,36 @@ class ModelFacts(Input):
     context_window: int | None = Field(default=None, ge=1000)
 
 
+Protocol = Literal["anthropic", "bedrock", "vertex", "openai", "gemini"]
+
+
+class Connection(ModelFacts):
+    """A model endpoint. Its price and window, if given, are those of all its models."""
+
+    protocol: Protocol
+    url: str | None = Field(default=None, pattern="^https?://[^@]+$")
+    key_env: str | None = None
+    """The variable that holds its key. One with a `url` and none of these needs no key."""
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+
+
+class ToolServer(Input):
+    """An MCP server: a command that the worker runs, or a URL."""
+
+    command: list[str] = []
+    url: str | None = None
+    pass_env: list[str] = []
+    token_env: str | None = None
+    read_only: list[str] = []
+    """Tools besides those that the server itself declares so; `*` is all, here and in `approve`."""
+    approve: list[str] = []
+    timeout: float = Field(default=300, gt=0)
+
+    def model_post_init(self, _: object) -> None:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("a server has either a command or a url")
+
+
 class Bucket(Input):
     url: str = Field(pattern="^(s3://|/|~)")
     endpoint: str | None = None
@@ -44,6 +74,12 @@ class Policy(BaseSettings):
     readable: Names = []
     """Folders that commands may read, besides the system and the toolchains on PATH."""
     models: dict[str, ModelFacts] = {}
+    connections: dict[str, Connection] = {}
+    engines: dict[str, dict[str, Any]] = {}
+    """Agent programs, or changes to those of the catalog."""
+    credentials: Path | None = None
+    credential_command: str | None = None
+    mcp_servers: dict[str, ToolServer] = {}
     resources: Resources = Resources(
         cpu=os.cpu_count() or 1, memory_gb=psutil.virtual_memory().total // 2**30
     )
@@ -63,6 +99,14 @@ class Policy(BaseSettings):
     @classmethod
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().resolve()
+
+    @property
+    def key_variables(self) -> list[str]:
+        """Those that hold the keys of the operator's own connections and tool servers."""
+        names = [one.key_env for one in self.connections.values()] + [
+            one.token_env for one in self.mcp_servers.values()
+        ]
+        return list(filter(None, names))
 
     def granted(self, caller: str | None, wanted: DeliveryMode) -> DeliveryMode:
         """A policy restrains: it never makes a merge of what did not ask for one."""

@@ -4,7 +4,13 @@ import re
 
 from towpath import catalog
 from towpath.activities.delivery.forge import Forge
-from towpath.activities.delivery.publishing import archive_of, delivery_of, publish, pusher
+from towpath.activities.delivery.publishing import (
+    archive_of,
+    delivery_of,
+    publish,
+    pusher,
+    refuse_if_published,
+)
 from towpath.activities.git import refs, trees
 from towpath.activities.git.deliverable import Deliverable, deliverable
 from towpath.activities.git.sources import EMPTY_TREE
@@ -15,8 +21,10 @@ from towpath.contracts.commands import Receipt
 from towpath.contracts.delivery import SCORE_STEP, DeliveryRequest, Verdict, why_held
 from towpath.contracts.errors import Refused
 from towpath.contracts.journal import Ended, Noticed
+from towpath.contracts.money import Usage
 from towpath.contracts.state import Delivery
 from towpath.contracts.text import counted
+from towpath.contracts.view import state_of
 from towpath.contracts.workspace import Member, snapshot_of
 
 
@@ -72,6 +80,7 @@ async def _deliver(sight: Sight, member: Member, whole: str) -> Delivery | None:
             )
         return receipt.delivery
     if (delivery := await delivery_of(sight, member, tree)) is None:
+        refuse_if_published(sight)
         return None
     if sight.published():
         forge = await Forge.of(host.policy, member.repo)
@@ -105,6 +114,8 @@ async def _held(sight: Sight, change: Deliverable, late: bool) -> str | None:
     ]
     if late:
         return "the forge has not checked these files"
+    if (review := state_of(sight.position, Usage()).review) and review.void:
+        return "the files changed after their review"
     if change.notices:
         return "some changes were left out, so the checks saw other files than these"
     if any(entry.result.waived for entry in sight.record.results()):

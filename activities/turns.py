@@ -1,6 +1,7 @@
 """One turn: the model replies once."""
 
 from towpath import catalog
+from towpath.activities.engines import engine_of
 from towpath.activities.host import Host
 from towpath.activities.moves import Mover
 from towpath.activities.provider import prices, wire
@@ -20,7 +21,14 @@ _CHARACTERS_A_TOKEN = 2
 
 async def call_model(host: Host, turn: Turn) -> Move:
     mover = await Mover.at(host, turn)
-    move = mover if isinstance(mover, Move) else await _take_turn(mover)
+    if isinstance(mover, Move):
+        move = mover
+    elif (engine := engine_of(host.policy, mover.brief.agent.engine)).dialect:
+        from towpath.activities.programs.invocation import invoke
+
+        move = await invoke(mover, engine)
+    else:
+        move = await _take_turn(mover)
     return move.but(usage=await host.store.spending.usage(turn.ticket.run))
 
 
@@ -100,7 +108,7 @@ def _hear(mover: Mover, cursor: Cursor, reply: Reply) -> tuple[Cursor, Stop | No
 
 
 def _window(mover: Mover, model: str) -> int:
-    return prices.window_of(mover.host.policy, mover.brief.agent.provider, model)
+    return prices.window_of(mover.host.policy, mover.brief.agent.connection, model)
 
 
 def _escalate(mover: Mover, cursor: Cursor, model: str) -> Cursor:

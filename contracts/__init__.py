@@ -9,6 +9,7 @@ from towpath.contracts.money import Budget, Price, Usage
 from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.plans import Plan, PlanRequest, PlanRunRequest, PlanStep, Resources, StoredPlan
 from towpath.contracts.project import Project
+from towpath.contracts.proposals import Proposal, Proposals, ProposedSpec, Rejection
 from towpath.contracts.reading import Health, LogLine, Output
 from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, SteerRequest
 from towpath.contracts.roles import Skill
@@ -55,7 +56,11 @@ __all__ = [
     "Problem",
     "Progress",
     "Project",
+    "Proposal",
+    "Proposals",
+    "ProposedSpec",
     "PullRequest",
+    "Rejection",
     "Resources",
     "ResumeRequest",
     "Skill",

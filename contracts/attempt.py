@@ -1,5 +1,6 @@
 """An agent attempt: its cursor, why it stops, and its guards."""
 
+from datetime import datetime
 from typing import Literal
 
 from towpath.contracts.base import Model, digest
@@ -26,6 +27,7 @@ class Ticket(Model):
     run: str
     attempt: str
     brief: str
+    credential: str | None = None
 
 
 class Guards(Model):
@@ -39,7 +41,7 @@ class Guards(Model):
 class Stop(Model):
     """Why an attempt handed back to its parent."""
 
-    kind: Literal["done", "blocked", "question", "interrupted", "budget", "provider", "failed"]
+    kind: Literal["done", "blocked", "question", "approval", "interrupted", "budget", "provider", "failed"]
     text: str = ""
     options: list[str] = []
     code: str = ""
@@ -125,6 +127,11 @@ class Report(Model):
     attempt: str
     cursor: Cursor
     usage: Usage
+    doing: str = ""
+    """From inside an activity, where the cursor cannot tell."""
+    next_try: datetime | None = None
+    """It is held up by the provider until then."""
+    at: datetime | None = None
 
 
 def guard(guards: Guards, cursor: Cursor) -> Stop | None:

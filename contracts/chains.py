@@ -10,7 +10,7 @@ from pydantic import Field
 from towpath.contracts import limits
 from towpath.contracts.base import Input, Model, digest
 from towpath.contracts.money import Budget, Usage
-from towpath.contracts.requests import Base, PipelineFile, Repo, Request, StartRequest, Task
+from towpath.contracts.requests import Base, PipelineFile, Repo, Request, RunRequest, StartRequest, Task
 from towpath.contracts.state import Delivery, Spec, State, Wait
 from towpath.contracts.steps import Command, Label
 from towpath.contracts.text import preview
@@ -76,7 +76,7 @@ def in_order(specs: Sequence[ChainSpec]) -> tuple[list[ChainSpec], list[str]]:
     return ordered, forced
 
 
-class ChainRequest(Request):
+class ChainRequest(RunRequest):
     """The input of the chain workflow. It has a file or a plan."""
 
     file: PipelineFile | None = None

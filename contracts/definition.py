@@ -54,6 +54,7 @@ class Definition(Model):
     pull: Reviewed | None = None
     work: list[Work] = []
     """Empty if the kind of any of the task's services is unknown."""
+    credential: str | None = None
     recipe: Recipe | None = None
     skills: list[Skill] = []
     planning: Planning | None = None

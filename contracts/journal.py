@@ -76,6 +76,7 @@ class Origin(Model):
     plan: str | None = None
     mode: DeliveryMode = "manual"
     skills: list[Skill] = []
+    credential: str | None = None
 
 
 class Asked(Model):
@@ -234,6 +235,7 @@ class Forked(Model):
     revisit: str | None = None
     """The top-level step that must gather that evidence again before the run can succeed."""
     at_once: bool = False
+    credential: str | None = None
 
 
 class Rewind(Model):

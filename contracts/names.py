@@ -89,6 +89,12 @@ def path_of(attempt: str) -> str:
     return re.sub(r"@\d+(\[\d+\])?", "", attempt)
 
 
+def around(path: str) -> list[str]:
+    """The paths of the steps that enclose it, the nearest first."""
+    parts = path.split("/")
+    return ["/".join(parts[:count]) for count in range(len(parts) - 1, 0, -1)]
+
+
 def name_of(attempt: str) -> str:
     """The step's own id."""
     return path_of(attempt).rpartition("/")[2]

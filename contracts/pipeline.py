@@ -42,6 +42,7 @@ class Component(Input):
     defaults: UseDefaults = UseDefaults()
     tells: str = Field(default="", description="For every later agent, while its output is provided.")
     outcomes: list[Name] = Field(default=[], description="What its `end` steps may give, besides `ok`.")
+    must_route: list[Name] = Field(default=[], description="Outcomes that each use must give a `next`.")
     outputs: dict[Variable, JsonValue] = Field(default={}, description="Templates for the step's output.")
     steps: list[Step] = Field(min_length=1)
 

@@ -8,6 +8,7 @@ from towpath.contracts.base import Model, digest
 from towpath.contracts.plans import Issue, Resources, SubjectKind
 
 TOOL_BUDGETS = {"read_file": 250, "search": 60, "list_files": 30, "lookup": 40, "read_tool_output": 60}
+OUTSIDE_BUDGET = 40
 MOST_REFUSALS = 6
 NUDGED_REQUESTS = 3
 
@@ -98,7 +99,7 @@ class Search(Model):
             return self, "search_closed"
         if self.calls.get(key, 0) >= 2:
             return self.but(refusals=self.refusals + 1), "search_repeated"
-        if self.used.get(tool, 0) >= TOOL_BUDGETS[tool]:
+        if self.used.get(tool, 0) >= TOOL_BUDGETS.get(tool, OUTSIDE_BUDGET):
             return self.but(refusals=self.refusals + 1), "search_spent"
         calls, used = {key: self.calls.get(key, 0) + 1}, {tool: self.used.get(tool, 0) + 1}
         return self.but(calls=self.calls | calls, used=self.used | used), None

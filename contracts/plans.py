@@ -9,7 +9,7 @@ from towpath.contracts import limits
 from towpath.contracts.base import Input, Model, digest
 from towpath.contracts.durations import Seconds
 from towpath.contracts.money import Budget
-from towpath.contracts.requests import Base, Repo, Request, Task
+from towpath.contracts.requests import Base, Repo, RunRequest, Task
 from towpath.contracts.roles import ModelName
 from towpath.contracts.steps import Command, Label
 
@@ -93,7 +93,7 @@ def plan_id(project: str, run: str) -> str:
     return f"pln-{digest(project, run)[:20]}"
 
 
-class PlanRequest(Request):
+class PlanRequest(RunRequest):
     """The input of the planner workflow. It has no place for facts about the subject: the host reads those."""
 
     goal: Task
@@ -110,7 +110,7 @@ class PlanRequest(Request):
     max_requests: int = Field(default=300, ge=1, le=300)
 
 
-class PlanRunRequest(Request):
+class PlanRunRequest(RunRequest):
     plan: Label
     repo: Repo | None = None
     base: Base | None = None

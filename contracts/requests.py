@@ -69,6 +69,7 @@ RunId = Annotated[str, AfterValidator(check_run_id)]
 Repo = Annotated[str, Field(max_length=4096), AfterValidator(_repo)]
 Task = Annotated[str, AfterValidator(_task)]
 Base = Annotated[str, Field(pattern=r"^[^\x00-\x20-][^\x00-\x20]{0,250}$")]
+Credential = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9@._+-]{0,127}$")]
 Message = Annotated[str, Field(max_length=limits.MESSAGE)]
 Variables = Annotated[dict[Variable, JsonValue], AfterValidator(_variables)]
 
@@ -113,7 +114,14 @@ def conflict_between(run: str, before: dict[str, str], now: dict[str, str]) -> s
     return f"run {run} exists, and was started with other arguments: {', '.join(fields)}" if fields else None
 
 
-class StartRequest(Request):
+class RunRequest(Request):
+    """What every way to start work takes."""
+
+    credential: Credential | None = None
+    """The name of the key that pays for it, which only the worker can resolve."""
+
+
+class StartRequest(RunRequest):
     """The input of the pipeline workflow."""
 
     pipeline: Label | PipelineFile
@@ -145,7 +153,7 @@ class StartRequest(Request):
     """Read a checkout's Towpath files from disk although there is a base."""
 
 
-class ForkRequest(Request):
+class ForkRequest(RunRequest):
     incidental = {"head"}
 
     source: RunId

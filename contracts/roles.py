@@ -12,7 +12,13 @@ ModelName = Annotated[str, Field(pattern=r"^[!-~]{1,200}$")]
 Access = Literal["read", "write"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 OnInterrupt = Literal["rerun", "report", "ask"]
-Provider = Literal["anthropic", "bedrock", "vertex"]
+Ability = Literal[
+    "read_only", "structured_output", "token_cap", "cost_cap", "steering", "turn_forks", "tools"
+]
+ToolNames = Annotated[
+    list[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}(/[!-~]{1,128})?$")]],
+    Field(max_length=200),
+]
 Tier = Literal["basic", "intermediate", "advanced"]
 Skills = Annotated[
     list[Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,300}$")]],
@@ -38,7 +44,10 @@ class Tuning(Timers):
     """Settings that a step, its role and the project may each give. The nearest one wins."""
 
     model: ModelName | None = None
-    provider: Provider | None = None
+    engine: Name | None = Field(default=None, description="anthropic, openai, or an agent program.")
+    connection: Name | None = Field(
+        default=None, description="One of the worker's; the engine's own if left out."
+    )
     effort: Effort | None = None
     max_output_tokens: int | None = Field(default=None, ge=1, le=1_000_000)
     max_turns: int | None = Field(default=None, ge=1, le=100_000)
@@ -52,6 +61,11 @@ class Role(Tuning, Listed):
     prompt: str | None = Field(default=None, min_length=1)
     append: str | None = Field(default=None, description="Added to the prompt that it would otherwise have.")
     skills: Skills = []
+    tools: ToolNames = Field(default=[], description="The worker's MCP servers, as SERVER or SERVER/TOOL.")
+    approve: ToolNames = Field(
+        default=[], description="Those of `tools` whose every call a person must allow."
+    )
+    requires: list[Ability] = Field(default=[], description="Admission refuses an engine that lacks one.")
     access: Access | None = Field(default=None, description="To the source. `read` if left out.")
     artifacts: Access | None = Field(default=None, description="To the spec folder. `read` if left out.")
     network: bool | None = None
@@ -63,6 +77,8 @@ class Role(Tuning, Listed):
     def over(self, lower: Self) -> Self:
         added = [None if self.prompt else lower.append, self.append]
         given = {name: value for name, value in self if value is not None and value != []}
+        if self.engine and lower.engine not in (None, self.engine):
+            lower = lower.but(model=None, connection=None)
         return lower.but(**given | {"append": "\n\n".join(filter(None, added)) or None})
 
 
@@ -81,15 +97,34 @@ class Permissions(Model):
     network: bool = False
 
 
+class OutsideTool(Model):
+    """A tool of an MCP server, as admission found it."""
+
+    name: str
+    """As the model knows it."""
+    server: str
+    tool: str
+    description: str
+    input_schema: dict[str, JsonValue]
+    read_only: bool
+    approval: bool
+
+
 class Agent(Model):
     """A step's role with every setting decided."""
 
     prompt: str
     skills: list[str] = []
-    model: str = "claude-sonnet-5-6"
+    model: str = ""
+    """Empty, like `connection`, until admission has given it the engine's default."""
     model_template: str | None = None
     """Names another model, if it gives any text."""
-    provider: Provider = "anthropic"
+    engine: str = "anthropic"
+    connection: str = ""
+    requires: list[Ability] = []
+    tools: list[str] = []
+    approve: list[str] = []
+    outside: list[OutsideTool] = []
     effort: Effort | None = None
     max_output_tokens: int = 16_000
     max_turns: int = 200

@@ -79,6 +79,9 @@ class Progress(Model):
     attempt: str
     turn: int
     doing: str
+    at: datetime | None = None
+    next_try: datetime | None = None
+    """Set while the provider fails."""
 
     def __str__(self) -> str:
         return f"{self.attempt}{f' turn {self.turn}' * bool(self.turn)}: {self.doing}"
@@ -161,6 +164,7 @@ class State(Model):
     parent: Lineage | None = None
     forks: list[str] = []
     skills: list[Skill] = []
+    credential: str | None = None
     started_at: datetime | None = None
     kind: Kind = "pipeline"
     mode: DeliveryMode = "manual"

@@ -77,12 +77,17 @@ def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -
         budget=position.budget,
         progress=[
             Progress(
-                attempt=report.attempt, turn=report.cursor.turn, doing=report.cursor.pending or "thinking"
+                attempt=report.attempt,
+                turn=report.cursor.turn,
+                doing=report.doing or report.cursor.pending or "thinking",
+                at=report.at,
+                next_try=report.next_try,
             )
             for report in reports
         ]
         + [Progress(attempt=timer.attempt, turn=0, doing=timer.summary) for timer in position.timers],
         skills=origin.skills,
+        credential=origin.credential,
         evidence=evidence,
         review=_decisive(reviews),
         steering=position.steering.but(consumed=consumed),

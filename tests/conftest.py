@@ -1,11 +1,13 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.delivery.github import GitHub
+from tests.engines import programs
 from tests.world import World
 from towpath.testing import LocalStack, ScriptedModel
 from towpath.testing.repos import git
@@ -20,15 +22,45 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "TEMPORAL_", "OPENAI_"))]:
+for name in [
+    name for name in os.environ if name.startswith(("ANTHROPIC_", "TEMPORAL_", "OPENAI_", "GEMINI_"))
+]:
     del os.environ[name]
 
-WORKER = {
+ENGINES = Path(__file__).with_name("engines")
+TRACKER = {"command": [sys.executable, str(ENGINES / "tracker_server.py")], "pass_env": ["TRACKER_TOKEN"]}
+OUTSIDE = {
+    "TOWPATH_ENGINES": json.dumps(
+        {
+            "claude-code": {"executable": str(programs.executable("claude"))},
+            "codex": {"executable": str(programs.executable("codex"))},
+            "gemini": {"executable": str(programs.executable("gemini"))},
+            "own-model": {
+                "executable": sys.executable,
+                "arguments": ["-c", (ENGINES / "own_model_agent.py").read_text()],
+            },
+            "idler": {
+                "dialect": "codex",
+                "protocols": ["openai"],
+                "connection": "openai",
+                "executable": "echo",
+            }
+            | {"arguments": ['{"type": "turn.completed"}']},
+        }
+    ),
+    "TOWPATH_MCP_SERVERS": json.dumps({"tracker": TRACKER, "gone": {"command": ["false"]}}),
+    "TRACKER_TOKEN": "tracker-s3cr3t",
+    "TOWPATH_CREDENTIALS": "~/credentials",
+}
+WORKER = OUTSIDE | {
+    "TOWPATH_CONNECTIONS": '{"local": {"protocol": "openai", "url": "{url}/v1", "key_env": "LOCAL_KEY"}}',
+    "LOCAL_KEY": ScriptedModel.key,
     "TOWPATH_PROVIDER_RETRIES": "3",
     "TOWPATH_PASS_ENV": "REGISTRY_TOKEN",
     "REGISTRY_TOKEN": "s3cr3t-registry-token",
     "UNLISTED_SECRET": "nobody-may-see-this",
-    "TOWPATH_MODELS": '{"small-window": {"price": {"input": 1, "output": 1}, "context_window": 20000}}',
+    "TOWPATH_MODELS": '{"priced": {"price": {"input": 2, "output": 10}}, '
+    '"small-window": {"price": {"input": 1, "output": 1}, "context_window": 20000}}',
     "ANTHROPIC_BEDROCK_BASE_URL": "{url}",
     "AWS_BEARER_TOKEN_BEDROCK": ScriptedModel.key,
     "TOWPATH_PULL_POLL": "0.3",
@@ -82,7 +114,7 @@ def _breakable_stack(tmp_path_factory):
         'history.transferProcessorUpdateAckInterval="1s"',
         'history.visibilityProcessorUpdateAckInterval="1s"',
     ]
-    environment = {"TOWPATH_TEMPORAL_CONFIG": ",".join(config)}
+    environment = OUTSIDE | {"TOWPATH_TEMPORAL_CONFIG": ",".join(config)}
     with (
         ScriptedModel() as model,
         LocalStack(tmp_path_factory.mktemp("breakable"), model, environment) as stack,

@@ -14,16 +14,18 @@ if TYPE_CHECKING:
         Unavailable,
         WaitTimeout,
     )
+    from towpath.proposals import parse_proposals
 
 __all__ = [
     "Chain", "Client", "Conflict", "InvalidInput", "NotFound", "Refused", "Run", "TowpathError", "Unavailable",
-    "WaitTimeout", "connect",
+    "WaitTimeout", "connect", "parse_proposals",
 ]  # fmt: skip
+_HOMES = dict.fromkeys(("Chain", "Client", "Run", "connect"), "client") | {"parse_proposals": "proposals"}
 
 
 def __getattr__(name: str) -> object:
     """Exports load when first used, so that `towpath --help` need not load Temporal."""
     if name not in __all__:
         raise AttributeError(f"module 'towpath' has no attribute {name!r}")
-    module = "client" if name in ("Chain", "Client", "Run", "connect") else "contracts.errors"
+    module = _HOMES.get(name, "contracts.errors")
     return getattr(importlib.import_module(f"towpath.{module}"), name)

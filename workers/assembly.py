@@ -52,6 +52,7 @@ async def serve(settings: Settings, client: Client, database_url: str, ready: Ca
         own_queue = f"{settings.task_queue}@{digest(socket.gethostname(), str(settings.home))[:12]}"
         host = Host(settings, store, await make_sandbox(settings), own_queue)
         cleanup.push_async_callback(host.clients.close)
+        cleanup.push_async_callback(host.servers.close)
         cleanup.push_async_callback(host.flights.end_unclaimed)
         cleanup.callback(asyncio.create_task(host.clock.keep()).cancel)
         workers = _workers(settings, client, host)

@@ -55,7 +55,7 @@ def obtain(program: Program, cache: Path) -> Path:
     installed = [shutil.which(program.name), *sorted(glob.glob(program.elsewhere), reverse=True)]
     if found := next((path for path in installed if path and program.suits(path)), None):
         return Path(found).resolve()
-    prefix = cache / f"{program.package}-{program.pinned.strip('=*.')}"
+    prefix = cache / f"{program.package}-{program.pinned.split()[0].strip('>=*.')}"
     cache.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{prefix}.lock"):
         if not (prefix / "complete").exists():

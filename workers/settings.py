@@ -7,7 +7,7 @@ from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import SettingsError
 
 from towpath.activities.policy import Names, Policy
-from towpath.contracts.errors import InvalidInput
+from towpath.contracts.errors import InvalidInput, explain
 from towpath.contracts.names import TASK_QUEUE
 
 
@@ -29,6 +29,6 @@ def load_settings() -> Settings:
         return Settings()
     except ValidationError as invalid:
         issue = invalid.errors()[0]
-        raise InvalidInput(f"TOWPATH_{str(issue['loc'][0]).upper()}: {issue['msg']}") from None
+        raise InvalidInput(f"TOWPATH_{str(issue['loc'][0]).upper()}: {explain(invalid)}") from None
     except SettingsError as error:
         raise InvalidInput(f"TOWPATH_{str(error).split(chr(34))[1].upper()} is not valid JSON") from None

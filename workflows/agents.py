@@ -46,7 +46,12 @@ class Agents:
         assert attempt.agent and attempt.cursor
         position = self.ledger.position
         turn = Turn(
-            ticket=Ticket(run=position.run, attempt=attempt.id, brief=attempt.agent.brief),
+            ticket=Ticket(
+                run=position.run,
+                attempt=attempt.id,
+                brief=attempt.agent.brief,
+                credential=position.origin.credential,
+            ),
             cursor=attempt.cursor,
             budget=position.budget,
             steers=position.steers_after(attempt.cursor),
@@ -92,7 +97,7 @@ class Agents:
         """Take a child's report. False means that it is not ours: a reset left it behind."""
         if report.child not in self._children:
             return False
-        self.ledger.reports[report.child] = report
+        self.ledger.reports[report.child] = report.but(at=workflow.now())
         self.ledger.usage = self.ledger.usage.latest(report.usage)
         self.ledger.mirror()
         return True

@@ -151,6 +151,7 @@ async def examine_spec(host: Host, position: ChainPosition) -> Launch:
         budget=launch.budget,
         into=frozen.branch,
         stands_on=beneath,
+        credential=frozen.request.credential,
         working_configuration=frozen.request.base is None,
     )
     return launch.but(request=request)

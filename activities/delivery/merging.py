@@ -140,6 +140,7 @@ class Merger:
             or ["true"],
             setup=definition.environment.setup,
             scope=scope if confined else None,
+            credential=definition.credential,
         )
         return Resolver(run=self._resolver_id(assembly.commit), request=request)
 

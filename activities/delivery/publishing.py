@@ -48,11 +48,19 @@ async def final_change(sight: Sight, workspace: Workspace) -> str | None:
     return delivery.commit if (delivery := await _so_far(sight, workspace)) else None
 
 
+def refuse_if_published(sight: Sight) -> None:
+    """For a run whose files are the base's again."""
+    if (earlier := sight.published()) and earlier.pull_request:
+        message = f"all of the change was taken back, but {earlier.pull_request.url} still has it; close that"
+        raise InvalidInput(message, "change_withdrawn")
+
+
 async def publish(sight: Sight, forge: Forge, workspace: Workspace) -> Delivery | None:
     """Each push replaces the run's own last one, and nobody else's."""
-    if (delivery := await _so_far(sight, workspace)) is None:
-        return None
     earlier = sight.published()
+    if (delivery := await _so_far(sight, workspace)) is None:
+        refuse_if_published(sight)
+        return None
     old = earlier.commit if earlier else delivery.base if sight.definition.follows else None
     await refs.move(
         forge.lend(pusher(sight)), forge.remote, f"refs/heads/{delivery.branch}", old, delivery.commit

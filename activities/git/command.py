@@ -16,7 +16,7 @@ from towpath.contracts.text import preview
 _LOCATING = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|.*OBJECT_DIRECTOR.*|COMMON_DIR|NAMESPACE|.*PATHSPECS|TRACE.*)"
 )
-_NOT_FOR_HOOKS = ("ANTHROPIC_", "TEMPORAL_", "TOWPATH_")
+_NOT_FOR_HOOKS = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "TEMPORAL_", "TOWPATH_")
 _SEALED = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",

@@ -77,7 +77,9 @@ async def admit_planner(host: Host, opening: Opening, request: PlanRequest) -> D
     definition = Definition(
         pipeline=pipeline,
         hash=canonical_hash(pipeline),
-        agents={step.id: agent.but(permissions=Permissions(), output=None, escalate_to=None)},
+        agents={
+            step.id: agent.but(permissions=Permissions(), output=None, escalate_to=None, requires=["tools"])
+        },
         checks=[],
         environment=Environment(),
         task=request.goal,

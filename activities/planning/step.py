@@ -40,7 +40,7 @@ async def advance(visit: Visit, step: AgentStep) -> Next:
         plan = await visit.host.store.facts.value(chosen.value, Plan)
         shown = as_blueprint(plan) if plan.blueprint else ""
         return visit.result("ok", plan.title, Detail(output={"plan": chosen.value, "shown": shown}))
-    if stop.kind in ("budget", "provider"):
+    if stop.kind in ("budget", "provider", "approval", "interrupted"):
         return await agent.advance(visit, step)
     if decision:
         fresh = Search(returned=search.returned, templates=search.templates)
@@ -71,7 +71,7 @@ async def _prepare(visit: Visit) -> Prepared:
         before = (await _accepted(visit.sight)).model_dump_json(exclude_defaults=True)
         brief += "\n\n" + catalog.note("sent_back", plan=before, feedback=feedback)
     ready = agent.begin(
-        visit, planner := visit.definition.agents[visit.path], planner.prompt, planner_tools(), brief
+        visit, planner := visit.definition.agents[visit.path], planner.prompt, planner_tools(planner), brief
     )
     memory = visit.facts.blob(Search(templates=planning.templates))
     return ready.but(

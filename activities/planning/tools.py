@@ -25,6 +25,7 @@ from towpath.contracts.planning import (
     knowledge_id,
 )
 from towpath.contracts.plans import Plan
+from towpath.contracts.roles import Agent
 from towpath.contracts.text import encodable
 from towpath.store.facts import Message
 
@@ -37,7 +38,7 @@ class Lookup(Input):
     query: str = Field(max_length=500, description="Words that must all occur.")
 
 
-def planner_tools() -> list[dict[str, Any]]:
+def planner_tools(agent: Agent) -> list[dict[str, Any]]:
     plan = Plan.model_json_schema()
     schemas = {
         name: declarations.schema_of(declarations.ARGUMENTS.get(name, Lookup)) for name in TOOL_BUDGETS
@@ -50,7 +51,7 @@ def planner_tools() -> list[dict[str, Any]]:
     }
     for name, key in _SAID.items():
         schemas[name] = {"type": "object", "properties": {key: {"type": "string"}}, "required": [key]}
-    return declarations.declared(schemas)
+    return declarations.declared(schemas, agent)
 
 
 class PlannerCall(Call):
@@ -66,13 +67,18 @@ class PlannerCall(Call):
             return await self._submit_plan(arguments.get("plan", arguments))
         if name in _SAID:
             return self._record(name, arguments.get(_SAID[name]))
-        if name in TOOL_BUDGETS:
+        if name in TOOL_BUDGETS or self.outside(call):
             self.search, refusal = self.search.admit(name, arguments)
             if refusal:
                 raise ToolError(catalog.note(refusal))
         if name == "lookup":
             return self._lookup(self.parse(call, Lookup))
         said = await super().answer(call)
+        if self.outside(call) and isinstance(said, str):
+            self.search = self.search.but(
+                returned=list(dict.fromkeys([*self.search.returned, knowledge_id(said)]))
+            )
+            return f"[claim: {knowledge_id(said)}]\n{said}"
         return f"{await self._claim(self.parse(call, ReadFile))}{said}" if name == "read_file" else said
 
     def conclude(self) -> Stop | None:

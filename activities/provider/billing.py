@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
@@ -11,31 +11,62 @@ from towpath import catalog
 from towpath.activities.clock import Watch
 from towpath.activities.host import Host
 from towpath.activities.policy import Policy
-from towpath.activities.provider import prices, wire
+from towpath.activities.provider import chat, prices, stream, wire
+from towpath.activities.provider.connections import connection_of
 from towpath.activities.provider.faults import Fault
-from towpath.activities.provider.stream import Reply, ask
+from towpath.activities.provider.stream import Reply
+from towpath.activities.pulse import pulse
 from towpath.contracts.attempt import Stop, Turn
 from towpath.contracts.errors import Refused
 from towpath.contracts.money import Budget, Charge, Tokens
 from towpath.contracts.roles import Agent
+from towpath.contracts.text import counted, preview
 from towpath.store.facts import Facts, Message
 from towpath.store.spending import Bill, Start
 
 _LONGEST_BACKOFF = 60
 _LONGEST_RETRY_AFTER = 900
-_FRAMING_TOKENS = 1000
+FRAMING_TOKENS = 1000
 """What the provider adds to a request, such as its own instructions on tools."""
 
 
 def check_priced(policy: Policy, agent: Agent, budget: Budget) -> None:
     for model in filter(None, (agent.model, agent.escalate_to)):
-        if budget.cost_cap is not None and prices.cost_of(policy, agent.provider, model, Tokens()) is None:
-            raise Refused(
-                f'the model "{model}" has no known price, so a cost cap cannot hold; name one such as '
-                f"{' or '.join(catalog.table('models'))}, give its price in the worker's TOWPATH_MODELS, "
-                'or set max_cost to "unlimited"',
-                "unpriced_model",
-            )
+        if budget.cost_cap is not None and prices.cost_of(policy, agent.connection, model, Tokens()) is None:
+            raise _unpriced(model)
+
+
+def _unpriced(model: str) -> Refused:
+    return Refused(
+        f'the model "{preview(model)}" has no known price, so a cost cap cannot hold; name one such as '
+        f"{' or '.join(catalog.table('models'))}, give its price in the worker's TOWPATH_MODELS, "
+        'or set max_cost to "unlimited"',
+        "unpriced_model",
+    )
+
+
+async def reserve(
+    host: Host, turn: Turn, key: str, connection: str, model: str, most: Tokens
+) -> Start | Stop:
+    """Record that a call starts, if the budget covers the most that it could take."""
+    cost = prices.cost_of(host.policy, connection, model, most)
+    if cost is None and turn.budget.cost_cap is not None:
+        raise _unpriced(model)
+    start = Start(key, turn.ticket.run, activity.info().workflow_id or "", model)
+    reason = await host.store.spending.reserve(start, turn.budget, Charge(cost=cost or 0, tokens=most.total))
+    return Stop(kind="budget", text=reason) if reason else start
+
+
+def bill_for(policy: Policy, connection: str, start: Start, ending: Tokens | Fault | None) -> Bill:
+    if isinstance(ending, Fault):
+        return (
+            Bill(start.id, Tokens(), 0, ending.code)
+            if ending.free
+            else Bill(start.id, None, None, ending.code)
+        )
+    return Bill(
+        start.id, ending, prices.cost_of(policy, connection, start.model or "", ending) if ending else None
+    )
 
 
 async def consult(
@@ -43,41 +74,44 @@ async def consult(
     turn: Turn,
     agent: Agent,
     conversation: Sequence[Message],
-    counted: int,
+    known: int,
     facts: Facts,
     watch: Watch,
 ) -> Reply | Fault | Stop:
-    """Call the model, of whose input `counted` tokens are known. A reply's bill is left in `facts`."""
-    model, policy = conversation[0]["model"], host.policy
+    """Call the model, of whose input `known` tokens have been counted. A reply's bill is left in `facts`."""
     try:
-        client = host.clients.get(agent.provider)
+        client = await host.clients.paid_by(agent.connection, turn.ticket.credential)
     except Refused as refusal:
         return Stop(kind="provider", code=refusal.code, text=refusal.message)
-    check_priced(policy, agent, turn.budget)
     most = Tokens(
-        cache_write=counted + wire.unsent_bytes(conversation) + _FRAMING_TOKENS,
-        output=agent.max_output_tokens,
+        cache_write=known + wire.unsent_bytes(conversation) + FRAMING_TOKENS, output=agent.max_output_tokens
     )
-    worst = Charge(cost=prices.cost_of(policy, agent.provider, model, most) or 0, tokens=most.total)
-    start = Start(turn.cursor.key(turn.ticket), turn.ticket.run, activity.info().workflow_id or "", model)
-    if reason := await host.store.spending.reserve(start, turn.budget, worst):
-        return Stop(kind="budget", text=reason)
-    body = wire.body_of(conversation) | ({"output_config": {"effort": agent.effort}} if agent.effort else {})
-    reply = await ask(client, model, agent.max_output_tokens, body, watch)
+    start = await reserve(
+        host, turn, turn.cursor.key(turn.ticket), agent.connection, conversation[0]["model"], most
+    )
+    if isinstance(start, Stop):
+        return start
+    connection, coming = connection_of(host.policy, agent.connection), Reply()
+    listening = (
+        chat.listen(client, connection, conversation, agent, coming, watch)
+        if connection.protocol == "openai"
+        else stream.listen(client, conversation, agent, coming, watch)
+    )
+    reply = await stream.heard(listening, coming, client, watch)
     if isinstance(reply, Reply):
-        cost = prices.cost_of(policy, agent.provider, model, reply.tokens) if reply.tokens else None
-        facts.bill = Bill(start.id, reply.tokens, cost)
+        facts.bill = bill_for(host.policy, agent.connection, start, reply.tokens)
         return reply
-    bill = Bill(start.id, Tokens(), 0, reply.code) if reply.free else Bill(start.id, None, None, reply.code)
-    await host.store.facts.save(Facts(facts.family, bill=bill))
+    await host.store.facts.save(
+        Facts(facts.family, bill=bill_for(host.policy, agent.connection, start, reply))
+    )
     if reply.remedy == "retry":
-        return _try_again(host, reply, await host.store.spending.failures(start.key, start.round))
+        return await _try_again(host, turn, reply, await host.store.spending.failures(start.key, start.round))
     if reply.remedy == "compact":
         return reply
     return Stop(kind="provider" if reply.remedy == "wait" else "failed", code=reply.code, text=reply.text)
 
 
-def _try_again(host: Host, fault: Fault, failures: int) -> Stop:
+async def _try_again(host: Host, turn: Turn, fault: Fault, failures: int) -> Stop:
     asked = fault.retry_after or 0
     if failures > host.policy.provider_retries or not asked <= _LONGEST_RETRY_AFTER:
         later = f", and asks for {asked:.0f} s of rest" if asked > 0 else ""
@@ -90,6 +124,9 @@ def _try_again(host: Host, fault: Fault, failures: int) -> Stop:
         host.policy.provider_backoff * 2 ** min(failures - 1, 20), _LONGEST_BACKOFF
     ) * random.uniform(0.75, 1)
     delay = timedelta(seconds=max(backoff, asked))
+    trouble = f"the provider has failed {counted(failures, 'time')}: {fault.text}"
+    await host.store.notes.add(turn.ticket.run, turn.ticket.attempt, turn.cursor.turn + 1, "event", trouble)
+    await pulse(host, turn, trouble, datetime.now(UTC) + delay)
     raise ApplicationError(
         fault.text, type=fault.code, next_retry_delay=delay, category=ApplicationErrorCategory.BENIGN
     )

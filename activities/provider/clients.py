@@ -1,46 +1,69 @@
-"""The SDK's clients. They read their own variables, and never retry: Temporal does."""
+"""The SDKs' clients. They never retry: Temporal does."""
+
+from typing import Any
 
 import anthropic
+import httpx2
 
+from towpath.activities.policy import Connection, Policy
+from towpath.activities.provider.connections import connection_of, personal_key, url_of, workers_key
 from towpath.contracts.errors import Refused
-from towpath.contracts.roles import Provider
 from towpath.contracts.text import preview
 
-Client = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
+Client = Any
+"""One of anthropic's, or openai's, which is an extra."""
 
 # Reads are timed by the attempt's own clock, which stands still while the machine sleeps.
-_TIMEOUT = anthropic.Timeout(None, connect=20)
+_TIMEOUT = httpx2.Timeout(None, connect=20)
 
 
 class Clients:
-    def __init__(self) -> None:
-        self._clients: dict[Provider, Client] = {}
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._clients: dict[str, Client] = {}
+        self.http = anthropic.DefaultAsyncHttpxClient(timeout=_TIMEOUT, follow_redirects=False)
 
-    def get(self, provider: Provider) -> Client:
-        if provider not in self._clients:
+    def get(self, name: str) -> Client:
+        """With the worker's own key."""
+        if name not in self._clients:
             try:
-                self._clients[provider] = _connect(provider)
+                self._clients[name] = self._connect(name, connection_of(self._policy, name), None)
             except (anthropic.AnthropicError, ValueError) as error:
                 raise Refused(
-                    f"the worker cannot use {provider}: {preview(str(error), 300)}", "missing_key"
+                    f"the worker cannot use {name}: {preview(str(error), 300)}", "missing_key"
                 ) from None
-        return self._clients[provider]
+        return self._clients[name]
+
+    async def paid_by(self, name: str, credential: str | None) -> Client:
+        """One with a personal key is never kept, so no other run can come by it."""
+        if credential is None:
+            return self.get(name)
+        key = await personal_key(self._policy, credential, name)
+        return self._connect(name, connection_of(self._policy, name), key)
 
     async def close(self) -> None:
-        for client in self._clients.values():
-            await client.close()
+        await self.http.aclose()
 
+    def _connect(self, name: str, connection: Connection, key: str | None) -> Client:
+        options: dict[str, Any] = {"max_retries": 0, "timeout": _TIMEOUT, "http_client": self.http}
+        if connection.protocol == "bedrock":
+            return anthropic.AsyncAnthropicBedrock(base_url=connection.url, **options)
+        if connection.protocol == "vertex":
+            return anthropic.AsyncAnthropicVertex(base_url=connection.url, **options)
+        if connection.protocol == "openai":
+            import openai
 
-def _connect(provider: Provider) -> Client:
-    if provider == "bedrock":
-        return anthropic.AsyncAnthropicBedrock(max_retries=0, timeout=_TIMEOUT)
-    if provider == "vertex":
-        return anthropic.AsyncAnthropicVertex(max_retries=0, timeout=_TIMEOUT)
-    client = anthropic.AsyncAnthropic(max_retries=0, timeout=_TIMEOUT)
-    if not (client.api_key or client.auth_token or client.credentials):
-        raise Refused(
-            "the worker has no Anthropic key; export ANTHROPIC_API_KEY and run the command again "
-            "(a worker that you started yourself needs a restart)",
-            "missing_key",
+            client = openai.AsyncOpenAI(
+                api_key=key or workers_key(name, connection), base_url=url_of(connection), **options
+            )
+            if key or connection.url:
+                client.organization = client.project = None
+            return client
+        if not key and name not in self._policy.connections:
+            # The SDK has more ways to find the worker's own than a variable.
+            own = anthropic.AsyncAnthropic(**options)
+            if own.api_key or own.auth_token or own.credentials:
+                return own
+        return anthropic.AsyncAnthropic(
+            api_key=key or workers_key(name, connection), base_url=url_of(connection), **options
         )
-    return client

@@ -2,13 +2,16 @@
 
 import asyncio
 import json
+from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from towpath.activities.clock import Watch
+from towpath.activities.provider import wire
 from towpath.activities.provider.clients import Client
 from towpath.activities.provider.faults import Fault, classify
 from towpath.contracts.money import Tokens
+from towpath.contracts.roles import Agent
 from towpath.store.facts import Message
 
 _GROWING = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
@@ -77,22 +80,28 @@ def _object(raw: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {"invalid_json": raw}
 
 
-async def ask(
-    client: Client, model: str, max_tokens: int, body: dict[str, Any], watch: Watch
+async def listen(
+    client: Client, conversation: Sequence[Message], agent: Agent, reply: Reply, watch: Watch
+) -> None:
+    body = wire.body_of(conversation) | ({"output_config": {"effort": agent.effort}} if agent.effort else {})
+    # As `extra_body`, messages skip the SDK's rewriting, which is slow and need not keep their keys' order.
+    stream = await client.messages.create(
+        model=conversation[0]["model"],
+        max_tokens=agent.max_output_tokens,
+        messages=[],
+        stream=True,
+        extra_body=body,
+    )
+    async with stream:
+        async for event in stream:
+            watch.stir()
+            reply.take(event.to_dict(warnings=False))
+
+
+async def heard(
+    listen: Coroutine[Any, Any, None], reply: Reply, client: Client, watch: Watch
 ) -> Reply | Fault:
-    reply = Reply()
-
-    async def listen() -> None:
-        # As `extra_body`, messages skip the SDK's rewriting, which is slow and need not keep their keys' order.
-        stream = await client.messages.create(
-            model=model, max_tokens=max_tokens, messages=[], stream=True, extra_body=body
-        )
-        async with stream:
-            async for event in stream:
-                watch.stir()
-                reply.take(event.to_dict(warnings=False))
-
-    listening = asyncio.create_task(listen())
+    listening = asyncio.create_task(listen)
     try:
         timer = await watch.until(listening)
     finally:

@@ -32,14 +32,20 @@ def last_reply(conversation: Sequence[Message]) -> int:
     return next((i for i in range(len(conversation) - 1, 0, -1) if conversation[i]["role"] == "assistant"), 0)
 
 
-def body_of(conversation: Sequence[Message]) -> dict[str, Any]:
-    """Each request extends the last. Only this copy gets cache markers, three of the four allowed."""
-    root, messages = conversation[0], list[Message]()
-    for message in conversation[1:]:
+def merged(stored: Sequence[Message]) -> list[Message]:
+    """With the roles taking turns."""
+    messages = list[Message]()
+    for message in stored:
         if messages and messages[-1]["role"] == message["role"]:
             messages[-1] = {"role": message["role"], "content": messages[-1]["content"] + message["content"]}
         else:
             messages.append(message)
+    return messages
+
+
+def body_of(conversation: Sequence[Message]) -> dict[str, Any]:
+    """Each request extends the last. Only this copy gets cache markers, three of the four allowed."""
+    root, messages = conversation[0], merged(conversation[1:])
     # The one before last is where the previous request wrote the cache, however many blocks came since.
     for index in [
         i for i in range(max(len(messages) - 3, 0), len(messages)) if messages[i]["role"] == "user"

@@ -44,6 +44,9 @@ class Job:
     """Folders kept under the command's home."""
     variables: dict[str, str] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict)
+    shown: list[Path] = field(default_factory=list)
+    """More that it may read."""
+    descriptors: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -127,20 +130,23 @@ class Sandbox:
         return Ran("exited", int(finished.result() or 137), text)
 
     async def _spawn(self, job: Job, home: str, told: int) -> asyncio.subprocess.Process:
-        descriptors = [told]
+        descriptors = [told, *job.descriptors]
         if self._bwrap:
             mounts = view.job_mounts(job.folder, job.permissions, job.objects, job.homes)
             confined = view.arguments(
-                self._mounts, [self._policy.home, *job.hidden], mounts, job.permissions.network
+                view.with_readable(self._mounts, job.shown),
+                [self._policy.home, *filter(None, [self._policy.credentials]), *job.hidden],
+                mounts,
+                job.permissions.network,
             )
             argv = [str(self._bwrap), *confined, "bash", "-c", _INIT, "towpath", job.command, str(told)]
             if job.permissions.network and (rules := await self._fence.ruleset()) is not None:
-                argv, descriptors = [*Fence.launcher(rules), *argv], [told, rules]
+                argv, descriptors = [*Fence.launcher(rules), *argv], [*descriptors, rules]
         else:
             for name, kept in job.homes.items():
                 Path(home, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(home, name).symlink_to(kept)
-            argv = [sys.executable, "-I", "-S", str(_SUPERVISOR), job.command, str(told)]
+            argv = [sys.executable, "-I", "-S", str(_SUPERVISOR), job.command, *map(str, descriptors)]
         return await asyncio.create_subprocess_exec(
             *argv,
             cwd=job.folder,

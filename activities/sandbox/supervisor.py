@@ -1,4 +1,4 @@
-"""Stands in for the sandbox's process 1 where there is no sandbox: `supervisor.py COMMAND STATUS_FD`.
+"""Stands in for the sandbox's process 1 where there is no sandbox: `supervisor.py COMMAND STATUS_FD [FD]...`.
 
 It runs the command, reports its exit code, and kills every descendant once its own stdin closes.
 """
@@ -24,10 +24,12 @@ def _children() -> list[int]:
     return children
 
 
-def main(command: str, status: int) -> None:
+def main(command: str, status: int, *passed: int) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    shell = subprocess.Popen(["bash", "-c", command], stdin=subprocess.DEVNULL, start_new_session=True)
+    shell = subprocess.Popen(
+        ["bash", "-c", command], stdin=subprocess.DEVNULL, start_new_session=True, pass_fds=passed
+    )
 
     def report() -> None:
         code = shell.wait()
@@ -47,4 +49,4 @@ def main(command: str, status: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1], *map(int, sys.argv[2:]))

@@ -55,14 +55,19 @@ def host_mounts(policy: Policy) -> Mounts:
             mounts[path] = ("--symlink", os.readlink(path))
         elif path.exists():
             mounts[path] = ("--ro-bind", str(path))
-    variables, system = environment(HOME), list(mounts)
+    variables = environment(HOME)
     wanted = [*_toolchains(), *(Path(variables[name]) for name in _FOLDER_VARIABLES if name in variables)]
     wanted += [Path("/etc/resolv.conf").resolve(), *(Path(path).expanduser() for path in policy.readable)]
-    for path in wanted:
-        inside_system = any(path.is_relative_to(folder) for folder in system)
-        if path.is_absolute() and os.path.exists(path) and not inside_system and not _holds_home(path):
-            mounts[path] = ("--ro-bind-try", str(path))
-    return mounts | dict(_private(Path("/etc")))
+    return with_readable(mounts, wanted) | dict(_private(Path("/etc")))
+
+
+def with_readable(mounts: Mounts, wanted: list[Path]) -> Mounts:
+    around = [path for path in mounts if str(path) in _SYSTEM]
+    new = [path for path in wanted if path.is_absolute() and os.path.exists(path) and not _holds_home(path)]
+    # A link cannot be mounted over, and needs no mount where its folder has one.
+    linked = [path for path in new if path.is_symlink() and any(parent in mounts for parent in path.parents)]
+    outside = [path for path in new if path not in linked and not any(map(path.is_relative_to, around))]
+    return mounts | {path: ("--ro-bind-try", str(path)) for path in outside}
 
 
 def _holds_home(path: Path) -> bool:

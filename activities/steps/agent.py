@@ -1,9 +1,11 @@
 """The agent step: prepare an attempt, turn its stops into waits, and judge its result."""
 
+import json
 import re
 from typing import Any
 
 from towpath import catalog
+from towpath.activities.engines import engine_of
 from towpath.activities.provider import wire
 from towpath.activities.steps.visit import Next, Visit
 from towpath.activities.tools.declarations import tools_for
@@ -28,7 +30,9 @@ async def advance(visit: Visit, step: AgentStep) -> Next:
         return await _prepare(visit, step)
     if decision:
         # An answer is part of the next effect's key, so a released command is a new effect.
-        answer = {"question": decision.text, "interrupted": decision.wait}.get(stop.kind)
+        refused = catalog.note("call_rejected", by=decision.by or "someone", text=decision.text)
+        allowed = refused if decision.action == "reject" else decision.wait
+        answer = {"question": decision.text, "interrupted": decision.wait, "approval": allowed}.get(stop.kind)
         return attempt.agent.but(cursor=attempt.cursor.but(answer=answer))
     match stop.kind:
         case "done":
@@ -41,6 +45,8 @@ async def advance(visit: Visit, step: AgentStep) -> Next:
             return visit.failure(stop.code, stop.text)
         case "question":
             return await visit.wait("question", stop.text, ["answer"], options=stop.options)
+        case "approval":
+            return await visit.wait("approval", stop.text, ["approve", "reject"])
         case "interrupted":
             return await visit.wait(
                 "interrupted", f"this command was cut off, and may have had effects: {stop.text}", ["resume"]
@@ -71,7 +77,8 @@ async def _prepare(visit: Visit, step: AgentStep) -> Next:
     parts += [catalog.note("steer", text=text) for text in _heard_by_discarded_tries(visit)]
     if not (prompt := "\n\n".join(parts).strip()):
         return visit.failure("template_error", "the prompt is empty")
-    system = [_system(agent, definition.checks_in(visit.scope))]
+    program = bool(engine_of(visit.host.policy, agent.engine).dialect)
+    system = [_system(agent, definition.checks_in(visit.scope), program)]
     if scope := definition.environment.scope:
         system.append(catalog.note("scope", scope=scope))
     if members := definition.source.members:
@@ -122,14 +129,19 @@ def begin(visit: Visit, agent: Agent, system: str, tools: list[dict[str, Any]], 
     return Prepared(attempt=visit.attempt.id, brief=brief, guards=guards, cursor=cursor)
 
 
-def _system(agent: Agent, checks: list[str]) -> str:
+def _system(agent: Agent, checks: list[str], program: bool) -> str:
     may = agent.permissions
     facts = [
         catalog.note("writable" if may.access == "write" else "read_only"),
         catalog.note("spec_writable" if may.artifacts == "write" else "spec_read_only", folder=SPEC_FOLDER),
         catalog.note("network_on" if may.network else "network_off"),
-        catalog.note("end_by_reply" if agent.output is None else "end_by_submit"),
     ]
+    if program:
+        facts.append(catalog.note("program_ends"))
+    if agent.output is None or not program:
+        facts.append(catalog.note("end_by_reply" if agent.output is None else "end_by_submit"))
+    else:
+        facts.append(catalog.note("end_by_json", schema=json.dumps(agent.output)))
     listed = [catalog.note("checks", commands="\n".join(f"- {check}" for check in checks))] if checks else []
     return "\n\n".join([agent.prompt, catalog.prompt("workspace"), " ".join(facts), *listed])
 

@@ -12,7 +12,7 @@ from towpath.contracts.base import digest
 from towpath.contracts.commands import CommandResult, describe_ending
 from towpath.contracts.journal import Detail, Raised, Result
 from towpath.contracts.money import out_of_time
-from towpath.contracts.names import OUT_FOLDER
+from towpath.contracts.names import OUT_FOLDER, around
 from towpath.contracts.roles import Permissions, Timers
 from towpath.contracts.steps import ShellStep, VerifyStep
 from towpath.contracts.text import clip, listing, preview
@@ -136,7 +136,7 @@ async def shell(visit: Visit, step: ShellStep) -> Next:
         return await visit.wait("interrupted", summary, ["resume"])
     visit.workspace = done.workspace
     visit.notices += [f"{visit.attempt.id}: {note.strip('[]')}" for note in done.notes]
-    ending = describe_ending(done.ending, done.exit_code)
+    ending = "the project's setup failed" if done.setup else describe_ending(done.ending, done.exit_code)
     if done.ending in ("timeout", "idle"):
         return visit.failure("timeout", f"the command was {ending}")
     text = (await visit.host.store.facts.blob(done.full)).decode() if done.full else done.output
@@ -148,6 +148,10 @@ async def shell(visit: Visit, step: ShellStep) -> Next:
     return visit.result(
         "ok" if done.passed else "fail", f"{ending}: {_last_line(done)}".rstrip(": "), detail, binding=True
     )
+
+
+def _releases(visit: Visit) -> bool:
+    return any(visit.definition.pipeline.step(path).releases for path in (*around(visit.path), visit.path))
 
 
 def _last_line(done: CommandResult) -> str:
@@ -185,7 +189,8 @@ async def _once(
         return await visit.wait("budget", reason, ["resume"])
     timers, began = timers_for(visit.definition.pipeline, visit.path, _DEFAULT_TIMERS), host.clock.now()
     async with visit.bench() as bench:
-        if failure := await bench.set_up():
+        # A release is tried regardless: what it leaves behind may cost more than a failed command.
+        if (failure := await bench.set_up()) and not _releases(visit):
             done = _recorded(visit, bench, "setup", failure).but(exit_code=1, setup=True)
         else:
             done = await work(bench, Watch(host.clock, timers.timeout or 0, timers.idle_timeout or 0))

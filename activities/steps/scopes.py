@@ -40,7 +40,8 @@ class Scopes:
         unset = {name: None for step in block if isinstance(step, SetStep) for name in step.values}
         names = unset | names
         steps = names.get("steps", {}) | {
-            step.id: {"outcome": None, "output": None, "visit": 0, "files": []} for step in block
+            step.id: {"outcome": None, "output": None, "visit": 0, "files": [], "earlier": []}
+            for step in block
         }
         latest = {name_of(entry.attempt): entry for entry in self.results(scope)}
         for name, entry in latest.items():
@@ -48,11 +49,15 @@ class Scopes:
             steps[name] = {
                 "outcome": entry.result.outcome,
                 "output": detail.output,
+                "earlier": [],
                 "files": [file.model_dump() for file in detail.files],
                 "visit": int(entry.attempt.rpartition("@")[2]),
             }
         for entry in self.results(scope):
-            if isinstance(pipeline.step(path_of(entry.attempt)), SetStep):
+            step = pipeline.step(path_of(entry.attempt))
+            if isinstance(step, AgentStep) and entry is not latest[step.id] and entry.result.outcome == "ok":
+                steps[step.id]["earlier"].append((await self.detail(entry.result.detail)).output)
+            if isinstance(step, SetStep):
                 names |= (await self.detail(entry.result.detail)).variables
         return names | {"steps": steps}
 

@@ -186,7 +186,7 @@ class Visit:
             kind=kind,
             step=self.path,
             attempt=self.attempt.id,
-            summary=clip(summary, 4000),
+            summary=clip(summary, limits.MESSAGE),
             actions=actions,
             snapshot=tree,
             commit=snapshot_of(workspace).commit,

@@ -97,15 +97,16 @@ def tools_for(agent: Agent) -> list[dict[str, Any]]:
             "required": ["output"],
             **shared,
         }
-    return declared(schemas)
+    return declared(schemas, agent)
 
 
-def declared(schemas: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+def declared(schemas: dict[str, dict[str, Any]], agent: Agent) -> list[dict[str, Any]]:
     described = catalog.table("tools")
-    return [
+    own = [
         {"name": name, "description": described[name], "input_schema": schema}
         for name, schema in schemas.items()
     ]
+    return own + [tool.model_dump(include={"name", "description", "input_schema"}) for tool in agent.outside]
 
 
 def schema_of(kind: type[Input]) -> dict[str, Any]:
@@ -123,4 +124,4 @@ def schema_of(kind: type[Input]) -> dict[str, Any]:
 
 def label(call: Message) -> str:
     subject = next((call["input"][key] for key in ("command", "pattern", "path") if key in call["input"]), "")
-    return preview(f"{call['name']} {subject}", 48) or "a tool"
+    return preview(f"{call['name']}: {subject}".removesuffix(": "), 60) or "a tool"

@@ -16,11 +16,13 @@ from towpath.activities.sandbox.output import redact
 from towpath.activities.tools import declarations as tool
 from towpath.activities.tools import files, finding, outputs, paths, results
 from towpath.activities.tools.declarations import ToolError
+from towpath.activities.tools.outside import call_outside
 from towpath.contracts.attempt import Cursor, Move, Stop
 from towpath.contracts.base import Input, digest
 from towpath.contracts.commands import describe_ending
 from towpath.contracts.errors import explain
 from towpath.contracts.failures import without_times
+from towpath.contracts.roles import OutsideTool
 from towpath.contracts.text import preview, suggest
 from towpath.contracts.workspace import Place, snapshot_of
 from towpath.store.facts import Message
@@ -69,7 +71,12 @@ class Call:
             raise ToolError("Your role is read-only, so it cannot change files.")
         if call["name"] not in offered:
             raise ToolError(f'There is no tool "{preview(call["name"])}"; {suggest(call["name"], offered)}')
+        if outside := self.outside(call):
+            return await call_outside(self.mover, outside, call["input"])
         return await self._dispatch(self.parse(call, tool.ARGUMENTS[call["name"]]))
+
+    def outside(self, call: Message) -> OutsideTool | None:
+        return next((one for one in self.agent.outside if one.name == call["name"]), None)
 
     def parse(self, call: Message, kind: type[M]) -> M:
         try:

@@ -7,5 +7,5 @@ steps:
   - {id: code, kind: agent, role: coder}
   - {id: verify, kind: verify, next: {fail: code}}
   - {id: deploy, kind: component, use: deploy}
-  - {id: try, kind: agent, role: qa, store: default, needs: [environment], prompt: "Try this: {{ task }}"}
+  - {id: test, kind: component, use: test, needs: [environment], next: {redeploy: deploy}}
   - {id: dispose, kind: component, use: dispose}

@@ -51,6 +51,11 @@ def load(*steps, head=""):
             "invalid_value",
         ),
         (("{id: a, kind: component, use: estimate, roles: {estimator: nobody}}",), "unknown_role"),
+        (("{id: a, kind: component, use: companion, with: {of: '{{ steps.a }}'}}",), "missing_key"),
+        (
+            ("{id: a, kind: component, use: vote, with: {panel: [{framing: a}, {model: b}]}}",),
+            "invalid_value",
+        ),
         (("{id: a, kind: action, do: comment}",), "missing_key"),
     ],
 )

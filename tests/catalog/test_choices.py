@@ -108,8 +108,13 @@ def noted(*titles):
 
 
 async def test_follow_ups_are_filed_once_and_the_queued_ones_get_three_passes_at_most(world, github):
-    play(world, "noting-coder", in_turn(noted("A", "B", "C", "D"), noted("E", "D"), noted("F"), noted("G")))
-    run, github.lose_replies = await start(world, "follow-ups"), 1
+    play(
+        world,
+        "noting-coder",
+        in_turn(noted("A", "B"), noted("B", "C", "D"), noted("E", "D"), noted("F"), noted("G")),
+    )
+    world.model.on(lambda it: "<feedback>" in it.prompt and it.turn == 1, EDIT[0])
+    run, github.lose_replies = await start(world, "follow-ups", checks=["grep more a.txt"]), 1
     await run.choose((await choice(world)).id, "1=queue", "2=answer:YES", "3=file", "all=dismiss")
     for title in "EF":
         wait = await choice(world)
@@ -118,7 +123,7 @@ async def test_follow_ups_are_filed_once_and_the_queued_ones_get_three_passes_at
     assert (wait := await choice(world)).choice.verbs == ["file", "dismiss"]
     await run.choose(wait.id, "1=file")
     await world.settled(run)
-    passes = asked(world, "noting-coder")[1:]
+    passes = asked(world, "noting-coder")[2:]
     assert len(passes) == 3 and all(text in passes[0].prompt for text in ("- A:", "- B:", "YES"))
     assert [one["title"] for one in github.notes["issues"]] == ["C", "G"]
     assert "@ada" not in github.notes["issues"][0]["body"]

@@ -54,12 +54,24 @@ async def test_a_failure_disposes_and_a_resume_or_a_fork_deploys_its_own(world, 
 
     await run.resume()
     state = await world.settled(run)
-    assert top(state)[2:] == ["deploy@1 ok", "try@1 ok", "dispose@1 ok", "deploy@2 ok", "dispose@2 ok"]
+    assert top(state)[2:] == ["deploy@1 ok", "test@1 ok", "dispose@1 ok", "deploy@2 ok", "dispose@2 ok"]
     assert cloud.seen(run) == ["up", "health", "down"] * 2 and state.deliveries == []
 
     await world.settled(fork := await run.fork(at="try", start=True))
     assert cloud.seen(fork) == ["up", "health", "down"] and len(cloud.seen(run)) == 6
     assert f"/health/{fork.id}" in asked(world, "qa")[-1].prompt
+
+
+async def test_a_fix_is_deployed_before_it_is_tested_again_and_a_broken_setup_stops_no_disposal(world, cloud):
+    play(world, "qa", in_turn(report("fail"), report()))
+    await world.settled(run := await start(world, "environment"))
+    assert cloud.seen(run) == ["up", "health", "up", "health", "down"]
+
+    project = json.loads((world.repo / "towpath.yaml").read_text())
+    world.commit({"towpath.yaml": json.dumps(project | {"setup": ["test ! -e b"], "setup_inputs": ["b"]})})
+    up, down = (f"{{id: {name}, kind: component, use: {name}}}" for name in ("deploy", "dispose"))
+    await world.finish(world.pipeline(up, "{id: spoil, kind: shell, command: touch b}", down))
+    assert cloud.seen(world.run) == ["up", "health", "down"]
 
 
 async def test_cancelling_disposes_even_of_half_a_deployment(world, cloud):

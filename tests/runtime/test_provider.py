@@ -6,8 +6,8 @@ import pytest
 
 from tests.world import CODE, Gate
 from towpath.activities.clock import Clock, Watch
-from towpath.activities.provider import wire
-from towpath.activities.provider.stream import ask
+from towpath.activities.provider import stream, wire
+from towpath.contracts.roles import Agent
 from towpath.testing import Failure, Reply, call, in_turn, say
 
 READ = call("read_file", path="a.txt")
@@ -165,7 +165,7 @@ async def test_settings_come_from_the_step_else_the_role_else_the_project(world)
 
 
 async def test_bedrock_goes_through_the_sdks_own_client(world):
-    step = "{id: a, kind: agent, role: coder, provider: bedrock, model: us.anthropic.claude-sonnet-5-6}"
+    step = "{id: a, kind: agent, role: coder, connection: bedrock, model: us.anthropic.claude-sonnet-5-6}"
     assert await world.use(READ, pipeline=world.pipeline(step)) == ["1\tone"]
     assert "anthropic_version" in world.model.requests[0].body and world.state.usage.cost_usd > 0
 
@@ -177,7 +177,12 @@ async def test_vertex_goes_through_the_sdks_own_client(scripted_model):
     )
     scripted_model.on("hello", say("hi"))
     async with client:
-        body = wire.body_of([{"system": "Be brief.", "tools": []}, wire.user("hello")])
-        reply = await ask(client, "claude-sonnet-5-6", 100, body, Watch(Clock(), 0, 0))
+        conversation = [
+            {"model": "claude-sonnet-5-6", "system": "Be brief.", "tools": []},
+            wire.user("hello"),
+        ]
+        await stream.listen(
+            client, conversation, Agent(prompt=""), reply := stream.Reply(), Watch(Clock(), 0, 0)
+        )
     assert wire.text_in(reply.message) == "hi"
     assert "anthropic_version" in scripted_model.requests[0].body

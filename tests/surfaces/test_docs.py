@@ -1,10 +1,13 @@
 """The manual's examples run."""
 
+import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+from towpath.activities.engines import engine_of
+from towpath.activities.policy import Policy
 from towpath.language.loading import load_pipeline, load_project
 from towpath.testing import call, say
 
@@ -42,3 +45,16 @@ def test_the_testing_example_passes_in_a_project_of_its_own(tmp_path):
     (tmp_path / "test_example.py").write_text(examples("sdk.md", "python")[1])
     argv = [sys.executable, "-m", "pytest", "-q", "--basetemp", tmp_path / "tmp"]
     assert "1 passed" in subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True).stdout
+
+
+def test_the_other_pages_examples_are_valid():
+    assert load_project(examples("catalog.md", "yaml")[0].encode()).environment
+    assert load_project(examples("engines.md", "yaml")[0].encode()).roles["coder"].engine == "claude-code"
+    page = (ROOT / "docs/engines.md").read_text()
+    settings = {
+        name.lower(): json.loads(value)
+        for name, value in re.findall(r"TOWPATH_(\w+)='(.*?)'", page, re.DOTALL)
+    }
+    assert engine_of(Policy(**settings), "kimi").dialect == "acp"
+    exec(page.split("````")[1].removeprefix("python"), names := {})
+    assert [spec.id for spec in names["chain"].specs] == ["12", "13"]

@@ -252,6 +252,7 @@ def fork(
     var: options.Variables = None,
     model: Annotated[str | None, typer.Option(help="Another model for that step.")] = None,
     max_cost: options.MaxCost = None,
+    credential: options.Credential = None,
     start: Annotated[bool, typer.Option("--start", help="Start at once, not paused.")] = False,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
@@ -271,6 +272,7 @@ def fork(
             model=model,
             max_cost=cost,
             start=start,
+            credential=credential,
             request_id=request_id,
         )
         return await child.state()

@@ -107,6 +107,7 @@ def start(
     ] = False,
     id: options.NewId = None,
     max_cost: options.MaxCost = None,
+    credential: options.Credential = None,
     detach: options.Detach = False,
     as_json: options.Json = False,
 ) -> None:
@@ -116,7 +117,14 @@ def start(
     cost = options.cost(max_cost)
     launch(
         lambda client: client.chains.start(
-            source, repo=repo, id=id, base=base, checks=check or None, checkpoints=checkpoints, max_cost=cost
+            source,
+            repo=repo,
+            id=id,
+            base=base,
+            checks=check or None,
+            checkpoints=checkpoints,
+            max_cost=cost,
+            credential=credential,
         ),
         detach,
         as_json,
@@ -154,6 +162,7 @@ def new(
     idea: str,
     id: options.NewId = None,
     max_cost: options.MaxCost = None,
+    credential: options.Credential = None,
     detach: options.Detach = False,
     as_json: options.Json = False,
 ) -> None:
@@ -161,4 +170,8 @@ def new(
     from towpath.cli.follow import launch
 
     cost = options.cost(max_cost)
-    launch(lambda client: client.plans.new(idea, new_repo=folder, id=id, max_cost=cost), detach, as_json)
+    launch(
+        lambda client: client.plans.new(idea, new_repo=folder, id=id, max_cost=cost, credential=credential),
+        detach,
+        as_json,
+    )

@@ -157,3 +157,27 @@ def replay(
     lines.append(f"{len(replayed) - len(diverged)} of {len(replayed)} histories replay.")
     show({"ok": not diverged, "histories": [asdict(one) for one in replayed]}, "\n".join(lines), as_json)
     raise typer.Exit(1 if diverged else 0)
+
+
+@app.command()
+def mcp(
+    allow_approve: Annotated[bool, typer.Option("--allow-approve", help="Let it close waits.")] = False,
+    allow_merge: Annotated[bool, typer.Option("--allow-merge", help="Let it merge deliveries.")] = False,
+    max_cost: Annotated[
+        float, typer.Option(metavar="USD", min=0.01, help="The cap of each run it starts.")
+    ] = 25,
+    credential: options.Credential = None,
+    as_json: options.Json = True,
+) -> None:
+    """Serve Towpath to an assistant, over MCP on stdin and stdout."""
+    from towpath.cli.connection import reach
+    from towpath.contracts.errors import Refused
+
+    try:
+        from towpath.cli.assistant import Tools, server_of
+    except ModuleNotFoundError:
+        raise Refused("this needs Towpath installed with its `mcp` extra", "missing_extra") from None
+    allowed = ["approve"] * allow_approve + ["merge"] * allow_merge
+    reach("worker").do(
+        lambda client: server_of(Tools(client, max_cost, credential), allowed).run_stdio_async()
+    )

@@ -27,6 +27,7 @@ Setup = Annotated[list[str] | None, typer.Option(metavar="COMMAND", help="Replac
 Unattended = Annotated[
     bool, typer.Option("--unattended", help="At a loop's cap, proceed where that is safe.")
 ]
+Credential = Annotated[str | None, typer.Option(metavar="NAME", help="The personal key that pays for it.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Return once the run has started.")]
 Repo = Annotated[str, typer.Option(help="A path or a git URL.")]
 

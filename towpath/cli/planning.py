@@ -38,6 +38,7 @@ def new(
     ] = "30m",
     id: options.NewId = None,
     max_cost: options.MaxCost = None,
+    credential: options.Credential = None,
     detach: options.Detach = False,
     as_json: options.Json = False,
 ) -> None:
@@ -58,6 +59,7 @@ def new(
             parent=parent,
             model=model,
             max_cost=cost,
+            credential=credential,
             timeout=seconds,
         ),
         detach,
@@ -118,6 +120,7 @@ def run(
     id: options.NewId = None,
     max_cost: options.MaxCost = None,
     unattended: options.Unattended = False,
+    credential: options.Credential = None,
     detach: options.Detach = False,
     as_json: options.Json = False,
 ) -> None:
@@ -136,6 +139,7 @@ def run(
             setup=setup or None,
             concurrency=concurrency,
             max_cost=cost,
+            credential=credential,
             unattended=unattended,
         ),
         detach,

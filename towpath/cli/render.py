@@ -25,6 +25,7 @@ def describe(state: State, link: str | None) -> str:
     facts = [
         ["task", state.task],
         ["pipeline", state.pipeline],
+        ["credential", state.credential or ""],
         ["repository", f"{state.repo} at {state.base[:10]}" if state.repo else ""],
         ["usage", f"{state.usage}; cap {_cap(state)}" if state.base else ""],
         ["now", "; ".join(map(str, state.progress))],

@@ -52,6 +52,7 @@ def run(
     max_tokens: options.MaxTokens = None,
     max_time: options.MaxTime = None,
     unattended: options.Unattended = False,
+    credential: options.Credential = None,
     detach: options.Detach = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would run, and start nothing.")
@@ -67,6 +68,7 @@ def run(
     task = f"Review pull request {pull}" if task is None else task
     given: dict[str, Any] = {
         "pull": pull,
+        "credential": credential,
         "services": list(filter(None, service or [])),
         "roles": options.pairs("--role", role),
         "repo": repo or ".",
@@ -95,7 +97,7 @@ def run(
 def _dry_run(request: "StartRequest", as_json: bool) -> None:
     import asyncio
 
-    from towpath.activities.provider.billing import check_priced
+    from towpath.activities.engines import all_fitted
     from towpath.activities.study import study
     from towpath.language.loading import canonical_hash
     from towpath.workers.settings import load_settings
@@ -103,15 +105,15 @@ def _dry_run(request: "StartRequest", as_json: bool) -> None:
     settings = load_settings()
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     found = asyncio.run(study(settings, request))
-    for one in found.agents.values():
-        check_priced(settings, one, found.budget)
+    agents = all_fitted(settings, found.pipeline, found.agents, found.budget)
     steps = []
     for path, step in found.pipeline.walk():
-        agent = found.agents.get(path)
+        agent = agents.get(path)
         steps.append(
             {
                 "step": path,
                 "kind": step.kind,
+                "engine": agent and agent.engine,
                 "model": agent and agent.model,
                 "access": agent and agent.permissions.access,
             }

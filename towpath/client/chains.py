@@ -12,6 +12,7 @@ from towpath.client import arguments
 from towpath.client.link import Link, translated
 from towpath.client.run import Run
 from towpath.contracts import names, view
+from towpath.contracts.chains import Chain as ChainFile
 from towpath.contracts.chains import ChainPosition, ChainRequest, ChainRestart, Control, Redo
 from towpath.contracts.decisions import is_repeat
 from towpath.contracts.delivery import Verdict
@@ -34,24 +35,29 @@ class Chains:
 
     async def start(
         self,
-        source: str | os.PathLike[str],
+        source: str | os.PathLike[str] | ChainFile,
         *,
         repo: str | os.PathLike[str],
         id: str | None = None,
         base: str | None = None,
         checks: Sequence[str] | None = None,
         checkpoints: bool = False,
+        credential: str | None = None,
         max_cost: arguments.Cost = None,
     ) -> "Chain":
-        """Start a chain from a file, or from a plan's id."""
+        """Start a chain from a file, from what such a file holds, or from a plan's id."""
         given: dict[str, Any] = {
             "repo": arguments.repo(repo),
             "base": base,
             "checks": checks,
             "checkpoints": checkpoints,
+            "credential": credential,
         }
         with translated():
-            if isinstance(source, str) and source.startswith("pln-") and not arguments.names_a_file(source):
+            if isinstance(source, ChainFile):
+                given["file"] = PipelineFile.of("chain.json", source.model_dump_json(exclude_defaults=True))
+                source = (source.milestone or "specs").replace("/", " ")
+            elif isinstance(source, str) and source.startswith("pln-") and not arguments.names_a_file(source):
                 given["plan"] = source
             else:
                 given |= _files(Path(source))

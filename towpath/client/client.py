@@ -82,6 +82,7 @@ class Client:
         pull: int | None = None,
         services: Sequence[str] = (),
         roles: Mapping[str, str] | None = None,
+        credential: str | None = None,
     ) -> Run:
         """Start a run, or get the one that has this id and these arguments.
 
@@ -107,6 +108,7 @@ class Client:
             pull=pull,
             services=services,
             roles=roles or {},
+            credential=credential,
         )
         run = self.get(arguments.new_run_id(task) if id is None else id)
         name = request.pipeline if isinstance(request.pipeline, str) else request.pipeline.name

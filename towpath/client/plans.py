@@ -36,6 +36,7 @@ class Plans:
         max_cost: arguments.Cost = None,
         timeout: float = 1800,
         max_requests: int = 300,
+        credential: str | None = None,
     ) -> Run:
         """Start a planner run on a repository, a folder of data, or an idea for a repository to be made.
 
@@ -64,6 +65,7 @@ class Plans:
                     "budget": Budget(max_cost=max_cost),
                     "timeout": timeout,
                     "max_requests": max_requests,
+                    "credential": credential,
                 }
             )
         run = arguments.new_run_id(f"plan {goal}") if id is None else arguments.run_id(id)
@@ -92,6 +94,7 @@ class Plans:
         concurrency: int = 4,
         max_cost: arguments.Cost = None,
         unattended: bool = False,
+        credential: str | None = None,
     ) -> Run:
         """Carry a plan out, as one run with one budget and one delivery."""
         with translated():
@@ -106,6 +109,7 @@ class Plans:
                     "concurrency": concurrency,
                     "budget": Budget(max_cost=max_cost),
                     "unattended": unattended,
+                    "credential": credential,
                 }
             )
         run = arguments.new_run_id(plan_id[:12]) if id is None else arguments.run_id(id)

@@ -189,6 +189,7 @@ class Run:
         model: str | None = None,
         max_cost: arguments.Cost = None,
         start: bool = False,
+        credential: str | None = None,
         request_id: str | None = None,
     ) -> "Run":
         """A new run with the files and conversation of that moment. It is paused unless `start`."""
@@ -205,6 +206,7 @@ class Run:
                 model=model,
                 budget=Budget(max_cost=max_cost),
                 start=start,
+                credential=credential,
                 head=seen.memo.get(view.HEAD) if seen else None,
             )
         child = names.fork_id(self.id, arguments.request_id(request_id))

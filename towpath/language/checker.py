@@ -59,6 +59,11 @@ def check_roles(document: Document, own: dict[str, Role], resolved: dict[str, Ro
             message = f'role "{name}" extends "{role.extends}", which is no role or is a variant of it'
             others = [one for one in resolved if one != name]
             document.report("unknown_role", (*where, "extends"), message, suggest(role.extends, others))
+        servers = {tool.partition("/")[0] for tool in resolved.get(name, role).tools}
+        if idle := [tool for tool in role.approve if tool.partition("/")[0] not in servers]:
+            document.report(
+                "no_effect", (*where, "approve"), f"`tools` does not have {listing(idle)}", "add it there"
+            )
         check_schema(document, role.output, (*where, "output"))
 
 

@@ -14,7 +14,7 @@ _FIXED = {
     "approval": ["by", "text"],
     "question": ["answer", "by"],
 }
-_OF_A_STEP = ["outcome", "output", "visit", "files"]
+_OF_A_STEP = ["outcome", "output", "visit", "files", "earlier"]
 
 
 def fields_of(pipeline: Pipeline, roles: Mapping[str, Role], step: Step) -> list[str] | None:

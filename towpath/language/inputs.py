@@ -30,6 +30,13 @@ def use_flaws(
         yield "unknown_component", ("use",), f'unknown component "{step.use}"', suggest(step.use, known)
         return
     yield from _names(step, step.use, [*component.inputs, *component.variables], component.inputs)
+    for outcome in (outcome for outcome in component.must_route if outcome not in step.routes):
+        yield (
+            "missing_key",
+            ("next",),
+            f'"{step.use}" can give "{outcome}"',
+            f"add `next: {{{outcome}: STEP}}`",
+        )
     for name in (name for name in component.verbatim if is_template(step.inputs.get(name))):
         message = f'"{step.use}" runs "{name}" as it is written, so a template in it is never filled'
         yield "invalid_value", ("with", name), message, "pass values through the component's other inputs"

@@ -1,9 +1,10 @@
 """Deciding every setting of an agent step: the step's, else its role's, else the project's, else the default."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from towpath import catalog
+from towpath.contracts.names import around
 from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.project import Project
 from towpath.contracts.roles import Agent, Permissions, Role, Timers, Tuning
@@ -41,9 +42,10 @@ def _with_bases(roles: dict[str, Role], name: str) -> Role:
 
 
 def inherited_timers(pipeline: Pipeline, path: str) -> list[Timers]:
-    parts = path.split("/")
-    around = [pipeline.step("/".join(parts[:n])) for n in range(len(parts) - 1, 0, -1)]
-    return [*(step for step in around if isinstance(step, ComponentStep | MapStep)), pipeline.defaults]
+    return [
+        *(step for step in map(pipeline.step, around(path)) if isinstance(step, ComponentStep | MapStep)),
+        pipeline.defaults,
+    ]
 
 
 def timers_for(pipeline: Pipeline, path: str, default: Timers) -> Timers:
@@ -55,13 +57,17 @@ def agents_of(pipeline: Pipeline, project: Project) -> dict[str, Agent]:
     for path, step in pipeline.walk():
         if isinstance(step, AgentStep):
             role = roles[step.role]
-            lender = Tuning(model=roles[role.model_from].model) if role.model_from in roles else Tuning()
+            lent = roles[role.model_from] if role.model_from in roles else Role()
+            lender = Tuning(model=lent.model, engine=lent.engine, connection=lent.connection)
             chosen = is_template(step.model)
             own = step.but(model=None) if chosen else step
             permissions = Permissions(**_first_given(Permissions, [role]))
             layers = [own, role, lender, *inherited_timers(pipeline, path), project.defaults]
             agents[path] = Agent(
-                **_first_given(Tuning, layers),
+                **_first_given(Tuning, _for_one_engine(layers)),
+                requires=role.requires,
+                tools=role.tools,
+                approve=role.approve,
                 prompt=role.prompt or "",
                 skills=step.skills or role.skills,
                 model_template=step.model if chosen else None,
@@ -71,6 +77,21 @@ def agents_of(pipeline: Pipeline, project: Project) -> dict[str, Agent]:
                 escalate_to=role.escalate_to,
             )
     return agents
+
+
+def _for_one_engine(layers: Sequence[Timers]) -> list[Timers]:
+    """A model or connection that was meant for another engine is not inherited."""
+    engines = [getattr(layer, "engine", None) for layer in layers]
+    chosen = next(filter(None, engines), None)
+    fitted = list(layers)
+    for index, layer in enumerate(layers):
+        if (
+            chosen
+            and isinstance(layer, Tuning)
+            and next(filter(None, engines[index:]), "anthropic") != chosen
+        ):
+            fitted[index] = layer.but(model=None, connection=None)
+    return fitted
 
 
 def _first_given(fields: type[Timers | Permissions], layers: Iterable[object]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from towpath.store.database import Database
 from towpath.store.deliveries import Deliveries
 from towpath.store.facts import FactStore
 from towpath.store.journals import Journals
+from towpath.store.notes import Notes
 from towpath.store.plans import Plans
 from towpath.store.spending import Spending
 
@@ -14,6 +15,7 @@ class Store:
         self.facts = FactStore(database)
         self.journals = Journals(database)
         self.deliveries = Deliveries(database)
+        self.notes = Notes(database)
         self.plans = Plans(database)
         self.spending = Spending(database)
 

@@ -86,9 +86,11 @@ async def _record(store: Store, run: str) -> Page:
 
 async def _logs(store: Store, run: str, after: int) -> Page:
     rows = await store.database.rows(
-        "(select seq, at, body, null as attempt, null as turn, null as messages from journal"
+        "(select seq, at, body, null as attempt, null::int as turn, null::text[] as messages, null as kind from journal"
         "  where run = $1 and seq > $2 order by seq limit $3) union all"
-        " (select seq, at, body, attempt, turn, messages from effects"
+        " (select seq, at, body, attempt, turn, null, kind from notes"
+        "  where run = $1 and seq > $2 order by seq limit $3) union all"
+        " (select seq, at, body, attempt, turn, messages, null from effects"
         "  where run = $1 and seq > $2 order by seq limit $3) order by seq limit $3",
         *(run, after, _ROWS),
     )
@@ -109,6 +111,8 @@ async def _logs(store: Store, run: str, after: int) -> Page:
         said = [line for name in names[row["seq"]] for line in _said(messages[name])]
         if entry and (event := _event(entry)):
             said.append(("event", event))
+        elif row["kind"]:
+            said.append((row["kind"], row["body"].decode()))
         elif not entry and row["turn"] is None:
             said.append(("command", str(CommandResult.model_validate_json(row["body"]))))
         place = {"cursor": row["seq"], "at": row["at"], "turn": row["turn"]}

@@ -1,4 +1,4 @@
-"""A scripted model: a loopback server that speaks the Messages API, and refuses what the real one would."""
+"""A scripted model: a loopback server that speaks the providers' APIs, and refuses what the real ones would."""
 
 import base64
 import contextlib
@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
+from towpath.contracts.base import digest
+from towpath.testing.other_protocols import PROTOCOLS
 from towpath.testing.protocol import Conversation, Malformed, events_of
 from towpath.testing.script import Failure, Line, Reply, Request, call
 
@@ -27,6 +29,8 @@ class ScriptedModel:
         self.refused: list[str] = []
         """Why each malformed or unscripted request was refused."""
         self.context_window = context_window
+        self.keys = {self.key}
+        """Those that it accepts."""
         self._keep_requests = keep_requests
         self._scripts: list[tuple[Callable[[Request], bool], tuple[Line, ...]]] = []
         self._cached: set[str] = set()
@@ -58,7 +62,7 @@ class ScriptedModel:
 
     def answer(self, request: Request) -> tuple[Failure | None, list[dict[str, Any]]]:
         try:
-            conversation = Conversation(request.body)
+            conversation = Conversation(request.body, request.beta)
             if conversation.tokens > self.context_window:
                 return Failure(
                     400, "invalid_request_error", f"prompt is too long: {conversation.tokens} tokens"
@@ -73,6 +77,25 @@ class ScriptedModel:
         usage = self._count(conversation, reply, store=isinstance(line, Reply)) | dict(reply.usage)
         events = list(events_of(reply, request.body["model"], conversation.signature, usage))
         return (line, events[:-4]) if isinstance(line, Failure) else (None, events)
+
+    def answer_as(
+        self, pattern: str, body: dict[str, Any], key: str
+    ) -> tuple[Failure | None, list[dict[str, Any]]]:
+        translated, events = PROTOCOLS[pattern]
+        try:
+            request = Request(translated(body), key=key)
+            if (read := len(text := json.dumps(request.body)) // 4) > self.context_window:
+                return Failure(400, "invalid_request_error", "context_length_exceeded"), []
+            line = self._line(request)
+        except (Malformed, LookupError, TypeError, ValueError) as mistake:
+            self.refused.append(f"{type(mistake).__name__}: {mistake}")
+            return Failure(400, "invalid_request_error", self.refused[-1]), []
+        reply = (
+            line if isinstance(line, Reply) else call("write_file", path="half-sent", content="never whole")
+        )
+        stream = list(events(reply, digest(text)[:20], read, len(json.dumps(reply.blocks)) // 4 + 1))
+        request.answered = isinstance(line, Reply)
+        return (line, stream[:-3]) if isinstance(line, Failure) else (None, stream)
 
     def _line(self, request: Request) -> Reply | Failure:
         if self._keep_requests:
@@ -124,7 +147,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         sent = self.rfile.read(int(self.headers.get("content-length", 0)))
-        route = re.fullmatch(_ROUTES, self.path.partition("?")[0])
+        route = re.fullmatch(_ROUTES, path := self.path.partition("?")[0])
         if not self._admit():
             return None
         try:
@@ -132,8 +155,9 @@ class _Handler(BaseHTTPRequestHandler):
         except ValueError:
             return self._fail(Failure(400, "invalid_request_error", "The request body is not valid JSON"))
         if route is None:
-            return self._fail(Failure(404, "not_found_error", "Not found"))
-        request = Request({"model": route[1] or route[2]} | body)
+            return self._answer_otherwise(path, body)
+        request = Request({"model": route[1] or route[2]} | body, key=self._key)
+        request.beta = "anthropic-beta" in self.headers
         failure, events = self.server.model.answer(request)
         if failure and failure.status != 200:
             return self._fail(failure)
@@ -143,11 +167,28 @@ class _Handler(BaseHTTPRequestHandler):
         request.answered = failure is None
         return None
 
+    def _answer_otherwise(self, path: str, body: dict[str, Any]) -> None:
+        if not (found := next(filter(None, (re.fullmatch(pattern, path) for pattern in PROTOCOLS)), None)):
+            return self._fail(Failure(404, "not_found_error", "Not found"))
+        named = {"model": found[1]} if found.groups() else {}
+        failure, events = self.server.model.answer_as(found.re.pattern, named | body, self._key)
+        if failure and failure.status != 200:
+            return self._fail(failure)
+        lines = [
+            json.dumps(event) for event in (*events, *([_error(failure)] if failure and failure.type else []))
+        ]
+        lines += ["[DONE]"] if path.endswith("completions") and not failure else []
+        return self._send(200, "text/event-stream", "".join(f"data: {line}\n\n" for line in lines).encode())
+
+    @property
+    def _key(self) -> str:
+        given = (self.headers.get(name) for name in ("x-api-key", "x-goog-api-key", "authorization"))
+        return next(filter(None, given), "").removeprefix("Bearer ")
+
     def _admit(self) -> bool:
-        given = self.headers.get("x-api-key") or self.headers.get("authorization", "").removeprefix("Bearer ")
-        if given != self.server.model.key:
+        if not (known := self._key in self.server.model.keys):
             self._fail(Failure(401, "authentication_error", "invalid x-api-key"))
-        return given == self.server.model.key
+        return known
 
     def _fail(self, failure: Failure) -> None:
         self._send(

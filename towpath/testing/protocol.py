@@ -14,6 +14,9 @@ _FIELDS = {
 }  # fmt: skip
 
 
+_BETA_FIELDS = ("context_management", "diagnostics")
+
+
 class Malformed(Exception):
     """What the real API would answer with a 400."""
 
@@ -21,7 +24,10 @@ class Malformed(Exception):
 class Conversation:
     """A request that obeys the rules, with a hash and a token count for each of its prefixes."""
 
-    def __init__(self, body: dict[str, Any]) -> None:
+    def __init__(self, body: dict[str, Any], beta: bool = False) -> None:
+        if beta:
+            body = {key: value for key, value in body.items() if key not in _BETA_FIELDS}
+            body["messages"] = [message for message in body["messages"] if message["role"] != "system"]
         self.prefixes: list[tuple[str, int]] = []
         self.marked: list[str] = []
         self._hash, self._characters = hashlib.sha256(), 0

@@ -19,10 +19,12 @@ def text_of(content: str | list[Block]) -> str:
 
 @dataclass
 class Request:
-    """One request to the model."""
+    """One request to the model, in the form of the Messages API whatever its protocol."""
 
     body: dict[str, Any]
     at: float = field(default_factory=time.monotonic)
+    key: str = field(default="", repr=False)
+    beta: bool = False
     answered: bool = False
     """Whether a whole reply was sent."""
 

@@ -22,7 +22,7 @@ from towpath.workers.stack.temporal import Temporal
 Need = Literal["servers", "worker", "renewed worker", "no worker"]
 """`worker` starts one unless `no worker` was the last word; `renewed worker` overrides that."""
 
-_PROVIDER = ("ANTHROPIC_", "AWS_", "CLOUD_ML_", "GOOGLE_", "GITHUB_TOKEN", "GH_TOKEN")
+_PROVIDER = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "AWS_", "CLOUD_ML_", "GOOGLE_", "GITHUB_TOKEN", "GH_TOKEN")
 _DECISIVE = re.compile("KEY|TOKEN|URL|PROFILE|CREDENTIALS")
 _FROM_THE_SHELL = ("PATH", "SSH_AUTH_SOCK")
 _NOT_THE_WORKERS = ("TOWPATH_HOME", "TOWPATH_DATABASE_URL")
@@ -141,7 +141,11 @@ class Stack:
             return
         now, passed = (
             self._environment,
-            {*self._settings.pass_env, *old.get("TOWPATH_PASS_ENV", "").split(",")},
+            {
+                *self._settings.pass_env,
+                *self._settings.key_variables,
+                *old.get("TOWPATH_PASS_ENV", "").split(","),
+            },
         )
         # A shell with no key leaves the worker its own; but an old key never goes to a new endpoint.
         carried = tuple(

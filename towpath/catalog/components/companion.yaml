@@ -9,6 +9,7 @@ accepts:
 when: of.outcome not in ("skipped", none)
 defaults: {max_rounds: 3}
 outcomes: [rework]
+must_route: [rework]
 outputs:
   rating: "{{ steps.judge.output.rating }}"
   summary: "{{ steps.judge.output.summary }}"

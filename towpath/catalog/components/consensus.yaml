@@ -17,7 +17,16 @@ accepts:
           additionalProperties: {type: number, minimum: 0, maximum: 1}
         method: {enum: [panel, vote]}
         rounds: {type: integer, minimum: 1, maximum: 5, description: a number from 1 to 5}
-        panel: {type: array, minItems: 2, maxItems: 8, description: a list of 2 to 8 members}
+        panel:
+          description: a list of 2 to 8 members, each with a `framing` and perhaps a `model`
+          type: array
+          minItems: 2
+          maxItems: 8
+          items:
+            type: object
+            required: [framing]
+            additionalProperties: false
+            properties: {framing: {type: string}, model: {type: string}}
 tells: "This was settled before you began. Follow it:\n{{ answer }}"
 outputs:
   answer: "{{ answer }}"

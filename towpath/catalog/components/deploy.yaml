@@ -18,7 +18,10 @@ steps:
   - id: locate
     kind: set
     values:
-      url: "{{ (recipe.url or steps.up.output.output.rpartition('\n')[2]) | replace('$TOWPATH_RUN', run) | trim }}"
+      url: >-
+        {{ (recipe.url or steps.up.output.output.rpartition("\n")[2]) | trim
+        | replace("${TOWPATH_RUN}", run) | replace("$TOWPATH_RUN", run)
+        | replace("${TOWPATH_ENVIRONMENT}", name) | replace("$TOWPATH_ENVIRONMENT", name) }}
   - id: health
     kind: shell
     network: true

@@ -10,7 +10,7 @@ steps:
     on_interrupt: rerun
     retries: 2
     command: |
-      export TOWPATH_RUN={{ run }} TOWPATH_ENVIRONMENT={{ name }} TOWPATH_URL={{ provided.get(name, {}).get("url", "") }}
+      export TOWPATH_RUN={{ run }} TOWPATH_ENVIRONMENT={{ name }} TOWPATH_URL={{ (provided.get(name) or provided.get("environment", {})).get("url", "") }}
       {% for command in recipe.dispose %}
       bash -c {{ command }} || code=$?
       {% endfor %}

@@ -1,17 +1,6 @@
-description: Each member of a panel answers a question alone, all at once.
+description: Each member of a panel answers a question alone, all at once. It is a part of `panel` and `vote`.
 inputs: [question, panel]
 variables: {earlier: []}  # The round before, to argue with.
-accepts:
-  panel:
-    description: a list of 2 to 8 members, each with a `framing` and perhaps a `model`
-    type: array
-    minItems: 2
-    maxItems: 8
-    items:
-      type: object
-      required: [framing]
-      additionalProperties: false
-      properties: {framing: {type: string}, model: {type: string}}
 outputs:
   drafts: "{{ steps.members.output | map(attribute='steps.draft.output') | list }}"
 steps:

@@ -7,12 +7,17 @@ accepts:
     type: object
     required: [output]
     properties: {output: {type: [object, "null"], required: [follow_ups]}}
-when: of.output and of.output.follow_ups
+when: of.output and (of.earlier + [of.output]) | selectattr("follow_ups") | list
 outputs:
   passes: "{{ passes }}"
   decided: "{{ decided }}"
 steps:
-  - {id: start, kind: set, values: {open: "{{ of.output.follow_ups }}", passes: 0, decided: []}}
+  - id: start
+    kind: set
+    values:
+      open: "{{ (of.earlier + [of.output]) | sum(attribute='follow_ups', start=[]) | unique(attribute='title') | list }}"
+      passes: 0
+      decided: []
   - {id: more, kind: condition, if: passes < 3, next: {true: sort, false: last}}
   - &sort
     id: sort
@@ -55,7 +60,7 @@ steps:
       printf '## %s\n\n%s\n\n' {{ one.title }} {{ one.body }} >> {{ file_to }}
       {% endfor %}
     on_interrupt: rerun
-  - {id: recheck, kind: verify}
+  - {id: recheck, kind: verify, next: {fail: pass}}
   - {id: any, kind: condition, if: queued, next: {false: end}}
   - id: pass
     kind: agent
@@ -78,5 +83,7 @@ steps:
     kind: set
     values:
       passes: "{{ passes + 1 }}"
-      open: "{{ steps.pass.output.follow_ups | rejectattr('title', 'in', decided | map(attribute='item.title') | list) | list }}"
+      open: >-
+        {{ (steps.pass.earlier + [steps.pass.output]) | sum(attribute="follow_ups", start=[]) | unique(attribute="title")
+        | rejectattr("title", "in", decided | map(attribute="item.title") | list) | list }}
   - {id: left, kind: condition, if: not open, next: {true: end, false: more}}

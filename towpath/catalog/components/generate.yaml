@@ -16,6 +16,7 @@ accepts:
     propertyNames: {pattern: "^[A-Za-z0-9_-]{1,60}$"}
     additionalProperties: {type: string, minLength: 1}
   candidates: {type: integer, minimum: 0, maximum: 4, description: "a number from 1 to 4, or 0 for no comparison"}
+  folder: {type: string, pattern: '^((?!runs(/|$))\w[\w.-]*(/\w[\w.-]*)*/?)?$', description: "a path such as art/icons, outside runs/"}
   keep: {enum: [one, several]}
 outputs:
   files: "{{ steps.keep.files }}"
@@ -55,6 +56,6 @@ steps:
         {% set all = namespace(groups=[]) %}
         {% for one in steps.compare.output.keep | map(attribute="item") %}
         {% set name = one.name.output.generator ~ ("-" ~ one.name.output.number if candidates > 1 else "") %}
-        {% set all.groups = all.groups + [{"folder": (folder or "kept/" ~ run) ~ "/" ~ name, "files": one.run.files}] %}
+        {% set all.groups = all.groups + [{"folder": (folder.rstrip("/") or "kept/" ~ run) ~ "/" ~ name, "files": one.run.files}] %}
         {% endfor %}
         {{ all.groups }}

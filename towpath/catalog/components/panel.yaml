@@ -2,7 +2,16 @@ description: Specialists draft, debate if there is more than one round, and one 
 inputs: [panel]
 variables: {question: "", rounds: 1}  # The task, if there is no question.
 accepts:
-  panel: {type: array, minItems: 2, maxItems: 8, description: a list of 2 to 8 members}
+  panel:
+    description: a list of 2 to 8 members, each with a `framing` and perhaps a `model`
+    type: array
+    minItems: 2
+    maxItems: 8
+    items:
+      type: object
+      required: [framing]
+      additionalProperties: false
+      properties: {framing: {type: string}, model: {type: string}}
   rounds: {type: integer, minimum: 1, maximum: 5, description: a number from 1 to 5}
 tells: "A panel settled on this. Follow it:\n{{ steps.synthesis.output }}"
 outputs:

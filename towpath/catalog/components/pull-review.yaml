@@ -24,18 +24,19 @@ steps:
     prompt: |
       {{ (steps.defend.output or steps.review.output).summary }}
 
-      Select findings. Those that you leave out are dropped.
+      Select findings; `both` posts and fixes one. Those that you leave out are dropped.
     items: open
     label: "({{ item.severity }}) {{ item.path }}:{{ item.line }} {{ item.title }}"
     detail: "{{ item.text }}"
-    verbs: [post, fix, challenge]
+    verbs: [post, fix, both, challenge, dismiss]
+    least: 1
   - id: note
     kind: set
     values:
-      to_fix: "{{ to_fix + steps.select.output.fix }}"
+      to_fix: "{{ to_fix + steps.select.output.fix + steps.select.output.both }}"
       to_post: |
         {% set all = namespace(comments=to_post) %}
-        {% for one in steps.select.output.post %}
+        {% for one in steps.select.output.post + steps.select.output.both %}
         {% set text = "**" ~ one.item.severity ~ ": " ~ one.item.title ~ "**\n\n" ~ one.item.text ~ "\n\n" ~ one.text %}
         {% set all.comments = all.comments + [{"path": one.item.path, "line": one.item.line, "text": text | trim}] %}
         {% endfor %}

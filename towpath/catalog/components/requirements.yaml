@@ -9,6 +9,7 @@ tells: |
   {% endif %}
 outputs:
   reviews: "{{ steps.review.visit }}"
+  folds: "{{ folded or 0 }}"
   document: "{{ spec_folder ~ '/requirements.md' if steps.fold.outcome == 'ok' else none }}"
 steps:
   - id: review
@@ -57,4 +58,5 @@ steps:
     command: 'test -s {{ spec_folder }}/requirements.md || { echo "requirements.md is missing, or empty"; exit 1; }'
     on_interrupt: rerun
     max_rounds: 2
-    next: {ok: review, fail: fold}
+    next: {fail: fold}
+  - {id: again, kind: set, values: {folded: "{{ steps.review.visit }}"}, next: review}

@@ -8,6 +8,8 @@ accepts:
   requirements: {type: array, items: {type: string}}
   audit: {type: boolean}
   threshold: {type: number, minimum: 0, maximum: 1}
+defaults: {max_rounds: 3}
+outcomes: [redeploy]
 outputs:
   report: "{{ steps.try.output }}"
   files: "{{ steps.try.files }}"
@@ -33,7 +35,9 @@ steps:
         output.outcomes | selectattr("result", "eq", "fail") | list
         or output.requirements | selectattr("verdict", "eq", "unmet") | list
         or output.concerns | selectattr("severity", "eq", "blocker") | list
-      incomplete: output.requirements | length < requirements | length
+      incomplete: >-
+        output.requirements | length < requirements | length
+        or not output.outcomes | selectattr("result", "eq", "pass") | list
     feedback: |
       {% if output.requirements | length < requirements | length %}
       The report has {{ output.requirements | length }} verdicts for {{ requirements | length }} requirements.
@@ -51,7 +55,9 @@ steps:
     max_rounds: 3
     next: {ok: audit, fail: fix, incomplete: try}
   - {id: fix, kind: agent, role: coder, prompt: "A tester tried the change for this task:\n\n{{ task }}"}
-  - {id: verify, kind: verify, next: {ok: try, fail: fix}}
+  - {id: verify, kind: verify, next: {fail: fix}}
+  - {id: stale, kind: condition, if: "'environment' in provided", next: {false: try}}
+  - {id: redeploy, kind: end, outcome: redeploy, message: "it was fixed, so route `redeploy` to the step that deploys"}
   - id: audit
     kind: agent
     role: auditor
@@ -78,4 +84,7 @@ steps:
       {% endfor %}
     max_rounds: 3
     next: {ok: result, gaps: try}
-  - {id: result, kind: end, message: "{{ steps.try.output.summary }}"}
+  - id: result
+    kind: end
+    message: >-
+      {% for one in steps.try.output.requirements if one.verdict == "untested" %}untested: {{ one.requirement }}; {% endfor %}{{ steps.try.output.summary }}

@@ -2,8 +2,18 @@ description: A panel drafts, then ranks the drafts without knowing whose they ar
 inputs: [panel]
 variables: {question: ""}
 accepts:
-  panel: {type: array, minItems: 2, maxItems: 8, description: a list of 2 to 8 members}
+  panel:
+    description: a list of 2 to 8 members, each with a `framing` and perhaps a `model`
+    type: array
+    minItems: 2
+    maxItems: 8
+    items:
+      type: object
+      required: [framing]
+      additionalProperties: false
+      properties: {framing: {type: string}, model: {type: string}}
 tells: "A panel voted for this. Follow it:\n{{ steps.draft.output.drafts[order[0]] }}"
+outcomes: [no_ballots]
 outputs:
   answer: "{{ steps.draft.output.drafts[order[0]] }}"
   drafts: "{{ steps.draft.output.drafts }}"
@@ -58,6 +68,7 @@ steps:
         {% set all.rows = all.rows + [[-score, loop.index0]] %}
         {% endfor %}
         {{ all.rows | sort | map("last") | list }}
+  - {id: void, kind: end, when: scores | max == 0, outcome: no_ballots, message: no ballot ranked any draft above another}
   - id: result
     kind: end
     message: >-

@@ -1,0 +1,1 @@
+"""Agent programs: Claude Code, Codex, and those that speak the Agent Client Protocol."""

@@ -1,0 +1,85 @@
+"""Reading a program's model calls as they pass: what each may cost, and what it did."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from towpath.activities.policy import Connection
+from towpath.activities.provider.chat import usage_in
+from towpath.activities.provider.stream import Reply
+from towpath.contracts.money import Tokens
+
+_PAID = {
+    "anthropic": r"/v1/messages",
+    "openai": r"/responses|/chat/completions",
+    "gemini": r"/v1(?:beta)?/models/([\w.-]+):(?:streamG|g)enerateContent",
+}
+_FREE = r"/v1/messages/count_tokens|/v1(?:beta)?/models/[\w.-]+:countTokens"
+_HOSTED = re.compile("web_|mcp|code_|file_search|image_generation|googleSearch|urlContext|codeExecution")
+
+
+def is_free(path: str) -> bool:
+    return re.fullmatch(_FREE, path) is not None
+
+
+def model_of(connection: Connection, path: str, body: dict[str, Any]) -> str | None:
+    """None unless it is a model call. Nothing else gets the key: no files, no batches, no account."""
+    found = re.fullmatch(_PAID[connection.protocol], path)
+    model = found and (found[1] if found.groups() else body.get("model"))
+    return model if isinstance(model, str) and re.fullmatch("[!-~]{1,200}", model) else None
+
+
+def bounded(connection: Connection, path: str, body: dict[str, Any], most: int) -> dict[str, Any]:
+    """One reply of at most so many tokens, with no tool that the provider would run, and bill, itself."""
+    body = {
+        key: value for key, value in body.items() if key not in ("mcp_servers", "n", "web_search_options")
+    }
+    if isinstance(body.get("tools"), list):
+        body["tools"] = [
+            tool for tool in body["tools"] if not _HOSTED.match(tool.get("type") or next(iter(tool), ""))
+        ]
+    if connection.protocol == "gemini":
+        config = body.get("generationConfig") or {}
+        return body | {
+            "generationConfig": config | {"maxOutputTokens": min(config.get("maxOutputTokens") or most, most)}
+        }
+    asked = [body.pop(key, None) for key in ("max_tokens", "max_completion_tokens", "max_output_tokens")]
+    field = {"/responses": "max_output_tokens", "/chat/completions": connection.max_tokens_field}.get(
+        path, "max_tokens"
+    )
+    if path == "/chat/completions" and body.get("stream"):
+        body["stream_options"] = {"include_usage": True}
+    return body | {field: min(filter(None, (*asked, most)))}
+
+
+def tokens_in(connection: Connection, answer: bytes) -> Tokens | None:
+    """None unless the answer is whole, and says."""
+    usage: dict[str, Any] = {}
+    for event in _events(answer):
+        if counts := event.get("usageMetadata"):
+            cached = counts.get("cachedContentTokenCount", 0)
+            written = counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0)
+            read = counts.get("promptTokenCount", 0) - cached
+            usage = {"input_tokens": read, "cache_read_input_tokens": cached, "output_tokens": written}
+        elif connection.protocol == "openai":
+            usage = usage_in(event.get("response", event).get("usage") or {}) or usage
+        elif event.get("type") == "message_start":
+            usage = {
+                key: count
+                for key, count in event["message"].get("usage", {}).items()
+                if key != "output_tokens"
+            }
+        else:
+            usage |= {key: count for key, count in (event.get("usage") or {}).items() if count is not None}
+    return Reply(usage=usage).tokens
+
+
+def _events(answer: bytes) -> Iterator[dict[str, Any]]:
+    for text in re.findall(rb"(?m)^data:(.*)", answer) or [answer]:
+        with contextlib.suppress(ValueError):
+            found = json.loads(text)
+            yield from (
+                one for one in (found if isinstance(found, list) else [found]) if isinstance(one, dict)
+            )
