@@ -4,7 +4,7 @@ READY := .venv/.ready
 # The tests start Python hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test slow llama bench lint chaos soak accept timings histories schemas lock
+.PHONY: demo test slow llama deploy-check bench bench-scale lint chaos soak accept timings histories schemas lock
 
 demo: $(READY)
 	$(BIN)/towpath demo
@@ -35,9 +35,23 @@ chaos: $(READY)
 soak: $(READY)
 	$(BIN)/python -m pytest -q -s soaks/test_long_run.py soaks/test_long_chain.py
 
-# Installs Towpath elsewhere and runs it on real packages, and on a real Gitea. Needs PyPI, npm and conda-forge.
+# Installs Towpath elsewhere and runs it on real packages, a real Gitea and a real S3 server. Needs PyPI, npm and conda-forge.
 accept: $(READY)
-	$(BIN)/python -m pytest -q -s soaks/test_real_packages.py soaks/test_gitea.py
+	$(BIN)/python -m pytest -q -s soaks/test_real_packages.py soaks/test_gitea.py soaks/test_s3.py
+
+# Validates deploy/, runs its topology as plain processes, and follows the runbook's restore.
+deploy-check: $(READY)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python kubernetes-validate trustme
+	$(BIN)/python -m pytest -q soaks/test_deploy.py soaks/test_backup.py
+
+# Beside pydantic-ai on DBOS and on Temporal, LangGraph and a bare loop, which get an environment of their own.
+bench: $(READY)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .peers
+	$(BIN)/uv pip install --quiet --python .peers/bin/python --compile-bytecode -r benchmarks/peers.txt
+	$(BIN)/python -m benchmarks.overhead
+
+bench-scale: $(READY)
+	$(BIN)/python -m benchmarks.scale
 
 timings: $(READY)
 	$(BIN)/python -m benchmarks.recovery

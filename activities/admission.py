@@ -14,18 +14,21 @@ from towpath.activities.planning.step import log_finish
 from towpath.activities.provider.connections import check_personal, connection_of, workers_key
 from towpath.activities.stores import FileStore
 from towpath.activities.study import study
+from towpath.activities.telemetry import trace_id
+from towpath.activities.webhooks import announce
 from towpath.contracts.calls import Opened, Opening
 from towpath.contracts.cuts import rewind_to
 from towpath.contracts.decisions import asked_by, is_repeat
 from towpath.contracts.definition import Definition
 from towpath.contracts.delivery import SCORE_STEP
 from towpath.contracts.errors import Conflict, Error, NotFound, Refused, TowpathError
+from towpath.contracts.events import event_of
 from towpath.contracts.journal import Admitted, Ended, Entry, Noticed, Origin, Resumed
 from towpath.contracts.money import Budget
 from towpath.contracts.names import branch_of
 from towpath.contracts.plans import PlanRequest, PlanRunRequest
 from towpath.contracts.record import Record
-from towpath.contracts.requests import ForkRequest, ResumeRequest, StartRequest, conflict_between
+from towpath.contracts.requests import ForkRequest, Marks, ResumeRequest, StartRequest, conflict_between
 from towpath.contracts.state import Delivery
 from towpath.contracts.text import preview
 from towpath.contracts.workspace import workspace_of
@@ -60,7 +63,13 @@ async def open_run(host: Host, opening: Opening) -> Opened:
     if conflict := conflict_between(run.id, run.arguments, request.arguments()):
         raise Conflict(conflict)
     if run.execution == opening.execution:
-        return await _opened(host, run, run.head)
+        opened = await _opened(host, run, run.head)
+        # A fork that is paused, or a run that ends at once.
+        if opened.position.pause or opened.position.ended:
+            for name, entry in (await journals.chain(run.head))[-2:]:
+                if entry.kind in ("forked", "ended"):
+                    await announce(host, event_of(entry, name, run.id, 0, opening.at), request.labels)
+        return opened
     # It was started before, and Temporal has dropped that history since.
     opened = await _opened(host, run, await journals.last_head(run.id))
     return opened.but(repeat=True)
@@ -133,6 +142,7 @@ async def _admit(host: Host, opening: Opening, draft: Draft) -> list[Entry]:
         mode=draft.mode,
         skills=definition.skills,
         credential=definition.credential,
+        marks=opening.start.marks if opening.start else Marks(),
     )
     await host.store.facts.save(draft.facts)
     step, workspace = definition.pipeline.steps[0].id, workspace_of(source.origin)
@@ -144,6 +154,7 @@ async def _admit(host: Host, opening: Opening, draft: Draft) -> list[Entry]:
             workspace=workspace,
             budget=budget,
             at=opening.at,
+            trace=trace_id(),
             last=SCORE_STEP if draft.mode in ("auto", "dry-run") else None,
         )
     ]
@@ -211,7 +222,9 @@ async def _resume(host: Host, run: RunRow, request: ResumeRequest) -> Opened:
         rewind = rewind_to(record, request.from_step) if request.from_step else None
     except TowpathError as refusal:
         return (await _still_ended(host, run, opened)).but(refusal=refusal.error)
-    resumed = Resumed(asked=asked_by(request), budget=request.budget.over(position.budget), rewind=rewind)
+    resumed = Resumed(
+        asked=asked_by(request), budget=request.budget.over(position.budget), rewind=rewind, trace=trace_id()
+    )
     return await _opened(host, run, await journals.append(run.id, head, [resumed]))
 
 

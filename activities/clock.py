@@ -31,6 +31,8 @@ class Watch:
     """A total and an idle timer, either off at 0."""
 
     def __init__(self, clock: Clock, timeout: float, idle_timeout: float) -> None:
+        self.patient = False
+        """While it is set, silence is not idleness."""
         self._clock = clock
         self._timeout = timeout
         self._idle_timeout = idle_timeout
@@ -48,6 +50,10 @@ class Watch:
         while not (await asyncio.wait([work], timeout=0.1))[0]:
             if self._timeout and self.seconds >= self._timeout:
                 return "timeout"
-            if self._idle_timeout and self._clock.now() - self._stirred >= self._idle_timeout:
+            if (
+                self._idle_timeout
+                and not self.patient
+                and self._clock.now() - self._stirred >= self._idle_timeout
+            ):
                 return "idle"
         return None

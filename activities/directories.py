@@ -97,6 +97,13 @@ class Directories:
             with contextlib.suppress(OSError):
                 empty.rmdir()
 
+    def in_use(self, folder: Path) -> bool:
+        """Whether an activity holds one of a run's directories."""
+        locks = [try_lock(lock) for lock in folder.glob("*/*/lock")]
+        for lock in filter(None, locks):
+            lock.release()
+        return not all(locks)
+
     def _lane(self, run: str, attempt: str) -> Path:
         """Attempts that never run at once share directories; each branch of a map has its own."""
         return self._root / digest(run)[:16] / digest(attempt.rpartition("]")[0])[:8]

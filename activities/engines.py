@@ -92,7 +92,10 @@ def _fitted(policy: Policy, path: str, agent: Agent, budget: Budget) -> Agent:
     agent = agent.but(model=agent.model or engine.model, connection=agent.connection or engine.connection)
     where = f'step "{path}" has the engine {agent.engine}'
     if lacking := unmet(agent, budget, engine.abilities(policy)):
-        raise Refused(f"{where}, which cannot {' or '.join(lacking)}", "engine_cannot")
+        advice = "; give that role `engine: anthropic` or `openai`" * (
+            "tools" in agent.requires or bool(agent.tools)
+        )
+        raise Refused(f"{where}, which cannot {' or '.join(lacking)}{advice}", "engine_cannot")
     if agent.effort and engine.dialect and not engine.effort:
         raise Refused(f"{where}, which takes no `effort`", "engine_cannot")
     if engine.protocols or agent.connection:

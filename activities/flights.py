@@ -7,7 +7,7 @@ the first would pay for a model call twice or cut a command short, so the second
 import asyncio
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from temporalio import activity
 
@@ -41,6 +41,8 @@ class Flights:
             why = activity.cancellation_details()
             if flight.waiters == 1 and (why is None or why.cancel_requested or why.worker_shutdown):
                 await _end([flight])
+                if not flight.task.cancelled():
+                    return cast(T, flight.task.result())
             elif flight.waiters == 1 and not paid:
                 flight.expiry = asyncio.get_running_loop().call_later(_GRACE, flight.task.cancel)
             raise

@@ -4,6 +4,7 @@ import re
 
 from towpath.activities.host import Host
 from towpath.activities.study import overridden
+from towpath.activities.telemetry import trace_id
 from towpath.contracts.attempt import Move
 from towpath.contracts.base import digest
 from towpath.contracts.calls import Opening
@@ -65,6 +66,8 @@ async def branch_off(
         at=opening.at,
         pause=None if request.start else _pause(opening, position, attempt),
         voided=voided,
+        marks=request.marks,
+        trace=trace_id(),
         credential=request.credential,
         revisit=path_of(revisit) if revisit else None,
         at_once=bool(revisit) and _unchanged_since(record, revisit or ""),
@@ -89,7 +92,10 @@ async def _moves(host: Host, source: Record, attempt: str) -> list[Move]:
     cursors = [e.cursor for e in source.entries if isinstance(e, Prepared | Paused) and e.attempt == attempt]
     frame = source.position.frames.get(scope_of(attempt))
     live = bool(frame and frame.open and frame.open.id == attempt)
-    return await host.store.facts.moves(source.position.run, attempt, cursors[-1].trail, live)
+    return [
+        move
+        for move, _ in await host.store.facts.moves(source.position.run, attempt, cursors[-1].trail, live)
+    ]
 
 
 async def _siblings_progress(host: Host, source: Record, position: Position, attempt: str) -> list[Entry]:

@@ -1,6 +1,5 @@
 """What `doctor` asks of a worker: the worker's own view, since its environment is the one that counts."""
 
-import contextlib
 import os
 import re
 from collections.abc import Awaitable
@@ -86,9 +85,11 @@ async def _key(host: Host) -> str:
 async def _engines(host: Host) -> str:
     usable = []
     for name in engines_of(host.policy):
-        engine = engine_of(host.policy, name)
-        with contextlib.suppress(Refused):
-            check_installed(engine)
+        try:
+            check_installed(engine := engine_of(host.policy, name))
+        except Refused as refusal:
+            usable += [refusal.message] * (name in host.policy.engines)
+        else:
             lacking = [one for one in get_args(Ability) if one not in engine.abilities(host.policy)]
             usable.append(f"{name} (no {', '.join(lacking)})" if lacking else name)
     return "; ".join(usable)

@@ -1,17 +1,25 @@
 """Stores a workflow's journal entries, and frees what they show to be finished."""
 
 import contextlib
+from datetime import UTC, datetime
 
 from towpath.activities.host import Host
 from towpath.activities.planning.step import log_finish
+from towpath.activities.webhooks import announce
 from towpath.contracts.calls import Append, Appended
-from towpath.contracts.journal import Ended, Finished, Leave
+from towpath.contracts.events import event_of
+from towpath.contracts.journal import Ended, Finished, Leave, Raised
 from towpath.contracts.names import scope_of
+from towpath.store.journals import hashes
 
 
 async def append_journal(host: Host, append: Append) -> Appended:
     head = await host.store.journals.append(append.run, append.head, append.entries)
-    for entry in append.entries:
+    for index, entry in enumerate(append.entries):
+        if isinstance(entry, Raised | Ended):
+            name = hashes(append.run, append.head, append.entries)[index]
+            labels = (await host.store.journals.record(head)).position.origin.marks.labels
+            await announce(host, event_of(entry, name, append.run, 0, datetime.now(UTC)), labels)
         if isinstance(entry, Ended):
             await host.flights.end_unclaimed(append.run)
             await host.servers.close(append.run)

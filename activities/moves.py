@@ -6,7 +6,9 @@ from typing import Self
 from towpath.activities.clock import Watch
 from towpath.activities.host import Host
 from towpath.contracts.attempt import Brief, Cursor, Move, Stop, Turn
+from towpath.contracts.text import preview
 from towpath.store.facts import Effect, Facts, Message
+from towpath.store.reader import said_in
 
 
 @dataclass
@@ -62,4 +64,14 @@ class Mover:
             head=self.head, trail=self.key, answer=None, seconds=round(cursor.seconds + seconds, 3)
         )
         effect = Effect(self.key, ticket.run, ticket.attempt, seconds, self.turn.cursor.trail, cursor.turn)
-        return await self.host.store.facts.commit(effect, self.facts, Move(cursor=cursor, stop=stop))
+        move, mark = await self.host.store.facts.commit_marked(
+            effect, self.facts, Move(cursor=cursor, stop=stop)
+        )
+        said = (
+            []
+            if not self.facts.messages or "content" not in self.conversation[-1]
+            else said_in(self.conversation[-1])
+        )
+        return move.but(
+            mark=mark, said=[preview(f"turn {cursor.turn} {kind}: {text[:200]}", 120) for kind, text in said]
+        )

@@ -1,12 +1,13 @@
 """What the operator of a worker decides. No repository or caller can widen it."""
 
 import os
+import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import platformdirs
 import psutil
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from towpath.contracts.base import Input
@@ -92,6 +93,10 @@ class Policy(BaseSettings):
     """The API of each host but github.com."""
     stores: dict[str, Annotated[str, Field(pattern="^(s3://|/|~)")] | Bucket] = {}
     pull_poll: float = Field(default=60, gt=0)
+    webhook_url: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
+    batch_seconds: float = Field(default=1, ge=0, le=30)
+    """For how long one activity may go on with quick turns and reads."""
     provider_retries: int = Field(default=10, ge=0)
     provider_backoff: float = Field(default=1, gt=0)
 
@@ -99,6 +104,19 @@ class Policy(BaseSettings):
     @classmethod
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().resolve()
+
+    @model_validator(mode="after")
+    def _signed(self) -> Self:
+        secret = self.webhook_secret.get_secret_value() if self.webhook_secret else ""
+        if self.webhook_url and not self.webhook_url.get_secret_value().startswith(("http://", "https://")):
+            raise ValueError("TOWPATH_WEBHOOK_URL is no http or https URL")
+        if self.webhook_url and not re.fullmatch(
+            r"(whsec_)?(?:[A-Za-z0-9+/]{4}){8,}[A-Za-z0-9+/=]{0,4}", secret
+        ):
+            raise ValueError(
+                "a webhook needs TOWPATH_WEBHOOK_SECRET, such as `openssl rand -base64 32` prints"
+            )
+        return self
 
     @property
     def key_variables(self) -> list[str]:

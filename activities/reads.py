@@ -3,8 +3,10 @@
 from towpath.activities import health
 from towpath.activities.git.deliverable import deliverable, patch
 from towpath.activities.host import Host
+from towpath.activities.report.page import save_report
 from towpath.activities.steps.visit import Sight
 from towpath.contracts.reading import Page, ReadRequest
+from towpath.contracts.state import State
 from towpath.contracts.workspace import Snapshot
 from towpath.store import reader
 
@@ -14,6 +16,8 @@ async def read(host: Host, request: ReadRequest) -> Page:
         return Page(health=await health.examine(host, request.repo))
     if page := await reader.read(host.store, request):
         return page
+    if request.what == "report":
+        return await save_report(host, request.state or State(id=request.run))
     snapshots = (await Sight.at(host, await host.store.journals.last_head(request.run))).snapshots
     change = await deliverable(snapshots, Snapshot(commit=request.snapshot, tree=request.snapshot))
     await host.store.facts.save_patch(

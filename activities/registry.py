@@ -10,7 +10,9 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from towpath.activities.admission import open_run
-from towpath.activities.delivery.chaining import examine_spec, open_chain, revise_chain
+from towpath.activities.batching import call_model
+from towpath.activities.collecting import remove_directories, remove_runs
+from towpath.activities.delivery.chaining import examine_spec, open_chain, record_chain, revise_chain
 from towpath.activities.delivery.deciding import decide_delivery, recall_delivery
 from towpath.activities.host import Host
 from towpath.activities.journaling import append_journal
@@ -19,7 +21,7 @@ from towpath.activities.reads import read
 from towpath.activities.settlement import settle
 from towpath.activities.stepping import run_step
 from towpath.activities.tool_calls import use_tool
-from towpath.activities.turns import call_model
+from towpath.activities.webhooks import send_webhook
 from towpath.contracts import calls
 from towpath.contracts.base import digest
 from towpath.contracts.calls import In, Out, Stub
@@ -46,6 +48,10 @@ def activities_of(host: Host) -> list[Callable[..., Any]]:
         _bind(host, calls.open_chain, open_chain),
         _bind(host, calls.revise_chain, revise_chain),
         _bind(host, calls.examine_spec, examine_spec),
+        _bind(host, calls.record_chain, record_chain),
+        _bind(host, calls.send_webhook, send_webhook),
+        _bind(host, calls.remove_runs, remove_runs),
+        _bind(host, calls.remove_directories, remove_directories),
     ]
 
 

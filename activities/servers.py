@@ -53,7 +53,7 @@ class Servers:
         return {path: agent.but(outside=self._chosen(agent, listed)) for path, agent in agents.items()}
 
     async def connect(self, run: str, name: str) -> "Client":
-        server = self._server(name)
+        server = server_of(self._policy, name)
         if (session := self._sessions.get((run, name))) is None or session.keeper.done():
             session = self._sessions[run, name] = _Session(asyncio.get_running_loop().create_future())
             session.keeper = asyncio.create_task(self._keep(session, (run, name), server))
@@ -71,7 +71,7 @@ class Servers:
         from mcp import MCPError
         from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
-        client, server = await self.connect(run, tool.server), self._server(tool.server)
+        client, server = await self.connect(run, tool.server), server_of(self._policy, tool.server)
         (session := self._sessions[run, tool.server]).calls += 1
         try:
             result = await asyncio.wait_for(client.call_tool(tool.tool, arguments), server.timeout)
@@ -97,14 +97,6 @@ class Servers:
             keeper.cancel()
         await asyncio.gather(*keepers, return_exceptions=True)
 
-    def _server(self, name: str) -> ToolServer:
-        if name not in (known := self._policy.mcp_servers):
-            advice = f"{suggest(name, known)} (its operator lists them in TOWPATH_MCP_SERVERS)"
-            raise Refused(
-                f'`tools` names "{name}", which is no MCP server of the worker; {advice}', "unknown_server"
-            )
-        return known[name]
-
     async def _keep(self, session: _Session, key: tuple[str, str], server: ToolServer) -> None:
         try:
             async with _client(server) as client:
@@ -126,14 +118,21 @@ class Servers:
                     if not (cursor := page.next_cursor):
                         return tools
         except Exception as error:
-            reason = _reason(self._server(name), error)
+            reason = _reason(server_of(self._policy, name), error)
             raise Refused(f'the MCP server "{name}" lists no tools: {reason}', "mcp_unavailable") from None
         finally:
             await self.close(own)
 
     def _chosen(self, agent: Agent, listed: "dict[str, list[Tool]]") -> list[OutsideTool]:
+        # A name that is mistyped, or that the server has dropped, would let a call through unapproved.
+        guarded = [
+            f"{name}/{tool}"
+            for name in listed
+            for tool in server_of(self._policy, name).approve
+            if tool != "*"
+        ]
         for server, _, tool in (
-            wanted.partition("/") for wanted in (*agent.tools, *agent.approve) if agent.tools
+            wanted.partition("/") for wanted in (*agent.tools, *agent.approve, *guarded) if agent.tools
         ):
             if tool and tool not in (known := [one.name for one in listed.get(server, [])]):
                 raise Refused(
@@ -141,7 +140,7 @@ class Servers:
                     "unknown_server",
                 )
         chosen = [
-            _frozen(name, self._server(name), tool, agent)
+            _frozen(name, server_of(self._policy, name), tool, agent)
             for name, tools in listed.items()
             for tool in tools
             if {name, f"{name}/{tool.name}"} & set(agent.tools)
@@ -151,6 +150,15 @@ class Servers:
                 f"a role may have {limits.OUTSIDE_TOOLS} MCP tools; name those that it needs as SERVER/TOOL"
             )
         return chosen
+
+
+def server_of(policy: Policy, name: str) -> ToolServer:
+    if name not in (known := policy.mcp_servers):
+        advice = f"{suggest(name, known)} (its operator lists them in TOWPATH_MCP_SERVERS)"
+        raise Refused(
+            f'`tools` names "{name}", which is no MCP server of the worker; {advice}', "unknown_server"
+        )
+    return known[name]
 
 
 def _frozen(name: str, server: ToolServer, tool: "Tool", agent: Agent) -> OutsideTool:

@@ -3,6 +3,7 @@
 from towpath.activities.host import Host
 from towpath.activities.moves import Mover
 from towpath.activities.planning.tools import PlannerCall
+from towpath.activities.telemetry import span
 from towpath.activities.tools.dispatch import Call
 from towpath.contracts.attempt import Move, Turn
 from towpath.contracts.planning import Search
@@ -12,6 +13,9 @@ async def use_tool(host: Host, turn: Turn) -> Move:
     mover = await Mover.at(host, turn)
     if isinstance(mover, Move):
         return mover
-    if turn.cursor.memory:
-        return await PlannerCall(mover, await host.store.facts.value(turn.cursor.memory, Search)).make()
-    return await Call(mover).make()
+    with span(
+        f"tool {turn.cursor.tool}", run=turn.ticket.run, attempt=turn.ticket.attempt, turn=turn.cursor.turn
+    ):
+        if turn.cursor.memory:
+            return await PlannerCall(mover, await host.store.facts.value(turn.cursor.memory, Search)).make()
+        return await Call(mover).make()

@@ -8,6 +8,7 @@ from towpath.activities.provider import prices, wire
 from towpath.activities.provider.billing import consult
 from towpath.activities.provider.faults import Fault
 from towpath.activities.provider.stream import Reply
+from towpath.activities.telemetry import count, span
 from towpath.activities.tools import outputs
 from towpath.activities.tools.declarations import label
 from towpath.contracts.attempt import Cursor, Move, Stop, Turn
@@ -19,17 +20,22 @@ _LAPSES = 4
 _CHARACTERS_A_TOKEN = 2
 
 
-async def call_model(host: Host, turn: Turn) -> Move:
+async def take_turn(host: Host, turn: Turn) -> Move:
     mover = await Mover.at(host, turn)
     if isinstance(mover, Move):
-        move = mover
-    elif (engine := engine_of(host.policy, mover.brief.agent.engine)).dialect:
-        from towpath.activities.programs.invocation import invoke
+        return mover
+    agent = mover.brief.agent
+    with span(
+        "turn", run=turn.ticket.run, attempt=turn.ticket.attempt, turn=turn.cursor.turn + 1, model=agent.model
+    ):
+        if (engine := engine_of(host.policy, agent.engine)).dialect:
+            from towpath.activities.programs.invocation import invoke
 
-        move = await invoke(mover, engine)
-    else:
-        move = await _take_turn(mover)
-    return move.but(usage=await host.store.spending.usage(turn.ticket.run))
+            move = await invoke(mover, engine)
+        else:
+            move = await _take_turn(mover)
+    count("turns", move.cursor.turn - turn.cursor.turn, engine=agent.engine)
+    return move
 
 
 async def _take_turn(mover: Mover) -> Move:

@@ -2,8 +2,10 @@
 
 from towpath.contracts.chains import Chain, ChainRequest, Control
 from towpath.contracts.choices import Choice, Item, Pick
+from towpath.contracts.collection import Collected
 from towpath.contracts.delivery import DeliveryRequest, Verdict
 from towpath.contracts.errors import Error, Problem
+from towpath.contracts.events import Event, Notification
 from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Budget, Price, Usage
 from towpath.contracts.pipeline import Pipeline
@@ -22,8 +24,10 @@ from towpath.contracts.state import (
     Progress,
     PullRequest,
     Spec,
+    Stall,
     State,
     Steering,
+    Swept,
     Tally,
     Wait,
 )
@@ -35,16 +39,19 @@ __all__ = [
     "Chain",
     "ChainRequest",
     "Choice",
+    "Collected",
     "Control",
     "Decision",
     "Delivery",
     "DeliveryRequest",
     "Error",
+    "Event",
     "Evidence",
     "Health",
     "Item",
     "Lineage",
     "LogLine",
+    "Notification",
     "Output",
     "Pick",
     "Pipeline",
@@ -65,12 +72,14 @@ __all__ = [
     "ResumeRequest",
     "Skill",
     "Spec",
+    "Stall",
     "StartRequest",
     "State",
     "SteerRequest",
     "Steering",
     "StoredFile",
     "StoredPlan",
+    "Swept",
     "Tally",
     "Usage",
     "Verdict",

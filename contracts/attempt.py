@@ -84,6 +84,10 @@ class Cursor(Model):
     floor: int = 0
     """The turn at which the attempt was last resumed, from which `max_turns` counts."""
 
+    @property
+    def tool(self) -> str:
+        return self.pending.partition(":")[0]
+
     def key(self, ticket: Ticket) -> str:
         commits = {repo: snapshot.commit for repo, snapshot in self.workspace.items()}
         return digest(ticket.run, ticket.attempt, self.head, commits, self.trail, self.answer)
@@ -99,6 +103,10 @@ class Move(Model):
     cursor: Cursor
     stop: Stop | None = None
     usage: Usage | None = None
+    said: list[str] = []
+    """The last of what happened, for whoever reads the history."""
+    mark: int = 0
+    """Of the run's journal when the effect was stored; 0 if it was there already."""
 
 
 class Steer(Model):
@@ -113,11 +121,9 @@ class Turn(Model):
     cursor: Cursor
     budget: Budget = Budget()
     steers: list[Steer] = []
-
-
-class AttemptRequest(Model):
-    turn: Turn
     guards: Guards
+    mark: int = 0
+    """That of the move before."""
 
 
 class Report(Model):
@@ -131,7 +137,6 @@ class Report(Model):
     """From inside an activity, where the cursor cannot tell."""
     next_try: datetime | None = None
     """It is held up by the provider until then."""
-    at: datetime | None = None
 
 
 def guard(guards: Guards, cursor: Cursor) -> Stop | None:

@@ -6,9 +6,11 @@ from typing import Generic, TypeVar
 
 from towpath.contracts.attempt import Move, Turn
 from towpath.contracts.base import Input, Model
-from towpath.contracts.chains import ChainOpening, ChainPosition, Launch, Revision
+from towpath.contracts.chains import ChainMoment, ChainOpening, ChainPosition, Launch, Revision
+from towpath.contracts.collection import Collected, GcRequest
 from towpath.contracts.delivery import DeliveryRequest, Verdict
 from towpath.contracts.errors import Error
+from towpath.contracts.events import Notification
 from towpath.contracts.journal import Ended, Entry, Noticed
 from towpath.contracts.money import Usage
 from towpath.contracts.plans import PlanRequest, PlanRunRequest
@@ -84,6 +86,10 @@ class Settled(Model):
     """What the run asked to have done with its delivery."""
 
 
+class Done(Model):
+    """The result of an activity that has none."""
+
+
 open_run = Stub("open_run", Opening, Opened)
 append_journal = Stub("append_journal", Append, Appended)
 run_step = Stub("run_step", StepCall, Advance)
@@ -97,3 +103,7 @@ recall_delivery = Stub("recall_delivery", DeliveryRequest, Verdict)
 open_chain = Stub("open_chain", ChainOpening, ChainPosition)
 revise_chain = Stub("revise_chain", Revision, ChainPosition)
 examine_spec = Stub("examine_spec", ChainPosition, Launch)
+record_chain = Stub("record_chain", ChainMoment, Done)
+send_webhook = Stub("send_webhook", Notification, Done)
+remove_runs = Stub("remove_runs", GcRequest, Collected)
+remove_directories = Stub("remove_directories", GcRequest, Collected)

@@ -9,8 +9,18 @@ from pydantic import Field
 
 from towpath.contracts import limits
 from towpath.contracts.base import Input, Model, digest
+from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget, Usage
-from towpath.contracts.requests import Base, PipelineFile, Repo, Request, RunRequest, StartRequest, Task
+from towpath.contracts.requests import (
+    Base,
+    Marks,
+    PipelineFile,
+    Repo,
+    Request,
+    RunRequest,
+    StartRequest,
+    Task,
+)
 from towpath.contracts.state import Delivery, Spec, State, Wait
 from towpath.contracts.steps import Command, Label
 from towpath.contracts.text import preview
@@ -145,6 +155,7 @@ class ChainPosition(Model):
     pause: Pause | None = None
     pauses: int = 0
     requests: dict[str, str] = {}
+    marks: Marks = Marks()
 
     @property
     def run(self) -> str:
@@ -154,6 +165,10 @@ class ChainPosition(Model):
             if self.done < len(self.runs)
             else f"{self.id}-{self.specs[self.done]}{self._round}"
         )
+
+    @property
+    def run_or_none(self) -> str | None:
+        return self.run if self.done < len(self.specs) else None
 
     @property
     def integration(self) -> str:
@@ -223,6 +238,29 @@ class ChainPosition(Model):
             repo=self.repo,
             base=self.base,
             started_at=self.started_at,
+            **dict(self.marks),
+        )
+
+
+class ChainMoment(Model):
+    position: ChainPosition
+    cancelled: bool = False
+
+    @property
+    def id(self) -> str:
+        at = self.position
+        steps = (at.done, at.redos, at.pauses, at.pause is None, self.cancelled and len(at.requests))
+        return digest(at.id, at.started_at.isoformat(), steps)
+
+    def state(self) -> State:
+        """For when Temporal no longer has the chain."""
+        if (state := self.position.state()).ended:
+            return state
+        lost = Error(
+            code="history_lost", message="Temporal no longer has this chain; resume it", retryable=True
+        )
+        return state.but(
+            waiting=[], **({"status": "cancelled"} if self.cancelled else {"status": "failed", "error": lost})
         )
 
 

@@ -9,12 +9,14 @@ _PATTERN = r"^(\d+(?:\.\d+)?) ?([smhd]?)$"
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
-def _seconds(value: object) -> object:
-    if isinstance(value, str) and (found := re.match(_PATTERN, value)):
-        return float(found[1]) * _UNITS[found[2]]
-    if isinstance(value, str | bool):
+def parse(text: str) -> float:
+    if not (found := re.match(_PATTERN, text)):
         raise ValueError('a duration is a number of seconds, or such as "90s", "10m" or "2h"')
-    return value
+    return float(found[1]) * _UNITS[found[2]]
+
+
+def _seconds(value: object) -> object:
+    return parse(str(value)) if isinstance(value, str | bool) else value
 
 
 Seconds = Annotated[

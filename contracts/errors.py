@@ -85,6 +85,19 @@ class Unavailable(TowpathError):
     codes = ("unavailable",)
 
 
+class Unconfirmed(Unavailable):
+    """The request was sent, and may yet take effect. Repeating it with `request_id` is harmless."""
+
+    codes = ("unconfirmed",)
+
+    def __init__(self, request_id: str) -> None:
+        super().__init__(
+            f"unconfirmed: no worker has answered, so it may or may not take effect; once one is up, repeat it with "
+            f"the request id {request_id}"
+        )
+        self.request_id = request_id
+
+
 class WaitTimeout(TowpathError, TimeoutError):
     codes = ("wait_timeout",)
 

@@ -206,7 +206,9 @@ def _fork(at: Position, entry: Forked) -> Position:
         steering=at.steering.but(accepted=max(at.steering.accepted, at.steering.consumed)),
         run=entry.run,
         # An experiment must not merge itself, or push to its source's pull request.
-        origin=at.origin.but(definition=entry.definition, mode="manual", credential=entry.credential),
+        origin=at.origin.but(
+            definition=entry.definition, mode="manual", credential=entry.credential, marks=entry.marks
+        ),
         parent=entry.parent,
         budget=entry.budget,
         started_at=entry.at,

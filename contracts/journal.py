@@ -11,7 +11,7 @@ from towpath.contracts.choices import Pick
 from towpath.contracts.errors import Error
 from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Budget
-from towpath.contracts.requests import Action
+from towpath.contracts.requests import Action, Marks
 from towpath.contracts.roles import Skill
 from towpath.contracts.state import Delivery, DeliveryMode, Evidence, Kind, Lineage, StepStatus, Wait
 from towpath.contracts.workspace import Workspace
@@ -77,6 +77,7 @@ class Origin(Model):
     mode: DeliveryMode = "manual"
     skills: list[Skill] = []
     credential: str | None = None
+    marks: Marks = Marks()
 
 
 class Asked(Model):
@@ -88,6 +89,7 @@ class Asked(Model):
 
 class Admitted(Model):
     kind: Literal["admitted"] = "admitted"
+    trace: str | None = None
     run: str
     origin: Origin
     step: str
@@ -224,6 +226,7 @@ class Steered(Model):
 
 class Forked(Model):
     kind: Literal["forked"] = "forked"
+    trace: str | None = None
     run: str
     parent: Lineage
     definition: str
@@ -236,6 +239,7 @@ class Forked(Model):
     """The top-level step that must gather that evidence again before the run can succeed."""
     at_once: bool = False
     credential: str | None = None
+    marks: Marks = Marks()
 
 
 class Rewind(Model):
@@ -246,6 +250,7 @@ class Rewind(Model):
 
 class Resumed(Model):
     kind: Literal["resumed"] = "resumed"
+    trace: str | None = None
     asked: Asked
     budget: Budget
     rewind: Rewind | None = None

@@ -68,6 +68,19 @@ class Usage(Model):
             else "no model calls"
         )
 
+    def __add__(self, other: "Usage") -> "Usage":
+        counts = {
+            name: value + getattr(other, name)
+            for name, value in self
+            if name.endswith(("calls", "tokens", "seconds"))
+        }
+        costs = [one.cost_usd for one in (self, other) if one.cost_usd is not None]
+        return Usage(
+            **counts,
+            cost_usd=sum(costs) if costs else None,
+            lower_bound=self.lower_bound or other.lower_bound,
+        )
+
     def latest(self, other: Self) -> Self:
         """Totals only grow, but reports of them may arrive out of order."""
         return max(other, self, key=lambda it: (it.model_calls, it.output_tokens, it.active_seconds))

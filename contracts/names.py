@@ -13,6 +13,8 @@ CHAIN_WORKFLOW = "towpath.chain"
 MILESTONE_WORKFLOW = "towpath.milestone"
 DELIVERY_WORKFLOW = "towpath.delivery"
 ATTEMPT_WORKFLOW = "towpath.attempt"
+WEBHOOK_WORKFLOW = "towpath.webhook"
+GC_WORKFLOW = "towpath.gc"
 READ_WORKFLOW = "towpath.read"
 RUN_WORKFLOWS = (PIPELINE_WORKFLOW, PLANNER_WORKFLOW, CHAIN_WORKFLOW)
 
@@ -31,9 +33,20 @@ STATUS_ATTRIBUTE = "TowpathStatus"
 WAIT_ATTRIBUTE = "TowpathWait"
 ERROR_ATTRIBUTE = "TowpathError"
 PARENT_ATTRIBUTE = "TowpathParent"
-SEARCH_ATTRIBUTES = (
-    PIPELINE_ATTRIBUTE, REPO_ATTRIBUTE, STATUS_ATTRIBUTE, WAIT_ATTRIBUTE, ERROR_ATTRIBUTE, PARENT_ATTRIBUTE,
-)  # fmt: skip
+KIND_ATTRIBUTE = "TowpathKind"
+LABELS_ATTRIBUTE = "TowpathLabels"
+SEARCH_ATTRIBUTES = dict.fromkeys(
+    (
+        KIND_ATTRIBUTE,
+        PIPELINE_ATTRIBUTE,
+        REPO_ATTRIBUTE,
+        STATUS_ATTRIBUTE,
+        WAIT_ATTRIBUTE,
+        ERROR_ATTRIBUTE,
+        PARENT_ATTRIBUTE,
+    ),
+    "Keyword",
+) | {LABELS_ATTRIBUTE: "KeywordList"}
 
 RUN_TRAILER = "Towpath-Run"
 SPEC_FOLDER = ".towpath/spec"

@@ -6,6 +6,8 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from towpath.contracts.base import Input, Model
+from towpath.contracts.chains import ChainPosition
+from towpath.contracts.events import Event
 from towpath.contracts.files import StoredFile
 from towpath.contracts.plans import StoredPlan
 from towpath.contracts.requests import Repo, RunId
@@ -39,13 +41,15 @@ class Output(Model):
 
 
 class ReadRequest(Input):
-    what: Literal["record", "logs", "diff", "health", "plan", "output"]
+    what: Literal["record", "logs", "diff", "health", "plan", "output", "events", "report"]
     run: RunId = "none"
     after: int = Field(default=0, ge=0, lt=2**62)
     """A log line's cursor, or an offset in the diff."""
     snapshot: str = Field(default="", pattern="^[0-9a-f]*$")
     repo: Repo | None = None
     at: str = Field(default="", max_length=2000)
+    state: State | None = None
+    """For a report: the run as the client sees it."""
     plan: str = Field(default="", max_length=200)
 
 
@@ -57,5 +61,9 @@ class Page(Model):
     """Where the next page starts, if there may be one."""
     state: State | None = None
     requests: dict[str, str] = {}
+    events: list[Event] = []
+    chain: ChainPosition | None = None
+    report: str = ""
+    """The name under which its pages are read, as `snapshot`."""
     health: list[Health] = []
     plan: StoredPlan | None = None

@@ -70,6 +70,13 @@ Repo = Annotated[str, Field(max_length=4096), AfterValidator(_repo)]
 Task = Annotated[str, AfterValidator(_task)]
 Base = Annotated[str, Field(pattern=r"^[^\x00-\x20-][^\x00-\x20]{0,250}$")]
 Credential = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9@._+-]{0,127}$")]
+Labels = Annotated[
+    dict[
+        Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._/-]{0,39}$")],
+        Annotated[str, Field(pattern=r"^[A-Za-z0-9 @#:._/+-]{0,63}$")],
+    ],
+    Field(max_length=16),
+]
 Message = Annotated[str, Field(max_length=limits.MESSAGE)]
 Variables = Annotated[dict[Variable, JsonValue], AfterValidator(_variables)]
 
@@ -114,11 +121,25 @@ def conflict_between(run: str, before: dict[str, str], now: dict[str, str]) -> s
     return f"run {run} exists, and was started with other arguments: {', '.join(fields)}" if fields else None
 
 
-class RunRequest(Request):
+class Marks(Input):
+    """What a service knows a run by. A chain's specs get the chain's."""
+
+    labels: Labels = {}
+    priority: int | None = Field(default=None, ge=1, le=5)
+    """1 is served first when workers are full; none counts as 3."""
+    tenant: Annotated[str, Field(pattern=r"^[!-~]{1,64}$")] | None = None
+    """Temporal's fairness key."""
+
+
+class RunRequest(Request, Marks):
     """What every way to start work takes."""
 
     credential: Credential | None = None
     """The name of the key that pays for it, which only the worker can resolve."""
+
+    @property
+    def marks(self) -> Marks:
+        return Marks(labels=self.labels, priority=self.priority, tenant=self.tenant)
 
 
 class StartRequest(RunRequest):

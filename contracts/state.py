@@ -79,12 +79,19 @@ class Progress(Model):
     attempt: str
     turn: int
     doing: str
-    at: datetime | None = None
     next_try: datetime | None = None
     """Set while the provider fails."""
 
     def __str__(self) -> str:
         return f"{self.attempt}{f' turn {self.turn}' * bool(self.turn)}: {self.doing}"
+
+
+class Stall(Model):
+    """Why a running run is getting nowhere."""
+
+    reason: Literal["provider_retries", "no_worker", "replay_failure"]
+    detail: str
+    next_try: datetime | None = None
 
 
 class PullRequest(Model):
@@ -165,6 +172,12 @@ class State(Model):
     forks: list[str] = []
     skills: list[Skill] = []
     credential: str | None = None
+    labels: dict[str, str] = {}
+    priority: int | None = None
+    tenant: str | None = None
+    moved_at: datetime | None = None
+    """Its last progress."""
+    stall: Stall | None = None
     started_at: datetime | None = None
     kind: Kind = "pipeline"
     mode: DeliveryMode = "manual"
@@ -188,3 +201,11 @@ class Acknowledgement(Model):
     request_id: str
     repeat: bool = False
     """The same request had been accepted before, and nothing more was done."""
+
+
+class Swept(Model):
+    """What a bulk action did with one run."""
+
+    run: str
+    result: Literal["done", "skipped", "refused", "unconfirmed"]
+    detail: str = ""

@@ -1,6 +1,5 @@
 """From a position to the state document, and from that to a workflow's memo and back."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +9,6 @@ from towpath.contracts.money import Usage
 from towpath.contracts.names import path_of
 from towpath.contracts.position import Position
 from towpath.contracts.state import Evidence, Progress, State
-from towpath.contracts.text import printable
 from towpath.contracts.workspace import snapshot_of
 
 _PAGE = 10
@@ -80,7 +78,6 @@ def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -
                 attempt=report.attempt,
                 turn=report.cursor.turn,
                 doing=report.doing or report.cursor.pending or "thinking",
-                at=report.at,
                 next_try=report.next_try,
             )
             for report in reports
@@ -88,6 +85,7 @@ def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -
         + [Progress(attempt=timer.attempt, turn=0, doing=timer.summary) for timer in position.timers],
         skills=origin.skills,
         credential=origin.credential,
+        **dict(origin.marks),
         evidence=evidence,
         review=_decisive(reviews),
         steering=position.steering.but(consumed=consumed),
@@ -103,19 +101,6 @@ def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -
             for step, status in position.steps.items()
         },
     )
-
-
-def summary(pipeline: str, task: str) -> str:
-    """For Temporal's web UI, which reads it as Markdown."""
-    words = re.sub(r"[`\s]+", " ", f"{pipeline}: {task[:500]}").strip()
-    return f"`{printable(words).encode()[:190].decode(errors='ignore')}`"
-
-
-def headline(state: State) -> str:
-    waits = "".join(
-        f"\n\nWaits at `{wait.attempt}` ({wait.kind}), wait id `{wait.id}`" for wait in state.waiting
-    )
-    return f"{summary(state.pipeline, state.task)}\n\n{state.usage}{waits}"
 
 
 def _paged(data: dict[str, Any], *keys: str) -> dict[str, Any]:
@@ -136,7 +121,9 @@ def _unpaged(memo: Mapping[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def memo_of(state: State) -> dict[str, Any]:
-    return _paged(state.model_dump(mode="json", exclude={"id", "forks"}, exclude_none=True), "attempts")
+    return _paged(
+        state.model_dump(mode="json", exclude={"id", "forks", "stall"}, exclude_none=True), "attempts"
+    )
 
 
 def state_from(run: str, memo: Mapping[str, Any]) -> State:

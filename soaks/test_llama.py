@@ -1,5 +1,6 @@
 """Both model protocols against a server that is not ours: llama.cpp, with a tiny model. It proves the wire only."""
 
+import asyncio
 import contextlib
 import json
 import socket
@@ -39,7 +40,7 @@ async def llama(weights, *options):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     argv = [
-        obtain(LLAMA, Settings().programs),
+        await asyncio.to_thread(obtain, LLAMA, Settings().programs),
         "-m",
         weights,
         "--port",

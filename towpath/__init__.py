@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from towpath.client import Chain, Client, Run, connect
+    from towpath.client.encryption import Codec
     from towpath.contracts.errors import (
         Conflict,
         InvalidInput,
@@ -12,15 +13,18 @@ if TYPE_CHECKING:
         Refused,
         TowpathError,
         Unavailable,
+        Unconfirmed,
         WaitTimeout,
     )
     from towpath.proposals import parse_proposals
+    from towpath.workers.plugin import Plugin
 
 __all__ = [
-    "Chain", "Client", "Conflict", "InvalidInput", "NotFound", "Refused", "Run", "TowpathError", "Unavailable",
-    "WaitTimeout", "connect", "parse_proposals",
+    "Chain", "Client", "Codec", "Conflict", "InvalidInput", "NotFound", "Plugin", "Refused", "Run", "TowpathError",
+    "Unavailable", "Unconfirmed", "WaitTimeout", "connect", "parse_proposals",
 ]  # fmt: skip
-_HOMES = dict.fromkeys(("Chain", "Client", "Run", "connect"), "client") | {"parse_proposals": "proposals"}
+_HOMES = dict.fromkeys(("Chain", "Client", "Run", "connect"), "client")
+_HOMES |= {"parse_proposals": "proposals", "Plugin": "workers.plugin", "Codec": "client.encryption"}
 
 
 def __getattr__(name: str) -> object:

@@ -15,7 +15,7 @@ from towpath.contracts.text import preview
 
 _TAGS = ("launch", "towpath-launch")
 _FENCE = re.compile(r"[ \t]*(`{3,}(?!.*`)|~{3,})[ \t]*(\S*).*\s*")
-_REPAIRABLE = 64 * limits.KIB
+_REPAIRABLE = 16 * limits.KIB
 
 
 def parse_proposals(text: str, *, streaming: bool = False) -> Proposals:
@@ -75,9 +75,15 @@ def _read(body: str) -> Proposal | Rejection:
         return _rejection("invalid_mode", body, "`mode` must be stack or integrate")
     try:
         specs = [ProposedSpec.model_validate(_spec(one)) for one in given["specs"][: limits.SPECS + 1]]
-        # A bare id that is given twice means the same spec.
-        once = list({spec.model_dump_json(): spec for spec in specs}.values())
-        return Proposal.model_validate(given | {"version": 1, "specs": once, "repaired": repaired})
+        once = dict[str, ProposedSpec]()
+        for spec in specs:
+            known, bare = once.setdefault(spec.id, spec), ProposedSpec(id=spec.id)
+            if len({one.model_dump_json() for one in (known, spec) if one != bare}) > 1:
+                return _rejection("invalid_spec", body, f"two specs differ, and both are called {spec.id}")
+            once[spec.id] = spec if known == bare else known
+        return Proposal.model_validate(
+            given | {"version": 1, "specs": [*once.values()], "repaired": repaired}
+        )
     except ValidationError as invalid:
         return _rejection("invalid_spec", body, explain(invalid))
 
@@ -85,11 +91,22 @@ def _read(body: str) -> Proposal | Rejection:
 def _loaded(body: str) -> tuple[Any, bool]:
     try:
         return json.loads(body), False
+    except (ValueError, RecursionError) as error:
+        # Of two values the library would keep one, and it would take a bare #12 for a comment.
+        second = (
+            isinstance(error, json.JSONDecodeError) and error.msg == "Extra data" and "{" in body[error.pos :]
+        )
+    quoted = re.sub(
+        r'("(?:[^"\\]|\\.)*"|\'[^\']*\')|(#\d+)',
+        lambda found: found[1] or f'"{found[2]}"',
+        body[:_REPAIRABLE],
+    )
+    try:
+        return None if second or len(body) > _REPAIRABLE else json_repair.loads(
+            quoted, skip_json_loads=True
+        ), True
     except (ValueError, RecursionError):
-        try:
-            return json_repair.loads(body, skip_json_loads=True) if len(body) <= _REPAIRABLE else None, True
-        except (ValueError, RecursionError):
-            return None, True
+        return None, True
 
 
 def _spec(given: object) -> Mapping[str, object]:

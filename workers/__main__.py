@@ -14,7 +14,7 @@ from towpath.workers.stack.parts import Parts
 
 async def main(address: str, database_url: str) -> None:
     settings = load_settings()
-    configure_logging(prose=settings.log_prose)
+    configure_logging(prose=settings.log_prose, metrics=settings.metrics_address)
     mark = Parts(settings.home).folder / "worker.ready"
     await serve(
         settings, await connect_temporal(address), database_url, lambda: mark.write_text(str(os.getpid()))

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import os
 import signal
 import socket
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from datetime import timedelta
 from typing import Any
 
@@ -18,7 +19,7 @@ from towpath.activities.registry import activities_of
 from towpath.activities.sandbox import Sandbox
 from towpath.contracts.base import digest
 from towpath.store import Store
-from towpath.workers import programs
+from towpath.workers import probes, programs
 from towpath.workers.cluster import register_attributes
 from towpath.workers.isolation import workflow_runner
 from towpath.workers.settings import Settings
@@ -41,9 +42,24 @@ async def make_sandbox(settings: Settings) -> Sandbox:
 
 async def serve(settings: Settings, client: Client, database_url: str, ready: Callable[[], object]) -> None:
     """Work until SIGTERM or SIGINT, then drain."""
-    stop = asyncio.Event()
+    stop, working = asyncio.Event(), False
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with (
+        probes.serving(settings.health_address, lambda: working and not stop.is_set()),
+        at_work(settings, client, database_url) as running,
+    ):
+        working = True
+        ready()
+        running.add_done_callback(lambda _: stop.set())
+        await stop.wait()
+
+
+@contextlib.asynccontextmanager
+async def at_work(
+    settings: Settings, client: Client, database_url: str
+) -> AsyncIterator[asyncio.Future[Any]]:
+    """Gives a future that ends only if a worker dies. Leaving drains them."""
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     async with contextlib.AsyncExitStack() as cleanup:
         store = await Store.open(database_url, patient=True)
@@ -58,19 +74,22 @@ async def serve(settings: Settings, client: Client, database_url: str, ready: Ca
         workers = _workers(settings, client, host)
         running = asyncio.gather(*(worker.run() for worker in workers))
         log.info("worker ready", queue=settings.task_queue, sandbox=host.sandbox.problem or settings.sandbox)
-        ready()
-        running.add_done_callback(lambda _: stop.set())
-        await stop.wait()
-        log.info("draining", seconds=settings.drain_seconds)
-        if running.done():
-            running.result()
-        draining = asyncio.gather(*(worker.shutdown() for worker in workers))
-        await asyncio.wait([draining], timeout=settings.drain_seconds + 3)
+        try:
+            yield running
+        finally:
+            log.info("draining", seconds=settings.drain_seconds)
+            if running.done():
+                running.result()
+            draining = asyncio.gather(*(worker.shutdown() for worker in workers))
+            await asyncio.wait([draining], timeout=settings.drain_seconds + 3)
 
 
 def _workers(settings: Settings, client: Client, host: Host) -> list[Worker]:
     shared: dict[str, Any] = {
         "activities": activities_of(host),
+        "identity": f"{os.getpid()}@{socket.gethostname()} {host.queue}",
+        # Temporal would otherwise hash every loaded module to make one up.
+        "build_id": "towpath",
         "max_concurrent_activities": settings.max_activities,
         "graceful_shutdown_timeout": timedelta(seconds=settings.drain_seconds),
         # A cancellation reaches an activity only in the answer to a heartbeat.

@@ -9,6 +9,11 @@ from towpath.contracts.errors import Unavailable
 from towpath.contracts.names import SEARCH_ATTRIBUTES
 from towpath.contracts.text import preview
 
+_TYPES = {
+    "Keyword": IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD,
+    "KeywordList": IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD_LIST,
+}
+
 
 async def register_attributes(client: Client) -> None:
     """Without them, a run's first workflow task would fail for ever."""
@@ -17,7 +22,7 @@ async def register_attributes(client: Client) -> None:
     for _ in range(5):
         if await _registered(client):
             return
-        keywords = dict.fromkeys(SEARCH_ATTRIBUTES, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
+        keywords = {name: _TYPES[kind] for name, kind in SEARCH_ATTRIBUTES.items()}
         try:
             await client.operator_service.add_search_attributes(
                 AddSearchAttributesRequest(namespace=client.namespace, search_attributes=keywords)
@@ -26,7 +31,7 @@ async def register_attributes(client: Client) -> None:
             complaint = preview(error.message)
     raise Unavailable(
         f"cannot add search attributes to namespace {client.namespace} ({complaint}); "
-        f"have its operator add these as Keyword: {', '.join(SEARCH_ATTRIBUTES)}"
+        f"have its operator add {', '.join(map('='.join, SEARCH_ATTRIBUTES.items()))}"
     )
 
 

@@ -7,7 +7,9 @@ import sys
 import structlog
 from structlog.typing import EventDict, Processor
 from temporalio import workflow
-from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, PrometheusConfig, Runtime, TelemetryConfig
+
+from towpath.contracts.errors import Unavailable
 
 
 def drop_replayed(_: object, __: str, event: EventDict) -> EventDict:
@@ -21,7 +23,7 @@ def drop_prose(_: object, __: str, event: EventDict) -> EventDict:
     return event
 
 
-def configure_logging(level: int = logging.INFO, prose: bool = True) -> None:
+def configure_logging(level: int = logging.INFO, prose: bool = True, metrics: str | None = None) -> None:
     # Rich's tracebacks would print local variables, and so keys.
     console = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
     rendering: list[Processor] = (
@@ -48,6 +50,11 @@ def configure_logging(level: int = logging.INFO, prose: bool = True) -> None:
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
     # Temporal's core would print to stdout, which belongs to a command's one document.
     forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"))
+    served = PrometheusConfig(metrics, counters_total_suffix=True) if metrics else None
     with contextlib.suppress(RuntimeError):
         core = LoggingConfig(LoggingConfig.default.filter, forwarding=forwarding)
-        Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=core)))
+        try:
+            runtime = Runtime(telemetry=TelemetryConfig(logging=core, metrics=served))
+        except ValueError as error:
+            raise Unavailable(f"cannot serve metrics on {metrics}: {error}") from None
+        Runtime.set_default(runtime, error_if_already_set=False)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from temporalio.client import Client, WorkflowHistory
-from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
+from towpath.client.connecting import converter
 from towpath.contracts import limits, names
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.text import preview
@@ -28,9 +28,7 @@ class Replayed:
 
 
 async def replay(histories: AsyncIterator[WorkflowHistory]) -> list[Replayed]:
-    replayer = Replayer(
-        workflows=WORKFLOWS, workflow_runner=workflow_runner(), data_converter=pydantic_data_converter
-    )
+    replayer = Replayer(workflows=WORKFLOWS, workflow_runner=workflow_runner(), data_converter=converter())
 
     async def failure(history: WorkflowHistory, events: int) -> Exception | None:
         part = WorkflowHistory(history.workflow_id, history.events[:events])
@@ -79,7 +77,13 @@ async def from_server(client: Client, run: str | None) -> AsyncIterator[Workflow
     which = (
         f"(WorkflowId = '{run}' OR WorkflowId STARTS_WITH '{run}/')" if run else "ExecutionStatus = 'Running'"
     )
-    kinds = (*names.RUN_WORKFLOWS, names.ATTEMPT_WORKFLOW, names.DELIVERY_WORKFLOW, names.MILESTONE_WORKFLOW)
+    kinds = (
+        *names.RUN_WORKFLOWS,
+        names.ATTEMPT_WORKFLOW,
+        names.DELIVERY_WORKFLOW,
+        names.MILESTONE_WORKFLOW,
+        names.WEBHOOK_WORKFLOW,
+    )
     query = f"WorkflowType IN {kinds} AND {which}"
     for execution in reversed([execution async for execution in client.list_workflows(query)]):
         yield await client.get_workflow_handle(execution.id, run_id=execution.run_id).fetch_history()

@@ -1,6 +1,7 @@
 """A worker's settings, from `TOWPATH_*` variables."""
 
 from pathlib import Path
+from typing import Annotated
 
 import platformdirs
 from pydantic import Field, SecretStr, ValidationError
@@ -10,12 +11,16 @@ from towpath.activities.policy import Names, Policy
 from towpath.contracts.errors import InvalidInput, explain
 from towpath.contracts.names import TASK_QUEUE
 
+Address = Annotated[str, Field(pattern=r"^\d{1,3}(\.\d{1,3}){3}:\d{1,5}$")]
+
 
 class Settings(Policy):
     database_url: SecretStr | None = None
     ui_url: str | None = None
     """Of your own cluster's web UI, for the links that commands print."""
     log_prose: bool = True
+    metrics_address: Address | None = None
+    health_address: Address | None = None
     task_queue: str = TASK_QUEUE
     drain_seconds: float = Field(default=30, ge=0)
     max_activities: int = Field(default=500, ge=1)
@@ -28,7 +33,7 @@ def load_settings() -> Settings:
     try:
         return Settings()
     except ValidationError as invalid:
-        issue = invalid.errors()[0]
-        raise InvalidInput(f"TOWPATH_{str(issue['loc'][0]).upper()}: {explain(invalid)}") from None
+        place = "".join(f"TOWPATH_{str(name).upper()}: " for name in invalid.errors()[0]["loc"][:1])
+        raise InvalidInput(place + explain(invalid)) from None
     except SettingsError as error:
         raise InvalidInput(f"TOWPATH_{str(error).split(chr(34))[1].upper()} is not valid JSON") from None

@@ -3,9 +3,11 @@
 from towpath.workflows.attempt import AttemptWorkflow
 from towpath.workflows.chain import ChainWorkflow, MilestoneWorkflow
 from towpath.workflows.delivery import DeliveryWorkflow
+from towpath.workflows.gc import GcWorkflow
 from towpath.workflows.pipeline import PipelineWorkflow
 from towpath.workflows.planner import PlannerWorkflow
 from towpath.workflows.read import ReadWorkflow
+from towpath.workflows.webhook import WebhookWorkflow
 
 WORKFLOWS = [
     PipelineWorkflow,
@@ -15,4 +17,6 @@ WORKFLOWS = [
     DeliveryWorkflow,
     AttemptWorkflow,
     ReadWorkflow,
+    WebhookWorkflow,
+    GcWorkflow,
 ]

@@ -7,7 +7,7 @@ from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, FailureError
 
 from towpath.contracts import names
-from towpath.contracts.attempt import AttemptRequest, Move, Report, Stop, Ticket, Turn
+from towpath.contracts.attempt import Move, Report, Stop, Ticket, Turn
 from towpath.contracts.journal import Paused
 from towpath.contracts.position import Open
 from towpath.workflows.calling import TASK_TIMEOUT, cancelling, despite_cancel, error_of
@@ -54,6 +54,7 @@ class Agents:
             ),
             cursor=attempt.cursor,
             budget=position.budget,
+            guards=attempt.agent.guards,
             steers=position.steers_after(attempt.cursor),
         )
         # A reset draws other random numbers, so it never collides with a child that it left behind.
@@ -65,11 +66,11 @@ class Agents:
             handle = await despite_cancel(
                 workflow.start_child_workflow(
                     names.ATTEMPT_WORKFLOW,
-                    AttemptRequest(turn=turn, guards=attempt.agent.guards),
+                    turn,
                     id=child,
                     result_type=Move,
                     task_timeout=TASK_TIMEOUT,
-                    static_summary=f"`{attempt.id[-150:]}`",
+                    static_summary=f"{attempt.id[-150:]} · agent",
                 )
             )
             self._children[child] = handle
@@ -97,7 +98,8 @@ class Agents:
         """Take a child's report. False means that it is not ours: a reset left it behind."""
         if report.child not in self._children:
             return False
-        self.ledger.reports[report.child] = report.but(at=workflow.now())
+        self.ledger.reports[report.child] = report
+        self.ledger.moved_at = self.ledger.moved_at if report.next_try else workflow.now()
         self.ledger.usage = self.ledger.usage.latest(report.usage)
         self.ledger.mirror()
         return True

@@ -6,12 +6,12 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from towpath.contracts import calls, names
-from towpath.contracts.attempt import AttemptRequest, Cursor, Move, Report, Steer, Stop, Turn, guard
+from towpath.contracts import calls, inspector, names
+from towpath.contracts.attempt import Cursor, Move, Report, Steer, Stop, Turn, guard
 from towpath.contracts.money import Usage
 from towpath.workflows.calling import UNDECODABLE, call, cancelling, despite_cancel, error_of, history_is_long
 
-_REPORT_EVERY = timedelta(seconds=1)
+_REPORT_EVERY = timedelta(seconds=2)
 
 
 @workflow.defn(name=names.ATTEMPT_WORKFLOW, failure_exception_types=[*UNDECODABLE, TypeError, AttributeError])
@@ -26,9 +26,9 @@ class AttemptWorkflow:
         self.reported = (workflow.now(), 0)
 
     @workflow.run
-    async def run(self, request: AttemptRequest) -> Move:
-        self.steers |= {steer.number: steer for steer in request.turn.steers}
-        guards, began, elapsed = request.guards, workflow.now(), request.turn.cursor.elapsed
+    async def run(self, request: Turn) -> Move:
+        self.steers |= {steer.number: steer for steer in request.steers}
+        guards, began, elapsed = request.guards, workflow.now(), request.cursor.elapsed
         looping = asyncio.create_task(self.loop(request))
         try:
             await workflow.wait_condition(
@@ -46,30 +46,33 @@ class AttemptWorkflow:
             )
         return move.but(cursor=move.cursor.but(elapsed=elapsed + (workflow.now() - began).total_seconds()))
 
-    async def loop(self, request: AttemptRequest) -> Move:
-        move = Move(cursor=request.turn.cursor)
+    async def loop(self, request: Turn) -> Move:
+        move = Move(cursor=request.cursor)
         try:
             while move.stop is None and not (
                 self.yielding or self.expired or history_is_long() or cancelling()
             ):
                 if stop := guard(request.guards, move.cursor):
                     return move.but(stop=stop)
-                await self.report(request.turn, move.cursor)
-                move = await self.advance(request.turn.but(cursor=move.cursor, steers=[]))
+                await self.report(request, move.cursor)
+                move = await self.advance(request.but(cursor=move.cursor, steers=[], mark=move.mark))
                 self.usage = move.usage or self.usage
         except (FailureError, asyncio.CancelledError) as failure:
             return move if self.expired or cancelling() else move.but(stop=Stop.failed(error_of(failure)))
         return move
 
     async def advance(self, turn: Turn) -> Move:
-        cursor = turn.cursor
+        cursor, label = turn.cursor, inspector.label(turn.ticket.attempt, turn.cursor)
         if cursor.pending:
-            return await call(calls.use_tool, turn, summary=cursor.pending, near=cursor.place.queue)
+            return await call(calls.use_tool, turn, summary=label, near=cursor.place.queue)
         unheard = [self.steers[number] for number in sorted(self.steers) if number > cursor.steered]
-        return await call(calls.call_model, turn.but(steers=unheard), summary=f"turn {cursor.turn + 1}")
+        return await call(calls.call_model, turn.but(steers=unheard), summary=label)
 
     async def report(self, turn: Turn, cursor: Cursor) -> None:
         info, (when, steered) = workflow.info(), self.reported
+        workflow.set_current_details(
+            f"{inspector.code(inspector.label(turn.ticket.attempt, cursor))} · the run so far: {self.usage}"
+        )
         due = workflow.now() - when >= _REPORT_EVERY or cursor.steered > steered
         if info.parent and (due or cursor.pending.startswith("bash")):
             self.reported = (workflow.now(), cursor.steered)

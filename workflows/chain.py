@@ -6,13 +6,14 @@ from typing import Any
 
 from pydantic import ValidationError
 from temporalio import workflow
-from temporalio.common import SearchAttributeKey, WorkflowIDReusePolicy
+from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ChildWorkflowError, FailureError, WorkflowAlreadyStartedError
 
 from towpath.contracts import calls, names, view
 from towpath.contracts.base import Model, digest
 from towpath.contracts.calls import Restart
 from towpath.contracts.chains import (
+    ChainMoment,
     ChainOpening,
     ChainPosition,
     ChainRequest,
@@ -40,8 +41,8 @@ from towpath.workflows.calling import (
     history_is_long,
 )
 from towpath.workflows.delivery import decide
+from towpath.workflows.mirror import Mirror
 
-_STATUS = SearchAttributeKey.for_keyword(names.STATUS_ATTRIBUTE)
 _POLL = 5
 
 
@@ -61,7 +62,8 @@ class ChainWorkflow:
     def __init__(self) -> None:
         self.open = False
         self.busy = False
-        self.memo = dict(workflow.memo())
+        self.shown = Mirror()
+        self.recorded = ""
 
     @workflow.run
     async def run(self, *given: Any) -> State:
@@ -84,7 +86,7 @@ class ChainWorkflow:
             return self.at.state()
         if cancelling():
             raise asyncio.CancelledError
-        workflow.continue_as_new(ChainRestart(position=self.at), memo=self.memo)
+        workflow.continue_as_new(ChainRestart(position=self.at), memo=self.shown.memo)
 
     async def begin(self, given: tuple[Any, ...]) -> workflow.ChildWorkflowHandle[Any, None]:
         info = workflow.info()
@@ -125,6 +127,7 @@ class ChainWorkflow:
 
     async def go(self) -> None:
         while self.at.done < len(self.at.specs) and not (cancelling() or history_is_long()):
+            await self.record()
             if self.at.pause:
                 await workflow.wait_condition(lambda: not self.at.pause or cancelling() or history_is_long())
                 continue
@@ -134,6 +137,7 @@ class ChainWorkflow:
             except FailureError as failure:
                 self.pause("launch_refused", error_of(failure).message)
             self.busy = False
+        await self.record()
 
     async def advance(self) -> None:
         """Start the current spec, or go on with it from where it failed, and see how it ends."""
@@ -183,9 +187,10 @@ class ChainWorkflow:
                 id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,
                 task_timeout=TASK_TIMEOUT,
+                static_summary=f"spec {self.at.specs[self.at.done]}",
             )
         except ChildWorkflowError as failure:
-            return error_of(failure).message
+            return error_of(failure).message.partition("\n\nRemedy: ")[0]
         except WorkflowAlreadyStartedError:
             pass
         return None
@@ -194,15 +199,16 @@ class ChainWorkflow:
         self.move(self.at.paused(reason, text, workflow.now()))
 
     def move(self, to: ChainPosition) -> None:
-        self.at, before = to, self.memo
-        self.memo = view.chain_memo(to) | {view.ARGUMENTS: before.get(view.ARGUMENTS, {})}
-        if changed := {
-            key: self.memo.get(key)
-            for key in sorted(self.memo | before)
-            if self.memo.get(key) != before.get(key)
-        }:
-            workflow.upsert_memo(changed)
-        workflow.upsert_search_attributes([_STATUS.value_set("waiting" if to.pause else "running")])
+        self.at = to
+        self.shown.show(
+            to.state(), view.chain_memo(to) | {view.ARGUMENTS: self.shown.memo.get(view.ARGUMENTS, {})}
+        )
+
+    async def record(self) -> None:
+        moment = ChainMoment(position=self.at, cancelled=cancelling() and self.at.done < len(self.at.specs))
+        if moment.id != self.recorded:
+            self.recorded = moment.id
+            await call(calls.record_chain, moment, summary="record where it stands")
 
     @workflow.update(name=names.CONTROL_UPDATE)
     async def control(self, control: Control) -> Acknowledgement:

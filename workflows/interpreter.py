@@ -142,11 +142,11 @@ class Interpreter:
     async def _step(self, attempt: Open) -> None:
         request = StepCall(head=await self.ledger.save(), attempt=attempt.id)
         if self.ledger.position.unwinding(names.scope_of(attempt.id)):
-            cleaned = await call(calls.run_step, request, summary=attempt.id[-150:])
+            cleaned = await call(calls.run_step, request, summary=_label(attempt))
             return self.ledger.note(*cleaned.entries)
         if cancelling() or self.ledger.position.opened(attempt.id) != attempt:
             return None
-        step = asyncio.create_task(call(calls.run_step, request, summary=attempt.id[-150:], near=self._queue))
+        step = asyncio.create_task(call(calls.run_step, request, summary=_label(attempt), near=self._queue))
         self._steps.append(step)
         try:
             advance = await step
@@ -160,3 +160,7 @@ class Interpreter:
                 self.ledger.note(*advance.entries)
         finally:
             self._steps.remove(step)
+
+
+def _label(attempt: Open) -> str:
+    return f"{attempt.id[-150:]} · {'conclude' if attempt.stop or attempt.decision or attempt.branches else 'run'}"

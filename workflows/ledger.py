@@ -5,15 +5,15 @@ from typing import Any
 
 import structlog
 from temporalio import workflow
-from temporalio.common import SearchAttributeKey
 
-from towpath.contracts import calls, names, view
+from towpath.contracts import calls, view
 from towpath.contracts.attempt import Report
 from towpath.contracts.calls import Append, Opened
 from towpath.contracts.fold import fold
 from towpath.contracts.journal import Entry
 from towpath.contracts.state import State
 from towpath.workflows.calling import call, despite_cancel
+from towpath.workflows.mirror import Mirror
 
 log = structlog.get_logger()
 
@@ -29,17 +29,20 @@ class Ledger:
         self.reports: dict[str, Report] = {}
         self._unsaved: list[Entry] = []
         self._saving = asyncio.Lock()
-        self.memo: dict[str, Any] = dict(workflow.memo())
-        self._attributes: dict[str, str] = {}
+        self.shown = Mirror()
+        self.moved_at = workflow.now()
 
     @property
     def state(self) -> State:
-        return view.state_of(self.position, self.usage, list(self.reports.values()))
+        return view.state_of(self.position, self.usage, list(self.reports.values())).but(
+            moved_at=self.moved_at
+        )
 
     def note(self, *entries: Entry) -> None:
         for entry in entries:
             self.position = fold(self.position, entry)
             self._unsaved.append(entry)
+            self.moved_at = workflow.now()
             log.info(entry.kind, run=self.position.run, attempt=getattr(entry, "attempt", None))
 
     async def save(self) -> str:
@@ -53,7 +56,7 @@ class Ledger:
             while self._unsaved:
                 batch = self._unsaved[:_BATCH]
                 append = Append(run=self.position.run, head=self.head, entries=batch)
-                stored = await call(calls.append_journal, append, summary=batch[-1].kind)
+                stored = await call(calls.append_journal, append, summary=_label(batch[-1]))
                 del self._unsaved[: len(batch)]
                 self.head, self.usage = stored.head, self.usage.latest(stored.usage)
 
@@ -61,36 +64,12 @@ class Ledger:
         return Opened(head=self.head, position=self.position, usage=self.usage, arguments=self.arguments)
 
     def mirror(self, **extra: Any) -> None:
-        """Write what changed to the memo and search attributes, so that looking needs no worker."""
-        state = self.state
-        kept = {key: self.memo[key] for key in (view.OPENING,) if key in self.memo}
-        memo = view.memo_of(state) | {view.HEAD: self.head, view.ARGUMENTS: self.arguments} | kept | extra
-        changed = {
-            key: memo.get(key) for key in sorted(memo | self.memo) if memo.get(key) != self.memo.get(key)
-        }
-        if changed:
-            workflow.upsert_memo(changed)
-        self.memo = memo
-        # Unlike the static summary, the details outlive continue-as-new.
-        workflow.set_current_details(view.headline(state))
-        attributes = {
-            names.PIPELINE_ATTRIBUTE: state.pipeline,
-            names.REPO_ATTRIBUTE: state.repo[-250:],
-            names.STATUS_ATTRIBUTE: state.status,
-            names.WAIT_ATTRIBUTE: state.waiting[0].kind if state.waiting else "",
-            names.ERROR_ATTRIBUTE: state.error.code if state.error else "",
-            names.PARENT_ATTRIBUTE: state.parent.run if state.parent else "",
-        }
-        keys = [
-            SearchAttributeKey.for_keyword(name)
-            for name, value in attributes.items()
-            if value != self._attributes.get(name, "")
-        ]
-        if keys:
-            workflow.upsert_search_attributes(
-                [
-                    key.value_set(attributes[key.name]) if attributes[key.name] else key.value_unset()
-                    for key in keys
-                ]
-            )
-        self._attributes = attributes
+        state, before = self.state, self.shown.memo
+        kept = {key: before[key] for key in (view.OPENING,) if key in before}
+        self.shown.show(
+            state, view.memo_of(state) | {view.HEAD: self.head, view.ARGUMENTS: self.arguments} | kept | extra
+        )
+
+
+def _label(entry: Entry) -> str:
+    return f"record · {getattr(entry, 'attempt', 'run')[-100:]} {entry.kind}"

@@ -15,6 +15,7 @@ from towpath.contracts.decisions import Act, judge
 from towpath.contracts.errors import InvalidInput, Refused, TowpathError
 from towpath.contracts.journal import Ended, Entry, Noticed
 from towpath.contracts.plans import PlanRunRequest
+from towpath.contracts.remedies import remedy_for
 from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, SteerRequest
 from towpath.contracts.state import Acknowledgement, State
 from towpath.workflows import delivery
@@ -55,7 +56,7 @@ class PipelineWorkflow:
                 ledger = Ledger(opening.restart.carry)
                 ledger.mirror()
                 return ledger
-            opened: Opened = await despite_cancel(call(calls.open_run, opening))
+            opened: Opened = await despite_cancel(call(calls.open_run, opening, summary="admit the run"))
         except (TowpathError, ValidationError, FailureError) as failure:
             error = error_of(failure)
             workflow.upsert_memo({"status": "failed", "error": error, view.OPENING: {"refusal": error}})
@@ -76,7 +77,7 @@ class PipelineWorkflow:
         elif left:
             self.closing = True
             request = StepCall(head=await ledger.save())
-            settled = await despite_cancel(call(self.finish, request))
+            settled = await despite_cancel(call(self.finish, request, summary="hand in the result"))
             ledger.note(*settled.notices)
             ledger.note(await despite_cancel(self.follow_through(ledger, settled)))
 
@@ -100,9 +101,10 @@ class PipelineWorkflow:
             await ledger.save()
         ended = ledger.position.ended
         if ended is None:
-            workflow.continue_as_new(Restart(carry=ledger.carried()), memo=ledger.memo)
+            workflow.continue_as_new(Restart(carry=ledger.carried()), memo=ledger.shown.memo)
         if ended.error:
-            raise failure_of(ended.error)
+            remedy = remedy_for(ledger.position.run, ended.error)
+            raise failure_of(ended.error.but(message=f"{ended.error.message}\n\nRemedy: {remedy}"))
         if ended.status == "cancelled" and cancelling():
             raise asyncio.CancelledError
         return ledger.state

@@ -1,12 +1,16 @@
 """A chain's activities: freeze it, and say how its current spec stands."""
 
 import asyncio
+from datetime import UTC, datetime
 
 from towpath.activities.configuration import configuration_of, notices_on
 from towpath.activities.git import refs
 from towpath.activities.host import Host
+from towpath.activities.webhooks import announce
+from towpath.contracts.calls import Done
 from towpath.contracts.chains import (
     Chain,
+    ChainMoment,
     ChainOpening,
     ChainPosition,
     ChainSpec,
@@ -18,6 +22,7 @@ from towpath.contracts.chains import (
 )
 from towpath.contracts.delivery import Verdict
 from towpath.contracts.errors import InvalidInput, NotFound
+from towpath.contracts.events import chain_event
 from towpath.contracts.money import Budget
 from towpath.contracts.plan_views import milestone_of, task_of
 from towpath.contracts.requests import StartRequest
@@ -80,6 +85,7 @@ async def open_chain(host: Host, opening: ChainOpening) -> ChainPosition:
         budget=request.budget.over(project.budget).explicit(),
         checkpoints=request.checkpoints,
         notices=notices,
+        marks=request.marks,
     )
 
 
@@ -152,6 +158,7 @@ async def examine_spec(host: Host, position: ChainPosition) -> Launch:
         into=frozen.branch,
         stands_on=beneath,
         credential=frozen.request.credential,
+        **dict(position.marks),
         working_configuration=frozen.request.base is None,
     )
     return launch.but(request=request)
@@ -168,3 +175,9 @@ async def _obstacle(frozen: Frozen, stack: dict[str, Delivery]) -> tuple[Reason,
     if 0 < frozen.chain.max_undecided <= undecided:
         return "too_many_undecided", f"{undecided} deliveries await a decision; merge some, then resume"
     return None
+
+
+async def record_chain(host: Host, moment: ChainMoment) -> Done:
+    await host.store.chains.record(moment)
+    await announce(host, chain_event(moment, 0, datetime.now(UTC)), moment.position.marks.labels)
+    return Done()

@@ -24,7 +24,7 @@ class Snapshots:
     def __init__(self, home: Path, source: Source, store: Store) -> None:
         self.source = source
         self.mirror = Mirror(home, source.repo)
-        self.path = home / "snapshots" / f"{digest(source.family, source.repo)[:16]}.git"
+        self.path = home / "snapshots" / f"{digest(source.family)[:16]}{digest(source.repo)[:8]}.git"
         self._store = store
         shallow = self.mirror.path / "shallow"
         self.git = Git.sealed(self.path).using(GIT_SHALLOW_FILE=shallow)
@@ -37,6 +37,8 @@ class Snapshots:
         await self.mirror.fetch(self.source.base)
         alternates = f"../../../repositories/{self.mirror.path.name}/objects\n"
         make_repository(self.path, {"info/attributes": _BYTE_EXACT, "objects/info/alternates": alternates})
+        # So that `gc` sees that it is in use.
+        self.path.touch()
         for snapshot in snapshots:
             if snapshot.commit != self.source.base and not await self.git.has(snapshot.commit):
                 await self._download(snapshot.commit)

@@ -21,7 +21,7 @@ from towpath.activities.provider.faults import Fault
 from towpath.contracts import limits
 from towpath.contracts.attempt import Stop
 from towpath.contracts.errors import Refused
-from towpath.contracts.money import Tokens
+from towpath.contracts.money import Tokens, out_of_time
 from towpath.store.facts import Facts
 
 _KEY_HEADERS = {"anthropic": "x-api-key", "openai": "authorization", "gemini": "x-goog-api-key"}
@@ -149,6 +149,10 @@ class Gateway:
         if self.answered >= agent.max_turns:
             text = f"the program used all of its {agent.max_turns} model calls; resume gives it as many again"
             return self._stop(Stop(kind="failed", code="max_turns", text=text))
+        if (turn := self._mover.turn).budget.max_time:
+            before = (await host.store.spending.usage(turn.ticket.run)).active_seconds
+            if reason := out_of_time(turn.budget, before + self._watch.seconds):
+                return self._stop(Stop(kind="budget", text=reason))
         key = await self.real_key()
         content = json.dumps(metering.bounded(connection, path, body, agent.max_output_tokens)).encode()
         most = Tokens(cache_write=len(content) + billing.FRAMING_TOKENS, output=agent.max_output_tokens)
@@ -198,7 +202,7 @@ class Gateway:
         except httpx2.HTTPError as error:
             return faults.classify(error, None)
         exchange.end()
-        return bytes(answer)
+        return metering.fault_in(bytes(answer), key) or bytes(answer)
 
 
 def _parsed(said: bytes) -> object:

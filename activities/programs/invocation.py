@@ -18,6 +18,7 @@ from towpath.activities.pulse import pulse
 from towpath.activities.sandbox.output import redact
 from towpath.activities.tools import outputs
 from towpath.contracts.attempt import Cursor, Move, Stop
+from towpath.contracts.engines import unmet
 from towpath.contracts.errors import Refused
 from towpath.contracts.journal import Detail
 from towpath.contracts.text import clip, encodable, preview
@@ -26,7 +27,7 @@ from towpath.store.spending import Bill, Start
 
 _PULSE_EVERY = 5
 _MOST_LINES = 20_000
-_WORD = re.compile(r"[\s*#]*(QUESTION|BLOCKED)\**:\**\s*(.+)", re.DOTALL)
+_WORD = re.compile(r"(?m)^[ *#]*(QUESTION|BLOCKED)\**:\**\s*(.+)", re.DOTALL)
 
 
 class _Narrator:
@@ -41,8 +42,12 @@ class _Narrator:
     async def tell(self, kind: Literal["model", "call", "result", "event"], text: str) -> None:
         self._watch.stir()
         text = encodable(redact(text, secrets_of(self._mover.host.policy, self._mover.brief.environment)))
-        if kind != "event":
-            held, self.reply = self.reply, text if kind == "model" else ""
+        if kind == "model":
+            self.reply = f"{self.reply}\n{text}".lstrip("\n")
+        elif kind != "event":
+            # While a command runs, the program says nothing, and keeps its own time.
+            self._watch.patient = kind == "call"
+            held, self.reply = self.reply, ""
             await self._log("model", held)
         if kind != "model":
             await self._log(kind, text)
@@ -68,6 +73,10 @@ async def invoke(mover: Mover, engine: Engine) -> Move:
             await gateway.real_key()
     except Refused as refusal:
         return mover.hand_back(Stop(kind="provider", code=refusal.code, text=refusal.message))
+    if lacking := unmet(brief.agent, mover.turn.budget, engine.abilities(host.policy)):
+        return mover.hand_back(
+            Stop(kind="budget", text=f"{brief.agent.engine} cannot {' or '.join(lacking)}")
+        )
     if await host.store.spending.began(mover.key):
         contained = host.sandbox.confined and not brief.agent.permissions.network
         match brief.agent.on_interrupt or ("rerun" if contained else "report"):
@@ -87,7 +96,7 @@ async def invoke(mover: Mover, engine: Engine) -> Move:
         if failure := await bench.set_up():
             mover.say(wire.user(catalog.note("setup_failed", result=failure)))
         # With no gateway to count its calls, the invocation stands for one, of unknown cost.
-        start = Start(mover.key, ticket.run, "", None if agent.connection else agent.engine)
+        start = Start(mover.key, ticket.run, "", None if agent.connection else agent.engine, ticket.attempt)
         await host.store.spending.begin(start)
         watch.stir()
         ending = await run_program(bench, engine, agent, _prompt(mover), gateway, narrator.tell, watch)
@@ -110,7 +119,7 @@ async def invoke(mover: Mover, engine: Engine) -> Move:
 def _listen(mover: Mover) -> Cursor:
     """Take in what people have said since the last invocation."""
     cursor, last = mover.turn.cursor, mover.conversation[-1]
-    if cursor.answer and last["role"] == "assistant" and _WORD.match(wire.text_in(last)):
+    if cursor.answer and last["role"] == "assistant" and _WORD.search(wire.text_in(last)):
         mover.say(wire.user(cursor.answer))
     for steer in mover.turn.steers:
         mover.say(wire.user(catalog.note("steer", text=steer.text)))
@@ -147,7 +156,7 @@ def _failure(
 
 
 def _hear(mover: Mover, cursor: Cursor, text: str) -> tuple[Cursor, Stop | None]:
-    if word := _WORD.match(text):
+    if word := _WORD.search(text):
         return cursor, Stop(kind="question" if word[1] == "QUESTION" else "blocked", text=clip(word[2], 4000))
     if (schema := mover.brief.agent.output) is None:
         return cursor, Stop(kind="done", text=preview(text), output=mover.facts.blob(Detail(output=text)))

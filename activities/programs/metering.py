@@ -6,8 +6,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import httpx2
+
 from towpath.activities.policy import Connection
 from towpath.activities.provider.chat import usage_in
+from towpath.activities.provider.faults import Fault, refusal
 from towpath.activities.provider.stream import Reply
 from towpath.contracts.money import Tokens
 
@@ -17,7 +20,10 @@ _PAID = {
     "gemini": r"/v1(?:beta)?/models/([\w.-]+):(?:streamG|g)enerateContent",
 }
 _FREE = r"/v1/messages/count_tokens|/v1(?:beta)?/models/[\w.-]+:countTokens"
-_HOSTED = re.compile("web_|mcp|code_|file_search|image_generation|googleSearch|urlContext|codeExecution")
+_OWN_TOOLS = re.compile(
+    "custom|function|namespace|local_shell|apply_patch|tool_search|(bash|text_editor|memory)_\\d+"
+)
+_ENDINGS = re.compile(rb'message_stop|response\.(in)?complete|"finish_?[rR]eason": ?"')
 
 
 def is_free(path: str) -> bool:
@@ -36,12 +42,12 @@ def bounded(connection: Connection, path: str, body: dict[str, Any], most: int) 
     body = {
         key: value for key, value in body.items() if key not in ("mcp_servers", "n", "web_search_options")
     }
-    if isinstance(body.get("tools"), list):
-        body["tools"] = [
-            tool for tool in body["tools"] if not _HOSTED.match(tool.get("type") or next(iter(tool), ""))
-        ]
+    if isinstance(tools := body.get("tools"), list) and connection.protocol == "gemini":
+        body["tools"] = [{key: tool[key]} for tool in tools for key in tool if key.startswith("function")]
+    elif isinstance(tools, list):
+        body["tools"] = [tool for tool in tools if _OWN_TOOLS.fullmatch(tool.get("type") or "custom")]
     if connection.protocol == "gemini":
-        config = body.get("generationConfig") or {}
+        config = (body.get("generationConfig") or {}) | {"candidateCount": 1}
         return body | {
             "generationConfig": config | {"maxOutputTokens": min(config.get("maxOutputTokens") or most, most)}
         }
@@ -52,6 +58,15 @@ def bounded(connection: Connection, path: str, body: dict[str, Any], most: int) 
     if path == "/chat/completions" and body.get("stream"):
         body["stream_options"] = {"include_usage": True}
     return body | {field: min(filter(None, (*asked, most)))}
+
+
+def fault_in(answer: bytes, key: str) -> Fault | None:
+    """Of a stream that began well."""
+    for event in _events(answer):
+        if (failed := event.get("response", event)).get("error"):
+            return refusal(200, failed, httpx2.Headers(), [key])
+    broken = re.search(rb"(?m)^data:", answer) and not _ENDINGS.search(answer)
+    return Fault("retry", "broken_stream", "the reply ended early") if broken or not answer else None
 
 
 def tokens_in(connection: Connection, answer: bytes) -> Tokens | None:

@@ -16,6 +16,7 @@ from towpath.activities.provider.connections import connection_of
 from towpath.activities.provider.faults import Fault
 from towpath.activities.provider.stream import Reply
 from towpath.activities.pulse import pulse
+from towpath.activities.telemetry import count
 from towpath.contracts.attempt import Stop, Turn
 from towpath.contracts.errors import Refused
 from towpath.contracts.money import Budget, Charge, Tokens
@@ -52,21 +53,24 @@ async def reserve(
     cost = prices.cost_of(host.policy, connection, model, most)
     if cost is None and turn.budget.cost_cap is not None:
         raise _unpriced(model)
-    start = Start(key, turn.ticket.run, activity.info().workflow_id or "", model)
+    start = Start(key, turn.ticket.run, activity.info().workflow_id or "", model, turn.ticket.attempt)
     reason = await host.store.spending.reserve(start, turn.budget, Charge(cost=cost or 0, tokens=most.total))
     return Stop(kind="budget", text=reason) if reason else start
 
 
 def bill_for(policy: Policy, connection: str, start: Start, ending: Tokens | Fault | None) -> Bill:
     if isinstance(ending, Fault):
+        count("provider_retries" if ending.remedy == "retry" else "provider_refusals", code=ending.code)
         return (
             Bill(start.id, Tokens(), 0, ending.code)
             if ending.free
             else Bill(start.id, None, None, ending.code)
         )
-    return Bill(
-        start.id, ending, prices.cost_of(policy, connection, start.model or "", ending) if ending else None
-    )
+    cost = prices.cost_of(policy, connection, model := start.model or "", ending) if ending else None
+    for kind, amount in ending or ():
+        count("tokens", amount, model=model, kind=kind)
+    count(*(("unpriced_calls", 1) if cost is None else ("cost_microdollars", round(cost * 1e6))), model=model)
+    return Bill(start.id, ending, cost)
 
 
 async def consult(

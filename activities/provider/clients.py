@@ -1,5 +1,6 @@
 """The SDKs' clients. They never retry: Temporal does."""
 
+import os
 from typing import Any
 
 import anthropic
@@ -50,13 +51,17 @@ class Clients:
             return anthropic.AsyncAnthropicBedrock(base_url=connection.url, **options)
         if connection.protocol == "vertex":
             return anthropic.AsyncAnthropicVertex(base_url=connection.url, **options)
+        foreign = bool(key or connection.url)
         if connection.protocol == "openai":
             import openai
 
-            client = openai.AsyncOpenAI(
-                api_key=key or workers_key(name, connection), base_url=url_of(connection), **options
-            )
-            if key or connection.url:
+            key = key or workers_key(name, connection)
+            if foreign:
+                options["default_headers"] = _without_own(
+                    "OPENAI", "authorization", f"Bearer {key}", openai.omit
+                )
+            client = openai.AsyncOpenAI(api_key=key, base_url=url_of(connection), **options)
+            if foreign:
                 client.organization = client.project = None
             return client
         if not key and name not in self._policy.connections:
@@ -64,6 +69,16 @@ class Clients:
             own = anthropic.AsyncAnthropic(**options)
             if own.api_key or own.auth_token or own.credentials:
                 return own
-        return anthropic.AsyncAnthropic(
-            api_key=key or workers_key(name, connection), base_url=url_of(connection), **options
-        )
+        key = key or workers_key(name, connection)
+        if foreign:
+            options["default_headers"] = _without_own("ANTHROPIC", "x-api-key", key, anthropic.omit)
+        return anthropic.AsyncAnthropic(api_key=key, base_url=url_of(connection), **options)
+
+
+def _without_own(provider: str, key_header: str, value: str, omit: object) -> dict[str, object]:
+    """The SDKs add headers from the worker's environment, and those may hold the worker's own key."""
+    names = [
+        line.partition(":")[0].strip()
+        for line in os.environ.get(f"{provider}_CUSTOM_HEADERS", "").splitlines()
+    ]
+    return {name: value if name.lower() == key_header else omit for name in filter(None, names)}

@@ -52,7 +52,7 @@ def workers_key(name: str, connection: Connection) -> str:
     if connection.url and not connection.key_env:
         return NO_KEY
     raise Refused(
-        f'the worker has no key for "{name}"; export {connection.key_env or "one, named by its key_env,"} and run '
+        f'the worker has no API key for "{name}"; export {connection.key_env or "one, named by its key_env,"} and run '
         "the command again (a worker that you started yourself needs a restart)",
         "missing_key",
     )

@@ -1,10 +1,14 @@
 """One physical model call."""
 
 import asyncio
+import contextlib
 import json
 from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+import anthropic
+import httpx2
 
 from towpath.activities.clock import Watch
 from towpath.activities.provider import wire
@@ -83,7 +87,11 @@ def _object(raw: str) -> dict[str, Any]:
 async def listen(
     client: Client, conversation: Sequence[Message], agent: Agent, reply: Reply, watch: Watch
 ) -> None:
-    body = wire.body_of(conversation) | ({"output_config": {"effort": agent.effort}} if agent.effort else {})
+    settings: dict[str, Any] = {"output_config": {"effort": agent.effort}} if agent.effort else {}
+    if isinstance(client, anthropic.AsyncAnthropic):
+        settings |= {"model": conversation[0]["model"], "max_tokens": agent.max_output_tokens, "stream": True}
+        return await _listen_raw(client, wire.serialised(conversation, settings), reply, watch)
+    body = wire.body_of(conversation) | settings
     # As `extra_body`, messages skip the SDK's rewriting, which is slow and need not keep their keys' order.
     stream = await client.messages.create(
         model=conversation[0]["model"],
@@ -96,6 +104,18 @@ async def listen(
         async for event in stream:
             watch.stir()
             reply.take(event.to_dict(warnings=False))
+
+
+async def _listen_raw(client: anthropic.AsyncAnthropic, content: bytes, reply: Reply, watch: Watch) -> None:
+    """The SDK's transport and errors, without its models of the request and of each event, which cost most."""
+    response = await client.post("/v1/messages", cast_to=httpx2.Response, content=content, stream=True)
+    async with contextlib.aclosing(response):
+        async for event in anthropic.AsyncStream.raw_events(response):
+            if event.event == "error":
+                raise anthropic.APIStatusError(event.data, response=response, body=event.json())
+            if event.event != "ping" and event.data != "[DONE]":
+                watch.stir()
+                reply.take(event.json())
 
 
 async def heard(

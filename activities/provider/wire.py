@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from towpath.contracts.text import clip, encodable
-from towpath.store.facts import Message
+from towpath.store.facts import Message, Stored
 
 _CACHE = {"cache_control": {"type": "ephemeral"}}
+_OPENINGS = {role: b'{"role":"%b","content":[' % role.encode() for role in ("user", "assistant")}
 
 
 def user(text: str) -> Message:
@@ -54,6 +55,34 @@ def body_of(conversation: Sequence[Message]) -> dict[str, Any]:
         messages[index] = {"role": "user", "content": [*before, last | _CACHE]}
     body = {"system": [{"type": "text", "text": root["system"]} | _CACHE], "messages": messages}
     return body | {"tools": root["tools"]} if root["tools"] else body
+
+
+def serialised(conversation: Sequence[Message], settings: dict[str, Any]) -> bytes:
+    """`body_of` as JSON. All but the last few messages, which get cache markers, were serialised turns ago."""
+    cut, changes = len(conversation), 0
+    while cut > 1 and changes < 3:
+        cut -= 1
+        changes += cut == 1 or conversation[cut]["role"] != conversation[cut - 1]["role"]
+    body, parts, role = body_of([conversation[0], *conversation[cut:]]), [b'{"messages":['], None
+    for message in conversation[1:cut]:
+        parts += (
+            b"," if message["role"] == role else (b"]}," if role else b"") + _OPENINGS[message["role"]],
+            _blocks(message),
+        )
+        role = message["role"]
+    recent = _json(body.pop("messages"))
+    return b"".join([*parts, b"]}," if role else b"", recent[1:], b",", _json(body | settings)[1:]])
+
+
+def _blocks(message: Message) -> bytes:
+    if not isinstance(message, Stored):
+        return _json(message["content"])[1:-1]
+    message.sent = message.sent or _json(message["content"])[1:-1]
+    return message.sent
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def unsent_bytes(conversation: Sequence[Message]) -> int:

@@ -3,13 +3,15 @@
 import json
 from pathlib import Path
 
+import anthropic
 import pytest
 
 import towpath
 from tests.engines import programs
 from tests.world import Gate
-from towpath.activities.policy import Connection
+from towpath.activities.policy import Connection, Policy
 from towpath.activities.programs import metering
+from towpath.activities.provider.clients import Clients
 from towpath.testing import Failure, call, in_turn, say
 
 
@@ -59,7 +61,12 @@ async def test_unknown_cost_stays_unknown_and_a_success_with_no_model_work_is_a_
 
 async def test_a_program_can_ask_and_hears_steering_at_its_next_invocation(world):
     programs.install("claude")
-    world.model.on("", in_turn(say("QUESTION: Which one?"), gate := Gate(say("done")), say("done again")))
+    world.model.on(
+        "",
+        in_turn(
+            say("QUESTION: Which one?") + say("Then I go on."), gate := Gate(say("done")), say("done again")
+        ),
+    )
     state = await world.finish(on(world, "engine: claude-code"), expect="waiting")
     await world.run.answer(state.waiting[0].id, "THE LEFT ONE")
     await gate.arrival()
@@ -67,6 +74,22 @@ async def test_a_program_can_ask_and_hears_steering_at_its_next_invocation(world
     gate.open()
     assert (await world.settled(world.run)).attempts[0].turns == 3
     assert all(text in world.model.requests[-1].prompt for text in ("Which one?", "THE LEFT ONE", "BE BRIEF"))
+
+
+async def test_a_programs_broken_streams_are_the_providers_fault(world):
+    programs.install("codex")
+    world.model.on("", Failure(200, "server_error"))
+    state = await world.finish(on(world, "engine: codex, model: priced"), expect="waiting")
+    assert (state.waiting[0].kind, state.usage.model_calls) == ("provider", 4)
+
+
+async def test_the_workers_own_headers_never_go_with_a_personal_key(scripted_model, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", scripted_model.url)
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", f"x-api-key: {scripted_model.key}")
+    clients = Clients(Policy(credential_command="sh -c 'echo key-of-$0'"))
+    with pytest.raises(anthropic.AuthenticationError):
+        await (await clients.paid_by("anthropic", "ada")).models.list()
+    await clients.close()
 
 
 async def test_the_loop_keeps_its_guarantees_on_an_openai_endpoint(world):

@@ -14,12 +14,14 @@ def test_blocks_are_lifted_in_order_ids_read_alike_and_unknown_keys_dropped():
     first = block(
         '{"version": 1, "specs": [12, "12", "#12", {"id": "#13", "needs": [12], "x": 1}], "repaired": true}'
     )
-    second = block("{specs: ['a',], mode: 'integrate', budget: 9}", "towpath-launch").replace("\n", "\r\n")
+    second = block("{specs: [#7, 'a',], mode: 'integrate', budget: 9}", "towpath-launch").replace(
+        "\n", "\r\n"
+    )
     found = parse_proposals(f"Here.\n{first}{example}{second}Done.")
     assert found.text == f"Here.\n{example}Done." and not found.rejections and not found.pending
     assert [[(one.id, one.needs) for one in proposal.specs] for proposal in found.proposals] == [
         [("12", []), ("13", ["12"])],
-        [("a", [])],
+        [("7", []), ("a", [])],
     ]
     assert [(one.mode, one.repaired) for one in found.proposals] == [("stack", False), ("integrate", True)]
 
@@ -28,6 +30,8 @@ def test_blocks_are_lifted_in_order_ids_read_alike_and_unknown_keys_dropped():
     ("body", "reason"),
     [
         ("launch it " * 50, "invalid_json"),
+        ('{"specs": [1]} {"specs": [2]}', "invalid_json"),
+        ('{"specs": [{"id": 1, "task": "a"}, {"id": "#1", "task": "b"}]}', "invalid_spec"),
         ("[12]", "not_an_object"),
         ('{"version": 2, "specs": [1]}', "unsupported_version"),
         ('{"version": true, "specs": [1]}', "unsupported_version"),

@@ -7,7 +7,17 @@ import sys
 def main() -> None:
     import typer
 
-    from towpath.cli import acting, authoring, browsing, delivering, looking, operating, planning, starting
+    from towpath.cli import (
+        acting,
+        authoring,
+        browsing,
+        delivering,
+        looking,
+        operating,
+        planning,
+        recovering,
+        starting,
+    )
     from towpath.cli.output import refuse
 
     app = typer.Typer(
@@ -18,7 +28,17 @@ def main() -> None:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    for module in (starting, planning, looking, acting, delivering, authoring, browsing, operating):
+    for module in (
+        starting,
+        planning,
+        looking,
+        acting,
+        recovering,
+        delivering,
+        authoring,
+        browsing,
+        operating,
+    ):
         app.add_typer(module.app)
     as_json = "--json" in sys.argv
     try:
@@ -35,7 +55,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
     except Exception as error:
-        from towpath.contracts.errors import InvalidFile, TowpathError, WaitTimeout
+        from towpath.contracts.errors import InvalidFile, TowpathError, Unconfirmed, WaitTimeout
 
         if not isinstance(error, TowpathError):
             raise
@@ -44,6 +64,7 @@ def main() -> None:
             if isinstance(error, InvalidFile)
             else {}
         )
-        code = refuse({"code": error.code, "message": error.message, **problems}, as_json)
+        asked = {"request_id": error.request_id} if isinstance(error, Unconfirmed) else {}
+        code = refuse({"code": error.code, "message": error.message, **problems, **asked}, as_json)
         code = 4 if isinstance(error, WaitTimeout) else code
     sys.exit(code or 0)

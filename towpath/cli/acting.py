@@ -192,58 +192,6 @@ def steer(
 
 
 @app.command()
-def cancel(
-    id: options.RunId,
-    now: Annotated[bool, typer.Option("--now", help="Of a chain, also stop the running spec.")] = False,
-    request_id: options.RequestId = None,
-    as_json: options.Json = False,
-) -> None:
-    """Stop a run. Its work can still be diffed and forked."""
-    act(
-        id,
-        "Cancelling.",
-        as_json,
-        lambda run: (
-            as_chain(run).cancel(request_id=request_id, now=True)
-            if now
-            else run.cancel(request_id=request_id)
-        ),
-        "servers",
-    )
-
-
-@app.command()
-def resume(
-    id: options.RunId,
-    max_cost: options.MaxCost = None,
-    max_tokens: options.MaxTokens = None,
-    max_time: options.MaxTime = None,
-    from_step: Annotated[
-        str | None,
-        typer.Option("--from", metavar="STEP", help="Redo this step of a failed run, and what follows."),
-    ] = None,
-    attempt: Annotated[str | None, typer.Option(help="Run this attempt's interrupted command again.")] = None,
-    request_id: options.RequestId = None,
-    as_json: options.Json = False,
-) -> None:
-    """Go on with a run that failed, is paused, or hit its budget."""
-    cost, time = options.cost(max_cost), options.seconds(max_time)
-    act(
-        id,
-        "Resumed.",
-        as_json,
-        lambda run: run.resume(
-            max_cost=cost,
-            max_tokens=max_tokens,
-            max_time=time,
-            attempt=attempt,
-            from_step=from_step,
-            request_id=request_id,
-        ),
-    )
-
-
-@app.command()
 def fork(
     id: options.RunId,
     at: Annotated[str, typer.Option(metavar="STEP[@VISIT]|ATTEMPT", help="The attempt to go back to.")],

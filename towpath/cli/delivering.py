@@ -108,6 +108,9 @@ def start(
     id: options.NewId = None,
     max_cost: options.MaxCost = None,
     credential: options.Credential = None,
+    label: options.Labels = None,
+    priority: options.Priority = None,
+    tenant: options.Tenant = None,
     detach: options.Detach = False,
     as_json: options.Json = False,
 ) -> None:
@@ -124,7 +127,7 @@ def start(
             checks=check or None,
             checkpoints=checkpoints,
             max_cost=cost,
-            credential=credential,
+            **options.marks(credential, label, priority, tenant),
         ),
         detach,
         as_json,
@@ -163,6 +166,9 @@ def new(
     id: options.NewId = None,
     max_cost: options.MaxCost = None,
     credential: options.Credential = None,
+    label: options.Labels = None,
+    priority: options.Priority = None,
+    tenant: options.Tenant = None,
     detach: options.Detach = False,
     as_json: options.Json = False,
 ) -> None:
@@ -171,7 +177,9 @@ def new(
 
     cost = options.cost(max_cost)
     launch(
-        lambda client: client.plans.new(idea, new_repo=folder, id=id, max_cost=cost, credential=credential),
+        lambda client: client.plans.new(
+            idea, new_repo=folder, id=id, max_cost=cost, **options.marks(credential, label, priority, tenant)
+        ),
         detach,
         as_json,
     )

@@ -11,6 +11,7 @@ from towpath.cli import render
 from towpath.cli.connection import Cluster, reach
 from towpath.cli.output import show, tell
 from towpath.client import Client, Run
+from towpath.contracts.errors import TowpathError
 from towpath.contracts.state import State
 from towpath.contracts.text import preview
 
@@ -40,7 +41,11 @@ def follow(cluster: Cluster, run_id: str, timeout: float | None, as_json: bool) 
             return state
         with contextlib.suppress(TimeoutError), _status_line() as update:
             async with asyncio.timeout(timeout):
-                await _narrate(run, state, update)
+                watching = asyncio.create_task(_warn_of_stalls(run))
+                try:
+                    await _narrate(run, state, update)
+                finally:
+                    watching.cancel()
         return await run.state()
 
     try:
@@ -50,6 +55,17 @@ def follow(cluster: Cluster, run_id: str, timeout: float | None, as_json: bool) 
         raise
     show(state, render.describe(state, cluster.link(run_id)), as_json)
     raise typer.Exit(_TIMED_OUT if state.status == "running" else render.EXIT_CODES[state.status])
+
+
+async def _warn_of_stalls(run: Run) -> None:
+    told = None
+    while True:
+        await asyncio.sleep(5)
+        with contextlib.suppress(TowpathError):
+            state = await run.state()
+            if state.stall and state.stall.reason != told:
+                tell(f"Stalled: {render.stall(state)}")
+            told = state.stall and state.stall.reason
 
 
 def _finished(state: State) -> list[str]:

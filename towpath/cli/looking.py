@@ -1,7 +1,8 @@
 """Commands that look at runs."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -43,9 +44,10 @@ def show_run(id: options.RunId, as_json: options.Json = False) -> None:
 
 @app.command("list")
 def list_runs(
-    status: Annotated[
-        str | None, typer.Option(help="running, waiting, succeeded, failed or cancelled.")
-    ] = None,
+    status: options.Status = None,
+    error_code: options.ErrorCode = None,
+    label: options.Labels = None,
+    since: options.Since = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
     as_json: options.Json = False,
 ) -> None:
@@ -54,8 +56,8 @@ def list_runs(
     from towpath.cli.connection import reach
     from towpath.contracts.text import preview
 
-    wanted: Any = status
-    states = reach("servers").do(lambda client: client.list(status=wanted, limit=limit))
+    selector = options.selector(status, error_code, label, since)
+    states = reach("servers").do(lambda client: client.list(**selector, limit=limit))
     rows = [["ID", "STATUS", "PIPELINE", "AGE", "COST", "TASK"]]
     for state in states:
         cost = (
@@ -67,7 +69,7 @@ def list_runs(
         rows.append(
             [
                 state.id,
-                state.status,
+                f"stalled: {state.stall.reason}" if state.stall else state.status,
                 state.pipeline,
                 render.age(state.started_at) if state.started_at else "",
                 cost,
@@ -153,3 +155,26 @@ def output(
         else json.dumps(given.output, indent=2, ensure_ascii=False)
     )
     show(given, "\n".join([text, *(f"file: {file.location}" for file in given.files)]), as_json)
+
+
+@app.command()
+def report(
+    id: options.RunId,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="reports/ID.html in Towpath's home if left out.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write one HTML page with all that a run did."""
+    from towpath.cli.connection import reach
+    from towpath.contracts.errors import InvalidInput
+    from towpath.workers.settings import load_settings
+
+    html = reach("worker").on(id, lambda run: run.report())
+    file = (out or load_settings().home / "reports" / f"{id}.html").absolute()
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(html, encoding="utf-8")
+    except OSError as error:
+        raise InvalidInput(f"cannot write {file}: {error.strerror}") from None
+    show({"id": id, "path": str(file)}, str(file), as_json)

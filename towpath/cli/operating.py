@@ -76,7 +76,7 @@ def worker(as_json: options.Json = False) -> None:
     cluster, settings = reach("servers"), load_settings()
     if not (url := cluster.database_url):
         raise InvalidInput("a worker for your own Temporal needs TOWPATH_DATABASE_URL too")
-    configure_logging(prose=settings.log_prose)
+    configure_logging(prose=settings.log_prose, metrics=settings.metrics_address)
 
     def ready() -> None:
         show({"temporal_address": cluster.temporal_address, "task_queue": settings.task_queue}, "", as_json)
@@ -181,3 +181,26 @@ def mcp(
     reach("worker").do(
         lambda client: server_of(Tools(client, max_cost, credential), allowed).run_stdio_async()
     )
+
+
+@app.command()
+def gc(
+    older_than: Annotated[str, typer.Option(metavar="TIME", help="Since a run last moved.")] = "30d",
+    yes: options.Yes = False,
+    as_json: options.Json = False,
+) -> None:
+    """Remove old closed runs with their forks, and idle directories."""
+    from towpath.cli.connection import reach
+
+    seconds = options.seconds(older_than) or 0
+    found = reach("worker").do(lambda client: client.gc(older_than=seconds, apply=yes))
+    rows = [["removed" if yes else "would remove", run, ""] for run in found.removed]
+    rows += [["kept", run, reason] for run, reason in found.kept.items()]
+    total = f"Runs: {len(found.removed)}. Idle directories: {found.directories}."
+    advice = (
+        "There are more; run it again." * found.more
+        if yes
+        else "This is a preview; add --yes to remove them."
+    )
+    document = found.model_dump(exclude={"queues"}) | {"preview": not yes}
+    show(document, f"{table(rows)}\n{total} {advice}".strip(), as_json)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 import typer
@@ -28,6 +29,21 @@ Unattended = Annotated[
     bool, typer.Option("--unattended", help="At a loop's cap, proceed where that is safe.")
 ]
 Credential = Annotated[str | None, typer.Option(metavar="NAME", help="The personal key that pays for it.")]
+Labels = Annotated[
+    list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="It may be repeated.")
+]
+Priority = Annotated[int | None, typer.Option(help="From 1, served first when workers are full, to 5.")]
+Tenant = Annotated[str | None, typer.Option(help="Runs of one priority share the workers fairly by this.")]
+Status = Annotated[str | None, typer.Option(help="running, waiting, succeeded, failed or cancelled.")]
+ErrorCode = Annotated[str | None, typer.Option(metavar="CODE", help="Only runs that failed with it.")]
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Only runs started or resumed since, as 8h or a date.")
+]
+OneOrMany = Annotated[
+    str | None, typer.Argument(metavar="[ID]", help="The run's id. Or select many, as `list` does.")
+]
+Yes = Annotated[bool, typer.Option("--yes", help="Do it. Without this it only says what it would do.")]
+Rate = Annotated[float, typer.Option(help="Selected runs a second.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Return once the run has started.")]
 Repo = Annotated[str, typer.Option(help="A path or a git URL.")]
 
@@ -42,20 +58,46 @@ def cost(given: str | None) -> float | Literal["unlimited"] | None:
 
 
 def seconds(given: str | None) -> float | None:
-    from pydantic import TypeAdapter, ValidationError
-
-    from towpath.contracts.durations import Seconds
+    from towpath.contracts.durations import parse
 
     try:
-        return None if given is None else float(TypeAdapter(Seconds).validate_python(given))
-    except ValidationError:
-        raise typer.BadParameter(
-            f"{given!r} is no time: give seconds, or such as 90m or 2h, up to 30d."
-        ) from None
+        return None if given is None else parse(given)
+    except ValueError:
+        raise typer.BadParameter(f"{given!r} is no time: give seconds, or such as 90m, 2h or 30d.") from None
+
+
+def marks(
+    credential: str | None, label: list[str] | None, priority: int | None, tenant: str | None
+) -> dict[str, Any]:
+    return {
+        "credential": credential,
+        "labels": pairs("--label", label),
+        "priority": priority,
+        "tenant": tenant,
+    }
+
+
+def selector(
+    status: str | None, error_code: str | None, label: list[str] | None, since: str | None
+) -> dict[str, Any]:
+    moment = None
+    if since:
+        dated = re.match(r"\d{4}-", since)
+        try:
+            moment = (
+                datetime.fromisoformat(since)
+                if dated
+                else datetime.now(UTC) - timedelta(seconds=seconds(since) or 0)
+            )
+        except (ValueError, OverflowError):
+            raise typer.BadParameter(
+                "--since takes such as 8h, or a date such as 2030-01-31T22:00."
+            ) from None
+    return {"status": status, "error_code": error_code, "labels": pairs("--label", label), "since": moment}
 
 
 def pairs(option: str, given: list[str] | None) -> dict[str, str]:
-    if not all(re.match(r"[\w-]+=", pair) for pair in given or []):
+    if not all(re.match(r"[\w./-]+=", pair) for pair in given or []):
         raise typer.BadParameter(f"{option} takes NAME=VALUE.")
     return dict(pair.split("=", 1) for pair in given or [])
 

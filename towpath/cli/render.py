@@ -8,6 +8,7 @@ from towpath.cli.output import table
 from towpath.contracts.choices import Choice
 from towpath.contracts.names import owner_of, scope_of
 from towpath.contracts.reading import LogLine
+from towpath.contracts.remedies import remedy_for
 from towpath.contracts.state import Attempt, Delivery, State, Wait
 from towpath.contracts.text import counted, preview
 
@@ -23,7 +24,9 @@ def age(since: datetime | None) -> str:
 
 def describe(state: State, link: str | None) -> str:
     facts = [
+        ["stalled", stall(state)],
         ["task", state.task],
+        ["labels", ", ".join(f"{name}={value}" for name, value in state.labels.items())],
         ["pipeline", state.pipeline],
         ["credential", state.credential or ""],
         ["repository", f"{state.repo} at {state.base[:10]}" if state.repo else ""],
@@ -56,7 +59,9 @@ def describe(state: State, link: str | None) -> str:
         *(["notice", notice] for notice in state.notices),
         ["web UI", link or ""],
     ]
-    headline = f"{state.id}: {state.status}" + (f", {state.summary}" if state.summary else "")
+    headline = f"{state.id}: {state.status}{', but stalled' * bool(state.stall)}" + (
+        f", {state.summary}" if state.summary else ""
+    )
     parts = [headline + "\n" + table([row for row in facts if row[1]], "  ")]
     if state.attempts:
         rows = [
@@ -76,10 +81,19 @@ def describe(state: State, link: str | None) -> str:
         parts.append(earlier + table(rows[-_SHOWN_ATTEMPTS:], "  "))
     if state.error:
         parts.append(f"Error ({state.error.code}): {state.error.message}")
+        parts += [f"Remedy: {remedy_for(state.id, state.error)}"] if state.attempts else []
     parts += [describe_wait(state, wait) for wait in state.waiting]
     if commands := _next(state):
         parts.append("Next:\n" + "\n".join(f"  {command}" for command in commands))
     return "\n\n".join(part.rstrip() for part in parts)
+
+
+def stall(state: State) -> str:
+    if state.stall is None:
+        return ""
+    moved = f"; its last progress was {age(state.moved_at)} ago" if state.moved_at else ""
+    again = f"; next try at {state.stall.next_try.astimezone():%H:%M:%S}" if state.stall.next_try else ""
+    return f"{state.stall.detail}{moved}{again}"
 
 
 def _by_branch(attempts: list[Attempt]) -> list[Attempt]:
@@ -163,13 +177,8 @@ def _next(state: State) -> list[str]:
         return [f"towpath chain start {state.plan_id} --repo {shlex.quote(state.repo)}"]
     if state.kind == "planner" and state.plan_id:
         return [f"towpath plan show {state.plan_id}", f"towpath plan run {state.plan_id}"]
-    if state.error and state.error.code == "template_error":
-        return [
-            f"towpath logs {state.id}",
-            "(a run keeps the pipeline that it began with, so correct it and start another)",
-        ]
     if state.status == "failed" and state.attempts:
-        return [f"towpath logs {state.id}", f"towpath resume {state.id}"]
+        return []
     if state.status == "cancelled" and state.attempts:
         last = state.attempts[-1]
         turn = f" --turn {last.turns}" if last.turns else ""

@@ -53,6 +53,9 @@ def run(
     max_time: options.MaxTime = None,
     unattended: options.Unattended = False,
     credential: options.Credential = None,
+    label: options.Labels = None,
+    priority: options.Priority = None,
+    tenant: options.Tenant = None,
     detach: options.Detach = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would run, and start nothing.")
@@ -68,7 +71,7 @@ def run(
     task = f"Review pull request {pull}" if task is None else task
     given: dict[str, Any] = {
         "pull": pull,
-        "credential": credential,
+        **options.marks(credential, label, priority, tenant),
         "services": list(filter(None, service or [])),
         "roles": options.pairs("--role", role),
         "repo": repo or ".",
@@ -98,6 +101,7 @@ def _dry_run(request: "StartRequest", as_json: bool) -> None:
     import asyncio
 
     from towpath.activities.engines import all_fitted
+    from towpath.activities.servers import server_of
     from towpath.activities.study import study
     from towpath.language.loading import canonical_hash
     from towpath.workers.settings import load_settings
@@ -106,6 +110,8 @@ def _dry_run(request: "StartRequest", as_json: bool) -> None:
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     found = asyncio.run(study(settings, request))
     agents = all_fitted(settings, found.pipeline, found.agents, found.budget)
+    for name in {wanted.partition("/")[0] for agent in agents.values() for wanted in agent.tools}:
+        server_of(settings, name)
     steps = []
     for path, step in found.pipeline.walk():
         agent = agents.get(path)
@@ -143,4 +149,8 @@ def _dry_run(request: "StartRequest", as_json: bool) -> None:
     ):
         facts += [[name, line] for line in lines]
     rows = [[str(value or "") for value in step.values()] for step in steps]
-    show(document, f"{table(facts)}\n\n{table(rows, '  ')}\n\nNothing was started.", as_json)
+    show(
+        document,
+        f"{table(facts)}\n\n{table(rows, '  ')}\n\nNothing was started, and no key, program or server was tried.",
+        as_json,
+    )

@@ -3,8 +3,9 @@
 import os
 import re
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from towpath.client.link import translated
 from towpath.contracts import limits
@@ -15,6 +16,15 @@ from towpath.contracts.requests import PipelineFile, StartRequest
 from towpath.contracts.text import preview
 
 Cost = float | Literal["unlimited"] | None
+
+
+class Options(TypedDict, total=False):
+    """What every way to start work takes."""
+
+    credential: str | None
+    labels: Mapping[str, str]
+    priority: int | None
+    tenant: str | None
 
 
 def run_id(given: str) -> str:

@@ -6,17 +6,17 @@ import os
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from towpath.client import arguments
 from towpath.client.link import Link, translated
 from towpath.client.run import Run
-from towpath.contracts import names, view
+from towpath.contracts import inspector, names, view
 from towpath.contracts.chains import Chain as ChainFile
 from towpath.contracts.chains import ChainPosition, ChainRequest, ChainRestart, Control, Redo
 from towpath.contracts.decisions import is_repeat
 from towpath.contracts.delivery import Verdict
-from towpath.contracts.errors import InvalidInput, NotFound, Refused, exception_for
+from towpath.contracts.errors import InvalidInput, NotFound, Refused, Unconfirmed, exception_for
 from towpath.contracts.money import Budget
 from towpath.contracts.reading import LogLine
 from towpath.contracts.requests import PipelineFile
@@ -42,8 +42,8 @@ class Chains:
         base: str | None = None,
         checks: Sequence[str] | None = None,
         checkpoints: bool = False,
-        credential: str | None = None,
         max_cost: arguments.Cost = None,
+        **options: Unpack[arguments.Options],
     ) -> "Chain":
         """Start a chain from a file, from what such a file holds, or from a plan's id."""
         given: dict[str, Any] = {
@@ -51,7 +51,7 @@ class Chains:
             "base": base,
             "checks": checks,
             "checkpoints": checkpoints,
-            "credential": credential,
+            **options,
         }
         with translated():
             if isinstance(source, ChainFile):
@@ -67,7 +67,7 @@ class Chains:
             chain.id,
             request,
             request.arguments(),
-            view.summary("chain", Path(source).name),
+            inspector.summary("chain", Path(source).name),
             names.CHAIN_WORKFLOW,
         )
         return chain
@@ -156,7 +156,9 @@ class Chain(Run):
 
     async def _position(self) -> ChainPosition:
         seen = await self._link.see(self.id)
-        if seen is None or not (position := view.chain_position(seen.memo)):
+        if not (
+            position := view.chain_position(seen.memo) if seen else (await self._link.record(self.id)).chain
+        ):
             raise NotFound(f"there is no chain {self.id} that a worker has admitted")
         return position
 
@@ -179,6 +181,7 @@ class Chain(Run):
             waiting=waits,
             progress=inner.progress,
             attempts=inner.attempts,
+            moved_at=inner.moved_at,
         )
 
     async def _completed(self, state: State) -> State:
@@ -226,7 +229,6 @@ class Chain(Run):
     async def _control(self, control: Control) -> Acknowledgement:
         while not (taken := await self._update(names.CONTROL_UPDATE, control)):
             at, seen = await self._position(), await self._link.see(self.id)
-            assert seen
             if is_repeat(at.requests, control) or (at.done == len(at.specs) and not control.redo):
                 return Acknowledgement(run=self.id, request_id=control.request_id, repeat=True)
             if not (control.resume or control.redo):
@@ -235,12 +237,21 @@ class Chain(Run):
                 raise InvalidInput(
                     f'the chain has not reached a spec "{control.redo.spec}"; {suggest(control.redo.spec, begun)}'
                 )
-            memo = {key: value for key, value in seen.memo.items() if key != view.OPENING}
+            known = seen.memo if seen else view.chain_memo(at)
+            memo = {key: value for key, value in known.items() if key != view.OPENING}
             restart = ChainRestart(position=at, control=control)
             if await self._link.open(
-                self.id, restart, memo, view.summary("chain", at.milestone), names.CHAIN_WORKFLOW, again=True
+                self.id,
+                restart,
+                memo,
+                inspector.summary("chain", at.milestone),
+                names.CHAIN_WORKFLOW,
+                at.marks,
+                again=True,
             ):
-                if refusal := (await self._link.opening(self.id)).refusal:
+                if refusal := (opened := await self._link.opening(self.id)).refusal:
                     raise exception_for(refusal)
+                if not opened.opened:
+                    raise Unconfirmed(control.request_id)
                 return Acknowledgement(run=self.id, request_id=control.request_id)
         return taken

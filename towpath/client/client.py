@@ -1,37 +1,29 @@
 """Starting runs, and finding them."""
 
+import asyncio
 import builtins
+import contextlib
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Self
+import uuid
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Self, Unpack
 
 from pydantic import JsonValue
 from temporalio.client import Client as TemporalClient
-from temporalio.contrib.pydantic import PydanticPayloadConverter
 
-from towpath.client import arguments
+from towpath.client import arguments, selecting
 from towpath.client.chains import Chains
-from towpath.client.connecting import connect_temporal
-from towpath.client.link import Link, Seen, translated
+from towpath.client.connecting import connect_temporal, with_our_payloads
+from towpath.client.link import Link, translated
 from towpath.client.plans import Plans
 from towpath.client.run import Run
-from towpath.contracts import names, view
-from towpath.contracts.errors import InvalidInput
+from towpath.client.stalls import stall_of
+from towpath.contracts import inspector, names
+from towpath.contracts.collection import Collected, GcRequest
+from towpath.contracts.errors import NotFound
 from towpath.contracts.reading import Health, ReadRequest
-from towpath.contracts.state import DeliveryMode, State, Status
-
-_BY_STATUS = {
-    "running": (
-        f"ExecutionStatus = 'Running' AND ({names.STATUS_ATTRIBUTE} != "
-        f"'waiting' OR {names.STATUS_ATTRIBUTE} IS NULL)"
-    ),
-    "waiting": f"ExecutionStatus = 'Running' AND {names.STATUS_ATTRIBUTE} = 'waiting'",
-    "succeeded": "ExecutionStatus = 'Completed'",
-    "failed": "ExecutionStatus IN ('Failed', 'Terminated', 'TimedOut')",
-    "cancelled": "ExecutionStatus = 'Canceled'",
-    None: "ExecutionStatus != 'ContinuedAsNew'",
-}
+from towpath.contracts.state import Acknowledgement, DeliveryMode, State, Status, Swept
 
 
 class Client:
@@ -40,13 +32,8 @@ class Client:
     def __init__(
         self, temporal: TemporalClient, *, task_queue: str | None = None, database_url: str | None = None
     ) -> None:
-        config = temporal.config(active_config=True)
-        config["data_converter"] = replace(
-            config["data_converter"], payload_converter_class=PydanticPayloadConverter
-        )
-        config["plugins"] = []
         queue = task_queue or os.environ.get("TOWPATH_TASK_QUEUE") or names.TASK_QUEUE
-        self.temporal = TemporalClient(**config)
+        self.temporal = with_our_payloads(temporal)
         self._link = Link(self.temporal, queue, database_url)
         self.chains = Chains(self._link)
         self.plans = Plans(self._link)
@@ -82,7 +69,7 @@ class Client:
         pull: int | None = None,
         services: Sequence[str] = (),
         roles: Mapping[str, str] | None = None,
-        credential: str | None = None,
+        **options: Unpack[arguments.Options],
     ) -> Run:
         """Start a run, or get the one that has this id and these arguments.
 
@@ -108,11 +95,11 @@ class Client:
             pull=pull,
             services=services,
             roles=roles or {},
-            credential=credential,
+            **options,
         )
         run = self.get(arguments.new_run_id(task) if id is None else id)
         name = request.pipeline if isinstance(request.pipeline, str) else request.pipeline.name
-        await self._link.admit(run.id, request, request.arguments(), view.summary(name, task))
+        await self._link.admit(run.id, request, request.arguments(), inspector.summary(name, task))
         return run
 
     def get(self, id: str) -> Run:
@@ -121,30 +108,79 @@ class Client:
     async def find(self, id: str) -> Run:
         """The run, or the `Chain`, that has this id."""
         seen = await self._link.see(arguments.run_id(id))
-        return self.chains.get(id) if seen and seen.workflow == names.CHAIN_WORKFLOW else self.get(id)
+        chain = seen is not None and seen.workflow == names.CHAIN_WORKFLOW
+        if seen is None:
+            with contextlib.suppress(NotFound):
+                chain = (await self._link.record(id)).chain is not None
+        return self.chains.get(id) if chain else self.get(id)
 
-    async def list(self, *, status: Status | None = None, limit: int | None = 50) -> builtins.list[State]:
+    async def list(
+        self,
+        *,
+        status: Status | None = None,
+        error_code: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        since: datetime | None = None,
+        limit: int | None = 50,
+    ) -> builtins.list[State]:
         """Newest first, from Temporal's index, which may lag by a moment. Refused starts show only as `failed`."""
-        if status not in _BY_STATUS:
-            raise InvalidInput(f"status must be one of: {', '.join(filter(None, _BY_STATUS))}")
-        states: dict[str, State] = {}
         with translated():
-            query = f"WorkflowType IN {names.RUN_WORKFLOWS} AND {_BY_STATUS[status]}"
-            async for listed in self.temporal.list_workflows(query, page_size=min(limit or 1000, 1000)):
-                if limit is not None and len(states) >= limit:
-                    break
-                refused = (
-                    status is None
-                    and listed.status
-                    and listed.status.name == "FAILED"
-                    and view.HEAD not in await listed.memo()
-                )
-                if listed.id not in states and not refused:
-                    # A failed execution may have been resumed since.
-                    latest = await self._link.see(listed.id) if status == "failed" else None
-                    if (state := (latest or await Seen.of(listed)).state).status == (status or state.status):
-                        states[listed.id] = state
-        return [*states.values()]
+            selector = selecting.Selector(
+                status=status, error_code=error_code, labels=dict(labels or {}), since=since
+            )
+        states, slots = await selecting.select(self._link, selector, limit), asyncio.Semaphore(16)
+
+        async def examined(state: State) -> State:
+            async with slots:
+                return state.but(stall=await stall_of(self.temporal, state.id))
+
+        running = {
+            one.id: one
+            for one in await asyncio.gather(*(examined(one) for one in states if one.status == "running"))
+        }
+        return [running.get(state.id, state) for state in states]
+
+    def resume_many(
+        self,
+        ids: Iterable[str],
+        *,
+        rate: float = 2,
+        max_cost: arguments.Cost = None,
+        request_id: str | None = None,
+    ) -> AsyncIterator[Swept]:
+        """At most `rate` a second. It never clears an approval, a checkpoint or an interrupted command."""
+        asked = arguments.request_id(request_id)
+
+        async def resume(id: str) -> Acknowledgement | str:
+            run = await self.find(id)
+            return selecting.why_not_resumed(await run._state()) or await run.resume(
+                max_cost=max_cost, request_id=asked
+            )
+
+        return selecting.sweep(ids, rate, resume)
+
+    def cancel_many(
+        self, ids: Iterable[str], *, rate: float = 2, request_id: str | None = None
+    ) -> AsyncIterator[Swept]:
+        async def cancel(id: str) -> Acknowledgement | str:
+            run = await self.find(id)
+            return selecting.why_not_cancelled(await run._state()) or await run.cancel(request_id=request_id)
+
+        return selecting.sweep(ids, rate, cancel)
+
+    async def gc(self, *, older_than: float = 30 * 86400, apply: bool = False) -> Collected:
+        """Say which closed runs and idle directories can go; with `apply`, remove them."""
+        with translated():
+            request = GcRequest(older_than=older_than, apply=apply)
+            await self._link.await_worker()
+            collected: Collected = await self.temporal.execute_workflow(
+                names.GC_WORKFLOW,
+                request,
+                id=f"/gc/{uuid.uuid4().hex}",
+                task_queue=self._link.task_queue,
+                result_type=Collected,
+            )
+        return collected
 
     async def inbox(self) -> builtins.list[State]:
         """Every run that waits for a person, the longest wait first."""

@@ -4,20 +4,39 @@ import asyncio
 import contextlib
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import platformdirs
 from temporalio.client import Client
-from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.contrib.pydantic import PydanticPayloadConverter, pydantic_data_converter
+from temporalio.converter import DataConverter, DefaultFailureConverterWithEncodedAttributes
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.service import PayloadLimitsConfig
 
+from towpath.client.encryption import Codec
+from towpath.client.tracing import interceptors
 from towpath.contracts.errors import InvalidInput, Unavailable
 from towpath.contracts.text import preview
 
 EMBEDDED_PORTS = "stack/ports.json"
-# A memo holds a run's whole state, which is meant to be larger than the 2 KiB at which the SDK warns.
-_OURS = {"data_converter": pydantic_data_converter, "payload_limits": PayloadLimitsConfig(0, 0)}
+
+
+def converter() -> DataConverter:
+    if not (keys := os.environ.get("TOWPATH_ENCRYPTION_KEYS")):
+        return pydantic_data_converter
+    hiding = DefaultFailureConverterWithEncodedAttributes
+    return replace(pydantic_data_converter, payload_codec=Codec(keys), failure_converter_class=hiding)
+
+
+def with_our_payloads(temporal: Client) -> Client:
+    """The same connection, codec and interceptors."""
+    config = temporal.config(active_config=True)
+    config["data_converter"] = replace(
+        config["data_converter"], payload_converter_class=PydanticPayloadConverter
+    )
+    config["plugins"] = []
+    return Client(**config)
 
 
 def configured() -> ClientConnectConfig:
@@ -32,9 +51,15 @@ async def connect_temporal(address: str | None = None) -> Client:
     """The address given, else the configured one, else the embedded stack's."""
     config = configured()
     target = config["target_host"] = address or config.get("target_host") or _embedded()
+    # A memo holds a run's whole state, which is meant to be larger than the 2 KiB at which the SDK warns.
+    ours = {
+        "data_converter": converter(),
+        "payload_limits": PayloadLimitsConfig(0, 0),
+        "interceptors": interceptors(),
+    }
     try:
         async with asyncio.timeout(10):
-            return await Client.connect(**(config | _OURS))  # type: ignore[arg-type]
+            return await Client.connect(**(config | ours))  # type: ignore[arg-type]
     except (RuntimeError, ValueError, TimeoutError):
         raise Unavailable(
             f"cannot reach Temporal at {preview(target)}; check TEMPORAL_ADDRESS, or run `towpath up`"

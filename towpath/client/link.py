@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import json
 import time
 import uuid
 from collections.abc import Iterator
@@ -16,12 +17,15 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecution, WorkflowFailureError, WorkflowUpdateFailedError
 from temporalio.client import WorkflowExecutionStatus as Execution
+from temporalio.common import Priority
 from temporalio.common import WorkflowIDReusePolicy as Reuse
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from towpath.client.encryption import no_key
 from towpath.contracts import names, view
 from towpath.contracts.base import Model
+from towpath.contracts.calls import Restart
 from towpath.contracts.errors import (
     Conflict,
     Error,
@@ -32,7 +36,7 @@ from towpath.contracts.errors import (
     explain,
 )
 from towpath.contracts.reading import Page, ReadRequest
-from towpath.contracts.requests import conflict_between
+from towpath.contracts.requests import Marks, conflict_between
 from towpath.contracts.state import State
 from towpath.contracts.text import preview
 
@@ -61,6 +65,22 @@ def translated() -> Iterator[None]:
         raise Unavailable(NO_WORKER) from None
 
 
+async def _memo(execution: WorkflowExecution) -> dict[str, Any]:
+    """As one JSON text: payload by payload, most of a long list's time would go here."""
+    fields = execution.raw_info.memo.fields
+    keys, payloads = list(fields), list(fields.values())
+    if codec := execution.data_converter.payload_codec:
+        payloads = await codec.decode(payloads)
+    try:
+        return dict(
+            zip(keys, json.loads(b"[%b]" % b",".join([one.data or b"null" for one in payloads])), strict=True)
+        )
+    except ValueError:
+        if name := payloads[0].metadata.get("encryption-key-id"):
+            raise no_key(name.decode(errors="replace")) from None
+        return dict(await execution.memo())
+
+
 @dataclass(frozen=True)
 class Seen:
     """A run's latest execution, as Temporal describes it."""
@@ -73,7 +93,7 @@ class Seen:
 
     @classmethod
     async def of(cls, listed: WorkflowExecution) -> "Seen":
-        return cls(listed.id, listed.status, dict(await listed.memo()))
+        return cls(listed.id, listed.status, await _memo(listed))
 
     @property
     def live(self) -> bool:
@@ -140,10 +160,17 @@ class Link:
         if described.workflow_type not in names.RUN_WORKFLOWS:
             raise Conflict(f"{run} is the id of a workflow that is no Towpath run")
         cancelling = described.raw_description.workflow_extended_info.cancel_requested
-        return Seen(run, described.status, dict(await described.memo()), cancelling, described.workflow_type)
+        return Seen(run, described.status, await _memo(described), cancelling, described.workflow_type)
 
     async def open(
-        self, run: str, request: Model, memo: dict[str, Any], summary: str, kind: str, again: bool = False
+        self,
+        run: str,
+        request: Model,
+        memo: dict[str, Any],
+        summary: str,
+        kind: str,
+        marks: Marks | State,
+        again: bool = False,
     ) -> bool:
         """Start an execution. False means that another got there first."""
         with translated():
@@ -157,6 +184,7 @@ class Link:
                     task_timeout=timedelta(seconds=5),
                     memo=memo,
                     static_summary=summary,
+                    priority=Priority(priority_key=marks.priority, fairness_key=marks.tenant),
                 )
             except WorkflowAlreadyStartedError:
                 return False
@@ -230,7 +258,7 @@ class Link:
                 id=f"{request.run}/read/{uuid.uuid4().hex}",
                 task_queue=self.task_queue,
                 result_type=Page,
-                execution_timeout=timedelta(seconds=PATIENCE * 2),
+                execution_timeout=timedelta(seconds=PATIENCE * (20 if request.state else 2)),
             )
         return answer
 
@@ -254,7 +282,9 @@ class Link:
         seen = await self.see(run)
         # A refused start has not used up its id.
         if seen is None or not (seen.live or seen.admitted):
-            await self.open(run, request, {view.ARGUMENTS: arguments}, summary, kind)
+            marks = request.fork if isinstance(request, Restart) else request
+            assert isinstance(marks, Marks)
+            await self.open(run, request, {view.ARGUMENTS: arguments}, summary, kind, marks)
         seen = await self.opening(run)
         if conflict := conflict_between(run, seen.memo.get(view.ARGUMENTS, arguments), arguments):
             raise Conflict(conflict)

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from typing import Unpack
 
 from towpath.client import arguments
 from towpath.client.link import Link, translated
 from towpath.client.run import Run
-from towpath.contracts import names, view
+from towpath.contracts import inspector, names
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget
 from towpath.contracts.plans import PlanRequest, PlanRunRequest, StoredPlan
@@ -36,7 +37,7 @@ class Plans:
         max_cost: arguments.Cost = None,
         timeout: float = 1800,
         max_requests: int = 300,
-        credential: str | None = None,
+        **options: Unpack[arguments.Options],
     ) -> Run:
         """Start a planner run on a repository, a folder of data, or an idea for a repository to be made.
 
@@ -65,12 +66,12 @@ class Plans:
                     "budget": Budget(max_cost=max_cost),
                     "timeout": timeout,
                     "max_requests": max_requests,
-                    "credential": credential,
+                    **options,
                 }
             )
         run = arguments.new_run_id(f"plan {goal}") if id is None else arguments.run_id(id)
         await self._link.admit(
-            run, request, request.arguments(), view.summary("planner", goal), names.PLANNER_WORKFLOW
+            run, request, request.arguments(), inspector.summary("planner", goal), names.PLANNER_WORKFLOW
         )
         return Run(self._link, run)
 
@@ -94,7 +95,7 @@ class Plans:
         concurrency: int = 4,
         max_cost: arguments.Cost = None,
         unattended: bool = False,
-        credential: str | None = None,
+        **options: Unpack[arguments.Options],
     ) -> Run:
         """Carry a plan out, as one run with one budget and one delivery."""
         with translated():
@@ -109,9 +110,9 @@ class Plans:
                     "concurrency": concurrency,
                     "budget": Budget(max_cost=max_cost),
                     "unattended": unattended,
-                    "credential": credential,
+                    **options,
                 }
             )
         run = arguments.new_run_id(plan_id[:12]) if id is None else arguments.run_id(id)
-        await self._link.admit(run, request, request.arguments(), view.summary("plan", plan_id))
+        await self._link.admit(run, request, request.arguments(), inspector.summary("plan", plan_id))
         return Run(self._link, run)

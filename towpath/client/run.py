@@ -3,28 +3,38 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from pydantic import JsonValue
 from temporalio.client import WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
 from towpath.client import arguments, deliveries
-from towpath.client.link import NO_WORKER, PATIENCE, Link, Seen, translated
-from towpath.contracts import names, view
+from towpath.client.link import Link, Seen, translated
+from towpath.client.stalls import stall_of
+from towpath.contracts import inspector, names, view
 from towpath.contracts.calls import Restart
 from towpath.contracts.chains import Control
 from towpath.contracts.choices import Pick
 from towpath.contracts.decisions import Act, is_repeat
 from towpath.contracts.delivery import DeliveryRequest, Verdict
-from towpath.contracts.errors import InvalidInput, Refused, Unavailable, WaitTimeout, exception_for
-from towpath.contracts.money import Budget
+from towpath.contracts.errors import (
+    InvalidInput,
+    Refused,
+    Unavailable,
+    Unconfirmed,
+    WaitTimeout,
+    exception_for,
+)
+from towpath.contracts.events import Event
+from towpath.contracts.money import Budget, Usage
 from towpath.contracts.reading import LogLine, Output, ReadRequest
-from towpath.contracts.requests import Action, Decision, ForkRequest, ResumeRequest, SteerRequest
+from towpath.contracts.requests import Action, Decision, ForkRequest, Marks, ResumeRequest, SteerRequest
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.text import listing
 
 _WORKFLOWS = {"pipeline": names.PIPELINE_WORKFLOW, "planner": names.PLANNER_WORKFLOW}
+_CONFIRMED_WITHIN, _ALONE = 15, 3
 _CLOSED = ("AcceptedUpdateCompletedWorkflow", "run_ended")
 
 
@@ -40,7 +50,7 @@ class Run:
 
     async def state(self) -> State:
         """Needs no worker, as long as Temporal has the run's history."""
-        return await self._completed(await self._state())
+        return await self._completed(await self._examined(await self._state()))
 
     async def watch(self) -> AsyncIterator[State]:
         """The state whenever it changes, until the run ends or needs a person. Outages are waited out."""
@@ -77,6 +87,32 @@ class Run:
             if not more:
                 return
             await asyncio.sleep(0.5)
+
+    async def events(self, *, after: int = 0) -> AsyncIterator[Event]:
+        """Those past the cursor `after`, in order, until the run has ended. Waits and outages are waited out."""
+        read = None
+        while True:
+            with contextlib.suppress(Unavailable):
+                # Whatever the state shows was stored before, so a read that follows it misses nothing.
+                if (state := await self._state()).but(progress=[], usage=Usage(), moved_at=None) != read:
+                    while (
+                        page := await self._link.read(ReadRequest(what="events", run=self.id, after=after))
+                    ).next:
+                        for event in page.events:
+                            yield event
+                        after = page.next or after
+                    read = state.but(progress=[], usage=Usage(), moved_at=None)
+                if state.ended:
+                    return
+            await asyncio.sleep(0.3)
+
+    async def report(self) -> str:
+        """One self-contained HTML page."""
+        seen = (await self.state()).but(attempts=[], evidence=[])
+        saved = await self._link.read(ReadRequest(what="report", run=self.id, state=seen))
+        return (
+            await self._link.read_whole(ReadRequest(what="report", run=self.id, snapshot=saved.report))
+        ).decode()
 
     async def diff(self, wait_id: str | None = None) -> str:
         """The work so far against the base, as `git apply` takes it. Bytes that are not UTF-8 are surrogates.
@@ -189,12 +225,16 @@ class Run:
         model: str | None = None,
         max_cost: arguments.Cost = None,
         start: bool = False,
-        credential: str | None = None,
         request_id: str | None = None,
+        **options: Unpack[arguments.Options],
     ) -> "Run":
-        """A new run with the files and conversation of that moment. It is paused unless `start`."""
-        kind, seen = (await self._state()).kind, await self._link.see(self.id)
-        if kind == "chain":
+        """A new run with the files and conversation of that moment. It is paused unless `start`.
+
+        It has this run's labels, priority and tenant, unless given others.
+        """
+        state, seen = await self._state(), await self._link.see(self.id)
+        given: dict[str, Any] = {**state.model_dump(include=set(Marks.model_fields)), **options}
+        if state.kind == "chain":
             raise Refused("a chain cannot be forked; fork a spec's run, or redo the spec")
         with translated():
             request = ForkRequest(
@@ -206,7 +246,7 @@ class Run:
                 model=model,
                 budget=Budget(max_cost=max_cost),
                 start=start,
-                credential=credential,
+                **given,
                 head=seen.memo.get(view.HEAD) if seen else None,
             )
         child = names.fork_id(self.id, arguments.request_id(request_id))
@@ -214,8 +254,8 @@ class Run:
             child,
             Restart(fork=request),
             request.arguments(),
-            view.summary(f"fork of {self.id}", at),
-            _WORKFLOWS[kind],
+            inspector.summary(f"fork of {self.id}", at),
+            _WORKFLOWS[state.kind],
         )
         return Run(self._link, child)
 
@@ -247,6 +287,9 @@ class Run:
             raise InvalidInput(f"{self.id} is a chain; get it with `find` or `chains.get`")
         return state
 
+    async def _examined(self, state: State) -> State:
+        return state if state.ended else state.but(stall=await stall_of(self._link.temporal, self.id))
+
     async def _completed(self, state: State) -> State:
         """With what lies outside the run's own memo."""
         return state.but(forks=await self._forks(), deliveries=await deliveries.current(self._link, state))
@@ -269,7 +312,7 @@ class Run:
             return await store.journals.forks(self.id)
         with contextlib.suppress(RPCError):
             found = self._link.temporal.list_workflows(f"{names.PARENT_ATTRIBUTE} = '{self.id}'")
-            return sorted({execution.id async for execution in found})
+            return sorted({execution.id async for execution in found if execution.parent_id is None})
         return []
 
     async def _decide(
@@ -296,7 +339,7 @@ class Run:
         """None if the run has ended. Temporal's own update ids go unused: they never compare payloads."""
         handle = self._link.temporal.get_workflow_handle(self.id)
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(_CONFIRMED_WITHIN if await self._link.has_worker() else _ALONE):
                 while (seen := await self._link.see(self.id)) and seen.live:
                     try:
                         with translated(), _unless_closed():
@@ -308,12 +351,10 @@ class Run:
                         if refusal.code not in ("busy", *_CLOSED):
                             raise
                     await asyncio.sleep(0.1)
-        except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError):
+        except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError, Unavailable):
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from None
-            raise Unavailable(
-                f"{NO_WORKER}, and repeat the request with the id {request.request_id}"
-            ) from None
+            raise Unconfirmed(request.request_id) from None
         return None
 
     async def _after_the_end(self, request: Act) -> Acknowledgement:
@@ -337,12 +378,19 @@ class Run:
         )
         restart = Restart(resume=request.but(head=memo.get(view.HEAD)))
         if not await self._link.open(
-            self.id, restart, memo, view.summary(state.pipeline, state.task), _WORKFLOWS[state.kind]
+            self.id,
+            restart,
+            memo,
+            inspector.summary(state.pipeline, state.task),
+            _WORKFLOWS[state.kind],
+            state,
         ):
             return None
         seen = await self._link.opening(self.id)
         if seen.refusal:
             raise exception_for(seen.refusal)
+        if not seen.opened:
+            raise Unconfirmed(request.request_id)
         return Acknowledgement(
             run=self.id,
             request_id=request.request_id,

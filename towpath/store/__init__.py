@@ -1,5 +1,6 @@
 """Postgres, which holds immutable facts and decides nothing."""
 
+from towpath.store.chains import Chains
 from towpath.store.database import Database
 from towpath.store.deliveries import Deliveries
 from towpath.store.facts import FactStore
@@ -15,6 +16,7 @@ class Store:
         self.facts = FactStore(database)
         self.journals = Journals(database)
         self.deliveries = Deliveries(database)
+        self.chains = Chains(database)
         self.notes = Notes(database)
         self.plans = Plans(database)
         self.spending = Spending(database)

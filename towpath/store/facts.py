@@ -4,17 +4,25 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import asyncpg
+
 from towpath.contracts.attempt import Move
 from towpath.contracts.base import Model, digest_bytes
 from towpath.contracts.errors import NotFound
-from towpath.store.database import Connection, Database
+from towpath.store.database import Database
 from towpath.store.recent import Recent
-from towpath.store.spending import Bill, insert_bill
+from towpath.store.spending import Bill
 
 M = TypeVar("M", bound=Model)
 
 Message = dict[str, Any]
 """As the provider's wire has it. A conversation's first is its root: model, system prompt and tools."""
+
+
+class Stored(dict[str, Any]):
+    """A message that will be sent with every later turn, and so is worth serialising only once."""
+
+    sent: bytes | None = None
 
 
 @dataclass
@@ -55,51 +63,70 @@ class FactStore:
         self._conversations: Recent[tuple[Message, ...]] = Recent(256)
 
     async def save(self, facts: Facts) -> None:
-        await self._database.transact(lambda connection: _insert(connection, facts))
-        self._remember(facts)
+        if facts.blobs or facts.messages or facts.packs or facts.bill:
+            await self._record(facts, None)
 
     async def commit(self, effect: Effect, facts: Facts, result: M) -> M:
         """Record an effect. The first write wins, and what comes back is the stored row."""
+        return (await self.commit_marked(effect, facts, result))[0]
 
-        async def write(connection: Connection) -> bytes:
-            await _insert(connection, facts)
-            body: bytes | None = await connection.fetchval(
-                "insert into effects (key, previous, run, attempt, turn, messages, seconds, body)"
-                " values ($1, $2, $3, $4, $5, $6, $7, $8) on conflict do nothing returning body",
-                *(effect.key, effect.previous, effect.run, effect.attempt, effect.turn),
-                *([name for name, _, _ in facts.messages], effect.seconds),
-                result.model_dump_json(exclude_defaults=True).encode(),
-            )
-            return body or await connection.fetchval("select body from effects where key = $1", effect.key)
+    async def commit_marked(self, effect: Effect, facts: Facts, result: M) -> tuple[M, int]:
+        """The same, with a mark that changes whenever the run's journal has grown."""
+        body, names = (
+            result.model_dump_json(exclude_defaults=True).encode(),
+            [name for name, _, _ in facts.messages],
+        )
+        place = (effect.key, effect.previous, effect.run, effect.attempt, effect.turn)
+        row = await self._record(facts, (*place, names, effect.seconds, body, None, None))
+        return result if row["stored"] == body else type(result).model_validate_json(row["stored"]), row[
+            "mark"
+        ] or 0
 
-        body = await self._database.transact(write, lock=effect.run)
+    async def _record(self, facts: Facts, effect: tuple[object, ...] | None) -> asyncpg.Record:
+        (row,) = await self._database.rows(
+            "select * from record($1, $2, $3, $4, $5)",
+            [(name, facts.family, body) for name, body in facts.blobs.items()],
+            *(
+                [(name, facts.family, *rest) for name, *rest in linked]
+                for linked in (facts.messages, facts.packs)
+            ),
+            facts.bill and facts.bill.row(),
+            effect,
+        )
         self._remember(facts)
-        return type(result).model_validate_json(body)
+        return row
 
     async def effect(self, key: str, kind: type[M]) -> M | None:
         row = await self._database.row("select body from effects where key = $1", key)
         return kind.model_validate_json(row["body"]) if row else None
 
-    async def moves(self, run: str, attempt: str, trail: str, live: bool) -> list[Move]:
-        """An attempt's moves up to `trail`, oldest first; if `live`, also those that the run made after it."""
+    async def moves(self, run: str, attempt: str, trail: str, live: bool) -> list[tuple[Move, list[str]]]:
+        """An attempt's moves up to `trail`, oldest first, each with the hashes of its messages.
+
+        If `live`, also those that the run made after it.
+        """
         rows = await self._database.rows(
             "with recursive back as ("
-            " select previous, body, 0 as depth from effects where key = $1 union all"
-            " select e.previous, e.body, depth + 1 from back join effects e on e.key = back.previous"
-            ") select body from back order by depth desc",
+            " select previous, body, messages, 0 as depth from effects where key = $1 union all"
+            " select e.previous, e.body, e.messages, depth + 1 from back join effects e on e.key = back.previous"
+            ") select body, messages from back order by depth desc",
             trail,
         )
         if live:
             later = await self._database.rows(
-                "select key, previous, body from effects where run = $1 and attempt = $2 and turn is not null"
-                " order by seq",
+                "select key, previous, body, messages from effects"
+                " where run = $1 and attempt = $2 and turn is not null order by seq",
                 *(run, attempt),
             )
             after = {row["previous"]: row for row in later}
             while row := after.get(trail):
                 rows.append(row)
                 trail = row["key"]
-        return [Move.model_validate_json(row["body"]) for row in rows]
+        return [(Move.model_validate_json(row["body"]), row["messages"]) for row in rows]
+
+    async def messages(self, names: list[str]) -> dict[str, Message]:
+        rows = await self._database.rows("select hash, body from messages where hash = any($1)", names)
+        return {row["hash"]: json.loads(row["body"]) for row in rows}
 
     async def blob(self, name: str, family: str | None = None) -> bytes:
         row = await self._database.row(
@@ -129,7 +156,7 @@ class FactStore:
         )
         if not rows:
             raise NotFound(f"the database has no conversation {head}; do all workers use the same one?")
-        return self._conversations.put(head, tuple(json.loads(row["body"]) for row in rows))
+        return self._conversations.put(head, tuple(Stored(json.loads(row["body"])) for row in rows))
 
     async def pack(self, family: str, commit: str) -> bytes:
         row = await self._database.row(
@@ -182,18 +209,4 @@ class FactStore:
         for name, previous, body in facts.messages:
             before = self._conversations.get(previous) if previous else ()
             if before is not None:
-                self._conversations.put(name, (*before, json.loads(body)), replacing=previous)
-
-
-async def _insert(connection: Connection, facts: Facts) -> None:
-    if facts.blobs:
-        blobs = [(name, facts.family, body) for name, body in facts.blobs.items()]
-        await connection.executemany("insert into blobs values ($1, $2, $3) on conflict do nothing", blobs)
-    for table, linked in (("messages", facts.messages), ("snapshots", facts.packs)):
-        if linked:
-            rows = [(name, facts.family, previous, body) for name, previous, body in linked]
-            await connection.executemany(
-                f"insert into {table} values ($1, $2, $3, $4) on conflict do nothing", rows
-            )
-    if facts.bill:
-        await insert_bill(connection, facts.bill)
+                self._conversations.put(name, (*before, Stored(json.loads(body))), replacing=previous)

@@ -34,6 +34,12 @@ class Journals:
         rows = _link(run.id, previous, entries)
 
         async def write(connection: Connection) -> None:
+            # `gc` takes the same lock, so a fork is either seen by it or sees that its source is gone.
+            await connection.execute("select pg_advisory_xact_lock(hashtextextended($1, 0))", run.family)
+            if previous and not await connection.fetchval(
+                "select true from journal where hash = $1", previous
+            ):
+                raise NotFound(f"run {run.parent} has been removed")
             if await connection.fetchval(
                 "insert into runs (id, family, parent, execution, arguments, head)"
                 " values ($1, $2, $3, $4, $5, $6) on conflict do nothing returning true",
@@ -67,7 +73,13 @@ class Journals:
 
     async def append(self, run_id: str, previous: str, entries: list[Entry]) -> str:
         rows = _link(run_id, previous, entries)
-        await self._database.transact(lambda connection: _insert(connection, rows), lock=run_id)
+        await self._database.row(
+            "with held as materialized (select pg_advisory_xact_lock(hashtextextended($3, 0)))"
+            " insert into journal (hash, previous, run, body) select hash, previous, $3, body"
+            " from held, unnest($1::text[], $2::text[], $4::bytea[]) as new (hash, previous, body)"
+            " on conflict do nothing",
+            *([row[0] for row in rows], [row[1] for row in rows], run_id, [row[3] for row in rows]),
+        )
         if before := self._records.get(previous):
             self._records.put(rows[-1][0], before.plus(entries), replacing=previous)
         return rows[-1][0]
@@ -97,6 +109,10 @@ class Journals:
         if row is None:
             raise NotFound(f"there is no run {run_id}; see `towpath list`")
         return str(row["hash"])
+
+
+def hashes(run_id: str, previous: str, entries: list[Entry]) -> list[str]:
+    return [row[0] for row in _link(run_id, previous, entries)]
 
 
 def _link(run_id: str, previous: str | None, entries: list[Entry]) -> list[_Row]:

@@ -8,6 +8,7 @@ from typing import Any
 from towpath.contracts import limits
 from towpath.contracts.commands import CommandResult
 from towpath.contracts.errors import Error, NotFound
+from towpath.contracts.events import event_of
 from towpath.contracts.journal import (
     ENTRY,
     Admitted,
@@ -34,6 +35,7 @@ from towpath.store import Store
 from towpath.store.facts import Message
 
 _ROWS = 100
+_EVENTS = 20
 _LINE = 4000
 
 
@@ -44,6 +46,14 @@ async def read(store: Store, request: ReadRequest) -> Page | None:
             return await _record(store, request.run)
         case "logs":
             return await _logs(store, request.run, request.after)
+        case "events":
+            return await _events(store, request.run, request.after)
+        case "report" if request.snapshot:
+            query = "select substring(body from $2 for $3) as part from reports where id = $1"
+            row = await store.database.row(
+                query, request.snapshot, min(request.after + 1, 2**31 - 1), limits.PAGE_BYTES
+            )
+            return _page(row["part"], request.after) if row else None
         case "plan":
             return Page(plan=await store.plans.get(request.plan))
         case "diff":
@@ -72,7 +82,29 @@ async def _output(store: Store, run: str, at: str) -> Output:
     raise NotFound(f'run {run} has no finished attempt "{preview(at)}"; choose from: {choices}')
 
 
+async def _events(store: Store, run: str, after: int) -> Page:
+    """A chain's are its own and those of its specs' runs, which never overlap in time."""
+    moment = await store.chains.latest(run)
+    runs = [*moment.position.earlier, *moment.position.runs, moment.position.run_or_none] if moment else [run]
+    query = (
+        "select hash, run, seq, at, body from journal where run = any($1) and seq > $2 order by seq limit $3"
+    )
+    rows = await store.database.rows(query, runs, after, _EVENTS)
+    found = [
+        event_of(ENTRY.validate_json(row["body"]), row["hash"], row["run"], row["seq"], row["at"])
+        for row in rows
+    ]
+    own = await store.chains.events(run, after, _EVENTS) if moment else []
+    cursors = sorted([*(row["seq"] for row in rows), *(event.cursor for event in own)])[:_EVENTS]
+    events = sorted(
+        (one for one in (*found, *own) if one and one.cursor in cursors), key=lambda one: one.cursor
+    )
+    return Page(events=events, next=max(cursors, default=None))
+
+
 async def _record(store: Store, run: str) -> Page:
+    if moment := await store.chains.latest(run):
+        return Page(state=moment.state(), chain=moment.position)
     position = (await store.journals.record(await store.journals.last_head(run))).position
     state = state_of(position, await store.spending.usage(run)).but(forks=await store.journals.forks(run))
     state = state.but(deliveries=(await store.deliveries.of([run])).get(run, state.deliveries))
@@ -99,16 +131,12 @@ async def _logs(store: Store, run: str, after: int) -> Page:
         seq: [e.cursor.head] for seq, e in entries.items() if isinstance(e, Prepared) and not e.cursor.trail
     }
     names = {row["seq"]: row["messages"] or prompts.get(row["seq"], []) for row in rows}
-    found = await store.database.rows(
-        "select hash, body from messages where hash = any($1)",
-        [name for some in names.values() for name in some],
-    )
-    messages = {row["hash"]: json.loads(row["body"]) for row in found}
+    messages = await store.facts.messages([name for some in names.values() for name in some])
     lines: list[LogLine] = []
     size = 0
     for row in rows:
         entry = entries.get(row["seq"])
-        said = [line for name in names[row["seq"]] for line in _said(messages[name])]
+        said = [line for name in names[row["seq"]] for line in said_in(messages[name])]
         if entry and (event := _event(entry)):
             said.append(("event", event))
         elif row["kind"]:
@@ -124,7 +152,7 @@ async def _logs(store: Store, run: str, after: int) -> Page:
     return Page(lines=lines, next=rows[-1]["seq"] if rows else None)
 
 
-def _said(message: Message) -> Iterator[tuple[Any, str]]:
+def said_in(message: Message) -> Iterator[tuple[Any, str]]:
     for block in message.get("content", []):
         match block["type"]:
             case "text":

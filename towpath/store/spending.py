@@ -1,21 +1,28 @@
 """Starts of model calls and commands, and what each call cost."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from uuid import UUID, uuid4
 
+import asyncpg
+
 from towpath.contracts.money import Budget, Charge, Tokens, Usage, shortfall
-from towpath.store.database import Connection, Database
+from towpath.store.database import Database
 
 _TOTALS = """
-select count(*) as calls, count(*) - count(u.cost) as unknown, sum(u.cost) as cost,
-    coalesce(sum(u.input), 0) as input, coalesce(sum(u.output), 0) as output,
-    coalesce(sum(u.cache_read), 0) as cache_read, coalesce(sum(u.cache_write), 0) as cache_write,
-    coalesce(sum(coalesce(u.cost, s.reserved_cost)), 0) as charged_cost,
-    coalesce(sum(coalesce(u.input + u.output + u.cache_read + u.cache_write, s.reserved_tokens)), 0) as charged_tokens,
-    (select coalesce(sum(seconds), 0) from effects where run = any($1)) as seconds
-from starts s left join usage u on u.start = s.id where s.run = any($1) and s.model is not null and s.id <> $2
+select coalesce(sum(calls), 0) as calls, coalesce(sum(priced), 0) as priced, coalesce(sum(cost), 0) as cost,
+    coalesce(sum(input), 0) as input, coalesce(sum(output), 0) as output, coalesce(sum(cache_read), 0) as cache_read,
+    coalesce(sum(cache_write), 0) as cache_write, coalesce(sum(charged_cost), 0) as charged_cost,
+    coalesce(sum(seconds), 0) as seconds
+from totals where run = any($1)
 """
-_NO_START = UUID(int=0)
+_BY_ATTEMPT = """
+select attempt, coalesce(calls, 0) as calls, priced, cost, input, output, cache_read, cache_write, seconds from (
+    select attempt, count(*) as calls, count(u.cost) as priced, sum(u.cost) as cost, sum(input) as input,
+        sum(output) as output, sum(cache_read) as cache_read, sum(cache_write) as cache_write
+    from starts s left join usage u on u.start = s.id where run = $1 and model is not null group by 1
+) calls full join (select attempt, sum(seconds) as seconds from effects where run = $1 group by 1) times using (attempt)
+"""
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class Start:
     round: str
     """The try that it belongs to. A person's `resume` begins a new one."""
     model: str | None = None
+    attempt: str = ""
     id: UUID = field(default_factory=uuid4)
 
 
@@ -35,6 +43,11 @@ class Bill:
     cost: float | None
     failure: str | None = None
 
+    def row(self) -> tuple[object, ...]:
+        used = self.tokens
+        counts = (used.input, used.output, used.cache_read, used.cache_write) if used else (None,) * 4
+        return (self.start, *counts, self.cost, self.failure)
+
 
 class Spending:
     def __init__(self, database: Database) -> None:
@@ -43,21 +56,21 @@ class Spending:
     async def reserve(self, start: Start, budget: Budget, wanted: Charge) -> str | None:
         """Record that a model call starts, or say why the budget does not cover the most it could cost."""
 
-        async def write(connection: Connection) -> str | None:
-            totals = await connection.fetchrow(_TOTALS, [start.run], start.id)
-            assert totals is not None
-            spent = Charge(
-                cost=totals["charged_cost"], tokens=totals["charged_tokens"], seconds=totals["seconds"]
+        cost, tokens = budget.cost_cap, budget.max_tokens
+        room = (cost and cost - wanted.cost, tokens and tokens - wanted.tokens, budget.max_time or None)
+        if not (
+            row := await self._database.row(
+                "select * from reserve($1, $2, $3, $4)", _row(start, wanted), *room
             )
-            if reason := shortfall(budget, spent, wanted):
-                return reason
-            await _insert_start(connection, start, wanted)
+        ):
             return None
-
-        return await self._database.transact(write, lock=start.run)
+        spent = Charge(
+            cost=row["charged_cost"] or 0, tokens=row["charged_tokens"] or 0, seconds=row["seconds"] or 0
+        )
+        return shortfall(budget, spent, wanted) or "the cost cap is reached"
 
     async def begin(self, start: Start) -> None:
-        await self._database.run(lambda connection: _insert_start(connection, start, Charge()))
+        await self._database.row("select reserve($1, null, null, null)", _row(start, Charge()))
 
     async def began(self, key: str) -> int:
         return len(await self._database.rows("select 1 from starts where key = $1", key))
@@ -78,38 +91,30 @@ class Spending:
         return [row["model"] for row in rows]
 
     async def charged(self, runs: list[str]) -> float:
-        (totals,) = await self._database.rows(_TOTALS, runs, _NO_START)
+        (totals,) = await self._database.rows(_TOTALS, runs)
         return float(totals["charged_cost"])
 
     async def usage(self, *runs: str) -> Usage:
-        totals = await self._database.row(_TOTALS, runs, _NO_START)
-        assert totals is not None
-        read = int(totals["input"] + totals["cache_read"] + totals["cache_write"])
-        return Usage(
-            model_calls=totals["calls"],
-            input_tokens=totals["input"],
-            output_tokens=totals["output"],
-            cache_read_tokens=totals["cache_read"],
-            cache_write_tokens=totals["cache_write"],
-            cached_share=round(int(totals["cache_read"]) / read, 4) if read else None,
-            cost_usd=None if totals["cost"] is None else round(totals["cost"], 6),
-            lower_bound=totals["unknown"] > 0,
-            active_seconds=round(totals["seconds"], 2),
-        )
+        (totals,) = await self._database.rows(_TOTALS, runs)
+        return _usage(totals)
+
+    async def by_attempt(self, run: str) -> dict[str, Usage]:
+        return {row["attempt"]: _usage(row) for row in await self._database.rows(_BY_ATTEMPT, run)}
 
 
-async def _insert_start(connection: Connection, start: Start, reserved: Charge) -> None:
-    await connection.execute(
-        "insert into starts (id, key, run, round, model, reserved_cost, reserved_tokens)"
-        " values ($1, $2, $3, $4, $5, $6, $7) on conflict do nothing",
-        *(start.id, start.key, start.run, start.round, start.model, reserved.cost, reserved.tokens),
-    )
+def _row(start: Start, reserved: Charge) -> tuple[object, ...]:
+    known = (start.id, start.key, start.run, start.round, start.model)
+    return (*known, reserved.cost, reserved.tokens, datetime.now(UTC), start.attempt)
 
 
-async def insert_bill(connection: Connection, bill: Bill) -> None:
-    tokens = bill.tokens
-    counts = (tokens.input, tokens.output, tokens.cache_read, tokens.cache_write) if tokens else (None,) * 4
-    await connection.execute(
-        "insert into usage values ($1, $2, $3, $4, $5, $6, $7) on conflict do nothing",
-        *(bill.start, *counts, bill.cost, bill.failure),
+def _usage(totals: asyncpg.Record) -> Usage:
+    counts = {name: int(totals[name] or 0) for name in ("input", "output", "cache_read", "cache_write")}
+    read = sum(counts.values()) - counts["output"]
+    return Usage(
+        model_calls=int(totals["calls"]),
+        **{f"{name}_tokens": count for name, count in counts.items()},
+        cached_share=round(counts["cache_read"] / read, 4) if read else None,
+        cost_usd=round(float(totals["cost"]), 6) if totals["priced"] else None,
+        lower_bound=totals["calls"] > (totals["priced"] or 0),
+        active_seconds=round(totals["seconds"] or 0, 2),
     )

@@ -22,8 +22,18 @@ from towpath.workers.stack.temporal import Temporal
 Need = Literal["servers", "worker", "renewed worker", "no worker"]
 """`worker` starts one unless `no worker` was the last word; `renewed worker` overrides that."""
 
-_PROVIDER = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "AWS_", "CLOUD_ML_", "GOOGLE_", "GITHUB_TOKEN", "GH_TOKEN")
-_DECISIVE = re.compile("KEY|TOKEN|URL|PROFILE|CREDENTIALS")
+_PROVIDER = (
+    "ANTHROPIC_",
+    "OPENAI_",
+    "GEMINI_",
+    "OTEL_",
+    "AWS_",
+    "CLOUD_ML_",
+    "GOOGLE_",
+    "GITHUB_TOKEN",
+    "GH_TOKEN",
+)
+_DECISIVE = re.compile("KEY|TOKEN|URL|ENDPOINT|PROFILE|CREDENTIALS")
 _FROM_THE_SHELL = ("PATH", "SSH_AUTH_SOCK")
 _NOT_THE_WORKERS = ("TOWPATH_HOME", "TOWPATH_DATABASE_URL")
 

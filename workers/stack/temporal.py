@@ -48,7 +48,7 @@ class Temporal:
                 ("--dynamic-config-value", value) for value in (*_TUNING, *self._settings.temporal_config)
             ]
             options += [("--sqlite-pragma", pragma) for pragma in _PRAGMAS]
-            options += [("--search-attribute", f"{name}=Keyword") for name in SEARCH_ATTRIBUTES]
+            options += [("--search-attribute", f"{name}={kind}") for name, kind in SEARCH_ATTRIBUTES.items()]
             options += [
                 ("--ip", "127.0.0.1"),
                 ("--port", str(ports["grpc"])),

@@ -1,0 +1,39 @@
+"""The model's activity: one turn and the reads that it asks for, and more such turns while they are quick.
+
+Each is still an effect of its own, behind the same guards, so a retry only walks over what is stored. What this
+saves is the round trips through Temporal, which cost more than a read does.
+"""
+
+import asyncio
+
+from towpath.activities.host import Host
+from towpath.activities.tool_calls import use_tool
+from towpath.activities.turns import take_turn
+from towpath.contracts.attempt import Move, Turn, guard
+from towpath.contracts.errors import TowpathError
+
+_READS = ("read_file", "list_files", "search", "read_tool_output", "lookup", "submit")
+_PREVIEWS = 4
+
+
+async def call_model(host: Host, turn: Turn) -> Move:
+    until = host.clock.now() + host.policy.batch_seconds
+    move = await take_turn(host, turn)
+    said = move.said
+    try:
+        while move.stop is None and guard(turn.guards, cursor := move.cursor) is None:
+            onward = turn.but(
+                cursor=cursor, steers=[one for one in turn.steers if one.number > cursor.steered]
+            )
+            if cursor.pending and cursor.tool in _READS and cursor.place.queue == host.queue:
+                move = await use_tool(host, onward)
+            # A journal that has grown may hold a person's word, which only the workflow can pass on.
+            elif not cursor.pending and host.clock.now() < until and move.mark == turn.mark != 0:
+                move = await take_turn(host, onward)
+            else:
+                break
+            said = [*said, *move.said][-_PREVIEWS:]
+    except (asyncio.CancelledError, TowpathError):
+        # The turns so far stand. A cancel is the workflow's to act on, and an error will come again.
+        return move
+    return move.but(usage=await host.store.spending.usage(turn.ticket.run), said=said[-_PREVIEWS:])

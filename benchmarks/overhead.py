@@ -1,0 +1,127 @@
+"""Towpath beside its peers, on the same servers: `make bench`."""
+
+import asyncio
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+from urllib.parse import parse_qs, urlsplit
+
+from benchmarks.rig import HERE, prompts, rig
+
+TRIES = 3
+PYTHON = HERE.parent / ".peers/bin/python"
+PEERS = {
+    "bare": "bare SDK loop",
+    "dbos": "pydantic-ai on DBOS",
+    "langgraph": "LangGraph",
+    "temporal": "pydantic-ai on Temporal",
+}
+
+
+class Failed(Exception):
+    pass
+
+
+@contextlib.asynccontextmanager
+async def peer(made, name):
+    async with made.database() as database:
+        await database.execute(f"create database {name}")
+    socket = parse_qs(urlsplit(made.stack.endpoints.database_url).query)["host"][0]
+    argv = [
+        name,
+        made.repo,
+        f"postgresql://towpath@localhost/{name}?host={socket}",
+        made.stack.endpoints.temporal_address,
+    ]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    process = await asyncio.create_subprocess_exec(
+        PYTHON, "-P", HERE / "peers.py", *argv, env=made.stack.environment, **pipes
+    )
+
+    async def work(tasks):
+        process.stdin.write(f"{json.dumps(tasks)}\n".encode())
+        while not (line := (await process.stdout.readline()).decode()).startswith("RESULT"):
+            assert line, f"{name} has died"
+        if failures := json.loads(line.removeprefix("RESULT")):
+            raise Failed(failures[0])
+
+    try:
+        await work(prompts(1, 3))
+        yield work
+    finally:
+        process.kill()
+
+
+async def stored(made, database):
+    if database != "postgres":
+        return (await made.rows("select pg_database_size($1::text)", database))[0][0]
+    tables = "select sum(pg_total_relation_size(oid)) from pg_class where relkind = 'r' and relnamespace = 'towpath'::regnamespace"
+    return int((await made.rows(tables))[0][0])
+
+
+async def medians(made, work, runs, turns, database, tries=TRIES):
+    before = await stored(made, database)
+    found = [await made.timed(work, prompts(runs, turns)) for _ in range(tries)]
+    figures = {
+        key: statistics.median(getattr(one, key) for one in found) for key in ("turn", "before", "after")
+    }
+    grown = (await stored(made, database) - before) / tries
+    return figures | {
+        "stored": grown,
+        "transcript": found[0].bytes,
+        "runs": found[0].result,
+        "all": [one.turn for one in found],
+    }
+
+
+async def compare(made, label, work, database):
+    for runs, turns in ((1, 200), (40, 10)):
+        try:
+            found = await medians(made, work, runs, turns, database)
+        except Failed as failure:
+            print(f"{label}, {runs} x {turns}: fails: {failure}", flush=True)
+            continue
+        print(
+            f"{label}, {runs} x {turns}: {found['turn']:.1f} ms a turn ({min(found['all']):.1f} to {max(found['all']):.1f});",
+            f"{found['before']:.2f} s before, {found['after']:.2f} s after; {found['stored'] / 1e6:.1f} MB in Postgres",
+            flush=True,
+        )
+
+
+async def growth(made, label, bare):
+    for turns in (200, 2000):
+        ours = await medians(made, made.towpath, 1, turns, "postgres")
+        floor = (await medians(made, bare, 1, turns, "bare"))["turn"]
+        history = sum(
+            event.ByteSize() for one in await made.histories(ours["runs"][0]) for event in one.events
+        )
+        print(
+            f"{label}, {turns} turns: {ours['turn']:.1f} ms a turn, bare {floor:.1f}; {history / turns:.0f} B of history a",
+            f"turn; stored {ours['stored'] / ours['transcript']:.2f} times the transcript",
+            flush=True,
+        )
+
+
+async def main(parts):
+    async with rig() as made, peer(made, "bare") as bare:
+        if "peers" in parts:
+            await compare(made, "Towpath", made.towpath, "postgres")
+            for name, label in PEERS.items():
+                async with contextlib.nullcontext(bare) if name == "bare" else peer(made, name) as work:
+                    await compare(made, label, work, name)
+        if "growth" in parts:
+            await growth(made, "Towpath", bare)
+        if "unbatched" in parts:
+            # As with a real model, whose every turn is slow enough to be an activity of its own.
+            made.stack.environment["TOWPATH_BATCH_SECONDS"] = "0"
+            await made.up()
+            await compare(made, "Towpath, one activity a turn", made.towpath, "postgres")
+            (run,) = await made.towpath(prompts(1, 200))
+            history = sum(event.ByteSize() for one in await made.histories(run) for event in one.events)
+            print(f"Towpath, one activity a turn: {history / 200:.0f} B of history a turn")
+
+
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1:] or ["peers", "growth", "unbatched"]))

@@ -1,0 +1,137 @@
+"""One peer, in the peers' own environment: `peers.py NAME FOLDER DATABASE_URL TEMPORAL_ADDRESS`.
+
+Each line of stdin is a JSON list of prompts, which are run at once. It answers with a line when all have ended.
+"""
+
+import asyncio
+import contextlib
+import json
+import sys
+import uuid
+from datetime import timedelta
+from pathlib import Path
+
+NAME, FOLDER, DATABASE, TEMPORAL = sys.argv[1:]
+MODEL = "claude-sonnet-5-6"
+
+
+def read_file(path: str) -> str:
+    """Read a file."""
+    return Path(FOLDER, path).read_text()
+
+
+@contextlib.asynccontextmanager
+async def bare():
+    import anthropic
+
+    client = anthropic.AsyncAnthropic()
+    schema = {"type": "object", "properties": {"path": {"type": "string"}}}
+    tools = [{"name": "read_file", "description": "Read a file.", "input_schema": schema}]
+
+    async def run(prompt):
+        messages = [{"role": "user", "content": prompt}]
+        while True:
+            reply = await client.messages.create(model=MODEL, max_tokens=1000, tools=tools, messages=messages)
+            if reply.stop_reason != "tool_use":
+                return
+            result = {
+                "type": "tool_result",
+                "tool_use_id": reply.content[0].id,
+                "content": read_file(**reply.content[0].input),
+            }
+            messages += [
+                {"role": "assistant", "content": [reply.content[0].to_dict()]},
+                {"role": "user", "content": [result]},
+            ]
+
+    yield run
+
+
+def pydantic_agent(tool):
+    from pydantic_ai import Agent
+    from pydantic_ai.usage import UsageLimits
+
+    return Agent(f"anthropic:{MODEL}", name="reader", tools=[tool]), UsageLimits(request_limit=None)
+
+
+@contextlib.asynccontextmanager
+async def dbos():
+    from dbos import DBOS
+    from pydantic_ai.durable_exec.dbos import DBOSAgent
+
+    DBOS(
+        config={
+            "name": "bench",
+            "system_database_url": DATABASE,
+            "run_admin_server": False,
+            "log_level": "ERROR",
+        }
+    )
+    agent, limits = pydantic_agent(DBOS.step()(read_file))
+    durable = DBOSAgent(agent)
+    DBOS.launch()
+    yield lambda prompt: durable.run(prompt, usage_limits=limits)
+    DBOS.destroy()
+
+
+@contextlib.asynccontextmanager
+async def temporal():
+    from pydantic_ai.durable_exec.temporal import AgentPlugin, PydanticAIPlugin, TemporalAgent
+    from temporalio import workflow
+    from temporalio.client import Client
+    from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+    agent, limits = pydantic_agent(read_file)
+    durable = TemporalAgent(agent)
+
+    async def work(self, prompt: str) -> None:
+        await durable.run(prompt, usage_limits=limits)
+
+    work.__name__, work.__qualname__ = "run", "Reader.run"
+    reader = workflow.defn(type("Reader", (), {"run": workflow.run(work)}))
+    client = await Client.connect(TEMPORAL, plugins=[PydanticAIPlugin()])
+    options = {
+        "workflows": [reader],
+        "plugins": [AgentPlugin(durable)],
+        "workflow_runner": UnsandboxedWorkflowRunner(),
+    }
+    async with Worker(client, task_queue="peer", **options):
+        yield lambda prompt: client.execute_workflow(
+            "Reader", prompt, id=uuid.uuid4().hex, task_queue="peer", execution_timeout=timedelta(minutes=3)
+        )
+
+
+@contextlib.asynccontextmanager
+async def langgraph():
+    from langchain_anthropic import ChatAnthropic
+    from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.prebuilt import ToolNode, tools_condition
+    from psycopg_pool import AsyncConnectionPool
+
+    model = ChatAnthropic(model=MODEL, max_tokens=1000).bind_tools([read_file])
+
+    async def agent(state):
+        return {"messages": [await model.ainvoke(state["messages"])]}
+
+    graph = StateGraph(MessagesState).add_node(agent).add_node("tools", ToolNode([read_file]))
+    graph.add_edge(START, "agent").add_conditional_edges("agent", tools_condition).add_edge("tools", "agent")
+    async with AsyncConnectionPool(DATABASE, max_size=8, kwargs={"autocommit": True}, open=False) as pool:
+        await (saver := AsyncPostgresSaver(pool)).setup()
+        compiled = graph.compile(checkpointer=saver)
+        yield lambda prompt: compiled.ainvoke(
+            {"messages": [("user", prompt)]},
+            {"configurable": {"thread_id": uuid.uuid4().hex}, "recursion_limit": 10_000},
+            durability="sync",
+        )
+
+
+async def main():
+    async with {"bare": bare, "dbos": dbos, "temporal": temporal, "langgraph": langgraph}[NAME]() as run:
+        while line := await asyncio.to_thread(sys.stdin.readline):
+            endings = await asyncio.gather(*map(run, json.loads(line)), return_exceptions=True)
+            failures = [repr(one.__cause__ or one)[:200] for one in endings if isinstance(one, Exception)]
+            print("RESULT", json.dumps(failures[:1]), flush=True)
+
+
+asyncio.run(main())

@@ -1,0 +1,123 @@
+"""Large repositories, many runs, and the command line: `make bench-scale`."""
+
+import asyncio
+import json
+import statistics
+import sys
+import time
+
+from benchmarks.rig import prompts, rig
+from tests.world import until
+from towpath.testing import make_repo
+
+TRIES = 3
+
+
+async def first_call(made, begin):
+    """Seconds from asking for a run to its first model call."""
+    await made.times()
+    began, run = time.time(), await begin()
+    await made.settled(run)
+    return (await made.times())[0][0][0] - began, run
+
+
+async def repository(made, size):
+    files = {
+        f"src/{number // 50}/{number}.py": f"# {number}\n" + "value = 1\n" * 200 for number in range(size)
+    }
+    repo = make_repo(made.folder / f"large-{size}", files)
+
+    def start(turns, tool="write_file"):
+        return made.start(made.reader, task=prompts(1, turns, tool=tool, barrier=False)[0], repo=repo)
+
+    cold, source = await first_call(made, lambda: start(2))
+    warm = [(await first_call(made, lambda: start(0)))[0] for _ in range(TRIES)]
+    forks = [
+        (await first_call(made, lambda: source.fork(at="work", turn=2, start=True)))[0] for _ in range(TRIES)
+    ]
+    print(
+        f"{size} files: first call {cold:.2f} s cold, {statistics.median(warm):.2f} warm, {statistics.median(forks):.2f} forked"
+    )
+    for tool in ("write_file", "bash"):
+        found = [
+            await made.timed(lambda tasks: made.towpath(tasks, repo=repo), prompts(1, 21, tool=tool))
+            for _ in range(TRIES)
+        ]
+        turn, before = (statistics.median(getattr(one, key) for one in found) for key in ("turn", "before"))
+        print(
+            f"{size} files: a turn with {tool} {turn:.0f} ms; the first, with its checkout, ends at {before:.1f} s",
+            flush=True,
+        )
+
+
+async def active(made):
+    worker, peak = made.stack.process("worker"), 0
+    work = asyncio.create_task(made.timed(made.towpath, prompts(200, 10, delay=2)))
+    while not (await asyncio.wait([work], timeout=0.2))[0]:
+        peak = max(peak, worker.memory_info().rss)
+    found = work.result()
+    print(
+        f"200 active runs: {peak / 2**20:.0f} MiB at most; {found.turn / 5:.2f} s a turn; all under way in {found.before:.0f} s"
+    )
+
+
+async def command(made, *arguments):
+    times = []
+    for _ in range(5):
+        began = time.monotonic()
+        await asyncio.to_thread(made.stack.cli, *arguments, check=True)
+        times.append(time.monotonic() - began)
+    return statistics.median(times)
+
+
+async def commands(made):
+    (run,) = await made.towpath(prompts(1, 3))
+    print(
+        f"--help {await command(made, '--help'):.2f} s; show {await command(made, 'show', run.id):.2f} s",
+        flush=True,
+    )
+
+
+async def waiting(made, count=5000):
+    gate, numbers, began = made.pipeline("{id: gate, kind: approval}"), iter(range(count)), time.monotonic()
+
+    async def starter():
+        for number in numbers:
+            await made.start(gate, task=f"ticket {number}")
+
+    async def all_wait():
+        await asyncio.sleep(1)
+        return (await made.client.temporal.count_workflows("TowpathStatus = 'waiting'")).count >= count
+
+    await asyncio.gather(*(starter() for _ in range(12)))
+    await until(all_wait, 600)
+    worker, made_in = made.stack.process("worker"), time.monotonic() - began
+    connections = await made.rows("select from pg_stat_activity where application_name = 'towpath'")
+    locks = await made.rows("select from pg_locks where locktype = 'advisory'")
+    print(
+        f"{count} waiting runs, made in {made_in:.0f} s: {len(worker.children())} child processes, {len(connections)} pooled",
+        f"connections, {len(locks)} locks, {worker.num_fds()} descriptors, {worker.memory_info().rss / 2**20:.0f} MiB",
+    )
+    assert len(json.loads(made.stack.cli("inbox", "--json").stdout)["waiting"]) == count
+    print(
+        f"inbox {await command(made, 'inbox'):.2f} s; with --json {await command(made, 'inbox', '--json'):.2f} s"
+    )
+
+
+PARTS = {
+    "commands": commands,
+    "6000": lambda made: repository(made, 6000),
+    "60000": lambda made: repository(made, 60_000),
+    "active": active,
+    "waiting": waiting,
+}
+
+
+async def main(parts):
+    for part in parts:
+        async with rig() as made:
+            await PARTS[part](made)
+
+
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1:] or PARTS))

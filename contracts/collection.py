@@ -1,0 +1,36 @@
+"""What `gc` may remove."""
+
+from collections.abc import Collection, Mapping
+
+from pydantic import Field
+
+from towpath.contracts.base import Input, Model
+
+
+class GcRequest(Input):
+    older_than: float = Field(default=30 * 86400, ge=0, le=36500 * 86400)
+    """Seconds since a run last moved."""
+    apply: bool = False
+
+
+class Collected(Model):
+    """In a preview, what would be."""
+
+    removed: list[str] = []
+    kept: dict[str, str] = {}
+    """Old runs that stay, each with the reason."""
+    more: bool = False
+    """There are more than one pass takes."""
+    directories: int = 0
+    queues: list[str] = Field(default=[], description="Those of the workers' homes.")
+
+
+def spread(reasons: Mapping[str, str], needs: Mapping[str, Collection[str]]) -> dict[str, str]:
+    """Whatever is kept keeps all that it needs."""
+    kept, todo = dict(reasons), list(reasons)
+    while todo:
+        for other in needs.get(name := todo.pop(), ()):
+            if other not in kept:
+                kept[other] = f"{name} needs it"
+                todo.append(other)
+    return kept

@@ -1,0 +1,23 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t towpath-worker .
+# Your projects' toolchains go in an image of your own that is FROM this one.
+FROM python:3.11-slim-bookworm AS build
+COPY . /source
+RUN python -m venv /opt/towpath \
+ && /opt/towpath/bin/pip install --no-cache-dir -c /source/requirements.lock \
+    "/source[openai,acp,mcp,telemetry,encryption,data]"
+
+FROM python:3.11-slim-bookworm
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends bubblewrap ca-certificates curl git openssh-client tini \
+ && rm -rf /var/lib/apt/lists/* \
+ && useradd --uid 10001 --create-home towpath \
+ && install -d -o towpath -g towpath -m 700 /var/lib/towpath-home
+COPY --from=build /opt/towpath /opt/towpath
+RUN ln -s /opt/towpath/bin/towpath /usr/local/bin/towpath
+ENV TOWPATH_HOME=/var/lib/towpath-home \
+    TOWPATH_HEALTH_ADDRESS=0.0.0.0:8080 \
+    TOWPATH_METRICS_ADDRESS=0.0.0.0:9464
+USER 10001
+HEALTHCHECK --start-period=30s CMD ["curl", "-fsS", "http://127.0.0.1:8080/ready"]
+ENTRYPOINT ["tini", "--", "towpath"]
+CMD ["worker"]

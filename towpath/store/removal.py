@@ -1,0 +1,63 @@
+"""Deleting runs. Forks share their facts, so a family goes whole or not at all."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from towpath.store.database import Connection, Database
+
+_BY_RUN = ("journal", "effects", "starts", "totals", "notes", "patches", "receipts", "decisions", "stacks")
+_BY_FAMILY = ("blobs", "messages", "snapshots", "runs")
+_LATEST = """
+select id, family, s.beneath, (select max(seq) from journal where run = id) as seq,
+    (select at from journal where run = id order by seq desc limit 1) as at
+from runs left join stacks s on s.run = id
+"""
+
+
+@dataclass(frozen=True)
+class Known:
+    id: str
+    family: str
+    beneath: str | None
+    seq: int
+    at: datetime
+    """Of its latest journal entry."""
+
+
+async def runs(database: Database) -> list[Known]:
+    return [Known(**row) for row in await database.rows(_LATEST)]
+
+
+async def chains(database: Database) -> dict[str, datetime]:
+    return {
+        row["id"]: row["at"] for row in await database.rows("select id, max(at) as at from chains group by 1")
+    }
+
+
+async def remove_family(database: Database, family: str, members: list[Known]) -> bool:
+    """False, and nothing is deleted, if one of them has been resumed or forked since it was looked at."""
+    names = sorted(one.id for one in members)
+
+    async def delete(connection: Connection) -> bool:
+        await connection.execute(
+            "select pg_advisory_xact_lock(hashtextextended(id, 0)) from unnest($1::text[]) id", names
+        )
+        now = await connection.fetch(f"{_LATEST} where family = $1", family)
+        if now and {Known(**row) for row in now} != set(members):
+            return False
+        await connection.execute(
+            "delete from usage using starts s where start = s.id and s.run = any($1)", names
+        )
+        for table in _BY_RUN:
+            await connection.execute(f"delete from {table} where run = any($1)", names)
+        for table in _BY_FAMILY:
+            await connection.execute(f"delete from {table} where family = $1", family)
+        return True
+
+    return await database.transact(delete)
+
+
+async def remove_chain(database: Database, chain: str) -> None:
+    await database.row(
+        "with gone as (delete from blobs where family = $1) delete from chains where id = $1", chain
+    )

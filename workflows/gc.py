@@ -1,0 +1,23 @@
+"""Removes old runs, and then the idle directories of each worker's home."""
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError
+
+from towpath.contracts import calls, names
+from towpath.contracts.collection import Collected, GcRequest
+from towpath.workflows.calling import UNDECODABLE, call, error_of, failure_of
+
+
+@workflow.defn(name=names.GC_WORKFLOW, failure_exception_types=[*UNDECODABLE, TypeError, AttributeError])
+class GcWorkflow:
+    @workflow.run
+    async def run(self, request: GcRequest) -> Collected:
+        try:
+            collected = await call(calls.remove_runs, request)
+            swept = [await call(calls.remove_directories, request, near=queue) for queue in collected.queues]
+        except ActivityError as failure:
+            raise failure_of(error_of(failure)) from None
+        # A worker that is gone is stood in for by another, which must not count twice.
+        return collected.but(
+            directories=sum({one.queues[0]: one.directories for one in reversed(swept)}.values())
+        )

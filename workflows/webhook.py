@@ -1,0 +1,26 @@
+"""One webhook, tried until it is taken. It is no child of its run, which never waits for it."""
+
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from towpath.contracts import calls, names
+from towpath.contracts.events import Notification
+from towpath.workflows.calling import UNDECODABLE
+
+
+@workflow.defn(name=names.WEBHOOK_WORKFLOW, failure_exception_types=[*UNDECODABLE, TypeError, AttributeError])
+class WebhookWorkflow:
+    @workflow.run
+    async def run(self, notification: Notification) -> None:
+        await workflow.execute_activity(
+            calls.send_webhook.name,
+            notification,
+            summary=notification.event.type,
+            start_to_close_timeout=timedelta(seconds=30),
+            schedule_to_close_timeout=timedelta(days=3),
+            retry_policy=RetryPolicy(
+                initial_interval=timedelta(seconds=1), maximum_interval=timedelta(minutes=30)
+            ),
+        )
