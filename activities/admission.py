@@ -6,6 +6,7 @@ from towpath.activities.delivery.forge import Forge
 from towpath.activities.draft import Draft, draft_of
 from towpath.activities.engines import all_fitted, check_installed, engine_of, require_extra
 from towpath.activities.git import sources
+from towpath.activities.git.mirror import Mirror
 from towpath.activities.git.refs import tip_of
 from towpath.activities.host import Host
 from towpath.activities.planning.assembly import admit_execution
@@ -114,7 +115,7 @@ async def _followed(host: Host, request: StartRequest) -> Delivery | None:
     # From the branch as it is now: earlier follow-ups, or people, may have added to it.
     one = found[0].but(commit=await tip_of(found[0].repo, found[0].branch) or found[0].commit)
     mirror, there = (
-        sources.Mirror(host.policy.home, one.repo),
+        Mirror(host.policy.home, one.repo),
         await (await Forge.of(host.policy, one.repo)).tip(one.branch),
     )
     await mirror.fetch(one.commit)

@@ -139,12 +139,12 @@ class Bench:
         )
         return await self.host.sandbox.run(job, watch)
 
-    async def keep(self, permissions: Permissions, facts: Facts) -> list[str]:
+    async def keep(self, permissions: Permissions, facts: Facts, only: str = "") -> list[str]:
         """Snapshot the changes, and give notes on those that were undone instead."""
         directory = self.directory
         in_scope = await within(directory.worktree, self.environment.scope)
         capture = await directory.worktree.capture(
-            directory.snapshot, lambda path: may_write(permissions, path) and in_scope(path), facts
+            directory.snapshot, lambda path: may_write(permissions, path) and in_scope(path), facts, only
         )
         directory.snapshot = capture.snapshot
         notes = [catalog.note("undone", paths=listing(capture.denied))] if capture.denied else []

@@ -18,7 +18,7 @@ from towpath.activities.git.worktree import remove_tree
 from towpath.activities.host import Host
 from towpath.activities.stores import FileStore
 from towpath.contracts.base import digest
-from towpath.contracts.collection import Collected, GcRequest, spread
+from towpath.contracts.collection import GcRequest, Sweep, spread
 from towpath.store import removal
 
 _AT_ONCE = 2000
@@ -28,7 +28,7 @@ _RECENT = ""
 """The reason for keeping what nobody expects to go."""
 
 
-async def remove_runs(host: Host, request: GcRequest) -> Collected:
+async def remove_runs(host: Host, request: GcRequest) -> Sweep:
     database, cutoff = host.store.database, datetime.now(UTC) - timedelta(seconds=request.older_than)
     runs, chains = await removal.runs(database), await removal.chains(database)
     families, moved = defaultdict[str, list[removal.Known]](list), {run.id: run.at for run in runs} | chains
@@ -53,13 +53,17 @@ async def remove_runs(host: Host, request: GcRequest) -> Collected:
     reasons |= dict.fromkeys(await _live() & set(old), "it is live")
     kept = spread(reasons, needs)
     doomed = [name for name in old if name not in kept and (name in families or name in chains)]
+    # A store that fails must do so before any row goes, or its files would stay for good.
+    stores = [FileStore(host.policy, name) for name in {"default", *host.policy.stores}]
+    for store in stores:
+        await store.check()
     removed = []
     for name in doomed[:_AT_ONCE]:
         members = [run.id for run in families.get(name, [])] or [name]
-        if not request.apply or await _remove(host, name, members, families.get(name)):
+        if not request.apply or await _remove(host, stores, name, members, families.get(name)):
             removed += members
     told = {name: kept[name] for name in [name for name in old if name in kept][:_AT_ONCE]}
-    return Collected(removed=removed, kept=told, more=len(doomed) > _AT_ONCE, queues=await _homes(host))
+    return Sweep(removed=removed, kept=told, more=len(doomed) > _AT_ONCE, queues=await _homes(host))
 
 
 async def _live() -> set[str]:
@@ -68,7 +72,9 @@ async def _live() -> set[str]:
     return {one.id.partition("/")[0] async for one in activity.client().list_workflows(query)}
 
 
-async def _remove(host: Host, name: str, members: list[str], family: list[removal.Known] | None) -> bool:
+async def _remove(
+    host: Host, stores: list[FileStore], name: str, members: list[str], family: list[removal.Known] | None
+) -> bool:
     client = activity.client()
     # Temporal's index may lag, and its description of a run does not.
     for member in members:
@@ -85,10 +91,13 @@ async def _remove(host: Host, name: str, members: list[str], family: list[remova
     elif not await removal.remove_family(host.store.database, name, family):
         return False
     for member in members:
-        for store in {"default", *host.policy.stores}:
-            await FileStore(host.policy, store).forget(member)
+        for store in stores:
+            await store.forget(member)
         query = f"{_OURS} AND (WorkflowId = '{member}' OR WorkflowId STARTS_WITH '{member}/')"
         async for one in client.list_workflows(query):
+            # On SQLite, STARTS_WITH ignores case.
+            if one.id.partition("/")[0] != member:
+                continue
             execution = WorkflowExecution(workflow_id=one.id, run_id=one.run_id)
             with contextlib.suppress(RPCError):
                 await client.workflow_service.delete_workflow_execution(
@@ -110,7 +119,7 @@ async def _homes(host: Host) -> list[str]:
     )
 
 
-async def remove_directories(host: Host, request: GcRequest) -> Collected:
+async def remove_directories(host: Host, request: GcRequest) -> Sweep:
     """All of these are caches, but one that was touched lately may be in use by a diff or a report."""
     live, home = await _live(), host.policy.home
     query = "select distinct family from runs where id = any($1)"
@@ -125,4 +134,4 @@ async def remove_directories(host: Host, request: GcRequest) -> Collected:
         (trash := home / "workspaces/trash").mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(OSError):
             await asyncio.to_thread(remove_tree, folder.rename(trash / f"{folder.parent.name}-{folder.name}"))
-    return Collected(directories=len(idle), queues=[host.queue])
+    return Sweep(directories=len(idle), queues=[host.queue])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from towpath import catalog
 from towpath.activities.git import sources
-from towpath.activities.git.sources import Mirror
+from towpath.activities.git.mirror import Mirror
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.pipeline import Pipeline

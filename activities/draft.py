@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 
 from towpath.activities.git import sources
 from towpath.activities.git.composite import compose
+from towpath.activities.git.mirror import Mirror
 from towpath.activities.git.origin import take_origin
-from towpath.activities.git.sources import Mirror
 from towpath.activities.host import Host
 from towpath.activities.study import Study
 from towpath.contracts.calls import Opening
 from towpath.contracts.definition import Author, Definition
 from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget
-from towpath.contracts.state import DeliveryMode
+from towpath.contracts.requests import DeliveryMode
 from towpath.contracts.workspace import Snapshot, Source
 from towpath.language.loading import canonical_hash
 from towpath.store.facts import Facts

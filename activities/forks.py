@@ -6,6 +6,7 @@ from towpath.activities.host import Host
 from towpath.activities.study import overridden
 from towpath.activities.telemetry import trace_id
 from towpath.contracts.attempt import Move
+from towpath.contracts.attempt_ids import around, path_of, scope_of
 from towpath.contracts.base import digest
 from towpath.contracts.calls import Opening
 from towpath.contracts.cuts import cut, find_attempt, rewind_to
@@ -13,7 +14,6 @@ from towpath.contracts.definition import Definition
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.journal import Entry, Forked, Paused, Prepared, Steered
 from towpath.contracts.money import Budget
-from towpath.contracts.names import around, path_of, scope_of
 from towpath.contracts.position import Position
 from towpath.contracts.record import Record
 from towpath.contracts.requests import ForkRequest
@@ -164,6 +164,6 @@ def _pause(opening: Opening, position: Position, attempt: str) -> Wait:
         attempt=attempt,
         summary="the fork is ready, and starts when it is resumed",
         actions=["resume"],
-        snapshot=snapshot_of(position.frames[scope_of(attempt)].latest).tree,
+        tree=snapshot_of(position.frames[scope_of(attempt)].latest).tree,
         since=opening.at,
     )

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from towpath.activities.host import Host
 from towpath.activities.planning.step import log_finish
 from towpath.activities.webhooks import announce
+from towpath.contracts.attempt_ids import scope_of
 from towpath.contracts.calls import Append, Appended
 from towpath.contracts.events import event_of
 from towpath.contracts.journal import Ended, Finished, Leave, Raised
-from towpath.contracts.names import scope_of
 from towpath.store.journals import hashes
 
 

@@ -13,7 +13,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from towpath.contracts.base import Input
 from towpath.contracts.money import Price
 from towpath.contracts.plans import Resources
-from towpath.contracts.state import DeliveryMode
+from towpath.contracts.requests import DeliveryMode
 
 
 def _split(value: object) -> object:
@@ -111,7 +111,7 @@ class Policy(BaseSettings):
         if self.webhook_url and not self.webhook_url.get_secret_value().startswith(("http://", "https://")):
             raise ValueError("TOWPATH_WEBHOOK_URL is no http or https URL")
         if self.webhook_url and not re.fullmatch(
-            r"(whsec_)?(?:[A-Za-z0-9+/]{4}){8,}[A-Za-z0-9+/=]{0,4}", secret
+            r"(whsec_)?(?:[A-Za-z0-9+/]{4}){8,}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?", secret
         ):
             raise ValueError(
                 "a webhook needs TOWPATH_WEBHOOK_SECRET, such as `openssl rand -base64 32` prints"

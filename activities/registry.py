@@ -61,7 +61,7 @@ def _bind(
     async def run(request: In) -> Out:
         key = digest(stub.name, request.model_dump_json())
         run_id = (activity.info().workflow_id or "").partition("/")[0]
-        beating = asyncio.create_task(_beat())
+        beating = asyncio.create_task(_beat(host))
         try:
             return await host.flights.join(
                 key, run_id, lambda: body(host, request), stub.name == "call_model"
@@ -83,7 +83,7 @@ def _bind(
     return activity.defn(name=stub.name)(run)
 
 
-async def _beat() -> None:
+async def _beat(host: Host) -> None:
     while True:
         await asyncio.sleep(_BEAT)
-        activity.heartbeat()
+        activity.heartbeat(*["waiting for Postgres"] * host.store.database.down)

@@ -18,7 +18,7 @@ from towpath.activities.host import Host
 from towpath.activities.steps.visit import Sight
 from towpath.contracts.calls import Settled, StepCall
 from towpath.contracts.commands import Receipt
-from towpath.contracts.delivery import SCORE_STEP, DeliveryRequest, Verdict, why_held
+from towpath.contracts.delivery import SCORE_STEP, DeliveryRequest, Ruling, why_held
 from towpath.contracts.errors import Refused
 from towpath.contracts.journal import Ended, Noticed
 from towpath.contracts.money import Usage
@@ -41,7 +41,7 @@ async def settle(host: Host, call: StepCall) -> Settled:
     ]
     ended, then = Ended(status="succeeded", summary="no changes, so no branch was made"), None
     if deliveries:
-        await host.store.deliveries.record(run, "settled", "", Verdict(deliveries=deliveries))
+        await host.store.deliveries.record(run, "settled", "", Ruling(deliveries=deliveries))
         steps = f"{len(definition.execution.jobs)} steps on " if definition.execution else ""
         ended = Ended(
             status="succeeded",

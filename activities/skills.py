@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from towpath import catalog
-from towpath.activities.git.sources import Mirror
+from towpath.activities.git.mirror import Mirror
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.roles import Agent, Skill

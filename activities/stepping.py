@@ -9,12 +9,12 @@ from towpath.activities.planning import step as planner
 from towpath.activities.steps import actions, agent, branches, choosing, commands, logic, people
 from towpath.activities.steps.visit import Next, Sight, Visit
 from towpath.contracts import routing
+from towpath.contracts.attempt_ids import path_of
 from towpath.contracts.calls import Advance, StepCall
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.execution import STEPS
 from towpath.contracts.gates import why_skipped
 from towpath.contracts.journal import Acquiring, Finished, Goto, Leave, Noticed, Raised, Result
-from towpath.contracts.names import path_of
 from towpath.contracts.position import Open
 from towpath.contracts.text import listing
 

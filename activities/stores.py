@@ -54,6 +54,10 @@ class FileStore:
             await obstore.copy_async(self._store, file.key, key)
         return file.but(key=key, location=f"{self._root}/{key}")
 
+    async def check(self) -> None:
+        with self._explained():
+            await obstore.list_with_delimiter_async(self._store, "runs/-")
+
     async def forget(self, run: str) -> None:
         with self._explained():
             async for batch in obstore.list(self._store, f"runs/{run}/"):

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from towpath import catalog
 from towpath.activities.configuration import Configuration, configuration_of, notices_on
 from towpath.activities.delivery.reviewing import fetch_pull
-from towpath.activities.git.sources import Mirror
+from towpath.activities.git.mirror import Mirror
 from towpath.activities.policy import Policy
 from towpath.activities.skills import with_skills
 from towpath.contracts.definition import Reviewed
@@ -21,10 +21,9 @@ from towpath.contracts.gates import Work
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.project import Environment, Project
-from towpath.contracts.requests import StartRequest
+from towpath.contracts.requests import DeliveryMode, StartRequest
 from towpath.contracts.roles import Agent, Skill
 from towpath.contracts.routing import END
-from towpath.contracts.state import DeliveryMode
 from towpath.contracts.steps import AgentStep, VerifyStep
 from towpath.contracts.text import listing, preview, suggest
 from towpath.contracts.workspace import Member

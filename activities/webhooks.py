@@ -14,15 +14,15 @@ from towpath.activities.host import Host
 from towpath.activities.telemetry import count
 from towpath.contracts import names
 from towpath.contracts.calls import Done
-from towpath.contracts.events import Ended, Event, Notification, Waiting
+from towpath.contracts.events import EndedEvent, Event, Notification, WaitingEvent
 
 
 async def announce(host: Host, event: Event | None, labels: dict[str, str]) -> None:
-    if isinstance(event, Waiting):
+    if isinstance(event, WaitingEvent):
         count("waits", kind=event.wait.kind)
-    elif isinstance(event, Ended):
+    elif isinstance(event, EndedEvent):
         count("runs_ended", status=event.status, code=event.error.code if event.error else "")
-    if not (host.policy.webhook_url and isinstance(event, Waiting | Ended)):
+    if not (host.policy.webhook_url and isinstance(event, WaitingEvent | EndedEvent)):
         return
     try:
         with contextlib.suppress(WorkflowAlreadyStartedError):

@@ -1,19 +1,35 @@
 """The models that Towpath takes and gives. No module here does I/O."""
 
-from towpath.contracts.chains import Chain, ChainRequest, Control
+from towpath.contracts.chains import ChainFile, ChainRequest, ChainSpec, Control, Redo
 from towpath.contracts.choices import Choice, Item, Pick
 from towpath.contracts.collection import Collected
-from towpath.contracts.delivery import DeliveryRequest, Verdict
+from towpath.contracts.delivery import DeliveryResult
 from towpath.contracts.errors import Error, Problem
-from towpath.contracts.events import Event, Notification
+from towpath.contracts.events import (
+    AttemptBeganEvent,
+    AttemptFinishedEvent,
+    DecidedEvent,
+    EndedEvent,
+    Event,
+    NoticeEvent,
+    Notification,
+    StartedEvent,
+    SteeredEvent,
+    WaitingEvent,
+)
 from towpath.contracts.files import StoredFile
-from towpath.contracts.money import Budget, Price, Usage
-from towpath.contracts.pipeline import Pipeline
-from towpath.contracts.plans import Plan, PlanRequest, PlanRunRequest, PlanStep, Resources, StoredPlan
-from towpath.contracts.project import Project
+from towpath.contracts.money import Budget, Usage
+from towpath.contracts.plans import Blueprint, Plan, PlanRequest, PlanStep, Resources, StoredPlan
 from towpath.contracts.proposals import Proposal, Proposals, ProposedSpec, Rejection
 from towpath.contracts.reading import Health, LogLine, Output
-from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, SteerRequest
+from towpath.contracts.requests import (
+    Decision,
+    DeliveryMode,
+    PipelineFile,
+    ResumeRequest,
+    StartRequest,
+    SteerRequest,
+)
 from towpath.contracts.roles import Skill
 from towpath.contracts.state import (
     Acknowledgement,
@@ -23,65 +39,24 @@ from towpath.contracts.state import (
     Lineage,
     Progress,
     PullRequest,
-    Spec,
+    SpecState,
     Stall,
     State,
+    Status,
     Steering,
     Swept,
     Tally,
     Wait,
+    WaitKind,
 )
 
 __all__ = [
-    "Acknowledgement",
-    "Attempt",
-    "Budget",
-    "Chain",
-    "ChainRequest",
-    "Choice",
-    "Collected",
-    "Control",
-    "Decision",
-    "Delivery",
-    "DeliveryRequest",
-    "Error",
-    "Event",
-    "Evidence",
-    "Health",
-    "Item",
-    "Lineage",
-    "LogLine",
-    "Notification",
-    "Output",
-    "Pick",
-    "Pipeline",
-    "Plan",
-    "PlanRequest",
-    "PlanRunRequest",
-    "PlanStep",
-    "Price",
-    "Problem",
-    "Progress",
-    "Project",
-    "Proposal",
-    "Proposals",
-    "ProposedSpec",
-    "PullRequest",
-    "Rejection",
-    "Resources",
-    "ResumeRequest",
-    "Skill",
-    "Spec",
-    "Stall",
-    "StartRequest",
-    "State",
-    "SteerRequest",
-    "Steering",
-    "StoredFile",
-    "StoredPlan",
-    "Swept",
-    "Tally",
-    "Usage",
-    "Verdict",
-    "Wait",
-]
+    "Acknowledgement", "Attempt", "AttemptBeganEvent", "AttemptFinishedEvent", "Blueprint", "Budget",
+    "ChainFile", "ChainRequest", "ChainSpec", "Choice", "Collected", "Control", "DecidedEvent", "Decision",
+    "Delivery", "DeliveryMode", "DeliveryResult", "EndedEvent", "Error", "Event", "Evidence", "Health",
+    "Item", "Lineage", "LogLine", "NoticeEvent", "Notification", "Output", "Pick", "PipelineFile", "Plan",
+    "PlanRequest", "PlanStep", "Problem", "Progress", "Proposal", "Proposals", "ProposedSpec",
+    "PullRequest", "Redo", "Rejection", "Resources", "ResumeRequest", "Skill", "SpecState", "Stall",
+    "StartRequest", "StartedEvent", "State", "Status", "SteerRequest", "SteeredEvent", "Steering",
+    "StoredFile", "StoredPlan", "Swept", "Tally", "Usage", "Wait", "WaitKind", "WaitingEvent",
+]  # fmt: skip

@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict
 class Model(BaseModel):
     """A frozen value. Unknown fields are ignored, so older code reads what newer code stored."""
 
-    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
+    # A command uses few of the models, and building them all would be a quarter of its time.
+    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True, defer_build=True)
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)

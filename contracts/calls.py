@@ -6,9 +6,9 @@ from typing import Generic, TypeVar
 
 from towpath.contracts.attempt import Move, Turn
 from towpath.contracts.base import Input, Model
-from towpath.contracts.chains import ChainMoment, ChainOpening, ChainPosition, Launch, Revision
-from towpath.contracts.collection import Collected, GcRequest
-from towpath.contracts.delivery import DeliveryRequest, Verdict
+from towpath.contracts.chain_position import ChainMoment, ChainOpening, ChainPosition, Launch, Revision
+from towpath.contracts.collection import GcRequest, Sweep
+from towpath.contracts.delivery import DeliveryRequest, Ruling
 from towpath.contracts.errors import Error
 from towpath.contracts.events import Notification
 from towpath.contracts.journal import Ended, Entry, Noticed
@@ -98,12 +98,12 @@ save_plan = Stub("save_plan", StepCall, Settled)
 call_model = Stub("call_model", Turn, Move)
 use_tool = Stub("use_tool", Turn, Move)
 read = Stub("read", ReadRequest, Page)
-decide_delivery = Stub("decide_delivery", DeliveryRequest, Verdict)
-recall_delivery = Stub("recall_delivery", DeliveryRequest, Verdict)
+decide_delivery = Stub("decide_delivery", DeliveryRequest, Ruling)
+recall_delivery = Stub("recall_delivery", DeliveryRequest, Ruling)
 open_chain = Stub("open_chain", ChainOpening, ChainPosition)
 revise_chain = Stub("revise_chain", Revision, ChainPosition)
 examine_spec = Stub("examine_spec", ChainPosition, Launch)
 record_chain = Stub("record_chain", ChainMoment, Done)
 send_webhook = Stub("send_webhook", Notification, Done)
-remove_runs = Stub("remove_runs", GcRequest, Collected)
-remove_directories = Stub("remove_directories", GcRequest, Collected)
+remove_runs = Stub("remove_runs", GcRequest, Sweep)
+remove_directories = Stub("remove_directories", GcRequest, Sweep)

@@ -1,14 +1,16 @@
 """What `gc` may remove."""
 
 from collections.abc import Collection, Mapping
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from towpath.contracts.base import Input, Model
+from towpath.contracts.durations import as_seconds
 
 
 class GcRequest(Input):
-    older_than: float = Field(default=30 * 86400, ge=0, le=36500 * 86400)
+    older_than: Annotated[float, Field(ge=0, le=36500 * 86400), BeforeValidator(as_seconds)]
     """Seconds since a run last moved."""
     apply: bool = False
 
@@ -22,7 +24,11 @@ class Collected(Model):
     more: bool = False
     """There are more than one pass takes."""
     directories: int = 0
-    queues: list[str] = Field(default=[], description="Those of the workers' homes.")
+
+
+class Sweep(Collected):
+    queues: list[str] = []
+    """Those of the workers' homes."""
 
 
 def spread(reasons: Mapping[str, str], needs: Mapping[str, Collection[str]]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Finding the moment that a fork or `resume --from` goes back to."""
 
+from towpath.contracts.attempt_ids import is_within, owner_of, path_of, scope_of
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.journal import (
     AttemptEntry,
@@ -13,7 +14,6 @@ from towpath.contracts.journal import (
     Resumed,
     Rewind,
 )
-from towpath.contracts.names import is_within, owner_of, path_of, scope_of
 from towpath.contracts.record import Record
 from towpath.contracts.text import listing, preview
 

@@ -38,13 +38,18 @@ class Resolver(Model):
     request: StartRequest
 
 
-class Verdict(Model):
+class DeliveryResult(Model):
     """What a decision came to."""
 
     deliveries: list[Delivery]
     summary: str = ""
     warnings: list[str] = []
     repeat: bool = False
+
+
+class Ruling(DeliveryResult):
+    """With what the workflow has still to do."""
+
     ancestors: list[str] = []
     """Runs that it stands on, and that may have merged with it."""
     resolver: Resolver | None = None

@@ -15,13 +15,13 @@ def parse(text: str) -> float:
     return float(found[1]) * _UNITS[found[2]]
 
 
-def _seconds(value: object) -> object:
+def as_seconds(value: object) -> object:
     return parse(str(value)) if isinstance(value, str | bool) else value
 
 
 Seconds = Annotated[
     float,
     Field(ge=0, le=30 * 86400),
-    BeforeValidator(_seconds),
+    BeforeValidator(as_seconds),
     WithJsonSchema({"anyOf": [{"type": "number", "minimum": 0}, {"type": "string", "pattern": _PATTERN}]}),
 ]

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from towpath.contracts import journal
-from towpath.contracts.base import Model
-from towpath.contracts.chains import ChainMoment
+from towpath.contracts.base import Model, digest
+from towpath.contracts.chain_position import ChainMoment
 from towpath.contracts.errors import Error
-from towpath.contracts.state import Delivery, Wait
+from towpath.contracts.state import Delivery, State, Wait
 
 
 class _Event(Model):
@@ -20,31 +20,31 @@ class _Event(Model):
     at: datetime
 
 
-class Started(_Event):
+class StartedEvent(_Event):
     """Also a fork's start, and each going on after a failure or a pause."""
 
     type: Literal["started"] = "started"
     how: Literal["new", "forked", "resumed"]
 
 
-class AttemptBegan(_Event):
+class AttemptBeganEvent(_Event):
     type: Literal["attempt_began"] = "attempt_began"
     attempt: str
 
 
-class AttemptFinished(_Event):
+class AttemptFinishedEvent(_Event):
     type: Literal["attempt_finished"] = "attempt_finished"
     attempt: str
     outcome: str
     summary: str
 
 
-class Waiting(_Event):
+class WaitingEvent(_Event):
     type: Literal["waiting"] = "waiting"
     wait: Wait
 
 
-class Decided(_Event):
+class DecidedEvent(_Event):
     type: Literal["decided"] = "decided"
     wait_id: str
     action: str
@@ -52,12 +52,17 @@ class Decided(_Event):
     text: str
 
 
-class Said(_Event):
-    type: Literal["notice", "steered"]
+class NoticeEvent(_Event):
+    type: Literal["notice"] = "notice"
     text: str
 
 
-class Ended(_Event):
+class SteeredEvent(_Event):
+    type: Literal["steered"] = "steered"
+    text: str
+
+
+class EndedEvent(_Event):
     type: Literal["ended"] = "ended"
     status: Literal["succeeded", "failed", "cancelled"]
     summary: str = ""
@@ -66,14 +71,22 @@ class Ended(_Event):
 
 
 Event = Annotated[
-    Started | AttemptBegan | AttemptFinished | Waiting | Decided | Said | Ended, Field(discriminator="type")
+    StartedEvent
+    | AttemptBeganEvent
+    | AttemptFinishedEvent
+    | WaitingEvent
+    | DecidedEvent
+    | NoticeEvent
+    | SteeredEvent
+    | EndedEvent,
+    Field(discriminator="type"),
 ]
 
 
 class Notification(Model):
-    """A webhook's body. Its event has no cursor."""
+    """A webhook's body. Its event's cursor is always 0."""
 
-    event: Annotated[Waiting | Ended, Field(discriminator="type")]
+    event: Annotated[WaitingEvent | EndedEvent, Field(discriminator="type")]
     labels: dict[str, str]
 
 
@@ -81,25 +94,35 @@ def event_of(entry: journal.Entry, id: str, run: str, cursor: int, at: datetime)
     common: dict[str, Any] = {"id": id, "cursor": cursor, "run": run, "at": at}
     match entry:
         case journal.Admitted():
-            return Started(**common, how="new")
+            return StartedEvent(**common, how="new")
         case journal.Forked():
-            return Waiting(**common, wait=entry.pause) if entry.pause else Started(**common, how="forked")
+            return (
+                WaitingEvent(**common, wait=entry.pause)
+                if entry.pause
+                else StartedEvent(**common, how="forked")
+            )
         case journal.Resumed():
-            return Started(**common, how="resumed")
+            return StartedEvent(**common, how="resumed")
         case journal.Begun():
-            return AttemptBegan(**common, attempt=entry.attempt)
+            return AttemptBeganEvent(**common, attempt=entry.attempt)
         case journal.Finished(result=result):
-            return AttemptFinished(
+            return AttemptFinishedEvent(
                 **common, attempt=entry.attempt, outcome=result.outcome, summary=result.summary
             )
         case journal.Raised() if entry.wait.kind != "timer":
-            return Waiting(**common, wait=entry.wait)
+            return WaitingEvent(**common, wait=entry.wait)
         case journal.Decided() if not entry.wait.startswith("t-"):
-            return Decided(**common, wait_id=entry.wait, action=entry.action, by=entry.by, text=entry.text)
-        case journal.Noticed() | journal.Steered():
-            return Said(**common, type="notice" if entry.kind == "noticed" else "steered", text=entry.text)
+            return DecidedEvent(
+                **common, wait_id=entry.wait, action=entry.action, by=entry.by, text=entry.text
+            )
+        case journal.Noticed():
+            return NoticeEvent(**common, text=entry.text)
+        case journal.Steered():
+            return SteeredEvent(**common, text=entry.text)
         case journal.Ended():
-            return Ended(**common, **{name: value for name, value in entry if name not in ("kind", "plan")})
+            return EndedEvent(
+                **common, **{name: value for name, value in entry if name not in ("kind", "plan")}
+            )
     return None
 
 
@@ -107,7 +130,13 @@ def chain_event(moment: ChainMoment, cursor: int, at: datetime) -> Event:
     state = moment.position.state()
     common: dict[str, Any] = {"id": moment.id, "cursor": cursor, "run": state.id, "at": at}
     if moment.cancelled or state.ended:
-        return Ended(**common, status="succeeded" if state.ended else "cancelled")
+        return EndedEvent(**common, status="succeeded" if state.ended else "cancelled")
     if state.waiting:
-        return Waiting(**common, wait=state.waiting[0])
-    return Said(**common, type="notice", text=f"{moment.position.done} of {len(state.specs)} specs are done")
+        return WaitingEvent(**common, wait=state.waiting[0])
+    return NoticeEvent(**common, text=f"{moment.position.done} of {len(state.specs)} specs are done")
+
+
+def unrecorded_end(state: State, last: Event) -> EndedEvent:
+    """For a run that was terminated in Temporal, and so wrote nothing more."""
+    status = state.model_dump(include={"status", "error"})
+    return EndedEvent(id=digest(last.id, "ended"), cursor=last.cursor, run=state.id, at=last.at, **status)

@@ -4,6 +4,7 @@ from typing import Any
 
 from towpath.contracts import holds
 from towpath.contracts.attempt import Steer
+from towpath.contracts.attempt_ids import is_within, path_of, scope_of
 from towpath.contracts.base import digest
 from towpath.contracts.journal import (
     Acquiring,
@@ -26,7 +27,6 @@ from towpath.contracts.journal import (
     Resumed,
     Steered,
 )
-from towpath.contracts.names import is_within, path_of, scope_of
 from towpath.contracts.position import Frame, Open, Position
 from towpath.contracts.state import Attempt
 

@@ -1,7 +1,7 @@
 """The fold's part for holds: what a scope has acquired, and its detours to give that back or have it again."""
 
+from towpath.contracts.attempt_ids import name_of
 from towpath.contracts.journal import Acquiring, Detoured, Finished, Goto, Hold, Leave
-from towpath.contracts.names import name_of
 from towpath.contracts.position import Detour, Frame
 
 

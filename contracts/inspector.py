@@ -4,6 +4,7 @@ import re
 
 from towpath.contracts import names
 from towpath.contracts.attempt import Cursor
+from towpath.contracts.attempt_ids import name_of
 from towpath.contracts.remedies import remedy_for
 from towpath.contracts.state import State
 from towpath.contracts.text import preview
@@ -30,7 +31,7 @@ def summary(pipeline: str, task: str) -> str:
 def label(attempt: str, cursor: Cursor) -> str:
     """For an agent's next activity. The UI shows these as they are."""
     turn = f"turn {cursor.turn} · {cursor.pending}" if cursor.pending else f"turn {cursor.turn + 1} · model"
-    return preview(f"{names.name_of(attempt)} · {turn}", 150)
+    return preview(f"{name_of(attempt)} · {turn}", 150)
 
 
 def details(state: State) -> str:

@@ -11,9 +11,9 @@ from towpath.contracts.choices import Pick
 from towpath.contracts.errors import Error
 from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Budget
-from towpath.contracts.requests import Action, Marks
+from towpath.contracts.requests import Action, DeliveryMode, Marks
 from towpath.contracts.roles import Skill
-from towpath.contracts.state import Delivery, DeliveryMode, Evidence, Kind, Lineage, StepStatus, Wait
+from towpath.contracts.state import Delivery, Evidence, Kind, Lineage, StepStatus, Wait
 from towpath.contracts.workspace import Workspace
 
 

@@ -17,7 +17,7 @@ from towpath.contracts.plans import Issue, Plan, PlanStep
 from towpath.contracts.text import encodable, listing, preview, suggest, unfenced
 
 _SAFE_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,59}")
-_STAMPED = ("id", "snapshot", "project", "parent")
+_STAMPED = ("id", "snapshot", "project", "location", "parent")
 """The host's to write, whatever the model says."""
 
 

@@ -78,7 +78,7 @@ class Issue(Model):
 
 class StoredPlan(Model):
     id: str
-    project: str
+    location: str
     subject: SubjectKind
     snapshot: str
     """The commit, or the data's digest, that it was made against."""
@@ -89,15 +89,15 @@ class StoredPlan(Model):
     plan: Plan
 
 
-def plan_id(project: str, run: str) -> str:
-    return f"pln-{digest(project, run)[:20]}"
+def plan_id(location: str, run: str) -> str:
+    return f"pln-{digest(location, run)[:20]}"
 
 
 class PlanRequest(RunRequest):
     """The input of the planner workflow. It has no place for facts about the subject: the host reads those."""
 
     goal: Task
-    project: Repo
+    location: Repo
     subject: SubjectKind = "repository"
     base: Base | None = None
     notes: Background = []
@@ -107,7 +107,7 @@ class PlanRequest(RunRequest):
     model: ModelName | None = None
     budget: Budget = Budget()
     timeout: Annotated[Seconds, Field(gt=0)] = 1800
-    max_requests: int = Field(default=300, ge=1, le=300)
+    max_turns: int = Field(default=300, ge=1, le=300)
 
 
 class PlanRunRequest(RunRequest):

@@ -3,10 +3,10 @@
 from datetime import datetime
 
 from towpath.contracts.attempt import Cursor, Steer, Stop
+from towpath.contracts.attempt_ids import attempt_id, is_within, scope_of
 from towpath.contracts.base import Model
 from towpath.contracts.journal import Branched, Decided, Ended, Hold, Leave, Origin, Prepared, Result
 from towpath.contracts.money import Budget
-from towpath.contracts.names import attempt_id, is_within, scope_of
 from towpath.contracts.state import Attempt, Evidence, Lineage, Steering, StepStatus, Wait
 from towpath.contracts.workspace import Workspace
 

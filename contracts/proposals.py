@@ -7,7 +7,7 @@ from pydantic import Field
 
 from towpath.contracts import limits
 from towpath.contracts.base import Model
-from towpath.contracts.chains import Chain, ChainSpec, Mode, SpecId
+from towpath.contracts.chains import ChainFile, ChainSpec, Mode, SpecId
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.requests import Task
 from towpath.contracts.roles import Name
@@ -42,7 +42,7 @@ class Proposal(Model):
     repaired: bool = False
     """It was not quite JSON, so show it before anything starts."""
 
-    def chain(self, tasks: Mapping[str, str] | None = None) -> Chain:
+    def chain(self, tasks: Mapping[str, str] | None = None) -> ChainFile:
         """For `Client.chains.start`. `tasks` has the text of the specs that are only an id, such as tickets."""
         texts = {spec.id: spec.task or (tasks or {}).get(spec.id, "") for spec in self.specs}
         if unknown := [name for name, text in texts.items() if not text.strip()]:
@@ -51,7 +51,7 @@ class Proposal(Model):
             ChainSpec(id=spec.id, task=texts[spec.id], needs=spec.needs, order=order)
             for order, spec in enumerate(self.specs)
         ]
-        return Chain(
+        return ChainFile(
             version=1,
             milestone=self.title or listing(texts, 3)[:200],
             pipeline=self.pipeline,

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from towpath.contracts.base import Input, Model
-from towpath.contracts.chains import ChainPosition
+from towpath.contracts.chain_position import ChainPosition
 from towpath.contracts.events import Event
 from towpath.contracts.files import StoredFile
 from towpath.contracts.plans import StoredPlan

@@ -18,6 +18,7 @@ from towpath.contracts.roles import ModelName, Name
 from towpath.contracts.steps import Command, Label, Variable
 from towpath.contracts.text import encodable
 
+DeliveryMode = Literal["manual", "pr", "auto", "dry-run"]
 Action = Literal["approve", "request-changes", "reject", "answer", "choose", "resume"]
 
 
@@ -155,7 +156,7 @@ class StartRequest(RunRequest):
     budget: Budget = Budget()
     unattended: bool = False
     scope: Annotated[str, Field(max_length=500), AfterValidator(_scope)] | None = None
-    deliver: Literal["manual", "pr", "auto", "dry-run"] = "manual"
+    deliver: DeliveryMode = "manual"
     caller: Label | None = None
     """The caller's role, for which the worker's policy may force another way to deliver."""
     services: list[Name] = Field(default=[], max_length=100)
@@ -169,9 +170,9 @@ class StartRequest(RunRequest):
     into: Base | None = None
     """The branch that the delivery is meant for, if that is not the base."""
     stands_on: RunId | None = None
-    """The run whose delivery is the base."""
+    """Reserved for chains: the run whose delivery is the base."""
     working_configuration: bool = False
-    """Read a checkout's Towpath files from disk although there is a base."""
+    """Reserved for chains: read a checkout's Towpath files from disk although there is a base."""
 
 
 class ForkRequest(RunRequest):
@@ -198,6 +199,7 @@ class ResumeRequest(Request):
     """Releases an interrupted attempt that waits to be named."""
     from_step: str | None = Field(default=None, max_length=2000)
     head: str | None = None
+    """Reserved for the client."""
 
 
 class Decision(Request):

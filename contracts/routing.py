@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from towpath.contracts import limits
+from towpath.contracts.attempt_ids import path_of, scope_of
 from towpath.contracts.errors import Error
 from towpath.contracts.journal import Begun, Decided, Finished, Goto, Leave, Result
-from towpath.contracts.names import path_of, scope_of
 from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.record import Record
 from towpath.contracts.steps import (

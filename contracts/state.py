@@ -8,12 +8,11 @@ from towpath.contracts.choices import Choice
 from towpath.contracts.errors import Error
 from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Budget, Usage
-from towpath.contracts.requests import Action
+from towpath.contracts.requests import Action, DeliveryMode
 from towpath.contracts.roles import Skill
 
 Status = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
 Kind = Literal["pipeline", "planner", "chain"]
-DeliveryMode = Literal["manual", "pr", "auto", "dry-run"]
 StepStatus = Literal["pending", "running", "merged", "failed", "skipped", "cancelled"]
 WaitKind = Literal[
     "approval", "question", "choice", "budget", "provider", "interrupted", "operator", "loop", "paused",
@@ -23,11 +22,11 @@ WaitKind = Literal[
 
 
 class Evidence(Model):
-    """A check, review or approval, and the snapshot that it saw."""
+    """A check, review or approval, and the git tree that it saw."""
 
     kind: Literal["check", "review", "approval"]
     attempt: str
-    snapshot: str
+    tree: str
     passed: bool
     summary: str = ""
     rating: float | None = None
@@ -44,8 +43,7 @@ class Wait(Model):
     attempt: str
     summary: str
     actions: list[Action]
-    snapshot: str
-    """Its tree."""
+    tree: str
     commit: str = ""
     since: datetime
     until: datetime | None = None
@@ -89,7 +87,7 @@ class Progress(Model):
 class Stall(Model):
     """Why a running run is getting nowhere."""
 
-    reason: Literal["provider_retries", "no_worker", "replay_failure"]
+    reason: Literal["provider_retries", "no_worker", "database", "replay_failure"]
     detail: str
     next_try: datetime | None = None
 
@@ -118,7 +116,7 @@ class Delivery(Model):
     pull_request: PullRequest | None = None
 
 
-class Spec(Model):
+class SpecState(Model):
     id: str
     run_id: str | None = None
     status: str = "pending"
@@ -180,9 +178,9 @@ class State(Model):
     stall: Stall | None = None
     started_at: datetime | None = None
     kind: Kind = "pipeline"
-    mode: DeliveryMode = "manual"
+    deliver: DeliveryMode = "manual"
     """What happens to its delivery, as granted."""
-    specs: list[Spec] = []
+    specs: list[SpecState] = []
     tally: Tally | None = None
     outcome: str | None = None
     """Of a planner run or a plan's execution; `docs/plans.md` lists them."""

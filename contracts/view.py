@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from towpath.contracts.attempt import Report
-from towpath.contracts.chains import ChainPosition
+from towpath.contracts.attempt_ids import path_of
+from towpath.contracts.chain_position import ChainPosition
 from towpath.contracts.money import Usage
-from towpath.contracts.names import path_of
 from towpath.contracts.position import Position
 from towpath.contracts.state import Evidence, Progress, State
 from towpath.contracts.workspace import snapshot_of
@@ -22,7 +22,7 @@ OPENING = "opening"
 
 
 def evidence_at(position: Position, tree: str) -> list[Evidence]:
-    return [one.but(void=one.void or one.snapshot != tree) for one in position.evidence]
+    return [one.but(void=one.void or one.tree != tree) for one in position.evidence]
 
 
 def _decisive(reviews: list[Evidence]) -> Evidence | None:
@@ -93,7 +93,7 @@ def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -
         parent=position.parent,
         started_at=position.started_at,
         kind=origin.kind,
-        mode=origin.mode,
+        deliver=origin.mode,
         outcome=outcome_of(position),
         plan_id=origin.plan or (ended.plan if ended else None),
         steps={

@@ -11,7 +11,7 @@ RUN apt-get update \
  && apt-get install -y --no-install-recommends bubblewrap ca-certificates curl git openssh-client tini \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 10001 --create-home towpath \
- && install -d -o towpath -g towpath -m 700 /var/lib/towpath-home
+ && install -d -o towpath -g towpath -m 700 /var/lib/towpath-home /var/lib/towpath-home/files
 COPY --from=build /opt/towpath /opt/towpath
 RUN ln -s /opt/towpath/bin/towpath /usr/local/bin/towpath
 ENV TOWPATH_HOME=/var/lib/towpath-home \

@@ -93,6 +93,9 @@ services:
       TOWPATH_DRAIN_SECONDS: "120"
       ANTHROPIC_API_KEY:
       GITHUB_TOKEN:
+    # Any other setting, such as TOWPATH_WEBHOOK_URL.
+    env_file: [{path: worker.env, required: false}]
+    volumes: [files:/var/lib/towpath-home/files]
     depends_on:
       namespace: {condition: service_completed_successfully}
       towpath-db: {condition: service_healthy}
@@ -107,3 +110,4 @@ networks:
 volumes:
   temporal-db:
   towpath-db:
+  files:

@@ -12,8 +12,7 @@ import pytest
 
 from tests.world import CODE, World, outcomes
 from towpath import TowpathError
-from towpath.testing import LocalStack, ScriptedModel, call, say
-from towpath.testing.repos import git
+from towpath.testing import LocalStack, ScriptedModel, call, git, say
 
 SEED = int(os.environ.get("SEED", 1))
 FAULTS = int(os.environ.get("FAULTS", 200))

@@ -27,7 +27,14 @@ COMPOSE = Program("docker-compose", "docker-compose", ">=2", r"v?(\d+\.\d+)", (2
 
 
 def test_the_compose_file_is_valid_has_no_default_password_and_publishes_only_on_loopback():
-    argv = [obtain(COMPOSE, Settings().programs), "-f", DEPLOY / "compose.yaml", "config", "--format", "json"]
+    argv = [
+        obtain(COMPOSE, Settings().downloads),
+        "-f",
+        DEPLOY / "compose.yaml",
+        "config",
+        "--format",
+        "json",
+    ]
     assert "choose one" in subprocess.run(argv, env={}, capture_output=True, text=True).stderr
     config = json.loads(
         subprocess.check_output(argv, env={"TEMPORAL_DB_PASSWORD": "a", "TOWPATH_DB_PASSWORD": "b"})

@@ -42,7 +42,7 @@ def gitea(tmp_path):
     (folder / "app.ini").write_text(CONFIG.format(port=port))
     # Like Postgres, it will not run as root.
     user = ["unshare", "-U", "--map-user=65534", "--map-group=65534"] if os.getuid() == 0 else []
-    argv = [*user, obtain(GITEA, Settings().programs), "--work-path", folder, "--config", folder / "app.ini"]
+    argv = [*user, obtain(GITEA, Settings().downloads), "--work-path", folder, "--config", folder / "app.ini"]
     options = {"env": {"PATH": os.environ["PATH"], "HOME": str(folder)}, "text": True}
     subprocess.run([*argv, "migrate"], check=True, capture_output=True, **options)
     account = [

@@ -40,7 +40,7 @@ async def llama(weights, *options):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     argv = [
-        await asyncio.to_thread(obtain, LLAMA, Settings().programs),
+        await asyncio.to_thread(obtain, LLAMA, Settings().downloads),
         "-m",
         weights,
         "--port",

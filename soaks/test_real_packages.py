@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from towpath.testing import LocalStack, ScriptedModel, call, make_repo, say
-from towpath.testing.repos import git
+from towpath.testing import LocalStack, ScriptedModel, call, git, make_repo, say
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent

@@ -28,7 +28,7 @@ def endpoint(tmp_path):
             for name in names
         }
     argv = [
-        obtain(SEAWEED, Settings().programs),
+        obtain(SEAWEED, Settings().downloads),
         "server",
         "-s3",
         "-ip=127.0.0.1",

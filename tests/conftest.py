@@ -9,8 +9,7 @@ from hypothesis import HealthCheck, settings
 from tests.delivery.github import GitHub
 from tests.engines import programs
 from tests.world import World
-from towpath.testing import LocalStack, ScriptedModel
-from towpath.testing.repos import git
+from towpath.testing import LocalStack, ScriptedModel, git
 
 settings.register_profile(
     "seeded",

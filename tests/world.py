@@ -15,8 +15,7 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.service import RPCError
 
-from towpath.testing import from_server, make_repo, say
-from towpath.testing.repos import git
+from towpath.testing import git, histories_from_server, make_repo, say
 
 CODE = "{id: code, kind: agent, role: coder}"
 
@@ -161,4 +160,4 @@ class World:
             return not (await self.client.temporal.count_workflows(query)).count
 
         await until(all_closed)
-        return [history async for history in from_server(self.client.temporal, run.id)]
+        return [history async for history in histories_from_server(self.client.temporal, run.id)]

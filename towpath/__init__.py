@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from towpath.client.encryption import Codec
     from towpath.contracts.errors import (
         Conflict,
+        InvalidFile,
         InvalidInput,
         NotFound,
         Refused,
@@ -20,9 +21,10 @@ if TYPE_CHECKING:
     from towpath.workers.plugin import Plugin
 
 __all__ = [
-    "Chain", "Client", "Codec", "Conflict", "InvalidInput", "NotFound", "Plugin", "Refused", "Run", "TowpathError",
-    "Unavailable", "Unconfirmed", "WaitTimeout", "connect", "parse_proposals",
+    "Chain", "Client", "Codec", "Conflict", "InvalidFile", "InvalidInput", "NotFound", "Plugin", "Refused", "Run",
+    "TowpathError", "Unavailable", "Unconfirmed", "WaitTimeout", "connect", "parse_proposals",
 ]  # fmt: skip
+__version__ = "0.1.0"
 _HOMES = dict.fromkeys(("Chain", "Client", "Run", "connect"), "client")
 _HOMES |= {"parse_proposals": "proposals", "Plugin": "workers.plugin", "Codec": "client.encryption"}
 

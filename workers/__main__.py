@@ -1,18 +1,22 @@
 """The embedded stack's worker process."""
 
 import asyncio
+import gc
 import os
 import sys
 
-from towpath.client.connecting import connect_temporal
 from towpath.contracts.errors import TowpathError
-from towpath.workers.assembly import serve
-from towpath.workers.logs import configure_logging
-from towpath.workers.settings import load_settings
-from towpath.workers.stack.parts import Parts
 
 
 async def main(address: str, database_url: str) -> None:
+    # As the command line does, and before the slow imports.
+    gc.set_threshold(50_000)
+    from towpath.client.connecting import connect_temporal
+    from towpath.workers.assembly import serve
+    from towpath.workers.logs import configure_logging
+    from towpath.workers.settings import load_settings
+    from towpath.workers.stack.parts import Parts
+
     settings = load_settings()
     configure_logging(prose=settings.log_prose, metrics=settings.metrics_address)
     mark = Parts(settings.home).folder / "worker.ready"

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
 import socket
@@ -31,7 +32,7 @@ log = structlog.get_logger()
 
 async def make_sandbox(settings: Settings) -> Sandbox:
     bwrap = (
-        await asyncio.to_thread(programs.bubblewrap, settings.programs)
+        await asyncio.to_thread(programs.bubblewrap, settings.downloads)
         if settings.sandbox != "none"
         else None
     )
@@ -50,6 +51,8 @@ async def serve(settings: Settings, client: Client, database_url: str, ready: Ca
         at_work(settings, client, database_url) as running,
     ):
         working = True
+        # What is loaded by now stays, so no collection need look at it again.
+        gc.freeze()
         ready()
         running.add_done_callback(lambda _: stop.set())
         await stop.wait()
@@ -62,7 +65,7 @@ async def at_work(
     """Gives a future that ends only if a worker dies. Leaving drains them."""
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     async with contextlib.AsyncExitStack() as cleanup:
-        store = await Store.open(database_url, patient=True)
+        store = await Store.open(database_url, worker=True)
         cleanup.push_async_callback(store.close)
         await register_attributes(client)
         own_queue = f"{settings.task_queue}@{digest(socket.gethostname(), str(settings.home))[:12]}"

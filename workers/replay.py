@@ -59,7 +59,7 @@ def _reason(failure: Exception) -> str:
     return preview(quoted[1] if quoted else str(failure), 500)
 
 
-async def from_files(*paths: Path) -> AsyncIterator[WorkflowHistory]:
+async def histories_from_files(*paths: Path) -> AsyncIterator[WorkflowHistory]:
     """As Temporal's web UI or `temporal workflow show --output json` saves them."""
     for path in paths:
         try:
@@ -72,7 +72,7 @@ async def from_files(*paths: Path) -> AsyncIterator[WorkflowHistory]:
         yield WorkflowHistory(started.workflow_id or path.stem, history.events)
 
 
-async def from_server(client: Client, run: str | None) -> AsyncIterator[WorkflowHistory]:
+async def histories_from_server(client: Client, run: str | None) -> AsyncIterator[WorkflowHistory]:
     """Every execution of a run and of its attempts; with no run, every open one."""
     which = (
         f"(WorkflowId = '{run}' OR WorkflowId STARTS_WITH '{run}/')" if run else "ExecutionStatus = 'Running'"

@@ -24,7 +24,7 @@ class Settings(Policy):
     task_queue: str = TASK_QUEUE
     drain_seconds: float = Field(default=30, ge=0)
     max_activities: int = Field(default=500, ge=1)
-    programs: Path = Field(default_factory=lambda: platformdirs.user_cache_path("towpath") / "programs")
+    downloads: Path = Field(default_factory=lambda: platformdirs.user_cache_path("towpath") / "programs")
     temporal_config: Names = []
     """More dynamic configuration for the embedded Temporal, as `key=value`."""
 

@@ -12,24 +12,22 @@ from temporalio.exceptions import ChildWorkflowError, FailureError, WorkflowAlre
 from towpath.contracts import calls, names, view
 from towpath.contracts.base import Model, digest
 from towpath.contracts.calls import Restart
-from towpath.contracts.chains import (
+from towpath.contracts.chain_position import (
     ChainMoment,
     ChainOpening,
     ChainPosition,
-    ChainRequest,
     ChainRestart,
-    Control,
     Launch,
     Reason,
     Revision,
 )
+from towpath.contracts.chains import ChainRequest, Control
 from towpath.contracts.decisions import is_repeat
 from towpath.contracts.delivery import DeliveryRequest
 from towpath.contracts.errors import InvalidInput, Refused, TowpathError
 from towpath.contracts.fold import request_key
 from towpath.contracts.requests import ResumeRequest
 from towpath.contracts.state import Acknowledgement, State
-from towpath.contracts.text import suggest
 from towpath.workflows.calling import (
     TASK_TIMEOUT,
     UNDECODABLE,
@@ -41,7 +39,7 @@ from towpath.workflows.calling import (
     history_is_long,
 )
 from towpath.workflows.delivery import decide
-from towpath.workflows.mirror import Mirror
+from towpath.workflows.mirror import MemoMirror
 
 _POLL = 5
 
@@ -62,7 +60,7 @@ class ChainWorkflow:
     def __init__(self) -> None:
         self.open = False
         self.busy = False
-        self.shown = Mirror()
+        self.shown = MemoMirror()
         self.recorded = ""
 
     @workflow.run
@@ -242,10 +240,7 @@ class ChainWorkflow:
                 raise Refused("the chain is opening or closing its history; try again", "busy")
             if is_repeat(self.at.requests, control) or not control.redo:
                 return
-            if control.redo.spec not in (begun := self.at.specs[: self.at.done + 1]):
-                raise InvalidInput(
-                    f'the chain has not reached a spec "{control.redo.spec}"; {suggest(control.redo.spec, begun)}'
-                )
+            self.at.check_reached(control.redo.spec)
             if self.busy:
                 raise Refused("a spec is running; redo once the chain has paused or ended")
         except TowpathError as refusal:

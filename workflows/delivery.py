@@ -9,25 +9,25 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlreadyStartedError
 
 from towpath.contracts import calls, names, view
-from towpath.contracts.delivery import DeliveryRequest, Resolver, Verdict
+from towpath.contracts.delivery import DeliveryRequest, Resolver, Ruling
 from towpath.contracts.errors import Error
 from towpath.workflows.calling import TASK_TIMEOUT, UNDECODABLE, call, error_of, failure_of, history_is_long
 
 _AT_ONCE = 8
 
 
-async def decide(request: DeliveryRequest) -> Verdict:
+async def decide(request: DeliveryRequest) -> Ruling:
     """Have a decision taken, from within another workflow, once its turn comes."""
     while True:
         with contextlib.suppress(WorkflowAlreadyStartedError):
-            verdict: Verdict = await workflow.execute_child_workflow(
+            ruling: Ruling = await workflow.execute_child_workflow(
                 names.DELIVERY_WORKFLOW,
                 request,
                 id=names.delivery_id(request.run),
-                result_type=Verdict,
+                result_type=Ruling,
                 **_INDEPENDENT,
             )
-            return verdict
+            return ruling
         await workflow.sleep(1)
 
 
@@ -43,7 +43,7 @@ _INDEPENDENT: dict[str, Any] = {
 )
 class DeliveryWorkflow:
     @workflow.run
-    async def run(self, request: DeliveryRequest) -> Verdict:
+    async def run(self, request: DeliveryRequest) -> Ruling:
         if request.action == "follow":
             return await self.follow(request)
         if workflow.info().workflow_id != names.delivery_id(request.run):
@@ -53,33 +53,33 @@ class DeliveryWorkflow:
                 )
             )
         try:
-            verdict = await call(calls.decide_delivery, request, summary=request.action)
-            if verdict.resolver:
-                await self.resolve(verdict.resolver)
-                verdict = await call(calls.decide_delivery, request.but(resolution=verdict.resolver.run))
+            ruling = await call(calls.decide_delivery, request, summary=request.action)
+            if ruling.resolver:
+                await self.resolve(ruling.resolver)
+                ruling = await call(calls.decide_delivery, request.but(resolution=ruling.resolver.run))
         except (ActivityError, ChildWorkflowError) as failure:
             # Onlookers read the latest execution's memo, so a refusal too must say how things stand.
             with contextlib.suppress(ActivityError):
                 self.mirror(await call(calls.recall_delivery, request))
             raise failure_of(error_of(failure)) from None
-        self.mirror(verdict)
-        into = verdict.deliveries[0].merged_into
-        for start in range(0, len(verdict.ancestors), _AT_ONCE):
+        self.mirror(ruling)
+        into = ruling.deliveries[0].merged_into
+        for start in range(0, len(ruling.ancestors), _AT_ONCE):
             looks = [
                 decide(DeliveryRequest(run=run, action="observe", into=into, request_id=workflow.uuid4().hex))
-                for run in verdict.ancestors[start : start + _AT_ONCE]
+                for run in ruling.ancestors[start : start + _AT_ONCE]
             ]
             await asyncio.gather(*looks, return_exceptions=True)
-        if verdict.poll:
+        if ruling.poll:
             with contextlib.suppress(WorkflowAlreadyStartedError):
                 follow = DeliveryRequest(run=request.run, action="follow", request_id="follow")
                 await workflow.start_child_workflow(
                     names.DELIVERY_WORKFLOW, follow, id=f"{request.run}/pull", **_INDEPENDENT
                 )
-        return verdict
+        return ruling
 
-    def mirror(self, verdict: Verdict) -> None:
-        workflow.upsert_memo({view.DELIVERIES: verdict.deliveries})
+    def mirror(self, ruling: Ruling) -> None:
+        workflow.upsert_memo({view.DELIVERIES: ruling.deliveries})
 
     async def resolve(self, resolver: Resolver) -> None:
         with contextlib.suppress(WorkflowAlreadyStartedError):
@@ -87,7 +87,7 @@ class DeliveryWorkflow:
                 names.PIPELINE_WORKFLOW, resolver.request, id=resolver.run, task_timeout=TASK_TIMEOUT
             )
 
-    async def follow(self, request: DeliveryRequest) -> Verdict:
+    async def follow(self, request: DeliveryRequest) -> Ruling:
         """Look at the pull requests until none is open. A forge that fails is only looked at later."""
         pause = 60.0
         while not history_is_long():

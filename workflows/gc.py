@@ -18,6 +18,7 @@ class GcWorkflow:
         except ActivityError as failure:
             raise failure_of(error_of(failure)) from None
         # A worker that is gone is stood in for by another, which must not count twice.
-        return collected.but(
-            directories=sum({one.queues[0]: one.directories for one in reversed(swept)}.values())
+        return Collected(
+            **collected.model_dump(exclude={"queues", "directories"}),
+            directories=sum({one.queues[0]: one.directories for one in reversed(swept)}.values()),
         )

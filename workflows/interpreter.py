@@ -7,6 +7,7 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
 from towpath.contracts import calls, names
+from towpath.contracts.attempt_ids import scope_of
 from towpath.contracts.calls import StepCall
 from towpath.contracts.journal import Begun, Branched, Decided, Detoured
 from towpath.contracts.position import Frame, Open
@@ -141,7 +142,7 @@ class Interpreter:
 
     async def _step(self, attempt: Open) -> None:
         request = StepCall(head=await self.ledger.save(), attempt=attempt.id)
-        if self.ledger.position.unwinding(names.scope_of(attempt.id)):
+        if self.ledger.position.unwinding(scope_of(attempt.id)):
             cleaned = await call(calls.run_step, request, summary=_label(attempt))
             return self.ledger.note(*cleaned.entries)
         if cancelling() or self.ledger.position.opened(attempt.id) != attempt:

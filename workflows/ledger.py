@@ -13,7 +13,7 @@ from towpath.contracts.fold import fold
 from towpath.contracts.journal import Entry
 from towpath.contracts.state import State
 from towpath.workflows.calling import call, despite_cancel
-from towpath.workflows.mirror import Mirror
+from towpath.workflows.mirror import MemoMirror
 
 log = structlog.get_logger()
 
@@ -29,7 +29,7 @@ class Ledger:
         self.reports: dict[str, Report] = {}
         self._unsaved: list[Entry] = []
         self._saving = asyncio.Lock()
-        self.shown = Mirror()
+        self.shown = MemoMirror()
         self.moved_at = workflow.now()
 
     @property

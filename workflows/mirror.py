@@ -9,7 +9,7 @@ from towpath.contracts import inspector, names
 from towpath.contracts.state import State
 
 
-class Mirror:
+class MemoMirror:
     def __init__(self) -> None:
         self.memo: dict[str, Any] = dict(workflow.memo())
         # A history that was continued as new begins with those of the last.

@@ -8,19 +8,17 @@ from towpath.activities.git import refs
 from towpath.activities.host import Host
 from towpath.activities.webhooks import announce
 from towpath.contracts.calls import Done
-from towpath.contracts.chains import (
-    Chain,
+from towpath.contracts.chain_position import (
     ChainMoment,
     ChainOpening,
     ChainPosition,
-    ChainSpec,
     Frozen,
     Launch,
     Reason,
     Revision,
-    in_order,
 )
-from towpath.contracts.delivery import Verdict
+from towpath.contracts.chains import ChainFile, ChainSpec, in_order
+from towpath.contracts.delivery import Ruling
 from towpath.contracts.errors import InvalidInput, NotFound
 from towpath.contracts.events import chain_event
 from towpath.contracts.money import Budget
@@ -49,7 +47,7 @@ async def open_chain(host: Host, opening: ChainOpening) -> ChainPosition:
             )
             for index, step in enumerate(plan.steps)
         ]
-        chain = Chain(version=1, milestone=milestone_of(plan), specs=specs)
+        chain = ChainFile(version=1, milestone=milestone_of(plan), specs=specs)
     else:
         raise InvalidInput("a chain needs a file or a plan")
     mirror, base, files = await configuration_of(host.policy.home, request.repo, request.base)
@@ -101,7 +99,7 @@ async def revise_chain(host: Host, revision: Revision) -> ChainPosition:
     old = await store.of(position.runs[revised.done :])
     for run, deliveries in old.items():
         await store.record(
-            run, "replaced", "", Verdict(deliveries=[one.but(replaced=True) for one in deliveries])
+            run, "replaced", "", Ruling(deliveries=[one.but(replaced=True) for one in deliveries])
         )
     if merged := [
         run for run in old if any(one.merged_into and one.merged_into == one.into for one in old[run])

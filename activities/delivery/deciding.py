@@ -3,18 +3,18 @@
 from towpath.activities.delivery.forge import Forge
 from towpath.activities.delivery.merging import Merger
 from towpath.activities.git import refs
-from towpath.activities.git.sources import Mirror
+from towpath.activities.git.mirror import Mirror
 from towpath.activities.host import Host
 from towpath.activities.steps.visit import Sight
 from towpath.contracts.base import digest
 from towpath.contracts.definition import Definition
-from towpath.contracts.delivery import DeliveryRequest, Verdict
+from towpath.contracts.delivery import DeliveryRequest, Ruling
 from towpath.contracts.errors import Refused
 from towpath.contracts.state import Delivery
 from towpath.contracts.text import listing
 
 
-async def decide_delivery(host: Host, request: DeliveryRequest) -> Verdict:
+async def decide_delivery(host: Host, request: DeliveryRequest) -> Ruling:
     store, key = host.store.deliveries, digest(request.request_id)
     definition = await _definition_of(host, request.run)
     deliveries = (await store.of([request.run])).get(request.run)
@@ -28,13 +28,13 @@ async def decide_delivery(host: Host, request: DeliveryRequest) -> Verdict:
     act = {"merge": decision.merge, "pr": decision.pull, "discard": decision.discard}.get(
         request.action, decision.observe
     )
-    verdict = await act()
-    if any(one.pull_request and one.pull_request.state == "open" for one in verdict.deliveries):
-        verdict = verdict.but(poll=host.policy.pull_poll)
+    ruling = await act()
+    if any(one.pull_request and one.pull_request.state == "open" for one in ruling.deliveries):
+        ruling = ruling.but(poll=host.policy.pull_poll)
     # A follower only looks; what it finds is recorded by a decision of its own.
-    if request.action != "follow" and not request.dry_run and not verdict.resolver:
-        await store.record(request.run, key, request.fingerprint(), verdict)
-    return verdict.but(repeat=verdict.deliveries == deliveries) if request.action == "follow" else verdict
+    if request.action != "follow" and not request.dry_run and not ruling.resolver:
+        await store.record(request.run, key, request.fingerprint(), ruling)
+    return ruling.but(repeat=ruling.deliveries == deliveries) if request.action == "follow" else ruling
 
 
 async def _definition_of(host: Host, run: str) -> Definition:
@@ -71,7 +71,7 @@ class _Decision:
             )
         return {run: found[run] for run in runs if run in found}
 
-    async def merge(self) -> Verdict:
+    async def merge(self) -> Ruling:
         self.refuse_if("discarded")
         request, store, below = self.request, self.host.store.deliveries, await self.beneath()
         under = [one for some in below.values() for one in some]
@@ -81,7 +81,7 @@ class _Decision:
             self.merger.also_check(await _definition_of(self.host, run))
         for one in (one for one in assemblies if one.conflicts):
             if request.resolve and not request.dry_run and not self.definition.source.members:
-                return Verdict(deliveries=self.deliveries, resolver=await self.merger.resolver(one))
+                return Ruling(deliveries=self.deliveries, resolver=await self.merger.resolver(one))
             advice = "" if self.definition.source.members else "; --resolve has an agent resolve it"
             raise Refused(
                 f"{one.delivery.branch} conflicts with {one.into} in {listing(one.conflicts, 50)}{advice}",
@@ -90,7 +90,7 @@ class _Decision:
         await self.merger.verify(assemblies)
         targets = listing(dict.fromkeys(one.into for one in assemblies))
         if request.dry_run:
-            return Verdict(deliveries=self.deliveries, summary=f"it would merge into {targets}")
+            return Ruling(deliveries=self.deliveries, summary=f"it would merge into {targets}")
         for index, one in enumerate(assemblies):
             await self.merger.advance(one)
             self.deliveries = [
@@ -100,10 +100,10 @@ class _Decision:
             ]
             if index + 1 < len(assemblies):
                 # If a later repository refuses, this one has merged all the same.
-                await store.record(request.run, f"part {one.commit}", "", Verdict(deliveries=self.deliveries))
-        return Verdict(deliveries=self.deliveries, summary=f"merged into {targets}", ancestors=undecided)
+                await store.record(request.run, f"part {one.commit}", "", Ruling(deliveries=self.deliveries))
+        return Ruling(deliveries=self.deliveries, summary=f"merged into {targets}", ancestors=undecided)
 
-    async def pull(self) -> Verdict:
+    async def pull(self) -> Ruling:
         self.refuse_if("discarded", "merged")
         await self.beneath()
         opened = []
@@ -123,11 +123,11 @@ class _Decision:
             )
             pull = await forge.open(one.but(into=into), self.definition.task, self.request.run)
             opened.append(one.but(state="pr_open", into=into, pull_request=pull))
-        return Verdict(
+        return Ruling(
             deliveries=opened, summary=listing(one.pull_request.url for one in opened if one.pull_request)
         )
 
-    async def discard(self) -> Verdict:
+    async def discard(self) -> Ruling:
         self.deliveries = (await self.observe()).deliveries
         self.refuse_if("merged")
         # A follow-up shares its branch, and gives it back as it found it.
@@ -158,13 +158,13 @@ class _Decision:
             for one in self.deliveries
             if one.pull_request and not follows
         ]
-        return Verdict(
+        return Ruling(
             deliveries=[one.but(state="discarded") for one in self.deliveries],
             summary="discarded",
             warnings=warnings,
         )
 
-    async def observe(self) -> Verdict:
+    async def observe(self) -> Ruling:
         """What git and the forge say has become of them."""
         seen = []
         for one in self.deliveries:
@@ -186,8 +186,8 @@ class _Decision:
                     else one
                 )
             seen.append(one)
-        return Verdict(deliveries=seen)
+        return Ruling(deliveries=seen)
 
 
-async def recall_delivery(host: Host, request: DeliveryRequest) -> Verdict:
-    return Verdict(deliveries=(await host.store.deliveries.of([request.run])).get(request.run, []))
+async def recall_delivery(host: Host, request: DeliveryRequest) -> Ruling:
+    return Ruling(deliveries=(await host.store.deliveries.of([request.run])).get(request.run, []))

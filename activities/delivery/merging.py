@@ -9,8 +9,9 @@ from towpath.activities.bench import bench_for
 from towpath.activities.clock import Watch
 from towpath.activities.git import refs, trees
 from towpath.activities.git.composite import compose
+from towpath.activities.git.mirror import Mirror
 from towpath.activities.git.origin import take_origin
-from towpath.activities.git.sources import Mirror, signed
+from towpath.activities.git.sources import signed
 from towpath.activities.host import Host
 from towpath.contracts.commands import describe_ending
 from towpath.contracts.definition import Definition

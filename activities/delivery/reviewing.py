@@ -2,7 +2,7 @@
 
 from towpath.activities.delivery.forge import Forge, is_from_a_fork
 from towpath.activities.git import refs
-from towpath.activities.git.sources import Mirror
+from towpath.activities.git.mirror import Mirror
 from towpath.activities.policy import Policy
 from towpath.activities.sandbox.output import as_text
 from towpath.contracts import limits

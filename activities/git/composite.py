@@ -1,7 +1,8 @@
 """Several repositories as one tree, each in a folder. Snapshots, diffs and merges then need not know."""
 
 from towpath.activities.git.command import nul_separated
-from towpath.activities.git.sources import Mirror, signed
+from towpath.activities.git.mirror import Mirror
+from towpath.activities.git.sources import signed
 from towpath.contracts.workspace import Member
 
 

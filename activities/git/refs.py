@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 from towpath.activities.git.command import Git
-from towpath.activities.git.sources import Mirror, refs_of
+from towpath.activities.git.mirror import Mirror
+from towpath.activities.git.sources import refs_of
 from towpath.contracts.errors import Refused, TowpathError
 from towpath.contracts.names import is_url
 

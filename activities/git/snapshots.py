@@ -10,7 +10,8 @@ from pathlib import Path
 from towpath.activities.git import trees
 from towpath.activities.git.command import Git, GitError
 from towpath.activities.git.composite import compose
-from towpath.activities.git.sources import Mirror, make_repository, signed
+from towpath.activities.git.mirror import Mirror
+from towpath.activities.git.sources import make_repository, signed
 from towpath.contracts.base import digest
 from towpath.contracts.definition import Author
 from towpath.contracts.workspace import Snapshot, Source

@@ -54,9 +54,13 @@ class Worktree:
         await self.git("read-tree", "--reset", "-u", snapshot.tree)
         self._stamp.touch()
 
-    async def capture(self, parent: Snapshot, may_write: Callable[[str], bool], facts: Facts) -> Capture:
-        """Snapshot the changes that are allowed, and undo the rest."""
-        tracked, new = await self._survey()
+    async def capture(
+        self, parent: Snapshot, may_write: Callable[[str], bool], facts: Facts, only: str = ""
+    ) -> Capture:
+        """Snapshot the changes that are allowed, and undo the rest. `only` is the one file that was written."""
+        tracked, new = (
+            ([only], []) if only and may_write(only) and await self._is_plain(only) else await self._survey()
+        )
         kept = [path for path in (*tracked, *new) if may_write(path)]
         sizes = await asyncio.to_thread(self._sizes, kept)
         if reason := _excess(sizes):
@@ -111,6 +115,12 @@ class Worktree:
 
     def excludes(self) -> bytes:
         return self._excludes.read_bytes()
+
+    async def _is_plain(self, path: str) -> bool:
+        """Whether git sees this file, and writing it can have changed no other, nor which others git sees."""
+        if path.rpartition("/")[2] == ".gitignore" or (self.folder / path).lstat().st_nlink > 1:
+            return False
+        return await self.strays("--cached", "--", f":(literal){path}") == [path]
 
     async def _survey(self) -> tuple[list[str], list[str]]:
         """Tracked paths that may have changed, and new ones."""

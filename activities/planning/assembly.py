@@ -36,7 +36,7 @@ async def admit_execution(host: Host, opening: Opening, request: PlanRunRequest)
     if stored.subject == "data" and request.repo is None:
         raise InvalidInput(f"plan {stored.id} is about data, so name the repository that gets its code")
     mirror, base, files = await configuration_of(
-        host.policy.home, request.repo or stored.project, request.base
+        host.policy.home, request.repo or stored.location, request.base
     )
     project, plan = await files.project(), stored.plan
     templates = await files.templates(project)
@@ -74,7 +74,7 @@ async def admit_execution(host: Host, opening: Opening, request: PlanRunRequest)
         budget=request.budget.over(project.budget),
         notices=notices,
     )
-    where = "\n\n" + catalog.note("data_folder", folder=stored.project) if stored.subject == "data" else ""
+    where = "\n\n" + catalog.note("data_folder", folder=stored.location) if stored.subject == "data" else ""
     jobs = [
         Job(
             id=s.id,

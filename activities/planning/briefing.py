@@ -66,7 +66,7 @@ async def admit_planner(host: Host, opening: Opening, request: PlanRequest) -> D
         kind="agent",
         role="planner",
         model=request.model,
-        max_turns=request.max_requests,
+        max_turns=request.max_turns,
         max_repeats=_REPEATS,
     )
     approval = ApprovalStep(id="approve", kind="approval", prompt="{{ steps.plan.output.shown }}")
@@ -104,7 +104,7 @@ async def _parent(
         parent = await host.store.plans.get(request.parent) if request.parent else None
     except NotFound as missing:
         return None, Error(code="invalid_parent", message=missing.message)
-    if parent and parent.project != subject.source.repo:
+    if parent and parent.location != subject.source.repo:
         return None, Error(code="invalid_parent", message=f"plan {parent.id} belongs to another project")
     return parent, None
 

@@ -43,10 +43,10 @@ class DataFolder:
     @classmethod
     async def pin(cls, host: Host, request: PlanRequest, facts: Facts) -> Self:
         """The planner's tools get the start of each text file; the data itself stays where it is."""
-        folder = Path(request.project)
+        folder = Path(request.location)
         if not folder.is_absolute() or not folder.is_dir() or request.base:
             raise InvalidInput(
-                f"{preview(request.project, 300)} is no folder that the worker can "
+                f"{preview(request.location, 300)} is no folder that the worker can "
                 "see; data takes an absolute path, and no base"
             )
         files = await asyncio.to_thread(_files, folder := folder.resolve())

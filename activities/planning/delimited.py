@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from towpath.contracts.text import byte_order_mark
+
 _SAMPLE_BYTES = 4 << 20
 _SAMPLE_ROWS = 500
 _DELIMITERS = ",\t;|"
@@ -17,15 +19,12 @@ _DELIMITERS = ",\t;|"
 @dataclass
 class Sheet:
     columns: list[str]
-    delimiter: str
     concerns: list[str] = field(default_factory=list)
 
 
 def encoding_of(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
+    if (marked := byte_order_mark(head)[1]) != "utf-8":
+        return marked.removesuffix("-le").removesuffix("-be")
     if len(head) > 3 and head[:64].count(0) * 3 > len(head[:64]):
         return "utf-16-be" if head[0] == 0 else "utf-16-le"
     try:
@@ -111,4 +110,4 @@ def normalise(source: Path, target: Path) -> Sheet:
         f"column {n + 1}" if headless or not cell else " ".join(cell.split()) for n, cell in enumerate(header)
     ]
     concerns += [f'the name "{name}" is used twice' for name, count in Counter(names).items() if count > 1]
-    return Sheet(names, delimiter, concerns)
+    return Sheet(names, concerns)

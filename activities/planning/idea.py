@@ -32,7 +32,7 @@ class Idea:
 
     @classmethod
     async def pin(cls, host: Host, request: PlanRequest, facts: Facts) -> Self:
-        folder = Path(request.project)
+        folder = Path(request.location)
         if not folder.is_absolute() or not _is_free(folder):
             raise InvalidInput(
                 f"{folder} is not an empty or absent folder; for an existing project, use `towpath plan new`"

@@ -11,8 +11,8 @@ from typing import Self
 from towpath import catalog
 from towpath.activities.configuration import Configuration, configuration_of
 from towpath.activities.git import trees
+from towpath.activities.git.mirror import Mirror
 from towpath.activities.git.origin import take_origin
-from towpath.activities.git.sources import Mirror
 from towpath.activities.host import Host
 from towpath.activities.planning.idea import toolchains
 from towpath.contracts.planning import Ground
@@ -33,7 +33,7 @@ class Repository:
 
     @classmethod
     async def pin(cls, host: Host, request: PlanRequest, facts: Facts) -> Self:
-        mirror, base, files = await configuration_of(host.policy.home, request.project, request.base)
+        mirror, base, files = await configuration_of(host.policy.home, request.location, request.base)
         source = Source(
             repo=mirror.repo, base=base, origin=Snapshot(commit=base, tree=""), family=facts.family
         )

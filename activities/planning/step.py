@@ -111,7 +111,7 @@ async def save_plan(host: Host, call: StepCall) -> Settled:
     assert planning
     plan = StoredPlan(
         id=plan_id(project, run),
-        project=project,
+        location=project,
         subject=planning.ground.subject,
         snapshot=planning.snapshot,
         parent=planning.parent,

@@ -11,12 +11,12 @@ from towpath.activities.report import graphs
 from towpath.activities.report.drawing import Graph
 from towpath.activities.sandbox.output import as_text
 from towpath.activities.steps.visit import Sight
+from towpath.contracts.attempt_ids import scope_of
 from towpath.contracts.errors import TowpathError
 from towpath.contracts.files import StoredFile
 from towpath.contracts.fold import admit, fold
 from towpath.contracts.journal import Admitted, Begun, Decided, Finished, Forked, Paused, Prepared
 from towpath.contracts.money import Usage
-from towpath.contracts.names import scope_of
 from towpath.contracts.state import Attempt, State
 from towpath.contracts.text import clip
 from towpath.contracts.view import state_of

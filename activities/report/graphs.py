@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from towpath.activities.report.drawing import Edge, Graph, Node, laid_out
 from towpath.activities.steps.visit import Sight
+from towpath.contracts.attempt_ids import name_of, path_of, scope_of
 from towpath.contracts.base import digest
-from towpath.contracts.chains import Chain
+from towpath.contracts.chains import ChainFile
 from towpath.contracts.execution import STEPS
 from towpath.contracts.journal import Finished, Goto
-from towpath.contracts.names import name_of, path_of, scope_of
 from towpath.contracts.routing import END
 from towpath.contracts.state import State
 from towpath.language.graph import edges
@@ -76,7 +76,7 @@ def _joined(ways: Iterable[tuple[str, str, str]], taken: Counter[tuple[str, str,
     return joined
 
 
-def of_chain(chain: Chain, state: State) -> Graph:
+def of_chain(chain: ChainFile, state: State) -> Graph:
     nodes = [
         Node(spec.id, spec.status, anchor(spec.run_id) if spec.run_id else "", tone(spec.status))
         for spec in state.specs

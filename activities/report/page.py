@@ -11,7 +11,7 @@ from markupsafe import Markup
 from towpath.activities.host import Host
 from towpath.activities.report import drawing, graphs
 from towpath.activities.report.gathering import Room, gather
-from towpath.contracts.chains import Frozen
+from towpath.contracts.chain_position import Frozen
 from towpath.contracts.errors import NotFound
 from towpath.contracts.plan_views import as_text
 from towpath.contracts.reading import Page

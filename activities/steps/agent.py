@@ -10,9 +10,10 @@ from towpath.activities.provider import wire
 from towpath.activities.steps.visit import Next, Visit
 from towpath.activities.tools.declarations import tools_for
 from towpath.contracts.attempt import Brief, Cursor, Guards, Stop
+from towpath.contracts.attempt_ids import path_of
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.journal import Detail, Finished, Goto, Prepared, Result, Steered
-from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER, path_of
+from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER
 from towpath.contracts.roles import Agent
 from towpath.contracts.steps import AgentStep
 from towpath.contracts.text import clip, preview

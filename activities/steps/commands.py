@@ -8,11 +8,12 @@ from towpath.activities.bench import Bench
 from towpath.activities.clock import Watch
 from towpath.activities.steps.visit import Next, Visit
 from towpath.contracts import failures, limits
+from towpath.contracts.attempt_ids import around
 from towpath.contracts.base import digest
 from towpath.contracts.commands import CommandResult, describe_ending
 from towpath.contracts.journal import Detail, Raised, Result
 from towpath.contracts.money import out_of_time
-from towpath.contracts.names import OUT_FOLDER, around
+from towpath.contracts.names import OUT_FOLDER
 from towpath.contracts.roles import Permissions, Timers
 from towpath.contracts.steps import ShellStep, VerifyStep
 from towpath.contracts.text import clip, listing, preview

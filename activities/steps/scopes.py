@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from towpath.contracts.attempt_ids import branch_in, name_of, owner_of, path_of, scope_of
 from towpath.contracts.definition import Definition
 from towpath.contracts.journal import Acquiring, Detail, Finished, Goto
-from towpath.contracts.names import branch_in, name_of, owner_of, path_of, scope_of
 from towpath.contracts.record import Record
 from towpath.contracts.steps import AgentStep, ComponentStep, MapStep, SetStep
 from towpath.store import Store

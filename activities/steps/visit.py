@@ -14,6 +14,7 @@ from towpath.activities.host import Host
 from towpath.activities.steps.scopes import Scopes
 from towpath.activities.stores import FileStore
 from towpath.contracts import limits
+from towpath.contracts.attempt_ids import path_of, scope_of
 from towpath.contracts.base import digest
 from towpath.contracts.definition import Definition
 from towpath.contracts.errors import Error
@@ -28,7 +29,7 @@ from towpath.contracts.journal import (
     Released,
     Result,
 )
-from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER, path_of, scope_of
+from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER
 from towpath.contracts.record import Record
 from towpath.contracts.requests import Action
 from towpath.contracts.state import Delivery, Evidence, Wait, WaitKind
@@ -167,7 +168,7 @@ class Visit:
         return Evidence(
             kind=kind,
             attempt=self.attempt.id,
-            snapshot=tree,
+            tree=tree,
             passed=passed,
             summary=preview(summary, 300),
             rating=rating,
@@ -188,7 +189,7 @@ class Visit:
             attempt=self.attempt.id,
             summary=clip(summary, limits.MESSAGE),
             actions=actions,
-            snapshot=tree,
+            tree=tree,
             commit=snapshot_of(workspace).commit,
             since=datetime.now(UTC),
             diffstat=change.diffstat or "no changes",
@@ -209,7 +210,7 @@ class Visit:
             attempt=self.attempt.id,
             summary=preview(doing, 300),
             actions=[],
-            snapshot=snapshot_of(self.workspace).tree,
+            tree=snapshot_of(self.workspace).tree,
             since=before.since if before else now,
             until=now + timedelta(seconds=seconds),
         )

@@ -122,7 +122,7 @@ class Call:
         else:
             said = await asyncio.to_thread(files.edit_file, worktree.folder / path, call)
         before = bench.workspace
-        self.notes += (undone := await bench.keep(self.agent.permissions, self.mover.facts))
+        self.notes += (undone := await bench.keep(self.agent.permissions, self.mover.facts, path))
         if (
             not undone
             and bench.workspace == before

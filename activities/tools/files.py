@@ -1,6 +1,5 @@
 """Reading and editing text files, whatever their encoding and line endings."""
 
-import codecs
 import difflib
 import re
 from dataclasses import dataclass
@@ -9,15 +8,8 @@ from typing import Self
 
 from towpath.activities.tools.declarations import EditFile, ReadFile, ToolError, WriteFile
 from towpath.contracts import limits
-from towpath.contracts.text import encodable
+from towpath.contracts.text import byte_order_mark, encodable
 
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 _LONGEST_LINE = 4000
 _PAGE = limits.TOOL_RESULT - 1000
 
@@ -46,9 +38,7 @@ class Text:
                 f"{name} is over {limits.EDITABLE_FILE // limits.MIB} MiB. Use bash to work with part of it."
             )
         data = path.read_bytes()
-        mark, encoding = next(
-            ((mark, encoding) for mark, encoding in _MARKS if data.startswith(mark)), (b"", "utf-8")
-        )
+        mark, encoding = byte_order_mark(data)
         if encoding == "utf-8" and b"\0" in data[:8000]:
             raise ToolError(f"{name} is a binary file of {len(data):,} bytes.")
         try:

@@ -7,6 +7,8 @@ data:
   TEMPORAL_ADDRESS: temporal-frontend:7233
   TEMPORAL_NAMESPACE: default
   TOWPATH_DRAIN_SECONDS: "120"
+  # A pod's disk goes with it, so files that steps store need a bucket:
+  # TOWPATH_STORES: '{"default": "s3://BUCKET/towpath"}'
 ---
 apiVersion: apps/v1
 kind: Deployment

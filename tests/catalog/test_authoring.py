@@ -13,8 +13,7 @@ from towpath.contracts.errors import InvalidFile
 from towpath.contracts.gates import AXES, Gate, why_skipped
 from towpath.language.loading import canonical_hash, load_pipeline, load_project
 from towpath.language.roles import roles_for
-from towpath.testing import say
-from towpath.testing.repos import git
+from towpath.testing import git, say
 
 DEPLOY, DISPOSE = "{id: up, kind: component, use: deploy}", "{id: down, kind: component, use: dispose}"
 CONSUME = "{id: use, kind: agent, role: investigator, needs: [environment]}"

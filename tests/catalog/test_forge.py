@@ -5,8 +5,7 @@ import pytest
 import towpath
 from tests.catalog.cast import EDIT, asked, choice, estimate, play, rated, report, start, submit, top
 from tests.world import until
-from towpath.testing import call, in_turn, say
-from towpath.testing.repos import git
+from towpath.testing import call, git, in_turn, say
 
 
 def check_run(conclusion):

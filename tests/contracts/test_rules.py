@@ -8,6 +8,7 @@ from hypothesis import given, reject
 from hypothesis import strategies as st
 
 from towpath.contracts import failures, names, routing, view
+from towpath.contracts.attempt_ids import path_of
 from towpath.contracts.cuts import cut, rewind_to
 from towpath.contracts.fold import fold
 from towpath.contracts.journal import ENTRY, Admitted, Begun, Finished, Origin, Result
@@ -52,7 +53,7 @@ def journals(draw):
     while record.position.frames[""].left is None:
         attempt = record.position.next_attempt("")
         record = record.plus([Begun(attempt=attempt)])
-        step = LOOP.step(names.path_of(attempt))
+        step = LOOP.step(path_of(attempt))
         outcome = draw(st.sampled_from(["ok", "ok", *LOOP.outcomes(step)]))
         written = files(len(record.entries)) if step.id == "code" else record.position.frames[""].workspace
         result = Result(outcome=outcome, workspace=written)

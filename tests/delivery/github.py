@@ -6,7 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from towpath.testing.repos import git
+from towpath.testing import git
 
 
 class GitHub(ThreadingHTTPServer):

@@ -1,6 +1,6 @@
 """What the delivery tests share. Most need no agent, so a shell step makes the change."""
 
-from towpath.testing.repos import git
+from towpath.testing import git
 
 
 def edits(world, *more):

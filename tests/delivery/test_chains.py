@@ -9,8 +9,7 @@ from tests.delivery.runs import edits, files_on, states
 from tests.plans.plans import PLANNER, plan, step
 from tests.world import Gate
 from towpath.contracts.chains import ChainSpec, in_order
-from towpath.testing import Failure, call, in_turn, say
-from towpath.testing.repos import git
+from towpath.testing import Failure, call, git, in_turn, say
 
 
 def chain_file(world, tasks, **more):

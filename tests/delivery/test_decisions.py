@@ -4,8 +4,7 @@ import pytest
 
 import towpath
 from tests.delivery.runs import delivered, edits, files_on, states
-from towpath.testing import call, say
-from towpath.testing.repos import git
+from towpath.testing import call, git, say
 
 
 async def test_merge_advances_the_branch_and_keeps_uncommitted_edits_or_refuses(world):
@@ -74,7 +73,7 @@ async def test_decisions_go_one_at_a_time_and_a_stale_one_is_refused(world):
     with pytest.raises(towpath.Refused, match="did not deliver"):
         await run.merge(commit="0" * 40)
     results = await asyncio.gather(run.merge(), run.discard(), return_exceptions=True)
-    assert sorted(type(one).__name__ for one in results) == ["Refused", "Verdict"]
+    assert sorted(type(one).__name__ for one in results) == ["Refused", "DeliveryResult"]
     assert ("x" in files_on(world.repo)) == (await states(run) == ["merged"])
 
 
@@ -114,7 +113,7 @@ async def test_policy_merges_only_within_its_ceilings_and_rules(world, path, sco
     world.model.on("You score", call("submit", output=scores))
     pipeline = edits(world, "{id: check, kind: verify, commands: ['true'], next: end}")
     state = await world.finish(pipeline, task=f"touch README.md {path}", deliver="auto", caller=caller)
-    assert said in " ".join([state.summary, *state.notices]) and state.mode == (
+    assert said in " ".join([state.summary, *state.notices]) and state.deliver == (
         "dry-run" if caller else "auto"
     )
     assert (

@@ -5,7 +5,7 @@ import pytest
 import towpath
 from tests.delivery.runs import delivered, files_on, states
 from tests.world import until
-from towpath.testing.repos import git
+from towpath.testing import git
 
 
 async def test_a_run_opens_a_pull_request_a_follow_up_adds_to_it_and_both_follow_it_to_merged(world, github):

@@ -2,8 +2,7 @@ import asyncio
 
 from tests.delivery.runs import delivered, edits, files_on
 from tests.world import until
-from towpath.testing import call, make_repo, say
-from towpath.testing.repos import git
+from towpath.testing import call, git, make_repo, say
 
 CHECK = "{id: check, kind: verify}"
 

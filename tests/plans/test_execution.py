@@ -3,8 +3,7 @@ import pytest
 import towpath
 from tests.plans.plans import planned, step, submit
 from tests.world import Gate, until
-from towpath.testing import Failure, call, in_turn, say
-from towpath.testing.repos import git
+from towpath.testing import Failure, call, git, in_turn, say
 
 
 def builds(world, name, command=None, last=None):

@@ -6,8 +6,7 @@ from ruamel.yaml import YAML
 
 from tests.plans.plans import plan, planned, step, submit
 from tests.world import Gate, until
-from towpath.testing import Failure, call, make_repo, say
-from towpath.testing.repos import git
+from towpath.testing import Failure, call, git, make_repo, say
 
 READ = call("read_file", path="a.txt")
 
@@ -141,7 +140,7 @@ async def test_six_refusals_end_the_search_and_a_nudge_buys_three_requests(world
 
 
 async def test_at_the_request_limit_the_nudge_can_still_get_a_plan(world):
-    state = await planned(world, READ, call("list_files"), submit(step("a")), max_requests=2)
+    state = await planned(world, READ, call("list_files"), submit(step("a")), max_turns=2)
     assert state.outcome == "plan" and "more requests" in world.model.requests[2].said
 
 

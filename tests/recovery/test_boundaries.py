@@ -10,8 +10,7 @@ import secrets
 import pytest
 
 from tests.world import CODE, until
-from towpath.testing import call, say
-from towpath.testing.repos import git
+from towpath.testing import call, git, say
 
 BOUNDARIES = {
     "admission": ("runs", "new.id = '{run}'"),

@@ -7,7 +7,7 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from tests.world import CODE, Gate, until
 from towpath.contracts import names
-from towpath.testing import call, from_files, replay, say
+from towpath.testing import call, histories_from_files, replay, say
 
 HISTORIES = sorted(Path(__file__).parent.parent.glob("histories/*.json"))
 APPEND = call("bash", command="echo more >> a.txt")
@@ -21,7 +21,9 @@ async def test_committed_histories_of_every_workflow_replay():
         for path in HISTORIES
     }
     assert kinds == {value for name, value in vars(names).items() if name.endswith("_WORKFLOW")}
-    assert [one.divergence for one in await replay(from_files(*HISTORIES))] == [None] * len(HISTORIES)
+    assert [one.divergence for one in await replay(histories_from_files(*HISTORIES))] == [None] * len(
+        HISTORIES
+    )
 
 
 async def test_replay_has_no_side_effects_and_names_the_first_divergence(world):

@@ -5,8 +5,7 @@ import pytest
 
 import towpath
 from tests.world import CODE, outcomes, until
-from towpath.testing import call, say
-from towpath.testing.repos import git
+from towpath.testing import call, git, say
 
 WRITE = call("write_file", path="a.txt", content="two\n")
 

@@ -5,8 +5,7 @@ import pytest
 from tests.world import running, unique_sleep
 from towpath.activities.tools.declarations import EditFile, ToolError
 from towpath.activities.tools.files import edit_file
-from towpath.testing import call, say
-from towpath.testing.repos import git
+from towpath.testing import call, git, say
 
 
 async def test_reads_are_numbered_and_paged(world):

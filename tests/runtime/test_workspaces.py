@@ -1,8 +1,7 @@
 import os
 
 from tests.world import CODE
-from towpath.testing import call, make_repo, say
-from towpath.testing.repos import git
+from towpath.testing import call, git, make_repo, say
 
 
 def bash(command):

@@ -157,7 +157,7 @@ async def test_a_chain_passes_its_marks_on_and_streams_its_specs_events(world):
 
 
 async def test_the_plugin_works_beside_a_worker_of_ones_own(world, monkeypatch):
-    for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "TOWPATH_PROGRAMS"):
+    for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "TOWPATH_DOWNLOADS"):
         monkeypatch.setenv(name, world.stack.environment[name])
     monkeypatch.setenv("TOWPATH_HOME", str(world.folder / "home"))
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import towpath
-from tests.world import CODE, until
+from tests.world import CODE, Gate, until
 from towpath.testing import Failure, call, in_turn, say
-from towpath.workers.replay import from_server
+from towpath.workers.replay import histories_from_server
 
 GATE = "{id: gate, kind: approval}"
 
@@ -36,6 +36,11 @@ async def test_bulk_actions_preview_report_each_run_and_clear_no_approval(world)
     failed = await world.finish(expect="failed", labels=label)
     held = await world.finish(expect="waiting", labels=label)
     gated = await world.finish(world.pipeline(GATE), "waiting", labels=label)
+    rejected = await world.finish(world.pipeline(GATE), "waiting")
+    await world.run.reject(rejected.waiting[0].id)
+    await world.settled(world.run, "failed")
+    assert [one.detail async for one in world.client.resume_many([rejected.id])] == ["a person stopped it"]
+    world.run = world.client.get(gated.id)
     await until(lambda: world.client.list(labels=label, error_code="provider_refused"))
     assert await world.client.list(labels=label, error_code="timeout") == []
 
@@ -103,7 +108,7 @@ async def test_with_no_worker_people_can_look_and_a_new_release_takes_over_open_
     await run.approve(wait.id, request_id="click-1")
     await run.approve((await world.settled(run, "waiting")).waiting[0].id)
     await world.settled(run)
-    (history,) = [one async for one in from_server(world.client.temporal, run.id)]
+    (history,) = [one async for one in histories_from_server(world.client.temporal, run.id)]
     assert sum(event.HasField("timer_fired_event_attributes") for event in history.events) == 1
     await asyncio.to_thread(world.stack.kill, "worker")
 
@@ -131,7 +136,12 @@ async def test_gc_removes_old_families_and_keeps_what_is_still_needed(breakable)
         "it is live",
     ]
 
+    world.model.on("SHOUT", gate := Gate(say("done")))
+    namesake = await world.start(task="SHOUT", id="GC-MERGED")
+    await gate.arrival()
     done = await world.client.gc(older_than=0, apply=True)
+    gate.open()
+    await world.settled(namesake)
     assert ours <= set(done.removed) and done.directories > 0
     for table, column in (
         ("journal", "run"),
@@ -154,3 +164,31 @@ async def test_a_closed_chain_is_shown_after_temporal_has_dropped_it(breakable):
     await world.forget(chain)
     after = await (await world.client.find(chain.id)).state()
     assert (after.status, after.specs, after.tally) == ("succeeded", before.specs, before.tally)
+
+
+async def test_a_run_says_when_its_worker_waits_for_postgres(breakable):
+    world = breakable
+    world.model.on("", gate := Gate(say("done")))
+    async with await world.stack.connect(database=False) as client:
+        run = client.get((await world.start()).id)
+        await gate.arrival()
+        world.stack.kill("postgres")
+        gate.open()
+        await stalled(run, "database")
+        await world.up()
+        await world.settled(run)
+
+
+async def test_a_terminated_chain_ends_its_stream_and_no_bulk_resume_passes_its_checkpoint(world):
+    step = world.pipeline("{id: a, kind: end}").name
+    (file := world.folder / "chain.yaml").write_text(
+        f"version: 1\npipeline: {step}\nspecs: [{{id: a, task: t}}, {{id: b, task: t}}]"
+    )
+    chain = await world.client.chains.start(file, repo=world.commit({"a": ""}), checkpoints=True)
+    async for event in chain.events():
+        if event.type == "waiting":
+            await world.client.temporal.get_workflow_handle(chain.id).terminate()
+    assert (event.run, event.type, event.error.code) == (chain.id, "ended", "terminated")
+    assert [one.result async for one in world.client.resume_many([chain.id])] == ["skipped"]
+    with pytest.raises(towpath.InvalidInput, match="for one run"):
+        await chain.resume(from_step="a")

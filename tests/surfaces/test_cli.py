@@ -6,8 +6,7 @@ import subprocess
 import sys
 
 from tests.world import CODE, Gate, until
-from towpath.testing import call, say
-from towpath.testing.repos import git
+from towpath.testing import call, git, say
 
 WRITE = call("write_file", path="a.txt", content="two\n")
 

@@ -74,10 +74,12 @@ async def test_postgres_is_its_owners_alone_and_history_is_kept_for_thirty_days(
 async def test_workers_that_start_together_migrate_once_and_an_old_one_refuses_a_newer_schema(world):
     await world.rows("create database fresh")
     url = world.stack.endpoints.database_url.replace("/postgres?", "/fresh?")
-    for store in await asyncio.gather(*(Store.open(url) for _ in range(8))):
+    with pytest.raises(towpath.Refused, match="has schema 0"):
+        await Store.open(url)
+    for store in await asyncio.gather(*(Store.open(url, worker=True) for _ in range(8))):
         await store.close()
     connection = await asyncpg.connect(url)
     await connection.execute("insert into towpath.migrations values (9999)")
     await connection.close()
     with pytest.raises(towpath.Refused, match="upgrade"):
-        await Store.open(url)
+        await Store.open(url, worker=True)

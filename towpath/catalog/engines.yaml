@@ -36,7 +36,7 @@ gemini:
   dialect: acp
   extra: acp
   protocols: [gemini]
-  connection: google
+  connection: gemini
   executable: gemini
   arguments: [--acp, --skip-trust, --model, "{model}"]
   environment: {GOOGLE_GEMINI_BASE_URL: "{url}", GEMINI_API_KEY: "{key}"}

@@ -1,24 +1,25 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
+import importlib
 import os
 import sys
+from typing import TYPE_CHECKING
 
+from towpath import __version__
 
-def main() -> None:
+if TYPE_CHECKING:
     import typer
 
-    from towpath.cli import (
-        acting,
-        authoring,
-        browsing,
-        delivering,
-        looking,
-        operating,
-        planning,
-        recovering,
-        starting,
-    )
-    from towpath.cli.output import refuse
+
+_GROUPS = (
+    "starting", "planning", "looking", "acting", "recovering", "delivering", "chaining", "authoring", "browsing",
+    "operating",
+)  # fmt: skip
+
+
+def commands() -> "typer.Typer":
+    import typer
 
     app = typer.Typer(
         help="Durable orchestration of coding agents on Temporal.",
@@ -28,18 +29,19 @@ def main() -> None:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    for module in (
-        starting,
-        planning,
-        looking,
-        acting,
-        recovering,
-        delivering,
-        authoring,
-        browsing,
-        operating,
-    ):
-        app.add_typer(module.app)
+    for group in _GROUPS:
+        app.add_typer(importlib.import_module(f"towpath.cli.{group}").app)
+    return app
+
+
+def main() -> None:
+    # Loading modules makes many objects and little garbage; at the default, a fifth of it is spent collecting.
+    gc.set_threshold(50_000)
+    import typer
+
+    if sys.argv[1:] == ["--version"]:
+        return print(f"towpath {__version__}")
+    app = commands()
     as_json = "--json" in sys.argv
     try:
         if sys.argv[1:2] != ["run"] and sum(word.partition("=")[0] == "--repo" for word in sys.argv) > 1:
@@ -48,6 +50,8 @@ def main() -> None:
         sys.stdout.flush()
     except typer.TyperException as misuse:
         message = getattr(misuse, "format_message", misuse.__str__)()
+        from towpath.cli.output import refuse
+
         code = refuse({"code": "usage", "message": f"{message} See `towpath --help`."}, as_json)
     except (typer.Abort, KeyboardInterrupt):
         code = 130
@@ -55,6 +59,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
     except Exception as error:
+        from towpath.cli.output import refuse
         from towpath.contracts.errors import InvalidFile, TowpathError, Unconfirmed, WaitTimeout
 
         if not isinstance(error, TowpathError):
@@ -67,4 +72,5 @@ def main() -> None:
         asked = {"request_id": error.request_id} if isinstance(error, Unconfirmed) else {}
         code = refuse({"code": error.code, "message": error.message, **problems, **asked}, as_json)
         code = 4 if isinstance(error, WaitTimeout) else code
+    gc.freeze()
     sys.exit(code or 0)

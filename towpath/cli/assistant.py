@@ -94,12 +94,12 @@ class Tools:
         self,
         id: str,
         wait_id: str,
-        action: Literal["approve", "request_changes", "reject", "answer", "choose"] = "approve",
+        action: Literal["approve", "request-changes", "reject", "answer", "choose"] = "approve",
         text: str = "",
         picks: list[str] | None = None,
     ) -> Json:
         """Close a wait for the person that you work for. Picks are such as `2` or `2=VERB:TEXT`."""
-        decide = getattr(await self._client.find(id), action)
+        decide = getattr(await self._client.find(id), action.replace("-", "_"))
         taken: Json = (
             await decide(wait_id, *(picks or [] if action == "choose" else [text]), by="assistant")
         ).model_dump()

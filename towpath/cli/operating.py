@@ -141,16 +141,16 @@ def replay(
     if (what is None) != open_runs:
         raise typer.BadParameter("give a run's id, a file, or --open.")
 
-    async def from_server(client: "Client") -> "list[Replayed]":
+    async def histories_from_server(client: "Client") -> "list[Replayed]":
         with translated():
             return await replaying.replay(
-                replaying.from_server(client.temporal, what and client.get(what).id)
+                replaying.histories_from_server(client.temporal, what and client.get(what).id)
             )
 
     if what and ("/" in what or what.endswith(".json") or os.path.isfile(what)):
         configure_logging(logging.ERROR)
-        replayed = asyncio.run(replaying.replay(replaying.from_files(Path(what))))
-    elif not (replayed := reach("servers").do(from_server)) and what:
+        replayed = asyncio.run(replaying.replay(replaying.histories_from_files(Path(what))))
+    elif not (replayed := reach("servers").do(histories_from_server)) and what:
         raise NotFound(f"Temporal has no history of run {what}")
     diverged = [one for one in replayed if one.divergence]
     lines = [f"{one.workflow} (execution {one.execution}) diverges: {one.divergence}" for one in diverged]
@@ -202,5 +202,5 @@ def gc(
         if yes
         else "This is a preview; add --yes to remove them."
     )
-    document = found.model_dump(exclude={"queues"}) | {"preview": not yes}
+    document = found.model_dump() | {"preview": not yes}
     show(document, f"{table(rows)}\n{total} {advice}".strip(), as_json)

@@ -4,8 +4,6 @@ import json
 import sys
 from typing import Any
 
-from towpath.contracts.text import printable
-
 
 def say(text: str) -> None:
     print(_fit(text), flush=True)
@@ -37,5 +35,7 @@ def table(rows: list[list[str]], indent: str = "") -> str:
 
 
 def _fit(text: str) -> str:
+    from towpath.contracts.text import printable
+
     encoding = sys.stdout.encoding or "utf-8"
     return printable(text).encode(encoding, "replace").decode(encoding)

@@ -103,7 +103,7 @@ def show_plan(
     else:
         revises = f", revising {stored.parent}" if stored.parent else ""
         text = (
-            f"{stored.id}, for {stored.project} at "
+            f"{stored.id}, for {stored.location} at "
             f"{stored.snapshot[:10]}{revises}\n\n{plan_views.as_text(stored.plan)}"
         )
     show(document, text, as_json)
@@ -147,6 +147,34 @@ def run(
             max_cost=cost,
             **options.marks(credential, label, priority, tenant),
             unattended=unattended,
+        ),
+        detach,
+        as_json,
+    )
+
+
+@app.command("new")
+def new_product(
+    folder: Annotated[
+        str, typer.Argument(metavar="DIR", help="Where the repository is made. It must be empty or absent.")
+    ],
+    idea: str,
+    id: options.NewId = None,
+    max_cost: options.MaxCost = None,
+    credential: options.Credential = None,
+    label: options.Labels = None,
+    priority: options.Priority = None,
+    tenant: options.Tenant = None,
+    detach: options.Detach = False,
+    as_json: options.Json = False,
+) -> None:
+    """From an idea to a blueprint and, once you approve it, a repository with its first specs."""
+    from towpath.cli.follow import launch
+
+    cost = options.cost(max_cost)
+    launch(
+        lambda client: client.plans.new(
+            idea, new_repo=folder, id=id, max_cost=cost, **options.marks(credential, label, priority, tenant)
         ),
         detach,
         as_json,

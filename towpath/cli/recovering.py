@@ -1,4 +1,4 @@
-"""`cancel` and `resume`, of one run or of all that selectors find."""
+"""`fork`; and `cancel` and `resume`, of one run or of all that selectors find."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +10,7 @@ from towpath.cli.output import say, show
 
 if TYPE_CHECKING:
     from towpath.client import Client
+    from towpath.contracts.state import State
 
 app = typer.Typer()
 
@@ -126,3 +127,45 @@ def resume(
             request_id=request_id,
         ),
     )
+
+
+@app.command()
+def fork(
+    id: options.RunId,
+    at: Annotated[str, typer.Option(metavar="STEP[@VISIT]|ATTEMPT", help="The attempt to go back to.")],
+    turn: Annotated[int | None, typer.Option(metavar="N", help="Keep its first N turns.")] = None,
+    message: Annotated[str, typer.Option(help="More instructions for the agent.")] = "",
+    var: options.Variables = None,
+    model: Annotated[str | None, typer.Option(help="Another model for that step.")] = None,
+    max_cost: options.MaxCost = None,
+    credential: options.Credential = None,
+    label: options.Labels = None,
+    priority: options.Priority = None,
+    tenant: options.Tenant = None,
+    start: Annotated[bool, typer.Option("--start", help="Start at once, not paused.")] = False,
+    request_id: options.RequestId = None,
+    as_json: options.Json = False,
+) -> None:
+    """Branch a new run off any turn, with that moment's files and conversation."""
+    from towpath.cli import render
+    from towpath.cli.connection import reach
+
+    variables, cost = options.variables(var), options.cost(max_cost)
+
+    async def work(client: "Client") -> "State":
+        child = await (await client.find(id)).fork(
+            at=at,
+            turn=turn,
+            message=message,
+            variables=variables,
+            model=model,
+            max_cost=cost,
+            start=start,
+            request_id=request_id,
+            **options.marks(credential, label, priority, tenant),
+        )
+        return await child.state()
+
+    cluster = reach("worker")
+    state = cluster.do(work)
+    show(state, render.describe(state, cluster.link(state.id)), as_json)

@@ -5,8 +5,8 @@ import textwrap
 from datetime import UTC, datetime
 
 from towpath.cli.output import table
+from towpath.contracts.attempt_ids import owner_of, scope_of
 from towpath.contracts.choices import Choice
-from towpath.contracts.names import owner_of, scope_of
 from towpath.contracts.reading import LogLine
 from towpath.contracts.remedies import remedy_for
 from towpath.contracts.state import Attempt, Delivery, State, Wait
@@ -31,6 +31,10 @@ def describe(state: State, link: str | None) -> str:
         ["credential", state.credential or ""],
         ["repository", f"{state.repo} at {state.base[:10]}" if state.repo else ""],
         ["usage", f"{state.usage}; cap {_cap(state)}" if state.base else ""],
+        [
+            "last progress",
+            f"{age(state.moved_at)} ago" if state.status == "running" and state.moved_at else "",
+        ],
         ["now", "; ".join(map(str, state.progress))],
         [
             "steering",
@@ -91,9 +95,8 @@ def describe(state: State, link: str | None) -> str:
 def stall(state: State) -> str:
     if state.stall is None:
         return ""
-    moved = f"; its last progress was {age(state.moved_at)} ago" if state.moved_at else ""
     again = f"; next try at {state.stall.next_try.astimezone():%H:%M:%S}" if state.stall.next_try else ""
-    return f"{state.stall.detail}{moved}{again}"
+    return f"{state.stall.detail}{again}"
 
 
 def _by_branch(attempts: list[Attempt]) -> list[Attempt]:

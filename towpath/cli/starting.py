@@ -129,7 +129,7 @@ def _dry_run(request: "StartRequest", as_json: bool) -> None:
         "hash": canonical_hash(found.pipeline),
         "repo": found.members[0].repo,
         "base": found.members[0].base,
-        "mode": found.mode,
+        "deliver": found.mode,
         "setup": found.environment.setup,
         "checks": found.checks,
         "variables": found.variables,

@@ -12,11 +12,11 @@ from towpath.client import arguments
 from towpath.client.link import Link, translated
 from towpath.client.run import Run
 from towpath.contracts import inspector, names, view
-from towpath.contracts.chains import Chain as ChainFile
-from towpath.contracts.chains import ChainPosition, ChainRequest, ChainRestart, Control, Redo
+from towpath.contracts.chain_position import ChainPosition, ChainRestart
+from towpath.contracts.chains import ChainFile, ChainRequest, Control, Redo
 from towpath.contracts.decisions import is_repeat
-from towpath.contracts.delivery import Verdict
-from towpath.contracts.errors import InvalidInput, NotFound, Refused, Unconfirmed, exception_for
+from towpath.contracts.delivery import DeliveryResult
+from towpath.contracts.errors import InvalidInput, NotFound, Refused
 from towpath.contracts.money import Budget
 from towpath.contracts.reading import LogLine
 from towpath.contracts.requests import PipelineFile
@@ -104,9 +104,21 @@ class Chain(Run):
             )
 
     async def resume(
-        self, *, max_cost: arguments.Cost = None, request_id: str | None = None, **more: Any
+        self,
+        *,
+        max_cost: arguments.Cost = None,
+        max_tokens: int | None = None,
+        max_time: float | str | None = None,
+        attempt: str | None = None,
+        from_step: str | None = None,
+        request_id: str | None = None,
     ) -> Acknowledgement:
-        """Retry the spec that it paused at. `max_cost` is the whole chain's."""
+        """Retry the spec that it paused at. `max_cost` is the whole chain's; the rest are the running spec's."""
+        more: dict[str, Any] = {"max_tokens": max_tokens, "max_time": max_time, "attempt": attempt}
+        if from_step or (any(more.values()) and await self._current() is None):
+            raise InvalidInput(
+                "that setting is for one run: resume the spec's run by its own id, or redo the spec"
+            )
         with translated():
             control = Control(
                 request_id=arguments.request_id(request_id), resume=True, budget=Budget(max_cost=max_cost)
@@ -127,7 +139,16 @@ class Chain(Run):
             await run.cancel(request_id=taken.request_id)
         return taken
 
-    async def merge(self, *, through: str | None = None, **options: Any) -> Verdict:
+    async def merge(
+        self,
+        *,
+        through: str | None = None,
+        into: str | None = None,
+        resolve: bool = False,
+        dry_run: bool = False,
+        commit: str | None = None,
+        request_id: str | None = None,
+    ) -> DeliveryResult:
         """Merge the last delivery, or that of the spec `through`, and with it those that it stands on."""
         at = await self._position()
         done = at.specs[: at.done]
@@ -135,7 +156,9 @@ class Chain(Run):
             raise InvalidInput(f'no spec "{through[:80]}" has succeeded; {suggest(through, done)}')
         for run in reversed(at.runs[: done.index(through) + 1 if through else at.done]):
             if (await Run(self._link, run).state()).deliveries:
-                return await Run(self._link, run).merge(**options)
+                return await Run(self._link, run).merge(
+                    into=into, resolve=resolve, dry_run=dry_run, commit=commit, request_id=request_id
+                )
         raise Refused(f"chain {self.id} has delivered nothing", "no_delivery")
 
     async def logs(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[LogLine]:
@@ -233,25 +256,14 @@ class Chain(Run):
                 return Acknowledgement(run=self.id, request_id=control.request_id, repeat=True)
             if not (control.resume or control.redo):
                 raise Refused(f"chain {self.id} has ended", "run_ended")
-            if control.redo and control.redo.spec not in (begun := at.specs[: at.done + 1]):
-                raise InvalidInput(
-                    f'the chain has not reached a spec "{control.redo.spec}"; {suggest(control.redo.spec, begun)}'
-                )
-            known = seen.memo if seen else view.chain_memo(at)
-            memo = {key: value for key, value in known.items() if key != view.OPENING}
-            restart = ChainRestart(position=at, control=control)
-            if await self._link.open(
-                self.id,
-                restart,
-                memo,
-                inspector.summary("chain", at.milestone),
-                names.CHAIN_WORKFLOW,
-                at.marks,
-                again=True,
-            ):
-                if refusal := (opened := await self._link.opening(self.id)).refusal:
-                    raise exception_for(refusal)
-                if not opened.opened:
-                    raise Unconfirmed(control.request_id)
-                return Acknowledgement(run=self.id, request_id=control.request_id)
+            if control.redo:
+                at.check_reached(control.redo.spec)
+            taken = await self._link.reopen(
+                at.state(),
+                ChainRestart(position=at, control=control),
+                seen.memo if seen else view.chain_memo(at),
+                control.request_id,
+            )
+            if taken:
+                break
         return taken

@@ -23,7 +23,8 @@ from towpath.contracts import inspector, names
 from towpath.contracts.collection import Collected, GcRequest
 from towpath.contracts.errors import NotFound
 from towpath.contracts.reading import Health, ReadRequest
-from towpath.contracts.state import Acknowledgement, DeliveryMode, State, Status, Swept
+from towpath.contracts.requests import DeliveryMode
+from towpath.contracts.state import Acknowledgement, State, Status, Swept
 
 
 class Client:
@@ -60,7 +61,7 @@ class Client:
         setup: Sequence[str] | None = None,
         max_cost: arguments.Cost = None,
         max_tokens: int | None = None,
-        max_time: float | None = None,
+        max_time: float | str | None = None,
         unattended: bool = False,
         scope: str | None = None,
         deliver: DeliveryMode = "manual",
@@ -153,9 +154,9 @@ class Client:
 
         async def resume(id: str) -> Acknowledgement | str:
             run = await self.find(id)
-            return selecting.why_not_resumed(await run._state()) or await run.resume(
-                max_cost=max_cost, request_id=asked
-            )
+            state = await run._state()
+            reason = selecting.why_not_resumed(state) or await selecting.why_not_retried(self._link, state)
+            return reason or await run.resume(max_cost=max_cost, request_id=asked)
 
         return selecting.sweep(ids, rate, resume)
 
@@ -168,7 +169,7 @@ class Client:
 
         return selecting.sweep(ids, rate, cancel)
 
-    async def gc(self, *, older_than: float = 30 * 86400, apply: bool = False) -> Collected:
+    async def gc(self, *, older_than: float | str = "30d", apply: bool = False) -> Collected:
         """Say which closed runs and idle directories can go; with `apply`, remove them."""
         with translated():
             request = GcRequest(older_than=older_than, apply=apply)

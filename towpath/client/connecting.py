@@ -22,19 +22,23 @@ from towpath.contracts.text import preview
 EMBEDDED_PORTS = "stack/ports.json"
 
 
-def converter() -> DataConverter:
-    if not (keys := os.environ.get("TOWPATH_ENCRYPTION_KEYS")):
-        return pydantic_data_converter
-    hiding = DefaultFailureConverterWithEncodedAttributes
-    return replace(pydantic_data_converter, payload_codec=Codec(keys), failure_converter_class=hiding)
+def converter(given: DataConverter = pydantic_data_converter) -> DataConverter:
+    """A codec that is given is kept. Under any codec, failures are encoded too."""
+    keys, ours = (
+        os.environ.get("TOWPATH_ENCRYPTION_KEYS"),
+        replace(given, payload_converter_class=PydanticPayloadConverter),
+    )
+    if codec := given.payload_codec or (Codec(keys) if keys else None):
+        return replace(
+            ours, payload_codec=codec, failure_converter_class=DefaultFailureConverterWithEncodedAttributes
+        )
+    return ours
 
 
 def with_our_payloads(temporal: Client) -> Client:
-    """The same connection, codec and interceptors."""
+    """The same connection and interceptors."""
     config = temporal.config(active_config=True)
-    config["data_converter"] = replace(
-        config["data_converter"], payload_converter_class=PydanticPayloadConverter
-    )
+    config["data_converter"] = converter(config["data_converter"])
     config["plugins"] = []
     return Client(**config)
 

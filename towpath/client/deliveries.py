@@ -10,16 +10,16 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from towpath.client.link import Link, translated
 from towpath.contracts import names, view
-from towpath.contracts.delivery import DeliveryRequest, Verdict
+from towpath.contracts.delivery import DeliveryRequest, DeliveryResult
 from towpath.contracts.state import Delivery, State
 
 
-async def decide(link: Link, request: DeliveryRequest, before: list[Delivery]) -> Verdict:
+async def decide(link: Link, request: DeliveryRequest, before: list[Delivery]) -> DeliveryResult:
     """Wait for this decision's turn, and for its end."""
     await link.await_worker()
     while True:
         with translated(), contextlib.suppress(WorkflowAlreadyStartedError):
-            verdict: Verdict = await link.temporal.execute_workflow(
+            result: DeliveryResult = await link.temporal.execute_workflow(
                 names.DELIVERY_WORKFLOW,
                 request,
                 id=names.delivery_id(request.run),
@@ -27,9 +27,9 @@ async def decide(link: Link, request: DeliveryRequest, before: list[Delivery]) -
                 id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
                 task_timeout=timedelta(seconds=5),
                 memo={view.DELIVERIES: before},
-                result_type=Verdict,
+                result_type=DeliveryResult,
             )
-            return verdict
+            return result
         await asyncio.sleep(0.2)
 
 

@@ -23,7 +23,7 @@ from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from towpath.client.encryption import no_key
-from towpath.contracts import names, view
+from towpath.contracts import inspector, names, view
 from towpath.contracts.base import Model
 from towpath.contracts.calls import Restart
 from towpath.contracts.errors import (
@@ -32,12 +32,13 @@ from towpath.contracts.errors import (
     InvalidInput,
     NotFound,
     Unavailable,
+    Unconfirmed,
     exception_for,
     explain,
 )
 from towpath.contracts.reading import Page, ReadRequest
 from towpath.contracts.requests import Marks, conflict_between
-from towpath.contracts.state import State
+from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.text import preview
 
 if TYPE_CHECKING:
@@ -45,6 +46,11 @@ if TYPE_CHECKING:
 
 NO_WORKER = "no worker answered; start one with `towpath up` or `towpath worker`"
 PATIENCE = 30.0
+WORKFLOWS = {
+    "pipeline": names.PIPELINE_WORKFLOW,
+    "planner": names.PLANNER_WORKFLOW,
+    "chain": names.CHAIN_WORKFLOW,
+}
 _LONGEST_POLL = 70
 _RESTART = 15
 
@@ -190,6 +196,23 @@ class Link:
                 return False
         return True
 
+    async def reopen(
+        self, state: State, restart: Model, memo: dict[str, Any], request_id: str
+    ) -> Acknowledgement | None:
+        """Give a closed run a new execution. None means that another got there first."""
+        memo = {key: value for key, value in memo.items() if key != view.OPENING}
+        summary = inspector.summary(state.pipeline, state.task)
+        if not await self.open(
+            state.id, restart, memo, summary, WORKFLOWS[state.kind], state, state.kind == "chain"
+        ):
+            return None
+        if refusal := (seen := await self.opening(state.id)).refusal:
+            raise exception_for(refusal)
+        if not seen.opened:
+            raise Unconfirmed(request_id)
+        repeat = seen.memo.get(view.OPENING, {}).get("repeat", False)
+        return Acknowledgement(run=state.id, request_id=request_id, repeat=repeat)
+
     async def opening(self, run: str) -> Seen:
         """Wait until a worker has dealt with a start, unless there seems to be no worker."""
         began, pause, patience = time.monotonic(), 0.02, 2.0
@@ -240,8 +263,11 @@ class Link:
         async with self._opening:
             if self._database_url and self._store is None:
                 from towpath.store import Store
+                from towpath.store.database import OtherSchema
 
-                self._store = await Store.open(self._database_url)
+                # A worker can read for a client of another release.
+                with contextlib.suppress(OtherSchema):
+                    self._store = await Store.open(self._database_url)
         return self._store
 
     async def read(self, request: ReadRequest) -> Page:

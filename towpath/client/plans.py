@@ -36,7 +36,7 @@ class Plans:
         model: str | None = None,
         max_cost: arguments.Cost = None,
         timeout: float = 1800,
-        max_requests: int = 300,
+        max_turns: int = 300,
         **options: Unpack[arguments.Options],
     ) -> Run:
         """Start a planner run on a repository, a folder of data, or an idea for a repository to be made.
@@ -55,7 +55,7 @@ class Plans:
             request = PlanRequest.model_validate(
                 {
                     "goal": goal,
-                    "project": arguments.repo(project),
+                    "location": arguments.repo(project),
                     "subject": subject,
                     "base": base,
                     "notes": notes,
@@ -65,7 +65,7 @@ class Plans:
                     "model": model,
                     "budget": Budget(max_cost=max_cost),
                     "timeout": timeout,
-                    "max_requests": max_requests,
+                    "max_turns": max_turns,
                     **options,
                 }
             )

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
@@ -10,31 +11,30 @@ from temporalio.client import WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
 from towpath.client import arguments, deliveries
-from towpath.client.link import Link, Seen, translated
+from towpath.client.link import WORKFLOWS, Link, Seen, translated
 from towpath.client.stalls import stall_of
 from towpath.contracts import inspector, names, view
 from towpath.contracts.calls import Restart
 from towpath.contracts.chains import Control
 from towpath.contracts.choices import Pick
 from towpath.contracts.decisions import Act, is_repeat
-from towpath.contracts.delivery import DeliveryRequest, Verdict
+from towpath.contracts.delivery import DeliveryRequest, DeliveryResult
 from towpath.contracts.errors import (
     InvalidInput,
     Refused,
     Unavailable,
     Unconfirmed,
     WaitTimeout,
-    exception_for,
 )
-from towpath.contracts.events import Event
+from towpath.contracts.events import Event, unrecorded_end
 from towpath.contracts.money import Budget, Usage
 from towpath.contracts.reading import LogLine, Output, ReadRequest
 from towpath.contracts.requests import Action, Decision, ForkRequest, Marks, ResumeRequest, SteerRequest
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.text import listing
 
-_WORKFLOWS = {"pipeline": names.PIPELINE_WORKFLOW, "planner": names.PLANNER_WORKFLOW}
 _CONFIRMED_WITHIN, _ALONE = 15, 3
+_FIRST_REREAD, _LAST_REREAD = 2.0, 300.0
 _CLOSED = ("AcceptedUpdateCompletedWorkflow", "run_ended")
 
 
@@ -90,19 +90,22 @@ class Run:
 
     async def events(self, *, after: int = 0) -> AsyncIterator[Event]:
         """Those past the cursor `after`, in order, until the run has ended. Waits and outages are waited out."""
-        read = None
+        read, due, pause, last = None, 0.0, 0.0, None
         while True:
             with contextlib.suppress(Unavailable):
-                # Whatever the state shows was stored before, so a read that follows it misses nothing.
-                if (state := await self._state()).but(progress=[], usage=Usage(), moved_at=None) != read:
-                    while (
-                        page := await self._link.read(ReadRequest(what="events", run=self.id, after=after))
-                    ).next:
-                        for event in page.events:
-                            yield event
+                state = (await self._state()).but(progress=[], usage=Usage(), moved_at=None)
+                # A live run's state can be a moment ahead of what is stored, so an unchanged one is read again too.
+                if state != read or time.monotonic() > due:
+                    request = ReadRequest(what="events", run=self.id, after=after)
+                    while (page := await self._link.read(request.but(after=after))).next:
+                        for last in page.events:
+                            yield last
                         after = page.next or after
-                    read = state.but(progress=[], usage=Usage(), moved_at=None)
+                    pause = _FIRST_REREAD if state != read else min(pause * 2, _LAST_REREAD)
+                    read, due = state, time.monotonic() + pause
                 if state.ended:
+                    if last and not (last.type == "ended" and last.run == self.id):
+                        yield unrecorded_end(state, last)
                     return
             await asyncio.sleep(0.3)
 
@@ -190,7 +193,7 @@ class Run:
         *,
         max_cost: arguments.Cost = None,
         max_tokens: int | None = None,
-        max_time: float | None = None,
+        max_time: float | str | None = None,
         attempt: str | None = None,
         from_step: str | None = None,
         request_id: str | None = None,
@@ -255,7 +258,7 @@ class Run:
             Restart(fork=request),
             request.arguments(),
             inspector.summary(f"fork of {self.id}", at),
-            _WORKFLOWS[state.kind],
+            WORKFLOWS[state.kind],
         )
         return Run(self._link, child)
 
@@ -267,7 +270,7 @@ class Run:
         dry_run: bool = False,
         commit: str | None = None,
         request_id: str | None = None,
-    ) -> Verdict:
+    ) -> DeliveryResult:
         """Merge its deliveries, after checking again if the base has moved. `commit` is the one that you saw."""
         return await self._deliver(
             "merge", request_id, into=into, resolve=resolve, dry_run=dry_run, commit=commit
@@ -275,10 +278,10 @@ class Run:
 
     async def pull_request(
         self, *, into: str | None = None, commit: str | None = None, request_id: str | None = None
-    ) -> Verdict:
+    ) -> DeliveryResult:
         return await self._deliver("pr", request_id, into=into, commit=commit)
 
-    async def discard(self, *, commit: str | None = None, request_id: str | None = None) -> Verdict:
+    async def discard(self, *, commit: str | None = None, request_id: str | None = None) -> DeliveryResult:
         return await self._deliver("discard", request_id, commit=commit)
 
     async def _state(self) -> State:
@@ -294,7 +297,7 @@ class Run:
         """With what lies outside the run's own memo."""
         return state.but(forks=await self._forks(), deliveries=await deliveries.current(self._link, state))
 
-    async def _deliver(self, action: str, request_id: str | None, **options: Any) -> Verdict:
+    async def _deliver(self, action: str, request_id: str | None, **options: Any) -> DeliveryResult:
         state = await self.state()
         if state.kind == "chain":
             runs = listing(spec.run_id for spec in state.specs if spec.run_id)
@@ -371,31 +374,9 @@ class Run:
             return Acknowledgement(run=self.id, request_id=request.request_id, repeat=True)
         if not state.base:
             raise Refused(f"run {self.id} was never admitted, so there is nothing to resume; start it again")
-        memo = (
-            {key: value for key, value in seen.memo.items() if key != view.OPENING}
-            if seen and seen.admitted
-            else {}
-        )
+        memo = seen.memo if seen and seen.admitted else {}
         restart = Restart(resume=request.but(head=memo.get(view.HEAD)))
-        if not await self._link.open(
-            self.id,
-            restart,
-            memo,
-            inspector.summary(state.pipeline, state.task),
-            _WORKFLOWS[state.kind],
-            state,
-        ):
-            return None
-        seen = await self._link.opening(self.id)
-        if seen.refusal:
-            raise exception_for(seen.refusal)
-        if not seen.opened:
-            raise Unconfirmed(request.request_id)
-        return Acknowledgement(
-            run=self.id,
-            request_id=request.request_id,
-            repeat=seen.memo.get(view.OPENING, {}).get("repeat", False),
-        )
+        return await self._link.reopen(state, restart, memo, request.request_id)
 
 
 @contextlib.contextmanager

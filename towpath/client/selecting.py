@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from datetime import UTC, datetime
 
 from pydantic import Field
+from temporalio.client import WorkflowExecutionStatus as Execution
 
 from towpath.client.link import Link, Seen, translated
 from towpath.contracts import names
 from towpath.contracts.base import Input
-from towpath.contracts.errors import InvalidInput, TowpathError, Unconfirmed
+from towpath.contracts.errors import InvalidInput, Refused, TowpathError, Unconfirmed
 from towpath.contracts.requests import Labels
 from towpath.contracts.state import Acknowledgement, State, Status, Swept
 
@@ -24,6 +25,7 @@ _BY_STATUS: Mapping[Status | None, str] = {
 }
 _HELD_UP = ("budget", "provider", "operator")
 _CHAIN_HELD_UP = ("spec_failed", "launch_refused", "head_missing", "too_many_undecided")
+_STOPPED = ("rejected", "loop_stopped")
 
 
 class Selector(Input):
@@ -56,7 +58,17 @@ async def select(link: Link, selector: Selector, limit: int | None) -> list[Stat
                 break
             if listed.id in states:
                 continue
-            seen = await Seen.of(listed)
+            try:
+                seen = await Seen.of(listed)
+            except Refused as sealed:
+                # An old run under a retired key must not hide the others.
+                if listed.close_time is None:
+                    raise
+                state = Seen(listed.id, listed.status, {}).state.but(error=sealed.error)
+                states[listed.id] = (
+                    state.but(status="succeeded") if listed.status == Execution.COMPLETED else state
+                )
+                continue
             if selector.status == "failed" or selector.error_code:
                 # A failed execution may have been resumed since.
                 seen = await link.see(listed.id) or seen
@@ -67,11 +79,27 @@ async def select(link: Link, selector: Selector, limit: int | None) -> list[Stat
 
 def why_not_resumed(state: State) -> str | None:
     """A bulk resume takes no decision: approvals, checkpoints and interrupted commands stay for a person."""
+    if state.error and state.error.code in _STOPPED:
+        return "a person stopped it" if state.error.code == "rejected" else "it was stopped at a loop's cap"
     if state.status == "failed":
+        if state.kind == "chain":
+            return "the chain was closed in Temporal, perhaps at a checkpoint"
         return None if state.base else "it was never admitted"
     if any(wait.kind in _HELD_UP or wait.reason in _CHAIN_HELD_UP for wait in state.waiting):
         return None
     return f"its {state.waiting[0].kind} wait is for a person" if state.waiting else f"it is {state.status}"
+
+
+async def why_not_retried(link: Link, state: State) -> str | None:
+    """To resume a chain is to resume its failed spec."""
+    for spec in state.specs:
+        if (
+            spec.status == "failed"
+            and spec.run_id
+            and (reason := why_not_resumed(await link.state(spec.run_id)))
+        ):
+            return f"spec {spec.id}: {reason}"
+    return None
 
 
 def why_not_cancelled(state: State) -> str | None:

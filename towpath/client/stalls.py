@@ -49,6 +49,11 @@ async def _held_up(temporal: Client, pending: PendingActivityInfo) -> Stall | No
     started = pending.state != PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
     if not started and time.time() - due > _PATIENCE:
         return _NO_WORKER
+    # A heartbeat has details for no other reason.
+    if started and pending.heartbeat_details.payloads:
+        return Stall(
+            reason="database", detail="its worker cannot reach Postgres; it goes on as soon as that is back"
+        )
     # A retry that has been under way for a while is being answered.
     answered = started and time.time() - pending.last_started_time.seconds > _PATIENCE
     if pending.activity_type.name != calls.call_model.name or answered:

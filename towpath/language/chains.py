@@ -1,6 +1,6 @@
 """From a chain file's bytes to a checked chain."""
 
-from towpath.contracts.chains import Chain
+from towpath.contracts.chains import ChainFile
 from towpath.contracts.errors import InvalidFile
 from towpath.contracts.text import preview, suggest
 from towpath.language.document import read_document
@@ -12,7 +12,7 @@ def is_chain(name: str, content: bytes) -> bool:
     return isinstance(data, dict) and "specs" in data
 
 
-def load_chain(name: str, content: bytes) -> Chain:
+def load_chain(name: str, content: bytes) -> ChainFile:
     document = read_document(name, content)
     raw = document.data.get("specs") if isinstance(document.data, dict) else None
     specs = {
@@ -39,7 +39,7 @@ def load_chain(name: str, content: bytes) -> Chain:
                     f'it needs "{preview(need)}", which is no spec',
                     suggest(need, ids),
                 )
-    chain = fit(document, Chain)
+    chain = fit(document, ChainFile)
     if document.problems or chain is None:
         raise InvalidFile(sorted(document.problems, key=lambda problem: problem.line or 0), "invalid_chain")
     return chain

@@ -1,6 +1,5 @@
 """YAML 1.2 or JSON, as people save it, read into plain values that remember their lines."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -12,16 +11,10 @@ from ruamel.yaml.error import YAMLError
 
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidFile, Problem
-from towpath.contracts.text import preview
+from towpath.contracts.text import byte_order_mark, preview
 
 Where = tuple[str | int, ...]
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _WORDS = {"": None, "~": None} | {
     spelling(word): value
     for word, value in (("null", None), ("true", True), ("false", False))
@@ -61,8 +54,8 @@ def decode(name: str, content: bytes) -> str:
     document = Document(name)
     if len(content) > limits.FILE_BYTES:
         raise document.refuse("too_large", "the file is over 2 MiB", "move long text into the repository")
-    encoding = next((encoding for mark, encoding in _MARKS if content.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in content[:2]:
+    mark, encoding = byte_order_mark(content)
+    if not mark and b"\0" in content[:2]:
         encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
     try:
         text = content.decode(encoding)

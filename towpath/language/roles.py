@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from towpath import catalog
-from towpath.contracts.names import around
+from towpath.contracts.attempt_ids import around
 from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.project import Project
 from towpath.contracts.roles import Agent, Permissions, Role, Timers, Tuning

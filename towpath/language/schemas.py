@@ -4,11 +4,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from towpath.contracts.chains import Chain
+from towpath.contracts.chains import ChainFile
 from towpath.contracts.pipeline import Pipeline
 from towpath.contracts.project import Project
 
-SCHEMAS: dict[str, type[BaseModel]] = {"pipeline": Pipeline, "project": Project, "chain": Chain}
+SCHEMAS: dict[str, type[BaseModel]] = {"pipeline": Pipeline, "project": Project, "chain": ChainFile}
 
 
 def json_schema(name: str) -> dict[str, Any]:

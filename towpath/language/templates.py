@@ -10,7 +10,8 @@ from functools import lru_cache
 from types import FrameType
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateError, Undefined, meta, nodes
+from jinja2 import StrictUndefined, Template, TemplateError, Undefined, meta, nodes
+from jinja2.environment import TemplateExpression
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import JsonValue
@@ -86,7 +87,17 @@ def render(template: str, values: Values) -> str:
 
 def evaluate(expression: str, values: Values) -> JsonValue:
     with _explained(), _deadline():
-        return _as_json(_JINJA.compile_expression(bare(expression), undefined_to_none=False)(values))
+        return _as_json(_expression(expression)(values))
+
+
+@lru_cache(maxsize=512)
+def _expression(expression: str) -> TemplateExpression:
+    return _JINJA.compile_expression(bare(expression), undefined_to_none=False)
+
+
+@lru_cache(maxsize=256)
+def _template(template: str) -> Template:
+    return _JINJA.from_string(template)
 
 
 def _as_json(value: object) -> JsonValue:
@@ -153,7 +164,7 @@ def render_command(template: str, values: Values) -> tuple[str, dict[str, str]]:
 def _render(jinja: ImmutableSandboxedEnvironment, template: str, values: Values) -> str:
     parts, size = [], 0
     with _explained():
-        compiled = jinja.from_string(template)
+        compiled = _template(template) if jinja is _JINJA else jinja.from_string(template)
         with _deadline():
             for part in compiled.generate(values):
                 parts.append(part)

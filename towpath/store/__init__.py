@@ -22,8 +22,8 @@ class Store:
         self.spending = Spending(database)
 
     @classmethod
-    async def open(cls, url: str, *, patient: bool = False) -> "Store":
-        return cls(await Database.open(url, patient=patient))
+    async def open(cls, url: str, *, worker: bool = False) -> "Store":
+        return cls(await Database.open(url, worker=worker))
 
     async def close(self) -> None:
         await self.database.close()

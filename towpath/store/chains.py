@@ -1,6 +1,6 @@
 """Where chains have stood. It is for looking; a live chain goes by its history."""
 
-from towpath.contracts.chains import ChainMoment
+from towpath.contracts.chain_position import ChainMoment
 from towpath.contracts.events import Event, chain_event
 from towpath.store.database import Database
 

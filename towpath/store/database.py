@@ -35,22 +35,28 @@ _SESSION = {
     # A frozen worker must not keep a lock that the worker taking over needs.
     "idle_in_transaction_session_timeout": "4000",
 }
+_MIGRATIONS = {int(file.name[:4]): file for file in (files(__package__) / "migrations").iterdir()}
+
+
+class OtherSchema(Refused):
+    pass
 
 
 class Database:
     def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", patient: bool) -> None:
         self._pool = pool
         self._patient = patient
+        self.down = False
 
     @classmethod
-    async def open(cls, url: str, *, patient: bool = False) -> Self:
-        """Connect and migrate. A patient database then waits out any outage."""
+    async def open(cls, url: str, *, worker: bool = False) -> Self:
+        """A worker migrates, and then waits out any outage. Anyone else takes the schema as it is, or not at all."""
         pool = await asyncpg.create_pool(
             url, min_size=0, max_size=8, timeout=10, server_settings=_SESSION, reset=_keep_session
         )
         try:
             async with pool.acquire() as connection, connection.transaction():
-                await _migrate(connection)
+                await (_migrate if worker else _check)(connection)
         except BaseException as error:
             pool.terminate()
             if isinstance(error, ValueError):
@@ -58,7 +64,7 @@ class Database:
             if isinstance(error, (*_OUTAGES, asyncpg.PostgresError)):
                 raise _unavailable(error) from None
             raise
-        return cls(pool, patient)
+        return cls(pool, worker)
 
     async def close(self) -> None:
         self._pool.terminate()
@@ -69,9 +75,11 @@ class Database:
         while True:
             try:
                 async with self._pool.acquire() as connection:
+                    self.down = False
                     return await work(connection)
             except _OUTAGES as error:
                 tries += 1
+                self.down |= tries > 4
                 if isinstance(error, asyncpg.DataError) or self._pool.is_closing():
                     raise
                 if not self._patient and tries > 20:
@@ -107,18 +115,29 @@ def _unavailable(error: Exception) -> Unavailable:
     return Unavailable(f"cannot reach Postgres ({reason}); check TOWPATH_DATABASE_URL, or run `towpath up`")
 
 
-async def _migrate(connection: Connection) -> None:
-    scripts = {int(file.name[:4]): file for file in (files(__package__) / "migrations").iterdir()}
-    await connection.execute("select pg_advisory_xact_lock(hashtextextended('towpath migrations', 1))")
-    if not await connection.fetchval("select count(*) from pg_namespace where nspname = 'towpath'"):
-        await connection.execute("create schema towpath")
+async def _applied(connection: Connection) -> int:
     if not await connection.fetchval(
         "select count(*) from pg_tables where schemaname = 'towpath' and tablename = 'migrations'"
     ):
+        return 0
+    return int(await connection.fetchval("select coalesce(max(number), 0) from migrations"))
+
+
+async def _check(connection: Connection) -> None:
+    if (applied := await _applied(connection)) != max(_MIGRATIONS):
+        advice = "upgrade it" if applied > max(_MIGRATIONS) else "a worker of its release migrates it"
+        raise OtherSchema(
+            f"the database has schema {applied}, and this Towpath knows {max(_MIGRATIONS)}; {advice}"
+        )
+
+
+async def _migrate(connection: Connection) -> None:
+    await connection.execute("select pg_advisory_xact_lock(hashtextextended('towpath migrations', 1))")
+    if not await connection.fetchval("select count(*) from pg_namespace where nspname = 'towpath'"):
+        await connection.execute("create schema towpath")
+    if not (applied := await _applied(connection)):
         await connection.execute("create table migrations (number integer primary key)")
-    applied = await connection.fetchval("select coalesce(max(number), 0) from migrations")
-    if applied > max(scripts):
-        raise Refused(f"the database has schema {applied}, and this Towpath knows {max(scripts)}; upgrade it")
-    for number in sorted(number for number in scripts if number > applied):
-        await connection.execute(scripts[number].read_text())
+    for number in sorted(number for number in _MIGRATIONS if number > applied):
+        await connection.execute(_MIGRATIONS[number].read_text())
         await connection.execute("insert into migrations values ($1)", number)
+    await _check(connection)

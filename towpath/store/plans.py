@@ -15,7 +15,7 @@ class Plans:
         """The first plan saved under an id stays."""
         await self._database.row(
             "insert into plans values ($1, $2, $3, $4) on conflict do nothing",
-            *(plan.id, plan.project, plan.parent, plan.model_dump_json().encode()),
+            *(plan.id, plan.location, plan.parent, plan.model_dump_json().encode()),
         )
         return await self.get(plan.id)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from towpath.contracts import limits
+from towpath.contracts.attempt_ids import name_of, path_of
 from towpath.contracts.commands import CommandResult
 from towpath.contracts.errors import Error, NotFound
 from towpath.contracts.events import event_of
@@ -27,7 +28,6 @@ from towpath.contracts.journal import (
     Resumed,
     Steered,
 )
-from towpath.contracts.names import name_of, path_of
 from towpath.contracts.reading import LogLine, Output, Page, ReadRequest
 from towpath.contracts.text import clip, listing, preview
 from towpath.contracts.view import state_of

@@ -18,6 +18,8 @@ from towpath.testing.script import Failure, Line, Reply, Request, call
 
 _ROUTES = r"/v1/messages|/model/(.+)/invoke-with-response-stream|/v1/projects/.*/models/(.+):streamRawPredict"
 
+_HALF_SENT = call("write_file", path="half-sent", content="never whole")
+
 
 class ScriptedModel:
     """It keeps no place in a script: a conversation's own length picks the line. So retries and forks work."""
@@ -60,7 +62,7 @@ class ScriptedModel:
     def reset(self) -> None:
         self.requests, self.refused, self._scripts, self._cached = [], [], [], set()
 
-    def answer(self, request: Request) -> tuple[Failure | None, list[dict[str, Any]]]:
+    def _answer(self, request: Request) -> tuple[Failure | None, list[dict[str, Any]]]:
         try:
             conversation = Conversation(request.body, request.beta)
             if conversation.tokens > self.context_window:
@@ -69,16 +71,13 @@ class ScriptedModel:
                 ), []
             line = self._line(request)
         except (Malformed, LookupError, TypeError, AttributeError) as mistake:
-            self.refused.append(f"{type(mistake).__name__}: {mistake}")
-            return Failure(400, "invalid_request_error", self.refused[-1]), []
-        reply = (
-            line if isinstance(line, Reply) else call("write_file", path="half-sent", content="never whole")
-        )
+            return self._refuse(mistake), []
+        reply = line if isinstance(line, Reply) else _HALF_SENT
         usage = self._count(conversation, reply, store=isinstance(line, Reply)) | dict(reply.usage)
         events = list(events_of(reply, request.body["model"], conversation.signature, usage))
         return (line, events[:-4]) if isinstance(line, Failure) else (None, events)
 
-    def answer_as(
+    def _answer_as(
         self, pattern: str, body: dict[str, Any], key: str
     ) -> tuple[Failure | None, list[dict[str, Any]]]:
         translated, events = PROTOCOLS[pattern]
@@ -88,14 +87,15 @@ class ScriptedModel:
                 return Failure(400, "invalid_request_error", "context_length_exceeded"), []
             line = self._line(request)
         except (Malformed, LookupError, TypeError, ValueError) as mistake:
-            self.refused.append(f"{type(mistake).__name__}: {mistake}")
-            return Failure(400, "invalid_request_error", self.refused[-1]), []
-        reply = (
-            line if isinstance(line, Reply) else call("write_file", path="half-sent", content="never whole")
-        )
+            return self._refuse(mistake), []
+        reply = line if isinstance(line, Reply) else _HALF_SENT
         stream = list(events(reply, digest(text)[:20], read, len(json.dumps(reply.blocks)) // 4 + 1))
         request.answered = isinstance(line, Reply)
         return (line, stream[:-3]) if isinstance(line, Failure) else (None, stream)
+
+    def _refuse(self, mistake: Exception) -> Failure:
+        self.refused.append(f"{type(mistake).__name__}: {mistake}")
+        return Failure(400, "invalid_request_error", self.refused[-1])
 
     def _line(self, request: Request) -> Reply | Failure:
         if self._keep_requests:
@@ -158,7 +158,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._answer_otherwise(path, body)
         request = Request({"model": route[1] or route[2]} | body, key=self._key)
         request.beta = "anthropic-beta" in self.headers
-        failure, events = self.server.model.answer(request)
+        failure, events = self.server.model._answer(request)
         if failure and failure.status != 200:
             return self._fail(failure)
         if failure and failure.type:
@@ -171,7 +171,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not (found := next(filter(None, (re.fullmatch(pattern, path) for pattern in PROTOCOLS)), None)):
             return self._fail(Failure(404, "not_found_error", "Not found"))
         named = {"model": found[1]} if found.groups() else {}
-        failure, events = self.server.model.answer_as(found.re.pattern, named | body, self._key)
+        failure, events = self.server.model._answer_as(found.re.pattern, named | body, self._key)
         if failure and failure.status != 200:
             return self._fail(failure)
         lines = [

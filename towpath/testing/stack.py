@@ -34,7 +34,7 @@ _CLEARED = (
     "GITHUB_",
     "GH_",
 )
-_OPERATORS_OWN = ("TOWPATH_PROGRAMS", "TOWPATH_SANDBOX")
+_OPERATORS_OWN = ("TOWPATH_DOWNLOADS", "TOWPATH_SANDBOX")
 
 
 class LocalStack:
@@ -55,7 +55,7 @@ class LocalStack:
         self.model = model
         (folder / "home").mkdir(parents=True, exist_ok=True)
         self.environment = {
-            "TOWPATH_PROGRAMS": str(Settings.model_construct().programs),
+            "TOWPATH_DOWNLOADS": str(Settings.model_construct().downloads),
             **{
                 name: value
                 for name, value in os.environ.items()
@@ -126,7 +126,7 @@ class LocalStack:
     def _configured(self) -> Stack:
         settings = Settings.model_construct(
             home=self.home,
-            programs=Path(self.environment["TOWPATH_PROGRAMS"]),
+            downloads=Path(self.environment["TOWPATH_DOWNLOADS"]),
             drain_seconds=float(self.environment["TOWPATH_DRAIN_SECONDS"]),
             temporal_config=[
                 value for value in self.environment.get("TOWPATH_TEMPORAL_CONFIG", "").split(",") if value

@@ -53,7 +53,7 @@ class Stack:
         """The variables for whose sake the last `up` restarted the worker."""
         self._settings = settings
         self._environment = {**environment, "TOWPATH_HOME": str(settings.home)}
-        self._postgres = Postgres(self.parts, settings.programs)
+        self._postgres = Postgres(self.parts, settings.downloads)
         self._temporal = Temporal(self.parts, settings, usual_ports)
         self._no_worker = self.parts.folder / "no-worker"
 
@@ -122,7 +122,7 @@ class Stack:
         if worker:
             self._stop_worker()
         if self._settings.sandbox != "none":
-            programs.bubblewrap(self._settings.programs)
+            programs.bubblewrap(self._settings.downloads)
         mark = self.parts.folder / "worker.ready"
         mark.unlink(missing_ok=True)
         argv = [

@@ -38,7 +38,7 @@ class Temporal:
         return dict(json.loads(self._file.read_text())) if self._file.exists() else self._first_choice
 
     def start(self) -> None:
-        server = programs.obtain(programs.TEMPORAL, self._settings.programs)
+        server = programs.obtain(programs.TEMPORAL, self._settings.downloads)
         # Another program may take a port between our look at it and the server's start.
         for tries_left in reversed(range(3)):
             ports = {name: _free(port) for name, port in self.ports.items()}

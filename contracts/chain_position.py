@@ -1,0 +1,206 @@
+"""Where a chain stands, and what its workflow and activities tell each other."""
+
+from datetime import datetime
+from typing import Literal
+
+from towpath.contracts.base import Input, Model, digest
+from towpath.contracts.chains import ChainFile, ChainRequest, Control, Mode, Redo
+from towpath.contracts.errors import Error, InvalidInput
+from towpath.contracts.money import Budget, Usage
+from towpath.contracts.names import branch_of
+from towpath.contracts.requests import (
+    Marks,
+    StartRequest,
+)
+from towpath.contracts.state import Delivery, SpecState, State, Wait
+from towpath.contracts.text import preview, suggest
+
+Reason = Literal[
+    "checkpoint",
+    "spec_failed",
+    "launch_refused",
+    "head_missing",
+    "head_discarded",
+    "too_many_undecided",
+    "budget",
+]
+
+
+class Frozen(Model):
+    """A chain as admission froze it."""
+
+    chain: ChainFile
+    request: ChainRequest
+    branch: str | None
+
+
+class Pause(Model):
+    reason: Reason
+    text: str
+    since: datetime
+
+
+class ChainPosition(Model):
+    id: str
+    frozen: str
+    milestone: str
+    mode: Mode
+    repo: str
+    base: str
+    started_at: datetime
+    specs: list[str]
+    budget: Budget
+    checkpoints: bool
+    notices: list[str] = []
+    runs: list[str] = []
+    """The run of each spec so far. All but perhaps the last have succeeded."""
+    done: int = 0
+    earlier: list[str] = []
+    """Runs that a redo replaced. They still count against the budget."""
+    redos: int = 0
+    usage: Usage = Usage()
+    spent_before: float = 0
+    """By every run but the current one."""
+    pause: Pause | None = None
+    pauses: int = 0
+    requests: dict[str, str] = {}
+    marks: Marks = Marks()
+
+    @property
+    def run(self) -> str:
+        """The id of the current spec's run."""
+        return (
+            self.runs[self.done]
+            if self.done < len(self.runs)
+            else f"{self.id}-{self.specs[self.done]}{self._round}"
+        )
+
+    @property
+    def run_or_none(self) -> str | None:
+        return self.run if self.done < len(self.specs) else None
+
+    @property
+    def integration(self) -> str:
+        return branch_of(f"{self.id}{self._round}")
+
+    @property
+    def _round(self) -> str:
+        return f"-redo{self.redos}" if self.redos else ""
+
+    def paused(self, reason: Reason, text: str, now: datetime) -> "ChainPosition":
+        return self.but(
+            pause=Pause(reason=reason, text=preview(text, 1000), since=now), pauses=self.pauses + 1
+        )
+
+    def check_reached(self, spec: str) -> None:
+        if spec not in (begun := self.specs[: self.done + 1]):
+            raise InvalidInput(f'the chain has not reached a spec "{spec}"; {suggest(spec, begun)}')
+
+    def redone(self, spec: str) -> "ChainPosition":
+        index = self.specs.index(spec)
+        earlier = [*self.earlier, *self.runs[index:]]
+        return self.but(runs=self.runs[:index], done=index, earlier=earlier, redos=self.redos + 1, pause=None)
+
+    def state(self) -> State:
+        """As far as the chain itself knows. The client adds what its runs and deliveries say now."""
+        failed = self.pause is not None and self.pause.reason == "spec_failed"
+        statuses = ["succeeded"] * self.done + ["failed" if failed else "running"] * (
+            len(self.runs) - self.done
+        )
+        specs = [
+            SpecState(id=name, run_id=run, status=status)
+            for name, run, status in zip(self.specs, self.runs, statuses, strict=False)
+        ]
+        waits = []
+        if self.pause:
+            step = self.specs[min(self.done, len(self.specs) - 1)]
+            kind = (
+                "budget"
+                if self.pause.reason == "budget"
+                else "checkpoint"
+                if self.pause.reason == "checkpoint"
+                else "paused"
+            )
+            fields = {
+                "step": step,
+                "attempt": step,
+                "summary": self.pause.text,
+                "since": self.pause.since,
+                "reason": self.pause.reason,
+            }
+            waits.append(
+                Wait(
+                    id=f"w-{digest(self.id, self.pauses)[:12]}",
+                    kind=kind,
+                    actions=["resume"],
+                    tree="",
+                    **fields,
+                )
+            )
+        return State(
+            id=self.id,
+            kind="chain",
+            status="succeeded" if self.done == len(self.specs) else "waiting" if waits else "running",
+            waiting=waits,
+            specs=specs + [SpecState(id=name) for name in self.specs[len(specs) :]],
+            usage=self.usage,
+            budget=self.budget,
+            notices=self.notices,
+            pipeline="chain",
+            task=self.milestone,
+            repo=self.repo,
+            base=self.base,
+            started_at=self.started_at,
+            **dict(self.marks),
+        )
+
+
+class ChainMoment(Model):
+    position: ChainPosition
+    cancelled: bool = False
+
+    @property
+    def id(self) -> str:
+        at = self.position
+        steps = (at.done, at.redos, at.pauses, at.pause is None, self.cancelled and len(at.requests))
+        return digest(at.id, at.started_at.isoformat(), steps)
+
+    def state(self) -> State:
+        """For when Temporal no longer has the chain."""
+        if (state := self.position.state()).ended:
+            return state
+        lost = Error(
+            code="history_lost", message="Temporal no longer has this chain; resume it", retryable=True
+        )
+        return state.but(
+            waiting=[], **({"status": "cancelled"} if self.cancelled else {"status": "failed", "error": lost})
+        )
+
+
+class ChainRestart(Input):
+    position: ChainPosition
+    control: Control | None = None
+
+
+class ChainOpening(Model):
+    id: str
+    at: datetime
+    request: ChainRequest
+
+
+class Launch(Model):
+    """How the current spec stands, and how to start it if it has not been."""
+
+    usage: Usage
+    spent_before: float
+    status: Literal["new", "running", "failed", "cancelled", "succeeded"]
+    error: str = ""
+    request: StartRequest | None = None
+    budget: Budget = Budget()
+    obstacle: tuple[Reason, str] | None = None
+    delivery: Delivery | None = None
+
+
+class Revision(Model):
+    position: ChainPosition
+    redo: Redo
