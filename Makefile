@@ -4,7 +4,7 @@ READY := .venv/.ready
 # The tests start Python hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test slow llama deploy-check bench bench-scale lint chaos soak accept timings histories schemas lock
+.PHONY: demo test slow llama deploy-check bench bench-scale lint chaos soak accept timings fixtures schemas lock
 
 demo: $(READY)
 	$(BIN)/towpath demo
@@ -56,8 +56,9 @@ bench-scale: $(READY)
 timings: $(READY)
 	$(BIN)/python -m benchmarks.recovery
 
-histories: $(READY)
-	$(BIN)/python -m tests.record_histories
+# Records this version's histories and database. Never run it under a version that has been released.
+fixtures: $(READY)
+	$(BIN)/python -m tests.releases.record
 
 schemas: $(READY)
 	$(BIN)/towpath schema pipeline > docs/schemas/pipeline.json

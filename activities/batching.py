@@ -14,10 +14,12 @@ from towpath.contracts.errors import TowpathError
 
 _READS = ("read_file", "list_files", "search", "read_tool_output", "lookup", "submit")
 _PREVIEWS = 4
+_LONGEST = 5
 
 
 async def call_model(host: Host, turn: Turn) -> Move:
-    until = host.clock.now() + host.policy.batch_seconds
+    began, quick = host.clock.now(), host.policy.batch_seconds
+    asked = began
     move = await take_turn(host, turn)
     said = move.said
     try:
@@ -28,7 +30,10 @@ async def call_model(host: Host, turn: Turn) -> Move:
             if cursor.pending and cursor.tool in _READS and cursor.place.queue == host.queue:
                 move = await use_tool(host, onward)
             # A journal that has grown may hold a person's word, which only the workflow can pass on.
-            elif not cursor.pending and host.clock.now() < until and move.mark == turn.mark != 0:
+            elif not cursor.pending and move.mark == turn.mark != 0:
+                if (now := host.clock.now()) >= min(asked + quick, began + quick * _LONGEST):
+                    break
+                asked = now
                 move = await take_turn(host, onward)
             else:
                 break

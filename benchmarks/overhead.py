@@ -35,7 +35,7 @@ async def peer(made, name):
         f"postgresql://towpath@localhost/{name}?host={socket}",
         made.stack.endpoints.temporal_address,
     ]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     process = await asyncio.create_subprocess_exec(
         PYTHON, "-P", HERE / "peers.py", *argv, env=made.stack.environment, **pipes
     )
@@ -57,7 +57,10 @@ async def peer(made, name):
 async def stored(made, database):
     if database != "postgres":
         return (await made.rows("select pg_database_size($1::text)", database))[0][0]
-    tables = "select sum(pg_total_relation_size(oid)) from pg_class where relkind = 'r' and relnamespace = 'towpath'::regnamespace"
+    tables = (
+        "select sum(pg_total_relation_size(oid)) from pg_class"
+        " where relkind = 'r' and relnamespace = 'towpath'::regnamespace"
+    )
     return int((await made.rows(tables))[0][0])
 
 
@@ -84,7 +87,8 @@ async def compare(made, label, work, database):
             print(f"{label}, {runs} x {turns}: fails: {failure}", flush=True)
             continue
         print(
-            f"{label}, {runs} x {turns}: {found['turn']:.1f} ms a turn ({min(found['all']):.1f} to {max(found['all']):.1f});",
+            f"{label}, {runs} x {turns}: {found['turn']:.1f} ms a turn",
+            f"({min(found['all']):.1f} to {max(found['all']):.1f});",
             f"{found['before']:.2f} s before, {found['after']:.2f} s after; {found['stored'] / 1e6:.1f} MB in Postgres",
             flush=True,
         )
@@ -98,8 +102,9 @@ async def growth(made, label, bare):
             event.ByteSize() for one in await made.histories(ours["runs"][0]) for event in one.events
         )
         print(
-            f"{label}, {turns} turns: {ours['turn']:.1f} ms a turn, bare {floor:.1f}; {history / turns:.0f} B of history a",
-            f"turn; stored {ours['stored'] / ours['transcript']:.2f} times the transcript",
+            f"{label}, {turns} turns: {ours['turn']:.1f} ms a turn, bare {floor:.1f};",
+            f"{history / turns:.0f} B of history a turn;",
+            f"stored {ours['stored'] / ours['transcript']:.2f} times the transcript",
             flush=True,
         )
 

@@ -47,17 +47,19 @@ async def bare():
     yield run
 
 
-def pydantic_agent(tool):
+def pydantic_agent(tool, durability):
     from pydantic_ai import Agent
     from pydantic_ai.usage import UsageLimits
 
-    return Agent(f"anthropic:{MODEL}", name="reader", tools=[tool]), UsageLimits(request_limit=None)
+    return Agent(f"anthropic:{MODEL}", name="reader", tools=[tool], capabilities=[durability]), UsageLimits(
+        request_limit=None
+    )
 
 
 @contextlib.asynccontextmanager
 async def dbos():
     from dbos import DBOS
-    from pydantic_ai.durable_exec.dbos import DBOSAgent
+    from pydantic_ai.durable_exec.dbos import DBOSDurability
 
     DBOS(
         config={
@@ -67,32 +69,35 @@ async def dbos():
             "log_level": "ERROR",
         }
     )
-    agent, limits = pydantic_agent(DBOS.step()(read_file))
-    durable = DBOSAgent(agent)
+    agent, limits = pydantic_agent(DBOS.step()(read_file), DBOSDurability())
+
+    @DBOS.workflow()
+    async def run(prompt):
+        await agent.run(prompt, usage_limits=limits)
+
     DBOS.launch()
-    yield lambda prompt: durable.run(prompt, usage_limits=limits)
+    yield run
     DBOS.destroy()
 
 
 @contextlib.asynccontextmanager
 async def temporal():
-    from pydantic_ai.durable_exec.temporal import AgentPlugin, PydanticAIPlugin, TemporalAgent
+    from pydantic_ai.durable_exec.temporal import AgentPlugin, PydanticAIPlugin, TemporalDurability
     from temporalio import workflow
     from temporalio.client import Client
     from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-    agent, limits = pydantic_agent(read_file)
-    durable = TemporalAgent(agent)
+    agent, limits = pydantic_agent(read_file, TemporalDurability())
 
     async def work(self, prompt: str) -> None:
-        await durable.run(prompt, usage_limits=limits)
+        await agent.run(prompt, usage_limits=limits)
 
     work.__name__, work.__qualname__ = "run", "Reader.run"
     reader = workflow.defn(type("Reader", (), {"run": workflow.run(work)}))
     client = await Client.connect(TEMPORAL, plugins=[PydanticAIPlugin()])
     options = {
         "workflows": [reader],
-        "plugins": [AgentPlugin(durable)],
+        "plugins": [AgentPlugin(agent)],
         "workflow_runner": UnsandboxedWorkflowRunner(),
     }
     async with Worker(client, task_queue="peer", **options):

@@ -36,7 +36,8 @@ async def repository(made, size):
         (await first_call(made, lambda: source.fork(at="work", turn=2, start=True)))[0] for _ in range(TRIES)
     ]
     print(
-        f"{size} files: first call {cold:.2f} s cold, {statistics.median(warm):.2f} warm, {statistics.median(forks):.2f} forked"
+        f"{size} files: first call {cold:.2f} s cold,",
+        f"{statistics.median(warm):.2f} warm, {statistics.median(forks):.2f} forked",
     )
     for tool in ("write_file", "bash"):
         found = [
@@ -57,7 +58,8 @@ async def active(made):
         peak = max(peak, worker.memory_info().rss)
     found = work.result()
     print(
-        f"200 active runs: {peak / 2**20:.0f} MiB at most; {found.turn / 5:.2f} s a turn; all under way in {found.before:.0f} s"
+        f"200 active runs: {peak / 2**20:.0f} MiB at most;",
+        f"{found.turn / 5:.2f} s a turn; all under way in {found.before:.0f} s",
     )
 
 
@@ -95,8 +97,9 @@ async def waiting(made, count=5000):
     connections = await made.rows("select from pg_stat_activity where application_name = 'towpath'")
     locks = await made.rows("select from pg_locks where locktype = 'advisory'")
     print(
-        f"{count} waiting runs, made in {made_in:.0f} s: {len(worker.children())} child processes, {len(connections)} pooled",
-        f"connections, {len(locks)} locks, {worker.num_fds()} descriptors, {worker.memory_info().rss / 2**20:.0f} MiB",
+        f"{count} waiting runs, made in {made_in:.0f} s: {len(worker.children())} child processes,",
+        f"{len(connections)} pooled connections, {len(locks)} locks,",
+        f"{worker.num_fds()} descriptors, {worker.memory_info().rss / 2**20:.0f} MiB",
     )
     assert len(json.loads(made.stack.cli("inbox", "--json").stdout)["waiting"]) == count
     print(

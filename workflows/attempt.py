@@ -11,7 +11,7 @@ from towpath.contracts.attempt import Cursor, Move, Report, Steer, Stop, Turn, g
 from towpath.contracts.money import Usage
 from towpath.workflows.calling import UNDECODABLE, call, cancelling, despite_cancel, error_of, history_is_long
 
-_REPORT_EVERY = timedelta(seconds=2)
+_REPORT_EVERY = timedelta(seconds=4)
 
 
 @workflow.defn(name=names.ATTEMPT_WORKFLOW, failure_exception_types=[*UNDECODABLE, TypeError, AttributeError])

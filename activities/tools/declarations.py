@@ -1,5 +1,6 @@
 """The tools' arguments, and which tools an agent is offered."""
 
+import functools
 from typing import Any
 
 from pydantic import Field
@@ -109,6 +110,7 @@ def declared(schemas: dict[str, dict[str, Any]], agent: Agent) -> list[dict[str,
     return own + [tool.model_dump(include={"name", "description", "input_schema"}) for tool in agent.outside]
 
 
+@functools.cache
 def schema_of(kind: type[Input]) -> dict[str, Any]:
     schema = kind.model_json_schema()
     properties = {}

@@ -1,29 +1,12 @@
-import json
 import uuid
-from pathlib import Path
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from tests.world import CODE, Gate, until
-from towpath.contracts import names
-from towpath.testing import call, histories_from_files, replay, say
+from towpath.testing import call, say
 
-HISTORIES = sorted(Path(__file__).parent.parent.glob("histories/*.json"))
 APPEND = call("bash", command="echo more >> a.txt")
-
-
-async def test_committed_histories_of_every_workflow_replay():
-    kinds = {
-        json.loads(path.read_text())["events"][0]["workflowExecutionStartedEventAttributes"]["workflowType"][
-            "name"
-        ]
-        for path in HISTORIES
-    }
-    assert kinds == {value for name, value in vars(names).items() if name.endswith("_WORKFLOW")}
-    assert [one.divergence for one in await replay(histories_from_files(*HISTORIES))] == [None] * len(
-        HISTORIES
-    )
 
 
 async def test_replay_has_no_side_effects_and_names_the_first_divergence(world):

@@ -5,18 +5,16 @@ import base64
 import json
 import os
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx2
 import pytest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from standardwebhooks import Webhook
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.worker import Worker
 
 import towpath
+from tests.service.receiver import Receiver
 from tests.world import CODE, until
 from towpath.contracts import Notification
 from towpath.testing import Failure, call, in_turn, say
@@ -26,29 +24,8 @@ GATE = "{id: gate, kind: approval}"
 
 @pytest.fixture
 def receiver():
-    """It takes webhooks, the first only at its second try, and traces."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["content-length"]))
-            if self.path == "/hook":
-                server.hooks.append((dict(self.headers), body))
-            else:
-                batch = ExportTraceServiceRequest.FromString(body).resource_spans
-                server.spans += [
-                    span for resource in batch for scope in resource.scope_spans for span in scope.spans
-                ]
-            self.send_response(503 if self.path == "/hook" and len(server.hooks) == 1 else 200)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.hooks, server.spans, server.url = [], [], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    with Receiver() as server:
         yield server
-        server.shutdown()
 
 
 def free_address():

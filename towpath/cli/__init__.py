@@ -18,7 +18,8 @@ _GROUPS = (
 )  # fmt: skip
 
 
-def commands() -> "typer.Typer":
+def commands(wanted: str = "") -> "typer.Typer":
+    """All of them; or only the group with the one that is wanted, since typer builds each before it runs any."""
     import typer
 
     app = typer.Typer(
@@ -29,8 +30,15 @@ def commands() -> "typer.Typer":
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    for group in _GROUPS:
-        app.add_typer(importlib.import_module(f"towpath.cli.{group}").app)
+    groups = [importlib.import_module(f"towpath.cli.{group}").app for group in _GROUPS]
+    having = [
+        group
+        for group in groups
+        if wanted
+        in (one.name or one.callback.__name__.replace("_", "-") for one in group.registered_commands)
+    ]
+    for group in having or groups:
+        app.add_typer(group)
     return app
 
 
@@ -41,7 +49,7 @@ def main() -> None:
 
     if sys.argv[1:] == ["--version"]:
         return print(f"towpath {__version__}")
-    app = commands()
+    app = commands("".join(sys.argv[1:2]))
     as_json = "--json" in sys.argv
     try:
         if sys.argv[1:2] != ["run"] and sum(word.partition("=")[0] == "--repo" for word in sys.argv) > 1:

@@ -23,6 +23,8 @@ _USUAL = {"grpc": 7233, "ui": 8233}
 _RETENTION = timedelta(days=30)
 # By default the dev server hands out 20 tasks a second, which alone would cost 180 ms a turn.
 _TUNING = ("history.transferProcessorMaxPollRPS=2000", "system.enableActivityEagerExecution=true")
+# Its heap is small, so at Go's default it collects all the time.
+_GO = {"GOGC": "400"}
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL")
 
 
@@ -56,7 +58,7 @@ class Temporal:
             ]
             options += [("--db-filename", str(self._parts.folder / "temporal.db")), ("--log-level", "error")]
             argv = [str(server), "server", "start-dev", *(part for option in options for part in option)]
-            self._parts.start("temporal", argv, {"PATH": os.defpath, "HOME": str(self._parts.folder)})
+            self._parts.start("temporal", argv, {"PATH": os.defpath, "HOME": str(self._parts.folder), **_GO})
             try:
                 return self._parts.await_ready("temporal", self._ready)
             except Unavailable:

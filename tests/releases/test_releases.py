@@ -1,0 +1,75 @@
+"""What each release stored still opens."""
+
+import gzip
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import asyncpg
+import pytest
+
+import towpath
+from tests.releases.record import KEPT, serve
+from tests.world import until
+from towpath.contracts import names
+from towpath.testing import git, histories_from_files, replay, say
+
+RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/states.json"))
+
+
+def within(old, new):
+    """A later release may say more."""
+    if isinstance(old, dict):
+        return all(key in new and within(value, new[key]) for key, value in old.items())
+    return len(old) == len(new) and all(map(within, old, new)) if isinstance(old, list) else old == new
+
+
+async def test_the_histories_of_every_workflow_replay():
+    files = [file for release in RELEASES for file in sorted(release.glob("[0-9]*.json"))]
+    assert {f"towpath.{file.stem.partition('-')[2]}" for file in files} == {
+        value for name, value in vars(names).items() if name.endswith("_WORKFLOW")
+    }
+    assert [one.divergence for one in await replay(histories_from_files(*files))] == [None] * len(files)
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+async def test_a_releases_database_is_shown_reported_forked_and_resumed(world, release, request):
+    name = f"release_{release.name.replace('.', '_')}"
+    await world.rows(f"create database {name}")
+    url = world.stack.endpoints.database_url.replace("/postgres?", f"/{name}?")
+    connection = await asyncpg.connect(url)
+    await connection.execute(gzip.decompress((release / "towpath.sql.gz").read_bytes()).decode())
+    await connection.close()
+    git(world.folder, "clone", "--bare", str(release / "app.bundle"), "app.git")
+    serve(world.folder / "app.git", world.folder)
+    own = {
+        "HOME": str(world.folder),
+        "TOWPATH_HOME": str(world.folder / "home"),
+        "TOWPATH_DATABASE_URL": url,
+        "TOWPATH_TASK_QUEUE": name,
+        "TEMPORAL_ADDRESS": world.stack.endpoints.temporal_address,
+    }
+    worker = subprocess.Popen(
+        [sys.executable, "-P", "-m", "towpath", "worker"], env=world.stack.environment | own
+    )
+    request.addfinalizer(worker.kill)
+    async with towpath.Client(world.client.temporal, task_queue=name, database_url=url) as client:
+        await until(client._link.has_worker)
+        for id, stored in json.loads((release / "states.json").read_text()).items():
+            run = await client.find(id)
+            state = (await run.state()).model_dump(mode="json", include=KEPT)
+            # With its history gone, a run that was open has failed.
+            assert id == "open" or within(stored, state), (id, state)
+            assert [event async for event in run.events()][-1].type == "ended"
+            if stored["plan_id"]:
+                assert (await client.plans.get(stored["plan_id"])).plan.steps
+
+        story = client.get("story")
+        assert "+more" in await story.diff() and "Be brief." in await story.report()
+        world.model.on("", *[say("done")] * 2)
+        fork = await story.fork(at="code", turn=1, start=True)
+        await fork.approve((await world.settled(fork, "waiting")).waiting[0].id)
+        assert (await world.settled(fork)).deliveries
+        await client.get("open").resume()
+        await world.settled(client.get("open"), "waiting")
