@@ -63,7 +63,9 @@ def details(state: State) -> str:
         (code(spec.id), spec.status, "", code(spec.run_id or ""))
         for spec in state.specs[first : first + _ROWS]
     ]
-    table = [("Step", "Outcome", "Turns", "What"), ("---",) * 4, *rows]
+    # The UI gives cells no padding.
+    head, *body = ([f"{cell}\u2003" for cell in row] for row in (("Step", "Outcome", "Turns", "What"), *rows))
+    table = [head, [":--"] * 4, *body]
     parts.append("\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "")
     parts += [f"**Delivered** {code(one.branch)}: {one.diffstat}" for one in state.deliveries]
     return "\n\n".join(filter(None, parts))

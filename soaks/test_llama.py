@@ -36,7 +36,7 @@ def weights(tmp_path_factory):
 
 
 @contextlib.asynccontextmanager
-async def llama(weights, *options):
+async def llama(weights):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     argv = [
@@ -55,9 +55,7 @@ async def llama(weights, *options):
         with contextlib.suppress(httpx2.ConnectError):
             return httpx2.get(f"http://127.0.0.1:{port}/health").is_success
 
-    with subprocess.Popen(
-        [*argv, "--chat-template", TEMPLATE, *options], env={}, stderr=subprocess.DEVNULL
-    ) as server:
+    with subprocess.Popen([*argv, "--chat-template", TEMPLATE], env={}, stderr=subprocess.DEVNULL) as server:
         try:
             await until(healthy)
             yield f"http://127.0.0.1:{port}"
@@ -99,12 +97,10 @@ async def test_a_reply_streams_and_its_tokens_are_counted(weights, tmp_path):
 
 @pytest.mark.timeout(900)
 async def test_a_tool_call_is_read_and_its_result_is_taken_back(weights, tmp_path):
-    """A model this small cannot decide on a call, so a grammar makes it write one, for the server to parse."""
-    async with (
-        llama(weights, "--grammar", f"root ::= {json.dumps(CALL)}") as url,
-        world_on(url, tmp_path) as world,
-    ):
+    """A model this small cannot decide on a call, so its task shows it one to copy, for the server to parse."""
+    task = f"go<|im_end|>\n<|im_start|>assistant\n{CALL}<|im_end|>\n<|im_start|>user\n" * 4 + "go"
+    async with llama(weights) as url, world_on(url, tmp_path) as world:
         for engine in ("openai", "anthropic"):
-            state = await world.finish(pipeline(world, engine), expect="failed")
-            results = [line.text async for line in world.run.logs() if line.kind == "result"]
-            assert (state.error.code, results) == ("max_turns", ["1\tone"] * 2)
+            state = await (run := await world.start(pipeline(world, engine), task=task)).wait()
+            results = [line.text async for line in run.logs() if line.kind == "result"]
+            assert (results[:1], state.usage.model_calls) == (["1\tone"], 2), state

@@ -135,7 +135,7 @@ async def test_a_run_outlives_its_history(breakable):
     await world.settled(child)
     await asyncio.gather(world.forget(world.run), world.forget(child))
 
-    assert await world.run.state() == source.but(forks=[child.id])
+    assert await world.run.state() == source.but(forks=[child.id], moved_at=None)
     for turn, words in ((2, "one 1 LEFT RIGHT"), (1, "one 1 RIGHT RIGHT")):
         grandchild = await child.fork(at="coder", turn=turn, message="RIGHT", start=True)
         assert world.delivered(await world.settled(grandchild), "a.txt").split() == words.split()

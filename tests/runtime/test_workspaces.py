@@ -155,3 +155,16 @@ async def test_setup_takes_no_folder_of_the_agents_and_returns_when_its_output_i
         + bash("ls tools; touch tools/mine")
     )
     assert listed.startswith("x\n") and world.changed(world.state) == ["deps", "new/code", "tools/mine"]
+
+
+async def test_a_file_tools_write_is_kept_with_what_else_it_changes_or_brings_to_light(world):
+    world.commit({".gitignore": "hidden\n", "a.txt": "one\n"})
+    await world.use(
+        call("bash", command="echo x > hidden; ln a.txt twin"),
+        call("edit_file", path="a.txt", old="one", new="two"),
+        call("write_file", path=".gitignore", content=""),
+        call("write_file", path="a.txt", content="six\n"),
+        call("read_file", path="twin"),
+    )
+    assert world.changed(world.state) == [".gitignore", "a.txt", "hidden", "twin"]
+    assert world.model.requests[-1].results[-1].endswith(world.delivered(world.state, "twin"))

@@ -11,10 +11,10 @@ import pytest
 from standardwebhooks import Webhook
 from temporalio import activity
 from temporalio.client import Client
-from temporalio.worker import Worker
 
 import towpath
 from tests.service.receiver import Receiver
+from tests.surfaces.test_docs import examples
 from tests.world import CODE, until
 from towpath.contracts import Notification
 from towpath.testing import Failure, call, in_turn, say
@@ -51,7 +51,7 @@ async def test_a_watched_worker_signs_webhooks_traces_counts_and_encrypts(breaka
     with pytest.raises(towpath.Refused, match='key "new"'):
         await world.client.get(state["id"]).state()
     monkeypatch.setenv("TOWPATH_ENCRYPTION_KEYS", keys)
-    async with await world.stack.connect(database=False) as client:
+    async with towpath.Client(await Client.connect(world.stack.endpoints.temporal_address)) as client:
         await (run := client.get(state["id"])).reject(state["waiting"][0]["id"], "CONFIDENTIAL")
         events, report = [event async for event in run.events()], await run.report()
 
@@ -144,8 +144,9 @@ async def test_the_plugin_works_beside_a_worker_of_ones_own(world, monkeypatch):
 
     world.model.on("", call("write_file", path="b", content=""), say("done"))
     temporal = await Client.connect(world.stack.endpoints.temporal_address)
-    plugin = towpath.Plugin(database_url=world.stack.endpoints.database_url, task_queue="embedded")
-    async with Worker(temporal, task_queue="theirs", activities=[theirs], plugins=[plugin]):
+    monkeypatch.setenv("TOWPATH_TASK_QUEUE", "embedded")
+    exec(examples("service.md", "python")[1], names := {})
+    async with names["worker"](temporal, [theirs], world.stack.endpoints.database_url):
         run = await towpath.Client(temporal, task_queue="embedded").start(
             "agent:coder", repo=world.commit({"a": ""}), task="t"
         )

@@ -58,3 +58,9 @@ def test_the_other_pages_examples_are_valid():
     assert engine_of(Policy(**settings), "kimi").dialect == "acp"
     exec(page.split("````")[1].removeprefix("python"), names := {})
     assert [spec.id for spec in names["chain"].specs] == ["12", "13"]
+
+
+async def test_the_service_pages_relay_prints_a_runs_events(world, capsys):
+    exec(examples("service.md", "python")[0], names := {})
+    await names["relay"](await world.start(world.pipeline("{id: a, kind: end}")))
+    assert capsys.readouterr().out.endswith("ended\n")
