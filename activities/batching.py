@@ -5,6 +5,9 @@ saves is the round trips through Temporal, which cost more than a read does.
 """
 
 import asyncio
+import time
+
+from temporalio import activity
 
 from towpath.activities.host import Host
 from towpath.activities.tool_calls import use_tool
@@ -18,7 +21,8 @@ _LONGEST = 5
 
 
 async def call_model(host: Host, turn: Turn) -> Move:
-    began, quick = host.clock.now(), host.policy.batch_seconds
+    # Not the clock that stands still: a worker that was frozen must leave the next turn to whoever took over.
+    began, quick = time.monotonic(), host.policy.batch_seconds
     asked = began
     move = await take_turn(host, turn)
     said = move.said
@@ -30,8 +34,8 @@ async def call_model(host: Host, turn: Turn) -> Move:
             if cursor.pending and cursor.tool in _READS and cursor.place.queue == host.queue:
                 move = await use_tool(host, onward)
             # A journal that has grown may hold a person's word, which only the workflow can pass on.
-            elif not cursor.pending and move.mark == turn.mark != 0:
-                if (now := host.clock.now()) >= min(asked + quick, began + quick * _LONGEST):
+            elif not cursor.pending and move.mark == turn.mark != 0 and not activity.is_cancelled():
+                if (now := time.monotonic()) >= min(asked + quick, began + quick * _LONGEST):
                     break
                 asked = now
                 move = await take_turn(host, onward)

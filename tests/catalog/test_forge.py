@@ -117,6 +117,7 @@ async def test_standard_goes_from_design_through_ci_to_a_merge(factory, github):
     assert (factory.repo / f"docs/specs/{state.id}/spec.md").exists()
 
 
+@pytest.mark.slow
 async def test_adaptive_skips_what_a_small_task_does_not_need_and_pushes_nothing_unasked(factory, github):
     play(factory, "estimator", estimate())
     state = await factory.finish("adaptive", checks=["true"])

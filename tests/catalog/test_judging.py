@@ -3,6 +3,8 @@
 import hashlib
 from pathlib import Path
 
+import pytest
+
 from tests.catalog.cast import EDIT, asked, choice, estimate, play, rated, report, start, submit, top
 from towpath.testing import call, in_turn, say
 
@@ -30,6 +32,7 @@ async def test_a_companion_has_its_own_player_threshold_and_rework_budget(world)
     assert all(word in asked(world, "investigator")[1].prompt for word in ("SAY MORE", "THE GUIDE"))
 
 
+@pytest.mark.slow
 async def test_the_highest_bar_that_is_met_picks_the_group_and_none_means_one_agent(world):
     play(world, "coder", say("done"))
     play(

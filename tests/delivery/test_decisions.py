@@ -73,7 +73,7 @@ async def test_decisions_go_one_at_a_time_and_a_stale_one_is_refused(world):
     with pytest.raises(towpath.Refused, match="did not deliver"):
         await run.merge(commit="0" * 40)
     results = await asyncio.gather(run.merge(), run.discard(), return_exceptions=True)
-    assert sorted(type(one).__name__ for one in results) == ["Refused", "DeliveryResult"]
+    assert sorted(type(one).__name__ for one in results) == ["DeliveryResult", "Refused"]
     assert ("x" in files_on(world.repo)) == (await states(run) == ["merged"])
 
 

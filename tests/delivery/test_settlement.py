@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from tests.delivery.runs import delivered, edits, files_on
 from tests.world import until
 from towpath.testing import call, git, make_repo, say
@@ -73,6 +75,7 @@ async def test_a_scope_undoes_edits_outside_it_but_for_the_lock_of_its_changed_m
     assert world.changed(world.state) == ["pkg/a/inside", "pkg/a/package.json", "yarn.lock"]
 
 
+@pytest.mark.slow
 async def test_twenty_runs_on_one_repository_do_not_collide(world):
     world.commit({"a": ""})
     world.model.on("", lambda request: call("write_file", path=request.prompt, content=""), say("done"))

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import mcp
+import pytest
 
 from tests.world import Gate, until
 from towpath.activities.policy import Policy, ToolServer
@@ -50,6 +51,7 @@ async def test_tools_are_frozen_at_admission_and_a_call_can_need_approval(world)
     assert "query" in last.results[1] and "NOT THAT ONE" in last.results[2] and log.read_text() == "YES\n"
 
 
+@pytest.mark.slow
 async def test_a_call_with_effects_is_not_made_again_after_a_crash(breakable):
     world, log = breakable, breakable.folder / "filed"
     world.model.on("", call("tracker__create", title="ONCE", log=str(log), stall=True), say("done"))

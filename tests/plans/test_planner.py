@@ -179,6 +179,7 @@ async def test_a_revision_sees_its_parent_whole_and_plan_show_compares_them(worl
     assert len(world.model.requests) == asked
 
 
+@pytest.mark.slow
 async def test_a_profile_that_is_not_ready_never_blocks_and_the_brief_says_which(breakable):
     world = breakable
 

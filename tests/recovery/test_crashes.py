@@ -69,6 +69,7 @@ async def test_a_call_that_ends_during_a_servers_outage_is_not_made_again(breaka
     assert (len(world.model.requests), state.usage.lower_bound) == (3, False)
 
 
+@pytest.mark.slow
 async def test_another_worker_with_an_empty_disk_takes_over_and_the_frozen_one_does_no_harm(breakable):
     world, gate = breakable, Gate(call("write_file", path="zombie", content="x"))
     world.model.on("", APPEND, lambda request: APPEND if gate.reached else gate, say("done"))
@@ -139,6 +140,7 @@ async def test_sigterm_lets_a_call_finish_and_cuts_a_command_that_will_not(break
     assert (await world.settled(endless, "cancelled")).usage.model_calls == 1
 
 
+@pytest.mark.slow
 async def test_the_keeper_restarts_whatever_dies(tmp_path):
     with ScriptedModel() as model:
         stack = LocalStack(tmp_path, model, keeper=True)

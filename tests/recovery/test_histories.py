@@ -1,5 +1,6 @@
 import uuid
 
+import pytest
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
@@ -27,6 +28,7 @@ async def test_replay_has_no_side_effects_and_names_the_first_divergence(world):
     assert f"at event {tool.event_id - 2}:" in said and "old_tool" in said
 
 
+@pytest.mark.slow
 async def test_a_long_run_continues_as_new_and_keeps_what_it_knew(breakable):
     world, turns = breakable, 150
     world.model.on(

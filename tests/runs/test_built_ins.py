@@ -78,6 +78,7 @@ async def test_implement_reworks_until_the_review_passes_and_archives_the_spec(p
     assert "spec.md" in await project.run.diff()
 
 
+@pytest.mark.slow
 async def test_implement_reworks_three_times_at_most(project):
     project.model.on(REVIEWER, review(0.9, met=False))
     state = await project.finish("implement", expect="waiting")

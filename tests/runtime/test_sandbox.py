@@ -118,6 +118,7 @@ async def test_source_and_artifact_permissions_are_enforced_apart(world, setting
     assert [line.split(":")[0] for line in listed.split("\n") if ":" in line] == kept
 
 
+@pytest.mark.slow
 async def test_with_no_sandbox_a_run_is_refused_until_the_operator_allows_it(breakable):
     world, sleep = breakable, unique_sleep()
     (broken := world.folder / "bin").mkdir()

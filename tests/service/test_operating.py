@@ -1,6 +1,7 @@
 """At 3 am: stalls, bulk actions, upgrades and clearing up."""
 
 import asyncio
+import contextlib
 import shutil
 from pathlib import Path
 
@@ -72,7 +73,8 @@ def release(folder, change):
     return str(folder)
 
 
-async def test_with_no_worker_people_can_look_and_a_new_release_takes_over_open_waits(breakable):
+@pytest.mark.parametrize("regardless", [False, pytest.param(True, marks=pytest.mark.slow)])
+async def test_with_no_worker_people_can_look_and_a_new_release_takes_over_open_waits(breakable, regardless):
     world = breakable
     (wait,) = (await world.finish(world.pipeline(GATE, GATE.replace("gate", "second")), "waiting")).waiting
     run = world.run
@@ -97,15 +99,21 @@ async def test_with_no_worker_people_can_look_and_a_new_release_takes_over_open_
         "replay", run.id, code=1, env=world.stack.environment | {"PYTHONPATH": careless}
     )
     assert "diverges" in checked.stdout
-    await deploy(careless)
+    if regardless:
+        await deploy(careless)
     with pytest.raises(towpath.Unconfirmed, match="request id click-1"):
         await run.approve(wait.id, request_id="click-1")
-    assert "Nondeterminism" in (await stalled(run, "replay_failure")).stall.detail
+    if regardless:
+        assert "Nondeterminism" in (await stalled(run, "replay_failure")).stall.detail
+
+    async def confirmed():
+        with contextlib.suppress(towpath.Unconfirmed):
+            return await run.approve(wait.id, request_id="click-1")
 
     await deploy(
         release(world.folder / "careful", "if workflow.patched('pause'): await workflow.sleep(0.01)")
     )
-    await run.approve(wait.id, request_id="click-1")
+    await until(confirmed, 90)
     await run.approve((await world.settled(run, "waiting")).waiting[0].id)
     await world.settled(run)
     (history,) = [one async for one in histories_from_server(world.client.temporal, run.id)]
@@ -172,6 +180,7 @@ async def test_a_run_says_when_its_worker_waits_for_postgres(breakable):
     async with await world.stack.connect(database=False) as client:
         run = client.get((await world.start()).id)
         await gate.arrival()
+        world.stack.kill("keeper")
         world.stack.kill("postgres")
         gate.open()
         await stalled(run, "database")

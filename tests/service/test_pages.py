@@ -4,6 +4,7 @@ import asyncio
 import socket
 
 import httpx2
+import pytest
 import uvicorn
 from playwright.async_api import expect
 
@@ -16,6 +17,7 @@ NASTY = '<img src=x onerror="document.title=1"> | `x` [link](http://example.test
 EDIT = call("bash", command="echo more >> a.txt")
 
 
+@pytest.mark.slow
 async def test_temporals_ui_tells_a_runs_story(world):
     world.model.on("", EDIT, say(NASTY))
     state = await world.finish(

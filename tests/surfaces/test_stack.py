@@ -13,6 +13,7 @@ from towpath.store import Store
 from towpath.testing import LocalStack, ScriptedModel, say
 
 
+@pytest.mark.slow
 async def test_up_twice_at_once_a_late_key_and_down_keep_everything(tmp_path):
     with ScriptedModel() as model:
         stack = LocalStack(tmp_path / ("a long folder name " * 5), model)

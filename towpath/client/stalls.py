@@ -52,7 +52,7 @@ async def _held_up(temporal: Client, pending: PendingActivityInfo) -> Stall | No
     # A heartbeat has details for no other reason.
     if started and pending.heartbeat_details.payloads:
         return Stall(
-            reason="database", detail="its worker cannot reach Postgres; it goes on as soon as that is back"
+            reason="database", detail="Postgres does not answer its worker; it goes on as soon as that does"
         )
     # A retry that has been under way for a while is being answered.
     answered = started and time.time() - pending.last_started_time.seconds > _PATIENCE

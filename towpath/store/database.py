@@ -1,6 +1,7 @@
 """The connection pool, its patience with outages, and migrations."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
 from typing import TYPE_CHECKING, Self, TypeAlias, TypeVar
@@ -29,6 +30,7 @@ _OUTAGES = (
     asyncpg.TransactionRollbackError,
     asyncpg.IdleInTransactionSessionTimeoutError,
 )
+_LONG = 3
 _SESSION = {
     "search_path": "towpath",
     "application_name": "towpath",
@@ -46,7 +48,12 @@ class Database:
     def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", patient: bool) -> None:
         self._pool = pool
         self._patient = patient
-        self.down = False
+        self._began: list[float] = []
+
+    @property
+    def down(self) -> bool:
+        """Whether some work has long been waiting for it."""
+        return bool(self._began) and time.monotonic() - self._began[0] > _LONG
 
     @classmethod
     async def open(cls, url: str, *, worker: bool = False) -> Self:
@@ -71,15 +78,20 @@ class Database:
 
     async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         """`work` may run again after a lost connection, so it must be safe to repeat."""
+        self._began.append(began := time.monotonic())
+        try:
+            return await self._persist(work)
+        finally:
+            self._began.remove(began)
+
+    async def _persist(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         tries = 0
         while True:
             try:
                 async with self._pool.acquire() as connection:
-                    self.down = False
                     return await work(connection)
             except _OUTAGES as error:
                 tries += 1
-                self.down |= tries > 4
                 if isinstance(error, asyncpg.DataError) or self._pool.is_closing():
                     raise
                 if not self._patient and tries > 20:
