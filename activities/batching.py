@@ -1,7 +1,7 @@
-"""The model's activity: one turn and the reads that it asks for, and more such turns while they are quick.
+"""The model's activity: one turn and the file tools that it calls, and more such turns while they are quick.
 
 Each is still an effect of its own, behind the same guards, so a retry only walks over what is stored. What this
-saves is the round trips through Temporal, which cost more than a read does.
+saves is the round trips through Temporal, which cost more than those tools do.
 """
 
 import asyncio
@@ -15,7 +15,16 @@ from towpath.activities.turns import take_turn
 from towpath.contracts.attempt import Move, Turn, guard
 from towpath.contracts.errors import TowpathError
 
-_READS = ("read_file", "list_files", "search", "read_tool_output", "lookup", "submit")
+_QUICK = (
+    "read_file",
+    "list_files",
+    "search",
+    "write_file",
+    "edit_file",
+    "read_tool_output",
+    "lookup",
+    "submit",
+)
 _PREVIEWS = 4
 _LONGEST = 5
 
@@ -31,7 +40,7 @@ async def call_model(host: Host, turn: Turn) -> Move:
             onward = turn.but(
                 cursor=cursor, steers=[one for one in turn.steers if one.number > cursor.steered]
             )
-            if cursor.pending and cursor.tool in _READS and cursor.place.queue == host.queue:
+            if cursor.pending and cursor.tool in _QUICK and cursor.place.queue == host.queue:
                 move = await use_tool(host, onward)
             # A journal that has grown may hold a person's word, which only the workflow can pass on.
             elif not cursor.pending and move.mark == turn.mark != 0 and not activity.is_cancelled():

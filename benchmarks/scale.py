@@ -6,7 +6,7 @@ import statistics
 import sys
 import time
 
-from benchmarks.rig import prompts, rig
+from benchmarks.rig import pages, prompts, rig
 from tests.world import until
 from towpath.testing import make_repo
 
@@ -25,7 +25,7 @@ async def repository(made, size):
     files = {
         f"src/{number // 50}/{number}.py": f"# {number}\n" + "value = 1\n" * 200 for number in range(size)
     }
-    repo = make_repo(made.folder / f"large-{size}", files)
+    repo = make_repo(made.folder / f"large-{size}", files | pages())
 
     def start(turns, tool="write_file"):
         return made.start(made.reader, task=prompts(1, turns, tool=tool, barrier=False)[0], repo=repo)
@@ -39,7 +39,7 @@ async def repository(made, size):
         f"{size} files: first call {cold:.2f} s cold,",
         f"{statistics.median(warm):.2f} warm, {statistics.median(forks):.2f} forked",
     )
-    for tool in ("write_file", "bash"):
+    for tool in ("read_file", "write_file", "bash"):
         found = [
             await made.timed(lambda tasks: made.towpath(tasks, repo=repo), prompts(1, 21, tool=tool))
             for _ in range(TRIES)

@@ -10,7 +10,6 @@ import pytest
 import towpath
 from tests.world import CODE, Gate, until
 from towpath.testing import Failure, call, in_turn, say
-from towpath.workers.replay import histories_from_server
 
 GATE = "{id: gate, kind: approval}"
 
@@ -89,6 +88,7 @@ async def test_with_no_worker_people_can_look_and_a_new_release_takes_over_open_
     await queued.cancel()
 
     async def deploy(path):
+        world.stack.kill("keeper")
         await asyncio.to_thread(world.stack.kill, "worker")
         world.stack.environment = world.stack.environment | {"PYTHONPATH": path}
         await world.up()
@@ -116,8 +116,11 @@ async def test_with_no_worker_people_can_look_and_a_new_release_takes_over_open_
     await until(confirmed, 90)
     await run.approve((await world.settled(run, "waiting")).waiting[0].id)
     await world.settled(run)
-    (history,) = [one async for one in histories_from_server(world.client.temporal, run.id)]
-    assert sum(event.HasField("timer_fired_event_attributes") for event in history.events) == 1
+    state = await world.finish(world.pipeline(GATE), "waiting")
+    await world.run.approve(state.waiting[0].id)
+    for one, timers in ((run, 0), (world.run, 1)):
+        (history,) = await world.histories(one)
+        assert sum(event.HasField("timer_fired_event_attributes") for event in history.events) == timers
     await asyncio.to_thread(world.stack.kill, "worker")
 
 
