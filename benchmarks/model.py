@@ -1,7 +1,8 @@
 """An instant model: `model.py PORT_FILE`. It looks only at the ends of a request, so it costs the same for everyone.
 
 A conversation's first message is its script, `SCRIPT|name|turns|delay|barrier|tool|`. With a barrier, the second
-turn is held until that many conversations have reached theirs. `GET /times` gives when each request came.
+turn and the last are each held until that many conversations have reached theirs.
+`GET /times` gives when each request came.
 """
 
 import asyncio
@@ -59,17 +60,23 @@ def reply_for(block, streamed):
     return b"text/event-stream", "".join(lines).encode()
 
 
+async def gather(key, count):
+    arrivals[key] += 1
+    if arrivals[key] >= count:
+        barriers[key].set()
+    await barriers[key].wait()
+
+
 async def answer(body):
     name, turns, delay, barrier, tool = (part.decode() for part in SCRIPT.search(body).groups())
     last = body.rfind(b"toolu_")
     turn = int(body[last + 6 : last + 12]) + 1 if last >= 0 else 1
     group = name.rpartition("-")[0]
-    if turn == 2 and int(barrier):
-        arrivals[group] += 1
-        if arrivals[group] == int(barrier):
-            barriers[group].set()
-        await barriers[group].wait()
+    if turn == 2:
+        await gather((group, "second"), int(barrier))
     times[name].append((time.time(), len(body)))
+    if turn > int(turns):
+        await gather((group, "last"), int(barrier))
     await asyncio.sleep(float(delay))
     streamed = any(re.search(rb'"stream": ?true', end) for end in (body[:2000], body[-20_000:]))
     return reply_for(block_for(turn, int(turns), tool), streamed)

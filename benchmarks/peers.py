@@ -49,9 +49,11 @@ async def bare():
 
 def pydantic_agent(tool, durability):
     from pydantic_ai import Agent
+    from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.usage import UsageLimits
 
-    return Agent(f"anthropic:{MODEL}", name="reader", tools=[tool], capabilities=[durability]), UsageLimits(
+    # By name, the model and its HTTP client would be made anew for each request.
+    return Agent(AnthropicModel(MODEL), name="reader", tools=[tool], capabilities=[durability]), UsageLimits(
         request_limit=None
     )
 
