@@ -28,6 +28,9 @@ class Flights:
     def __init__(self) -> None:
         self._flights: dict[str, _Flight] = {}
 
+    def __len__(self) -> int:
+        return len(self._flights)
+
     async def join(self, key: str, run: str, work: Callable[[], Coroutine[Any, Any, T]], paid: bool) -> T:
         """Left alone, paid work runs to its end; other work has a short while to be claimed."""
         flight = self._launch(key, run, work)

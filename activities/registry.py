@@ -30,7 +30,9 @@ from towpath.contracts.text import clip
 
 log = structlog.get_logger()
 
-_BEAT = 0.5
+_BEAT, _SLOWEST_BEAT = 0.5, 1.5
+_BEATS_A_SECOND = 100
+"""Each is a write in Temporal, so a full worker beats more slowly."""
 
 
 def activities_of(host: Host) -> list[Callable[..., Any]]:
@@ -85,5 +87,5 @@ def _bind(
 
 async def _beat(host: Host) -> None:
     while True:
-        await asyncio.sleep(_BEAT)
+        await asyncio.sleep(min(max(_BEAT, len(host.flights) / _BEATS_A_SECOND), _SLOWEST_BEAT))
         activity.heartbeat(*["waiting for Postgres"] * host.store.database.down)
