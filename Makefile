@@ -14,7 +14,7 @@ test: $(READY)
 
 # The tests that do not fit in ten minutes beside the others.
 slow: $(READY)
-	$(BIN)/python -m pytest -q -n 2 -m slow
+	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m slow
 
 # Both model protocols against llama.cpp. Needs PyPI, conda-forge and Hugging Face.
 llama: $(READY)

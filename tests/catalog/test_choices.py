@@ -20,6 +20,7 @@ def question(text, grade, settled):
     }
 
 
+@pytest.mark.slow
 async def test_questions_are_graded_answered_folded_into_one_document_and_reviewed_again(world):
     first = [
         question("Encoding?", "low", True),

@@ -46,6 +46,7 @@ def cloud(world):
         server.shutdown()
 
 
+@pytest.mark.slow
 async def test_a_failure_disposes_and_a_resume_or_a_fork_deploys_its_own(world, cloud):
     play(world, "qa", in_turn(Failure(404, "not_found_error"), report()))
     state = await world.settled(run := await start(world, "environment"), "failed")

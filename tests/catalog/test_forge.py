@@ -54,6 +54,7 @@ def finding(title, line=2):
     return {"path": "a.txt", "line": line, "severity": "major", "title": title, "text": "It breaks."}
 
 
+@pytest.mark.slow
 async def test_findings_are_posted_once_fixed_or_challenged(world, github):
     world.commit({"towpath.yaml": "checks: [grep -q more a.txt]"})
     git(world.folder, "clone", str(github.bare), "theirs")

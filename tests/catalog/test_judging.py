@@ -54,6 +54,7 @@ async def test_the_highest_bar_that_is_met_picks_the_group_and_none_means_one_ag
     assert "THE SYNTHESIS" in asked(world, "coder")[-1].prompt
 
 
+@pytest.mark.slow
 async def test_a_vote_is_blind_and_a_close_one_records_its_dissent(world):
     ballots = {"Security": [2, 3, 1], "Operations": [3, 2, 8, 1], "The user": [1, 3, 2]}
     play(world, "coder", say("done"))
@@ -80,6 +81,7 @@ async def test_a_vote_is_blind_and_a_close_one_records_its_dissent(world):
     ].summary
 
 
+@pytest.mark.slow
 async def test_a_tester_reports_with_evidence_a_fixer_mends_and_an_auditor_sends_it_back_to_the_gaps(world):
     play(world, "coder", *EDIT)
     prove = call(

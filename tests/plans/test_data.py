@@ -83,6 +83,7 @@ async def test_a_planner_sees_the_start_of_each_file_and_no_hidden_or_linked_one
     assert (await world.client.plans.get(state.plan_id)).subject == "data"
 
 
+@pytest.mark.slow
 def test_the_worked_example_runs():
     shown = subprocess.run([sys.executable, EXAMPLE / "run.py"], capture_output=True, text=True).stdout
     for line in (

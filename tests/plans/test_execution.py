@@ -19,6 +19,7 @@ async def execute(world, *steps, **options):
     return await world.client.plans.run(plan_id, **{"checks": ["true"]} | options)
 
 
+@pytest.mark.slow
 async def test_each_step_starts_once_its_own_dependencies_have_merged(world):
     slow = Gate(say("built"))
     builds(world, "slow", last=slow)

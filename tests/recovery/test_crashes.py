@@ -17,6 +17,7 @@ def hangs_once(sleep):
     return f'echo two >> a.txt; test -n "$SECOND" || setsid {sleep}'
 
 
+@pytest.mark.slow
 async def test_on_interrupt_in_each_mode_and_no_command_outlives_its_worker(breakable):
     world, sleep = breakable, unique_sleep()
     world.stack.environment["TOWPATH_PASS_ENV"] = "SECOND"
@@ -105,6 +106,7 @@ async def test_another_worker_with_an_empty_disk_takes_over_and_the_frozen_one_d
     assert not any("zombie" in line.text for line in [line async for line in run.logs()])
 
 
+@pytest.mark.slow
 async def test_a_sleep_uses_up_no_timeout_and_no_time_budget(breakable):
     world, gate = breakable, Gate(APPEND)
     world.model.on("", gate, say("done"))

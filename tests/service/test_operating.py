@@ -72,7 +72,9 @@ def release(folder, change):
     return str(folder)
 
 
-@pytest.mark.parametrize("regardless", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize("regardless", [False, True])
 async def test_with_no_worker_people_can_look_and_a_new_release_takes_over_open_waits(breakable, regardless):
     world = breakable
     (wait,) = (await world.finish(world.pipeline(GATE, GATE.replace("gate", "second")), "waiting")).waiting

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from towpath.activities.engines import engine_of
 from towpath.activities.policy import Policy
 from towpath.language.loading import load_pipeline, load_project
@@ -41,6 +43,7 @@ async def test_the_sdk_example_finds_the_embedded_stack_and_ships(world, monkeyp
     ]
 
 
+@pytest.mark.slow
 def test_the_testing_example_passes_in_a_project_of_its_own(tmp_path):
     (tmp_path / "test_example.py").write_text(examples("sdk.md", "python")[1])
     argv = [sys.executable, "-m", "pytest", "-q", "--basetemp", tmp_path / "tmp"]
