@@ -17,6 +17,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from towpath.activities.git.worktree import remove_tree
 from towpath.activities.host import Host
 from towpath.activities.stores import FileStore
+from towpath.client.selecting import executions_of
 from towpath.contracts.base import digest
 from towpath.contracts.collection import GcRequest, Sweep, spread
 from towpath.store import removal
@@ -93,11 +94,7 @@ async def _remove(
     for member in members:
         for store in stores:
             await store.forget(member)
-        query = f"{_OURS} AND (WorkflowId = '{member}' OR WorkflowId STARTS_WITH '{member}/')"
-        async for one in client.list_workflows(query):
-            # On SQLite, STARTS_WITH ignores case.
-            if one.id.partition("/")[0] != member:
-                continue
+        async for one in executions_of(client, member, _OURS):
             execution = WorkflowExecution(workflow_id=one.id, run_id=one.run_id)
             with contextlib.suppress(RPCError):
                 await client.workflow_service.delete_workflow_execution(

@@ -9,6 +9,7 @@ from temporalio.client import Client, WorkflowHistory
 from temporalio.worker import Replayer
 
 from towpath.client.connecting import converter
+from towpath.client.selecting import executions_of
 from towpath.contracts import limits, names
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.text import preview
@@ -74,9 +75,6 @@ async def histories_from_files(*paths: Path) -> AsyncIterator[WorkflowHistory]:
 
 async def histories_from_server(client: Client, run: str | None) -> AsyncIterator[WorkflowHistory]:
     """Every execution of a run and of its attempts; with no run, every open one."""
-    which = (
-        f"(WorkflowId = '{run}' OR WorkflowId STARTS_WITH '{run}/')" if run else "ExecutionStatus = 'Running'"
-    )
     kinds = (
         *names.RUN_WORKFLOWS,
         names.ATTEMPT_WORKFLOW,
@@ -84,6 +82,11 @@ async def histories_from_server(client: Client, run: str | None) -> AsyncIterato
         names.MILESTONE_WORKFLOW,
         names.WEBHOOK_WORKFLOW,
     )
-    query = f"WorkflowType IN {kinds} AND {which}"
-    for execution in reversed([execution async for execution in client.list_workflows(query)]):
+    query = f"WorkflowType IN {kinds}"
+    found = (
+        executions_of(client, run, query)
+        if run
+        else client.list_workflows(f"{query} AND ExecutionStatus = 'Running'")
+    )
+    for execution in reversed([execution async for execution in found]):
         yield await client.get_workflow_handle(execution.id, run_id=execution.run_id).fetch_history()

@@ -58,9 +58,8 @@ class Worktree:
         self, parent: Snapshot, may_write: Callable[[str], bool], facts: Facts, only: str = ""
     ) -> Capture:
         """Snapshot the changes that are allowed, and undo the rest. `only` is the one file that was written."""
-        tracked, new = (
-            ([only], []) if only and may_write(only) and await self._is_plain(only) else await self._survey()
-        )
+        alone = only and may_write(only) and await self._is_plain(only)
+        tracked, new = ([only], []) if alone else await self._survey()
         kept = [path for path in (*tracked, *new) if may_write(path)]
         sizes = await asyncio.to_thread(self._sizes, kept)
         if reason := _excess(sizes):

@@ -7,6 +7,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from towpath import __version__
+from towpath.cli.output import refuse
 
 if TYPE_CHECKING:
     import typer
@@ -58,8 +59,6 @@ def main() -> None:
         sys.stdout.flush()
     except typer.TyperException as misuse:
         message = getattr(misuse, "format_message", misuse.__str__)()
-        from towpath.cli.output import refuse
-
         code = refuse({"code": "usage", "message": f"{message} See `towpath --help`."}, as_json)
     except (typer.Abort, KeyboardInterrupt):
         code = 130
@@ -67,7 +66,6 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
     except Exception as error:
-        from towpath.cli.output import refuse
         from towpath.contracts.errors import InvalidFile, TowpathError, Unconfirmed, WaitTimeout
 
         if not isinstance(error, TowpathError):

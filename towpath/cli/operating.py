@@ -141,7 +141,7 @@ def replay(
     if (what is None) != open_runs:
         raise typer.BadParameter("give a run's id, a file, or --open.")
 
-    async def histories_from_server(client: "Client") -> "list[Replayed]":
+    async def on_server(client: "Client") -> "list[Replayed]":
         with translated():
             return await replaying.replay(
                 replaying.histories_from_server(client.temporal, what and client.get(what).id)
@@ -150,7 +150,7 @@ def replay(
     if what and ("/" in what or what.endswith(".json") or os.path.isfile(what)):
         configure_logging(logging.ERROR)
         replayed = asyncio.run(replaying.replay(replaying.histories_from_files(Path(what))))
-    elif not (replayed := reach("servers").do(histories_from_server)) and what:
+    elif not (replayed := reach("servers").do(on_server)) and what:
         raise NotFound(f"Temporal has no history of run {what}")
     diverged = [one for one in replayed if one.divergence]
     lines = [f"{one.workflow} (execution {one.execution}) diverges: {one.divergence}" for one in diverged]

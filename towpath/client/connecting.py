@@ -24,10 +24,8 @@ EMBEDDED_PORTS = "stack/ports.json"
 
 def converter(given: DataConverter = pydantic_data_converter) -> DataConverter:
     """A codec that is given is kept. Under any codec, failures are encoded too."""
-    keys, ours = (
-        os.environ.get("TOWPATH_ENCRYPTION_KEYS"),
-        replace(given, payload_converter_class=PydanticPayloadConverter),
-    )
+    ours = replace(given, payload_converter_class=PydanticPayloadConverter)
+    keys = os.environ.get("TOWPATH_ENCRYPTION_KEYS")
     if codec := given.payload_codec or (Codec(keys) if keys else None):
         return replace(
             ours, payload_codec=codec, failure_converter_class=DefaultFailureConverterWithEncodedAttributes

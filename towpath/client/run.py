@@ -90,17 +90,17 @@ class Run:
 
     async def events(self, *, after: int = 0) -> AsyncIterator[Event]:
         """Those past the cursor `after`, in order, until the run has ended. Waits and outages are waited out."""
+        request = ReadRequest(what="events", run=self.id, after=after)
         read, due, pause, last = None, 0.0, 0.0, None
         while True:
             with contextlib.suppress(Unavailable):
                 state = (await self._state()).but(progress=[], usage=Usage(), moved_at=None)
                 # A live run's state can be a moment ahead of what is stored, so an unchanged one is read again too.
                 if state != read or time.monotonic() > due:
-                    request = ReadRequest(what="events", run=self.id, after=after)
-                    while (page := await self._link.read(request.but(after=after))).next:
+                    while (page := await self._link.read(request)).next:
                         for last in page.events:
                             yield last
-                        after = page.next or after
+                        request = request.but(after=page.next)
                     pause = _FIRST_REREAD if state != read else min(pause * 2, _LAST_REREAD)
                     read, due = state, time.monotonic() + pause
                 if state.ended:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from datetime import UTC, datetime
 
 from pydantic import Field
+from temporalio.client import Client, WorkflowExecution
 from temporalio.client import WorkflowExecutionStatus as Execution
 
 from towpath.client.link import Link, Seen, translated
@@ -75,6 +76,16 @@ async def select(link: Link, selector: Selector, limit: int | None) -> list[Stat
             if (seen.live or seen.admitted or selector.status) and selector.takes(state := seen.state):
                 states[listed.id] = state
     return [*states.values()]
+
+
+async def executions_of(temporal: Client, run: str, query: str) -> AsyncIterator[WorkflowExecution]:
+    """Of those that the query finds, the run's own and those of the workflows under it."""
+    async for one in temporal.list_workflows(
+        f"{query} AND (WorkflowId = '{run}' OR WorkflowId STARTS_WITH '{run}/')"
+    ):
+        # On SQLite, STARTS_WITH ignores case.
+        if one.id.partition("/")[0] == run:
+            yield one
 
 
 def why_not_resumed(state: State) -> str | None:
