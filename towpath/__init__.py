@@ -24,7 +24,7 @@ __all__ = [
     "Chain", "Client", "Codec", "Conflict", "InvalidFile", "InvalidInput", "NotFound", "Plugin", "Refused", "Run",
     "TowpathError", "Unavailable", "Unconfirmed", "WaitTimeout", "connect", "parse_proposals",
 ]  # fmt: skip
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 _HOMES = dict.fromkeys(("Chain", "Client", "Run", "connect"), "client")
 _HOMES |= {"parse_proposals": "proposals", "Plugin": "workers.plugin", "Codec": "client.encryption"}
 
