@@ -9,23 +9,23 @@ import structlog
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from towpath.activities.admission import open_run
-from towpath.activities.batching import call_model
-from towpath.activities.collecting import remove_directories, remove_runs
-from towpath.activities.delivery.chaining import examine_spec, open_chain, record_chain, revise_chain
-from towpath.activities.delivery.deciding import decide_delivery, recall_delivery
-from towpath.activities.host import Host
-from towpath.activities.journaling import append_journal
-from towpath.activities.planning.step import save_plan
-from towpath.activities.reads import read
-from towpath.activities.settlement import settle
-from towpath.activities.stepping import run_step
-from towpath.activities.tool_calls import use_tool
-from towpath.activities.webhooks import send_webhook
-from towpath.contracts import calls
+from towpath.activities.admission.open_run import open_run
+from towpath.activities.agent.batching import call_model
+from towpath.activities.agent.use_tool import use_tool
+from towpath.activities.chain import examine_spec, open_chain, record_chain, revise_chain
+from towpath.activities.delivery.decide_delivery import decide_delivery, recall_delivery
+from towpath.activities.delivery.settle import settle
+from towpath.activities.operations.gc import remove_directories, remove_runs
+from towpath.activities.operations.read import read
+from towpath.activities.operations.webhooks import send_webhook
+from towpath.activities.planning.planner_step import save_plan
+from towpath.activities.run.append_journal import append_journal
+from towpath.activities.run.run_step import run_step
+from towpath.activities.runtime.context import Host
 from towpath.contracts.base import digest
-from towpath.contracts.calls import In, Out, Stub
 from towpath.contracts.errors import TowpathError
+from towpath.contracts.temporal import activity_stubs
+from towpath.contracts.temporal.activity_stubs import In, Out, Stub
 from towpath.contracts.text import clip
 
 log = structlog.get_logger()
@@ -37,23 +37,23 @@ _BEATS_A_SECOND = 100
 
 def activities_of(host: Host) -> list[Callable[..., Any]]:
     return [
-        _bind(host, calls.open_run, open_run),
-        _bind(host, calls.append_journal, append_journal),
-        _bind(host, calls.run_step, run_step),
-        _bind(host, calls.settle, settle),
-        _bind(host, calls.save_plan, save_plan),
-        _bind(host, calls.call_model, call_model),
-        _bind(host, calls.use_tool, use_tool),
-        _bind(host, calls.read, read),
-        _bind(host, calls.decide_delivery, decide_delivery),
-        _bind(host, calls.recall_delivery, recall_delivery),
-        _bind(host, calls.open_chain, open_chain),
-        _bind(host, calls.revise_chain, revise_chain),
-        _bind(host, calls.examine_spec, examine_spec),
-        _bind(host, calls.record_chain, record_chain),
-        _bind(host, calls.send_webhook, send_webhook),
-        _bind(host, calls.remove_runs, remove_runs),
-        _bind(host, calls.remove_directories, remove_directories),
+        _bind(host, activity_stubs.open_run, open_run),
+        _bind(host, activity_stubs.append_journal, append_journal),
+        _bind(host, activity_stubs.run_step, run_step),
+        _bind(host, activity_stubs.settle, settle),
+        _bind(host, activity_stubs.save_plan, save_plan),
+        _bind(host, activity_stubs.call_model, call_model),
+        _bind(host, activity_stubs.use_tool, use_tool),
+        _bind(host, activity_stubs.read, read),
+        _bind(host, activity_stubs.decide_delivery, decide_delivery),
+        _bind(host, activity_stubs.recall_delivery, recall_delivery),
+        _bind(host, activity_stubs.open_chain, open_chain),
+        _bind(host, activity_stubs.revise_chain, revise_chain),
+        _bind(host, activity_stubs.examine_spec, examine_spec),
+        _bind(host, activity_stubs.record_chain, record_chain),
+        _bind(host, activity_stubs.send_webhook, send_webhook),
+        _bind(host, activity_stubs.remove_runs, remove_runs),
+        _bind(host, activity_stubs.remove_directories, remove_directories),
     ]
 
 

@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.world import Gate, World, running, unique_sleep, until
+from tests.support.world import Gate, World, running, unique_sleep, until
 from towpath.testing import LocalStack, ScriptedModel, call, say
 
 TRIES = 3

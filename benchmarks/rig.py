@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import httpx2
 
-from tests.world import World, until
+from tests.support.world import World, until
 from towpath.testing import LocalStack
 
 HERE = Path(__file__).parent

@@ -7,7 +7,7 @@ import sys
 import time
 
 from benchmarks.rig import pages, prompts, rig
-from tests.world import until
+from tests.support.world import until
 from towpath.testing import make_repo
 
 TRIES = 3

@@ -9,6 +9,7 @@ from pydantic import Field
 from towpath.contracts import limits
 from towpath.contracts.base import Input
 from towpath.contracts.money import Budget
+from towpath.contracts.pipeline.steps import Command, Label
 from towpath.contracts.requests import (
     Base,
     PipelineFile,
@@ -17,7 +18,6 @@ from towpath.contracts.requests import (
     RunRequest,
     Task,
 )
-from towpath.contracts.steps import Command, Label
 
 SpecId = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$")]
 Mode = Literal["stack", "integrate"]

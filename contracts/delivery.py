@@ -6,10 +6,10 @@ from typing import Literal
 from pydantic import Field
 
 from towpath.contracts.base import Model
-from towpath.contracts.project import Scores
+from towpath.contracts.pipeline.project import Scores
+from towpath.contracts.pipeline.steps import Label
 from towpath.contracts.requests import Base, Request, RunId, StartRequest
 from towpath.contracts.state import Delivery
-from towpath.contracts.steps import Label
 
 SCORE_STEP = "merge-score"
 

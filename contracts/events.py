@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from towpath.contracts import journal
 from towpath.contracts.base import Model, digest
-from towpath.contracts.chain_position import ChainMoment
 from towpath.contracts.errors import Error
+from towpath.contracts.run import journal
+from towpath.contracts.run.chain_position import ChainMoment
 from towpath.contracts.state import Delivery, State, Wait
 
 

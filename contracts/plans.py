@@ -9,9 +9,9 @@ from towpath.contracts import limits
 from towpath.contracts.base import Input, Model, digest
 from towpath.contracts.durations import Seconds
 from towpath.contracts.money import Budget
+from towpath.contracts.pipeline.steps import Command, Label
 from towpath.contracts.requests import Base, Repo, RunRequest, Task
 from towpath.contracts.roles import ModelName
-from towpath.contracts.steps import Command, Label
 
 Text = Annotated[str, Field(pattern=r"\S")]
 Title = Annotated[str, Field(pattern=r"\S", max_length=300)]

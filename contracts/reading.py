@@ -6,11 +6,11 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from towpath.contracts.base import Input, Model
-from towpath.contracts.chain_position import ChainPosition
 from towpath.contracts.events import Event
 from towpath.contracts.files import StoredFile
 from towpath.contracts.plans import StoredPlan
 from towpath.contracts.requests import Repo, RunId
+from towpath.contracts.run.chain_position import ChainPosition
 from towpath.contracts.state import State
 
 

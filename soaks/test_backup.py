@@ -6,7 +6,7 @@ import sqlite3
 import subprocess
 from pathlib import Path
 
-from tests.world import CODE, World
+from tests.support.world import CODE, World
 from towpath.testing import LocalStack, ScriptedModel, call, say
 
 

@@ -10,7 +10,7 @@ import time
 import psutil
 import pytest
 
-from tests.world import CODE, World, outcomes
+from tests.support.world import CODE, World, outcomes
 from towpath import TowpathError
 from towpath.testing import LocalStack, ScriptedModel, call, git, say
 

@@ -17,10 +17,10 @@ import pytest
 import trustme
 from ruamel.yaml import YAML
 
-from tests.world import Gate, World, until
+from tests.support.world import Gate, World, until
 from towpath.testing import LocalStack, ScriptedModel, call, say
-from towpath.workers.programs import Program, obtain
 from towpath.workers.settings import Settings
+from towpath.workers.stack.binaries import Program, obtain
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 COMPOSE = Program("docker-compose", "docker-compose", ">=2", r"v?(\d+\.\d+)", (2, 20))

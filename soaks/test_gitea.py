@@ -11,11 +11,11 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from tests.delivery.runs import delivered, states
-from tests.world import World, until
+from tests.support.deliveries import delivered, states
+from tests.support.world import World, until
 from towpath.testing import LocalStack, ScriptedModel
-from towpath.workers.programs import Program, obtain
 from towpath.workers.settings import Settings
+from towpath.workers.stack.binaries import Program, obtain
 
 GITEA = Program("gitea", "gitea", "1.*", r"version (\d+\.\d+)", (1, 21))
 CONFIG = """\

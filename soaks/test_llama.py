@@ -10,10 +10,10 @@ import httpx2
 import pytest
 
 from soaks.tiny_model import convert
-from tests.world import World, until
+from tests.support.world import World, until
 from towpath.testing import LocalStack, ScriptedModel
-from towpath.workers.programs import Program, obtain
 from towpath.workers.settings import Settings
+from towpath.workers.stack.binaries import Program, obtain
 
 LLAMA = Program("llama-server", "llama.cpp", ">=9222 cpu*", r"version: (\d+)", (9222,))
 # The model's own template has no place for tools.

@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from tests.delivery.runs import edits, files_on
-from tests.world import World
+from tests.support.deliveries import edits, files_on
+from tests.support.world import World
 from towpath.testing import LocalStack, ScriptedModel
 
 SPECS = int(os.environ.get("SPECS", 500))

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.world import World
+from tests.support.world import World
 from towpath.testing import LocalStack, ScriptedModel, call, say
 
 TURNS = int(os.environ.get("TURNS", 5000))

@@ -9,11 +9,11 @@ import boto3
 import botocore.exceptions
 import pytest
 
-from tests.catalog.cast import start
-from tests.world import World, until
+from tests.support.cast import start
+from tests.support.world import World, until
 from towpath.testing import LocalStack, ScriptedModel
-from towpath.workers.programs import Program, obtain
 from towpath.workers.settings import Settings
+from towpath.workers.stack.binaries import Program, obtain
 
 SEAWEED = Program("weed", "seaweedfs", "4.*", r"(\d+\.\d+)", (4,))
 KEYS = {"AWS_ACCESS_KEY_ID": "towpath", "AWS_SECRET_ACCESS_KEY": "only-for-this-test"}

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.delivery.github import GitHub
-from tests.engines import programs
-from tests.world import World
+from tests.support import programs
+from tests.support.github import GitHub
+from tests.support.world import World
 from towpath.testing import LocalStack, ScriptedModel, git
 
 settings.register_profile(
@@ -26,7 +26,7 @@ for name in [
 ]:
     del os.environ[name]
 
-ENGINES = Path(__file__).with_name("engines")
+ENGINES = Path(__file__).with_name("support")
 TRACKER = {"command": [sys.executable, str(ENGINES / "tracker_server.py")], "pass_env": ["TRACKER_TOKEN"]}
 OUTSIDE = {
     "TOWPATH_ENGINES": json.dumps(

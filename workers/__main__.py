@@ -12,10 +12,10 @@ async def main(address: str, database_url: str) -> None:
     # As the command line does, and before the slow imports.
     gc.set_threshold(50_000)
     from towpath.client.connecting import connect_temporal
-    from towpath.workers.assembly import serve
     from towpath.workers.logs import configure_logging
     from towpath.workers.settings import load_settings
     from towpath.workers.stack.parts import Parts
+    from towpath.workers.worker import serve
 
     settings = load_settings()
     configure_logging(prose=settings.log_prose, metrics=settings.metrics_address)

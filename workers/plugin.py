@@ -8,8 +8,8 @@ from temporalio.worker import Worker
 
 from towpath.client.connecting import with_our_payloads
 from towpath.contracts.errors import InvalidInput
-from towpath.workers.assembly import at_work
 from towpath.workers.settings import load_settings
+from towpath.workers.worker import at_work
 
 
 class Plugin(SimplePlugin):

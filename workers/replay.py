@@ -9,11 +9,11 @@ from temporalio.client import Client, WorkflowHistory
 from temporalio.worker import Replayer
 
 from towpath.client.connecting import converter
-from towpath.client.selecting import executions_of
+from towpath.client.selection import executions_of
 from towpath.contracts import limits, names
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.text import preview
-from towpath.workers.isolation import workflow_runner
+from towpath.workers.workflow_sandbox import workflow_runner
 from towpath.workflows import WORKFLOWS
 
 _LARGEST_FILE = 500 * limits.MIB

@@ -7,7 +7,7 @@ import platformdirs
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import SettingsError
 
-from towpath.activities.policy import Names, Policy
+from towpath.activities.runtime.settings import Names, Policy
 from towpath.contracts.errors import InvalidInput, explain
 from towpath.contracts.names import TASK_QUEUE
 

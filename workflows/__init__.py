@@ -1,10 +1,10 @@
 """The workflows: deterministic, with no I/O."""
 
-from towpath.workflows.attempt import AttemptWorkflow
+from towpath.workflows.agent_attempt import AttemptWorkflow
 from towpath.workflows.chain import ChainWorkflow, MilestoneWorkflow
 from towpath.workflows.delivery import DeliveryWorkflow
 from towpath.workflows.gc import GcWorkflow
-from towpath.workflows.pipeline import PipelineWorkflow
+from towpath.workflows.pipeline.workflow import PipelineWorkflow
 from towpath.workflows.planner import PlannerWorkflow
 from towpath.workflows.read import ReadWorkflow
 from towpath.workflows.webhook import WebhookWorkflow

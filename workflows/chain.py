@@ -9,10 +9,14 @@ from temporalio import workflow
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ChildWorkflowError, FailureError, WorkflowAlreadyStartedError
 
-from towpath.contracts import calls, names, view
+from towpath.contracts import names
 from towpath.contracts.base import Model, digest
-from towpath.contracts.calls import Restart
-from towpath.contracts.chain_position import (
+from towpath.contracts.chains import ChainRequest, Control
+from towpath.contracts.delivery import DeliveryRequest
+from towpath.contracts.errors import InvalidInput, Refused, TowpathError
+from towpath.contracts.requests import ResumeRequest
+from towpath.contracts.run import state_view
+from towpath.contracts.run.chain_position import (
     ChainMoment,
     ChainOpening,
     ChainPosition,
@@ -21,14 +25,12 @@ from towpath.contracts.chain_position import (
     Reason,
     Revision,
 )
-from towpath.contracts.chains import ChainRequest, Control
-from towpath.contracts.decisions import is_repeat
-from towpath.contracts.delivery import DeliveryRequest
-from towpath.contracts.errors import InvalidInput, Refused, TowpathError
-from towpath.contracts.fold import request_key
-from towpath.contracts.requests import ResumeRequest
+from towpath.contracts.run.decisions import is_repeat
+from towpath.contracts.run.fold import request_key
 from towpath.contracts.state import Acknowledgement, State
-from towpath.workflows.calling import (
+from towpath.contracts.temporal import activity_stubs
+from towpath.contracts.temporal.activity_stubs import Restart
+from towpath.workflows.activity_calls import (
     TASK_TIMEOUT,
     UNDECODABLE,
     call,
@@ -39,7 +41,7 @@ from towpath.workflows.calling import (
     history_is_long,
 )
 from towpath.workflows.delivery import decide
-from towpath.workflows.mirror import MemoMirror
+from towpath.workflows.visibility import MemoMirror
 
 _POLL = 5
 
@@ -71,7 +73,7 @@ class ChainWorkflow:
         except (TowpathError, ValidationError, FailureError) as failure:
             error = error_of(failure)
             workflow.upsert_memo(
-                {view.OPENING: {"refusal": error}, "status": "failed", "error": error, "kind": "chain"}
+                {state_view.OPENING: {"refusal": error}, "status": "failed", "error": error, "kind": "chain"}
             )
             raise failure_of(error) from None
         await despite_cancel(self.go())
@@ -98,7 +100,8 @@ class ChainWorkflow:
         else:
             request = ChainRequest.model_validate(given[0])
             self.at = await call(
-                calls.open_chain, ChainOpening(id=info.workflow_id, at=workflow.now(), request=request)
+                activity_stubs.open_chain,
+                ChainOpening(id=info.workflow_id, at=workflow.now(), request=request),
             )
         claim = await self.claim(patient=info.continued_run_id is not None)
         self.open = True
@@ -171,7 +174,9 @@ class ChainWorkflow:
         return None
 
     async def examine(self) -> Launch:
-        launch = await call(calls.examine_spec, self.at.but(requests={}), summary=self.at.specs[self.at.done])
+        launch = await call(
+            activity_stubs.examine_spec, self.at.but(requests={}), summary=self.at.specs[self.at.done]
+        )
         self.at = self.at.but(usage=launch.usage, spent_before=launch.spent_before)
         return launch
 
@@ -198,15 +203,14 @@ class ChainWorkflow:
 
     def move(self, to: ChainPosition) -> None:
         self.at = to
-        self.shown.show(
-            to.state(), view.chain_memo(to) | {view.ARGUMENTS: self.shown.memo.get(view.ARGUMENTS, {})}
-        )
+        arguments = self.shown.memo.get(state_view.ARGUMENTS, {})
+        self.shown.show(to.state(), state_view.chain_memo(to) | {state_view.ARGUMENTS: arguments})
 
     async def record(self) -> None:
         moment = ChainMoment(position=self.at, cancelled=cancelling() and self.at.done < len(self.at.specs))
         if moment.id != self.recorded:
             self.recorded = moment.id
-            await call(calls.record_chain, moment, summary="record where it stands")
+            await call(activity_stubs.record_chain, moment, summary="record where it stands")
 
     @workflow.update(name=names.CONTROL_UPDATE)
     async def control(self, control: Control) -> Acknowledgement:
@@ -222,7 +226,9 @@ class ChainWorkflow:
         if control.redo:
             self.open = False
             try:
-                self.at = await call(calls.revise_chain, Revision(position=self.at, redo=control.redo))
+                self.at = await call(
+                    activity_stubs.revise_chain, Revision(position=self.at, redo=control.redo)
+                )
             finally:
                 self.open = True
         checkpoints = self.at.checkpoints if control.checkpoints is None else control.checkpoints

@@ -8,10 +8,19 @@ from temporalio import workflow
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlreadyStartedError
 
-from towpath.contracts import calls, names, view
+from towpath.contracts import names
 from towpath.contracts.delivery import DeliveryRequest, Resolver, Ruling
 from towpath.contracts.errors import Error
-from towpath.workflows.calling import TASK_TIMEOUT, UNDECODABLE, call, error_of, failure_of, history_is_long
+from towpath.contracts.run import state_view
+from towpath.contracts.temporal import activity_stubs
+from towpath.workflows.activity_calls import (
+    TASK_TIMEOUT,
+    UNDECODABLE,
+    call,
+    error_of,
+    failure_of,
+    history_is_long,
+)
 
 _AT_ONCE = 8
 
@@ -53,14 +62,16 @@ class DeliveryWorkflow:
                 )
             )
         try:
-            ruling = await call(calls.decide_delivery, request, summary=request.action)
+            ruling = await call(activity_stubs.decide_delivery, request, summary=request.action)
             if ruling.resolver:
                 await self.resolve(ruling.resolver)
-                ruling = await call(calls.decide_delivery, request.but(resolution=ruling.resolver.run))
+                ruling = await call(
+                    activity_stubs.decide_delivery, request.but(resolution=ruling.resolver.run)
+                )
         except (ActivityError, ChildWorkflowError) as failure:
             # Onlookers read the latest execution's memo, so a refusal too must say how things stand.
             with contextlib.suppress(ActivityError):
-                self.mirror(await call(calls.recall_delivery, request))
+                self.mirror(await call(activity_stubs.recall_delivery, request))
             raise failure_of(error_of(failure)) from None
         self.mirror(ruling)
         into = ruling.deliveries[0].merged_into
@@ -79,7 +90,7 @@ class DeliveryWorkflow:
         return ruling
 
     def mirror(self, ruling: Ruling) -> None:
-        workflow.upsert_memo({view.DELIVERIES: ruling.deliveries})
+        workflow.upsert_memo({state_view.DELIVERIES: ruling.deliveries})
 
     async def resolve(self, resolver: Resolver) -> None:
         with contextlib.suppress(WorkflowAlreadyStartedError):
@@ -92,7 +103,7 @@ class DeliveryWorkflow:
         pause = 60.0
         while not history_is_long():
             with contextlib.suppress(ActivityError, ChildWorkflowError):
-                seen = await call(calls.decide_delivery, request)
+                seen = await call(activity_stubs.decide_delivery, request)
                 if not seen.repeat:
                     seen = await decide(request.but(action="observe", request_id=workflow.uuid4().hex))
                 if not seen.poll:

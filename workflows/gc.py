@@ -3,9 +3,10 @@
 from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
-from towpath.contracts import calls, names
+from towpath.contracts import names
 from towpath.contracts.collection import Collected, GcRequest
-from towpath.workflows.calling import UNDECODABLE, call, error_of, failure_of
+from towpath.contracts.temporal import activity_stubs
+from towpath.workflows.activity_calls import UNDECODABLE, call, error_of, failure_of
 
 
 @workflow.defn(name=names.GC_WORKFLOW, failure_exception_types=[*UNDECODABLE, TypeError, AttributeError])
@@ -13,8 +14,11 @@ class GcWorkflow:
     @workflow.run
     async def run(self, request: GcRequest) -> Collected:
         try:
-            collected = await call(calls.remove_runs, request)
-            swept = [await call(calls.remove_directories, request, near=queue) for queue in collected.queues]
+            collected = await call(activity_stubs.remove_runs, request)
+            swept = [
+                await call(activity_stubs.remove_directories, request, near=queue)
+                for queue in collected.queues
+            ]
         except ActivityError as failure:
             raise failure_of(error_of(failure)) from None
         # A worker that is gone is stood in for by another, which must not count twice.

@@ -4,17 +4,18 @@ from typing import Any
 
 from temporalio import workflow
 
-from towpath.contracts import calls, names
-from towpath.contracts.calls import Opening
+from towpath.contracts import names
 from towpath.contracts.plans import PlanRequest
 from towpath.contracts.state import State
-from towpath.workflows.calling import UNDECODABLE
-from towpath.workflows.pipeline import PipelineWorkflow
+from towpath.contracts.temporal import activity_stubs
+from towpath.contracts.temporal.activity_stubs import Opening
+from towpath.workflows.activity_calls import UNDECODABLE
+from towpath.workflows.pipeline.workflow import PipelineWorkflow
 
 
 @workflow.defn(name=names.PLANNER_WORKFLOW, failure_exception_types=UNDECODABLE)
 class PlannerWorkflow(PipelineWorkflow):
-    finish = calls.save_plan
+    finish = activity_stubs.save_plan
 
     @workflow.run
     async def run(self, *given: Any) -> State:

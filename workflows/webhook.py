@@ -5,9 +5,10 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from towpath.contracts import calls, names
+from towpath.contracts import names
 from towpath.contracts.events import Notification
-from towpath.workflows.calling import UNDECODABLE
+from towpath.contracts.temporal import activity_stubs
+from towpath.workflows.activity_calls import UNDECODABLE
 
 
 @workflow.defn(name=names.WEBHOOK_WORKFLOW, failure_exception_types=[*UNDECODABLE, TypeError, AttributeError])
@@ -15,7 +16,7 @@ class WebhookWorkflow:
     @workflow.run
     async def run(self, notification: Notification) -> None:
         await workflow.execute_activity(
-            calls.send_webhook.name,
+            activity_stubs.send_webhook.name,
             notification,
             summary=notification.event.type,
             start_to_close_timeout=timedelta(seconds=30),

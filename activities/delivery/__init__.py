@@ -1,1 +1,1 @@
-"""Decisions on what a run delivered, and chains of such runs."""
+"""Turning a run's files into a commit, and merging, publishing or discarding that commit."""

@@ -7,16 +7,14 @@ from typing import Any
 from pydantic import Field
 
 from towpath import catalog
-from towpath.activities.git import trees
-from towpath.activities.moves import Mover
-from towpath.activities.planning.subjects import SUBJECTS
-from towpath.activities.tools import declarations, paths
-from towpath.activities.tools.declarations import ReadFile, ToolError
-from towpath.activities.tools.dispatch import Call
-from towpath.contracts.attempt import Cursor, Stop
+from towpath.activities.agent.effect import Mover
+from towpath.activities.agent.tools import declarations, paths
+from towpath.activities.agent.tools.declarations import ReadFile, ToolError
+from towpath.activities.agent.tools.dispatch import Call
+from towpath.activities.planning.subjects.protocol import SUBJECTS
+from towpath.activities.workspace.git import trees
 from towpath.contracts.base import Input
-from towpath.contracts.plan_checks import Citable, check_plan
-from towpath.contracts.planning import (
+from towpath.contracts.planner.rules import (
     MOST_REFUSALS,
     TOOL_BUDGETS,
     Search,
@@ -24,8 +22,10 @@ from towpath.contracts.planning import (
     is_placeholder,
     knowledge_id,
 )
+from towpath.contracts.planner.validation import Citable, check_plan
 from towpath.contracts.plans import Plan
 from towpath.contracts.roles import Agent
+from towpath.contracts.run.agent import Cursor, Stop
 from towpath.contracts.text import encodable
 from towpath.store.facts import Message
 

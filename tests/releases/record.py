@@ -14,8 +14,8 @@ from pathlib import Path
 from temporalio.client import WorkflowHistory
 
 import towpath
-from tests.service.receiver import Receiver
-from tests.world import CODE, Gate, World
+from tests.support.receiver import Receiver
+from tests.support.world import CODE, Gate, World
 from towpath.testing import Failure, LocalStack, ScriptedModel, call, git, in_turn, say
 
 FOLDER = Path(__file__).with_name(towpath.__version__)

@@ -11,7 +11,7 @@ import pytest
 
 import towpath
 from tests.releases.record import KEPT, serve
-from tests.world import until
+from tests.support.world import until
 from towpath.contracts import names
 from towpath.testing import git, histories_from_files, replay, say
 

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 
-from tests.world import CODE, Gate, until
+from tests.support.world import CODE, Gate, until
 from towpath.testing import call, git, say
 
 WRITE = call("write_file", path="a.txt", content="two\n")

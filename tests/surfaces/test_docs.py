@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from towpath.activities.engines import engine_of
-from towpath.activities.policy import Policy
+from towpath.activities.agent.engines import engine_of
+from towpath.activities.runtime.settings import Policy
 from towpath.language.loading import load_pipeline, load_project
 from towpath.testing import call, say
 

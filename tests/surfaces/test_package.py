@@ -20,12 +20,12 @@ def test_the_import_rules_catch_a_violation_planted_through_a_link(tmp_path):
             ROOT / folder, tmp_path / folder, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
         )
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
-    (tmp_path / "workflows/planted.py").write_text("import contracts\nimport towpath.activities.turns\n")
+    (tmp_path / "workflows/planted.py").write_text("import contracts\nimport towpath.activities.chain\n")
 
     layers = subprocess.run(
         [BIN / "lint-imports", "--no-cache"], cwd=tmp_path, capture_output=True, text=True
     )
-    assert layers.returncode == 1 and "towpath.workflows.planted -> towpath.activities.turns" in layers.stdout
+    assert layers.returncode == 1 and "towpath.workflows.planted -> towpath.activities.chain" in layers.stdout
     assert (
         "TID251"
         in subprocess.run(

@@ -8,7 +8,7 @@ import pytest
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 
 import towpath
-from tests.world import World
+from tests.support.world import World
 from towpath.store import Store
 from towpath.testing import LocalStack, ScriptedModel, say
 

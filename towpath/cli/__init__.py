@@ -13,10 +13,7 @@ if TYPE_CHECKING:
     import typer
 
 
-_GROUPS = (
-    "starting", "planning", "looking", "acting", "recovering", "delivering", "chaining", "authoring", "browsing",
-    "operating",
-)  # fmt: skip
+_GROUPS = ("run", "plan", "inspect", "decide", "recover", "delivery", "chain", "validate", "catalog", "stack")
 
 
 def commands(wanted: str = "") -> "typer.Typer":
@@ -31,7 +28,7 @@ def commands(wanted: str = "") -> "typer.Typer":
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    groups = [importlib.import_module(f"towpath.cli.{group}").app for group in _GROUPS]
+    groups = [importlib.import_module(f"towpath.cli.subcommands.{group}").app for group in _GROUPS]
     having = [
         group
         for group in groups

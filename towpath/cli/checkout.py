@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from towpath.client.arguments import read_file
-from towpath.contracts.pipeline import Pipeline
-from towpath.contracts.project import Project
+from towpath.contracts.pipeline.file import Pipeline
+from towpath.contracts.pipeline.project import Project
 from towpath.language import loading
 from towpath.language.loading import PIPELINE_FOLDER, PROJECT_FILES, SUFFIXES, load_project
 

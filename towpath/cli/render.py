@@ -5,10 +5,10 @@ import textwrap
 from datetime import UTC, datetime
 
 from towpath.cli.output import table
-from towpath.contracts.attempt_ids import owner_of, scope_of
 from towpath.contracts.choices import Choice
+from towpath.contracts.error_codes import remedy_for
 from towpath.contracts.reading import LogLine
-from towpath.contracts.remedies import remedy_for
+from towpath.contracts.run.attempt_ids import owner_of, scope_of
 from towpath.contracts.state import Attempt, Delivery, State, Wait
 from towpath.contracts.text import counted, preview
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from towpath.client.link import translated
+from towpath.client.transport import translated
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget

@@ -9,18 +9,20 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from towpath.client import arguments
-from towpath.client.link import Link, translated
 from towpath.client.run import Run
-from towpath.contracts import inspector, names, view
-from towpath.contracts.chain_position import ChainPosition, ChainRestart
+from towpath.client.transport import Link, translated
+from towpath.contracts import names
 from towpath.contracts.chains import ChainFile, ChainRequest, Control, Redo
-from towpath.contracts.decisions import is_repeat
 from towpath.contracts.delivery import DeliveryResult
 from towpath.contracts.errors import InvalidInput, NotFound, Refused
 from towpath.contracts.money import Budget
 from towpath.contracts.reading import LogLine
 from towpath.contracts.requests import PipelineFile
+from towpath.contracts.run import state_view
+from towpath.contracts.run.chain_position import ChainPosition, ChainRestart
+from towpath.contracts.run.decisions import is_repeat
 from towpath.contracts.state import Acknowledgement, State, Tally
+from towpath.contracts.temporal import visibility
 from towpath.contracts.text import suggest
 
 _AT_ONCE = 16
@@ -67,7 +69,7 @@ class Chains:
             chain.id,
             request,
             request.arguments(),
-            inspector.summary("chain", Path(source).name),
+            visibility.summary("chain", Path(source).name),
             names.CHAIN_WORKFLOW,
         )
         return chain
@@ -180,7 +182,9 @@ class Chain(Run):
     async def _position(self) -> ChainPosition:
         seen = await self._link.see(self.id)
         if not (
-            position := view.chain_position(seen.memo) if seen else (await self._link.record(self.id)).chain
+            position := state_view.chain_position(seen.memo)
+            if seen
+            else (await self._link.record(self.id)).chain
         ):
             raise NotFound(f"there is no chain {self.id} that a worker has admitted")
         return position
@@ -261,7 +265,7 @@ class Chain(Run):
             taken = await self._link.reopen(
                 at.state(),
                 ChainRestart(position=at, control=control),
-                seen.memo if seen else view.chain_memo(at),
+                seen.memo if seen else state_view.chain_memo(at),
                 control.request_id,
             )
             if taken:

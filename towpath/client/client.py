@@ -12,19 +12,20 @@ from typing import Self, Unpack
 from pydantic import JsonValue
 from temporalio.client import Client as TemporalClient
 
-from towpath.client import arguments, selecting
+from towpath.client import arguments, selection
 from towpath.client.chains import Chains
 from towpath.client.connecting import connect_temporal, with_our_payloads
-from towpath.client.link import Link, translated
 from towpath.client.plans import Plans
 from towpath.client.run import Run
 from towpath.client.stalls import stall_of
-from towpath.contracts import inspector, names
+from towpath.client.transport import Link, translated
+from towpath.contracts import names
 from towpath.contracts.collection import Collected, GcRequest
 from towpath.contracts.errors import NotFound
 from towpath.contracts.reading import Health, ReadRequest
 from towpath.contracts.requests import DeliveryMode
 from towpath.contracts.state import Acknowledgement, State, Status, Swept
+from towpath.contracts.temporal import visibility
 
 
 class Client:
@@ -100,7 +101,7 @@ class Client:
         )
         run = self.get(arguments.new_run_id(task) if id is None else id)
         name = request.pipeline if isinstance(request.pipeline, str) else request.pipeline.name
-        await self._link.admit(run.id, request, request.arguments(), inspector.summary(name, task))
+        await self._link.admit(run.id, request, request.arguments(), visibility.summary(name, task))
         return run
 
     def get(self, id: str) -> Run:
@@ -126,10 +127,10 @@ class Client:
     ) -> builtins.list[State]:
         """Newest first, from Temporal's index, which may lag by a moment. Refused starts show only as `failed`."""
         with translated():
-            selector = selecting.Selector(
+            selector = selection.Selector(
                 status=status, error_code=error_code, labels=dict(labels or {}), since=since
             )
-        states, slots = await selecting.select(self._link, selector, limit), asyncio.Semaphore(16)
+        states, slots = await selection.select(self._link, selector, limit), asyncio.Semaphore(16)
 
         async def examined(state: State) -> State:
             async with slots:
@@ -155,19 +156,19 @@ class Client:
         async def resume(id: str) -> Acknowledgement | str:
             run = await self.find(id)
             state = await run._state()
-            reason = selecting.why_not_resumed(state) or await selecting.why_not_retried(self._link, state)
+            reason = selection.why_not_resumed(state) or await selection.why_not_retried(self._link, state)
             return reason or await run.resume(max_cost=max_cost, request_id=asked)
 
-        return selecting.sweep(ids, rate, resume)
+        return selection.sweep(ids, rate, resume)
 
     def cancel_many(
         self, ids: Iterable[str], *, rate: float = 2, request_id: str | None = None
     ) -> AsyncIterator[Swept]:
         async def cancel(id: str) -> Acknowledgement | str:
             run = await self.find(id)
-            return selecting.why_not_cancelled(await run._state()) or await run.cancel(request_id=request_id)
+            return selection.why_not_cancelled(await run._state()) or await run.cancel(request_id=request_id)
 
-        return selecting.sweep(ids, rate, cancel)
+        return selection.sweep(ids, rate, cancel)
 
     async def gc(self, *, older_than: float | str = "30d", apply: bool = False) -> Collected:
         """Say which closed runs and idle directories can go; with `apply`, remove them."""

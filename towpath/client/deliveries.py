@@ -8,9 +8,10 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from towpath.client.link import Link, translated
-from towpath.contracts import names, view
+from towpath.client.transport import Link, translated
+from towpath.contracts import names
 from towpath.contracts.delivery import DeliveryRequest, DeliveryResult
+from towpath.contracts.run import state_view
 from towpath.contracts.state import Delivery, State
 
 
@@ -26,7 +27,7 @@ async def decide(link: Link, request: DeliveryRequest, before: list[Delivery]) -
                 task_queue=link.task_queue,
                 id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
                 task_timeout=timedelta(seconds=5),
-                memo={view.DELIVERIES: before},
+                memo={state_view.DELIVERIES: before},
                 result_type=DeliveryResult,
             )
             return result
@@ -48,7 +49,7 @@ async def current(link: Link, state: State) -> list[Delivery]:
                 if error.status != RPCStatusCode.NOT_FOUND:
                     raise
                 break
-        if (found := (await described.memo()).get(view.DELIVERIES)) is not None:
+        if (found := (await described.memo()).get(state_view.DELIVERIES)) is not None:
             return [Delivery.model_validate(one) for one in found]
         # A decision that another workflow began has no memo for its first moment.
         await asyncio.sleep(0.1)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from towpath.client import arguments
-from towpath.client.link import Link, translated
 from towpath.client.run import Run
-from towpath.contracts import inspector, names
+from towpath.client.transport import Link, translated
+from towpath.contracts import names
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget
 from towpath.contracts.plans import PlanRequest, PlanRunRequest, StoredPlan
 from towpath.contracts.reading import ReadRequest
+from towpath.contracts.temporal import visibility
 
 
 class Plans:
@@ -71,7 +72,7 @@ class Plans:
             )
         run = arguments.new_run_id(f"plan {goal}") if id is None else arguments.run_id(id)
         await self._link.admit(
-            run, request, request.arguments(), inspector.summary("planner", goal), names.PLANNER_WORKFLOW
+            run, request, request.arguments(), visibility.summary("planner", goal), names.PLANNER_WORKFLOW
         )
         return Run(self._link, run)
 
@@ -114,5 +115,5 @@ class Plans:
                 }
             )
         run = arguments.new_run_id(plan_id[:12]) if id is None else arguments.run_id(id)
-        await self._link.admit(run, request, request.arguments(), inspector.summary("plan", plan_id))
+        await self._link.admit(run, request, request.arguments(), visibility.summary("plan", plan_id))
         return Run(self._link, run)

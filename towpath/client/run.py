@@ -11,13 +11,11 @@ from temporalio.client import WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
 from towpath.client import arguments, deliveries
-from towpath.client.link import WORKFLOWS, Link, Seen, translated
 from towpath.client.stalls import stall_of
-from towpath.contracts import inspector, names, view
-from towpath.contracts.calls import Restart
+from towpath.client.transport import WORKFLOWS, Link, Seen, translated
+from towpath.contracts import names
 from towpath.contracts.chains import Control
 from towpath.contracts.choices import Pick
-from towpath.contracts.decisions import Act, is_repeat
 from towpath.contracts.delivery import DeliveryRequest, DeliveryResult
 from towpath.contracts.errors import (
     InvalidInput,
@@ -30,7 +28,11 @@ from towpath.contracts.events import Event, unrecorded_end
 from towpath.contracts.money import Budget, Usage
 from towpath.contracts.reading import LogLine, Output, ReadRequest
 from towpath.contracts.requests import Action, Decision, ForkRequest, Marks, ResumeRequest, SteerRequest
+from towpath.contracts.run import state_view
+from towpath.contracts.run.decisions import Act, is_repeat
 from towpath.contracts.state import Acknowledgement, State
+from towpath.contracts.temporal import visibility
+from towpath.contracts.temporal.activity_stubs import Restart
 from towpath.contracts.text import listing
 
 _CONFIRMED_WITHIN, _ALONE = 15, 3
@@ -250,14 +252,14 @@ class Run:
                 budget=Budget(max_cost=max_cost),
                 start=start,
                 **given,
-                head=seen.memo.get(view.HEAD) if seen else None,
+                head=seen.memo.get(state_view.HEAD) if seen else None,
             )
         child = names.fork_id(self.id, arguments.request_id(request_id))
         await self._link.admit(
             child,
             Restart(fork=request),
             request.arguments(),
-            inspector.summary(f"fork of {self.id}", at),
+            visibility.summary(f"fork of {self.id}", at),
             WORKFLOWS[state.kind],
         )
         return Run(self._link, child)
@@ -375,7 +377,7 @@ class Run:
         if not state.base:
             raise Refused(f"run {self.id} was never admitted, so there is nothing to resume; start it again")
         memo = seen.memo if seen and seen.admitted else {}
-        restart = Restart(resume=request.but(head=memo.get(view.HEAD)))
+        restart = Restart(resume=request.but(head=memo.get(state_view.HEAD)))
         return await self._link.reopen(state, restart, memo, request.request_id)
 
 

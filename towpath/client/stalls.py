@@ -12,8 +12,9 @@ from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverse
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from towpath.contracts import calls, names
+from towpath.contracts import names
 from towpath.contracts.state import Stall
+from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.text import preview
 
 _PATIENCE = 5
@@ -56,7 +57,7 @@ async def _held_up(temporal: Client, pending: PendingActivityInfo) -> Stall | No
         )
     # A retry that has been under way for a while is being answered.
     answered = started and time.time() - pending.last_started_time.seconds > _PATIENCE
-    if pending.activity_type.name != calls.call_model.name or answered:
+    if pending.activity_type.name != activity_stubs.call_model.name or answered:
         return None
     if not pending.last_failure.HasField("application_failure_info"):
         return None

@@ -8,8 +8,8 @@ from pydantic import JsonValue
 
 from towpath import catalog
 from towpath.contracts.base import digest
-from towpath.contracts.pipeline import Component, Pipeline
-from towpath.contracts.steps import AgentStep, ComponentStep, MapStep, Step
+from towpath.contracts.pipeline.file import Component, Pipeline
+from towpath.contracts.pipeline.steps import AgentStep, ComponentStep, MapStep, Step
 from towpath.contracts.text import preview
 from towpath.language.document import read_document
 

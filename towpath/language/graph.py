@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping
 
-from towpath.contracts.pipeline import Pipeline
-from towpath.contracts.roles import Role
-from towpath.contracts.routing import END, target
-from towpath.contracts.steps import (
+from towpath.contracts.pipeline.file import Pipeline
+from towpath.contracts.pipeline.steps import (
     SUCCESSES,
     ActionStep,
     AgentStep,
@@ -16,6 +14,8 @@ from towpath.contracts.steps import (
     Step,
     VerifyStep,
 )
+from towpath.contracts.roles import Role
+from towpath.contracts.run.routing import END, target
 from towpath.language.shape import BROKEN
 
 

@@ -9,12 +9,12 @@ import rfc8785
 
 from towpath import catalog
 from towpath.contracts.errors import InvalidFile, InvalidInput
-from towpath.contracts.pipeline import Pipeline
-from towpath.contracts.project import Project
+from towpath.contracts.pipeline.file import Pipeline
+from towpath.contracts.pipeline.project import Project
 from towpath.contracts.roles import Listed
 from towpath.contracts.text import preview, suggest
 from towpath.language import components
-from towpath.language.checker import Checker, check_roles
+from towpath.language.checks.pipeline import Checker, check_roles
 from towpath.language.document import Document, read_document
 from towpath.language.roles import roles_for
 from towpath.language.shape import fit

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from towpath import catalog
-from towpath.contracts.attempt_ids import around
-from towpath.contracts.pipeline import Pipeline
-from towpath.contracts.project import Project
+from towpath.contracts.pipeline.file import Pipeline
+from towpath.contracts.pipeline.project import Project
+from towpath.contracts.pipeline.steps import AgentStep, ComponentStep, MapStep
 from towpath.contracts.roles import Agent, Permissions, Role, Timers, Tuning
-from towpath.contracts.steps import AgentStep, ComponentStep, MapStep
+from towpath.contracts.run.attempt_ids import around
 from towpath.language.templates import is_template
 
 

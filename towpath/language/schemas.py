@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from towpath.contracts.chains import ChainFile
-from towpath.contracts.pipeline import Pipeline
-from towpath.contracts.project import Project
+from towpath.contracts.pipeline.file import Pipeline
+from towpath.contracts.pipeline.project import Project
 
 SCHEMAS: dict[str, type[BaseModel]] = {"pipeline": Pipeline, "project": Project, "chain": ChainFile}
 

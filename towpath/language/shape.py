@@ -6,8 +6,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from towpath.contracts.errors import reason_of
-from towpath.contracts.pipeline import Pipeline
-from towpath.contracts.steps import Step
+from towpath.contracts.pipeline.file import Pipeline
+from towpath.contracts.pipeline.steps import Step
 from towpath.contracts.text import preview, suggest
 from towpath.language.document import Document, Where
 

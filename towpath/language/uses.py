@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from pydantic import JsonValue
 
 from towpath.contracts.errors import InvalidInput
-from towpath.contracts.steps import (
+from towpath.contracts.pipeline.steps import (
     ActionStep,
     AgentStep,
     ApprovalStep,

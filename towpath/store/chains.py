@@ -1,7 +1,7 @@
 """Where chains have stood. It is for looking; a live chain goes by its history."""
 
-from towpath.contracts.chain_position import ChainMoment
 from towpath.contracts.events import Event, chain_event
+from towpath.contracts.run.chain_position import ChainMoment
 from towpath.store.database import Database
 
 

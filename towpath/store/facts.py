@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import asyncpg
 
-from towpath.contracts.attempt import Move
 from towpath.contracts.base import Model, digest_bytes
 from towpath.contracts.errors import NotFound
+from towpath.contracts.run.agent import Move
 from towpath.store.database import Database
 from towpath.store.recent import Recent
 from towpath.store.spending import Bill

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from towpath.contracts.base import digest_bytes
 from towpath.contracts.errors import NotFound
-from towpath.contracts.journal import ENTRY, Entry
-from towpath.contracts.record import Record
+from towpath.contracts.run.folded_journal import Record
+from towpath.contracts.run.journal import ENTRY, Entry
 from towpath.store.database import Connection, Database
 from towpath.store.recent import Recent
 

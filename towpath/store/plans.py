@@ -1,7 +1,7 @@
 """Plans, and the profiles of what they are about."""
 
 from towpath.contracts.errors import NotFound
-from towpath.contracts.planning import Profile
+from towpath.contracts.planner.rules import Profile
 from towpath.contracts.plans import StoredPlan
 from towpath.contracts.text import preview
 from towpath.store.database import Database

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from towpath.contracts import limits
-from towpath.contracts.attempt_ids import name_of, path_of
-from towpath.contracts.commands import CommandResult
 from towpath.contracts.errors import Error, NotFound
 from towpath.contracts.events import event_of
-from towpath.contracts.journal import (
+from towpath.contracts.reading import LogLine, Output, Page, ReadRequest
+from towpath.contracts.run.attempt_ids import name_of, path_of
+from towpath.contracts.run.commands import CommandResult
+from towpath.contracts.run.journal import (
     ENTRY,
     Admitted,
     Begun,
@@ -28,9 +29,8 @@ from towpath.contracts.journal import (
     Resumed,
     Steered,
 )
-from towpath.contracts.reading import LogLine, Output, Page, ReadRequest
+from towpath.contracts.run.state_view import state_of
 from towpath.contracts.text import clip, listing, preview
-from towpath.contracts.view import state_of
 from towpath.store import Store
 from towpath.store.facts import Message
 

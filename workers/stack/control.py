@@ -13,8 +13,8 @@ import psutil
 from filelock import FileLock
 
 from towpath.contracts.errors import Unavailable
-from towpath.workers import programs
 from towpath.workers.settings import Settings
+from towpath.workers.stack import binaries
 from towpath.workers.stack.parts import Parts
 from towpath.workers.stack.postgres import Postgres
 from towpath.workers.stack.temporal import Temporal
@@ -122,7 +122,7 @@ class Stack:
         if worker:
             self._stop_worker()
         if self._settings.sandbox != "none":
-            programs.bubblewrap(self._settings.downloads)
+            binaries.bubblewrap(self._settings.downloads)
         mark = self.parts.folder / "worker.ready"
         mark.unlink(missing_ok=True)
         argv = [

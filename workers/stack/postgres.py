@@ -14,7 +14,7 @@ from urllib.parse import quote
 from towpath.contracts.base import digest
 from towpath.contracts.errors import Unavailable
 from towpath.contracts.text import preview
-from towpath.workers import programs
+from towpath.workers.stack import binaries
 from towpath.workers.stack.parts import Parts
 
 _LONGEST_SOCKET_FOLDER = 80
@@ -66,7 +66,7 @@ class Postgres:
         data = account.folder / "data"
         for folder in (account.folder, self._socket):
             account.make(folder)
-        server = programs.obtain(self._program(data), account.cache)
+        server = binaries.obtain(self._program(data), account.cache)
         if not data.exists():
             self._create(account, server.with_name("initdb"), data)
         settings = (
@@ -125,12 +125,12 @@ class Postgres:
         user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         return _Account(self._own.resolve(), _FOR_ROOT / "programs", options=user)
 
-    def _program(self, data: Path) -> programs.Program:
+    def _program(self, data: Path) -> binaries.Program:
         """Data opens only in the major version that made it."""
         if not data.exists():
-            return programs.POSTGRES
+            return binaries.POSTGRES
         major = int((data / "PG_VERSION").read_text())
-        same = replace(programs.POSTGRES, least=(major,), below=(major + 1,))
+        same = replace(binaries.POSTGRES, least=(major,), below=(major + 1,))
         return same if same.pinned.startswith(f"=={major}.") else replace(same, pinned=f"{major}.*")
 
     def _create(self, account: _Account, initdb: Path, data: Path) -> None:

@@ -15,8 +15,8 @@ from temporalio.service import RPCError
 from towpath.client.connecting import EMBEDDED_PORTS
 from towpath.contracts.errors import Unavailable
 from towpath.contracts.names import SEARCH_ATTRIBUTES
-from towpath.workers import programs
 from towpath.workers.settings import Settings
+from towpath.workers.stack import binaries
 from towpath.workers.stack.parts import Parts
 
 _USUAL = {"grpc": 7233, "ui": 8233}
@@ -40,7 +40,7 @@ class Temporal:
         return dict(json.loads(self._file.read_text())) if self._file.exists() else self._first_choice
 
     def start(self) -> None:
-        server = programs.obtain(programs.TEMPORAL, self._settings.downloads)
+        server = binaries.obtain(binaries.TEMPORAL, self._settings.downloads)
         # Another program may take a port between our look at it and the server's start.
         for tries_left in reversed(range(3)):
             ports = {name: _free(port) for name, port in self.ports.items()}

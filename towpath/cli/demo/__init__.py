@@ -17,9 +17,9 @@ from towpath.contracts.state import State
 from towpath.contracts.text import preview
 from towpath.testing import LocalStack, Reply, Request, ScriptedModel, call, make_repo
 from towpath.testing import say as reply
-from towpath.workers.assembly import make_sandbox
 from towpath.workers.logs import configure_logging
 from towpath.workers.settings import load_settings
+from towpath.workers.worker import make_sandbox
 
 _TASK = "Make parse() add up all the units of a duration"
 _LOOP = "    total = 0\n    for amount, unit in parts:\n        total = int(amount) * UNITS[unit]\n    return total"

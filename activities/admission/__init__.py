@@ -1,0 +1,1 @@
+"""Checking a request to start or fork a run, and freezing all that the run depends on."""

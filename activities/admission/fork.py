@@ -1,0 +1,169 @@
+"""A fork's journal: its source's up to the cut, then what the fork changes."""
+
+import re
+
+from towpath.activities.admission.resolve_request import overridden
+from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.telemetry import trace_id
+from towpath.contracts.base import digest
+from towpath.contracts.errors import InvalidInput
+from towpath.contracts.money import Budget
+from towpath.contracts.pipeline.definition import Definition
+from towpath.contracts.pipeline.steps import ConditionStep, SetStep
+from towpath.contracts.requests import ForkRequest
+from towpath.contracts.run.agent import Move
+from towpath.contracts.run.attempt_ids import around, path_of, scope_of
+from towpath.contracts.run.folded_journal import Record
+from towpath.contracts.run.fork_points import cut, find_attempt, rewind_to
+from towpath.contracts.run.journal import Entry, Forked, Paused, Prepared, Steered
+from towpath.contracts.run.position import Position
+from towpath.contracts.run.workspace import snapshot_of
+from towpath.contracts.state import Lineage, Wait
+from towpath.contracts.temporal.activity_stubs import Opening
+from towpath.language.uses import reads, steps_read
+from towpath.store.facts import Facts
+
+
+async def branch_off(
+    host: Host, opening: Opening, request: ForkRequest
+) -> tuple[Definition, Budget, str, list[Entry]]:
+    """The fork's definition and budget, the entry that it shares last, and its own first entries."""
+    journals = host.store.journals
+    chain = await journals.chain(request.head or await journals.last_head(request.source))
+    source = Record.of([entry for _, entry in chain])
+    if source.position.run != request.source:
+        raise InvalidInput(f"that journal is not the one of {request.source}")
+    attempt = find_attempt(source, request.at)
+    before = await host.store.facts.value(source.position.origin.definition, Definition)
+    definition = _changed(before, request, attempt).but(
+        author=before.author.but(date=opening.at), follows=None, credential=request.credential
+    )
+    if before.credential and not request.credential:
+        raise InvalidInput(
+            f"run {request.source} is paid for by a personal credential, so its fork must name one too"
+        )
+    if request.turn == 0 and path_of(attempt) not in before.agents:
+        raise InvalidInput(f"{attempt} has no turns; fork it without a turn", "unknown_cut")
+    shared, entries = cut(source, attempt, prepared=bool(request.turn))
+    if request.turn:
+        move = await _move_at(host, source, attempt, request.turn)
+        entries.append(
+            Paused(attempt=attempt, cursor=move.cursor.afresh(), stop=None if request.message else move.stop)
+        )
+    record = Record.of([*source.entries[:shared], *entries])
+    entries += await _siblings_progress(host, source, record.position, attempt)
+    position = record.position
+    # The cut may lie before an earlier fork's changes, so it is the definition in force there that counts.
+    then = await host.store.facts.value(position.origin.definition, Definition)
+    changed = {name for name, value in definition.variables.items() if value != then.variables[name]}
+    voided, revisit = _voided(definition, record, changed)
+    facts, budget = Facts(before.source.family), request.budget.over(source.position.budget)
+    forked = Forked(
+        run=opening.run,
+        parent=Lineage(run=request.source, attempt=attempt, turn=request.turn),
+        definition=facts.blob(definition),
+        budget=budget,
+        at=opening.at,
+        pause=None if request.start else _pause(opening, position, attempt),
+        voided=voided,
+        marks=request.marks,
+        trace=trace_id(),
+        credential=request.credential,
+        revisit=path_of(revisit) if revisit else None,
+        at_once=bool(revisit) and _unchanged_since(record, revisit or ""),
+    )
+    await host.store.facts.save(facts)
+    told = [Steered(text=request.message)] if request.message.strip() else []
+    return definition, budget, chain[shared - 1][0], [*entries, forked, *told]
+
+
+def _changed(definition: Definition, request: ForkRequest, attempt: str) -> Definition:
+    agents, path = definition.agents, path_of(attempt)
+    if request.model and (request.turn or path not in agents):
+        raise InvalidInput(
+            "a model can be changed only at the start of an agent's attempt: its thinking is bound to it"
+        )
+    if request.model:
+        agents = agents | {path: agents[path].but(model=request.model, model_template=None)}
+    return definition.but(agents=agents, variables=overridden(definition.variables, request.variables))
+
+
+async def _moves(host: Host, source: Record, attempt: str) -> list[Move]:
+    cursors = [e.cursor for e in source.entries if isinstance(e, Prepared | Paused) and e.attempt == attempt]
+    frame = source.position.frames.get(scope_of(attempt))
+    live = bool(frame and frame.open and frame.open.id == attempt)
+    return [
+        move
+        for move, _ in await host.store.facts.moves(source.position.run, attempt, cursors[-1].trail, live)
+    ]
+
+
+async def _siblings_progress(host: Host, source: Record, position: Position, attempt: str) -> list[Entry]:
+    """Agents that are still at work in other branches have got further than the journal says."""
+    entries: list[Entry] = []
+    for other in (frame.open for frame in position.frames.values() if frame.open):
+        if (
+            other.id != attempt
+            and other.cursor
+            and not other.stop
+            and (moves := await _moves(host, source, other.id))
+        ):
+            entries.append(Paused(attempt=other.id, cursor=moves[-1].cursor, stop=moves[-1].stop))
+    return entries
+
+
+async def _move_at(host: Host, source: Record, attempt: str, turn: int) -> Move:
+    """Where the attempt stood once that turn's tool calls all had their results."""
+    moves = await _moves(host, source, attempt)
+    whole = {move.cursor.turn: move for move in moves if not move.cursor.pending}
+    if turn not in whole:
+        raise InvalidInput(
+            f"{attempt} has no finished turn {turn}; choose from 0 to {max(whole, default=0)}", "unknown_cut"
+        )
+    move = whole[turn]
+    return move if move.stop and move.stop.kind == "done" else move.but(stop=None)
+
+
+def _voided(definition: Definition, record: Record, changed: set[str]) -> tuple[list[str], str | None]:
+    """The evidence and choices that depended on a changed variable, and the top-level attempt to redo for them."""
+    pipeline, variables = definition.pipeline, set(changed)
+    stale: dict[str, str] = {}
+    sources, voided = [], []
+    for done in record.results() if changed else ():
+        step = pipeline.step(path_of(done.attempt))
+        upstream = [stale[name] for name in steps_read(step) & stale.keys()]
+        owners = [pipeline.step(path) for path in around(path_of(done.attempt))]
+        if upstream or any(
+            reads(one) & variables or steps_read(one) & stale.keys() for one in (step, *owners)
+        ):
+            stale[step.id] = done.attempt
+            sources += [*upstream, *([done.attempt] if isinstance(step, SetStep) else [])]
+            variables |= step.values.keys() if isinstance(step, SetStep) else set()
+            chose = done.result.outcome == "skipped" or isinstance(step, ConditionStep)
+            voided += [done.attempt] if done.result.evidence or chose else []
+    if not voided:
+        return [], None
+    first = next(done.attempt for done in record.results() if done.attempt in (*voided, *sources))
+    return voided, re.sub(r"(\[|/).*", "", first)
+
+
+def _unchanged_since(record: Record, attempt: str) -> bool:
+    """If so, going back to it skips nothing. Otherwise the files may have a check still to pass."""
+    top = record.position.frames[""]
+    return (
+        top.open is None
+        and snapshot_of(rewind_to(record, attempt).workspace).tree == snapshot_of(top.workspace).tree
+    )
+
+
+def _pause(opening: Opening, position: Position, attempt: str) -> Wait:
+    return Wait(
+        id=f"w-{digest(opening.run, 'paused')[:12]}",
+        kind="paused",
+        step=path_of(attempt),
+        attempt=attempt,
+        summary="the fork is ready, and starts when it is resumed",
+        actions=["resume"],
+        tree=snapshot_of(position.frames[scope_of(attempt)].latest).tree,
+        since=opening.at,
+    )

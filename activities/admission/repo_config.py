@@ -1,0 +1,98 @@
+"""A repository's base commit, and the Towpath files that go with it."""
+
+import asyncio
+import contextlib
+from pathlib import Path
+
+from towpath import catalog
+from towpath.activities.workspace.git import user_repo
+from towpath.activities.workspace.git.mirror import Mirror
+from towpath.contracts import limits
+from towpath.contracts.errors import InvalidInput
+from towpath.contracts.pipeline.file import Pipeline
+from towpath.contracts.pipeline.project import Project
+from towpath.contracts.requests import PipelineFile
+from towpath.language import loading
+
+
+class Configuration:
+    """A repository's Towpath files: a checkout's as they are on disk, or a commit's."""
+
+    def __init__(self, mirror: Mirror, commit: str | None) -> None:
+        self._mirror = mirror
+        self._commit = commit
+
+    async def read(self, path: str) -> bytes | None:
+        if self._commit:
+            reply = await self._mirror.git.attempt(
+                "cat-file", "blob", f"{self._commit}:{path}", most=limits.FILE_BYTES + 1
+            )
+            return None if reply.code else reply.out
+        file = Path(self._mirror.repo, path)
+        if not file.is_file():
+            return None
+        with file.open("rb") as stream:
+            return stream.read(limits.FILE_BYTES + 1)
+
+    async def project(self, folder: str = "") -> Project:
+        for name in loading.PROJECT_FILES:
+            if (content := await self.read(folder + name)) is not None:
+                return await asyncio.to_thread(loading.load_project, content, folder + name)
+        return Project()
+
+    async def pipelines(self) -> dict[str, str]:
+        """Each one's path, by name."""
+        folder = loading.PIPELINE_FOLDER
+        if self._commit:
+            paths = await self._mirror.git.paths("ls-tree", "-z", "--name-only", self._commit, f"{folder}/")
+        else:
+            paths = [f"{folder}/{file.name}" for file in sorted(Path(self._mirror.repo, folder).glob("*"))]
+        return {Path(path).stem: path for path in paths if path.endswith(loading.SUFFIXES)}
+
+    async def pipeline(self, wanted: str | PipelineFile, project: Project) -> Pipeline:
+        if isinstance(wanted, PipelineFile):
+            return await asyncio.to_thread(loading.load_pipeline, wanted.name, wanted.content(), project)
+        own = await self.pipelines()
+        if wanted in own:
+            return await asyncio.to_thread(
+                loading.load_pipeline, own[wanted], await self.read(own[wanted]) or b"", project
+            )
+        return await asyncio.to_thread(loading.named_pipeline, wanted, project, list(own))
+
+    async def templates(self, project: Project) -> dict[str, Pipeline]:
+        """The pipelines that a plan's step can use. Those with a spec folder or a pull request would share it."""
+        found = {}
+        for name in dict.fromkeys([*catalog.pipelines(), *await self.pipelines()]):
+            with contextlib.suppress(InvalidInput):
+                found[name] = await self.pipeline(name, project)
+        return {
+            name: pipeline
+            for name, pipeline in found.items()
+            if not (
+                pipeline.archive
+                or pipeline.internal
+                or any(step.kind == "action" for _, step in pipeline.walk())
+            )
+        }
+
+
+async def configuration_of(
+    home: Path, repo: str, base: str | None, working: bool = False
+) -> tuple[Mirror, str, Configuration]:
+    mirror = Mirror(home, await user_repo.locate(repo))
+    commit = await mirror.pin(base)
+    return (
+        mirror,
+        commit,
+        Configuration(
+            mirror, None if user_repo.is_checkout(mirror.repo) and (working or not base) else commit
+        ),
+    )
+
+
+async def notices_on(repo: str, base: str) -> list[str]:
+    if not await user_repo.is_dirty(repo):
+        return []
+    return [
+        f"{repo} has uncommitted changes; they are left alone, and the run starts from commit {base[:10]}"
+    ]

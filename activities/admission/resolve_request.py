@@ -1,0 +1,210 @@
+"""Reading a start request against its repository. Nothing is stored, so a dry run does this too."""
+
+import asyncio
+import json
+import re
+from dataclasses import dataclass, field
+from typing import get_args
+
+from pydantic import JsonValue
+
+from towpath import catalog
+from towpath.activities.admission.pull_request_base import fetch_pull
+from towpath.activities.admission.repo_config import Configuration, configuration_of, notices_on
+from towpath.activities.admission.skills import with_skills
+from towpath.activities.runtime.settings import Policy
+from towpath.activities.workspace.git.mirror import Mirror
+from towpath.contracts.delivery import SCORE_STEP
+from towpath.contracts.errors import InvalidInput
+from towpath.contracts.money import Budget
+from towpath.contracts.pipeline.applicability import Work
+from towpath.contracts.pipeline.definition import Reviewed
+from towpath.contracts.pipeline.file import Pipeline
+from towpath.contracts.pipeline.project import Environment, Project
+from towpath.contracts.pipeline.steps import AgentStep, VerifyStep
+from towpath.contracts.requests import DeliveryMode, StartRequest
+from towpath.contracts.roles import Agent, Skill
+from towpath.contracts.run.routing import END
+from towpath.contracts.run.workspace import Member
+from towpath.contracts.text import listing, preview, suggest
+from towpath.language.loading import recast
+from towpath.language.roles import agents_of
+from towpath.language.uses import reads
+
+_KINDS = {
+    str: "text",
+    bool: "true or false",
+    int: "a number",
+    float: "a number",
+    list: "a JSON list",
+    dict: "a JSON object",
+}
+
+
+@dataclass(frozen=True)
+class Study:
+    members: list[Member]
+    project: Project
+    pipeline: Pipeline
+    agents: dict[str, Agent]
+    checks: list[str]
+    environment: Environment
+    variables: dict[str, JsonValue]
+    budget: Budget
+    notices: list[str]
+    mode: DeliveryMode = "manual"
+    skills: list[Skill] = field(default_factory=list)
+    work: list[Work] = field(default_factory=list)
+    pull: Reviewed | None = None
+
+
+def environment_of(project: Project, setup: list[str] | None) -> Environment:
+    own = project.model_dump(include=set(Environment.model_fields))
+    return Environment(**own if setup is None else own | {"setup": setup})
+
+
+async def study(policy: Policy, request: StartRequest) -> Study:
+    repos = [request.repo] if isinstance(request.repo, str) else request.repo
+    pinned = [
+        await configuration_of(policy.home, repo, request.base, request.working_configuration)
+        for repo in repos
+    ]
+    (mirror, base, files), projects = pinned[0], [await one.project() for _, _, one in pinned]
+    members = [
+        Member(
+            folder=_folder(one.repo) * (len(repos) > 1),
+            repo=one.repo,
+            base=commit,
+            branch=request.into or await one.branch(request.base),
+        )
+        for one, commit, _ in pinned
+    ]
+    pull = None
+    if request.pull:
+        if len(members) > 1 or request.base or request.follows:
+            raise InvalidInput("a run on a pull request takes one repository and no base")
+        # Its Towpath files stay those read above: whoever opened it must not choose the commands.
+        pull, branch = await fetch_pull(policy, mirror, request.pull)
+        members = [members[0].but(base=pull.head, branch=branch)]
+    if len({member.folder for member in members}) < len(members):
+        raise InvalidInput("each repository gets a folder of its own name, and two of these have the same")
+    project = _together(projects, members) if len(members) > 1 else projects[0]
+    pipeline = await asyncio.to_thread(
+        recast, await files.pipeline(request.pipeline, project), project, request.roles
+    )
+    checks = await _package_checks(mirror, base, files, request) or project.checks
+    checks = checks if request.checks is None else request.checks
+    for path, step in pipeline.walk():
+        if isinstance(step, VerifyStep) and step.enabled and not (step.commands or checks):
+            raise InvalidInput(
+                f'step "{path}" runs the project\'s checks, and {mirror.repo} has none; '
+                "run `towpath init`, or give --check COMMAND",
+                "invalid_project",
+            )
+    _check_wants(pipeline, project, request)
+    mode = policy.granted(request.caller, "pr" if request.follows else request.deliver)
+    if mode in ("auto", "dry-run"):
+        scoring = AgentStep(
+            id=SCORE_STEP,
+            kind="agent",
+            role="scorer",
+            prompt=catalog.note("score"),
+            next={"error": END, "blocked": END},
+        )
+        pipeline = pipeline.but(steps=[*pipeline.steps, scoring])
+    notices = [notice for member in members for notice in await notices_on(member.repo, member.base)]
+    notices += [f"the worker's policy makes this delivery {mode}"] * (
+        mode != ("pr" if request.follows else request.deliver)
+    )
+    kinds = {kind: kind for kind in get_args(Work)} | project.services
+    if unknown := [name for name in request.services if name not in kinds]:
+        notices.append(
+            f"towpath.yaml has no service {listing(unknown)}, so no step is skipped for its kind of work"
+        )
+    agents, skills = await with_skills(mirror, members[0].but(base=base), agents_of(pipeline, project))
+    return Study(
+        skills=skills,
+        pull=pull,
+        work=[] if unknown else sorted({kinds[name] for name in request.services}),
+        members=members,
+        project=project,
+        pipeline=pipeline,
+        agents=agents,
+        checks=checks,
+        environment=environment_of(project, request.setup).but(scope=request.scope or ""),
+        variables=overridden(pipeline.variables, request.variables),
+        budget=request.budget.over(pipeline.budget.over(project.budget)).explicit(),
+        notices=notices,
+        mode=mode,
+    )
+
+
+def _check_wants(pipeline: Pipeline, project: Project, request: StartRequest) -> None:
+    wanted = {name for _, step in pipeline.walk() if step.enabled for name in reads(step)}
+    if "recipe" in wanted and project.environment is None:
+        message = f"{pipeline.id} deploys, and towpath.yaml has no `environment`; `towpath init --analyse` drafts one"
+        raise InvalidInput(message, "invalid_project")
+    if "pull" in wanted and request.pull is None:
+        raise InvalidInput(f"{pipeline.id} works on a pull request; name it with --pull NUMBER")
+
+
+def _folder(repo: str) -> str:
+    return (
+        re.sub(r"[^\w.-]", "-", re.split("[/:]", repo.rstrip("/"))[-1].removesuffix(".git")).strip(".")
+        or "repo"
+    )
+
+
+def _together(projects: list[Project], members: list[Member]) -> Project:
+    """Each repository's commands run in its folder. Roles, budget and policy are the first one's."""
+    merged: dict[str, list[str]] = {
+        key: [] for key in ("setup", "checks", "setup_inputs", "cache", "pass_env", "exclude")
+    }
+    for project, member in zip(projects, members, strict=True):
+        for key in ("setup", "checks"):
+            merged[key] += [f"cd ./{member.folder} || exit\n{command}" for command in getattr(project, key)]
+        merged["setup_inputs"] += [f"{member.folder}/{glob}" for glob in project.setup_inputs]
+        merged["pass_env"] += project.pass_env
+        for key, patterns in (
+            ("cache", project.cache),
+            ("exclude", [*catalog.table("delivery")["never"], *project.exclude]),
+        ):
+            merged[key] += [
+                one if one.startswith("~/") else _anchored(member.folder, one) for one in patterns
+            ]
+    return projects[0].but(**merged)
+
+
+def _anchored(folder: str, pattern: str) -> str:
+    negation, pattern = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
+    return f"{negation}/{folder}/{'' if '/' in pattern.rstrip('/') else '**/'}{pattern.lstrip('/')}"
+
+
+async def _package_checks(
+    mirror: Mirror, base: str, files: Configuration, request: StartRequest
+) -> list[str]:
+    if not request.scope:
+        return []
+    if (
+        not isinstance(request.repo, str)
+        or (await mirror.git.attempt("cat-file", "-t", f"{base}:{request.scope}")).out != b"tree\n"
+    ):
+        raise InvalidInput(
+            f"the scope {request.scope} must be a folder of the base commit, in a run on one repository"
+        )
+    return (await files.project(f"{request.scope}/")).checks
+
+
+def overridden(variables: dict[str, JsonValue], changes: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    for name in changes.keys() - variables.keys():
+        raise InvalidInput(f'the pipeline has no variable "{name}"; {suggest(name, variables)}')
+    typed = dict(changes)
+    for name, value in changes.items():
+        wanted, given = _KINDS.get(type(variables[name])), _KINDS.get(type(value))
+        if wanted == "text" and given in ("a number", "true or false"):
+            typed[name] = json.dumps(value)
+        elif wanted and given and wanted != given:
+            raise InvalidInput(
+                f'the variable "{name}" takes {wanted}, like its default {preview(json.dumps(variables[name]), 60)}'
+            )
+    return variables | typed

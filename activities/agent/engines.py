@@ -1,0 +1,111 @@
+"""The engines that a worker has, what each can enforce, and whether an agent may run on its own."""
+
+import importlib.util
+import shutil
+from functools import cache
+from typing import Literal, get_args
+
+from pydantic import ValidationError
+
+from towpath import catalog
+from towpath.activities.agent.provider.connections import connection_of
+from towpath.activities.agent.provider.request import check_priced
+from towpath.activities.runtime.settings import Policy, Protocol
+from towpath.contracts.base import Input
+from towpath.contracts.errors import Refused, explain
+from towpath.contracts.money import Budget
+from towpath.contracts.pipeline.engine_needs import unmet
+from towpath.contracts.pipeline.file import Pipeline
+from towpath.contracts.roles import Ability, Agent
+from towpath.contracts.text import suggest
+
+_MODULES = {"openai": "openai", "acp": "acp", "mcp": "mcp", "programs": "h11"}
+
+
+class Engine(Input):
+    protocols: list[Protocol] = []
+    """Those of the connections that it can use. A program with none brings its own model."""
+    connection: str = ""
+    model: str = ""
+    extra: Literal["openai", "acp"] | None = None
+    dialect: Literal["claude-code", "codex", "acp"] | None = None
+    """How a program is spoken to."""
+    executable: str = ""
+    arguments: list[str] = []
+    effort: list[str] = []
+    environment: dict[str, str] = {}
+    authenticate: str | None = None
+
+    def abilities(self, policy: Policy) -> list[Ability]:
+        if self.dialect is None:
+            return list(get_args(Ability))
+        confined: list[Ability] = ["read_only"] if policy.sandbox != "none" else []
+        metered: list[Ability] = ["token_cap", "cost_cap"] if self.protocols else []
+        return [*confined, "structured_output", *metered]
+
+
+def engines_of(policy: Policy) -> list[str]:
+    return list(catalog.table("engines") | policy.engines)
+
+
+def engine_of(policy: Policy, name: str) -> Engine:
+    if name not in engines_of(policy):
+        raise Refused(
+            f'the worker has no engine "{name}"; {suggest(name, engines_of(policy))}', "unknown_engine"
+        )
+    known = catalog.table("engines").get(name, {"dialect": "acp", "extra": "acp"})
+    try:
+        return Engine.model_validate(known | policy.engines.get(name, {}))
+    except ValidationError as invalid:
+        raise Refused(f"TOWPATH_ENGINES: {name}: {explain(invalid)}", "unknown_engine") from None
+
+
+@cache
+def require_extra(extra: str) -> None:
+    if importlib.util.find_spec(_MODULES[extra]) is None:
+        raise Refused(f"this needs Towpath installed with its `{extra}` extra", "missing_extra")
+
+
+def check_installed(engine: Engine) -> None:
+    for extra in filter(None, (engine.extra, engine.dialect and "programs")):
+        require_extra(extra)
+    if engine.dialect and shutil.which(engine.executable) is None:
+        raise Refused(
+            f'the worker has no program "{engine.executable}"; put it on its PATH, or give its `executable` '
+            "in TOWPATH_ENGINES",
+            "missing_program",
+        )
+
+
+def all_fitted(
+    policy: Policy, pipeline: Pipeline, agents: dict[str, Agent], budget: Budget
+) -> dict[str, Agent]:
+    return {
+        path: _fitted(policy, path, agent, budget) if pipeline.step(path).enabled else agent.but(tools=[])
+        for path, agent in agents.items()
+    }
+
+
+def _fitted(policy: Policy, path: str, agent: Agent, budget: Budget) -> Agent:
+    """The agent with its engine's defaults. It is refused if it asks for more than that can give."""
+    engine = engine_of(policy, agent.engine)
+    agent = agent.but(model=agent.model or engine.model, connection=agent.connection or engine.connection)
+    where = f'step "{path}" has the engine {agent.engine}'
+    if lacking := unmet(agent, budget, engine.abilities(policy)):
+        advice = "; give that role `engine: anthropic` or `openai`" * (
+            "tools" in agent.requires or bool(agent.tools)
+        )
+        raise Refused(f"{where}, which cannot {' or '.join(lacking)}{advice}", "engine_cannot")
+    if agent.effort and engine.dialect and not engine.effort:
+        raise Refused(f"{where}, which takes no `effort`", "engine_cannot")
+    if engine.protocols or agent.connection:
+        protocol = connection_of(policy, agent.connection).protocol
+        if protocol not in engine.protocols:
+            message = (
+                f'{where}, which cannot use the {protocol} protocol of `connection` "{agent.connection}"'
+            )
+            raise Refused(f"{message}; name another `engine` or connection", "engine_cannot")
+        if not agent.model:
+            raise Refused(f"{where}, which has no default `model`; name one", "engine_cannot")
+        check_priced(policy, agent, budget)
+    return agent

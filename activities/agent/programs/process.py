@@ -1,0 +1,113 @@
+"""One program in the sandbox, from its start to its end or to the gateway's word."""
+
+import asyncio
+import json
+import re
+import shlex
+import shutil
+import socket
+import sys
+from pathlib import Path
+
+from towpath.activities.agent.engines import Engine
+from towpath.activities.agent.programs import dialects
+from towpath.activities.agent.programs.dialects import Ending, Talk, Tell
+from towpath.activities.agent.programs.gateway import Gateway
+from towpath.activities.runtime.timeouts import Watch
+from towpath.activities.workspace.checkout import Bench
+from towpath.activities.workspace.sandbox.mounts import WORKSPACE
+from towpath.contracts import limits
+from towpath.contracts.roles import Agent
+from towpath.contracts.run.agent import Stop
+from towpath.contracts.run.commands import describe_ending
+
+_LAUNCHER = Path(__file__).with_name("launcher.py")
+
+
+async def run_program(
+    bench: Bench, engine: Engine, agent: Agent, prompt: str, gateway: Gateway, tell: Tell, watch: Watch
+) -> Ending | Stop:
+    folder = WORKSPACE if bench.host.sandbox.confined else str(bench.directory.worktree.folder)
+
+    async def converse() -> Ending | None:
+        if not (sockets := await _handed_out(ours)):
+            return None
+        listener, stdin, stdout = sockets
+        _, writer = await asyncio.open_unix_connection(sock=stdin)
+        reader, unused = await asyncio.open_unix_connection(sock=stdout, limit=32 * limits.MIB)
+        try:
+            async with gateway.serving(listener):
+                return await _speak(Talk(engine, prompt, folder, reader, writer, tell))
+        except ConnectionError:
+            return None
+        finally:
+            writer.close()
+            unused.close()
+
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        program = Path(shutil.which(engine.executable) or engine.executable)
+        plan = json.dumps(_plan(engine, agent, str(program), gateway.key))
+        python = Path(sys.executable).resolve()
+        command = shlex.join(
+            [str(python), "-I", "-S", "-c", _LAUNCHER.read_text(), str(theirs.fileno()), plan]
+        )
+        shown = [Path(sys.base_prefix), *_installation(program)]
+        running = asyncio.create_task(
+            bench.run(f"exec {command}", agent.permissions, watch, shown=shown, descriptors=[theirs.fileno()])
+        )
+        running.add_done_callback(lambda _: theirs.close())
+        talking = asyncio.create_task(converse())
+        try:
+            either: list[asyncio.Future[object]] = [talking, gateway.halt]  # type: ignore[list-item]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if gateway.halt.done():
+                return gateway.halt.result()
+            if ending := talking.result():
+                return ending
+            ran = await running
+        finally:
+            running.cancel()
+            talking.cancel()
+            await asyncio.wait([running, talking])
+    how = describe_ending(ran.ending, ran.exit_code)
+    if ran.ending in ("timeout", "idle"):
+        return Stop(kind="failed", code="timeout", text=f"the program was {how}")
+    return Ending(f"it ended with no result ({how}): {ran.output[-600:]}")
+
+
+async def _speak(talk: Talk) -> Ending | None:
+    if talk.engine.dialect == "acp":
+        from towpath.activities.agent.programs import acp_client
+
+        return await acp_client.converse(talk)
+    return await (dialects.codex if talk.engine.dialect == "codex" else dialects.claude_code)(talk)
+
+
+def _plan(engine: Engine, agent: Agent, program: str, key: str) -> dict[str, object]:
+    values = {"key": key, **agent.model_dump(include={"model", "effort", "max_output_tokens"})}
+
+    def filled(text: str) -> str:
+        return re.sub(r"\{(\w+)\}", lambda name: str(values.get(name[1], name[0])), text)
+
+    arguments = [*engine.arguments, *(engine.effort if agent.effort else [])]
+    environment = {name: filled(value) for name, value in engine.environment.items()}
+    return {"argv": [program, *map(filled, arguments)], "environment": environment}
+
+
+def _installation(program: Path) -> list[Path]:
+    """An npm package needs those beside it, and a Python one its venv."""
+    real = program.resolve()
+    around = [one for one in real.parents if one.name == "node_modules" or (one / "pyvenv.cfg").exists()]
+    around += [one for one in program.parents[:2] if (one / "pyvenv.cfg").exists()]
+    return [*around, *(one for one in (program, real) if not any(map(one.is_relative_to, around)))]
+
+
+async def _handed_out(channel: socket.socket) -> list[socket.socket]:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(channel, readable.set)
+    try:
+        await readable.wait()
+    finally:
+        loop.remove_reader(channel)
+    return [socket.socket(fileno=descriptor) for descriptor in socket.recv_fds(channel, 1, 3)[1]]

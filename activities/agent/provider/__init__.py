@@ -1,0 +1,1 @@
+"""Calling a model provider: requests, streams, errors and prices."""

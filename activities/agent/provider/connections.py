@@ -1,0 +1,94 @@
+"""A worker's model endpoints, and the key for one call: the run's personal credential, or else the worker's."""
+
+import asyncio
+import os
+import shlex
+import subprocess
+
+from towpath import catalog
+from towpath.activities.runtime.settings import Connection, Policy
+from towpath.contracts.errors import Refused
+from towpath.contracts.text import preview, suggest
+
+_ADDRESSES = {
+    "anthropic": ("ANTHROPIC_BASE_URL", "https://api.anthropic.com"),
+    "openai": ("OPENAI_BASE_URL", "https://api.openai.com/v1"),
+    "gemini": ("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com"),
+}
+_HELPER_SECONDS = 30
+NO_KEY = "none"
+
+
+def connection_of(policy: Policy, name: str) -> Connection:
+    known = catalog.table("connections")
+    if name not in policy.connections and name not in known:
+        advice = (
+            f"{suggest(name, known | policy.connections)} (its operator adds them to TOWPATH_CONNECTIONS)"
+        )
+        raise Refused(f'the worker has no `connection` "{name}"; {advice}', "unknown_connection")
+    return policy.connections.get(name) or Connection(**known[name])
+
+
+def url_of(connection: Connection) -> str:
+    variable, usual = _ADDRESSES[connection.protocol]
+    return (connection.url or os.environ.get(variable) or usual).rstrip("/")
+
+
+def check_personal(policy: Policy, name: str) -> None:
+    if not (policy.credentials or policy.credential_command):
+        message = (
+            "the worker resolves no credentials; its operator sets TOWPATH_CREDENTIALS or _CREDENTIAL_COMMAND"
+        )
+        raise Refused(message, "not_allowed")
+    if not name or connection_of(policy, name).protocol not in _ADDRESSES:
+        raise Refused(
+            f"a personal credential cannot pay for {name or 'a program with no connection'}", "not_allowed"
+        )
+
+
+def workers_key(name: str, connection: Connection) -> str:
+    if key := os.environ.get(connection.key_env or ""):
+        return key
+    if connection.url and not connection.key_env:
+        return NO_KEY
+    raise Refused(
+        f'the worker has no API key for "{name}"; export {connection.key_env or "one, named by its key_env,"} and run '
+        "the command again (a worker that you started yourself needs a restart)",
+        "missing_key",
+    )
+
+
+async def personal_key(policy: Policy, credential: str, connection: str) -> str:
+    """Looked up for every call, so that locking it takes effect at once."""
+    check_personal(policy, connection)
+    key, reason = await asyncio.to_thread(_look_up, policy, credential, connection)
+    if not key or not key.isascii() or not key.isprintable() or " " in key:
+        why = reason or "it is not one line that holds a key"
+        raise Refused(
+            f'the credential "{credential}" cannot be used for {connection}: {why}', "no_credential"
+        )
+    return key
+
+
+def _look_up(policy: Policy, credential: str, connection: str) -> tuple[str, str]:
+    try:
+        if policy.credential_command:
+            argv = [*shlex.split(policy.credential_command), credential, connection]
+            done = subprocess.run(
+                argv, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=_HELPER_SECONDS
+            )
+            said = done.stderr.replace(done.stdout.strip() or "\0", "[key]")
+            return (
+                ("", preview(said, 300) or "its command failed")
+                if done.returncode
+                else (done.stdout.strip(), "")
+            )
+        assert policy.credentials
+        folder = policy.credentials.expanduser() / credential
+        if (folder / "locked").exists():
+            return "", f"it is locked: {preview((folder / 'locked').read_text(), 300)}".strip(": ")
+        return (folder / connection).read_text(encoding="utf-8-sig").strip(), ""
+    except FileNotFoundError:
+        return "", "its command is missing" if policy.credential_command else "it is missing"
+    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        return "", f"it could not be read ({type(error).__name__})"

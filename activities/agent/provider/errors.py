@@ -1,0 +1,115 @@
+"""What to do about a model call that failed."""
+
+import contextlib
+import email.utils
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import httpx2
+
+from towpath.activities.agent.provider.clients import Client
+from towpath.activities.agent.provider.connections import NO_KEY
+from towpath.contracts.text import preview
+
+# An error in mid-stream comes with status 200, so its type stands in for the status it would have had.
+_STATUS = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+}
+_NO_CREDIT = ("spend_limit_reached", "credit balance is too low", "API usage limits", "insufficient_quota")
+_TOO_LONG = (
+    "prompt is too long",
+    "exceed context limit",
+    "Input is too long",
+    "context_length_exceeded",
+    "exceed_context_size",
+    "maximum context length",
+)
+
+
+@dataclass(frozen=True)
+class Fault:
+    remedy: Literal["retry", "wait", "compact", "fail"]
+    code: str
+    text: str
+    free: bool = False
+    """The provider certainly did no work that it could bill."""
+    retry_after: float | None = None
+
+
+def classify(error: BaseException, client: Client) -> Fault:
+    """The two SDKs' errors have the same shape, but no common base."""
+    keys = [
+        getattr(client, name, None) for name in ("api_key", "auth_token", "access_token", "aws_secret_key")
+    ]
+    if isinstance(response := getattr(error, "response", None), httpx2.Response):
+        return refusal(response.status_code, getattr(error, "body", None), response.headers, keys)
+    if isinstance(body := getattr(error, "body", None), dict):
+        return refusal(200, body, httpx2.Headers(), keys)
+    # The text of these may quote a header, and so a key; the type says enough.
+    cause = error.__cause__ or error
+    if isinstance(cause, httpx2.LocalProtocolError | UnicodeEncodeError):
+        return Fault(
+            "wait",
+            "bad_key",
+            "the key holds a space, a line break or another character that no key has",
+            free=True,
+        )
+    if isinstance(cause, httpx2.TransportError | OSError | ValueError | KeyError):
+        never_sent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+        return Fault(
+            "retry", "connection", f"the connection failed ({type(cause).__name__})", free=never_sent
+        )
+    return Fault(
+        "wait", "client", f"the provider's client failed: {_hide(f'{type(error).__name__}: {error}', keys)}"
+    )
+
+
+def refusal(status: int, body: object, headers: httpx2.Headers, keys: Sequence[str | None]) -> Fault:
+    inner = body.get("error", body) if isinstance(body, dict) else None
+    detail = inner if isinstance(inner, dict) else {}
+    free = status != 200
+    if not free:
+        status = (
+            detail["code"]
+            if isinstance(detail.get("code"), int)
+            else _STATUS.get(detail.get("type", ""), 500)
+        )
+    said = _hide(f"{detail.get('type') or status}: {detail.get('message', inner or body)}", keys)
+    if status == 402 or any(sign in str(body) for sign in _NO_CREDIT):
+        return Fault("wait", "no_credit", f"the account is out of credit ({said})", free)
+    if status in (401, 403):
+        return Fault("wait", "bad_key", f"the key was refused ({said})", free)
+    if status == 413 or (status == 400 and any(sign in str(body) for sign in _TOO_LONG)):
+        return Fault("compact", "context_overflow", said, free)
+    if status in (408, 409, 429) or status >= 500:
+        # A gateway that gave up on the call cannot say whether it went on behind it.
+        return Fault(
+            "retry",
+            "overloaded",
+            said,
+            free and status not in (502, 504),
+            _retry_after(headers),
+        )
+    return Fault("fail", "provider_refused", f"the provider refused the request ({said})", free)
+
+
+def _hide(text: str, keys: Sequence[str | None]) -> str:
+    for key in keys:
+        text = text.replace(key, "[key]") if isinstance(key, str) and len(key) > len(NO_KEY) else text
+    return preview(text, 400)
+
+
+def _retry_after(headers: httpx2.Headers) -> float | None:
+    value = headers.get("retry-after", "")
+    with contextlib.suppress(ValueError):
+        return float(headers["retry-after-ms"]) / 1000 if "retry-after-ms" in headers else float(value)
+    date = email.utils.parsedate_tz(value)
+    return email.utils.mktime_tz(date) - time.time() if date else None

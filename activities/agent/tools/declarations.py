@@ -1,0 +1,129 @@
+"""The tools' arguments, and which tools an agent is offered."""
+
+import functools
+from typing import Any
+
+from pydantic import Field
+
+from towpath import catalog
+from towpath.contracts.base import Input
+from towpath.contracts.pipeline.steps import Command, Label
+from towpath.contracts.roles import Agent
+from towpath.contracts.text import preview
+from towpath.store.facts import Message
+
+
+class ToolError(Exception):
+    """A mistake that the model is told of, and can put right."""
+
+
+class ReadFile(Input):
+    path: str
+    offset: int = Field(default=1, ge=0, description="The first line, counted from 1.")
+    limit: int = Field(default=2000, ge=1, description="How many lines.")
+
+
+class WriteFile(Input):
+    path: str
+    content: str
+
+
+class EditFile(Input):
+    path: str
+    old: str = Field(min_length=1)
+    new: str
+    replace_all: bool = False
+
+
+class ListFiles(Input):
+    path: str = "."
+    glob: str | None = Field(default=None, max_length=1000, pattern=r"^[^\x00]*$")
+
+
+class Search(ListFiles):
+    pattern: str = Field(min_length=1, max_length=10_000, pattern=r"^[^\x00]*$")
+    ignore_case: bool = False
+    context: int = Field(default=0, ge=0, le=20, description="Lines to show around each match.")
+
+
+class Bash(Input):
+    command: Command
+    timeout: float = Field(default=600, gt=0, le=7200, description="In seconds.")
+
+
+class ReadToolOutput(Input):
+    ref: str = Field(pattern="^[0-9a-f]{32}$")
+    offset: int = Field(default=0, ge=0, description="The first character, counted from 0.")
+    search: str | None = Field(default=None, min_length=1, description="Show the lines that hold this text.")
+
+
+class AskUser(Input):
+    question: str = Field(pattern=r"\S", max_length=4000)
+    options: list[Label] = Field(default=[], max_length=10)
+
+
+class ReportBlocker(Input):
+    reason: str = Field(pattern=r"\S", max_length=4000)
+
+
+ARGUMENTS: dict[str, type[Input]] = {
+    "read_file": ReadFile,
+    "write_file": WriteFile,
+    "edit_file": EditFile,
+    "list_files": ListFiles,
+    "search": Search,
+    "bash": Bash,
+    "read_tool_output": ReadToolOutput,
+    "ask_user": AskUser,
+    "report_blocker": ReportBlocker,
+}
+
+
+def tools_for(agent: Agent) -> list[dict[str, Any]]:
+    writes = "write" in (agent.permissions.access, agent.permissions.artifacts)
+    schemas = {
+        name: schema_of(kind)
+        for name, kind in ARGUMENTS.items()
+        if writes or kind not in (WriteFile, EditFile)
+    }
+    if agent.output is not None:
+        # References in the role's schema start from the top, so what they name moves there.
+        shared: dict[str, Any] = {
+            key: agent.output[key] for key in ("$defs", "definitions") if key in agent.output
+        }
+        own = {key: value for key, value in agent.output.items() if key not in (*shared, "$schema", "$id")}
+        schemas["submit"] = {
+            "type": "object",
+            "properties": {"output": own},
+            "required": ["output"],
+            **shared,
+        }
+    return declared(schemas, agent)
+
+
+def declared(schemas: dict[str, dict[str, Any]], agent: Agent) -> list[dict[str, Any]]:
+    described = catalog.table("tools")
+    own = [
+        {"name": name, "description": described[name], "input_schema": schema}
+        for name, schema in schemas.items()
+    ]
+    return own + [tool.model_dump(include={"name", "description", "input_schema"}) for tool in agent.outside]
+
+
+@functools.cache
+def schema_of(kind: type[Input]) -> dict[str, Any]:
+    schema = kind.model_json_schema()
+    properties = {}
+    for name, field in schema["properties"].items():
+        field = field | field.get("anyOf", [{}])[0]
+        properties[name] = {
+            key: field[key]
+            for key in ("type", "items", "description", "default")
+            if field.get(key) is not None
+        }
+    return {"type": "object", "properties": properties, "required": schema.get("required", [])}
+
+
+def label(call: Message) -> str:
+    subject = next((call["input"][key] for key in ("command", "pattern", "path") if key in call["input"]), "")
+    return preview(f"{call['name']}: {subject}".removesuffix(": "), 60) or "a tool"

@@ -1,0 +1,206 @@
+"""One tool call: the next in the model's latest reply that has no result yet."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncIterator
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from towpath import catalog
+from towpath.activities.agent import structured_output
+from towpath.activities.agent.effect import Mover
+from towpath.activities.agent.provider import messages
+from towpath.activities.agent.tools import declarations as tool
+from towpath.activities.agent.tools import files, long_results, paths, search
+from towpath.activities.agent.tools.declarations import ToolError
+from towpath.activities.agent.tools.mcp_call import call_outside
+from towpath.activities.workspace.checkout import Bench, bench_for, may_write, secrets_of
+from towpath.activities.workspace.sandbox.output import redact
+from towpath.contracts.base import Input, digest
+from towpath.contracts.errors import explain
+from towpath.contracts.roles import OutsideTool
+from towpath.contracts.run.agent import Cursor, Move, Stop
+from towpath.contracts.run.commands import describe_ending
+from towpath.contracts.run.failure_signatures import without_times
+from towpath.contracts.run.workspace import Place, snapshot_of
+from towpath.contracts.text import preview, suggest
+from towpath.store.facts import Message
+from towpath.store.spending import Start
+
+M = TypeVar("M", bound=Input)
+
+
+class Call:
+    def __init__(self, mover: Mover) -> None:
+        self.mover = mover
+        self.host = mover.host
+        self.agent = mover.brief.agent
+        self.cursor = mover.turn.cursor
+        self.notes: list[str] = []
+        self.reply = messages.last_reply(mover.conversation)
+        self.calls = messages.calls_in(mover.conversation[self.reply])
+        self.index = len(mover.conversation) - self.reply - 1
+
+    async def make(self) -> Move:
+        call, failed = self.calls[self.index], False
+        try:
+            said = await self.answer(call)
+        except ToolError as mistake:
+            said, failed = str(mistake), True
+        if isinstance(said, Stop):
+            return self.mover.hand_back(said)
+        self._count_repeats(call, said)
+        said = long_results.shorten(
+            redact(said, secrets_of(self.host.policy, self.mover.brief.environment)), self.mover.facts
+        )
+        self.mover.say(messages.tool_result(call, "\n".join([said, *self.notes]), failed))
+        if later := self.calls[self.index + 1 :]:
+            return await self.mover.commit(self.moved().but(pending=tool.label(later[0])))
+        stop = self.conclude()
+        return await self.mover.commit(self.moved().but(pending=""), stop)
+
+    def moved(self) -> Cursor:
+        return self.cursor
+
+    async def answer(self, call: Message) -> str | Stop:
+        if call["name"] == "submit" and self.agent.output is not None:
+            return self._submit(call)
+        offered = [declared["name"] for declared in self.mover.conversation[0]["tools"]]
+        if call["name"] in ("write_file", "edit_file") and call["name"] not in offered:
+            raise ToolError("Your role is read-only, so it cannot change files.")
+        if call["name"] not in offered:
+            raise ToolError(f'There is no tool "{preview(call["name"])}"; {suggest(call["name"], offered)}')
+        if outside := self.outside(call):
+            return await call_outside(self.mover, outside, call["input"])
+        return await self._dispatch(self.parse(call, tool.ARGUMENTS[call["name"]]))
+
+    def outside(self, call: Message) -> OutsideTool | None:
+        return next((one for one in self.agent.outside if one.name == call["name"]), None)
+
+    def parse(self, call: Message, kind: type[M]) -> M:
+        try:
+            return kind.model_validate(call["input"])
+        except ValidationError as invalid:
+            raise ToolError(f"Bad arguments for {call['name']}: {explain(invalid)}") from None
+
+    async def _dispatch(self, call: Input) -> str | Stop:
+        match call:
+            case tool.AskUser():
+                return self.cursor.answer or Stop(kind="question", text=call.question, options=call.options)
+            case tool.ReportBlocker():
+                return catalog.note("blocker_recorded")
+            case tool.ReadToolOutput():
+                return await long_results.read_tool_output(self.host.store, self.mover.facts.family, call)
+            case tool.Bash():
+                return await self._bash(call)
+        async with self.bench() as bench:
+            try:
+                return await self._use_files(bench, call)
+            except ToolError as error:
+                mistake = error
+            except OSError as error:
+                mistake = ToolError(f"{error.strerror}.")
+                await bench.undo()
+        # Raised only now, so that the directory is released and not abandoned.
+        raise mistake
+
+    async def _use_files(self, bench: Bench, call: Input) -> str:
+        assert isinstance(call, tool.ReadFile | tool.ListFiles | tool.WriteFile | tool.EditFile)
+        worktree = bench.directory.worktree
+        path = paths.resolve(worktree.folder, call.path)
+        if isinstance(call, tool.ReadFile):
+            return await asyncio.to_thread(files.read_file, worktree.folder / path, call)
+        if isinstance(call, tool.Search):
+            return await search.search(worktree.git, path, call)
+        if isinstance(call, tool.ListFiles):
+            return await search.list_files(worktree.git, path, call)
+        if not may_write(self.agent.permissions, path):
+            raise ToolError(f"Your role may not change {call.path}.")
+        if isinstance(call, tool.WriteFile):
+            said = await asyncio.to_thread(files.write_file, worktree.folder / path, call)
+        else:
+            said = await asyncio.to_thread(files.edit_file, worktree.folder / path, call)
+        before = bench.workspace
+        self.notes += (undone := await bench.keep(self.agent.permissions, self.mover.facts, path))
+        if (
+            not undone
+            and bench.workspace == before
+            and not await worktree.git.paths("ls-files", "-z", "--", f":(literal){path}")
+        ):
+            self.notes.append(catalog.note("ignored_write", path=call.path))
+        return said
+
+    async def _bash(self, call: tool.Bash) -> str | Stop:
+        spending, permissions = self.host.store.spending, self.agent.permissions
+        if await spending.began(self.mover.key):
+            contained = self.host.sandbox.confined and not permissions.network
+            match self.agent.on_interrupt or ("rerun" if contained else "report"):
+                case "report":
+                    raise ToolError(catalog.note("interrupted"))
+                case "ask":
+                    return Stop(kind="interrupted", text=preview(call.command, 500))
+        async with self.bench() as bench:
+            if failure := await bench.set_up():
+                self.notes.append(catalog.note("setup_failed", result=failure))
+            await spending.begin(Start(self.mover.key, self.mover.turn.ticket.run, ""))
+            ran = await bench.run(call.command, permissions, self.mover.watch(call.timeout))
+            self.notes += await bench.keep(permissions, self.mover.facts)
+        said = f"{ran.output.rstrip()}\n[{describe_ending(ran.ending, ran.exit_code)}]".lstrip("\n")
+        if ran.ending != "exited":
+            raise ToolError(said)
+        return said
+
+    @contextlib.asynccontextmanager
+    async def bench(self) -> AsyncIterator[Bench]:
+        ticket, brief, seen = self.mover.turn.ticket, self.mover.brief, self.cursor.place.directory
+        async with bench_for(
+            self.host, ticket.run, ticket.attempt, brief.source, brief.environment, self.cursor.workspace
+        ) as bench:
+            if seen and seen != bench.directory.id:
+                self.notes.append(catalog.note("rebuilt"))
+            yield bench
+            place = Place(queue=self.host.queue, directory=bench.directory.id)
+            self.cursor = self.cursor.but(workspace=bench.workspace, place=place)
+
+    def _count_repeats(self, call: Message, said: str) -> None:
+        tree = snapshot_of(self.cursor.workspace).tree
+        echo = digest(call["name"], call["input"], without_times(said[-50_000:]), tree)[:12]
+        self.cursor = self.cursor.but(
+            echo=echo, repeats=self.cursor.repeats + 1 if echo == self.cursor.echo else 1
+        )
+        if 1 < self.cursor.repeats < self.agent.max_repeats <= self.cursor.repeats + 2:
+            self.notes.append(catalog.note("repeating", count=self.cursor.repeats))
+
+    def _submit(self, call: Message) -> str:
+        if self._outranked():
+            raise ToolError(catalog.note("submit_outranked"))
+        if issues := structured_output.accept(
+            structured_output.submitted(call["input"]), self.agent.output or {}
+        )[1]:
+            raise ToolError(
+                catalog.note("submit_invalid", issues=json.dumps(issues, indent=1, ensure_ascii=False))
+            )
+        return catalog.note("submitted")
+
+    def _outranked(self) -> bool:
+        return any(call["name"] in ("report_blocker", "ask_user") for call in self.calls)
+
+    def conclude(self) -> Stop | None:
+        """Whether the reply, now that all of its calls have results, ends the attempt."""
+        answers = (message["content"][0] for message in self.mover.conversation[self.reply + 1 :])
+        for call, answer in zip(self.calls, answers, strict=True):
+            if call["name"] == "report_blocker" and not answer.get("is_error"):
+                return Stop(kind="blocked", text=call["input"]["reason"])
+        submissions = [call for call in self.calls if call["name"] == "submit"]
+        if self.agent.output is None or not submissions or self._outranked():
+            return None
+        judged = [
+            structured_output.accept(structured_output.submitted(call["input"]), self.agent.output)
+            for call in submissions
+        ]
+        if valid := [value for value, issues in judged if not issues]:
+            return structured_output.done(valid[-1], self.mover.facts)
+        self.cursor, stop = structured_output.repair(self.cursor, judged[-1][1])
+        return stop

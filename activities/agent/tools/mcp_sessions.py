@@ -1,0 +1,216 @@
+"""MCP tool servers. Each run has a session of its own with each, so no state passes between runs."""
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import httpx2
+
+from towpath.activities.runtime.settings import Policy, ToolServer
+from towpath.activities.workspace.sandbox.output import redact
+from towpath.contracts import limits
+from towpath.contracts.base import digest
+from towpath.contracts.errors import Refused
+from towpath.contracts.roles import Agent, OutsideTool
+from towpath.contracts.text import clip, preview, suggest
+
+if TYPE_CHECKING:
+    from mcp import Client
+    from mcp.types import Tool
+
+_IDLE = 300
+_CONNECT = 60
+
+
+class Unanswered(Exception):
+    """A call was sent, and it is not known what became of it."""
+
+
+@dataclass
+class _Session:
+    """The library wants a connection opened and closed by one task, which is `keeper`."""
+
+    ready: "asyncio.Future[Client]"
+    keeper: asyncio.Task[None] = field(init=False)
+    calls: int = 0
+    used: bool = False
+
+
+class Servers:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._sessions: dict[tuple[str, str], _Session] = {}
+
+    async def frozen(self, agents: dict[str, Agent]) -> dict[str, Agent]:
+        """With the tools that their servers have now."""
+        names = {wanted.partition("/")[0] for agent in agents.values() for wanted in agent.tools}
+        listed = {name: await self._list(name) for name in sorted(names)}
+        return {path: agent.but(outside=self._chosen(agent, listed)) for path, agent in agents.items()}
+
+    async def connect(self, run: str, name: str) -> "Client":
+        server = server_of(self._policy, name)
+        if (session := self._sessions.get((run, name))) is None or session.keeper.done():
+            session = self._sessions[run, name] = _Session(asyncio.get_running_loop().create_future())
+            session.keeper = asyncio.create_task(self._keep(session, (run, name), server))
+        session.used = True
+        try:
+            return await asyncio.wait_for(asyncio.shield(session.ready), _CONNECT)
+        except Exception as error:  # The library's transports share no base class.
+            await self.close(run, name)
+            raise Refused(
+                f'the MCP server "{name}" cannot be reached: {_reason(server, error)}', "mcp_unavailable"
+            ) from None
+
+    async def call(self, run: str, tool: OutsideTool, arguments: dict[str, Any]) -> tuple[str, bool]:
+        """What it said, and whether that is an error."""
+        from mcp import MCPError
+        from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
+
+        client, server = await self.connect(run, tool.server), server_of(self._policy, tool.server)
+        (session := self._sessions[run, tool.server]).calls += 1
+        try:
+            result = await asyncio.wait_for(client.call_tool(tool.tool, arguments), server.timeout)
+        except Exception as error:
+            if isinstance(error, MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND):
+                return _reason(server, error), True
+            await self.close(run, tool.server)
+            raise Unanswered(_reason(server, error)) from None
+        finally:
+            session.calls -= 1
+        parts = [
+            getattr(getattr(block, "resource", block), "text", None)
+            or str(getattr(block, "uri", f"[{block.type} left out]"))
+            for block in result.content
+        ]
+        text = "\n".join(parts) or json.dumps(result.structured_content, ensure_ascii=False)
+        return redact(clip(text, limits.STORED_OUTPUT), _secrets(server)), bool(result.is_error)
+
+    async def close(self, run: str | None = None, name: str | None = None) -> None:
+        keys = [key for key in self._sessions if run in (None, key[0]) and name in (None, key[1])]
+        keepers = [self._sessions.pop(key).keeper for key in keys]
+        for keeper in keepers:
+            keeper.cancel()
+        await asyncio.gather(*keepers, return_exceptions=True)
+
+    async def _keep(self, session: _Session, key: tuple[str, str], server: ToolServer) -> None:
+        try:
+            async with _client(server) as client:
+                session.ready.set_result(client)
+                while session.used or session.calls:
+                    session.used = False
+                    await asyncio.sleep(_IDLE)
+                del self._sessions[key]
+        except Exception as error:
+            if not session.ready.done():
+                session.ready.set_exception(error)
+
+    async def _list(self, name: str) -> "list[Tool]":
+        client, tools, cursor = await self.connect(own := os.urandom(8).hex(), name), list["Tool"](), None
+        try:
+            async with asyncio.timeout(_CONNECT):
+                while True:
+                    tools += (page := await client.list_tools(cursor=cursor)).tools
+                    if not (cursor := page.next_cursor):
+                        return tools
+        except Exception as error:
+            reason = _reason(server_of(self._policy, name), error)
+            raise Refused(f'the MCP server "{name}" lists no tools: {reason}', "mcp_unavailable") from None
+        finally:
+            await self.close(own)
+
+    def _chosen(self, agent: Agent, listed: "dict[str, list[Tool]]") -> list[OutsideTool]:
+        # A name that is mistyped, or that the server has dropped, would let a call through unapproved.
+        guarded = [
+            f"{name}/{tool}"
+            for name in listed
+            for tool in server_of(self._policy, name).approve
+            if tool != "*"
+        ]
+        for server, _, tool in (
+            wanted.partition("/") for wanted in (*agent.tools, *agent.approve, *guarded) if agent.tools
+        ):
+            if tool and tool not in (known := [one.name for one in listed.get(server, [])]):
+                raise Refused(
+                    f'the MCP server "{server}" has no tool "{tool}"; {suggest(tool, known)}',
+                    "unknown_server",
+                )
+        chosen = [
+            _frozen(name, server_of(self._policy, name), tool, agent)
+            for name, tools in listed.items()
+            for tool in tools
+            if {name, f"{name}/{tool.name}"} & set(agent.tools)
+        ]
+        if len(chosen) > limits.OUTSIDE_TOOLS:
+            raise Refused(
+                f"a role may have {limits.OUTSIDE_TOOLS} MCP tools; name those that it needs as SERVER/TOOL"
+            )
+        return chosen
+
+
+def server_of(policy: Policy, name: str) -> ToolServer:
+    if name not in (known := policy.mcp_servers):
+        advice = f"{suggest(name, known)} (its operator lists them in TOWPATH_MCP_SERVERS)"
+        raise Refused(
+            f'`tools` names "{name}", which is no MCP server of the worker; {advice}', "unknown_server"
+        )
+    return known[name]
+
+
+def _frozen(name: str, server: ToolServer, tool: "Tool", agent: Agent) -> OutsideTool:
+    known_as = f"{name}__{tool.name}"
+    if not re.fullmatch("[A-Za-z0-9_-]{1,64}", known_as):
+        known_as = f"{re.sub('[^A-Za-z0-9_-]', '_', known_as)[:55]}_{digest(known_as)[:8]}"
+    return OutsideTool(
+        name=known_as,
+        server=name,
+        tool=tool.name,
+        description=clip(tool.description or tool.name, 8000),
+        input_schema={**tool.input_schema, "type": "object"},
+        read_only=bool(
+            {"*", tool.name} & set(server.read_only) or (tool.annotations and tool.annotations.read_only_hint)
+        ),
+        approval=bool(
+            {"*", tool.name} & set(server.approve) or {name, f"{name}/{tool.name}"} & set(agent.approve)
+        ),
+    )
+
+
+def _secrets(server: ToolServer) -> dict[str, str]:
+    return {
+        name: os.environ[name] for name in (*server.pass_env, server.token_env or "") if name in os.environ
+    }
+
+
+def _reason(server: ToolServer, error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return preview(
+        redact(str(error), _secrets(server)).replace(server.url or "\0", "its URL") or type(error).__name__,
+        300,
+    )
+
+
+@contextlib.asynccontextmanager
+async def _client(server: ToolServer) -> "AsyncIterator[Client]":
+    from mcp import Client, StdioServerParameters
+    from mcp.client.streamable_http import streamable_http_client
+
+    if server.url is None:
+        started = StdioServerParameters(
+            command=server.command[0], args=server.command[1:], env=_secrets(server)
+        )
+        async with Client(started) as client:
+            yield client
+        return
+    token = os.environ.get(server.token_env or "")
+    headers = {"authorization": f"Bearer {token}"} if token else {}
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(None, connect=20)) as http,
+        Client(streamable_http_client(server.url, http_client=http)) as client,
+    ):
+        yield client

@@ -1,0 +1,181 @@
+"""A chain's activities: freeze it, and say how its current spec stands."""
+
+import asyncio
+from datetime import UTC, datetime
+
+from towpath.activities.admission.repo_config import configuration_of, notices_on
+from towpath.activities.operations.webhooks import announce
+from towpath.activities.runtime.context import Host
+from towpath.activities.workspace.git import refs
+from towpath.contracts.chains import ChainFile, ChainSpec, in_order
+from towpath.contracts.delivery import Ruling
+from towpath.contracts.errors import InvalidInput, NotFound
+from towpath.contracts.events import chain_event
+from towpath.contracts.money import Budget
+from towpath.contracts.planner.rendering import milestone_of, task_of
+from towpath.contracts.requests import StartRequest
+from towpath.contracts.run.chain_position import (
+    ChainMoment,
+    ChainOpening,
+    ChainPosition,
+    Frozen,
+    Launch,
+    Reason,
+    Revision,
+)
+from towpath.contracts.state import Delivery
+from towpath.contracts.temporal.activity_stubs import Done
+from towpath.contracts.text import listing
+from towpath.language.chains import load_chain
+from towpath.store.facts import Facts
+
+
+async def open_chain(host: Host, opening: ChainOpening) -> ChainPosition:
+    request = opening.request
+    if request.file:
+        chain = await asyncio.to_thread(load_chain, request.file.name, request.file.content())
+    elif request.plan:
+        plan = (await host.store.plans.get(request.plan)).plan
+        specs = [
+            ChainSpec(
+                id=step.id,
+                task=task_of(plan, step),
+                needs=step.depends_on,
+                order=index,
+                pipeline=step.template,
+                checks=step.checks or None,
+            )
+            for index, step in enumerate(plan.steps)
+        ]
+        chain = ChainFile(version=1, milestone=milestone_of(plan), specs=specs)
+    else:
+        raise InvalidInput("a chain needs a file or a plan")
+    mirror, base, files = await configuration_of(host.policy.home, request.repo, request.base)
+    project = await files.project()
+    for wanted in {
+        request.pipeline or chain.pipeline,
+        *filter(None, (spec.pipeline for spec in chain.specs)),
+    }:
+        await files.pipeline(wanted, project)
+    specs, forced = await asyncio.to_thread(in_order, chain.specs)
+    notices = await notices_on(mirror.repo, base)
+    notices += [
+        f"the specs' needs form a cycle, so {listing(forced)} goes before something that it needs"
+    ] * bool(forced)
+    facts = Facts(opening.id)
+    frozen = facts.blob(
+        Frozen(
+            chain=chain.but(specs=specs),
+            request=request.but(file=None),
+            branch=await mirror.branch(request.base),
+        )
+    )
+    await host.store.facts.save(facts)
+    return ChainPosition(
+        id=opening.id,
+        frozen=frozen,
+        milestone=chain.milestone or (request.file.name if request.file else ""),
+        mode=chain.mode,
+        repo=mirror.repo,
+        base=base,
+        started_at=opening.at,
+        specs=[spec.id for spec in specs],
+        budget=request.budget.over(project.budget).explicit(),
+        checkpoints=request.checkpoints,
+        notices=notices,
+        marks=request.marks,
+    )
+
+
+async def revise_chain(host: Host, revision: Revision) -> ChainPosition:
+    position, redo = revision.position, revision.redo
+    frozen, facts = await host.store.facts.value(position.frozen, Frozen), Facts(position.id)
+    specs = [
+        spec.but(task=redo.task or spec.task) if spec.id == redo.spec else spec for spec in frozen.chain.specs
+    ]
+    name = facts.blob(frozen.but(chain=frozen.chain.but(specs=specs)))
+    await host.store.facts.save(facts)
+    revised, store = position.redone(redo.spec).but(frozen=name), host.store.deliveries
+    old = await store.of(position.runs[revised.done :])
+    for run, deliveries in old.items():
+        await store.record(
+            run, "replaced", "", Ruling(deliveries=[one.but(replaced=True) for one in deliveries])
+        )
+    if merged := [
+        run for run in old if any(one.merged_into and one.merged_into == one.into for one in old[run])
+    ]:
+        return revised.but(
+            notices=[*revised.notices, f"a redo does not take back what has merged: {listing(merged)}"][-20:]
+        )
+    return revised
+
+
+async def examine_spec(host: Host, position: ChainPosition) -> Launch:
+    store, run = host.store, position.run
+    others = [one for one in (*position.earlier, *position.runs) if one != run]
+    spent, cap = await store.spending.charged(others), position.budget.cost_cap
+    launch = Launch(usage=await store.spending.usage(*others, run), spent_before=spent, status="new")
+    deliveries = await store.deliveries.of([*position.runs[: position.done], run])
+    try:
+        ended = (await store.journals.record(await store.journals.last_head(run))).position.ended
+        error = ended.error.message if ended and ended.error else ""
+        launch = launch.but(
+            status=ended.status if ended else "running", error=error, delivery=deliveries.get(run, [None])[0]
+        )
+    except NotFound:
+        pass
+    if launch.status != "new" and run not in position.runs:
+        taken = f"another run has the id {run}; `towpath chain redo` gives the spec a new one"
+        return launch.but(status="new", obstacle=("launch_refused", taken))
+    stack = {one: deliveries[one][0] for one in position.runs[: position.done] if one in deliveries}
+    if discarded := [one for one in stack if stack[one].state == "discarded"]:
+        name = position.specs[position.runs.index(discarded[0])]
+        advice = (
+            f"the delivery of {name} was discarded; `towpath chain redo {position.id} {name}` builds it again"
+        )
+        return launch.but(obstacle=("head_discarded", advice))
+    if cap is not None and spent >= cap:
+        return launch.but(obstacle=("budget", f"${spent:.2f} of the chain's ${cap:.2f} cost cap is used"))
+    launch = launch.but(budget=Budget(max_cost="unlimited" if cap is None else cap - spent))
+    if launch.status != "new":
+        return launch
+    frozen = await store.facts.value(position.frozen, Frozen)
+    if obstacle := await _obstacle(frozen, stack):
+        return launch.but(obstacle=obstacle)
+    beneath, spec = next(reversed(stack), None), frozen.chain.specs[position.done]
+    integrated = (
+        await refs.tip_of(position.repo, position.integration) if position.mode == "integrate" else None
+    )
+    request = StartRequest(
+        pipeline=spec.pipeline or frozen.request.pipeline or frozen.chain.pipeline,
+        repo=position.repo,
+        task=spec.task,
+        base=integrated or (stack[beneath].commit if beneath else position.base),
+        checks=spec.checks or frozen.request.checks,
+        budget=launch.budget,
+        into=frozen.branch,
+        stands_on=beneath,
+        credential=frozen.request.credential,
+        **dict(position.marks),
+        working_configuration=frozen.request.base is None,
+    )
+    return launch.but(request=request)
+
+
+async def _obstacle(frozen: Frozen, stack: dict[str, Delivery]) -> tuple[Reason, str] | None:
+    head = next(reversed(stack.values()), None)
+    if head and head.state != "merged" and await refs.tip_of(head.repo, head.branch) is None:
+        return (
+            "head_missing",
+            f"the branch {head.branch} is gone; put it back at {head.commit[:10]}, or redo its spec",
+        )
+    undecided = sum(one.state in ("on_review", "pr_open") for one in stack.values())
+    if 0 < frozen.chain.max_undecided <= undecided:
+        return "too_many_undecided", f"{undecided} deliveries await a decision; merge some, then resume"
+    return None
+
+
+async def record_chain(host: Host, moment: ChainMoment) -> Done:
+    await host.store.chains.record(moment)
+    await announce(host, chain_event(moment, 0, datetime.now(UTC)), moment.position.marks.labels)
+    return Done()

@@ -1,0 +1,57 @@
+"""Comments and issues. Each carries a mark made from its text, by which a second try finds the first."""
+
+import re
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from towpath.activities.delivery.forge.github import Forge
+from towpath.contracts.base import digest
+from towpath.contracts.pipeline.actions import Remark, Ticket
+from towpath.contracts.text import preview, printable
+
+_MARK = re.compile(r"<!-- towpath:(\w+) -->\s*\Z")
+
+
+async def comment(forge: Forge, number: int, commit: str, remarks: list[Remark]) -> list[str]:
+    inline, general = f"pulls/{number}/comments", f"issues/{number}/comments"
+    posted = await _marked(forge.listed(inline, optional=True)) | await _marked(forge.listed(general))
+    marks = [digest(remark.path, remark.line, remark.text) for remark in remarks]
+    for mark, remark in zip(marks, remarks, strict=True):
+        if mark not in posted and remark.path and remark.line:
+            place = {"commit_id": commit, "path": remark.path, "line": remark.line, "side": "RIGHT"}
+            body = {"body": _signed(remark.text, mark), **place}
+            # GitHub takes only lines of the diff, and Gitea has no such call.
+            reply = await forge.ask("POST", f"{forge.api}/{inline}", body, expected=(404, 405, 422))
+            posted |= {mark: reply.json()["html_url"]} if reply.is_success else {}
+        if mark not in posted:
+            where = ":".join(str(part) for part in (remark.path, remark.line) if part).replace("`", "")
+            body = {"body": _signed(f"`{where}`\n\n{remark.text}" if where else remark.text, mark)}
+            posted[mark] = (await forge.ask("POST", f"{forge.api}/{general}", body)).json()["html_url"]
+    return [posted[mark] for mark in marks]
+
+
+async def file_issues(forge: Forge, tickets: list[Ticket], family: str, began: datetime) -> list[str]:
+    since = f"{(began - timedelta(days=30)).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    filed = await _marked(forge.listed("issues", state="all", since=since))
+    marks = [digest(family, ticket.title, ticket.body) for ticket in tickets]
+    for mark, ticket in zip(marks, tickets, strict=True):
+        if mark not in filed:
+            body = {"title": preview(ticket.title, 200), "body": _signed(ticket.body, mark)}
+            filed[mark] = (await forge.ask("POST", f"{forge.api}/issues", body)).json()["html_url"]
+    return [filed[mark] for mark in marks]
+
+
+async def _marked(items: AsyncIterator[Any]) -> dict[str, str]:
+    return {
+        found[1]: item["html_url"] async for item in items if (found := _MARK.search(item.get("body") or ""))
+    }
+
+
+def _signed(text: str, mark: str) -> str:
+    """Outside code, a model's text can neither summon a person, hide anything nor load an image."""
+    parts = re.split(r"((?m:^)```.*?\n```|`[^`\n]+`)", printable(text), flags=re.DOTALL)
+    parts[::2] = [
+        re.sub(r"@(?=\w)|!(?=\[)", "\\g<0>\u200b", part.replace("<", "&lt;")) for part in parts[::2]
+    ]
+    return f"{''.join(parts)}\n\n<!-- towpath:{mark} -->"

@@ -1,0 +1,212 @@
+"""Merging a run's deliveries: assembled in Towpath's own repository, checked, and only then advanced."""
+
+import contextlib
+import shlex
+from dataclasses import dataclass
+
+from towpath import catalog
+from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.timeouts import Watch
+from towpath.activities.workspace.checkout import bench_for
+from towpath.activities.workspace.git import refs, trees
+from towpath.activities.workspace.git.first_snapshot import take_origin
+from towpath.activities.workspace.git.mirror import Mirror
+from towpath.activities.workspace.git.multi_repo import compose
+from towpath.activities.workspace.git.user_repo import signed
+from towpath.contracts.delivery import DeliveryRequest, Resolver
+from towpath.contracts.errors import Refused
+from towpath.contracts.names import RUN_TRAILER
+from towpath.contracts.pipeline.definition import Definition
+from towpath.contracts.requests import PipelineFile, StartRequest
+from towpath.contracts.roles import Permissions
+from towpath.contracts.run.commands import describe_ending
+from towpath.contracts.run.workspace import workspace_of
+from towpath.contracts.state import Delivery
+from towpath.contracts.text import listing, preview
+from towpath.store.facts import Facts
+
+
+@dataclass(frozen=True)
+class Assembly:
+    delivery: Delivery
+    into: str
+    tip: str
+    commit: str
+    conflicts: list[str]
+
+
+class Merger:
+    def __init__(self, host: Host, definition: Definition, request: DeliveryRequest) -> None:
+        self._host = host
+        self._definition = definition
+        self._request = request
+        self._mirror = Mirror(host.policy.home, definition.source.repo)
+        self._checks: list[str] = []
+        self._litter: dict[str, str] = {}
+        self.also_check(definition)
+        self._git = signed(self._mirror.git, definition.author)
+
+    async def contains(self, tip: str, delivery: Delivery) -> bool:
+        await self._mirror.fetch(tip, delivery.repo)
+        if not await self._mirror.git.has(delivery.commit) and await refs.tip_of(
+            delivery.repo, delivery.branch
+        ):
+            await self._mirror.fetch(delivery.commit, delivery.repo)
+        return await self.is_ancestor(delivery.commit, tip)
+
+    async def is_ancestor(self, commit: str, of: str) -> bool:
+        return (await self._git.attempt("merge-base", "--is-ancestor", commit, of)).code == 0
+
+    async def assemble(self, delivery: Delivery, beneath: list[Delivery]) -> Assembly:
+        """`beneath` are the deliveries that this one stands on, the nearest first."""
+        into = self._request.into or delivery.into
+        if into is None:
+            raise Refused("the run did not start from a branch, so name the one to merge into")
+        tip = await refs.tip_of(delivery.repo, into)
+        if tip is None and self._request.create:
+            await self._mirror.fetch(delivery.base, delivery.repo)
+            await refs.move(
+                self._mirror.remote, delivery.repo, f"refs/heads/{into}", None, tip := delivery.base
+            )
+        if tip is None:
+            raise Refused(f"{delivery.repo} has no branch {into} to merge into")
+        if await self.contains(tip, delivery):
+            return Assembly(delivery, into, tip, tip, [])
+        if await refs.tip_of(delivery.repo, delivery.branch) != delivery.commit:
+            raise Refused(
+                f"{delivery.branch} is no longer at the commit that was delivered", "stale_delivery"
+            )
+        if await self.is_ancestor(tip, delivery.commit):
+            return Assembly(delivery, into, tip, delivery.commit, [])
+        ours, parents = tip, ["-p", tip, "-p", delivery.commit]
+        if squashed := await self._squashed(tip, delivery, beneath):
+            # From the older common ancestor, whatever was deleted since would come back.
+            ours, parents = await self._upon(squashed, tip), ["-p", tip]
+        tree, conflicts = await trees.merge(self._git, ours, delivery.commit)
+        commit = await self._commit(parents, tree, delivery)
+        if conflicts and self._request.resolution:
+            tree, conflicts = await self._resolved(delivery, commit), []
+            commit = await self._commit(parents, tree, delivery)
+        elif not conflicts and tree == await self._git.text("rev-parse", f"{tip}^{{tree}}"):
+            commit = tip
+        return Assembly(delivery, into, tip, commit, conflicts)
+
+    async def _squashed(self, tip: str, delivery: Delivery, beneath: list[Delivery]) -> str | None:
+        """The nearest commit beneath whose changes the tip has, if it does not have the commit itself."""
+        for commit, landed in [(one.commit, one.landed) for one in beneath] or [(delivery.base, None)]:
+            if await self.is_ancestor(commit, tip):
+                return None
+            if await self.is_ancestor(commit, delivery.commit) and (
+                (landed and await self.is_ancestor(landed, tip)) or await self._holds(tip, commit)
+            ):
+                return commit
+        return None
+
+    async def _commit(self, parents: list[str], tree: str, delivery: Delivery) -> str:
+        message = f"Merge {delivery.branch}\n\n{RUN_TRAILER}: {self._request.run}\n"
+        await self._mirror.keep(
+            commit := await self._git.text("commit-tree", *parents, tree, feed=message.encode())
+        )
+        return commit
+
+    async def _holds(self, tip: str, commit: str) -> bool:
+        """Whether merging the commit would change nothing: neither all that leads to it, nor its own change."""
+        unchanged = (await self._git.text("rev-parse", f"{tip}^{{tree}}"), list[str]())
+        if await trees.merge(self._git, tip, commit) != unchanged:
+            return False
+        return await trees.merge(self._git, await self._upon(f"{commit}^", tip), commit) == unchanged
+
+    async def _upon(self, parent: str, tip: str) -> str:
+        """The tip's files with another ancestor, since git 2.39 cannot be told a merge's base."""
+        return await self._git.text("commit-tree", "-p", parent, "-m", "restack", f"{tip}^{{tree}}")
+
+    async def resolver(self, assembly: Assembly) -> Resolver:
+        """An ordinary run, whose base is the merge with its conflict markers."""
+        definition, repo = self._definition, assembly.delivery.repo
+        await refs.move(
+            self._mirror.remote, repo, f"refs/towpath/conflicts/{assembly.commit}", None, assembly.commit
+        )
+        scope = definition.environment.scope
+        confined = bool(scope) and all(trees.is_under(path, scope) for path in assembly.conflicts)
+        request = StartRequest(
+            pipeline=PipelineFile.of("resolve.yaml", catalog.text("resolve.yaml")),
+            repo=repo,
+            base=assembly.commit,
+            task=f"The conflicts are in {listing(assembly.conflicts, 50)}. "
+            f"The change being merged: {preview(definition.task, 2000)}",
+            checks=[
+                f"cd {shlex.quote(scope)} || exit\n{one}" if scope and not confined else one
+                for one in self._checks
+            ]
+            or ["true"],
+            setup=definition.environment.setup,
+            scope=scope if confined else None,
+            credential=definition.credential,
+        )
+        return Resolver(run=self._resolver_id(assembly.commit), request=request)
+
+    def _resolver_id(self, conflicted: str) -> str:
+        """One for each conflict, so that a second try finds the resolution that the first paid for."""
+        return f"{self._request.run[:150]}-resolve-{conflicted[:8]}"
+
+    async def _resolved(self, delivery: Delivery, conflicted: str) -> str:
+        journals, run = self._host.store.journals, self._request.resolution or ""
+        ended = (await journals.record(await journals.last_head(run))).position.ended
+        if run != self._resolver_id(conflicted) or ended is None or ended.status != "succeeded":
+            raise Refused(
+                f"run {run} has not succeeded, or the branch has moved since; try again",
+                "conflict_unresolved",
+            )
+        self._litter = {f"refs/towpath/conflicts/{conflicted}": conflicted}
+        # A conflict with no markers, such as a deletion against an edit, may be rightly resolved by no change.
+        for one in ended.deliveries:
+            await self._mirror.fetch(conflicted := one.commit, delivery.repo)
+            self._litter[f"refs/heads/{one.branch}"] = one.commit
+        return await self._git.text("rev-parse", f"{conflicted}^{{tree}}")
+
+    def also_check(self, definition: Definition) -> None:
+        """Take on the checks of a run whose work merges."""
+        self._checks = list(dict.fromkeys([*self._checks, *definition.checks, *definition.literal_checks]))
+
+    async def verify(self, assemblies: list[Assembly]) -> None:
+        """Run the run's checks on the merged files, unless they are the very files that it delivered."""
+        if all(one.commit in (one.delivery.commit, one.tip) for one in assemblies):
+            return
+        definition, host = self._definition, self._host
+        merged, source = {one.delivery.repo: one.commit for one in assemblies}, definition.source
+        members = [member.but(base=merged.get(member.repo, member.base)) for member in source.members]
+        source = source.but(
+            members=members, base=await compose(self._mirror, members) if members else merged[source.repo]
+        )
+        source = source.but(origin=await take_origin(host.snapshots(source), Facts(source.family), []))
+        lane = f"{self._request.run}/{source.base}"
+        try:
+            async with bench_for(
+                host, lane, "", source, definition.environment, workspace_of(source.origin)
+            ) as bench:
+                failure = await bench.set_up()
+                for command in [] if failure else self._checks:
+                    ran = await bench.run(
+                        command, Permissions(access="write"), Watch(host.clock, 3600, 900), scoped=True
+                    )
+                    if not ran.passed or await bench.directory.worktree.edited():
+                        failure = (
+                            f"`{command}`: {describe_ending(ran.ending, ran.exit_code)}: {ran.output[-400:]}"
+                        )
+                        break
+        finally:
+            host.directories.drop(lane)
+        if failure:
+            raise Refused(
+                f"the base has moved, and the merged files fail a check: {preview(failure, 800)}",
+                "check_failed",
+            )
+
+    async def advance(self, assembly: Assembly) -> None:
+        if assembly.commit != assembly.tip:
+            await refs.advance(
+                self._mirror, assembly.delivery.repo, assembly.into, assembly.tip, assembly.commit
+            )
+        for ref, commit in self._litter.items():
+            with contextlib.suppress(Refused):
+                await refs.move(self._mirror.remote, assembly.delivery.repo, ref, commit, None)

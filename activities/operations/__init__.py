@@ -1,0 +1,1 @@
+"""Activities for people who operate or inspect runs."""

@@ -1,0 +1,95 @@
+"""What `doctor` asks of a worker: the worker's own view, since its environment is the one that counts."""
+
+import os
+import re
+from collections.abc import Awaitable
+from typing import get_args
+
+import anthropic
+
+from towpath.activities.agent.engines import check_installed, engine_of, engines_of
+from towpath.activities.agent.provider.errors import classify
+from towpath.activities.runtime.context import Host
+from towpath.activities.workspace.git import user_repo
+from towpath.activities.workspace.git.command import Git
+from towpath.contracts.errors import Refused, TowpathError
+from towpath.contracts.reading import Health
+from towpath.contracts.roles import Ability
+
+
+async def examine(host: Host, repo: str | None) -> list[Health]:
+    looks = {
+        "database": _database(host),
+        "sandbox": _sandbox(host),
+        "git": _git(host, repo),
+        "key": _key(host),
+        "engines": _engines(host),
+    }
+    return [await _look(name, look) for name, look in looks.items()]
+
+
+async def _look(name: str, look: Awaitable[str]) -> Health:
+    try:
+        return Health(name=name, ok=True, detail=await look)
+    except (TowpathError, OSError) as error:
+        return Health(name=name, ok=False, detail=str(error))
+
+
+async def _database(host: Host) -> str:
+    (row,) = await host.store.database.rows("select current_setting('server_version') as version")
+    return f"Postgres {row['version']}"
+
+
+async def _sandbox(host: Host) -> str:
+    host.sandbox.require()
+    return (
+        "bubblewrap"
+        if host.sandbox.confined
+        else "none, by the operator's choice: commands run as the worker's user"
+    )
+
+
+async def _git(host: Host, repo: str | None) -> str:
+    version = await Git.as_user().text("version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < (2, 39):
+        raise Refused(f"{version} is too old; 2.39 is the least")
+    if repo is None:
+        return version
+    await user_repo.refs_of(await user_repo.locate(repo), "HEAD")
+    return f"{version}; it can read {repo}"
+
+
+async def _key(host: Host) -> str:
+    """Listing models costs nothing."""
+    try:
+        client = host.clients.get("anthropic")
+    except Refused:
+        policy = host.policy
+        if (
+            policy.connections
+            or policy.credentials
+            or policy.credential_command
+            or os.environ.get("OPENAI_API_KEY")
+        ):
+            return "none for Anthropic; the worker's other connections and credentials were not tried"
+        raise
+    try:
+        await client.models.list(limit=1, timeout=10)
+    except anthropic.NotFoundError:
+        return "set, but the endpoint lists no models, so it could not be tried"
+    except anthropic.AnthropicError as error:
+        raise Refused(classify(error, client).text) from None
+    return "accepted"
+
+
+async def _engines(host: Host) -> str:
+    usable = []
+    for name in engines_of(host.policy):
+        try:
+            check_installed(engine := engine_of(host.policy, name))
+        except Refused as refusal:
+            usable += [refusal.message] * (name in host.policy.engines)
+        else:
+            lacking = [one for one in get_args(Ability) if one not in engine.abilities(host.policy)]
+            usable.append(f"{name} (no {', '.join(lacking)})" if lacking else name)
+    return "; ".join(usable)

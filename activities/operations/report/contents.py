@@ -1,0 +1,178 @@
+"""All that a page says of one run."""
+
+import json
+import shlex
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from towpath.activities.operations.report import graphs
+from towpath.activities.operations.report.layout import Graph
+from towpath.activities.run.context import Sight
+from towpath.activities.runtime.context import Host
+from towpath.activities.workspace.git.deliverable import patch
+from towpath.activities.workspace.sandbox.output import as_text
+from towpath.contracts.errors import TowpathError
+from towpath.contracts.files import StoredFile
+from towpath.contracts.money import Usage
+from towpath.contracts.run.attempt_ids import scope_of
+from towpath.contracts.run.fold import admit, fold
+from towpath.contracts.run.journal import Admitted, Begun, Decided, Finished, Forked, Paused, Prepared
+from towpath.contracts.run.state_view import state_of
+from towpath.contracts.run.workspace import Snapshot, snapshot_of
+from towpath.contracts.state import Attempt, State
+from towpath.contracts.text import clip
+from towpath.store.reader import said_in
+
+_LINE, _DIFF = 6000, 100_000
+
+
+@dataclass
+class Room:
+    """What is left of a page, in characters and in calls of git."""
+
+    characters: int = 40_000_000
+    diffs: int = 2000
+
+    def fit(self, text: str, most: int) -> str:
+        self.characters -= len(text := clip(text, most if self.characters > 0 else 100))
+        return text
+
+
+@dataclass
+class TurnView:
+    number: int
+    lines: list[tuple[str, str]] = field(default_factory=list)
+    diff: str = ""
+    fork: str = ""
+
+
+@dataclass
+class AttemptView:
+    attempt: Attempt
+    fork: str
+    usage: Usage | None
+    """None if the run that this one was forked from paid for it."""
+    turns: list[TurnView] = field(default_factory=list)
+    decisions: list[Decided] = field(default_factory=list)
+    output: str = ""
+    files: list[StoredFile] = field(default_factory=list)
+    diff: str = ""
+
+
+@dataclass
+class RunView:
+    state: State
+    task: str
+    graph: Graph
+    steps: dict[str, list[AttemptView]]
+    costs: dict[str, Usage]
+    traces: list[str]
+    lineage: list[Forked]
+
+
+async def gather(host: Host, run: str, seen: State | None, room: Room) -> RunView:
+    """`seen` is the run as a client has it, which knows more of a live one than its journal does."""
+    store = host.store
+    sight = await Sight.at(host, await store.journals.last_head(run))
+    state = state_of(sight.position, await store.spending.usage(run))
+    state = state.but(
+        forks=await store.journals.forks(run),
+        deliveries=(await store.deliveries.of([run])).get(run, []),
+        **({"status": seen.status, "error": seen.error, "stall": seen.stall} if seen else {}),
+    )
+    spent, starts = await store.spending.by_attempt(run), _starts(sight)
+    inherited, steps, costs = _inherited(sight), defaultdict[str, list[AttemptView]](list), dict[str, Usage]()
+    for attempt in state.attempts:
+        usage = spent.get(attempt.id, None if attempt.id in inherited else Usage())
+        view = AttemptView(attempt, f"towpath fork {run} --at {shlex.quote(attempt.id)}", usage)
+        await _fill(sight, view, starts[attempt.id], room)
+        steps[attempt.step].append(view)
+        if attempt.id in spent:
+            costs[attempt.step] = costs.get(attempt.step, Usage()) + spent[attempt.id]
+    entries = sight.record.entries
+    return RunView(
+        state=state,
+        task=clip(sight.definition.task, 20_000),
+        graph=graphs.of_block(sight, state),
+        steps=steps,
+        costs=costs,
+        traces=list(dict.fromkeys(filter(None, (getattr(entry, "trace", None) for entry in entries)))),
+        lineage=[entry for entry in entries if isinstance(entry, Forked)],
+    )
+
+
+def _starts(sight: Sight) -> dict[str, Snapshot]:
+    first, *rest = sight.record.entries
+    assert isinstance(first, Admitted)
+    position, starts = admit(first), {}
+    for entry in rest:
+        position = fold(position, entry)
+        if isinstance(entry, Begun):
+            starts[entry.attempt] = snapshot_of(position.frames[scope_of(entry.attempt)].workspace)
+    return starts
+
+
+def _inherited(sight: Sight) -> set[str]:
+    entries = sight.record.entries
+    cut = max((index for index, entry in enumerate(entries) if isinstance(entry, Forked)), default=0)
+    return {entry.attempt for entry in entries[:cut] if isinstance(entry, Finished)}
+
+
+async def _fill(sight: Sight, view: AttemptView, start: Snapshot, room: Room) -> None:
+    own = [entry for entry in sight.record.entries if getattr(entry, "attempt", None) == view.attempt.id]
+    view.decisions = [entry for entry in own if isinstance(entry, Decided) and entry.action != "expire"]
+    results, end = [entry.result for entry in own if isinstance(entry, Finished)], start
+    if cursors := [entry.cursor for entry in own if isinstance(entry, Prepared | Paused)]:
+        end = await _turns(sight, view, cursors[0].head, cursors[-1].trail, start, room)
+    if results:
+        detail, end = await sight.scopes.detail(results[-1].detail), snapshot_of(results[-1].workspace)
+        view.output, view.files = room.fit(_as_text(detail.output), 20_000), detail.files
+    view.diff = await _diff(sight, start, end, room)
+
+
+def _as_text(output: object) -> str:
+    if isinstance(output, dict) and "exit_code" in output and isinstance(output.get("output"), str):
+        command = f"$ {output['command']}\n" if "command" in output else ""
+        return f"{command}{output['output']}\n[exit code {output['exit_code']}]"
+    return (
+        output
+        if isinstance(output, str)
+        else json.dumps(output, indent=1, ensure_ascii=False)
+        if output
+        else ""
+    )
+
+
+async def _turns(
+    sight: Sight, view: AttemptView, prompt: str, trail: str, files: Snapshot, room: Room
+) -> Snapshot:
+    store, run, attempt = sight.host.store, sight.position.run, view.attempt.id
+    opened = (frame := sight.position.frames.get(scope_of(attempt))) and frame.open
+    moves = await store.facts.moves(run, attempt, trail, bool(opened and opened.id == attempt))
+    messages = await store.facts.messages([prompt, *(name for _, names in moves for name in names)])
+    turns = {0: TurnView(0, [(kind, room.fit(text, 30_000)) for kind, text in said_in(messages[prompt])])}
+    for number, kind, text in await store.notes.of(run, attempt):
+        turns.setdefault(number, TurnView(number)).lines.append((kind, room.fit(text, _LINE)))
+    for move, names in moves:
+        turn = turns.setdefault(number := move.cursor.turn, TurnView(number))
+        turn.lines += [
+            (kind, room.fit(text, _LINE)) for name in names for kind, text in said_in(messages[name])
+        ]
+        if not move.cursor.pending:
+            turn.diff += await _diff(sight, files, files := snapshot_of(move.cursor.workspace), room)
+            turn.fork = f"{view.fork} --turn {number}"
+    view.turns = [turns[number] for number in sorted(turns)]
+    return files
+
+
+async def _diff(sight: Sight, before: Snapshot, after: Snapshot, room: Room) -> str:
+    if before.tree == after.tree:
+        return ""
+    room.diffs -= 1
+    try:
+        if room.diffs < 0:
+            return "[The page has no room for more diffs.]"
+        await sight.snapshots.ensure(before, after)
+        return room.fit(as_text(await patch(sight.snapshots, before.tree, after.tree, binary=False)), _DIFF)
+    except TowpathError as error:
+        return f"[This diff cannot be made: {error.message}]"

@@ -1,0 +1,59 @@
+"""Rendering the page, and keeping it until a client has read it."""
+
+import asyncio
+import secrets
+from datetime import UTC, datetime
+from importlib.resources import files
+
+import jinja2
+from markupsafe import Markup
+
+from towpath.activities.operations.report import graphs, layout
+from towpath.activities.operations.report.contents import Room, gather
+from towpath.activities.runtime.context import Host
+from towpath.contracts.error_codes import remedy_for
+from towpath.contracts.errors import NotFound
+from towpath.contracts.planner.rendering import as_text
+from towpath.contracts.reading import Page
+from towpath.contracts.run.chain_position import Frozen
+from towpath.contracts.state import State
+from towpath.contracts.text import printable
+
+_HERE = files(__package__)
+_JINJA = jinja2.Environment(
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=lambda value: printable(value) if type(value) is str else value,
+)
+_JINJA.globals |= {"anchor": graphs.anchor, "tone": graphs.tone, "remedy_for": remedy_for, "drawing": layout}
+_JINJA.filters["zip"] = zip
+
+
+async def save_report(host: Host, state: State) -> Page:
+    store, room, graph = host.store, Room(), None
+    if moment := await store.chains.latest(state.id):
+        graph = graphs.of_chain((await store.facts.value(moment.position.frozen, Frozen)).chain, state)
+        begun = [spec.run_id for spec in state.specs if spec.run_id and await store.journals.run(spec.run_id)]
+        runs = [await gather(host, run, None, room) for run in begun]
+    elif await store.journals.run(state.id):
+        runs = [await gather(host, state.id, state, room)]
+    else:
+        raise NotFound(f"run {state.id} has not been admitted, so there is nothing to report")
+    values = {
+        "state": state if moment else runs[0].state,
+        "chain": graph,
+        "runs": runs,
+        "plan": as_text((await store.plans.get(state.plan_id)).plan) if state.plan_id else "",
+        "style": Markup((_HERE / "page.css").read_text(encoding="utf-8")),
+        "now": datetime.now(UTC),
+    }
+    template = _JINJA.from_string((_HERE / "page.html").read_text(encoding="utf-8"))
+    html, name = await asyncio.to_thread(template.render, values), secrets.token_hex(16)
+    await store.database.row(
+        "with old as (delete from reports where at < now() - interval '10 minutes')"
+        " insert into reports values ($1, $2) on conflict do nothing",
+        *(name, html.encode()),
+    )
+    return Page(report=name)

@@ -1,0 +1,65 @@
+"""Telling a service that a run waits or has ended, signed as Standard Webhooks describes."""
+
+import contextlib
+from datetime import UTC, datetime
+
+import httpx2
+from standardwebhooks import Webhook
+from temporalio import activity
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.telemetry import count
+from towpath.contracts import names
+from towpath.contracts.events import EndedEvent, Event, Notification, WaitingEvent
+from towpath.contracts.temporal.activity_stubs import Done
+
+
+async def announce(host: Host, event: Event | None, labels: dict[str, str]) -> None:
+    if isinstance(event, WaitingEvent):
+        count("waits", kind=event.wait.kind)
+    elif isinstance(event, EndedEvent):
+        count("runs_ended", status=event.status, code=event.error.code if event.error else "")
+    if not (host.policy.webhook_url and isinstance(event, WaitingEvent | EndedEvent)):
+        return
+    try:
+        with contextlib.suppress(WorkflowAlreadyStartedError):
+            await activity.client().start_workflow(
+                names.WEBHOOK_WORKFLOW,
+                Notification(event=event, labels=labels),
+                id=f"{event.run}/webhook/{event.id}",
+                task_queue=host.queue.rpartition("@")[0],
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            )
+    except RPCError:
+        raise ApplicationError("Temporal did not take the webhook", type="unavailable") from None
+
+
+async def send_webhook(host: Host, notification: Notification) -> Done:
+    url, secret = host.policy.webhook_url, host.policy.webhook_secret
+    if not (url and secret):
+        raise ApplicationError("this worker has no TOWPATH_WEBHOOK_URL", type="webhook_failed")
+    body, now = notification.model_dump_json(), datetime.now(UTC)
+    headers = {
+        "content-type": "application/json",
+        "webhook-id": notification.event.id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(secret.get_secret_value()).sign(notification.event.id, now, body),
+    }
+    # The URL may hold a token, so no failure quotes it.
+    try:
+        async with host.clients.http.stream(
+            "POST", url.get_secret_value(), content=body, headers=headers, timeout=15
+        ) as reply:
+            status = reply.status_code
+    except httpx2.HTTPError as error:
+        raise ApplicationError(
+            f"the receiver did not answer ({type(error).__name__})", type="webhook_failed"
+        ) from None
+    if status // 100 != 2:
+        raise ApplicationError(
+            f"the receiver answered {status}", type="webhook_failed", non_retryable=status == 410
+        )
+    return Done()

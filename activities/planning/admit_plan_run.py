@@ -1,0 +1,142 @@
+"""Admitting a plan's execution: each step's pipeline becomes a part of one frozen definition."""
+
+import asyncio
+import re
+from functools import partial
+
+from towpath import catalog
+from towpath.activities.admission.freeze_definition import Draft, draft_of
+from towpath.activities.admission.repo_config import configuration_of, notices_on
+from towpath.activities.admission.resolve_request import Study, environment_of
+from towpath.activities.admission.skills import with_skills
+from towpath.activities.runtime.context import Host
+from towpath.activities.workspace.git import trees
+from towpath.contracts import limits
+from towpath.contracts.base import digest
+from towpath.contracts.errors import InvalidInput
+from towpath.contracts.pipeline.file import Component, Pipeline
+from towpath.contracts.pipeline.project import Project
+from towpath.contracts.pipeline.steps import ComponentStep, MapStep, Step
+from towpath.contracts.planner.rendering import task_of
+from towpath.contracts.planner.rules import Ground
+from towpath.contracts.planner.scheduling import STEPS, Execution, Job
+from towpath.contracts.planner.validation import Citable, check_plan
+from towpath.contracts.plans import Plan, PlanRunRequest, PlanStep, StoredPlan
+from towpath.contracts.roles import Agent
+from towpath.contracts.run.workspace import Member
+from towpath.contracts.temporal.activity_stubs import Opening
+from towpath.contracts.text import listing, suggest
+from towpath.language.components import everywhere, played_by, rewritten
+from towpath.language.loading import load_pipeline
+from towpath.language.roles import agents_of, roles_for
+
+
+async def admit_execution(host: Host, opening: Opening, request: PlanRunRequest) -> Draft:
+    stored = await host.store.plans.get(request.plan)
+    if stored.subject == "data" and request.repo is None:
+        raise InvalidInput(f"plan {stored.id} is about data, so name the repository that gets its code")
+    mirror, base, files = await configuration_of(
+        host.policy.home, request.repo or stored.location, request.base
+    )
+    project, plan = await files.project(), stored.plan
+    templates = await files.templates(project)
+    if request.template not in templates:
+        raise InvalidInput(
+            f'"{request.template}" is no template; {suggest(request.template, templates)}', "unknown_pipeline"
+        )
+    roles = [name for name, role in roles_for(project).items() if role.access == "write"]
+    ground = Ground(
+        subject=stored.subject, roles=roles, templates=list(templates), ceiling=host.policy.resources
+    )
+    shared = project.checks if request.checks is None else request.checks
+    await asyncio.to_thread(_validate, stored, ground, shared)
+    chosen = {step.id: templates[step.template or request.template] for step in plan.steps}
+    pipeline, agents = _compose(plan, chosen, project)
+    notices = await notices_on(mirror.repo, base)
+    if stored.subject != "data":
+        current = {f"{item.path}@{item.blob}" for item in await trees.items(mirror.git, base)}
+        cited = (
+            claim for step in plan.steps for claim in step.claims if "@" in claim and claim not in current
+        )
+        if stale := sorted({claim.rpartition("@")[0] for claim in cited}):
+            notices.append(f"these files have changed since the plan cited them: {listing(stale)}")
+    member = Member(repo=mirror.repo, base=base, branch=await mirror.branch(request.base))
+    agents, skills = await with_skills(mirror, member, agents)
+    found = Study(
+        members=[member],
+        skills=skills,
+        project=project,
+        pipeline=pipeline,
+        agents=agents,
+        checks=list(dict.fromkeys([*shared, *(check for step in plan.steps for check in step.checks)])),
+        environment=environment_of(project, request.setup),
+        variables={},
+        budget=request.budget.over(project.budget),
+        notices=notices,
+    )
+    where = "\n\n" + catalog.note("data_folder", folder=stored.location) if stored.subject == "data" else ""
+    jobs = [
+        Job(
+            id=s.id,
+            title=s.title,
+            task=task_of(plan, s) + where,
+            needs=s.depends_on,
+            checks=s.checks or shared,
+            resources=s.resources,
+        )
+        for s in plan.steps
+    ]
+    summary = "\n\n".join(
+        [plan.title, plan.summary, "\n".join(f"- {step.id}: {step.title}" for step in plan.steps)]
+    )
+    draft = await draft_of(host, opening, found, summary, "plan", request.unattended)
+    draft.definition = draft.definition.but(
+        execution=Execution(jobs=jobs, concurrency=request.concurrency, capacity=ground.ceiling)
+    )
+    draft.plan = stored.id
+    return draft
+
+
+def _validate(stored: StoredPlan, ground: Ground, shared: list[str]) -> None:
+    """Roles, templates and the ceiling may have changed. Claims were settled when the plan was made."""
+    unclaimed = stored.plan.but(steps=[step.but(claims=[]) for step in stored.plan.steps])
+    issues = check_plan(unclaimed.model_dump(exclude_defaults=True), ground, Citable({}), {}).issues
+    lines = [f"{issue.path}: {issue.message}; {issue.hint}" for issue in issues]
+    if not shared and (unchecked := [step.id for step in stored.plan.steps if not step.checks]):
+        lines.append(f"nothing checks {listing(unchecked)}; run `towpath init`, or give --check COMMAND")
+    if lines:
+        raise InvalidInput(f"plan {stored.id} cannot run here: {'; '.join(lines)}", "invalid_plan")
+
+
+def _compose(plan: Plan, chosen: dict[str, Pipeline], project: Project) -> tuple[Pipeline, dict[str, Agent]]:
+    ending = load_pipeline("execution.yaml", catalog.text("execution.yaml").encode(), project)
+    agents, components, uses = agents_of(ending, project), {}, list[Step]()
+    for step in plan.steps:
+        template, name = chosen[step.id], _step_name(step)
+        own = digest(template.model_dump_json())
+        whole = Component(variables=template.variables, steps=template.steps)
+        for inner, component in {"": whole, **template.components}.items():
+            components[_component_name(own, inner)] = component.but(
+                steps=rewritten(component.steps, partial(_set_apart, own))
+            )
+        timers = template.defaults.model_dump(exclude={"retries"})
+        uses.append(
+            ComponentStep(id=name, kind="component", use=_component_name(own, ""), next="end", **timers)
+        )
+        cast = everywhere(template, played_by({"coder": step.role or "coder"}))
+        agents |= {f"{STEPS}/{name}/{path}": agent for path, agent in agents_of(cast, project).items()}
+    steps = [MapStep(id=STEPS, kind="map", over=[], steps=uses), *ending.steps]
+    return ending.but(steps=steps, components=components, max_transitions=limits.TRANSITIONS), agents
+
+
+def _step_name(step: PlanStep) -> str:
+    return step.id if re.match("[A-Za-z]", step.id) and step.id != "end" else f"s--{step.id}"
+
+
+def _component_name(template: str, name: str) -> str:
+    return f"c{digest(template, name)[:12]}"
+
+
+def _set_apart(template: str, step: Step) -> Step:
+    """With the template's components named apart from those of others."""
+    return step.but(use=_component_name(template, step.use)) if isinstance(step, ComponentStep) else step

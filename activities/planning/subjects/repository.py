@@ -1,0 +1,122 @@
+"""A git repository at one commit, as a planner's subject."""
+
+import json
+import tomllib
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Self
+
+from towpath import catalog
+from towpath.activities.admission.repo_config import Configuration, configuration_of
+from towpath.activities.planning.subjects.idea import toolchains
+from towpath.activities.runtime.context import Host
+from towpath.activities.workspace.git import trees
+from towpath.activities.workspace.git.first_snapshot import take_origin
+from towpath.activities.workspace.git.mirror import Mirror
+from towpath.contracts.pipeline.project import Project
+from towpath.contracts.planner.rules import Ground
+from towpath.contracts.plans import Issue, PlanRequest, PlanStep
+from towpath.contracts.run.workspace import Snapshot, Source
+from towpath.contracts.text import listing
+from towpath.store.facts import Facts
+
+
+@dataclass
+class Repository:
+    source: Source
+    version: str
+    project: Project
+    templates: dict[str, str]
+    mirror: Mirror
+
+    @classmethod
+    async def pin(cls, host: Host, request: PlanRequest, facts: Facts) -> Self:
+        mirror, base, files = await configuration_of(host.policy.home, request.location, request.base)
+        source = Source(
+            repo=mirror.repo, base=base, origin=Snapshot(commit=base, tree=""), family=facts.family
+        )
+        source = source.but(origin=await take_origin(host.snapshots(source), facts, []))
+        project = await files.project()
+        templates = {name: one.description or "" for name, one in (await files.templates(project)).items()}
+        return cls(source, base, project, templates, mirror)
+
+    async def profile(self) -> list[str]:
+        known = catalog.table("profiling")
+        paths = [PurePosixPath(item.path) for item in await trees.items(self.mirror.git, self.version)]
+        languages = Counter(
+            known["languages"][path.suffix] for path in paths if path.suffix in known["languages"]
+        )
+        folders = Counter(
+            "/".join(path.parts[:depth]) for path in paths for depth in (1, 2) if len(path.parts) > depth
+        )
+        instructions = [
+            str(path) for path in paths if path.name in known["instructions"] and len(path.parts) <= 3
+        ]
+        facts = [
+            f"{len(paths):,} files. Languages: "
+            f"{listing(f'{name} ({count})' for name, count in languages.most_common()) or 'none known'}",
+            f"Instruction files: {listing(instructions, 20) or 'none'}",
+            f"Files at the root: {listing((str(path) for path in paths if len(path.parts) == 1), 50)}",
+            *await self._commands(),
+        ]
+        return facts + [
+            f"Folder {name}/: {count:,} files" for name, count in sorted(folders.most_common(200))
+        ]
+
+    async def _commands(self) -> list[str]:
+        files = Configuration(self.mirror, self.version)
+        make = (await files.read("Makefile") or b"").decode(errors="replace").split("\n")
+        targets = [
+            line.split(":")[0]
+            for line in make
+            if ":" in line and line.split(":")[0].replace("-", "_").isidentifier()
+        ]
+        try:
+            scripts = list(json.loads(await files.read("package.json") or "{}").get("scripts", {}))
+        except (ValueError, AttributeError, TypeError):
+            scripts = []
+        found = {"make": targets, "npm run": scripts}
+        return [
+            f"Commands for `{program}`: {listing(names, 30)}" for program, names in found.items() if names
+        ]
+
+    def inventories(self) -> dict[str, Callable[[], Awaitable[list[str]]]]:
+        return {"toolchains": toolchains, "dependencies": self._dependencies}
+
+    async def _dependencies(self) -> list[str]:
+        files, found = Configuration(self.mirror, self.version), []
+        for name, read in _MANIFESTS.items():
+            if content := await files.read(name):
+                try:
+                    found += [f"{one} ({name})" for one in read(content.decode("utf-8-sig"))]
+                except (ValueError, AttributeError, TypeError):
+                    raise ValueError(f"{name} cannot be parsed") from None
+        return found
+
+    @staticmethod
+    def issues(step: PlanStep, ground: Ground) -> Iterator[Issue]:
+        """None: a step may add a dependency to a repository."""
+        return iter(())
+
+
+def _lines(text: str) -> list[str]:
+    return [
+        line.strip() for line in text.split("\n") if line.strip() and not line.lstrip().startswith(("#", "-"))
+    ]
+
+
+_MANIFESTS: dict[str, Callable[[str], list[str]]] = {
+    "pyproject.toml": lambda text: list(tomllib.loads(text).get("project", {}).get("dependencies", [])),
+    # A line with a URL may hold a token.
+    "requirements.txt": lambda text: [line for line in _lines(text) if "://" not in line],
+    "package.json": lambda text: [
+        *json.loads(text).get("dependencies", {}),
+        *json.loads(text).get("devDependencies", {}),
+    ],
+    "Cargo.toml": lambda text: list(tomllib.loads(text).get("dependencies", {})),
+    "go.mod": lambda text: [
+        line.removeprefix("require ") for line in _lines(text) if " v" in line and "//" not in line
+    ],
+}

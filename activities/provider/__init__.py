@@ -1,1 +1,0 @@
-"""Claude, through the anthropic SDK."""

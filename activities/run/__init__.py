@@ -1,0 +1,1 @@
+"""The activities that advance a run's steps and store its journal."""

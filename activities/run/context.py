@@ -1,0 +1,217 @@
+"""One open attempt, as a step's handler sees it."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
+
+from pydantic import JsonValue
+
+from towpath.activities.run.template_values import Scopes
+from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.file_stores import FileStore
+from towpath.activities.workspace.checkout import Bench, bench_for
+from towpath.activities.workspace.git.deliverable import Deliverable, deliverable, patch
+from towpath.contracts import limits
+from towpath.contracts.base import digest
+from towpath.contracts.errors import Error
+from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER
+from towpath.contracts.pipeline.definition import Definition
+from towpath.contracts.pipeline.steps import Scratch
+from towpath.contracts.requests import Action
+from towpath.contracts.run.attempt_ids import path_of, scope_of
+from towpath.contracts.run.folded_journal import Record
+from towpath.contracts.run.journal import (
+    Acquiring,
+    Branched,
+    Detail,
+    Finished,
+    Forked,
+    Prepared,
+    Raised,
+    Released,
+    Result,
+)
+from towpath.contracts.run.state_view import evidence_at
+from towpath.contracts.run.workspace import Workspace, snapshot_of
+from towpath.contracts.state import Delivery, Evidence, Wait, WaitKind
+from towpath.contracts.text import clip, preview
+from towpath.language import templates
+from towpath.language.uses import reads
+from towpath.store.facts import Facts
+
+Next = Result | Prepared | Branched | Released | Acquiring | Raised
+
+
+class Sight:
+    """A run as its journal has it, and the values that templates are given."""
+
+    def __init__(self, host: Host, record: Record, definition: Definition) -> None:
+        self.host = host
+        self.record = record
+        self.position = record.position
+        self.definition = definition
+        self.scopes = Scopes(host.store, record, definition)
+        self.snapshots = host.snapshots(definition.source)
+
+    @classmethod
+    async def at(cls, host: Host, head: str) -> Self:
+        record = await host.store.journals.record(head)
+        return cls(host, record, await host.store.facts.value(record.position.origin.definition, Definition))
+
+    async def values(self, scope: str, wanted: Iterable[str]) -> dict[str, Any]:
+        workspace, wanted = self.position.frames[scope].latest, set(wanted)
+        values = await self.scopes.names(scope) | {
+            "task": self.definition.task_in(scope),
+            "run": self.position.run,
+            "base": self.definition.source.base,
+            "spec_folder": SPEC_FOLDER,
+            "out_folder": OUT_FOLDER,
+            "provided": {name: one.output for name, one in (await self.scopes.provided(scope)).items()},
+            "recipe": self.definition.recipe and self.definition.recipe.model_dump(),
+            "pull": self.definition.pull and self.definition.pull.model_dump(),
+            "feedback": await self.scopes.feedback(scope),
+            "checks": "\n".join(
+                f"{one.attempt}: {one.summary}" for one in self.evidence(workspace) if one.kind == "check"
+            ),
+        }
+        if "diff" in wanted:
+            tree = (await self.change(workspace)).tree
+            text = (await patch(self.snapshots, self.definition.source.base, tree, binary=False)).decode(
+                errors="replace"
+            )
+            values["diff"] = clip(text, limits.DIFF_IN_PROMPT).replace("\0", "␀")
+        return values
+
+    def evidence(self, workspace: Workspace) -> list[Evidence]:
+        return [one for one in evidence_at(self.position, snapshot_of(workspace).tree) if not one.void]
+
+    def published(self) -> Delivery | None:
+        """What this run, and not one that it was forked from, last pushed to its forge."""
+        for entry in reversed(self.record.entries):
+            if isinstance(entry, Forked):
+                break
+            if isinstance(entry, Finished) and entry.result.published:
+                return entry.result.published
+        return None
+
+    async def change(self, workspace: Workspace) -> Deliverable:
+        return await deliverable(self.snapshots, snapshot_of(workspace))
+
+    async def save_diff(self, workspace: Workspace, change: Deliverable, final: bool = False) -> None:
+        """Store the diff, so that looking at it needs no worker."""
+        body = await patch(self.snapshots, self.definition.source.base, change.tree)
+        await self.host.store.facts.save_patch(self.position.run, snapshot_of(workspace).commit, body, final)
+
+
+class Visit:
+    def __init__(self, sight: Sight, attempt: str) -> None:
+        self.sight = sight
+        self.host = sight.host
+        self.definition = sight.definition
+        self.run = sight.position.run
+        self.attempt = sight.position.opened(attempt)
+        self.scope = scope_of(attempt)
+        self.path = path_of(attempt)
+        self.step = sight.definition.pipeline.step(self.path)
+        self.frame = sight.position.frames[self.scope]
+        self.workspace = self.frame.latest
+        self.facts = Facts(sight.definition.source.family)
+        self.notices: list[str] = []
+
+    async def values(self) -> dict[str, Any]:
+        return await self.sight.values(self.scope, reads(self.step))
+
+    async def render(self, template: str, **more: JsonValue) -> str:
+        return await asyncio.to_thread(templates.render, template, await self.values() | more)
+
+    async def evaluate(self, expression: str, /, **more: JsonValue) -> JsonValue:
+        return await asyncio.to_thread(templates.evaluate, expression, await self.values() | more)
+
+    async def fill(self, value: JsonValue) -> JsonValue:
+        return await asyncio.to_thread(templates.fill, value, await self.values())
+
+    async def store(self, step: Scratch) -> FileStore | None:
+        return None if step.store is None else FileStore(self.host.policy, await self.render(step.store))
+
+    def bench(self, workspace: Workspace | None = None) -> contextlib.AbstractAsyncContextManager[Bench]:
+        definition = self.definition
+        return bench_for(
+            self.host,
+            self.run,
+            self.attempt.id,
+            definition.source,
+            definition.environment,
+            workspace or self.workspace,
+        )
+
+    def result(self, outcome: str, summary: str = "", detail: Detail | None = None, **more: Any) -> Result:
+        stored = self.facts.blob(detail) if detail else None
+        return Result(
+            **{
+                "outcome": outcome,
+                "workspace": self.workspace,
+                "summary": preview(summary),
+                "detail": stored,
+                **more,
+            }
+        )
+
+    def failure(self, code: str, message: str) -> Result:
+        retryable = code in ("max_turns", "timeout", "internal_error", "invalid_output", "repeated_call")
+        error = Error(code=code, message=f"{self.attempt.id}: {message}", retryable=retryable)
+        return self.result("error", message, Detail(feedback=error.message), error=error, binding=True)
+
+    def evidence(self, kind: Any, passed: bool, summary: str, rating: float | None = None) -> Evidence:
+        tree = snapshot_of(self.workspace).tree
+        return Evidence(
+            kind=kind,
+            attempt=self.attempt.id,
+            tree=tree,
+            passed=passed,
+            summary=preview(summary, 300),
+            rating=rating,
+        )
+
+    async def wait(
+        self, kind: WaitKind, summary: str, actions: list[Action], held: Result | None = None, **more: Any
+    ) -> Raised:
+        workspace = held.workspace if held else self.workspace
+        tree, change = snapshot_of(workspace).tree, await self.sight.change(workspace)
+        await self.sight.save_diff(workspace, change)
+        self.notices += change.notices
+        wait = Wait(
+            # All that a person was shown is in the id, so an answer to it can open nothing else.
+            id=f"w-{digest(self.run, self.attempt.id, tree, self.attempt.waits, summary)[:12]}",
+            kind=kind,
+            step=self.path,
+            attempt=self.attempt.id,
+            summary=clip(summary, limits.MESSAGE),
+            actions=actions,
+            tree=tree,
+            commit=snapshot_of(workspace).commit,
+            since=datetime.now(UTC),
+            diffstat=change.diffstat or "no changes",
+            checks=[*self.sight.evidence(workspace), *([held.evidence] if held and held.evidence else [])][
+                -10:
+            ],
+            **more,
+        )
+        return Raised(attempt=self.attempt.id, wait=wait, held=held)
+
+    def sleep(self, seconds: float, doing: str) -> Raised:
+        """Be called again after a durable timer. The wait's `since` stays that of the first."""
+        now, before = datetime.now(UTC), self.attempt.wait
+        wait = Wait(
+            id=f"t-{self.attempt.waits}",
+            kind="timer",
+            step=self.path,
+            attempt=self.attempt.id,
+            summary=preview(doing, 300),
+            actions=[],
+            tree=snapshot_of(self.workspace).tree,
+            since=before.since if before else now,
+            until=now + timedelta(seconds=seconds),
+        )
+        return Raised(attempt=self.attempt.id, wait=wait)

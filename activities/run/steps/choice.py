@@ -1,0 +1,80 @@
+"""The choice step: items are put to a person, who says what happens to each."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+from pydantic import JsonValue
+
+from towpath.activities.run.context import Next, Visit
+from towpath.activities.run.steps.approval_question import deadline
+from towpath.contracts import limits
+from towpath.contracts.choices import Choice, Item, Pick
+from towpath.contracts.errors import InvalidInput
+from towpath.contracts.pipeline.steps import ChoiceStep
+from towpath.contracts.run.journal import Detail, Result
+from towpath.contracts.text import clip, preview
+from towpath.language import templates
+
+_DETAILS = 40_000
+"""Characters for all items together, since a wait is kept in history."""
+
+
+async def choice(visit: Visit, step: ChoiceStep) -> Next:
+    items = await visit.evaluate(step.items) if isinstance(step.items, str) else await visit.fill(step.items)
+    if not isinstance(items, list) or len(items) > limits.CHOICE_ITEMS:
+        return visit.failure("template_error", f"`items` must give a list of at most {limits.CHOICE_ITEMS}")
+    if decision := visit.attempt.decision:
+        if decision.action == "expire":
+            return visit.failure("timeout", f"nobody chose within {step.timeout:g} s")
+        return _result(visit, step, items, decision.picks, decision.by or "someone")
+    offer = await asyncio.to_thread(_offer, step, items, await visit.values() | {"items": items})
+    if not items or (step.unasked and await visit.evaluate(step.unasked, items=items)):
+        return _result(visit, step, items, offer.resolve([]), None)
+    if visit.definition.unattended and any(item.default for item in offer.items):
+        with contextlib.suppress(InvalidInput):
+            taken = _result(visit, step, items, offer.resolve([]), None)
+            visit.notices.append(f"the unattended run took the defaults at {visit.attempt.id}")
+            return taken
+    prompt = await visit.render(step.prompt, items=items)
+    return await visit.wait("choice", prompt, ["choose"], choice=offer, until=deadline(step))
+
+
+def _offer(step: ChoiceStep, items: list[JsonValue], values: dict[str, Any]) -> Choice:
+    def offered(index: int, item: JsonValue) -> Item:
+        label, detail, verb, text = (
+            templates.render(template, values | {"item": item, "index": index}).strip()
+            for template in (step.label, step.detail, step.default, step.default_text)
+        )
+        if verb and verb not in step.verbs:
+            raise InvalidInput(f'the default "{preview(verb)}" is none of the verbs', "template_error")
+        share = _DETAILS // len(items)
+        default = Pick(item=str(index + 1), verb=verb, text=clip(text, min(share, 8000))) if verb else None
+        return Item(id=str(index + 1), label=preview(label, 300), detail=clip(detail, share), default=default)
+
+    most = templates.evaluate(step.most, values) if isinstance(step.most, str) else step.most
+    if most is not None and (not isinstance(most, int) or most < 1):
+        raise InvalidInput("`most` must give a number from 1, or none", "template_error")
+    least = len(items) if step.least == "all" else min(step.least, len(items))
+    return Choice(
+        items=[offered(index, item) for index, item in enumerate(items)],
+        least=min(least, most or least),
+        most=most,
+        **step.model_dump(include={"verbs", "with_text", "replies"}),
+    )
+
+
+def _result(
+    visit: Visit, step: ChoiceStep, items: list[JsonValue], picks: list[Pick], by: str | None
+) -> Result:
+    reply = next((pick for pick in picks if not pick.item), None)
+    made: list[Any] = [
+        {"item": items[int(pick.item) - 1], "verb": pick.verb, "text": pick.text}
+        for pick in picks
+        if pick.item
+    ]
+    output: dict[str, Any] = {"by": by, "text": reply.text if reply else "", "picks": made}
+    output |= {verb: [one for one in made if one["verb"] == verb] for verb in step.verbs}
+    said = ", ".join(f"{pick.verb} {pick.item or pick.text}" for pick in picks) or "nothing"
+    summary = f"{by or 'unasked'}: {said}" if items else "there was nothing to choose from"
+    return visit.result(reply.verb if reply else "ok", summary, Detail(output=output))

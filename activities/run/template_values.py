@@ -1,0 +1,106 @@
+"""What a scope's templates can see, worked out from the journal."""
+
+from typing import Any
+
+from towpath.contracts.pipeline.definition import Definition
+from towpath.contracts.pipeline.steps import AgentStep, ComponentStep, MapStep, SetStep
+from towpath.contracts.run.attempt_ids import branch_in, name_of, owner_of, path_of, scope_of
+from towpath.contracts.run.folded_journal import Record
+from towpath.contracts.run.journal import Acquiring, Detail, Finished, Goto
+from towpath.store import Store
+
+
+class Scopes:
+    def __init__(self, store: Store, record: Record, definition: Definition) -> None:
+        self._store = store
+        self._record = record
+        self._position = record.position
+        self._definition = definition
+        self._results: dict[str, list[Finished]] = {}
+        for entry in record.results():
+            self._results.setdefault(scope_of(entry.attempt), []).append(entry)
+
+    async def detail(self, name: str | None) -> Detail:
+        return await self._store.facts.value(name, Detail) if name else Detail()
+
+    def results(self, scope: str) -> list[Finished]:
+        return self._results.get(scope, [])
+
+    def unresolved(self, scope: str) -> bool:
+        """Whether a check, a blocker or a person said no here, and has not said yes since."""
+        latest = {path_of(entry.attempt): entry.result for entry in self.results(scope)}
+        return any(
+            result.binding and result.outcome != "ok" and not result.waived for result in latest.values()
+        )
+
+    async def names(self, scope: str) -> dict[str, Any]:
+        """Its variables, and `steps`. A map's branch also sees those around it; a component does not."""
+        pipeline = self._definition.pipeline
+        block, names = pipeline.block(path_of(scope)), await self._given(scope)
+        unset = {name: None for step in block if isinstance(step, SetStep) for name in step.values}
+        names = unset | names
+        steps = names.get("steps", {}) | {
+            step.id: {"outcome": None, "output": None, "visit": 0, "files": [], "earlier": []}
+            for step in block
+        }
+        latest = {name_of(entry.attempt): entry for entry in self.results(scope)}
+        for name, entry in latest.items():
+            detail = await self.detail(entry.result.detail)
+            steps[name] = {
+                "outcome": entry.result.outcome,
+                "output": detail.output,
+                "earlier": [],
+                "files": [file.model_dump() for file in detail.files],
+                "visit": int(entry.attempt.rpartition("@")[2]),
+            }
+        for entry in self.results(scope):
+            step = pipeline.step(path_of(entry.attempt))
+            if isinstance(step, AgentStep) and entry is not latest[step.id] and entry.result.outcome == "ok":
+                steps[step.id]["earlier"].append((await self.detail(entry.result.detail)).output)
+            if isinstance(step, SetStep):
+                names |= (await self.detail(entry.result.detail)).variables
+        return names | {"steps": steps}
+
+    async def provided(self, scope: str) -> dict[str, Detail]:
+        """By earlier steps at any depth, but not by those of other branches."""
+        pipeline, given = self._definition.pipeline, dict[str, str | None]()
+        for entry in self._record.standing():
+            if isinstance(entry, Finished | Acquiring) and scope.startswith(branch_in(entry.attempt)):
+                step = pipeline.step(path_of(entry.attempt))
+                if isinstance(entry, Acquiring):
+                    given.pop(entry.name, None)
+                elif entry.result.outcome == "ok":
+                    given.pop(step.releases or "", None)
+                    given |= dict.fromkeys(filter(None, (step.provides, step.acquires)), entry.result.detail)
+        return {name: await self.detail(detail) for name, detail in given.items()}
+
+    async def _given(self, scope: str) -> dict[str, Any]:
+        if not scope:
+            return dict(self._definition.variables)
+        owner = owner_of(scope)
+        branches = self._position.opened(owner).branches
+        assert branches
+        if branches.detail is None:
+            return {}
+        given = (await self.detail(branches.detail)).output
+        assert isinstance(given, list)
+        own = given[branches.scopes.index(scope)]
+        assert isinstance(own, dict)
+        return (await self.names(scope_of(owner)) if scope != owner else {}) | own
+
+    async def feedback(self, scope: str) -> str:
+        """The latest reason why work was sent back, unless an agent has had it since."""
+        for entry in reversed(self.results(scope)):
+            result, step = entry.result, self._definition.pipeline.step(path_of(entry.attempt))
+            if entry.detour or (isinstance(entry.route, Goto) and entry.route.cause == "retry"):
+                continue
+            if feedback := (await self.detail(result.detail)).feedback:
+                return "" if result.waived else feedback
+            if isinstance(step, AgentStep | ComponentStep | MapStep) and result.outcome not in (
+                "skipped",
+                "error",
+            ):
+                return ""
+            if result.evidence and result.evidence.passed:
+                return ""
+        return await self.feedback(scope_of(owner_of(scope))) if scope else ""

@@ -1,0 +1,1 @@
+"""What every activity gets from its worker: settings, timers, locks and stores."""

@@ -1,0 +1,174 @@
+"""A held directory with the means to work in it: setup, commands, and snapshots of what they change."""
+
+import contextlib
+import os
+import shlex
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from towpath import catalog
+from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.settings import Policy
+from towpath.activities.runtime.timeouts import Watch
+from towpath.activities.workspace.directory_cache import Directory
+from towpath.activities.workspace.git.trees import is_under
+from towpath.activities.workspace.package_scope import within
+from towpath.activities.workspace.sandbox.process import Job, Ran
+from towpath.contracts.base import digest
+from towpath.contracts.errors import Refused
+from towpath.contracts.names import SPEC_FOLDER, is_url
+from towpath.contracts.pipeline.project import Environment
+from towpath.contracts.roles import Permissions
+from towpath.contracts.run.commands import describe_ending
+from towpath.contracts.run.workspace import Source, Workspace, snapshot_of, workspace_of
+from towpath.contracts.text import clip, listing
+from towpath.store.facts import Facts
+
+_SETUP_TIMEOUT = 3600
+_SETUP_IDLE = 900
+_WATCHED = 20
+_NEVER_PASSED = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "TOWPATH_", "TEMPORAL_")
+
+
+def may_write(permissions: Permissions, path: str) -> bool:
+    return (permissions.artifacts if is_under(path, SPEC_FOLDER) else permissions.access) == "write"
+
+
+def check_allowed(policy: Policy, environment: Environment, network: bool) -> None:
+    """A repository or a pipeline may ask for things. Only the worker's operator grants them."""
+    if refused := [
+        name
+        for name in environment.pass_env
+        if name not in policy.pass_env or name.startswith(_NEVER_PASSED) or name in policy.key_variables
+    ]:
+        raise Refused(
+            f"pass_env asks for {listing(refused)}, which the worker does not allow; its operator lists "
+            "variables in TOWPATH_PASS_ENV, and those of Towpath, Temporal and the model providers are never passed",
+            "not_allowed",
+        )
+    if network and policy.network != "roles":
+        raise Refused(
+            f"a step asks for the network, but the worker has TOWPATH_NETWORK={policy.network}", "not_allowed"
+        )
+
+
+def secrets_of(policy: Policy, environment: Environment) -> dict[str, str]:
+    return {
+        name: os.environ[name]
+        for name in environment.pass_env
+        if name in os.environ and name in policy.pass_env
+    }
+
+
+@dataclass(frozen=True)
+class Bench:
+    host: Host
+    directory: Directory
+    source: Source
+    environment: Environment
+
+    @property
+    def workspace(self) -> Workspace:
+        return workspace_of(self.directory.snapshot)
+
+    async def set_up(self) -> str | None:
+        """Run `setup` unless it is current here. If it fails, gives what it printed."""
+        worktree, environment = self.directory.worktree, self.environment
+        if not environment.setup:
+            return None
+        globs = [f":(glob){pattern}" for pattern in environment.setup_inputs]
+        inputs = digest(
+            environment.setup, await worktree.git.text("ls-files", "--stage", "--", *globs) if globs else ""
+        )
+        if inputs == self.directory.setup and all(
+            os.path.lexists(worktree.folder / path) for path in self.directory.made
+        ):
+            return None
+        failure, empty = None, await worktree.strays("--directory")
+        before = set(await worktree.strays("--directory", "--ignored")) - set(self.directory.made)
+        permissions = Permissions(access="write", network=self.host.policy.network != "none")
+        for command in environment.setup:
+            ran = await self._run(
+                command, permissions, Watch(self.host.clock, _SETUP_TIMEOUT, _SETUP_IDLE), {}
+            )
+            if not ran.passed:
+                failure = (
+                    f"$ {command}\n{clip(ran.output, 8000)}\n[{describe_ending(ran.ending, ran.exit_code)}]"
+                )
+                break
+        await worktree.adopt_as_cache(empty)
+        await worktree.restore(self.directory.snapshot)
+        made = [path for path in await worktree.strays("--directory", "--ignored") if path not in before]
+        self.directory.made = sorted(
+            (path for path in made if path.isprintable() and "__pycache__" not in path), key=len
+        )[:_WATCHED]
+        self.directory.setup = "" if failure else inputs
+        return failure
+
+    async def run(
+        self,
+        command: str,
+        permissions: Permissions,
+        watch: Watch,
+        variables: dict[str, str] | None = None,
+        scoped: bool = False,
+        **more: Any,
+    ) -> Ran:
+        """Run a command, if `scoped` inside the run's package. `keep` or `undo` must follow."""
+        check_allowed(self.host.policy, self.environment, permissions.network)
+        if scoped and self.environment.scope:
+            command = f"cd {shlex.quote('./' + self.environment.scope)} || exit\n{command}"
+        return await self._run(command, permissions, watch, variables or {}, **more)
+
+    async def _run(
+        self, command: str, permissions: Permissions, watch: Watch, variables: dict[str, str], **more: Any
+    ) -> Ran:
+        worktree = self.directory.worktree
+        job = Job(
+            command=command,
+            folder=worktree.folder,
+            permissions=permissions,
+            objects=worktree.snapshots.mirror.path / "objects",
+            hidden=[Path(part.repo) for part in self.source.parts if not is_url(part.repo)],
+            homes=self._homes(),
+            variables=variables,
+            secrets=secrets_of(self.host.policy, self.environment),
+            **more,
+        )
+        return await self.host.sandbox.run(job, watch)
+
+    async def keep(self, permissions: Permissions, facts: Facts, only: str = "") -> list[str]:
+        """Snapshot the changes, and give notes on those that were undone instead."""
+        directory = self.directory
+        in_scope = await within(directory.worktree, self.environment.scope)
+        capture = await directory.worktree.capture(
+            directory.snapshot, lambda path: may_write(permissions, path) and in_scope(path), facts, only
+        )
+        directory.snapshot = capture.snapshot
+        notes = [catalog.note("undone", paths=listing(capture.denied))] if capture.denied else []
+        return [*notes, catalog.note("too_large", reason=capture.too_large)] if capture.too_large else notes
+
+    async def undo(self) -> None:
+        await self.directory.worktree.restore(self.directory.snapshot)
+
+    def _homes(self) -> dict[str, Path]:
+        names = [name[2:].strip("/") for name in self.environment.cache if name.startswith("~/")]
+        root = self.host.policy.home / "caches" / digest(self.source.family)[:16]
+        homes = {name: root / digest(name)[:16] for name in names if name and ".." not in name.split("/")}
+        for folder in homes.values():
+            folder.mkdir(parents=True, exist_ok=True)
+        return homes
+
+
+@contextlib.asynccontextmanager
+async def bench_for(
+    host: Host, run: str, attempt: str, source: Source, environment: Environment, workspace: Workspace
+) -> AsyncIterator[Bench]:
+    snapshots = host.snapshots(source)
+    objects = host.sandbox.objects_seen_at(snapshots.mirror.path / "objects")
+    async with host.directories.hold(
+        run, attempt, snapshots, snapshot_of(workspace), environment.cache, objects
+    ) as held:
+        yield Bench(host, held, source, environment)

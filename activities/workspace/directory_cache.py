@@ -1,0 +1,152 @@
+"""Directories as a cache of workspaces. One that was not released cleanly is never used again."""
+
+import asyncio
+import contextlib
+import shutil
+import uuid
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+from filelock import FileLock
+from pydantic import ValidationError
+
+from towpath import catalog
+from towpath.activities.runtime.file_locks import try_lock
+from towpath.activities.workspace.git.snapshots import Snapshots
+from towpath.activities.workspace.git.worktree import Worktree, remove_tree
+from towpath.contracts.base import Model, digest
+from towpath.contracts.names import SPEC_FOLDER
+from towpath.contracts.run.workspace import Snapshot
+
+_AGENT_CONFIG = """\
+[core]
+\trepositoryformatversion = 0
+[user]
+\tname = Towpath agent
+\temail = agent@localhost
+[gc]
+\tauto = 0
+"""
+
+
+class _Released(Model):
+    snapshot: Snapshot
+    setup: str
+    made: list[str]
+    boot: str
+    """Files are not synced, so none is trusted after the machine restarts."""
+
+
+@dataclass
+class Directory:
+    id: str
+    worktree: Worktree
+    snapshot: Snapshot
+    """What the files are. Whoever changes them keeps this true."""
+    setup: str = ""
+    """The hash of the inputs with which `setup` last succeeded here."""
+    made: list[str] = field(default_factory=list)
+    """Some of what it left. If one of them goes, it must run again."""
+
+
+class Directories:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        boot_id = Path("/proc/sys/kernel/random/boot_id")
+        self._boot = boot_id.read_text() if boot_id.exists() else str(psutil.boot_time())
+
+    @contextlib.asynccontextmanager
+    async def hold(
+        self, run: str, attempt: str, snapshots: Snapshots, snapshot: Snapshot, cache: list[str], objects: str
+    ) -> AsyncIterator[Directory]:
+        """`objects` is where commands will find the base's git objects."""
+        root, lock, released = self._take(self._lane(run, attempt))
+        try:
+            directory = Directory(root.name, Worktree(snapshots, root), snapshot)
+            if released:
+                directory.setup, directory.made = released.setup, released.made
+            if released is None:
+                await snapshots.ensure(snapshot)
+                own = [pattern for pattern in cache if not pattern.startswith("~/")]
+                await directory.worktree.create(snapshot, [*catalog.table("cache")["patterns"], *own])
+                await _give_git(directory.worktree, objects)
+            elif released.snapshot != snapshot:
+                await snapshots.ensure(snapshot)
+                await directory.worktree.restore(snapshot)
+            yield directory
+            mark = _Released(
+                snapshot=directory.snapshot, setup=directory.setup, made=directory.made, boot=self._boot
+            )
+            (root / "released").write_text(mark.model_dump_json())
+        except BaseException:
+            self._discard(root)
+            raise
+        finally:
+            lock.release()
+
+    def drop(self, run: str, attempt: str | None = None) -> None:
+        """Free a run's directories, or those of one branch."""
+        folder = self._lane(run, attempt) if attempt else self._lane(run, "").parent
+        for root in list(folder.glob("*" if attempt else "*/*")):
+            if lock := self._claim(root):
+                self._discard(root)
+                lock.release()
+        for empty in (*folder.glob("*"), folder):
+            with contextlib.suppress(OSError):
+                empty.rmdir()
+
+    def in_use(self, folder: Path) -> bool:
+        """Whether an activity holds one of a run's directories."""
+        locks = [try_lock(lock) for lock in folder.glob("*/*/lock")]
+        for lock in filter(None, locks):
+            lock.release()
+        return not all(locks)
+
+    def _lane(self, run: str, attempt: str) -> Path:
+        """Attempts that never run at once share directories; each branch of a map has its own."""
+        return self._root / digest(run)[:16] / digest(attempt.rpartition("]")[0])[:8]
+
+    def _take(self, lane: Path) -> tuple[Path, FileLock, _Released | None]:
+        for root in list(lane.glob("*")):
+            if lock := self._claim(root):
+                with contextlib.suppress(FileNotFoundError, ValidationError):
+                    released = _Released.model_validate_json((root / "released").read_bytes())
+                    (root / "released").unlink()
+                    if released.boot == self._boot:
+                        return root, lock, released
+                self._discard(root)
+                lock.release()
+        # It is locked before it appears in the lane, where anyone may find it.
+        draft = self._root / "drafts" / uuid.uuid4().hex[:12]
+        draft.mkdir(parents=True)
+        lock = try_lock(draft / "lock")
+        assert lock
+        lane.mkdir(parents=True, exist_ok=True)
+        return draft.rename(lane / draft.name), lock, None
+
+    def _claim(self, root: Path) -> FileLock | None:
+        return try_lock(root / "lock") if root.is_dir() else None
+
+    def _discard(self, root: Path) -> None:
+        (trash := self._root / "trash").mkdir(exist_ok=True)
+        with contextlib.suppress(OSError):
+            root.rename(trash / uuid.uuid4().hex)
+        for old in trash.iterdir():
+            asyncio.get_running_loop().run_in_executor(None, remove_tree, old)
+
+
+async def _give_git(worktree: Worktree, objects: str) -> None:
+    """A repository for the agent's own use. The host never reads it again."""
+    git, snapshots = worktree.folder / ".git", worktree.snapshots
+    for folder in ("objects/info", "refs/heads", "info"):
+        (git / folder).mkdir(parents=True)
+    (git / "HEAD").write_text("ref: refs/heads/work\n")
+    (git / "refs/heads/work").write_text(f"{snapshots.source.base}\n")
+    (git / "config").write_text(_AGENT_CONFIG)
+    (git / "objects/info/alternates").write_text(f"{objects}\n")
+    (git / "info/exclude").write_bytes(worktree.excludes() + f"/{SPEC_FOLDER}/\n".encode())
+    with contextlib.suppress(FileNotFoundError):
+        shutil.copy(snapshots.mirror.path / "shallow", git / "shallow")
+    await snapshots.mirror.git.using(GIT_INDEX_FILE=git / "index")("read-tree", snapshots.source.base)

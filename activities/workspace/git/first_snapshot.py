@@ -1,0 +1,94 @@
+"""A run's first snapshot: the base commit as a checkout of it would look."""
+
+import posixpath
+from pathlib import Path
+
+from towpath.activities.workspace.git import trees
+from towpath.activities.workspace.git.snapshots import Snapshots
+from towpath.activities.workspace.git.trees import ABSENT, GITLINK, Item
+from towpath.contracts.errors import Refused
+from towpath.contracts.names import is_url
+from towpath.contracts.run.workspace import Snapshot
+from towpath.contracts.text import listing, preview
+from towpath.store.facts import Facts
+
+_SUBMODULE_DEPTH = 5
+
+
+async def take_origin(snapshots: Snapshots, facts: Facts, notices: list[str]) -> Snapshot:
+    await snapshots.ensure()
+    commit = snapshots.source.base
+    base = Snapshot(commit=commit, tree=await snapshots.git.text("rev-parse", f"{commit}^{{tree}}"))
+    entries = await trees.items(snapshots.git, commit)
+    if not any(item.mode == GITLINK or trees.is_attributes(item.path) for item in entries):
+        return base
+    entries = []
+    for part in snapshots.source.parts:
+        own, prefix = await trees.items(snapshots.git, part.base), f"{part.folder}/".lstrip("/")
+        entries += await _filled(snapshots, own, part.base, part.repo, prefix, notices, 0)
+    with snapshots.scratch() as (folder, index):
+        cooked = snapshots.cooked.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+        raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+        await trees.stage(cooked, entries)
+        if filtered := sorted(await trees.filtered(cooked, [item.path for item in entries])):
+            notices.append(
+                f"git filters such as LFS are never run, so the agent sees the stored form of {listing(filtered, 5)}, "
+                "and changes to filtered files are not delivered"
+            )
+        await cooked("checkout-index", "--all")
+        await raw("add", "--update")
+        return await snapshots.commit(await raw.text("write-tree"), base, facts)
+
+
+async def _filled(
+    snapshots: Snapshots,
+    entries: list[Item],
+    commit: str,
+    repo: str,
+    prefix: str,
+    notices: list[str],
+    depth: int,
+) -> list[Item]:
+    """The entries, with each submodule's files in place of its link."""
+    filled = []
+    for item in entries:
+        path = prefix + item.path
+        if item.mode not in (GITLINK, ABSENT):
+            filled.append(Item(item.mode, item.blob, path))
+            continue
+        try:
+            source = await _submodule_source(snapshots, commit, repo, item.path)
+            if source is None or depth >= _SUBMODULE_DEPTH:
+                raise Refused("it has no URL that may be used, or nests too deep")
+            await snapshots.mirror.fetch(item.blob, source)
+        except Refused as refusal:
+            notices.append(f"submodule {preview(path)} is left empty: {preview(refusal.message, 300)}")
+            continue
+        inner = await trees.items(snapshots.git, item.blob)
+        filled += await _filled(snapshots, inner, item.blob, source, f"{path}/", notices, depth + 1)
+    return filled
+
+
+async def _submodule_source(snapshots: Snapshots, commit: str, repo: str, path: str) -> str | None:
+    if not is_url(repo) and (Path(repo) / path / ".git").exists():
+        return str(Path(repo) / path)
+    reply = await snapshots.git.attempt("config", "-z", "--list", f"--blob={commit}:.gitmodules")
+    settings = dict(line.partition("\n")[::2] for line in reply.out.decode(errors="replace").split("\0"))
+    name = next(
+        (
+            key.removesuffix(".path")
+            for key, value in settings.items()
+            if value == path and key.endswith(".path")
+        ),
+        "",
+    )
+    url = settings.get(f"{name}.url", "")
+    if url.startswith(("./", "../")):
+        scheme, mark, rest = repo.rpartition("://")
+        url = scheme + mark + posixpath.normpath(f"{rest}/{url}")
+    # A repository from elsewhere must not be able to name one on the worker's disk.
+    return url if url and "::" not in url and (_is_local(repo) or not _is_local(url)) else None
+
+
+def _is_local(repo: str) -> bool:
+    return not is_url(repo) or repo.startswith("file:")

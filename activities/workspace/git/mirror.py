@@ -1,0 +1,138 @@
+"""Towpath's own copy of the commits that runs start from."""
+
+import contextlib
+import os
+import re
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from towpath.activities.runtime.file_locks import locked
+from towpath.activities.workspace.git.command import Git
+from towpath.activities.workspace.git.user_repo import (
+    EMPTY_COMMIT,
+    EMPTY_COMMIT_BODY,
+    make_repository,
+    refs_of,
+)
+from towpath.contracts.base import digest
+from towpath.contracts.errors import InvalidInput, Refused
+from towpath.contracts.names import is_url
+from towpath.contracts.text import preview, suggest
+
+
+class Mirror:
+    """Holds base commits with their history. It borrows nothing, so pruning the source cannot hurt it."""
+
+    def __init__(self, home: Path, repo: str) -> None:
+        self.repo = repo
+        self.path = home / "repositories" / f"{digest(repo)[:16]}.git"
+        self.git = Git.sealed(self.path)
+        self.remote = Git.as_user().using(GIT_DIR=self.path)
+
+    def holds(self, commit: str) -> bool:
+        return (self.path / f"refs/bases/{commit}").exists()
+
+    async def keep(self, commit: str) -> None:
+        """Take a commit that was made here as if it had been fetched."""
+        async with self._writing():
+            await self.git("update-ref", f"refs/bases/{commit}", commit)
+
+    async def branch(self, base: str | None) -> str | None:
+        """The branch that `base` names, if it names one."""
+        if base and base != "HEAD":
+            name = base.removeprefix("refs/heads/")
+            return name if f"refs/heads/{name}" in await refs_of(self.repo, f"refs/heads/{name}") else None
+        head = await Git.as_user().attempt("ls-remote", "--symref", "--", self.repo, "HEAD")
+        return found[1] if (found := re.match(r"ref: refs/heads/(\S+)", os.fsdecode(head.out))) else None
+
+    async def pin(self, base: str | None) -> str:
+        """The commit that `base` names now, fetched."""
+        name = base or "HEAD"
+        commit = await (self._find_remote(name) if is_url(self.repo) else self._find_local(name))
+        if commit is None:
+            branches = [ref.removeprefix("refs/heads/") for ref in await refs_of(self.repo, "refs/heads/*")]
+            if not branches:
+                raise InvalidInput(f"{self.repo} has no commits; make one first", "no_commits")
+            message = (
+                f'{self.repo} has no commit "{preview(name)}" to use as the base; {suggest(name, branches)}'
+            )
+            raise InvalidInput(message, "unknown_base")
+        await self.fetch(commit)
+        return commit
+
+    async def _find_local(self, name: str) -> str | None:
+        return await _commit(Git.as_user(Path(self.repo)), name)
+
+    async def _find_remote(self, name: str) -> str | None:
+        refs = await refs_of(self.repo, name, f"{name}^{{}}")
+        for ref in (
+            f"{name}^{{}}",
+            name,
+            f"refs/heads/{name}",
+            f"refs/tags/{name}^{{}}",
+            f"refs/tags/{name}",
+        ):
+            if ref in refs:
+                return refs[ref]
+        if not re.fullmatch("[0-9a-f]{4,40}", name):
+            return None
+        async with self._writing():
+            await self._fetch(self.repo, "+refs/heads/*:refs/seen/*")
+            if len(name) == 40:
+                await self._fetch(self.repo, name)
+        return await _commit(self.git, name)
+
+    async def fetch(self, commit: str, source: str | None = None) -> None:
+        ref, source = f"refs/bases/{commit}", source or self.repo
+        if self.holds(commit):
+            return
+        async with self._writing():
+            if commit == EMPTY_COMMIT:
+                await self.git("mktree")
+                await self.git(
+                    "update-ref",
+                    ref,
+                    await self.git.text(
+                        "hash-object", "-w", "-t", "commit", "--stdin", feed=EMPTY_COMMIT_BODY
+                    ),
+                )
+            if self.holds(commit) or not (complaint := await self._fetch(source, f"+{commit}:{ref}")):
+                return
+            # A partial clone has the files of its checkout, but not those of its history.
+            if "promisor" in complaint or "lazy fetch" in complaint:
+                if not await self._fetch(source, f"+{commit}:{ref}", "--depth=1"):
+                    return
+                raise Refused(
+                    f"{source} is a partial clone that lacks files of {commit[:10]}; give its URL",
+                    "fetch_failed",
+                )
+            # An old server gives only what a ref names.
+            await self._fetch(source, "+refs/heads/*:refs/seen/*")
+            if (await self.git.attempt("rev-list", "--objects", "--quiet", commit, "--not", "--all")).code:
+                raise Refused(f"cannot fetch {commit[:10]} from {source}: {complaint}", "fetch_failed")
+            await self.git("update-ref", ref, commit)
+
+    async def _fetch(self, source: str, refspec: str, *more: str) -> str:
+        options = (
+            "--quiet",
+            "--no-tags",
+            "--update-shallow",
+            "--no-recurse-submodules",
+            "--no-write-fetch-head",
+        )
+        reply = await self.remote.attempt("fetch", *options, *more, "--", source, refspec)
+        return (reply.complaint or "git failed") if reply.code else ""
+
+    @contextlib.asynccontextmanager
+    async def _writing(self) -> AsyncIterator[None]:
+        async with locked(self.path.with_suffix(".lock")):
+            make_repository(self.path, {})
+            for stale in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
+                stale.unlink(missing_ok=True)
+            yield
+
+
+async def _commit(git: Git, name: str) -> str | None:
+    reply = await git.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    found = reply.out.decode().strip()
+    return found if reply.code == 0 and re.fullmatch("[0-9a-f]{40}", found) else None

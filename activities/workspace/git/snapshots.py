@@ -1,0 +1,91 @@
+"""A family's snapshot repository: a cache on this disk of the packs in Postgres."""
+
+import asyncio
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from towpath.activities.workspace.git import trees
+from towpath.activities.workspace.git.command import Git, GitError
+from towpath.activities.workspace.git.mirror import Mirror
+from towpath.activities.workspace.git.multi_repo import compose
+from towpath.activities.workspace.git.user_repo import make_repository, signed
+from towpath.contracts.base import digest
+from towpath.contracts.pipeline.definition import Author
+from towpath.contracts.run.workspace import Snapshot, Source
+from towpath.store import Store
+from towpath.store.facts import Facts
+
+_BYTE_EXACT = "* -text -eol -filter -ident -working-tree-encoding\n"
+
+
+class Snapshots:
+    def __init__(self, home: Path, source: Source, store: Store) -> None:
+        self.source = source
+        self.mirror = Mirror(home, source.repo)
+        self.path = home / "snapshots" / f"{digest(source.family)[:16]}{digest(source.repo)[:8]}.git"
+        self._store = store
+        shallow = self.mirror.path / "shallow"
+        self.git = Git.sealed(self.path).using(GIT_SHALLOW_FILE=shallow)
+        self.cooked = self.mirror.git.using(GIT_OBJECT_DIRECTORY=self.path / "objects")
+        """The same objects, but under the repository's own attributes."""
+
+    async def ensure(self, *snapshots: Snapshot) -> None:
+        if self.source.members and not self.mirror.holds(self.source.base):
+            await compose(self.mirror, self.source.members)
+        await self.mirror.fetch(self.source.base)
+        alternates = f"../../../repositories/{self.mirror.path.name}/objects\n"
+        make_repository(self.path, {"info/attributes": _BYTE_EXACT, "objects/info/alternates": alternates})
+        # So that `gc` sees that it is in use.
+        self.path.touch()
+        for snapshot in snapshots:
+            if snapshot.commit != self.source.base and not await self.git.has(snapshot.commit):
+                await self._download(snapshot.commit)
+
+    async def _download(self, commit: str) -> None:
+        family = self.source.family
+        line = await self._store.facts.ancestry(family, commit)
+        if not line:
+            raise GitError(f"the database has no snapshot {commit}; do all workers use the same one?")
+        known = await self.git.text("cat-file", "--batch-check", feed="\n".join(line).encode())
+        for answer in known.splitlines():
+            if answer.endswith("missing"):
+                await self.git(
+                    "index-pack",
+                    "--stdin",
+                    "--fix-thin",
+                    feed=await self._store.facts.pack(family, answer[:40]),
+                )
+
+    async def commit(self, tree: str, parent: Snapshot, facts: Facts) -> Snapshot:
+        """The same tree on the same parent is always the same snapshot."""
+        if tree == parent.tree:
+            return parent
+        git = signed(self.git)
+        commit = await git.text("commit-tree", "-p", parent.commit, "-m", "snapshot", tree)
+        wanted = f"{commit}\n^{parent.commit}\n".encode()
+        pack = await self.git("pack-objects", "--quiet", "--revs", "--thin", "--stdout", feed=wanted)
+        facts.packs.append((commit, parent.commit, pack))
+        return Snapshot(commit=commit, tree=tree)
+
+    async def merge(self, ours: Snapshot, theirs: Snapshot, facts: Facts) -> Snapshot | list[str]:
+        """The merge of two snapshots, or the files in conflict."""
+        tree, conflicts = await trees.merge(self.git, ours.commit, theirs.commit)
+        return conflicts or await self.commit(tree, ours, facts)
+
+    async def deliver_commit(self, tree: str, parent: str, author: Author, message: str) -> str:
+        git = signed(self.git, author)
+        return await git.text("commit-tree", "-p", parent, tree, feed=message.encode())
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[tuple[Path, Path]]:
+        """An empty folder, and the place for an index."""
+        folder = Path(tempfile.mkdtemp(dir=self.path, prefix="scratch-"))
+        try:
+            (folder / "tree").mkdir()
+            yield folder / "tree", folder / "index"
+        finally:
+            # It may hold a whole checkout, and the event loop has heartbeats to send.
+            asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, folder, True)

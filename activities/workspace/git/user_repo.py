@@ -1,0 +1,129 @@
+"""The user's repository, and what every repository of Towpath's has in common."""
+
+import hashlib
+import os
+import re
+import shutil
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+
+from towpath.activities.workspace.git.command import Git
+from towpath.contracts.errors import InvalidInput
+from towpath.contracts.names import is_url
+from towpath.contracts.pipeline.definition import Author
+from towpath.contracts.text import preview
+
+_CONFIG = """\
+[core]
+\trepositoryformatversion = 0
+\tbare = true
+\tfsync = objects,pack-metadata,reference
+\tfsyncMethod = batch
+\tquotePath = false
+\tautocrlf = false
+\tsafecrlf = false
+\thooksPath = /dev/null
+[gc]
+\tauto = 0
+[maintenance]
+\tauto = false
+[fetch]
+\tunpackLimit = 1
+"""
+
+
+_TOWPATH = Author(name="Towpath", email="towpath@localhost", date=datetime(2000, 1, 1, tzinfo=UTC))
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+EMPTY_COMMIT_BODY = b"""\
+tree 4b825dc642cb6eb9a060e54bf8d69288fbee4904
+author Towpath <towpath@localhost> 946684800 +0000
+committer Towpath <towpath@localhost> 946684800 +0000
+
+empty
+"""
+EMPTY_COMMIT = hashlib.sha1(
+    b"commit %d\0%b" % (len(EMPTY_COMMIT_BODY), EMPTY_COMMIT_BODY), usedforsecurity=False
+).hexdigest()
+"""The base of files that come from no repository. Any host can make it."""
+
+
+def signed(git: Git, author: Author = _TOWPATH) -> Git:
+    fields = {"NAME": author.name, "EMAIL": author.email, "DATE": f"@{int(author.date.timestamp())} +0000"}
+    return git.using(
+        None, **{f"GIT_{who}_{key}": fields[key] for who in ("AUTHOR", "COMMITTER") for key in fields}
+    )
+
+
+async def refs_of(repo: str, *patterns: str, git: Git | None = None) -> dict[str, str]:
+    reply = await (git or Git.as_user()).attempt("ls-remote", "--", repo, *patterns)
+    if reply.code:
+        shown = re.sub(r"://[^/]*@", "://", repo)
+        raise InvalidInput(f"cannot read {shown}: {reply.complaint}", "not_a_repository")
+    return {line.split("\t")[1]: line[:40] for line in os.fsdecode(reply.out).splitlines()}
+
+
+def make_repository(path: Path, files: dict[str, str]) -> None:
+    """A bare repository that appears whole or not at all."""
+    if path.exists():
+        return
+    draft = path.with_name(f"draft-{uuid.uuid4().hex}")
+    for folder in ("objects/info", "objects/pack", "refs", "info"):
+        (draft / folder).mkdir(parents=True)
+    for name, content in {"HEAD": "ref: refs/heads/none\n", "config": _CONFIG, **files}.items():
+        with open(draft / name, "w") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    try:
+        draft.rename(path)
+    except OSError:
+        shutil.rmtree(draft)
+        if not path.exists():
+            raise
+
+
+async def locate(repo: str) -> str:
+    """A URL as it is, or the root of a local repository."""
+    if is_url(repo):
+        return repo
+    if not os.path.isabs(repo) or not os.path.isdir(repo):
+        raise InvalidInput(
+            f"{preview(repo, 300)} is no folder that the worker can see; give an absolute path or a URL",
+            "not_a_repository",
+        )
+    git = Git.as_user(Path(repo))
+    kind = await git.attempt("rev-parse", "--is-inside-work-tree", "--show-object-format")
+    if kind.code:
+        reason = "" if "not a git repository" in kind.complaint else f" ({kind.complaint})"
+        raise InvalidInput(f"{repo} is not a git repository{reason}", "not_a_repository")
+    if b"sha1" not in kind.out:
+        raise InvalidInput(f"{repo} uses SHA-256 object names, which Towpath does not support")
+    return await git.text("rev-parse", "--show-toplevel" if b"true" in kind.out else "--absolute-git-dir")
+
+
+def is_checkout(repo: str) -> bool:
+    return not is_url(repo) and (Path(repo) / ".git").exists()
+
+
+async def is_dirty(repo: str) -> bool:
+    status = (
+        "-c",
+        "core.fsmonitor=false",
+        "status",
+        "--porcelain",
+        "--",
+        ".",
+        ":!towpath.yaml",
+        ":!.towpath",
+    )
+    return is_checkout(repo) and bool((await Git.as_user(Path(repo)).attempt(*status, most=1)).out)
+
+
+async def identity(repo: str) -> tuple[str, str]:
+    git = Git.as_user(Path("/" if is_url(repo) else repo))
+    name, email = [
+        (await git.attempt("config", f"user.{key}")).out.decode(errors="replace") for key in ("name", "email")
+    ]
+    return name.strip() or "Towpath", email.strip() or "towpath@localhost"

@@ -1,0 +1,255 @@
+"""A folder of files and its index: taking snapshots of it, and putting one back."""
+
+import asyncio
+import contextlib
+import os
+import re
+import shutil
+import stat
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from towpath.activities.workspace.git import trees
+from towpath.activities.workspace.git.command import GitError, nul_separated
+from towpath.activities.workspace.git.snapshots import Snapshots
+from towpath.contracts import limits
+from towpath.contracts.names import SPEC_FOLDER
+from towpath.contracts.run.workspace import Snapshot
+from towpath.store.facts import Facts
+
+_EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+_FEW = 100
+_PLACEHOLDER = ".towpath-placeholder"
+
+
+@dataclass(frozen=True)
+class Capture:
+    snapshot: Snapshot
+    denied: list[str] = field(default_factory=list)
+    too_large: str = ""
+    """Why nothing was kept, if so."""
+
+
+class Worktree:
+    def __init__(self, snapshots: Snapshots, root: Path) -> None:
+        self.snapshots = snapshots
+        self.folder = root / "tree"
+        self._excludes = root / "excludes"
+        self._stamp = root / "stamp"
+        self._opened = time.time_ns()
+        self.git = snapshots.git.using(
+            self.folder,
+            GIT_WORK_TREE=self.folder,
+            GIT_INDEX_FILE=root / "index",
+            GIT_CONFIG_COUNT="1",
+            GIT_CONFIG_KEY_0="core.excludesFile",
+            GIT_CONFIG_VALUE_0=self._excludes,
+        )
+
+    async def create(self, snapshot: Snapshot, ignored: list[str]) -> None:
+        self.folder.mkdir()
+        self._excludes.write_text("".join(f"{pattern}\n" for pattern in ignored))
+        await self.git("read-tree", "--reset", "-u", snapshot.tree)
+        self._stamp.touch()
+
+    async def capture(
+        self, parent: Snapshot, may_write: Callable[[str], bool], facts: Facts, only: str = ""
+    ) -> Capture:
+        """Snapshot the changes that are allowed, and undo the rest. `only` is the one file that was written."""
+        alone = only and may_write(only) and await self._is_plain(only)
+        tracked, new = ([only], []) if alone else await self._survey()
+        kept = [path for path in (*tracked, *new) if may_write(path)]
+        sizes = await asyncio.to_thread(self._sizes, kept)
+        if reason := _excess(sizes):
+            await self.restore(parent)
+            return Capture(parent, too_large=reason)
+        snapshot = parent
+        if kept:
+            await self._stage(kept, sizes)
+            snapshot = await self.snapshots.commit(await self.git.text("write-tree"), parent, facts)
+        denied = await self._differing([path for path in tracked if not may_write(path)])
+        denied += [path for path in new if not may_write(path)]
+        if denied:
+            await self.restore(snapshot)
+        self._stamp.touch()
+        return Capture(snapshot, denied)
+
+    async def edited(self) -> list[str]:
+        """The snapshot's files that differ now. `restore` must follow if there are any."""
+        return await self._differing((await self._survey())[0])
+
+    async def restore(self, snapshot: Snapshot) -> None:
+        # Putting an ignore file back can bring more strays to light, so it goes on until none is left.
+        for tries in range(8):
+            tracked, new = await self._survey()
+            if tries and not tracked and not new:
+                return
+            await self._unstage(tracked)
+            await asyncio.to_thread(self._remove, [*tracked, *new])
+            await self.git("read-tree", "--reset", "-u", snapshot.tree)
+            # File times are coarse: the stamp must fall after those of the files just written.
+            await asyncio.sleep(0.02)
+            self._stamp.touch()
+        raise GitError("the workspace's files keep changing while it is being restored")
+
+    async def strays(self, *options: str) -> list[str]:
+        return await self.git.paths("ls-files", "-z", "--others", "--exclude-standard", *options)
+
+    async def adopt_as_cache(self, empty: list[str]) -> None:
+        """Ignore from now on whatever is not in the snapshot, but no folder that was there, `empty`, as a whole."""
+        files, strays = await self.strays(), []
+        for path in await self.strays("--directory"):
+            inside = [file for file in files if file.startswith(path)] if path.endswith("/") else [path]
+            # A small folder, such as fixtures under a new `tests/`, may yet get files that must be kept.
+            strays += inside if path in empty or len(inside) <= _FEW else [path]
+        patterns = [
+            "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?")
+            for path in strays
+            if path != ".towpath/"
+        ]
+        with self._excludes.open("ab") as file:
+            file.write(os.fsencode("".join(f"{pattern}\n" for pattern in patterns)))
+
+    def excludes(self) -> bytes:
+        return self._excludes.read_bytes()
+
+    async def _is_plain(self, path: str) -> bool:
+        """Whether git sees this file, and writing it can have changed no other, nor which others git sees."""
+        if path.rpartition("/")[2] == ".gitignore" or (self.folder / path).lstat().st_nlink > 1:
+            return False
+        return await self.strays("--cached", "--", f":(literal){path}") == [path]
+
+    async def _survey(self) -> tuple[list[str], list[str]]:
+        """Tracked paths that may have changed, and new ones."""
+        try:
+            changed, new, recent = await asyncio.gather(self._changed(), self._new(), self._recent())
+        except (PermissionError, _Unreadable):
+            await asyncio.to_thread(make_accessible, self.folder)
+            changed, new, recent = await asyncio.gather(self._changed(), self._new(), self._recent())
+        return sorted({*changed, *recent}), new
+
+    async def _list(self, *arguments: str) -> list[str]:
+        reply = await self.git.attempt(*arguments)
+        if reply.code or "Permission denied" in reply.complaint:
+            raise _Unreadable(f"git {arguments[0]} failed: {reply.complaint}")
+        return os.fsdecode(reply.out).split("\0")[:-1]
+
+    async def _changed(self) -> list[str]:
+        return await self._list("diff-files", "-z", "--name-only")
+
+    async def _new(self) -> list[str]:
+        others = ("ls-files", "-z", "--others")
+        placeholders: list[str] = []
+        while True:
+            found = await self._list(*others, "--exclude-standard")
+            if os.path.lexists(self.folder / SPEC_FOLDER):
+                found += await self._list(*others, "--", SPEC_FOLDER)
+            # Git lists a nested repository as a folder, and looks inside only if the index has an entry there.
+            nested = [path + _PLACEHOLDER for path in found if path.endswith("/")]
+            if not set(nested) - set(placeholders):
+                await self._unstage(placeholders)
+                return sorted({path for path in found if not path.endswith("/")})
+            placeholders += nested
+            await trees.stage(self.git, [trees.Item("100644", _EMPTY_BLOB, path) for path in nested])
+
+    async def _recent(self) -> list[str]:
+        """Git compares whole seconds, so it misses a same-size rewrite in the second of the last snapshot."""
+        since = self._stamp.stat().st_ctime_ns
+        if self._opened - since > 2e9:
+            return []
+        paths = await self.git.paths("ls-files", "-z")
+        return await asyncio.to_thread(
+            self._touched, [path for path in paths if not path.endswith(_PLACEHOLDER)], since
+        )
+
+    def _touched(self, paths: list[str], since: int) -> list[str]:
+        touched, root = [], f"{self.folder}/"
+        for path in paths:
+            try:
+                if os.lstat(root + path).st_ctime_ns >= since:
+                    touched.append(path)
+            except OSError:
+                touched.append(path)
+        return touched
+
+    async def _differing(self, suspects: list[str]) -> list[str]:
+        if not suspects:
+            return []
+        before = await self.git.text("write-tree")
+        sizes = await asyncio.to_thread(self._sizes, suspects)
+        await self._stage(
+            suspects, {path: size for path, size in sizes.items() if size <= limits.SNAPSHOT_FILE}
+        )
+        return [
+            item.path for item in await trees.changes(self.git, before, await self.git.text("write-tree"))
+        ]
+
+    async def _stage(self, paths: list[str], present: dict[str, int]) -> None:
+        await self._unstage(paths)
+        if present:
+            await self.git("update-index", "--add", "--replace", "-z", "--stdin", feed=nul_separated(present))
+
+    async def _unstage(self, paths: list[str]) -> None:
+        if paths:
+            await self.git("update-index", "--force-remove", "-z", "--stdin", feed=nul_separated(paths))
+
+    def _inside(self, path: str) -> Path | None:
+        """The path, unless a link on the way to it leads elsewhere."""
+        full = self.folder / path
+        return full if os.path.realpath(full.parent) == str(full.parent) else None
+
+    def _sizes(self, paths: list[str]) -> dict[str, int]:
+        sizes = {}
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                if (full := self._inside(path)) and stat.S_IFMT((info := full.lstat()).st_mode) in (
+                    stat.S_IFREG,
+                    stat.S_IFLNK,
+                ):
+                    sizes[path] = info.st_size
+                    if not info.st_mode & stat.S_IRUSR:
+                        full.chmod(info.st_mode | stat.S_IRUSR)
+        return sizes
+
+    def _remove(self, paths: list[str]) -> None:
+        for path in paths:
+            if (full := self._inside(path)) and os.path.lexists(full):
+                full.parent.chmod(full.parent.stat().st_mode | stat.S_IRWXU)
+                if full.is_dir() and not full.is_symlink():
+                    remove_tree(full)
+                else:
+                    full.unlink()
+
+
+class _Unreadable(GitError):
+    pass
+
+
+def _excess(sizes: dict[str, int]) -> str:
+    advice = "ignore it in .gitignore, or put it under /tmp"
+    if large := [path for path, size in sizes.items() if size > limits.SNAPSHOT_FILE]:
+        return f"{large[0]} is over {limits.SNAPSHOT_FILE // limits.MIB} MiB; {advice}"
+    if len(sizes) > limits.SNAPSHOT_FILES or sum(sizes.values()) > limits.SNAPSHOT_BYTES:
+        most = f"{limits.SNAPSHOT_FILES:,} files or {limits.SNAPSHOT_BYTES // limits.MIB} MiB"
+        return f"one step may change at most {most}; if it is generated, {advice}"
+    return ""
+
+
+def make_accessible(folder: Path) -> None:
+    """A command may have taken away its owner's permissions."""
+    with contextlib.suppress(OSError):
+        folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
+    for parent, folders, _ in os.walk(folder):
+        for inner in (Path(parent, name) for name in folders):
+            with contextlib.suppress(OSError):
+                if not inner.is_symlink():
+                    inner.chmod(inner.stat().st_mode | stat.S_IRWXU)
+
+
+def remove_tree(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        make_accessible(folder)
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Running a command in confinement. `protocol` says what a sandbox must do."""

@@ -1,0 +1,1 @@
+"""The pipeline and project files, and the definition that admission freezes from them."""

@@ -1,0 +1,89 @@
+"""All that a run depends on, frozen at admission."""
+
+import re
+from datetime import datetime
+
+from pydantic import JsonValue
+
+from towpath.contracts.base import Model
+from towpath.contracts.pipeline.applicability import Work
+from towpath.contracts.pipeline.file import Pipeline
+from towpath.contracts.pipeline.project import Environment, MergePolicy, Recipe
+from towpath.contracts.pipeline.steps import ComponentStep, VerifyStep
+from towpath.contracts.planner.rules import Planning
+from towpath.contracts.planner.scheduling import Execution
+from towpath.contracts.roles import Agent, Skill
+from towpath.contracts.run.workspace import Source
+
+
+class Author(Model):
+    name: str
+    email: str
+    date: datetime
+
+
+class Reviewed(Model):
+    """The pull request that a run started from."""
+
+    number: int
+    url: str
+    title: str
+    body: str
+    head: str
+    base: str
+    """Where it left its target."""
+    diff: str
+
+
+class Definition(Model):
+    pipeline: Pipeline
+    hash: str
+    """Of the pipeline in canonical form, as `validate` prints it."""
+    agents: dict[str, Agent]
+    """By step path."""
+    checks: list[str]
+    environment: Environment
+    task: str
+    variables: dict[str, JsonValue]
+    source: Source
+    author: Author
+    unattended: bool = False
+    merge: MergePolicy = MergePolicy()
+    follows: str | None = None
+    """The branch of the pull request that it adds to."""
+    pull: Reviewed | None = None
+    work: list[Work] = []
+    """Empty if the kind of any of the task's services is unknown."""
+    credential: str | None = None
+    recipe: Recipe | None = None
+    skills: list[Skill] = []
+    planning: Planning | None = None
+    execution: Execution | None = None
+
+    def task_in(self, scope: str) -> str:
+        job = self.execution.job_of(scope) if self.execution else None
+        return job.task if job else self.task
+
+    def checks_in(self, scope: str) -> list[str]:
+        job = self.execution.job_of(scope) if self.execution else None
+        return job.checks if job else self.checks
+
+    def literal(self, path: str, template: str | None) -> str | None:
+        """What a step's template gives, if it is plain text or only hands on an input that is."""
+        name = re.fullmatch(r"\{\{ *(\w+) *\}\}", template or "")
+        if name is None:
+            return None if "{" in (template or "") else template
+        if not (parent := path.rpartition("/")[0]):
+            given = self.variables.get(name[1])
+            return given if isinstance(given, str) else None
+        if isinstance(owner := self.pipeline.step(parent), ComponentStep):
+            given = (self.pipeline.components[owner.use].variables | owner.inputs).get(name[1])
+            template = given if isinstance(given, str) else None
+        return self.literal(parent, template)
+
+    @property
+    def literal_checks(self) -> list[str]:
+        """The commands of its verify steps that need no run to fill them in."""
+        steps = (step for _, step in self.pipeline.walk() if isinstance(step, VerifyStep))
+        wanted = (step for step in steps if step.enabled and step.expect == "pass" and not step.network)
+        return [one for step in wanted for one in step.commands or [] if "{{" not in one and "{%" not in one]

@@ -1,0 +1,90 @@
+"""A repository's `towpath.yaml`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from towpath.contracts.base import Input, Model
+from towpath.contracts.durations import Seconds
+from towpath.contracts.money import Budget
+from towpath.contracts.pipeline.applicability import Work
+from towpath.contracts.pipeline.steps import Command
+from towpath.contracts.roles import Name, Role, Tuning
+
+Pattern = Annotated[str, Field(pattern=r"^[^\x00\n\r]{1,500}$")]
+Rule = Literal["auto", "manual"]
+EnvName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,200}$")]
+
+
+class Scores(Input):
+    complexity: float = Field(default=0.5, ge=0, le=1)
+    risk: float = Field(default=0.4, ge=0, le=1)
+    impact: float = Field(default=0.5, ge=0, le=1)
+
+
+class Rules(Input):
+    """For each class of path, from the least risky to the most."""
+
+    docs: Rule = "auto"
+    test: Rule = "auto"
+    dependency: Rule = "auto"
+    config: Rule = "auto"
+    source: Rule = "auto"
+    schema_: Rule = Field(default="manual", alias="schema")
+
+
+class MergePolicy(Input):
+    """When a run that asks for `auto` may merge by itself."""
+
+    ceilings: Scores = Scores()
+    rules: Rules = Rules()
+
+
+class Recipe(Input):
+    """How `deploy` and `dispose` treat this project. Its commands have the network, and $TOWPATH_RUN."""
+
+    deploy: list[Command] = Field(min_length=1, max_length=100)
+    url: str | None = Field(
+        default=None, max_length=2000, description="The last line that `deploy` prints, if left out."
+    )
+    health: Command = Field(description="Tried until it passes. It has $TOWPATH_URL.")
+    health_timeout: Seconds = 300
+    dispose: list[Command] = Field(
+        min_length=1, max_length=100, description="Must also pass when little or nothing was deployed."
+    )
+
+
+class Project(Input):
+    version: Literal[1] = 1
+    setup: list[Command] = Field(default=[], max_length=100, description="Run with the network on.")
+    setup_inputs: list[Pattern] = Field(
+        default=[], max_length=100, description="Globs. `setup` runs again when these files change."
+    )
+    checks: list[Command] = Field(default=[], max_length=100)
+    cache: list[Pattern] = Field(
+        default=[], max_length=100, description="Ignore patterns for what is never snapshotted."
+    )
+    pass_env: list[EnvName] = Field(
+        default=[], max_length=100, description="Worker variables for commands, if the operator allows them."
+    )
+    exclude: list[Pattern] = Field(
+        default=[], max_length=100, description="Ignore patterns for what is never committed."
+    )
+    merge: MergePolicy = MergePolicy()
+    services: dict[Name, Work] = Field(
+        default={}, description="The kind of each service that a task may name."
+    )
+    environment: Recipe | None = None
+    defaults: Tuning = Tuning()
+    roles: dict[Name, Role] = {}
+    budget: Budget = Budget()
+
+
+class Environment(Model):
+    """The part of a project that a workspace's directory needs."""
+
+    setup: list[str] = []
+    setup_inputs: list[str] = []
+    cache: list[str] = []
+    pass_env: list[str] = []
+    scope: str = ""

@@ -1,0 +1,1 @@
+"""The rules for making, checking, showing and scheduling plans."""

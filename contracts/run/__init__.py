@@ -1,0 +1,1 @@
+"""A run's journal, the position that it folds into, and the rules that decide what comes next."""

@@ -1,0 +1,60 @@
+"""What a check or a shell step did."""
+
+from typing import Literal
+
+from towpath.contracts.base import Model
+from towpath.contracts.files import StoredFile
+from towpath.contracts.money import Usage
+from towpath.contracts.roles import Skill
+from towpath.contracts.run.workspace import Workspace
+from towpath.contracts.state import Delivery, Evidence
+
+Ending = Literal["exited", "timeout", "idle", "flood", "interrupted"]
+
+
+def describe_ending(ending: Ending, exit_code: int | None) -> str:
+    return {
+        "exited": f"exit code {exit_code}",
+        "timeout": "stopped at its timeout",
+        "idle": "stopped after too long with no output",
+        "flood": "stopped because its output would not end",
+        "interrupted": "interrupted, and its file changes undone",
+    }[ending]
+
+
+class CommandResult(Model):
+    command: str
+    ending: Ending
+    exit_code: int | None = None
+    output: str = ""
+    """Its head and tail."""
+    full: str | None = None
+    """The blob that has more of it."""
+    workspace: Workspace
+    edited: list[str] = []
+    """Files of the snapshot that a check changed."""
+    notes: list[str] = []
+    files: list[StoredFile] = []
+    setup: bool = False
+    """It was the project's setup that failed, and the step's own commands never ran."""
+
+    @property
+    def passed(self) -> bool:
+        return self.ending == "exited" and self.exit_code == 0
+
+    def __str__(self) -> str:
+        return f"$ {self.command}\n{self.output.rstrip()}\n[{describe_ending(self.ending, self.exit_code)}]"
+
+
+class Receipt(Model):
+    """Where a delivered commit came from."""
+
+    run: str
+    definition: str
+    base: str
+    tree: str
+    delivery: Delivery
+    evidence: list[Evidence]
+    models: list[str]
+    skills: list[Skill] = []
+    usage: Usage

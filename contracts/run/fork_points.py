@@ -1,0 +1,100 @@
+"""Finding the moment that a fork or `resume --from` goes back to."""
+
+from towpath.contracts.errors import InvalidInput
+from towpath.contracts.run.attempt_ids import is_within, owner_of, path_of, scope_of
+from towpath.contracts.run.folded_journal import Record
+from towpath.contracts.run.journal import (
+    AttemptEntry,
+    Begun,
+    Branched,
+    Decided,
+    Detoured,
+    Entry,
+    Forked,
+    Prepared,
+    Resumed,
+    Rewind,
+)
+from towpath.contracts.text import listing, preview
+
+
+def find_attempt(record: Record, at: str) -> str:
+    """The one attempt that `STEP`, `STEP@VISIT` or an attempt's id names."""
+    attempts = record.position.attempts
+    if any(attempt.id == at for attempt in attempts):
+        return at
+    step, _, visit = at.partition("@")
+    found = [
+        attempt.id
+        for attempt in attempts
+        if step in (attempt.step, attempt.step.rpartition("/")[2]) and visit in ("", str(attempt.visit))
+    ]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InvalidInput(
+            f'"{preview(at)}" is ambiguous; choose from: {listing(found, 40)}', "ambiguous_cut"
+        )
+    choices = listing((attempt.id for attempt in attempts), 40) or "none has begun yet"
+    raise InvalidInput(
+        f'run {record.position.run} has no attempt "{preview(at)}"; choose from: {choices}', "unknown_cut"
+    )
+
+
+def cut(record: Record, attempt: str, prepared: bool) -> tuple[int, list[Entry]]:
+    """How many entries a fork shares with its source, and the later ones of siblings that it keeps.
+
+    The cut is before the attempt begins or, if `prepared`, just after its agent got its prompt.
+    """
+    entries = list(record.entries)
+    shared = entries.index(Begun(attempt=attempt))
+    if prepared:
+        agents = [
+            i for i, entry in enumerate(entries) if isinstance(entry, Prepared) and entry.attempt == attempt
+        ]
+        if not agents:
+            raise InvalidInput(f"{attempt} has no turns; fork it without a turn", "unknown_cut")
+        shared = agents[0] + 1
+    scopes = set((then := Record.of(entries[:shared]).position).frames)
+    if then.unwinding(scope_of(attempt)):
+        raise InvalidInput(f"{attempt} only cleaned up; fork from an earlier attempt", "unknown_cut")
+    pauses = {entry.pause.id for entry in entries if isinstance(entry, Forked) and entry.pause}
+    kept: list[Entry] = []
+    for entry in entries[shared:]:
+        if entry.kind == "ended" or (isinstance(entry, Resumed) and entry.rewind):
+            break
+        if (
+            isinstance(entry, Detoured)
+            and entry.scope in scopes
+            and _in_sibling(entry.scope, scope_of(attempt))
+        ):
+            kept.append(entry)
+        if not isinstance(entry, AttemptEntry) or (isinstance(entry, Decided) and entry.wait in pauses):
+            continue
+        # A plan's later steps were opened on the source's result, so they are not the fork's siblings.
+        if scope_of(entry.attempt) in scopes and _in_sibling(scope_of(entry.attempt), scope_of(attempt)):
+            kept.append(entry)
+            scopes.update(entry.scopes if isinstance(entry, Branched) else ())
+    return shared, kept
+
+
+def _in_sibling(other: str, scope: str) -> bool:
+    while scope and not is_within(other, scope):
+        if is_within(other, owner_of(scope)):
+            return True
+        scope = scope_of(scope)
+    return False
+
+
+def rewind_to(record: Record, step: str) -> Rewind:
+    """Back to a top-level step's latest visit, or to the visit named."""
+    begun = [entry.attempt for entry in record.standing() if isinstance(entry, Begun)]
+    choices = [attempt for attempt in begun if not scope_of(attempt)]
+    found = [attempt for attempt in choices if step in (attempt, path_of(attempt))]
+    if not found:
+        raise InvalidInput(
+            f'no step "{preview(step)}" to redo; choose from: {listing(choices, 40)}', "unknown_cut"
+        )
+    before = Record.of(list(record.entries[: record.entries.index(Begun(attempt=found[-1]))]))
+    top = before.position.frames[""]
+    return Rewind(attempt=found[-1], workspace=top.workspace, holds=top.holds)

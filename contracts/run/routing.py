@@ -1,0 +1,189 @@
+"""Where a result leads: the next step, the end of the scope, or a stop for a loop that gets nowhere."""
+
+from dataclasses import dataclass
+
+from towpath.contracts import limits
+from towpath.contracts.errors import Error
+from towpath.contracts.pipeline.file import Pipeline
+from towpath.contracts.pipeline.steps import (
+    SUCCESSES,
+    AgentStep,
+    ApprovalStep,
+    ComponentStep,
+    EndStep,
+    MapStep,
+    ShellStep,
+    Step,
+    VerifyStep,
+)
+from towpath.contracts.run.attempt_ids import path_of, scope_of
+from towpath.contracts.run.folded_journal import Record
+from towpath.contracts.run.journal import Begun, Decided, Finished, Goto, Leave, Result
+from towpath.contracts.run.workspace import snapshot_of
+
+END = "end"
+DEFAULT_ROUNDS = 5
+LOOP_CHOICES = ("again", "proceed", "stop")
+
+
+@dataclass(frozen=True)
+class Capped:
+    """A loop has used its rounds, and someone must choose from `LOOP_CHOICES`."""
+
+    rounds: int
+
+
+def target(block: list[Step], step: Step, outcome: str) -> str | None:
+    """The step that an outcome leads to, `END`, or None if the outcome fails the scope."""
+    if outcome in step.routes:
+        return step.routes[outcome]
+    index = [one.id for one in block].index(step.id)
+    if outcome == "skipped" and step.gives and step.gives[0] in step.routes:
+        onward = step.routes[step.gives[0]]
+        # A skipped step changes nothing, so following its way back could only loop.
+        if not goes_back(block, step, onward):
+            return onward
+    if isinstance(step, EndStep) and outcome not in ("skipped", "error"):
+        return END
+    if outcome in SUCCESSES:
+        return block[index + 1].id if index + 1 < len(block) else END
+    if isinstance(step, ApprovalStep) and outcome == "changes":
+        agents = [one for one in block[:index] if isinstance(one, AgentStep | ComponentStep | MapStep)]
+        # A component that sends work back is a judge, and one that holds something makes nothing.
+        agents = [
+            one
+            for one in agents
+            if not (one.acquires or one.releases)
+            and not (isinstance(one, ComponentStep) and "rework" in one.routes)
+        ]
+        makers = [one for one in agents if one.enabled and not (isinstance(one, AgentStep) and one.verdict)]
+        return makers[-1].id if makers else None
+    return None
+
+
+def goes_back(block: list[Step], step: Step, to: str) -> bool:
+    order = [one.id for one in block]
+    return to in order and order.index(to) <= order.index(step.id)
+
+
+def route(pipeline: Pipeline, record: Record, attempt: str, result: Result) -> Goto | Leave | Capped:
+    step = pipeline.step(path_of(attempt))
+    block = pipeline.block(path_of(scope_of(attempt)))
+    earlier = _earlier(record, attempt)
+    if _may_retry(pipeline, step, result, earlier):
+        return _bounded(pipeline, record, attempt, Goto(step=step.id, cause="retry"))
+    if record.position.frames[scope_of(attempt)].detours:
+        return _leave(step, attempt, result, planned=result.outcome in SUCCESSES)
+    to = target(block, step, result.outcome)
+    if to is None or to == END:
+        return _leave(step, attempt, result, planned=to == END)
+    # An approval's rounds are each a person's choice already.
+    capped = step.max_rounds is not None or (
+        result.outcome not in SUCCESSES and not isinstance(step, ApprovalStep)
+    )
+    if not capped or (result.outcome in SUCCESSES and not goes_back(block, step, to)):
+        return _bounded(pipeline, record, attempt, Goto(step=to))
+    if stuck := _stuck(attempt, result, earlier):
+        return Leave(outcome="error", error=stuck)
+    rounds = _rounds(earlier)
+    if rounds >= _allowed_rounds(step):
+        return Capped(rounds)
+    return _bounded(pipeline, record, attempt, Goto(step=to, cause="round"))
+
+
+def past_cap(pipeline: Pipeline, record: Record, attempt: str, result: Result, choice: str) -> Goto | Leave:
+    step = pipeline.step(path_of(attempt))
+    block = pipeline.block(path_of(scope_of(attempt)))
+    if choice == "stop":
+        message = f"{attempt} used up its rounds, and still gave {result.outcome}: {result.summary}"
+        return Leave(outcome="error", error=Error(code="loop_stopped", message=message))
+    if choice == "again":
+        to = Goto(step=target(block, step, result.outcome) or END, cause="round")
+    else:
+        to = Goto(step=target(block, step, "skipped") or END)
+    return Leave() if to.step == END else _bounded(pipeline, record, attempt, to)
+
+
+def _earlier(record: Record, attempt: str) -> list[Finished]:
+    """This step's results in this scope."""
+    stem = attempt.rpartition("@")[0]
+    finished = (entry for entry in record.fresh() if isinstance(entry, Finished))
+    return [entry for entry in finished if entry.attempt.rpartition("@")[0] == stem]
+
+
+def _allowed_rounds(step: Step) -> int:
+    if step.max_rounds is not None:
+        return step.max_rounds
+    return DEFAULT_ROUNDS if isinstance(step, VerifyStep | AgentStep) else step.max_visits
+
+
+def _rounds(earlier: list[Finished]) -> int:
+    """How often the step has sent work back since it last let it through."""
+    rounds = 0
+    for entry in earlier:
+        cause = entry.route.cause if isinstance(entry.route, Goto) else "onward"
+        rounds = {"onward": 0, "round": rounds + 1, "retry": rounds}[cause]
+    return rounds
+
+
+def _may_retry(pipeline: Pipeline, step: Step, result: Result, earlier: list[Finished]) -> bool:
+    failed = result.outcome == "fail" and isinstance(step, VerifyStep | ShellStep)
+    if result.outcome != "error" and not failed:
+        return False
+    tried = 0
+    for entry in earlier:
+        tried = tried + 1 if isinstance(entry.route, Goto) and entry.route.cause == "retry" else 0
+    works = isinstance(step, AgentStep | VerifyStep | ShellStep)
+    inherited = (pipeline.defaults.retries or 0) if works else 0
+    return tried < (inherited if step.retries is None else step.retries)
+
+
+def _leave(step: Step, attempt: str, result: Result, planned: bool) -> Leave:
+    outcome = result.outcome if isinstance(step, EndStep) or not planned else "ok"
+    if planned and (outcome == "ok" or scope_of(attempt)):
+        return Leave(outcome=outcome)
+    code = "check_failed" if isinstance(step, VerifyStep) else "step_failed"
+    code = result.outcome if result.outcome in ("blocked", "rejected") else code
+    said = f": {result.summary}" if result.summary else ""
+    error = result.error or Error(code=code, message=f"{attempt} ended with {result.outcome}{said}")
+    return Leave(outcome="error", error=error)
+
+
+def _stuck(attempt: str, result: Result, earlier: list[Finished]) -> Error | None:
+    if result.evidence is None or result.evidence.kind == "approval":
+        return None
+    failures = [
+        entry
+        for entry in earlier
+        if isinstance(entry.route, Goto) and entry.route.cause == "round" and entry.result.evidence
+    ]
+    tree = snapshot_of(result.workspace).tree
+    if same := [entry.attempt for entry in failures if snapshot_of(entry.result.workspace).tree == tree]:
+        if result.evidence.kind == "review":
+            message = f"{same[0]} and {attempt} rejected the same files: {result.summary}"
+            return Error(code="repeated_rejection", message=message)
+        message = f"the files that failed {same[0]} came back unchanged at {attempt}: {result.summary}"
+        return Error(code="repeated_snapshot", message=message)
+    if result.fingerprint and sum(entry.result.fingerprint == result.fingerprint for entry in failures) >= 2:
+        message = f"{attempt} failed in the same way for the third time: {result.summary}"
+        return Error(code="repeated_failure", message=message)
+    return None
+
+
+def _bounded(pipeline: Pipeline, record: Record, attempt: str, to: Goto) -> Goto | Leave:
+    scope = scope_of(attempt)
+    if record.position.unwinding(scope):
+        return to
+    step = pipeline.step(f"{path_of(scope)}/{to.step}".removeprefix("/"))
+    stem = f"{scope}/{to.step}".removeprefix("/")
+    fresh = record.fresh()
+    visits = sum(isinstance(entry, Begun) and entry.attempt.rpartition("@")[0] == stem for entry in fresh)
+    asked_for = sum(isinstance(entry, Decided) and entry.text == "again" for entry in fresh)
+    if visits >= step.max_visits + asked_for:
+        message = f'step "{to.step}" has had its {step.max_visits} visits; see max_visits'
+        return Leave(outcome="error", error=Error(code="max_visits", message=message))
+    begun = sum(isinstance(entry, Begun) for entry in fresh)
+    if begun >= pipeline.max_transitions or len(record.position.attempts) >= limits.TRANSITIONS:
+        message = f"the run has made its {pipeline.max_transitions} transitions; see max_transitions"
+        return Leave(outcome="error", error=Error(code="max_transitions", message=message))
+    return to

@@ -1,0 +1,140 @@
+"""From a position to the state document, and from that to a workflow's memo and back."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from towpath.contracts.money import Usage
+from towpath.contracts.run.agent import Report
+from towpath.contracts.run.attempt_ids import path_of
+from towpath.contracts.run.chain_position import ChainPosition
+from towpath.contracts.run.position import Position
+from towpath.contracts.run.workspace import snapshot_of
+from towpath.contracts.state import Evidence, Progress, State
+
+_PAGE = 10
+_OUTCOMES = ("blocker", "no_outcome", "timeout", "invalid_parent", "save_failed", "partial", "rejected")
+
+HEAD = "head"
+DELIVERIES = "deliveries"
+ARGUMENTS = "arguments"
+OPENING = "opening"
+"""How the request that started this execution was received; absent until a worker has seen it."""
+
+
+def evidence_at(position: Position, tree: str) -> list[Evidence]:
+    return [one.but(void=one.void or one.tree != tree) for one in position.evidence]
+
+
+def _decisive(reviews: list[Evidence]) -> Evidence | None:
+    """Of parallel verdicts, one that rejects is never hidden by one that passes."""
+    return min(reversed(reviews), key=lambda one: (one.void, one.passed), default=None)
+
+
+def outcome_of(position: Position) -> str | None:
+    ended, planner = position.ended, position.origin.kind == "planner"
+    if ended is None:
+        return (
+            "clarification" if planner and any(wait.kind == "question" for wait in position.waits) else None
+        )
+    if not planner and position.origin.plan is None:
+        return None
+    if ended.error:
+        return ended.error.code if ended.error.code in _OUTCOMES else "loop_error" if planner else "failed"
+    return "cancelled" if ended.status == "cancelled" else "plan" if planner else "complete"
+
+
+def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -> State:
+    ended, origin, waits = position.ended, position.origin, position.waits
+    main = position.main_scope()
+    agent = opened.agent if (opened := position.frames[main].open) else None
+    live = [
+        one.cursor.workspace
+        for one in reports
+        if agent and one.attempt == agent.attempt and not agent.scratch
+    ]
+    snapshot = snapshot_of(live[0] if live else position.frames[main].latest)
+    evidence = evidence_at(position, snapshot.tree)
+    reviews = [one for one in evidence if path_of(one.attempt) == origin.review]
+    consumed = max([position.steering.consumed, *(report.cursor.steered for report in reports)])
+    return State(
+        id=position.run,
+        status=ended.status if ended else "waiting" if waits else "running",
+        error=ended.error if ended else None,
+        waiting=waits,
+        attempts=[
+            one if one.outcome or not ended else one.but(outcome=ended.status) for one in position.attempts
+        ],
+        usage=usage,
+        deliveries=ended.deliveries if ended else [],
+        summary=ended.summary if ended else "",
+        pipeline=origin.pipeline,
+        task=origin.task,
+        repo=origin.repo,
+        base=origin.base,
+        snapshot=snapshot.commit,
+        budget=position.budget,
+        progress=[
+            Progress(
+                attempt=report.attempt,
+                turn=report.cursor.turn,
+                doing=report.doing or report.cursor.pending or "thinking",
+                next_try=report.next_try,
+            )
+            for report in reports
+        ]
+        + [Progress(attempt=timer.attempt, turn=0, doing=timer.summary) for timer in position.timers],
+        skills=origin.skills,
+        credential=origin.credential,
+        **dict(origin.marks),
+        evidence=evidence,
+        review=_decisive(reviews),
+        steering=position.steering.but(consumed=consumed),
+        notices=position.notices,
+        parent=position.parent,
+        started_at=position.started_at,
+        kind=origin.kind,
+        deliver=origin.mode,
+        outcome=outcome_of(position),
+        plan_id=origin.plan or (ended.plan if ended else None),
+        steps={
+            step: "cancelled" if ended and status == "running" else status
+            for step, status in position.steps.items()
+        },
+    )
+
+
+def _paged(data: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """Lists that grow are paged, so that one more item adds a constant to history."""
+    lists = {key: data.pop(key) for key in keys}
+    return data | {
+        f"{key}.{at // _PAGE:04}": items[at : at + _PAGE]
+        for key, items in lists.items()
+        for at in range(0, len(items), _PAGE)
+    }
+
+
+def _unpaged(memo: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {**memo} | {
+        key: [one for page in sorted(memo) if page.startswith(f"{key}.") for one in memo[page]]
+        for key in keys
+    }
+
+
+def memo_of(state: State) -> dict[str, Any]:
+    return _paged(
+        state.model_dump(mode="json", exclude={"id", "forks", "stall"}, exclude_none=True), "attempts"
+    )
+
+
+def state_from(run: str, memo: Mapping[str, Any]) -> State:
+    chain = chain_position(memo)
+    return chain.state() if chain else State.model_validate(_unpaged(memo, "attempts") | {"id": run})
+
+
+def chain_memo(position: ChainPosition) -> dict[str, Any]:
+    data = position.model_dump(mode="json", exclude_none=True)
+    return _paged(data, "runs", "earlier") | {HEAD: position.frozen, OPENING: {}}
+
+
+def chain_position(memo: Mapping[str, Any]) -> ChainPosition | None:
+    return ChainPosition.model_validate(_unpaged(memo, "runs", "earlier")) if "frozen" in memo else None

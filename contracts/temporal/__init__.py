@@ -1,0 +1,1 @@
+"""What workflows and activities exchange through Temporal, and what its web UI shows."""

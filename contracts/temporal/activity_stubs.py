@@ -1,0 +1,109 @@
+"""Typed stubs of the activities. Workflows call these, and never import a body."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from towpath.contracts.base import Input, Model
+from towpath.contracts.collection import GcRequest, Sweep
+from towpath.contracts.delivery import DeliveryRequest, Ruling
+from towpath.contracts.errors import Error
+from towpath.contracts.events import Notification
+from towpath.contracts.money import Usage
+from towpath.contracts.plans import PlanRequest, PlanRunRequest
+from towpath.contracts.reading import Page, ReadRequest
+from towpath.contracts.requests import ForkRequest, ResumeRequest, StartRequest
+from towpath.contracts.run.agent import Move, Turn
+from towpath.contracts.run.chain_position import ChainMoment, ChainOpening, ChainPosition, Launch, Revision
+from towpath.contracts.run.journal import Ended, Entry, Noticed
+from towpath.contracts.run.position import Position
+
+In = TypeVar("In", bound=Model)
+Out = TypeVar("Out", bound=Model)
+
+
+@dataclass(frozen=True)
+class Stub(Generic[In, Out]):
+    name: str
+    takes: type[In]
+    gives: type[Out]
+
+
+class Opened(Model):
+    """A journal entry to start the interpreter at."""
+
+    head: str
+    position: Position
+    usage: Usage
+    arguments: dict[str, str]
+    refusal: Error | None = None
+    """Why a resume changed nothing."""
+    repeat: bool = False
+
+
+class Restart(Input):
+    """The pipeline workflow's input when it is not a new start. Exactly one field is given."""
+
+    fork: ForkRequest | None = None
+    resume: ResumeRequest | None = None
+    carry: Opened | None = None
+
+
+class Opening(Model):
+    run: str
+    execution: str
+    """The first execution's id, which a reset keeps and a second start does not."""
+    at: datetime
+    start: StartRequest | PlanRequest | PlanRunRequest | None = None
+    restart: Restart = Restart()
+
+
+class Append(Model):
+    run: str
+    head: str
+    entries: list[Entry]
+
+
+class Appended(Model):
+    head: str
+    usage: Usage
+
+
+class StepCall(Model):
+    head: str
+    attempt: str = ""
+
+
+class Advance(Model):
+    entries: list[Entry]
+    queue: str = ""
+
+
+class Settled(Model):
+    notices: list[Noticed] = []
+    ended: Ended
+    then: DeliveryRequest | None = None
+    """What the run asked to have done with its delivery."""
+
+
+class Done(Model):
+    """The result of an activity that has none."""
+
+
+open_run = Stub("open_run", Opening, Opened)
+append_journal = Stub("append_journal", Append, Appended)
+run_step = Stub("run_step", StepCall, Advance)
+settle = Stub("settle", StepCall, Settled)
+save_plan = Stub("save_plan", StepCall, Settled)
+call_model = Stub("call_model", Turn, Move)
+use_tool = Stub("use_tool", Turn, Move)
+read = Stub("read", ReadRequest, Page)
+decide_delivery = Stub("decide_delivery", DeliveryRequest, Ruling)
+recall_delivery = Stub("recall_delivery", DeliveryRequest, Ruling)
+open_chain = Stub("open_chain", ChainOpening, ChainPosition)
+revise_chain = Stub("revise_chain", Revision, ChainPosition)
+examine_spec = Stub("examine_spec", ChainPosition, Launch)
+record_chain = Stub("record_chain", ChainMoment, Done)
+send_webhook = Stub("send_webhook", Notification, Done)
+remove_runs = Stub("remove_runs", GcRequest, Sweep)
+remove_directories = Stub("remove_directories", GcRequest, Sweep)

@@ -1,0 +1,88 @@
+"""What Temporal's web UI and its search are told. The UI reads Markdown, so others' text goes in as code."""
+
+import re
+
+from towpath.contracts import names
+from towpath.contracts.error_codes import remedy_for
+from towpath.contracts.run.agent import Cursor
+from towpath.contracts.run.attempt_ids import name_of
+from towpath.contracts.state import State
+from towpath.contracts.text import preview
+
+_ROWS = 40
+
+
+def _plain(text: str, size: int) -> str:
+    return (
+        preview(re.sub("[`|]", lambda mark: "'" if mark[0] == "`" else "¦", text), size)
+        .encode()[:size]
+        .decode(errors="ignore")
+    )
+
+
+def code(text: str, size: int = 190) -> str:
+    return f"`{_plain(text, size)}`" if text.strip() else ""
+
+
+def summary(pipeline: str, task: str) -> str:
+    return code(f"{pipeline}: {task[:500]}")
+
+
+def label(attempt: str, cursor: Cursor) -> str:
+    """For an agent's next activity. The UI shows these as they are."""
+    turn = f"turn {cursor.turn} · {cursor.pending}" if cursor.pending else f"turn {cursor.turn + 1} · model"
+    return preview(f"{name_of(attempt)} · {turn}", 150)
+
+
+def details(state: State) -> str:
+    parts = [f"**{state.status.capitalize()}** · {summary(state.pipeline, state.task)} · {state.usage}"]
+    if state.error:
+        parts.append(
+            f"**Cause:** {code(state.error.message, 600)}\n\n**Remedy:** {remedy_for(state.id, state.error)}"
+        )
+    for wait in state.waiting[:10]:
+        how = f"towpath {wait.actions[0]} {state.id}" + f" --wait-id {wait.id}" * (
+            wait.actions[0] != "resume"
+        )
+        parts.append(
+            f"**Needs a person** at `{wait.attempt}` ({wait.kind}): {code(wait.summary, 300)}\n\n`{how}`"
+        )
+    doing = {one.attempt: one for one in state.progress}
+    waiting = {wait.attempt for wait in state.waiting}
+    rows = [
+        (
+            code(one.id),
+            one.outcome or ("waiting" if one.id in waiting else "running"),
+            str((doing[one.id].turn if one.id in doing else one.turns) or ""),
+            code(doing[one.id].doing if one.id in doing else one.summary, 90),
+        )
+        for one in state.attempts[-_ROWS:]
+    ]
+    first = max(sum(spec.run_id is not None for spec in state.specs) - _ROWS // 2, 0)
+    rows += [
+        (code(spec.id), spec.status, "", code(spec.run_id or ""))
+        for spec in state.specs[first : first + _ROWS]
+    ]
+    # The UI gives cells no padding.
+    head, *body = ([f"{cell}\u2003" for cell in row] for row in (("Step", "Outcome", "Turns", "What"), *rows))
+    table = [head, [":--"] * 4, *body]
+    parts.append("\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "")
+    parts += [f"**Delivered** {code(one.branch)}: {one.diffstat}" for one in state.deliveries]
+    return "\n\n".join(filter(None, parts))
+
+
+def attributes(state: State, parent: str | None) -> dict[str, list[str]]:
+    """`parent` is the workflow that started it, if one did."""
+    single = {
+        names.KIND_ATTRIBUTE: state.kind,
+        names.PIPELINE_ATTRIBUTE: state.pipeline,
+        names.REPO_ATTRIBUTE: state.repo[-250:],
+        names.STATUS_ATTRIBUTE: state.status,
+        names.WAIT_ATTRIBUTE: state.waiting and state.waiting[0].kind,
+        names.ERROR_ATTRIBUTE: state.error and state.error.code,
+        names.PARENT_ATTRIBUTE: state.parent.run if state.parent else parent,
+    }
+    labels = [f"{name}={value}" for name, value in sorted(state.labels.items())]
+    return {name: [str(value)] if value else [] for name, value in single.items()} | {
+        names.LABELS_ATTRIBUTE: labels
+    }

@@ -1,0 +1,189 @@
+import json
+from itertools import pairwise
+
+import anthropic
+import pytest
+
+from tests.support.world import CODE, Gate
+from towpath.activities.agent.provider import anthropic as provider
+from towpath.activities.agent.provider import messages
+from towpath.activities.runtime.timeouts import Clock, Watch
+from towpath.contracts.roles import Agent
+from towpath.testing import Failure, Reply, call, in_turn, say
+
+READ = call("read_file", path="a.txt")
+
+
+def unmarked(value):
+    return json.dumps(value).replace(', "cache_control": {"type": "ephemeral"}', "")
+
+
+async def test_each_request_extends_the_one_before_and_the_cached_share_is_reported(world):
+    await world.use(
+        say(" ") + call("search", pattern="z", path=".") + READ, say("Hm.") + READ, call("list_files")
+    )
+    bodies = [request.body for request in world.model.requests]
+    for before, after in pairwise(bodies):
+        assert unmarked(after["messages"]).startswith(unmarked(before["messages"])[:-1])
+        assert (after["system"], after["tools"]) == (before["system"], before["tools"])
+    assert world.state.usage.cached_share > 0.6
+
+
+async def test_overload_rate_limits_and_broken_streams_are_tried_again(world):
+    limited = Failure(429, "rate_limit_error", headers={"retry-after": "1"})
+    world.model.on(
+        "", in_turn(Failure(), limited, READ), in_turn(Failure(200), Failure(200, None), say("done"))
+    )
+    state = await world.finish()
+    requests = world.model.requests
+    assert requests[2].at - requests[1].at >= 1
+    assert (state.usage.model_calls, state.usage.lower_bound, state.deliveries) == (6, True, [])
+    costs = await world.rows(
+        "select cost from usage join starts on id = start where run = $1 order by at", state.id
+    )
+    assert [None if row["cost"] is None else row["cost"] > 0 for row in costs] == [
+        False,
+        False,
+        True,
+        None,
+        None,
+        True,
+    ]
+
+
+async def test_a_silent_stream_is_given_up_and_tried_again(world):
+    silent = Gate(say("too late"))
+    world.model.on("", in_turn(silent, say("in time")))
+    state = await world.finish(world.pipeline("{id: a, kind: agent, role: coder, idle_timeout: 2}"))
+    silent.open()
+    assert state.attempts[0].summary == "in time"
+
+
+@pytest.mark.parametrize(
+    ("failure", "tries", "said"),
+    [
+        (Failure(500, "api_error", "Internal"), 4, "failed 4 times"),
+        (
+            Failure(401, "authentication_error", "bad scripted-model-key"),
+            1,
+            "key was refused (authentication_error: bad [key])",
+        ),
+        (Failure(402, "billing_error"), 1, "out of credit"),
+        (
+            Failure(429, "rate_limit_error", details={"error_code": "enforced_spend_limit_reached"}),
+            1,
+            "out of credit",
+        ),
+        (Failure(429, "rate_limit_error", headers={"retry-after": "7200"}), 1, "7200 s"),
+    ],
+    ids=["outage", "key", "credit", "spend limit", "long rest"],
+)
+async def test_what_retrying_cannot_fix_waits_in_place_and_resume_continues(world, failure, tries, said):
+    world.model.on("", READ, failure)
+    state = await world.finish(expect="waiting")
+    assert state.waiting[0].kind == "provider" and said in state.waiting[0].summary
+    assert len(world.model.requests) == 1 + tries and not state.usage.lower_bound
+
+    world.model.on("", READ, say("done"))
+    await world.run.resume()
+    assert (await world.settled(world.run)).usage.model_calls == 2 + tries
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        (Failure(404, "not_found_error", "model: nope"), "provider_refused"),
+        (say("No.").but(stop_reason="refusal"), "model_refusal"),
+    ],
+)
+async def test_a_refusal_fails_the_attempt_and_resume_asks_afresh(world, line, code):
+    world.model.on("", in_turn(line, say("done")))
+    assert (await world.finish(expect="failed")).error.code == code
+    await world.run.resume()
+    assert (await world.settled(world.run)).usage.model_calls == 2
+
+
+@pytest.mark.parametrize("reason", ["max_tokens", "schema_enforcement_failed"])
+async def test_no_call_of_a_cut_reply_runs(world, reason):
+    reply = call("write_file", path="whole", content="x") + call("write_file", path="cut", content="x")
+    results = await world.use(reply.but(stop_reason=reason))
+    assert ["was not run" in result for result in results] == [True, True] and world.state.deliveries == []
+
+
+async def test_replies_that_are_always_cut_end_the_attempt(world):
+    world.model.on("", say("and so").but(stop_reason="max_tokens"))
+    state = await world.finish(expect="failed")
+    assert "max_output_tokens" in state.error.message and state.usage.model_calls == 4
+
+
+async def test_a_paused_turn_goes_back_as_it_is_and_other_endings_end(world):
+    world.model.on("", say("wait").but(stop_reason="pause_turn"), Reply(stop_reason="stop_sequence"))
+    await world.finish()
+    assert world.model.requests[1].body["messages"][-1]["role"] == "assistant"
+    assert "say that it is done" in world.model.requests[2].said and len(world.model.requests) == 3
+
+
+@pytest.mark.parametrize("how", ["estimate", "error", "stop reason"])
+async def test_near_the_context_limit_it_compacts_and_goes_on(world, how):
+    world.commit({"a.txt": "word " * 700})
+    lines = {
+        "estimate": [call("bash", command=f"seq {n} 5000") for n in (1, 2, 3, 4)],
+        "error": [READ, Failure(400, "invalid_request_error", "prompt is too long: 300000 tokens")],
+        "stop reason": [READ, READ.but(stop_reason="model_context_window_exceeded")],
+    }
+    world.model.on("", *lines[how])
+    world.model.on("MY NOTES", say("done"))
+    world.model.on("hand-over notes", say("MY NOTES"))
+    await world.finish(
+        world.pipeline("{id: a, kind: agent, role: coder, model: small-window, max_output_tokens: 500}")
+    )
+    *_, summary, last = world.model.requests
+    assert "[result]" in summary.prompt and "tools" not in summary.body
+    assert last.turn == 1 and last.prompt.startswith("the task")
+
+
+async def test_settings_come_from_the_step_else_the_role_else_the_project(world):
+    world.commit(
+        {
+            "towpath.yaml": "defaults: {max_output_tokens: 3000, effort: low}\n"
+            "roles: {coder: {max_output_tokens: 2000}}"
+        }
+    )
+    world.model.on("", say("done"))
+    steps = (
+        "{id: a, kind: agent, role: coder, max_output_tokens: 1000, effort: max, model: claude-opus-5-6}",
+        CODE,
+    )
+    await world.finish(world.pipeline(*steps, "{id: c, kind: agent, role: investigator}"))
+    assert [
+        (r.body["max_tokens"], r.body["output_config"]["effort"], r.body["model"])
+        for r in world.model.requests
+    ] == [
+        (1000, "max", "claude-opus-5-6"),
+        (2000, "low", "claude-sonnet-5-6"),
+        (3000, "low", "claude-sonnet-5-6"),
+    ]
+
+
+async def test_bedrock_goes_through_the_sdks_own_client(world):
+    step = "{id: a, kind: agent, role: coder, connection: bedrock, model: us.anthropic.claude-sonnet-5-6}"
+    assert await world.use(READ, pipeline=world.pipeline(step)) == ["1\tone"]
+    assert "anthropic_version" in world.model.requests[0].body and world.state.usage.cost_usd > 0
+
+
+async def test_vertex_goes_through_the_sdks_own_client(scripted_model):
+    # A worker's Vertex client gets its token from Google, so this one is given the scripted model's key.
+    client = anthropic.AsyncAnthropicVertex(
+        region="r", project_id="p", access_token=scripted_model.key, base_url=f"{scripted_model.url}/v1"
+    )
+    scripted_model.on("hello", say("hi"))
+    async with client:
+        conversation = [
+            {"model": "claude-sonnet-5-6", "system": "Be brief.", "tools": []},
+            messages.user("hello"),
+        ]
+        await provider.listen(
+            client, conversation, Agent(prompt=""), reply := provider.Reply(), Watch(Clock(), 0, 0)
+        )
+    assert messages.text_in(reply.message) == "hi"
+    assert "anthropic_version" in scripted_model.requests[0].body

@@ -1,0 +1,1 @@
+"""The commands, in groups. Each module has a typer `app`."""

@@ -1,0 +1,171 @@
+"""`fork`; and `cancel` and `resume`, of one run or of all that selectors find."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from towpath.cli import options
+from towpath.cli.output import say, show
+from towpath.cli.subcommands.decide import act, as_chain
+
+if TYPE_CHECKING:
+    from towpath.client import Client
+    from towpath.contracts.state import State
+
+app = typer.Typer()
+
+
+def _selected(id: str | None, selector: dict[str, Any], *for_one: object) -> dict[str, Any]:
+    if (id is None) != any(selector.values()):
+        raise typer.BadParameter(
+            "give a run's id, or else select with --status, --error-code, --label or --since."
+        )
+    if id is None and any(for_one):
+        raise typer.BadParameter(
+            "with selectors, the only other settings are --max-cost, --rate and --request-id."
+        )
+    return selector
+
+
+def _bulk(verb: str, selector: dict[str, Any], yes: bool, as_json: bool, **given: Any) -> None:
+    from towpath.cli.connection import reach
+    from towpath.client import selection
+
+    why_not = selection.why_not_resumed if verb == "resume" else selection.why_not_cancelled
+    results: list[dict[str, str]] = []
+
+    def note(run: str, result: str, detail: str) -> None:
+        results.append({"run": run, "result": result, "detail": detail})
+        if not as_json:
+            say(f"{run}: {result}: {detail}".removesuffix(": "))
+
+    async def work(client: "Client") -> None:
+        chosen = []
+        for state in await client.list(**selector, limit=None):
+            if reason := why_not(state):
+                note(state.id, "skipped", reason)
+            elif yes:
+                chosen.append(state.id)
+            else:
+                note(state.id, f"would {verb}", state.error.code if state.error else state.status)
+        async for swept in getattr(client, f"{verb}_many")(chosen, **given):
+            note(swept.run, swept.result, swept.detail)
+
+    reach("worker" if yes and verb == "resume" else "servers").do(work)
+    closing = "No run matches." if not results else "" if yes else "This is a preview; add --yes to do it."
+    show({"preview": not yes, "results": results}, closing, as_json)
+    raise typer.Exit(any(one["result"] in ("refused", "unconfirmed") for one in results))
+
+
+@app.command()
+def cancel(
+    id: options.OneOrMany = None,
+    now: Annotated[bool, typer.Option("--now", help="Of a chain, also stop the running spec.")] = False,
+    status: options.Status = None,
+    error_code: options.ErrorCode = None,
+    label: options.Labels = None,
+    since: options.Since = None,
+    rate: options.Rate = 2,
+    yes: options.Yes = False,
+    request_id: options.RequestId = None,
+    as_json: options.Json = False,
+) -> None:
+    """Stop a run. Its work can still be diffed and forked."""
+    selector = _selected(id, options.selector(status, error_code, label, since), now)
+    if id is None:
+        return _bulk("cancel", selector, yes, as_json, rate=rate, request_id=request_id)
+    return act(
+        id,
+        "Cancelling.",
+        as_json,
+        lambda run: (
+            as_chain(run).cancel(request_id=request_id, now=True)
+            if now
+            else run.cancel(request_id=request_id)
+        ),
+        "servers",
+    )
+
+
+@app.command()
+def resume(
+    id: options.OneOrMany = None,
+    max_cost: options.MaxCost = None,
+    max_tokens: options.MaxTokens = None,
+    max_time: options.MaxTime = None,
+    from_step: Annotated[
+        str | None,
+        typer.Option("--from", metavar="STEP", help="Redo this step of a failed run, and what follows."),
+    ] = None,
+    attempt: Annotated[str | None, typer.Option(help="Run this attempt's interrupted command again.")] = None,
+    status: options.Status = None,
+    error_code: options.ErrorCode = None,
+    label: options.Labels = None,
+    since: options.Since = None,
+    rate: options.Rate = 2,
+    yes: options.Yes = False,
+    request_id: options.RequestId = None,
+    as_json: options.Json = False,
+) -> None:
+    """Go on with a run that failed, is paused, or hit its budget."""
+    cost, time = options.cost(max_cost), options.seconds(max_time)
+    selector = _selected(
+        id, options.selector(status, error_code, label, since), max_tokens, time, from_step, attempt
+    )
+    if id is None:
+        return _bulk("resume", selector, yes, as_json, rate=rate, max_cost=cost, request_id=request_id)
+    return act(
+        id,
+        "Resumed.",
+        as_json,
+        lambda run: run.resume(
+            max_cost=cost,
+            max_tokens=max_tokens,
+            max_time=time,
+            attempt=attempt,
+            from_step=from_step,
+            request_id=request_id,
+        ),
+    )
+
+
+@app.command()
+def fork(
+    id: options.RunId,
+    at: Annotated[str, typer.Option(metavar="STEP[@VISIT]|ATTEMPT", help="The attempt to go back to.")],
+    turn: Annotated[int | None, typer.Option(metavar="N", help="Keep its first N turns.")] = None,
+    message: Annotated[str, typer.Option(help="More instructions for the agent.")] = "",
+    var: options.Variables = None,
+    model: Annotated[str | None, typer.Option(help="Another model for that step.")] = None,
+    max_cost: options.MaxCost = None,
+    credential: options.Credential = None,
+    label: options.Labels = None,
+    priority: options.Priority = None,
+    tenant: options.Tenant = None,
+    start: Annotated[bool, typer.Option("--start", help="Start at once, not paused.")] = False,
+    request_id: options.RequestId = None,
+    as_json: options.Json = False,
+) -> None:
+    """Branch a new run off any turn, with that moment's files and conversation."""
+    from towpath.cli import render
+    from towpath.cli.connection import reach
+
+    variables, cost = options.variables(var), options.cost(max_cost)
+
+    async def work(client: "Client") -> "State":
+        child = await (await client.find(id)).fork(
+            at=at,
+            turn=turn,
+            message=message,
+            variables=variables,
+            model=model,
+            max_cost=cost,
+            start=start,
+            request_id=request_id,
+            **options.marks(credential, label, priority, tenant),
+        )
+        return await child.state()
+
+    cluster = reach("worker")
+    state = cluster.do(work)
+    show(state, render.describe(state, cluster.link(state.id)), as_json)

@@ -1,0 +1,156 @@
+"""Commands that start work."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from towpath.cli import options
+from towpath.cli.output import show, table
+
+if TYPE_CHECKING:
+    from towpath.contracts.requests import StartRequest
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(as_json: options.Json = False) -> None:
+    """See a run fix a bug, survive a kill, and be forked. Needs no key."""
+    from towpath.cli.demo import run_demo
+
+    run_demo(as_json)
+
+
+@app.command()
+def run(
+    pipeline: Annotated[str, typer.Argument(help="A name, a file, or agent:ROLE.")],
+    task: Annotated[str | None, typer.Option(help="What to do. Required, unless there is --pull.")] = None,
+    repo: Annotated[
+        list[str] | None, typer.Option(help="A path or a git URL; repeat it for several. [default: .]")
+    ] = None,
+    scope: Annotated[
+        str | None, typer.Option(metavar="DIR", help="The one package that it may change.")
+    ] = None,
+    deliver: Annotated[
+        str, typer.Option(metavar="MODE", help="manual, pr, auto (merge if policy allows) or dry-run.")
+    ] = "manual",
+    caller: Annotated[
+        str | None, typer.Option(metavar="ROLE", help="Your role, for the worker's delivery policy.")
+    ] = None,
+    follows: Annotated[str | None, typer.Option(metavar="ID", help="Add to this run's pull request.")] = None,
+    pull: Annotated[int | None, typer.Option(metavar="NUMBER", help="Start from this pull request.")] = None,
+    service: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="One that the task touches.")
+    ] = None,
+    role: Annotated[list[str] | None, typer.Option(metavar="ROLE=VARIANT", help="Who plays a role.")] = None,
+    base: options.Base = None,
+    id: options.NewId = None,
+    var: options.Variables = None,
+    check: options.Checks = None,
+    setup: options.Setup = None,
+    max_cost: options.MaxCost = None,
+    max_tokens: options.MaxTokens = None,
+    max_time: options.MaxTime = None,
+    unattended: options.Unattended = False,
+    credential: options.Credential = None,
+    label: options.Labels = None,
+    priority: options.Priority = None,
+    tenant: options.Tenant = None,
+    detach: options.Detach = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would run, and start nothing.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Run a pipeline on a repository, and wait for it."""
+    from towpath.cli.follow import launch
+    from towpath.client import arguments
+
+    if task is None and pull is None:
+        raise typer.BadParameter("--task is required.")
+    task = f"Review pull request {pull}" if task is None else task
+    given: dict[str, Any] = {
+        "pull": pull,
+        **options.marks(credential, label, priority, tenant),
+        "services": list(filter(None, service or [])),
+        "roles": options.pairs("--role", role),
+        "repo": repo or ".",
+        "scope": scope,
+        "deliver": deliver,
+        "caller": caller,
+        "follows": follows,
+        "task": task,
+        "base": base,
+        "variables": options.variables(var),
+        "checks": check or None,
+        "setup": setup or None,
+        "max_cost": options.cost(max_cost),
+        "max_tokens": max_tokens,
+        "max_time": options.seconds(max_time),
+        "unattended": unattended,
+    }
+    # Before the stack is started for nothing.
+    request = arguments.start_request(pipeline, **given)
+    run_id = arguments.new_run_id(task) if id is None else arguments.run_id(id)
+    if dry_run:
+        return _dry_run(request, as_json)
+    return launch(lambda client: client.start(pipeline, id=run_id, **given), detach, as_json)
+
+
+def _dry_run(request: "StartRequest", as_json: bool) -> None:
+    import asyncio
+
+    from towpath.activities.admission.resolve_request import study
+    from towpath.activities.agent.engines import all_fitted
+    from towpath.activities.agent.tools.mcp_sessions import server_of
+    from towpath.language.loading import canonical_hash
+    from towpath.workers.settings import load_settings
+
+    settings = load_settings()
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    found = asyncio.run(study(settings, request))
+    agents = all_fitted(settings, found.pipeline, found.agents, found.budget)
+    for name in {wanted.partition("/")[0] for agent in agents.values() for wanted in agent.tools}:
+        server_of(settings, name)
+    steps = []
+    for path, step in found.pipeline.walk():
+        agent = agents.get(path)
+        steps.append(
+            {
+                "step": path,
+                "kind": step.kind,
+                "engine": agent and agent.engine,
+                "model": agent and agent.model,
+                "access": agent and agent.permissions.access,
+            }
+        )
+    document = {
+        "pipeline": found.pipeline.id,
+        "hash": canonical_hash(found.pipeline),
+        "repo": found.members[0].repo,
+        "base": found.members[0].base,
+        "deliver": found.mode,
+        "setup": found.environment.setup,
+        "checks": found.checks,
+        "variables": found.variables,
+        "budget": found.budget,
+        "notices": found.notices,
+        "steps": steps,
+    }
+    facts = [
+        ["pipeline", found.pipeline.id],
+        ["repository", f"{found.members[0].repo} at {found.members[0].base[:10]}"],
+        ["cost cap", f"{found.budget.max_cost} USD"],
+    ]
+    for name, lines in (
+        ("setup", found.environment.setup),
+        ("check", found.checks),
+        ("notice", found.notices),
+    ):
+        facts += [[name, line] for line in lines]
+    rows = [[str(value or "") for value in step.values()] for step in steps]
+    show(
+        document,
+        f"{table(facts)}\n\n{table(rows, '  ')}\n\nNothing was started, and no key, program or server was tried.",
+        as_json,
+    )

@@ -1,0 +1,1 @@
+"""The validation rules for a pipeline that has the right shape."""

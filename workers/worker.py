@@ -1,0 +1,110 @@
+"""A worker, from its settings to its last heartbeat."""
+
+import asyncio
+import contextlib
+import gc
+import os
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable
+from datetime import timedelta
+from typing import Any
+
+import structlog
+from temporalio.client import Client
+from temporalio.worker import Worker
+
+from towpath.activities.registry import activities_of
+from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.timeouts import Clock, Watch
+from towpath.activities.workspace.sandbox.process import Sandbox
+from towpath.contracts.base import digest
+from towpath.store import Store
+from towpath.workers import probes
+from towpath.workers.search_attributes import register_attributes
+from towpath.workers.settings import Settings
+from towpath.workers.stack import binaries
+from towpath.workers.stack.parts import Parts
+from towpath.workers.workflow_sandbox import workflow_runner
+from towpath.workflows import WORKFLOWS
+
+log = structlog.get_logger()
+
+
+async def make_sandbox(settings: Settings) -> Sandbox:
+    bwrap = (
+        await asyncio.to_thread(binaries.bubblewrap, settings.downloads)
+        if settings.sandbox != "none"
+        else None
+    )
+    sandbox = Sandbox(settings, bwrap, lambda: Parts(settings.home).listening("temporal"))
+    await sandbox.probe(Watch(Clock(), 30, 0))
+    return sandbox
+
+
+async def serve(settings: Settings, client: Client, database_url: str, ready: Callable[[], object]) -> None:
+    """Work until SIGTERM or SIGINT, then drain."""
+    stop, working = asyncio.Event(), False
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with (
+        probes.serving(settings.health_address, lambda: working and not stop.is_set()),
+        at_work(settings, client, database_url) as running,
+    ):
+        working = True
+        # What is loaded by now stays, so no collection need look at it again.
+        gc.freeze()
+        ready()
+        running.add_done_callback(lambda _: stop.set())
+        await stop.wait()
+
+
+@contextlib.asynccontextmanager
+async def at_work(
+    settings: Settings, client: Client, database_url: str
+) -> AsyncIterator[asyncio.Future[Any]]:
+    """Gives a future that ends only if a worker dies. Leaving drains them."""
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    async with contextlib.AsyncExitStack() as cleanup:
+        store = await Store.open(database_url, worker=True)
+        cleanup.push_async_callback(store.close)
+        await register_attributes(client)
+        own_queue = f"{settings.task_queue}@{digest(socket.gethostname(), str(settings.home))[:12]}"
+        host = Host(settings, store, await make_sandbox(settings), own_queue)
+        cleanup.push_async_callback(host.clients.close)
+        cleanup.push_async_callback(host.servers.close)
+        cleanup.push_async_callback(host.flights.end_unclaimed)
+        cleanup.callback(asyncio.create_task(host.clock.keep()).cancel)
+        workers = _workers(settings, client, host)
+        running = asyncio.gather(*(worker.run() for worker in workers))
+        log.info("worker ready", queue=settings.task_queue, sandbox=host.sandbox.problem or settings.sandbox)
+        try:
+            yield running
+        finally:
+            log.info("draining", seconds=settings.drain_seconds)
+            if running.done():
+                running.result()
+            draining = asyncio.gather(*(worker.shutdown() for worker in workers))
+            await asyncio.wait([draining], timeout=settings.drain_seconds + 3)
+
+
+def _workers(settings: Settings, client: Client, host: Host) -> list[Worker]:
+    shared: dict[str, Any] = {
+        "activities": activities_of(host),
+        "identity": f"{os.getpid()}@{socket.gethostname()} {host.queue}",
+        # Temporal would otherwise hash every loaded module to make one up.
+        "build_id": "towpath",
+        "max_concurrent_activities": settings.max_activities,
+        "graceful_shutdown_timeout": timedelta(seconds=settings.drain_seconds),
+        # A cancellation reaches an activity only in the answer to a heartbeat.
+        "max_heartbeat_throttle_interval": timedelta(seconds=0.5),
+    }
+    main = Worker(
+        client,
+        task_queue=settings.task_queue,
+        workflows=WORKFLOWS,
+        workflow_runner=workflow_runner(),
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        **shared,
+    )
+    return [main, Worker(client, task_queue=host.queue, **shared)]

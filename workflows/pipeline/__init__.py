@@ -1,0 +1,1 @@
+"""The pipeline workflow and its parts."""

@@ -1,0 +1,117 @@
+"""A run's living agent attempts."""
+
+import contextlib
+from typing import Any
+
+from temporalio import workflow
+from temporalio.exceptions import ChildWorkflowError, FailureError
+
+from towpath.contracts import names
+from towpath.contracts.run.agent import Move, Report, Stop, Ticket, Turn
+from towpath.contracts.run.journal import Paused
+from towpath.contracts.run.position import Open
+from towpath.workflows.activity_calls import TASK_TIMEOUT, cancelling, despite_cancel, error_of
+from towpath.workflows.pipeline.journal_writer import Ledger
+
+
+class Agents:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.yielding = False
+        self._children: dict[str, workflow.ChildWorkflowHandle[Any, Move] | None] = {}
+        self._started = 0
+        self._crowded: set[str] = set()
+
+    async def run(self, attempt: Open) -> None:
+        """Let the agent go on from its cursor, and note where it gets to."""
+        ledger = self.ledger
+        while attempt.id in self._crowded and self._children:
+            await workflow.wait_condition(lambda: not self._children)
+        if self.yielding or cancelling():
+            return
+        self._crowded.discard(attempt.id)
+        budget, others, started = ledger.position.budget, len(self._children), self._started
+        move = await self._child(attempt)
+        stop = move.stop
+        steered = stop and stop.kind == "done" and ledger.position.steers_after(move.cursor)
+        if steered or (stop and stop.kind == "budget" and budget != ledger.position.budget):
+            stop = None
+        elif stop and stop.kind == "budget" and (others or self._started > started + 1):
+            # Siblings may hold reservations that they will not use up, so it tries again when it is alone.
+            self._crowded.add(attempt.id)
+            stop = None
+        ledger.note(Paused(attempt=attempt.id, cursor=move.cursor, stop=stop))
+
+    async def _child(self, attempt: Open) -> Move:
+        assert attempt.agent and attempt.cursor
+        position = self.ledger.position
+        turn = Turn(
+            ticket=Ticket(
+                run=position.run,
+                attempt=attempt.id,
+                brief=attempt.agent.brief,
+                credential=position.origin.credential,
+            ),
+            cursor=attempt.cursor,
+            budget=position.budget,
+            guards=attempt.agent.guards,
+            steers=position.steers_after(attempt.cursor),
+        )
+        # A reset draws other random numbers, so it never collides with a child that it left behind.
+        child = f"{position.run}/{attempt.id[-300:]}/{workflow.uuid4().hex[:12]}"
+        self._children[child] = None
+        self._started += 1
+        self.hear(Report(child=child, attempt=attempt.id, cursor=attempt.cursor, usage=self.ledger.usage))
+        try:
+            handle = await despite_cancel(
+                workflow.start_child_workflow(
+                    names.ATTEMPT_WORKFLOW,
+                    turn,
+                    id=child,
+                    result_type=Move,
+                    task_timeout=TASK_TIMEOUT,
+                    static_summary=f"{attempt.id[-150:]} · agent",
+                )
+            )
+            self._children[child] = handle
+            if cancelling():
+                handle.cancel()
+            await despite_cancel(self._catch_up(handle, position.steering.accepted))
+            move: Move = await despite_cancel(handle)
+        except ChildWorkflowError as failure:
+            stop = None if cancelling() else Stop.failed(error_of(failure))
+            move = Move(cursor=self.ledger.reports[child].cursor, stop=stop)
+        finally:
+            del self._children[child], self.ledger.reports[child]
+        return move
+
+    async def _catch_up(self, handle: workflow.ChildWorkflowHandle[Any, Move], heard: int) -> None:
+        """Tell a child what was said while it was starting."""
+        with contextlib.suppress(FailureError):
+            for steer in self.ledger.position.steers:
+                if steer.number > heard:
+                    await handle.signal(names.STEER_SIGNAL, steer)
+            if self.yielding:
+                await handle.signal(names.YIELD_SIGNAL)
+
+    def hear(self, report: Report) -> bool:
+        """Take a child's report. False means that it is not ours: a reset left it behind."""
+        if report.child not in self._children:
+            return False
+        self.ledger.reports[report.child] = report
+        self.ledger.moved_at = self.ledger.moved_at if report.next_try else workflow.now()
+        self.ledger.usage = self.ledger.usage.latest(report.usage)
+        self.ledger.mirror()
+        return True
+
+    async def signal(self, name: str, *args: object) -> None:
+        for handle in list(self._children.values()):
+            # A child that has just returned is continued, if need be, from the position.
+            with contextlib.suppress(FailureError):
+                if handle:
+                    await handle.signal(name, args=args)
+
+    def cancel(self) -> None:
+        for handle in self._children.values():
+            if handle:
+                handle.cancel()

@@ -1,0 +1,75 @@
+"""A run's position inside its workflow: folded at once, stored soon after, and mirrored for onlookers."""
+
+import asyncio
+from typing import Any
+
+import structlog
+from temporalio import workflow
+
+from towpath.contracts.run import state_view
+from towpath.contracts.run.agent import Report
+from towpath.contracts.run.fold import fold
+from towpath.contracts.run.journal import Entry
+from towpath.contracts.state import State
+from towpath.contracts.temporal import activity_stubs
+from towpath.contracts.temporal.activity_stubs import Append, Opened
+from towpath.workflows.activity_calls import call, despite_cancel
+from towpath.workflows.visibility import MemoMirror
+
+log = structlog.get_logger()
+
+_BATCH = 25
+
+
+class Ledger:
+    def __init__(self, opened: Opened) -> None:
+        self.head = opened.head
+        self.position = opened.position
+        self.usage = opened.usage
+        self.arguments = opened.arguments
+        self.reports: dict[str, Report] = {}
+        self._unsaved: list[Entry] = []
+        self._saving = asyncio.Lock()
+        self.shown = MemoMirror()
+        self.moved_at = workflow.now()
+
+    @property
+    def state(self) -> State:
+        return state_view.state_of(self.position, self.usage, list(self.reports.values())).but(
+            moved_at=self.moved_at
+        )
+
+    def note(self, *entries: Entry) -> None:
+        for entry in entries:
+            self.position = fold(self.position, entry)
+            self._unsaved.append(entry)
+            self.moved_at = workflow.now()
+            log.info(entry.kind, run=self.position.run, attempt=getattr(entry, "attempt", None))
+
+    async def save(self) -> str:
+        """Store what was noted, show it, and give the journal's head."""
+        await despite_cancel(self._store())
+        self.mirror()
+        return self.head
+
+    async def _store(self) -> None:
+        async with self._saving:
+            while self._unsaved:
+                batch = self._unsaved[:_BATCH]
+                append = Append(run=self.position.run, head=self.head, entries=batch)
+                stored = await call(activity_stubs.append_journal, append, summary=_label(batch[-1]))
+                del self._unsaved[: len(batch)]
+                self.head, self.usage = stored.head, self.usage.latest(stored.usage)
+
+    def carried(self) -> Opened:
+        return Opened(head=self.head, position=self.position, usage=self.usage, arguments=self.arguments)
+
+    def mirror(self, **extra: Any) -> None:
+        state, before = self.state, self.shown.memo
+        kept = {key: before[key] for key in (state_view.OPENING,) if key in before}
+        own = {state_view.HEAD: self.head, state_view.ARGUMENTS: self.arguments}
+        self.shown.show(state, state_view.memo_of(state) | own | kept | extra)
+
+
+def _label(entry: Entry) -> str:
+    return f"record · {getattr(entry, 'attempt', 'run')[-100:]} {entry.kind}"
