@@ -3,12 +3,12 @@
 import asyncio
 from datetime import UTC, datetime
 
-from towpath.activities.admission.repo_config import configuration_of, notices_on
+from towpath.activities.admission.repo_config import dirty_checkout_notices, pin_repo_config
 from towpath.activities.operations.webhooks import announce
-from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import refs
 from towpath.contracts.chains import ChainFile, ChainSpec, in_order
-from towpath.contracts.delivery import Ruling
+from towpath.contracts.delivery import DecisionResult
 from towpath.contracts.errors import InvalidInput, NotFound
 from towpath.contracts.events import chain_event
 from towpath.contracts.money import Budget
@@ -18,10 +18,10 @@ from towpath.contracts.run.chain_position import (
     ChainMoment,
     ChainOpening,
     ChainPosition,
-    Frozen,
-    Launch,
+    FrozenChain,
     Reason,
     Revision,
+    SpecStatus,
 )
 from towpath.contracts.state import Delivery
 from towpath.contracts.temporal.activity_stubs import Done
@@ -30,12 +30,12 @@ from towpath.language.chains import load_chain
 from towpath.store.facts import Facts
 
 
-async def open_chain(host: Host, opening: ChainOpening) -> ChainPosition:
+async def open_chain(worker: WorkerContext, opening: ChainOpening) -> ChainPosition:
     request = opening.request
     if request.file:
         chain = await asyncio.to_thread(load_chain, request.file.name, request.file.content())
     elif request.plan:
-        plan = (await host.store.plans.get(request.plan)).plan
+        plan = (await worker.store.plans.get(request.plan)).plan
         specs = [
             ChainSpec(
                 id=step.id,
@@ -50,7 +50,7 @@ async def open_chain(host: Host, opening: ChainOpening) -> ChainPosition:
         chain = ChainFile(version=1, milestone=milestone_of(plan), specs=specs)
     else:
         raise InvalidInput("a chain needs a file or a plan")
-    mirror, base, files = await configuration_of(host.policy.home, request.repo, request.base)
+    mirror, base, files = await pin_repo_config(worker.settings.home, request.repo, request.base)
     project = await files.project()
     for wanted in {
         request.pipeline or chain.pipeline,
@@ -58,19 +58,19 @@ async def open_chain(host: Host, opening: ChainOpening) -> ChainPosition:
     }:
         await files.pipeline(wanted, project)
     specs, forced = await asyncio.to_thread(in_order, chain.specs)
-    notices = await notices_on(mirror.repo, base)
+    notices = await dirty_checkout_notices(mirror.repo, base)
     notices += [
         f"the specs' needs form a cycle, so {listing(forced)} goes before something that it needs"
     ] * bool(forced)
     facts = Facts(opening.id)
     frozen = facts.blob(
-        Frozen(
+        FrozenChain(
             chain=chain.but(specs=specs),
             request=request.but(file=None),
             branch=await mirror.branch(request.base),
         )
     )
-    await host.store.facts.save(facts)
+    await worker.store.facts.save(facts)
     return ChainPosition(
         id=opening.id,
         frozen=frozen,
@@ -87,19 +87,19 @@ async def open_chain(host: Host, opening: ChainOpening) -> ChainPosition:
     )
 
 
-async def revise_chain(host: Host, revision: Revision) -> ChainPosition:
+async def revise_chain(worker: WorkerContext, revision: Revision) -> ChainPosition:
     position, redo = revision.position, revision.redo
-    frozen, facts = await host.store.facts.value(position.frozen, Frozen), Facts(position.id)
+    frozen, facts = await worker.store.facts.value(position.frozen, FrozenChain), Facts(position.id)
     specs = [
         spec.but(task=redo.task or spec.task) if spec.id == redo.spec else spec for spec in frozen.chain.specs
     ]
     name = facts.blob(frozen.but(chain=frozen.chain.but(specs=specs)))
-    await host.store.facts.save(facts)
-    revised, store = position.redone(redo.spec).but(frozen=name), host.store.deliveries
+    await worker.store.facts.save(facts)
+    revised, store = position.redone(redo.spec).but(frozen=name), worker.store.deliveries
     old = await store.of(position.runs[revised.done :])
     for run, deliveries in old.items():
-        await store.record(
-            run, "replaced", "", Ruling(deliveries=[one.but(replaced=True) for one in deliveries])
+        await store.save(
+            run, "replaced", "", DecisionResult(deliveries=[one.but(replaced=True) for one in deliveries])
         )
     if merged := [
         run for run in old if any(one.merged_into and one.merged_into == one.into for one in old[run])
@@ -110,14 +110,14 @@ async def revise_chain(host: Host, revision: Revision) -> ChainPosition:
     return revised
 
 
-async def examine_spec(host: Host, position: ChainPosition) -> Launch:
-    store, run = host.store, position.run
+async def examine_spec(worker: WorkerContext, position: ChainPosition) -> SpecStatus:
+    store, run = worker.store, position.run
     others = [one for one in (*position.earlier, *position.runs) if one != run]
     spent, cap = await store.spending.charged(others), position.budget.cost_cap
-    launch = Launch(usage=await store.spending.usage(*others, run), spent_before=spent, status="new")
+    launch = SpecStatus(usage=await store.spending.usage(*others, run), spent_before=spent, status="new")
     deliveries = await store.deliveries.of([*position.runs[: position.done], run])
     try:
-        ended = (await store.journals.record(await store.journals.last_head(run))).position.ended
+        ended = (await store.journals.load(await store.journals.last_head(run))).position.ended
         error = ended.error.message if ended and ended.error else ""
         launch = launch.but(
             status=ended.status if ended else "running", error=error, delivery=deliveries.get(run, [None])[0]
@@ -139,7 +139,7 @@ async def examine_spec(host: Host, position: ChainPosition) -> Launch:
     launch = launch.but(budget=Budget(max_cost="unlimited" if cap is None else cap - spent))
     if launch.status != "new":
         return launch
-    frozen = await store.facts.value(position.frozen, Frozen)
+    frozen = await store.facts.value(position.frozen, FrozenChain)
     if obstacle := await _obstacle(frozen, stack):
         return launch.but(obstacle=obstacle)
     beneath, spec = next(reversed(stack), None), frozen.chain.specs[position.done]
@@ -162,7 +162,7 @@ async def examine_spec(host: Host, position: ChainPosition) -> Launch:
     return launch.but(request=request)
 
 
-async def _obstacle(frozen: Frozen, stack: dict[str, Delivery]) -> tuple[Reason, str] | None:
+async def _obstacle(frozen: FrozenChain, stack: dict[str, Delivery]) -> tuple[Reason, str] | None:
     head = next(reversed(stack.values()), None)
     if head and head.state != "merged" and await refs.tip_of(head.repo, head.branch) is None:
         return (
@@ -175,7 +175,7 @@ async def _obstacle(frozen: Frozen, stack: dict[str, Delivery]) -> tuple[Reason,
     return None
 
 
-async def record_chain(host: Host, moment: ChainMoment) -> Done:
-    await host.store.chains.record(moment)
-    await announce(host, chain_event(moment, 0, datetime.now(UTC)), moment.position.marks.labels)
+async def record_chain(worker: WorkerContext, moment: ChainMoment) -> Done:
+    await worker.store.chains.save(moment)
+    await announce(worker, chain_event(moment, 0, datetime.now(UTC)), moment.position.marks.labels)
     return Done()

@@ -21,7 +21,7 @@ from towpath.activities.operations.webhooks import send_webhook
 from towpath.activities.planning.planner_step import save_plan
 from towpath.activities.run.append_journal import append_journal
 from towpath.activities.run.run_step import run_step
-from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts.base import digest
 from towpath.contracts.errors import TowpathError
 from towpath.contracts.temporal import activity_stubs
@@ -35,38 +35,38 @@ _BEATS_A_SECOND = 100
 """Each is a write in Temporal, so a full worker beats more slowly."""
 
 
-def activities_of(host: Host) -> list[Callable[..., Any]]:
+def activities_of(worker: WorkerContext) -> list[Callable[..., Any]]:
     return [
-        _bind(host, activity_stubs.open_run, open_run),
-        _bind(host, activity_stubs.append_journal, append_journal),
-        _bind(host, activity_stubs.run_step, run_step),
-        _bind(host, activity_stubs.settle, settle),
-        _bind(host, activity_stubs.save_plan, save_plan),
-        _bind(host, activity_stubs.call_model, call_model),
-        _bind(host, activity_stubs.use_tool, use_tool),
-        _bind(host, activity_stubs.read, read),
-        _bind(host, activity_stubs.decide_delivery, decide_delivery),
-        _bind(host, activity_stubs.recall_delivery, recall_delivery),
-        _bind(host, activity_stubs.open_chain, open_chain),
-        _bind(host, activity_stubs.revise_chain, revise_chain),
-        _bind(host, activity_stubs.examine_spec, examine_spec),
-        _bind(host, activity_stubs.record_chain, record_chain),
-        _bind(host, activity_stubs.send_webhook, send_webhook),
-        _bind(host, activity_stubs.remove_runs, remove_runs),
-        _bind(host, activity_stubs.remove_directories, remove_directories),
+        _bind(worker, activity_stubs.open_run, open_run),
+        _bind(worker, activity_stubs.append_journal, append_journal),
+        _bind(worker, activity_stubs.run_step, run_step),
+        _bind(worker, activity_stubs.settle, settle),
+        _bind(worker, activity_stubs.save_plan, save_plan),
+        _bind(worker, activity_stubs.call_model, call_model),
+        _bind(worker, activity_stubs.use_tool, use_tool),
+        _bind(worker, activity_stubs.read, read),
+        _bind(worker, activity_stubs.decide_delivery, decide_delivery),
+        _bind(worker, activity_stubs.recall_delivery, recall_delivery),
+        _bind(worker, activity_stubs.open_chain, open_chain),
+        _bind(worker, activity_stubs.revise_chain, revise_chain),
+        _bind(worker, activity_stubs.examine_spec, examine_spec),
+        _bind(worker, activity_stubs.record_chain, record_chain),
+        _bind(worker, activity_stubs.send_webhook, send_webhook),
+        _bind(worker, activity_stubs.remove_runs, remove_runs),
+        _bind(worker, activity_stubs.remove_directories, remove_directories),
     ]
 
 
 def _bind(
-    host: Host, stub: Stub[In, Out], body: Callable[[Host, In], Coroutine[Any, Any, Out]]
+    worker: WorkerContext, stub: Stub[In, Out], body: Callable[[WorkerContext, In], Coroutine[Any, Any, Out]]
 ) -> Callable[..., Any]:
     async def run(request: In) -> Out:
         key = digest(stub.name, request.model_dump_json())
         run_id = (activity.info().workflow_id or "").partition("/")[0]
-        beating = asyncio.create_task(_beat(host))
+        beating = asyncio.create_task(_beat(worker))
         try:
-            return await host.flights.join(
-                key, run_id, lambda: body(host, request), stub.name == "call_model"
+            return await worker.in_flight.join(
+                key, run_id, lambda: body(worker, request), stub.name == "call_model"
             )
         except ApplicationError:
             raise
@@ -85,7 +85,7 @@ def _bind(
     return activity.defn(name=stub.name)(run)
 
 
-async def _beat(host: Host) -> None:
+async def _beat(worker: WorkerContext) -> None:
     while True:
-        await asyncio.sleep(min(max(_BEAT, len(host.flights) / _BEATS_A_SECOND), _SLOWEST_BEAT))
-        activity.heartbeat(*["waiting for Postgres"] * host.store.database.down)
+        await asyncio.sleep(min(max(_BEAT, len(worker.in_flight) / _BEATS_A_SECOND), _SLOWEST_BEAT))
+        activity.heartbeat(*["waiting for Postgres"] * worker.store.database.down)

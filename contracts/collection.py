@@ -26,7 +26,7 @@ class Collected(Model):
     directories: int = 0
 
 
-class Sweep(Collected):
+class GcPass(Collected):
     queues: list[str] = []
     """Those of the workers' homes."""
 

@@ -47,7 +47,7 @@ class DeliveryResult(Model):
     repeat: bool = False
 
 
-class Ruling(DeliveryResult):
+class DecisionResult(DeliveryResult):
     """With what the workflow has still to do."""
 
     ancestors: list[str] = []
@@ -57,7 +57,7 @@ class Ruling(DeliveryResult):
     """While a pull request is open, the seconds between looks at it."""
 
 
-def why_held(
+def why_not_auto_merged(
     scores: object, ceilings: Scores, classes: Sequence[str], rules: Mapping[str, str]
 ) -> str | None:
     """Why a change may not merge by itself. `rules` lists the classes of path, the riskiest last."""

@@ -109,7 +109,7 @@ def event_of(entry: journal.Entry, id: str, run: str, cursor: int, at: datetime)
             return AttemptFinishedEvent(
                 **common, attempt=entry.attempt, outcome=result.outcome, summary=result.summary
             )
-        case journal.Raised() if entry.wait.kind != "timer":
+        case journal.WaitOpened() if entry.wait.kind != "timer":
             return WaitingEvent(**common, wait=entry.wait)
         case journal.Decided() if not entry.wait.startswith("t-"):
             return DecidedEvent(

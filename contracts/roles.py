@@ -97,7 +97,7 @@ class Permissions(Model):
     network: bool = False
 
 
-class OutsideTool(Model):
+class McpTool(Model):
     """A tool of an MCP server, as admission found it."""
 
     name: str
@@ -124,7 +124,7 @@ class Agent(Model):
     requires: list[Ability] = []
     tools: list[str] = []
     approve: list[str] = []
-    outside: list[OutsideTool] = []
+    outside: list[McpTool] = []
     effort: Effort | None = None
     max_output_tokens: int = 16_000
     max_turns: int = 200

@@ -9,7 +9,7 @@ from temporalio.worker import Worker
 from towpath.client.connecting import with_our_payloads
 from towpath.contracts.errors import InvalidInput
 from towpath.workers.settings import load_settings
-from towpath.workers.worker import at_work
+from towpath.workers.worker import running_workers
 
 
 class Plugin(SimplePlugin):
@@ -33,7 +33,7 @@ class Plugin(SimplePlugin):
             raise InvalidInput(
                 f'the task queue "{worker.task_queue}" is Towpath\'s; give your worker another'
             )
-        async with at_work(self._settings, with_our_payloads(worker.client), self._url) as ours:
+        async with running_workers(self._settings, with_our_payloads(worker.client), self._url) as ours:
             theirs = asyncio.ensure_future(next(worker))
             try:
                 await asyncio.wait([ours, theirs], return_when=asyncio.FIRST_COMPLETED)

@@ -7,14 +7,14 @@ import platformdirs
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import SettingsError
 
-from towpath.activities.runtime.settings import Names, Policy
+from towpath.activities.runtime.settings import Names, WorkerSettings
 from towpath.contracts.errors import InvalidInput, explain
 from towpath.contracts.names import TASK_QUEUE
 
 Address = Annotated[str, Field(pattern=r"^\d{1,3}(\.\d{1,3}){3}:\d{1,5}$")]
 
 
-class Settings(Policy):
+class Settings(WorkerSettings):
     database_url: SecretStr | None = None
     ui_url: str | None = None
     """Of your own cluster's web UI, for the links that commands print."""

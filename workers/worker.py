@@ -15,8 +15,8 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 
 from towpath.activities.registry import activities_of
-from towpath.activities.runtime.context import Host
-from towpath.activities.runtime.timeouts import Clock, Watch
+from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.runtime.timeouts import Clock, Timeouts
 from towpath.activities.workspace.sandbox.process import Sandbox
 from towpath.contracts.base import digest
 from towpath.store import Store
@@ -38,7 +38,7 @@ async def make_sandbox(settings: Settings) -> Sandbox:
         else None
     )
     sandbox = Sandbox(settings, bwrap, lambda: Parts(settings.home).listening("temporal"))
-    await sandbox.probe(Watch(Clock(), 30, 0))
+    await sandbox.probe(Timeouts(Clock(), 30, 0))
     return sandbox
 
 
@@ -49,7 +49,7 @@ async def serve(settings: Settings, client: Client, database_url: str, ready: Ca
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with (
         probes.serving(settings.health_address, lambda: working and not stop.is_set()),
-        at_work(settings, client, database_url) as running,
+        running_workers(settings, client, database_url) as running,
     ):
         working = True
         # What is loaded by now stays, so no collection need look at it again.
@@ -60,7 +60,7 @@ async def serve(settings: Settings, client: Client, database_url: str, ready: Ca
 
 
 @contextlib.asynccontextmanager
-async def at_work(
+async def running_workers(
     settings: Settings, client: Client, database_url: str
 ) -> AsyncIterator[asyncio.Future[Any]]:
     """Gives a future that ends only if a worker dies. Leaving drains them."""
@@ -70,28 +70,30 @@ async def at_work(
         cleanup.push_async_callback(store.close)
         await register_attributes(client)
         own_queue = f"{settings.task_queue}@{digest(socket.gethostname(), str(settings.home))[:12]}"
-        host = Host(settings, store, await make_sandbox(settings), own_queue)
-        cleanup.push_async_callback(host.clients.close)
-        cleanup.push_async_callback(host.servers.close)
-        cleanup.push_async_callback(host.flights.end_unclaimed)
-        cleanup.callback(asyncio.create_task(host.clock.keep()).cancel)
-        workers = _workers(settings, client, host)
-        running = asyncio.gather(*(worker.run() for worker in workers))
-        log.info("worker ready", queue=settings.task_queue, sandbox=host.sandbox.problem or settings.sandbox)
+        worker = WorkerContext(settings, store, await make_sandbox(settings), own_queue)
+        cleanup.push_async_callback(worker.clients.close)
+        cleanup.push_async_callback(worker.mcp.close)
+        cleanup.push_async_callback(worker.in_flight.end_unclaimed)
+        cleanup.callback(asyncio.create_task(worker.clock.keep()).cancel)
+        workers = _workers(settings, client, worker)
+        running = asyncio.gather(*(temporal_worker.run() for temporal_worker in workers))
+        log.info(
+            "worker ready", queue=settings.task_queue, sandbox=worker.sandbox.problem or settings.sandbox
+        )
         try:
             yield running
         finally:
             log.info("draining", seconds=settings.drain_seconds)
             if running.done():
                 running.result()
-            draining = asyncio.gather(*(worker.shutdown() for worker in workers))
+            draining = asyncio.gather(*(temporal_worker.shutdown() for temporal_worker in workers))
             await asyncio.wait([draining], timeout=settings.drain_seconds + 3)
 
 
-def _workers(settings: Settings, client: Client, host: Host) -> list[Worker]:
+def _workers(settings: Settings, client: Client, worker: WorkerContext) -> list[Worker]:
     shared: dict[str, Any] = {
-        "activities": activities_of(host),
-        "identity": f"{os.getpid()}@{socket.gethostname()} {host.queue}",
+        "activities": activities_of(worker),
+        "identity": f"{os.getpid()}@{socket.gethostname()} {worker.queue}",
         # Temporal would otherwise hash every loaded module to make one up.
         "build_id": "towpath",
         "max_concurrent_activities": settings.max_activities,
@@ -107,4 +109,4 @@ def _workers(settings: Settings, client: Client, host: Host) -> list[Worker]:
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         **shared,
     )
-    return [main, Worker(client, task_queue=host.queue, **shared)]
+    return [main, Worker(client, task_queue=worker.queue, **shared)]

@@ -62,7 +62,7 @@ async def _execute(stub: Stub[In, Out], request: In, summary: str | None, queue:
     return result
 
 
-async def despite_cancel(work: Awaitable[T]) -> T:
+async def finish_despite_cancel(work: Awaitable[T]) -> T:
     """Finish the work even if the run is cancelled meanwhile. The caller asks `cancelling` afterwards."""
     task = asyncio.ensure_future(work)
     while True:

@@ -8,14 +8,14 @@ from temporalio.exceptions import FailureError
 
 from towpath.contracts import names
 from towpath.contracts.money import Usage
-from towpath.contracts.run.agent import Cursor, Move, Report, Steer, Stop, Turn, guard
+from towpath.contracts.run.agent import AgentInput, AgentResult, Cursor, ProgressReport, Steer, Stop, guard
 from towpath.contracts.temporal import activity_stubs, visibility
 from towpath.workflows.activity_calls import (
     UNDECODABLE,
     call,
     cancelling,
-    despite_cancel,
     error_of,
+    finish_despite_cancel,
     history_is_long,
 )
 
@@ -34,7 +34,7 @@ class AttemptWorkflow:
         self.reported = (workflow.now(), 0)
 
     @workflow.run
-    async def run(self, request: Turn) -> Move:
+    async def run(self, request: AgentInput) -> AgentResult:
         self.steers |= {steer.number: steer for steer in request.steers}
         guards, began, elapsed = request.guards, workflow.now(), request.cursor.elapsed
         looping = asyncio.create_task(self.loop(request))
@@ -47,45 +47,47 @@ class AttemptWorkflow:
             self.expired = not cancelling()
         looping.cancel()
         # Even when cancelled it returns its cursor, so that the work can be diffed and forked.
-        move = await despite_cancel(looping)
-        if self.expired and move.stop is None:
-            move = move.but(
+        result = await finish_despite_cancel(looping)
+        if self.expired and result.stop is None:
+            result = result.but(
                 stop=Stop(kind="failed", code="timeout", text=f"it ran past its {guards.deadline:g} s")
             )
-        return move.but(cursor=move.cursor.but(elapsed=elapsed + (workflow.now() - began).total_seconds()))
+        return result.but(
+            cursor=result.cursor.but(elapsed=elapsed + (workflow.now() - began).total_seconds())
+        )
 
-    async def loop(self, request: Turn) -> Move:
-        move = Move(cursor=request.cursor)
+    async def loop(self, request: AgentInput) -> AgentResult:
+        result = AgentResult(cursor=request.cursor)
         try:
-            while move.stop is None and not (
+            while result.stop is None and not (
                 self.yielding or self.expired or history_is_long() or cancelling()
             ):
-                if stop := guard(request.guards, move.cursor):
-                    return move.but(stop=stop)
-                await self.report(request, move.cursor)
-                move = await self.advance(request.but(cursor=move.cursor, steers=[], mark=move.mark))
-                self.usage = move.usage or self.usage
+                if stop := guard(request.guards, result.cursor):
+                    return result.but(stop=stop)
+                await self.report(request, result.cursor)
+                result = await self.advance(request.but(cursor=result.cursor, steers=[], mark=result.mark))
+                self.usage = result.usage or self.usage
         except (FailureError, asyncio.CancelledError) as failure:
-            return move if self.expired or cancelling() else move.but(stop=Stop.failed(error_of(failure)))
-        return move
+            return result if self.expired or cancelling() else result.but(stop=Stop.failed(error_of(failure)))
+        return result
 
-    async def advance(self, turn: Turn) -> Move:
-        cursor, label = turn.cursor, visibility.label(turn.ticket.attempt, turn.cursor)
+    async def advance(self, request: AgentInput) -> AgentResult:
+        cursor, label = request.cursor, visibility.label(request.ticket.attempt, request.cursor)
         if cursor.pending:
-            return await call(activity_stubs.use_tool, turn, summary=label, near=cursor.place.queue)
+            return await call(activity_stubs.use_tool, request, summary=label, near=cursor.place.queue)
         unheard = [self.steers[number] for number in sorted(self.steers) if number > cursor.steered]
-        return await call(activity_stubs.call_model, turn.but(steers=unheard), summary=label)
+        return await call(activity_stubs.call_model, request.but(steers=unheard), summary=label)
 
-    async def report(self, turn: Turn, cursor: Cursor) -> None:
+    async def report(self, request: AgentInput, cursor: Cursor) -> None:
         info, (when, steered) = workflow.info(), self.reported
         workflow.set_current_details(
-            f"{visibility.code(visibility.label(turn.ticket.attempt, cursor))} · the run so far: {self.usage}"
+            f"{visibility.code(visibility.label(request.ticket.attempt, cursor))} · the run so far: {self.usage}"
         )
         due = workflow.now() - when >= _REPORT_EVERY or cursor.steered > steered
         if info.parent and (due or cursor.pending.startswith("bash")):
             self.reported = (workflow.now(), cursor.steered)
-            report = Report(
-                child=info.workflow_id, attempt=turn.ticket.attempt, cursor=cursor, usage=self.usage
+            report = ProgressReport(
+                child=info.workflow_id, attempt=request.ticket.attempt, cursor=cursor, usage=self.usage
             )
             await workflow.get_external_workflow_handle(info.parent.workflow_id).signal(
                 names.PROGRESS_SIGNAL, report

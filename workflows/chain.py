@@ -21,9 +21,9 @@ from towpath.contracts.run.chain_position import (
     ChainOpening,
     ChainPosition,
     ChainRestart,
-    Launch,
     Reason,
     Revision,
+    SpecStatus,
 )
 from towpath.contracts.run.decisions import is_repeat
 from towpath.contracts.run.fold import request_key
@@ -35,9 +35,9 @@ from towpath.workflows.activity_calls import (
     UNDECODABLE,
     call,
     cancelling,
-    despite_cancel,
     error_of,
     failure_of,
+    finish_despite_cancel,
     history_is_long,
 )
 from towpath.workflows.delivery import decide
@@ -57,7 +57,7 @@ class MilestoneWorkflow:
 
 @workflow.defn(name=names.CHAIN_WORKFLOW, failure_exception_types=UNDECODABLE)
 class ChainWorkflow:
-    at: ChainPosition
+    position: ChainPosition
 
     def __init__(self) -> None:
         self.open = False
@@ -69,24 +69,24 @@ class ChainWorkflow:
     async def run(self, *given: Any) -> State:
         """Takes one `ChainRequest`."""
         try:
-            claim = await despite_cancel(self.begin(given))
+            claim = await finish_despite_cancel(self.begin(given))
         except (TowpathError, ValidationError, FailureError) as failure:
             error = error_of(failure)
             workflow.upsert_memo(
                 {state_view.OPENING: {"refusal": error}, "status": "failed", "error": error, "kind": "chain"}
             )
             raise failure_of(error) from None
-        await despite_cancel(self.go())
+        await finish_despite_cancel(self.go())
         self.open = False
         claim.cancel()
         with contextlib.suppress(ChildWorkflowError):
-            await despite_cancel(claim)
-        await despite_cancel(workflow.wait_condition(workflow.all_handlers_finished))
-        if self.at.done == len(self.at.specs):
-            return self.at.state()
+            await finish_despite_cancel(claim)
+        await finish_despite_cancel(workflow.wait_condition(workflow.all_handlers_finished))
+        if self.position.done == len(self.position.specs):
+            return self.position.state()
         if cancelling():
             raise asyncio.CancelledError
-        workflow.continue_as_new(ChainRestart(position=self.at), memo=self.shown.memo)
+        workflow.continue_as_new(ChainRestart(position=self.position), memo=self.shown.memo)
 
     async def begin(self, given: tuple[Any, ...]) -> workflow.ChildWorkflowHandle[Any, None]:
         info = workflow.info()
@@ -96,10 +96,10 @@ class ChainWorkflow:
             )
         restart = ChainRestart.model_validate(given[0]) if "position" in given[0] else None
         if restart:
-            self.at = restart.position
+            self.position = restart.position
         else:
             request = ChainRequest.model_validate(given[0])
-            self.at = await call(
+            self.position = await call(
                 activity_stubs.open_chain,
                 ChainOpening(id=info.workflow_id, at=workflow.now(), request=request),
             )
@@ -107,7 +107,7 @@ class ChainWorkflow:
         self.open = True
         if restart and restart.control:
             await self.obey(restart.control)
-        self.move(self.at)
+        self.move(self.position)
         return claim
 
     async def claim(self, patient: bool) -> workflow.ChildWorkflowHandle[Any, None]:
@@ -115,22 +115,25 @@ class ChainWorkflow:
             try:
                 return await workflow.start_child_workflow(
                     names.MILESTONE_WORKFLOW,
-                    id=f"milestone/{digest(self.at.repo, self.at.milestone)[:16]}",
+                    id=f"milestone/{digest(self.position.repo, self.position.milestone)[:16]}",
                     id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
                 )
             except WorkflowAlreadyStartedError:
                 if not patient:
                     raise Refused(
-                        f"another chain of {self.at.milestone} is live in {self.at.repo}; see `towpath list`",
+                        f"another chain of {self.position.milestone} is live in {self.position.repo}; "
+                        "see `towpath list`",
                         "milestone_taken",
                     ) from None
             await workflow.sleep(_POLL)
 
     async def go(self) -> None:
-        while self.at.done < len(self.at.specs) and not (cancelling() or history_is_long()):
-            await self.record()
-            if self.at.pause:
-                await workflow.wait_condition(lambda: not self.at.pause or cancelling() or history_is_long())
+        while self.position.done < len(self.position.specs) and not (cancelling() or history_is_long()):
+            await self.save_position()
+            if self.position.pause:
+                await workflow.wait_condition(
+                    lambda: not self.position.pause or cancelling() or history_is_long()
+                )
                 continue
             self.busy = True
             try:
@@ -138,22 +141,22 @@ class ChainWorkflow:
             except FailureError as failure:
                 self.pause("launch_refused", error_of(failure).message)
             self.busy = False
-        await self.record()
+        await self.save_position()
 
     async def advance(self) -> None:
         """Start the current spec, or go on with it from where it failed, and see how it ends."""
-        launch, run = await self.examine(), self.at.run
+        launch, run = await self.examine(), self.position.run
         if launch.status == "cancelled":
             # A cancelled run cannot be resumed, so the spec gets a new one.
-            return self.move(self.at.redone(self.at.specs[self.at.done]))
+            return self.move(self.position.redone(self.position.specs[self.position.done]))
         if launch.status != "succeeded":
             if launch.obstacle:
                 return self.pause(*launch.obstacle)
             again = Restart(resume=ResumeRequest(request_id=workflow.uuid4().hex, budget=launch.budget))
-            self.move(self.at.but(runs=[*self.at.runs[: self.at.done], run]))
+            self.move(self.position.but(runs=[*self.position.runs[: self.position.done], run]))
             refusal = await self.child(run, launch.request or again)
             if (launch := await self.examine()).status == "new":
-                self.at = self.at.but(runs=self.at.runs[: self.at.done])
+                self.position = self.position.but(runs=self.position.runs[: self.position.done])
                 return self.pause("launch_refused", refusal or f"the id {run} is taken")
             if launch.status == "running" and refusal is None:
                 # A person resumed it themselves, so it is no child of ours.
@@ -162,22 +165,32 @@ class ChainWorkflow:
                 return self.pause("spec_failed", f"{run}: {launch.error or refusal or launch.status}")
         if launch.obstacle and launch.obstacle[0] == "head_discarded":
             return self.pause(*launch.obstacle)
-        if self.at.mode == "integrate" and launch.delivery:
+        if self.position.mode == "integrate" and launch.delivery:
             await decide(
                 DeliveryRequest(
-                    run=run, action="merge", into=self.at.integration, create=True, request_id="integrate"
+                    run=run,
+                    action="merge",
+                    into=self.position.integration,
+                    create=True,
+                    request_id="integrate",
                 )
             )
-        self.move(self.at.but(runs=[*self.at.runs[: self.at.done], run], done=self.at.done + 1))
-        if self.at.checkpoints and self.at.done < len(self.at.specs):
+        self.move(
+            self.position.but(
+                runs=[*self.position.runs[: self.position.done], run], done=self.position.done + 1
+            )
+        )
+        if self.position.checkpoints and self.position.done < len(self.position.specs):
             self.pause("checkpoint", f"{run} succeeded")
         return None
 
-    async def examine(self) -> Launch:
+    async def examine(self) -> SpecStatus:
         launch = await call(
-            activity_stubs.examine_spec, self.at.but(requests={}), summary=self.at.specs[self.at.done]
+            activity_stubs.examine_spec,
+            self.position.but(requests={}),
+            summary=self.position.specs[self.position.done],
         )
-        self.at = self.at.but(usage=launch.usage, spent_before=launch.spent_before)
+        self.position = self.position.but(usage=launch.usage, spent_before=launch.spent_before)
         return launch
 
     async def child(self, run: str, request: Model) -> str | None:
@@ -190,7 +203,7 @@ class ChainWorkflow:
                 id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,
                 task_timeout=TASK_TIMEOUT,
-                static_summary=f"spec {self.at.specs[self.at.done]}",
+                static_summary=f"spec {self.position.specs[self.position.done]}",
             )
         except ChildWorkflowError as failure:
             return error_of(failure).message.partition("\n\nRemedy: ")[0]
@@ -199,15 +212,17 @@ class ChainWorkflow:
         return None
 
     def pause(self, reason: Reason, text: str) -> None:
-        self.move(self.at.paused(reason, text, workflow.now()))
+        self.move(self.position.with_pause(reason, text, workflow.now()))
 
     def move(self, to: ChainPosition) -> None:
-        self.at = to
+        self.position = to
         arguments = self.shown.memo.get(state_view.ARGUMENTS, {})
         self.shown.show(to.state(), state_view.chain_memo(to) | {state_view.ARGUMENTS: arguments})
 
-    async def record(self) -> None:
-        moment = ChainMoment(position=self.at, cancelled=cancelling() and self.at.done < len(self.at.specs))
+    async def save_position(self) -> None:
+        moment = ChainMoment(
+            position=self.position, cancelled=cancelling() and self.position.done < len(self.position.specs)
+        )
         if moment.id != self.recorded:
             self.recorded = moment.id
             await call(activity_stubs.record_chain, moment, summary="record where it stands")
@@ -218,35 +233,39 @@ class ChainWorkflow:
 
     async def obey(self, control: Control) -> Acknowledgement:
         self.check(control)
-        if repeat := is_repeat(self.at.requests, control):
-            return Acknowledgement(run=self.at.id, request_id=control.request_id, repeat=repeat)
-        self.at = self.at.but(
-            requests=self.at.requests | {request_key(control.request_id): control.fingerprint()}
+        if repeat := is_repeat(self.position.requests, control):
+            return Acknowledgement(run=self.position.id, request_id=control.request_id, repeat=repeat)
+        self.position = self.position.but(
+            requests=self.position.requests | {request_key(control.request_id): control.fingerprint()}
         )
         if control.redo:
             self.open = False
             try:
-                self.at = await call(
-                    activity_stubs.revise_chain, Revision(position=self.at, redo=control.redo)
+                self.position = await call(
+                    activity_stubs.revise_chain, Revision(position=self.position, redo=control.redo)
                 )
             finally:
                 self.open = True
-        checkpoints = self.at.checkpoints if control.checkpoints is None else control.checkpoints
-        waived = self.at.pause is not None and self.at.pause.reason == "checkpoint" and not checkpoints
-        pause = None if control.resume or waived else self.at.pause
-        self.move(
-            self.at.but(budget=control.budget.over(self.at.budget), checkpoints=checkpoints, pause=pause)
+        checkpoints = self.position.checkpoints if control.checkpoints is None else control.checkpoints
+        waived = (
+            self.position.pause is not None and self.position.pause.reason == "checkpoint" and not checkpoints
         )
-        return Acknowledgement(run=self.at.id, request_id=control.request_id)
+        pause = None if control.resume or waived else self.position.pause
+        self.move(
+            self.position.but(
+                budget=control.budget.over(self.position.budget), checkpoints=checkpoints, pause=pause
+            )
+        )
+        return Acknowledgement(run=self.position.id, request_id=control.request_id)
 
     @control.validator
     def check(self, control: Control) -> None:
         try:
             if not self.open:
                 raise Refused("the chain is opening or closing its history; try again", "busy")
-            if is_repeat(self.at.requests, control) or not control.redo:
+            if is_repeat(self.position.requests, control) or not control.redo:
                 return
-            self.at.check_reached(control.redo.spec)
+            self.position.check_reached(control.redo.spec)
             if self.busy:
                 raise Refused("a spec is running; redo once the chain has paused or ended")
         except TowpathError as refusal:

@@ -9,7 +9,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlreadyStartedError
 
 from towpath.contracts import names
-from towpath.contracts.delivery import DeliveryRequest, Resolver, Ruling
+from towpath.contracts.delivery import DecisionResult, DeliveryRequest, Resolver
 from towpath.contracts.errors import Error
 from towpath.contracts.run import state_view
 from towpath.contracts.temporal import activity_stubs
@@ -25,18 +25,18 @@ from towpath.workflows.activity_calls import (
 _AT_ONCE = 8
 
 
-async def decide(request: DeliveryRequest) -> Ruling:
+async def decide(request: DeliveryRequest) -> DecisionResult:
     """Have a decision taken, from within another workflow, once its turn comes."""
     while True:
         with contextlib.suppress(WorkflowAlreadyStartedError):
-            ruling: Ruling = await workflow.execute_child_workflow(
+            result: DecisionResult = await workflow.execute_child_workflow(
                 names.DELIVERY_WORKFLOW,
                 request,
                 id=names.delivery_id(request.run),
-                result_type=Ruling,
+                result_type=DecisionResult,
                 **_INDEPENDENT,
             )
-            return ruling
+            return result
         await workflow.sleep(1)
 
 
@@ -52,7 +52,7 @@ _INDEPENDENT: dict[str, Any] = {
 )
 class DeliveryWorkflow:
     @workflow.run
-    async def run(self, request: DeliveryRequest) -> Ruling:
+    async def run(self, request: DeliveryRequest) -> DecisionResult:
         if request.action == "follow":
             return await self.follow(request)
         if workflow.info().workflow_id != names.delivery_id(request.run):
@@ -62,35 +62,35 @@ class DeliveryWorkflow:
                 )
             )
         try:
-            ruling = await call(activity_stubs.decide_delivery, request, summary=request.action)
-            if ruling.resolver:
-                await self.resolve(ruling.resolver)
-                ruling = await call(
-                    activity_stubs.decide_delivery, request.but(resolution=ruling.resolver.run)
+            result = await call(activity_stubs.decide_delivery, request, summary=request.action)
+            if result.resolver:
+                await self.resolve(result.resolver)
+                result = await call(
+                    activity_stubs.decide_delivery, request.but(resolution=result.resolver.run)
                 )
         except (ActivityError, ChildWorkflowError) as failure:
             # Onlookers read the latest execution's memo, so a refusal too must say how things stand.
             with contextlib.suppress(ActivityError):
                 self.mirror(await call(activity_stubs.recall_delivery, request))
             raise failure_of(error_of(failure)) from None
-        self.mirror(ruling)
-        into = ruling.deliveries[0].merged_into
-        for start in range(0, len(ruling.ancestors), _AT_ONCE):
+        self.mirror(result)
+        into = result.deliveries[0].merged_into
+        for start in range(0, len(result.ancestors), _AT_ONCE):
             looks = [
                 decide(DeliveryRequest(run=run, action="observe", into=into, request_id=workflow.uuid4().hex))
-                for run in ruling.ancestors[start : start + _AT_ONCE]
+                for run in result.ancestors[start : start + _AT_ONCE]
             ]
             await asyncio.gather(*looks, return_exceptions=True)
-        if ruling.poll:
+        if result.poll:
             with contextlib.suppress(WorkflowAlreadyStartedError):
                 follow = DeliveryRequest(run=request.run, action="follow", request_id="follow")
                 await workflow.start_child_workflow(
                     names.DELIVERY_WORKFLOW, follow, id=f"{request.run}/pull", **_INDEPENDENT
                 )
-        return ruling
+        return result
 
-    def mirror(self, ruling: Ruling) -> None:
-        workflow.upsert_memo({state_view.DELIVERIES: ruling.deliveries})
+    def mirror(self, result: DecisionResult) -> None:
+        workflow.upsert_memo({state_view.DELIVERIES: result.deliveries})
 
     async def resolve(self, resolver: Resolver) -> None:
         with contextlib.suppress(WorkflowAlreadyStartedError):
@@ -98,7 +98,7 @@ class DeliveryWorkflow:
                 names.PIPELINE_WORKFLOW, resolver.request, id=resolver.run, task_timeout=TASK_TIMEOUT
             )
 
-    async def follow(self, request: DeliveryRequest) -> Ruling:
+    async def follow(self, request: DeliveryRequest) -> DecisionResult:
         """Look at the pull requests until none is open. A forge that fails is only looked at later."""
         pause = 60.0
         while not history_is_long():

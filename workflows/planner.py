@@ -8,7 +8,7 @@ from towpath.contracts import names
 from towpath.contracts.plans import PlanRequest
 from towpath.contracts.state import State
 from towpath.contracts.temporal import activity_stubs
-from towpath.contracts.temporal.activity_stubs import Opening
+from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.workflows.activity_calls import UNDECODABLE
 from towpath.workflows.pipeline.workflow import PipelineWorkflow
 
@@ -22,5 +22,5 @@ class PlannerWorkflow(PipelineWorkflow):
         """Takes one `PlanRequest`."""
         return await super().run(*given)
 
-    def started(self, opening: Opening, request: dict[str, Any]) -> Opening:
+    def started(self, opening: OpenRequest, request: dict[str, Any]) -> OpenRequest:
         return opening.but(start=PlanRequest.model_validate(request))

@@ -3,7 +3,7 @@
 import re
 
 from towpath.activities.admission.resolve_request import overridden
-from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.telemetry import trace_id
 from towpath.contracts.base import digest
 from towpath.contracts.errors import InvalidInput
@@ -11,30 +11,30 @@ from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.pipeline.steps import ConditionStep, SetStep
 from towpath.contracts.requests import ForkRequest
-from towpath.contracts.run.agent import Move
+from towpath.contracts.run.agent import AgentResult
 from towpath.contracts.run.attempt_ids import around, path_of, scope_of
-from towpath.contracts.run.folded_journal import Record
+from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.fork_points import cut, find_attempt, rewind_to
-from towpath.contracts.run.journal import Entry, Forked, Paused, Prepared, Steered
+from towpath.contracts.run.journal import AgentReady, AgentReturned, Entry, Forked, Steered
 from towpath.contracts.run.position import Position
 from towpath.contracts.run.workspace import snapshot_of
 from towpath.contracts.state import Lineage, Wait
-from towpath.contracts.temporal.activity_stubs import Opening
+from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.language.uses import reads, steps_read
 from towpath.store.facts import Facts
 
 
-async def branch_off(
-    host: Host, opening: Opening, request: ForkRequest
+async def fork_journal(
+    worker: WorkerContext, opening: OpenRequest, request: ForkRequest
 ) -> tuple[Definition, Budget, str, list[Entry]]:
     """The fork's definition and budget, the entry that it shares last, and its own first entries."""
-    journals = host.store.journals
-    chain = await journals.chain(request.head or await journals.last_head(request.source))
-    source = Record.of([entry for _, entry in chain])
+    journals = worker.store.journals
+    chain = await journals.entries(request.head or await journals.last_head(request.source))
+    source = FoldedJournal.of([entry for _, entry in chain])
     if source.position.run != request.source:
         raise InvalidInput(f"that journal is not the one of {request.source}")
     attempt = find_attempt(source, request.at)
-    before = await host.store.facts.value(source.position.origin.definition, Definition)
+    before = await worker.store.facts.value(source.position.origin.definition, Definition)
     definition = _changed(before, request, attempt).but(
         author=before.author.but(date=opening.at), follows=None, credential=request.credential
     )
@@ -46,17 +46,19 @@ async def branch_off(
         raise InvalidInput(f"{attempt} has no turns; fork it without a turn", "unknown_cut")
     shared, entries = cut(source, attempt, prepared=bool(request.turn))
     if request.turn:
-        move = await _move_at(host, source, attempt, request.turn)
+        result = await _result_at(worker, source, attempt, request.turn)
         entries.append(
-            Paused(attempt=attempt, cursor=move.cursor.afresh(), stop=None if request.message else move.stop)
+            AgentReturned(
+                attempt=attempt, cursor=result.cursor.afresh(), stop=None if request.message else result.stop
+            )
         )
-    record = Record.of([*source.entries[:shared], *entries])
-    entries += await _siblings_progress(host, source, record.position, attempt)
-    position = record.position
+    journal = FoldedJournal.of([*source.entries[:shared], *entries])
+    entries += await _siblings_progress(worker, source, journal.position, attempt)
+    position = journal.position
     # The cut may lie before an earlier fork's changes, so it is the definition in force there that counts.
-    then = await host.store.facts.value(position.origin.definition, Definition)
+    then = await worker.store.facts.value(position.origin.definition, Definition)
     changed = {name for name, value in definition.variables.items() if value != then.variables[name]}
-    voided, revisit = _voided(definition, record, changed)
+    voided, revisit = _voided(definition, journal, changed)
     facts, budget = Facts(before.source.family), request.budget.over(source.position.budget)
     forked = Forked(
         run=opening.run,
@@ -70,9 +72,9 @@ async def branch_off(
         trace=trace_id(),
         credential=request.credential,
         revisit=path_of(revisit) if revisit else None,
-        at_once=bool(revisit) and _unchanged_since(record, revisit or ""),
+        at_once=bool(revisit) and _unchanged_since(journal, revisit or ""),
     )
-    await host.store.facts.save(facts)
+    await worker.store.facts.save(facts)
     told = [Steered(text=request.message)] if request.message.strip() else []
     return definition, budget, chain[shared - 1][0], [*entries, forked, *told]
 
@@ -88,17 +90,23 @@ def _changed(definition: Definition, request: ForkRequest, attempt: str) -> Defi
     return definition.but(agents=agents, variables=overridden(definition.variables, request.variables))
 
 
-async def _moves(host: Host, source: Record, attempt: str) -> list[Move]:
-    cursors = [e.cursor for e in source.entries if isinstance(e, Prepared | Paused) and e.attempt == attempt]
+async def _agent_results(worker: WorkerContext, source: FoldedJournal, attempt: str) -> list[AgentResult]:
+    cursors = [
+        e.cursor for e in source.entries if isinstance(e, AgentReady | AgentReturned) and e.attempt == attempt
+    ]
     frame = source.position.frames.get(scope_of(attempt))
     live = bool(frame and frame.open and frame.open.id == attempt)
     return [
-        move
-        for move, _ in await host.store.facts.moves(source.position.run, attempt, cursors[-1].trail, live)
+        result
+        for result, _ in await worker.store.facts.agent_results(
+            source.position.run, attempt, cursors[-1].trail, live
+        )
     ]
 
 
-async def _siblings_progress(host: Host, source: Record, position: Position, attempt: str) -> list[Entry]:
+async def _siblings_progress(
+    worker: WorkerContext, source: FoldedJournal, position: Position, attempt: str
+) -> list[Entry]:
     """Agents that are still at work in other branches have got further than the journal says."""
     entries: list[Entry] = []
     for other in (frame.open for frame in position.frames.values() if frame.open):
@@ -106,30 +114,32 @@ async def _siblings_progress(host: Host, source: Record, position: Position, att
             other.id != attempt
             and other.cursor
             and not other.stop
-            and (moves := await _moves(host, source, other.id))
+            and (results := await _agent_results(worker, source, other.id))
         ):
-            entries.append(Paused(attempt=other.id, cursor=moves[-1].cursor, stop=moves[-1].stop))
+            entries.append(AgentReturned(attempt=other.id, cursor=results[-1].cursor, stop=results[-1].stop))
     return entries
 
 
-async def _move_at(host: Host, source: Record, attempt: str, turn: int) -> Move:
+async def _result_at(worker: WorkerContext, source: FoldedJournal, attempt: str, turn: int) -> AgentResult:
     """Where the attempt stood once that turn's tool calls all had their results."""
-    moves = await _moves(host, source, attempt)
-    whole = {move.cursor.turn: move for move in moves if not move.cursor.pending}
+    results = await _agent_results(worker, source, attempt)
+    whole = {result.cursor.turn: result for result in results if not result.cursor.pending}
     if turn not in whole:
         raise InvalidInput(
             f"{attempt} has no finished turn {turn}; choose from 0 to {max(whole, default=0)}", "unknown_cut"
         )
-    move = whole[turn]
-    return move if move.stop and move.stop.kind == "done" else move.but(stop=None)
+    result = whole[turn]
+    return result if result.stop and result.stop.kind == "done" else result.but(stop=None)
 
 
-def _voided(definition: Definition, record: Record, changed: set[str]) -> tuple[list[str], str | None]:
+def _voided(
+    definition: Definition, journal: FoldedJournal, changed: set[str]
+) -> tuple[list[str], str | None]:
     """The evidence and choices that depended on a changed variable, and the top-level attempt to redo for them."""
     pipeline, variables = definition.pipeline, set(changed)
     stale: dict[str, str] = {}
     sources, voided = [], []
-    for done in record.results() if changed else ():
+    for done in journal.results() if changed else ():
         step = pipeline.step(path_of(done.attempt))
         upstream = [stale[name] for name in steps_read(step) & stale.keys()]
         owners = [pipeline.step(path) for path in around(path_of(done.attempt))]
@@ -143,20 +153,20 @@ def _voided(definition: Definition, record: Record, changed: set[str]) -> tuple[
             voided += [done.attempt] if done.result.evidence or chose else []
     if not voided:
         return [], None
-    first = next(done.attempt for done in record.results() if done.attempt in (*voided, *sources))
+    first = next(done.attempt for done in journal.results() if done.attempt in (*voided, *sources))
     return voided, re.sub(r"(\[|/).*", "", first)
 
 
-def _unchanged_since(record: Record, attempt: str) -> bool:
+def _unchanged_since(journal: FoldedJournal, attempt: str) -> bool:
     """If so, going back to it skips nothing. Otherwise the files may have a check still to pass."""
-    top = record.position.frames[""]
+    top = journal.position.frames[""]
     return (
         top.open is None
-        and snapshot_of(rewind_to(record, attempt).workspace).tree == snapshot_of(top.workspace).tree
+        and snapshot_of(rewind_to(journal, attempt).workspace).tree == snapshot_of(top.workspace).tree
     )
 
 
-def _pause(opening: Opening, position: Position, attempt: str) -> Wait:
+def _pause(opening: OpenRequest, position: Position, attempt: str) -> Wait:
     return Wait(
         id=f"w-{digest(opening.run, 'paused')[:12]}",
         kind="paused",

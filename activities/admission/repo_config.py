@@ -15,7 +15,7 @@ from towpath.contracts.requests import PipelineFile
 from towpath.language import loading
 
 
-class Configuration:
+class RepoConfig:
     """A repository's Towpath files: a checkout's as they are on disk, or a commit's."""
 
     def __init__(self, mirror: Mirror, commit: str | None) -> None:
@@ -24,10 +24,10 @@ class Configuration:
 
     async def read(self, path: str) -> bytes | None:
         if self._commit:
-            reply = await self._mirror.git.attempt(
-                "cat-file", "blob", f"{self._commit}:{path}", most=limits.FILE_BYTES + 1
+            result = await self._mirror.git.run(
+                "cat-file", "blob", f"{self._commit}:{path}", limit=limits.FILE_BYTES + 1
             )
-            return None if reply.code else reply.out
+            return None if result.code else result.stdout
         file = Path(self._mirror.repo, path)
         if not file.is_file():
             return None
@@ -76,21 +76,19 @@ class Configuration:
         }
 
 
-async def configuration_of(
+async def pin_repo_config(
     home: Path, repo: str, base: str | None, working: bool = False
-) -> tuple[Mirror, str, Configuration]:
+) -> tuple[Mirror, str, RepoConfig]:
     mirror = Mirror(home, await user_repo.locate(repo))
     commit = await mirror.pin(base)
     return (
         mirror,
         commit,
-        Configuration(
-            mirror, None if user_repo.is_checkout(mirror.repo) and (working or not base) else commit
-        ),
+        RepoConfig(mirror, None if user_repo.is_checkout(mirror.repo) and (working or not base) else commit),
     )
 
 
-async def notices_on(repo: str, base: str) -> list[str]:
+async def dirty_checkout_notices(repo: str, base: str) -> list[str]:
     if not await user_repo.is_dirty(repo):
         return []
     return [

@@ -10,15 +10,15 @@ from pydantic import JsonValue
 
 from towpath import catalog
 from towpath.activities.admission.pull_request_base import fetch_pull
-from towpath.activities.admission.repo_config import Configuration, configuration_of, notices_on
+from towpath.activities.admission.repo_config import RepoConfig, dirty_checkout_notices, pin_repo_config
 from towpath.activities.admission.skills import with_skills
-from towpath.activities.runtime.settings import Policy
+from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.contracts.delivery import SCORE_STEP
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.applicability import Work
-from towpath.contracts.pipeline.definition import Reviewed
+from towpath.contracts.pipeline.definition import BasePullRequest
 from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.project import Environment, Project
 from towpath.contracts.pipeline.steps import AgentStep, VerifyStep
@@ -42,7 +42,7 @@ _KINDS = {
 
 
 @dataclass(frozen=True)
-class Study:
+class ResolvedRequest:
     members: list[Member]
     project: Project
     pipeline: Pipeline
@@ -55,7 +55,7 @@ class Study:
     mode: DeliveryMode = "manual"
     skills: list[Skill] = field(default_factory=list)
     work: list[Work] = field(default_factory=list)
-    pull: Reviewed | None = None
+    pull: BasePullRequest | None = None
 
 
 def environment_of(project: Project, setup: list[str] | None) -> Environment:
@@ -63,10 +63,10 @@ def environment_of(project: Project, setup: list[str] | None) -> Environment:
     return Environment(**own if setup is None else own | {"setup": setup})
 
 
-async def study(policy: Policy, request: StartRequest) -> Study:
+async def resolve_request(settings: WorkerSettings, request: StartRequest) -> ResolvedRequest:
     repos = [request.repo] if isinstance(request.repo, str) else request.repo
     pinned = [
-        await configuration_of(policy.home, repo, request.base, request.working_configuration)
+        await pin_repo_config(settings.home, repo, request.base, request.working_configuration)
         for repo in repos
     ]
     (mirror, base, files), projects = pinned[0], [await one.project() for _, _, one in pinned]
@@ -84,7 +84,7 @@ async def study(policy: Policy, request: StartRequest) -> Study:
         if len(members) > 1 or request.base or request.follows:
             raise InvalidInput("a run on a pull request takes one repository and no base")
         # Its Towpath files stay those read above: whoever opened it must not choose the commands.
-        pull, branch = await fetch_pull(policy, mirror, request.pull)
+        pull, branch = await fetch_pull(settings, mirror, request.pull)
         members = [members[0].but(base=pull.head, branch=branch)]
     if len({member.folder for member in members}) < len(members):
         raise InvalidInput("each repository gets a folder of its own name, and two of these have the same")
@@ -102,7 +102,7 @@ async def study(policy: Policy, request: StartRequest) -> Study:
                 "invalid_project",
             )
     _check_wants(pipeline, project, request)
-    mode = policy.granted(request.caller, "pr" if request.follows else request.deliver)
+    mode = settings.granted(request.caller, "pr" if request.follows else request.deliver)
     if mode in ("auto", "dry-run"):
         scoring = AgentStep(
             id=SCORE_STEP,
@@ -112,7 +112,9 @@ async def study(policy: Policy, request: StartRequest) -> Study:
             next={"error": END, "blocked": END},
         )
         pipeline = pipeline.but(steps=[*pipeline.steps, scoring])
-    notices = [notice for member in members for notice in await notices_on(member.repo, member.base)]
+    notices = [
+        notice for member in members for notice in await dirty_checkout_notices(member.repo, member.base)
+    ]
     notices += [f"the worker's policy makes this delivery {mode}"] * (
         mode != ("pr" if request.follows else request.deliver)
     )
@@ -122,7 +124,7 @@ async def study(policy: Policy, request: StartRequest) -> Study:
             f"towpath.yaml has no service {listing(unknown)}, so no step is skipped for its kind of work"
         )
     agents, skills = await with_skills(mirror, members[0].but(base=base), agents_of(pipeline, project))
-    return Study(
+    return ResolvedRequest(
         skills=skills,
         pull=pull,
         work=[] if unknown else sorted({kinds[name] for name in request.services}),
@@ -180,14 +182,12 @@ def _anchored(folder: str, pattern: str) -> str:
     return f"{negation}/{folder}/{'' if '/' in pattern.rstrip('/') else '**/'}{pattern.lstrip('/')}"
 
 
-async def _package_checks(
-    mirror: Mirror, base: str, files: Configuration, request: StartRequest
-) -> list[str]:
+async def _package_checks(mirror: Mirror, base: str, files: RepoConfig, request: StartRequest) -> list[str]:
     if not request.scope:
         return []
     if (
         not isinstance(request.repo, str)
-        or (await mirror.git.attempt("cat-file", "-t", f"{base}:{request.scope}")).out != b"tree\n"
+        or (await mirror.git.run("cat-file", "-t", f"{base}:{request.scope}")).stdout != b"tree\n"
     ):
         raise InvalidInput(
             f"the scope {request.scope} must be a folder of the base commit, in a run on one repository"

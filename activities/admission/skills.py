@@ -31,14 +31,14 @@ async def _load(mirror: Mirror, member: Member, name: str) -> tuple[Skill, str]:
     folders = [posixpath.normpath(name)] if "/" in name else [f"{home}/{name}" for home in _HOMES]
     for folder in folders:
         file = f"{folder}/SKILL.md"
-        reply = await mirror.git.attempt("cat-file", "blob", f"{member.base}:{file}", most=limits.SKILL_BYTES)
-        if reply.cut:
+        result = await mirror.git.run("cat-file", "blob", f"{member.base}:{file}", limit=limits.SKILL_BYTES)
+        if result.cut:
             raise InvalidInput(
                 f"{file} is over 128 KiB; move detail into files beside it", "invalid_pipeline"
             )
-        if reply.code == 0:
+        if result.code == 0:
             body = re.sub(
-                r"\A\s*---[ \t]*\n.*?\n---[ \t]*(\n|\Z)", "", decode(file, reply.out), flags=re.DOTALL
+                r"\A\s*---[ \t]*\n.*?\n---[ \t]*(\n|\Z)", "", decode(file, result.stdout), flags=re.DOTALL
             )
             if not body.strip():
                 raise InvalidInput(f"{file} has no instructions", "invalid_pipeline")

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from towpath import catalog
 from towpath.activities.agent.provider.connections import connection_of
 from towpath.activities.agent.provider.request import check_priced
-from towpath.activities.runtime.settings import Policy, Protocol
+from towpath.activities.runtime.settings import Protocol, WorkerSettings
 from towpath.contracts.base import Input
 from towpath.contracts.errors import Refused, explain
 from towpath.contracts.money import Budget
@@ -36,26 +36,26 @@ class Engine(Input):
     environment: dict[str, str] = {}
     authenticate: str | None = None
 
-    def abilities(self, policy: Policy) -> list[Ability]:
+    def abilities(self, settings: WorkerSettings) -> list[Ability]:
         if self.dialect is None:
             return list(get_args(Ability))
-        confined: list[Ability] = ["read_only"] if policy.sandbox != "none" else []
+        confined: list[Ability] = ["read_only"] if settings.sandbox != "none" else []
         metered: list[Ability] = ["token_cap", "cost_cap"] if self.protocols else []
         return [*confined, "structured_output", *metered]
 
 
-def engines_of(policy: Policy) -> list[str]:
-    return list(catalog.table("engines") | policy.engines)
+def engines_of(settings: WorkerSettings) -> list[str]:
+    return list(catalog.table("engines") | settings.engines)
 
 
-def engine_of(policy: Policy, name: str) -> Engine:
-    if name not in engines_of(policy):
+def engine_of(settings: WorkerSettings, name: str) -> Engine:
+    if name not in engines_of(settings):
         raise Refused(
-            f'the worker has no engine "{name}"; {suggest(name, engines_of(policy))}', "unknown_engine"
+            f'the worker has no engine "{name}"; {suggest(name, engines_of(settings))}', "unknown_engine"
         )
     known = catalog.table("engines").get(name, {"dialect": "acp", "extra": "acp"})
     try:
-        return Engine.model_validate(known | policy.engines.get(name, {}))
+        return Engine.model_validate(known | settings.engines.get(name, {}))
     except ValidationError as invalid:
         raise Refused(f"TOWPATH_ENGINES: {name}: {explain(invalid)}", "unknown_engine") from None
 
@@ -77,21 +77,21 @@ def check_installed(engine: Engine) -> None:
         )
 
 
-def all_fitted(
-    policy: Policy, pipeline: Pipeline, agents: dict[str, Agent], budget: Budget
+def fit_agents(
+    settings: WorkerSettings, pipeline: Pipeline, agents: dict[str, Agent], budget: Budget
 ) -> dict[str, Agent]:
     return {
-        path: _fitted(policy, path, agent, budget) if pipeline.step(path).enabled else agent.but(tools=[])
+        path: _fitted(settings, path, agent, budget) if pipeline.step(path).enabled else agent.but(tools=[])
         for path, agent in agents.items()
     }
 
 
-def _fitted(policy: Policy, path: str, agent: Agent, budget: Budget) -> Agent:
+def _fitted(settings: WorkerSettings, path: str, agent: Agent, budget: Budget) -> Agent:
     """The agent with its engine's defaults. It is refused if it asks for more than that can give."""
-    engine = engine_of(policy, agent.engine)
+    engine = engine_of(settings, agent.engine)
     agent = agent.but(model=agent.model or engine.model, connection=agent.connection or engine.connection)
     where = f'step "{path}" has the engine {agent.engine}'
-    if lacking := unmet(agent, budget, engine.abilities(policy)):
+    if lacking := unmet(agent, budget, engine.abilities(settings)):
         advice = "; give that role `engine: anthropic` or `openai`" * (
             "tools" in agent.requires or bool(agent.tools)
         )
@@ -99,7 +99,7 @@ def _fitted(policy: Policy, path: str, agent: Agent, budget: Budget) -> Agent:
     if agent.effort and engine.dialect and not engine.effort:
         raise Refused(f"{where}, which takes no `effort`", "engine_cannot")
     if engine.protocols or agent.connection:
-        protocol = connection_of(policy, agent.connection).protocol
+        protocol = connection_of(settings, agent.connection).protocol
         if protocol not in engine.protocols:
             message = (
                 f'{where}, which cannot use the {protocol} protocol of `connection` "{agent.connection}"'
@@ -107,5 +107,5 @@ def _fitted(policy: Policy, path: str, agent: Agent, budget: Budget) -> Agent:
             raise Refused(f"{message}; name another `engine` or connection", "engine_cannot")
         if not agent.model:
             raise Refused(f"{where}, which has no default `model`; name one", "engine_cannot")
-        check_priced(policy, agent, budget)
+        check_priced(settings, agent, budget)
     return agent

@@ -6,21 +6,23 @@ from datetime import datetime, timedelta
 from temporalio import activity
 from temporalio.service import RPCError
 
-from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts import names
-from towpath.contracts.run.agent import Report, Turn
+from towpath.contracts.run.agent import AgentInput, ProgressReport
 from towpath.contracts.text import preview
 
 
-async def pulse(host: Host, turn: Turn, doing: str, next_try: datetime | None = None) -> None:
-    report = Report(
+async def report_progress(
+    worker: WorkerContext, request: AgentInput, doing: str, next_try: datetime | None = None
+) -> None:
+    report = ProgressReport(
         child=activity.info().workflow_id or "",
-        attempt=turn.ticket.attempt,
-        cursor=turn.cursor,
-        usage=await host.store.spending.usage(turn.ticket.run),
+        attempt=request.ticket.attempt,
+        cursor=request.cursor,
+        usage=await worker.store.spending.usage(request.ticket.run),
         doing=preview(doing, 200),
         next_try=next_try,
     )
     with contextlib.suppress(RPCError):
-        run = activity.client().get_workflow_handle(turn.ticket.run)
+        run = activity.client().get_workflow_handle(request.ticket.run)
         await run.signal(names.PROGRESS_SIGNAL, report, rpc_timeout=timedelta(seconds=2))

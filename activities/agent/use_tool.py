@@ -1,21 +1,26 @@
 """One tool call, for whichever kind of agent makes it."""
 
-from towpath.activities.agent.effect import Mover
-from towpath.activities.agent.tools.dispatch import Call
-from towpath.activities.planning.tools import PlannerCall
-from towpath.activities.runtime.context import Host
+from towpath.activities.agent.effect import EffectBuilder
+from towpath.activities.agent.tools.dispatch import ToolCall
+from towpath.activities.planning.tools import PlannerToolCall
+from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.telemetry import span
 from towpath.contracts.planner.rules import Search
-from towpath.contracts.run.agent import Move, Turn
+from towpath.contracts.run.agent import AgentInput, AgentResult
 
 
-async def use_tool(host: Host, turn: Turn) -> Move:
-    mover = await Mover.at(host, turn)
-    if isinstance(mover, Move):
-        return mover
+async def use_tool(worker: WorkerContext, request: AgentInput) -> AgentResult:
+    effect = await EffectBuilder.load(worker, request)
+    if isinstance(effect, AgentResult):
+        return effect
     with span(
-        f"tool {turn.cursor.tool}", run=turn.ticket.run, attempt=turn.ticket.attempt, turn=turn.cursor.turn
+        f"tool {request.cursor.tool}",
+        run=request.ticket.run,
+        attempt=request.ticket.attempt,
+        turn=request.cursor.turn,
     ):
-        if turn.cursor.memory:
-            return await PlannerCall(mover, await host.store.facts.value(turn.cursor.memory, Search)).make()
-        return await Call(mover).make()
+        if request.cursor.memory:
+            return await PlannerToolCall(
+                effect, await worker.store.facts.value(request.cursor.memory, Search)
+            ).make()
+        return await ToolCall(effect).make()

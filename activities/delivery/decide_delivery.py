@@ -2,21 +2,21 @@
 
 from towpath.activities.delivery.forge.github import Forge
 from towpath.activities.delivery.merge import Merger
-from towpath.activities.run.context import Sight
-from towpath.activities.runtime.context import Host
+from towpath.activities.run.context import RunContext
+from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import refs
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.contracts.base import digest
-from towpath.contracts.delivery import DeliveryRequest, Ruling
+from towpath.contracts.delivery import DecisionResult, DeliveryRequest
 from towpath.contracts.errors import Refused
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.state import Delivery
 from towpath.contracts.text import listing
 
 
-async def decide_delivery(host: Host, request: DeliveryRequest) -> Ruling:
-    store, key = host.store.deliveries, digest(request.request_id)
-    definition = await _definition_of(host, request.run)
+async def decide_delivery(worker: WorkerContext, request: DeliveryRequest) -> DecisionResult:
+    store, key = worker.store.deliveries, digest(request.request_id)
+    definition = await _definition_of(worker, request.run)
     deliveries = (await store.of([request.run])).get(request.run)
     if not deliveries:
         raise Refused(f"run {request.run} has delivered nothing", "no_delivery")
@@ -24,33 +24,37 @@ async def decide_delivery(host: Host, request: DeliveryRequest) -> Ruling:
         return earlier.but(deliveries=deliveries, repeat=True)
     if request.commit and not any(one.commit.startswith(request.commit) for one in deliveries):
         raise Refused(f"run {request.run} did not deliver {request.commit}", "stale_delivery")
-    decision = _Decision(host, definition, request, deliveries)
+    decision = _Decision(worker, definition, request, deliveries)
     act = {"merge": decision.merge, "pr": decision.pull, "discard": decision.discard}.get(
         request.action, decision.observe
     )
-    ruling = await act()
-    if any(one.pull_request and one.pull_request.state == "open" for one in ruling.deliveries):
-        ruling = ruling.but(poll=host.policy.pull_poll)
+    result = await act()
+    if any(one.pull_request and one.pull_request.state == "open" for one in result.deliveries):
+        result = result.but(poll=worker.settings.pull_poll)
     # A follower only looks; what it finds is recorded by a decision of its own.
-    if request.action != "follow" and not request.dry_run and not ruling.resolver:
-        await store.record(request.run, key, request.fingerprint(), ruling)
-    return ruling.but(repeat=ruling.deliveries == deliveries) if request.action == "follow" else ruling
+    if request.action != "follow" and not request.dry_run and not result.resolver:
+        await store.save(request.run, key, request.fingerprint(), result)
+    return result.but(repeat=result.deliveries == deliveries) if request.action == "follow" else result
 
 
-async def _definition_of(host: Host, run: str) -> Definition:
-    return (await Sight.at(host, await host.store.journals.last_head(run))).definition
+async def _definition_of(worker: WorkerContext, run_id: str) -> Definition:
+    return (await RunContext.load(worker, await worker.store.journals.last_head(run_id))).definition
 
 
 class _Decision:
     def __init__(
-        self, host: Host, definition: Definition, request: DeliveryRequest, deliveries: list[Delivery]
+        self,
+        worker: WorkerContext,
+        definition: Definition,
+        request: DeliveryRequest,
+        deliveries: list[Delivery],
     ) -> None:
-        self.host = host
+        self.worker = worker
         self.definition = definition
         self.request = request
         self.deliveries = deliveries
-        self.mirror = Mirror(host.policy.home, definition.source.repo)
-        self.merger = Merger(host, definition, request)
+        self.mirror = Mirror(worker.settings.home, definition.source.repo)
+        self.merger = Merger(worker, definition, request)
 
     def refuse_if(self, *states: str) -> None:
         for one in (one for one in self.deliveries if one.state in states):
@@ -63,52 +67,56 @@ class _Decision:
                 f"a redo has replaced {self.deliveries[0].branch}; its chain has the new one",
                 "stale_delivery",
             )
-        runs = await self.host.store.deliveries.beneath(self.request.run)
-        found = await self.host.store.deliveries.of(runs)
+        runs = await self.worker.store.deliveries.beneath(self.request.run)
+        found = await self.worker.store.deliveries.of(runs)
         if gone := [run for run in found if any(one.state == "discarded" for one in found[run])]:
             raise Refused(
                 f"it stands on {listing(gone)}, which was discarded and would come with it", "stale_delivery"
             )
         return {run: found[run] for run in runs if run in found}
 
-    async def merge(self) -> Ruling:
+    async def merge(self) -> DecisionResult:
         self.refuse_if("discarded")
-        request, store, below = self.request, self.host.store.deliveries, await self.beneath()
+        request, store, below = self.request, self.worker.store.deliveries, await self.beneath()
         under = [one for some in below.values() for one in some]
-        assemblies = [await self.merger.assemble(one, under) for one in self.deliveries]
-        undecided = [run for run in below if any(one.merged_into != assemblies[0].into for one in below[run])]
-        for run in undecided if assemblies[0].commit != self.deliveries[0].commit else ():
-            self.merger.also_check(await _definition_of(self.host, run))
-        for one in (one for one in assemblies if one.conflicts):
+        candidates = [await self.merger.assemble(one, under) for one in self.deliveries]
+        undecided = [run for run in below if any(one.merged_into != candidates[0].into for one in below[run])]
+        for run in undecided if candidates[0].commit != self.deliveries[0].commit else ():
+            self.merger.also_check(await _definition_of(self.worker, run))
+        for one in (one for one in candidates if one.conflicts):
             if request.resolve and not request.dry_run and not self.definition.source.members:
-                return Ruling(deliveries=self.deliveries, resolver=await self.merger.resolver(one))
+                return DecisionResult(deliveries=self.deliveries, resolver=await self.merger.resolver(one))
             advice = "" if self.definition.source.members else "; --resolve has an agent resolve it"
             raise Refused(
                 f"{one.delivery.branch} conflicts with {one.into} in {listing(one.conflicts, 50)}{advice}",
                 "merge_conflict",
             )
-        await self.merger.verify(assemblies)
-        targets = listing(dict.fromkeys(one.into for one in assemblies))
+        await self.merger.verify(candidates)
+        targets = listing(dict.fromkeys(one.into for one in candidates))
         if request.dry_run:
-            return Ruling(deliveries=self.deliveries, summary=f"it would merge into {targets}")
-        for index, one in enumerate(assemblies):
+            return DecisionResult(deliveries=self.deliveries, summary=f"it would merge into {targets}")
+        for index, one in enumerate(candidates):
             await self.merger.advance(one)
             self.deliveries = [
                 *self.deliveries[:index],
                 one.delivery.but(state="merged", merged_into=one.into, landed=one.commit),
                 *self.deliveries[index + 1 :],
             ]
-            if index + 1 < len(assemblies):
+            if index + 1 < len(candidates):
                 # If a later repository refuses, this one has merged all the same.
-                await store.record(request.run, f"part {one.commit}", "", Ruling(deliveries=self.deliveries))
-        return Ruling(deliveries=self.deliveries, summary=f"merged into {targets}", ancestors=undecided)
+                await store.save(
+                    request.run, f"part {one.commit}", "", DecisionResult(deliveries=self.deliveries)
+                )
+        return DecisionResult(
+            deliveries=self.deliveries, summary=f"merged into {targets}", ancestors=undecided
+        )
 
-    async def pull(self) -> Ruling:
+    async def pull(self) -> DecisionResult:
         self.refuse_if("discarded", "merged")
         await self.beneath()
         opened = []
         for one in self.deliveries:
-            forge, into = await Forge.of(self.host.policy, one.repo), self.request.into or one.into
+            forge, into = await Forge.of(self.worker.settings, one.repo), self.request.into or one.into
             if into is None:
                 raise Refused(
                     "the run did not start from a branch, so name the one that the pull request is for"
@@ -119,15 +127,19 @@ class _Decision:
             there = await forge.tip(one.branch)
             behind = there if there and await self.merger.is_ancestor(there, one.commit) else None
             await refs.move(
-                forge.lend(self.mirror.remote), forge.remote, f"refs/heads/{one.branch}", behind, one.commit
+                forge.authenticated(self.mirror.remote),
+                forge.remote,
+                f"refs/heads/{one.branch}",
+                behind,
+                one.commit,
             )
             pull = await forge.open(one.but(into=into), self.definition.task, self.request.run)
             opened.append(one.but(state="pr_open", into=into, pull_request=pull))
-        return Ruling(
+        return DecisionResult(
             deliveries=opened, summary=listing(one.pull_request.url for one in opened if one.pull_request)
         )
 
-    async def discard(self) -> Ruling:
+    async def discard(self) -> DecisionResult:
         self.deliveries = (await self.observe()).deliveries
         self.refuse_if("merged")
         # A follow-up shares its branch, and gives it back as it found it.
@@ -144,10 +156,12 @@ class _Decision:
             ref = f"refs/heads/{one.branch}"
             await self.mirror.fetch(one.base, one.repo)
             if follows and one.pull_request:
-                forge = await Forge.of(self.host.policy, one.repo)
-                await refs.move(forge.lend(self.mirror.remote), forge.remote, ref, one.commit, one.base)
+                forge = await Forge.of(self.worker.settings, one.repo)
+                await refs.move(
+                    forge.authenticated(self.mirror.remote), forge.remote, ref, one.commit, one.base
+                )
             await refs.move(self.mirror.remote, one.repo, ref, one.commit, one.base if follows else None)
-        above = await self.host.store.deliveries.above(self.request.run)
+        above = await self.worker.store.deliveries.above(self.request.run)
         warnings = (
             [f"{listing(above)} stands on it, and its chain cannot go on or merge until you redo this spec"]
             if above
@@ -158,18 +172,18 @@ class _Decision:
             for one in self.deliveries
             if one.pull_request and not follows
         ]
-        return Ruling(
+        return DecisionResult(
             deliveries=[one.but(state="discarded") for one in self.deliveries],
             summary="discarded",
             warnings=warnings,
         )
 
-    async def observe(self) -> Ruling:
+    async def observe(self) -> DecisionResult:
         """What git and the forge say has become of them."""
         seen = []
         for one in self.deliveries:
             if one.pull_request and one.pull_request.state == "open":
-                pull = await (await Forge.of(self.host.policy, one.repo)).look(one.pull_request.number)
+                pull = await (await Forge.of(self.worker.settings, one.repo)).look(one.pull_request.number)
                 state = {"open": one.state, "merged": "merged", "closed": "pr_closed"}[pull.state]
                 one = one.but(
                     pull_request=pull, state=one.state if one.state in ("merged", "discarded") else state
@@ -186,8 +200,8 @@ class _Decision:
                     else one
                 )
             seen.append(one)
-        return Ruling(deliveries=seen)
+        return DecisionResult(deliveries=seen)
 
 
-async def recall_delivery(host: Host, request: DeliveryRequest) -> Ruling:
-    return Ruling(deliveries=(await host.store.deliveries.of([request.run])).get(request.run, []))
+async def recall_delivery(worker: WorkerContext, request: DeliveryRequest) -> DecisionResult:
+    return DecisionResult(deliveries=(await worker.store.deliveries.of([request.run])).get(request.run, []))

@@ -5,11 +5,11 @@ import shlex
 from dataclasses import dataclass
 
 from towpath import catalog
-from towpath.activities.runtime.context import Host
-from towpath.activities.runtime.timeouts import Watch
-from towpath.activities.workspace.checkout import bench_for
+from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.runtime.timeouts import Timeouts
+from towpath.activities.workspace.checkout import open_checkout
 from towpath.activities.workspace.git import refs, trees
-from towpath.activities.workspace.git.first_snapshot import take_origin
+from towpath.activities.workspace.git.first_snapshot import first_snapshot
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.multi_repo import compose
 from towpath.activities.workspace.git.user_repo import signed
@@ -19,7 +19,6 @@ from towpath.contracts.names import RUN_TRAILER
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.requests import PipelineFile, StartRequest
 from towpath.contracts.roles import Permissions
-from towpath.contracts.run.commands import describe_ending
 from towpath.contracts.run.workspace import workspace_of
 from towpath.contracts.state import Delivery
 from towpath.contracts.text import listing, preview
@@ -27,7 +26,7 @@ from towpath.store.facts import Facts
 
 
 @dataclass(frozen=True)
-class Assembly:
+class MergeCandidate:
     delivery: Delivery
     into: str
     tip: str
@@ -36,11 +35,11 @@ class Assembly:
 
 
 class Merger:
-    def __init__(self, host: Host, definition: Definition, request: DeliveryRequest) -> None:
-        self._host = host
+    def __init__(self, worker: WorkerContext, definition: Definition, request: DeliveryRequest) -> None:
+        self._worker = worker
         self._definition = definition
         self._request = request
-        self._mirror = Mirror(host.policy.home, definition.source.repo)
+        self._mirror = Mirror(worker.settings.home, definition.source.repo)
         self._checks: list[str] = []
         self._litter: dict[str, str] = {}
         self.also_check(definition)
@@ -55,9 +54,9 @@ class Merger:
         return await self.is_ancestor(delivery.commit, tip)
 
     async def is_ancestor(self, commit: str, of: str) -> bool:
-        return (await self._git.attempt("merge-base", "--is-ancestor", commit, of)).code == 0
+        return (await self._git.run("merge-base", "--is-ancestor", commit, of)).code == 0
 
-    async def assemble(self, delivery: Delivery, beneath: list[Delivery]) -> Assembly:
+    async def assemble(self, delivery: Delivery, beneath: list[Delivery]) -> MergeCandidate:
         """`beneath` are the deliveries that this one stands on, the nearest first."""
         into = self._request.into or delivery.into
         if into is None:
@@ -71,13 +70,13 @@ class Merger:
         if tip is None:
             raise Refused(f"{delivery.repo} has no branch {into} to merge into")
         if await self.contains(tip, delivery):
-            return Assembly(delivery, into, tip, tip, [])
+            return MergeCandidate(delivery, into, tip, tip, [])
         if await refs.tip_of(delivery.repo, delivery.branch) != delivery.commit:
             raise Refused(
                 f"{delivery.branch} is no longer at the commit that was delivered", "stale_delivery"
             )
         if await self.is_ancestor(tip, delivery.commit):
-            return Assembly(delivery, into, tip, delivery.commit, [])
+            return MergeCandidate(delivery, into, tip, delivery.commit, [])
         ours, parents = tip, ["-p", tip, "-p", delivery.commit]
         if squashed := await self._squashed(tip, delivery, beneath):
             # From the older common ancestor, whatever was deleted since would come back.
@@ -89,7 +88,7 @@ class Merger:
             commit = await self._commit(parents, tree, delivery)
         elif not conflicts and tree == await self._git.text("rev-parse", f"{tip}^{{tree}}"):
             commit = tip
-        return Assembly(delivery, into, tip, commit, conflicts)
+        return MergeCandidate(delivery, into, tip, commit, conflicts)
 
     async def _squashed(self, tip: str, delivery: Delivery, beneath: list[Delivery]) -> str | None:
         """The nearest commit beneath whose changes the tip has, if it does not have the commit itself."""
@@ -105,7 +104,7 @@ class Merger:
     async def _commit(self, parents: list[str], tree: str, delivery: Delivery) -> str:
         message = f"Merge {delivery.branch}\n\n{RUN_TRAILER}: {self._request.run}\n"
         await self._mirror.keep(
-            commit := await self._git.text("commit-tree", *parents, tree, feed=message.encode())
+            commit := await self._git.text("commit-tree", *parents, tree, stdin=message.encode())
         )
         return commit
 
@@ -120,19 +119,19 @@ class Merger:
         """The tip's files with another ancestor, since git 2.39 cannot be told a merge's base."""
         return await self._git.text("commit-tree", "-p", parent, "-m", "restack", f"{tip}^{{tree}}")
 
-    async def resolver(self, assembly: Assembly) -> Resolver:
+    async def resolver(self, candidate: MergeCandidate) -> Resolver:
         """An ordinary run, whose base is the merge with its conflict markers."""
-        definition, repo = self._definition, assembly.delivery.repo
+        definition, repo = self._definition, candidate.delivery.repo
         await refs.move(
-            self._mirror.remote, repo, f"refs/towpath/conflicts/{assembly.commit}", None, assembly.commit
+            self._mirror.remote, repo, f"refs/towpath/conflicts/{candidate.commit}", None, candidate.commit
         )
         scope = definition.environment.scope
-        confined = bool(scope) and all(trees.is_under(path, scope) for path in assembly.conflicts)
+        confined = bool(scope) and all(trees.is_under(path, scope) for path in candidate.conflicts)
         request = StartRequest(
             pipeline=PipelineFile.of("resolve.yaml", catalog.text("resolve.yaml")),
             repo=repo,
-            base=assembly.commit,
-            task=f"The conflicts are in {listing(assembly.conflicts, 50)}. "
+            base=candidate.commit,
+            task=f"The conflicts are in {listing(candidate.conflicts, 50)}. "
             f"The change being merged: {preview(definition.task, 2000)}",
             checks=[
                 f"cd {shlex.quote(scope)} || exit\n{one}" if scope and not confined else one
@@ -143,15 +142,15 @@ class Merger:
             scope=scope if confined else None,
             credential=definition.credential,
         )
-        return Resolver(run=self._resolver_id(assembly.commit), request=request)
+        return Resolver(run=self._resolver_id(candidate.commit), request=request)
 
     def _resolver_id(self, conflicted: str) -> str:
         """One for each conflict, so that a second try finds the resolution that the first paid for."""
         return f"{self._request.run[:150]}-resolve-{conflicted[:8]}"
 
     async def _resolved(self, delivery: Delivery, conflicted: str) -> str:
-        journals, run = self._host.store.journals, self._request.resolution or ""
-        ended = (await journals.record(await journals.last_head(run))).position.ended
+        journals, run = self._worker.store.journals, self._request.resolution or ""
+        ended = (await journals.load(await journals.last_head(run))).position.ended
         if run != self._resolver_id(conflicted) or ended is None or ended.status != "succeeded":
             raise Refused(
                 f"run {run} has not succeeded, or the branch has moved since; try again",
@@ -168,45 +167,43 @@ class Merger:
         """Take on the checks of a run whose work merges."""
         self._checks = list(dict.fromkeys([*self._checks, *definition.checks, *definition.literal_checks]))
 
-    async def verify(self, assemblies: list[Assembly]) -> None:
+    async def verify(self, candidates: list[MergeCandidate]) -> None:
         """Run the run's checks on the merged files, unless they are the very files that it delivered."""
-        if all(one.commit in (one.delivery.commit, one.tip) for one in assemblies):
+        if all(one.commit in (one.delivery.commit, one.tip) for one in candidates):
             return
-        definition, host = self._definition, self._host
-        merged, source = {one.delivery.repo: one.commit for one in assemblies}, definition.source
+        definition, worker = self._definition, self._worker
+        merged, source = {one.delivery.repo: one.commit for one in candidates}, definition.source
         members = [member.but(base=merged.get(member.repo, member.base)) for member in source.members]
         source = source.but(
             members=members, base=await compose(self._mirror, members) if members else merged[source.repo]
         )
-        source = source.but(origin=await take_origin(host.snapshots(source), Facts(source.family), []))
-        lane = f"{self._request.run}/{source.base}"
+        source = source.but(origin=await first_snapshot(worker.snapshots(source), Facts(source.family), []))
+        slot = f"{self._request.run}/{source.base}"
         try:
-            async with bench_for(
-                host, lane, "", source, definition.environment, workspace_of(source.origin)
-            ) as bench:
-                failure = await bench.set_up()
+            async with open_checkout(
+                worker, slot, "", source, definition.environment, workspace_of(source.origin)
+            ) as checkout:
+                failure = await checkout.set_up()
                 for command in [] if failure else self._checks:
-                    ran = await bench.run(
-                        command, Permissions(access="write"), Watch(host.clock, 3600, 900), scoped=True
+                    outcome = await checkout.run(
+                        command, Permissions(access="write"), Timeouts(worker.clock, 3600, 900), scoped=True
                     )
-                    if not ran.passed or await bench.directory.worktree.edited():
-                        failure = (
-                            f"`{command}`: {describe_ending(ran.ending, ran.exit_code)}: {ran.output[-400:]}"
-                        )
+                    if not outcome.passed or await checkout.directory.worktree.edited():
+                        failure = f"`{command}`: {outcome.describe()}: {outcome.output[-400:]}"
                         break
         finally:
-            host.directories.drop(lane)
+            worker.directories.drop(slot)
         if failure:
             raise Refused(
                 f"the base has moved, and the merged files fail a check: {preview(failure, 800)}",
                 "check_failed",
             )
 
-    async def advance(self, assembly: Assembly) -> None:
-        if assembly.commit != assembly.tip:
+    async def advance(self, candidate: MergeCandidate) -> None:
+        if candidate.commit != candidate.tip:
             await refs.advance(
-                self._mirror, assembly.delivery.repo, assembly.into, assembly.tip, assembly.commit
+                self._mirror, candidate.delivery.repo, candidate.into, candidate.tip, candidate.commit
             )
         for ref, commit in self._litter.items():
             with contextlib.suppress(Refused):
-                await refs.move(self._mirror.remote, assembly.delivery.repo, ref, commit, None)
+                await refs.move(self._mirror.remote, candidate.delivery.repo, ref, commit, None)

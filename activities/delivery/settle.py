@@ -5,12 +5,12 @@ import re
 from towpath import catalog
 from towpath.activities.delivery.forge.github import Forge
 from towpath.activities.delivery.publish import archive_of, delivery_of, publish, pusher, refuse_if_published
-from towpath.activities.run.context import Sight
-from towpath.activities.runtime.context import Host
+from towpath.activities.run.context import RunContext
+from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import refs, trees
 from towpath.activities.workspace.git.deliverable import Deliverable, deliverable
 from towpath.activities.workspace.git.user_repo import EMPTY_TREE
-from towpath.contracts.delivery import SCORE_STEP, DeliveryRequest, Ruling, why_held
+from towpath.contracts.delivery import SCORE_STEP, DecisionResult, DeliveryRequest, why_not_auto_merged
 from towpath.contracts.errors import Refused
 from towpath.contracts.money import Usage
 from towpath.contracts.run.commands import Receipt
@@ -22,39 +22,39 @@ from towpath.contracts.temporal.activity_stubs import Settled, StepCall
 from towpath.contracts.text import counted
 
 
-async def settle(host: Host, call: StepCall) -> Settled:
-    sight = await Sight.at(host, call.head)
-    definition, run, workspace = sight.definition, sight.position.run, sight.position.frames[""].workspace
-    change = await deliverable(sight.snapshots, snapshot_of(workspace), await archive_of(sight))
-    await sight.save_diff(workspace, change, final=True)
+async def settle(worker: WorkerContext, call: StepCall) -> Settled:
+    run = await RunContext.load(worker, call.head)
+    definition, run_id, workspace = run.definition, run.id, run.position.frames[""].workspace
+    change = await deliverable(run.snapshots, snapshot_of(workspace), await archive_of(run))
+    await run.save_diff(workspace, change, final=True)
     notices = list(change.notices)
-    if unheard := sight.position.steering.accepted - sight.position.steering.consumed:
+    if unheard := run.position.steering.accepted - run.position.steering.consumed:
         notices.append(f"no agent ran after the last {counted(unheard, 'message')}, so none heard it")
     deliveries = [
-        one for member in definition.source.parts if (one := await _deliver(sight, member, change.tree))
+        one for member in definition.source.parts if (one := await _deliver(run, member, change.tree))
     ]
     ended, then = Ended(status="succeeded", summary="no changes, so no branch was made"), None
     if deliveries:
-        await host.store.deliveries.record(run, "settled", "", Ruling(deliveries=deliveries))
+        await worker.store.deliveries.save(run_id, "settled", "", DecisionResult(deliveries=deliveries))
         steps = f"{len(definition.execution.jobs)} steps on " if definition.execution else ""
         ended = Ended(
             status="succeeded",
             summary=f"{steps}{deliveries[0].branch}: {change.diffstat}",
             deliveries=deliveries,
         )
-        mode = sight.position.origin.mode
-        published = sight.published()
+        mode = run.position.origin.mode
+        published = run.published()
         if late := published is not None and published.commit != deliveries[0].commit:
             notices.append(
                 "the files changed after they were published, so the forge's checks saw other ones"
             )
         if published:
-            then = DeliveryRequest(run=run, action="observe", request_id="policy")
-        if held := await _held(sight, change, late) if mode in ("auto", "dry-run") else None:
+            then = DeliveryRequest(run=run_id, action="observe", request_id="policy")
+        if held := await _held(run, change, late) if mode in ("auto", "dry-run") else None:
             notices.append(f"the merge policy holds it for a person: {held}")
         elif mode != "manual":
             then = DeliveryRequest(
-                run=run,
+                run=run_id,
                 action="pr" if mode == "pr" else "merge",
                 request_id="policy",
                 dry_run=mode == "dry-run",
@@ -62,45 +62,44 @@ async def settle(host: Host, call: StepCall) -> Settled:
     return Settled(notices=[Noticed(text=text) for text in notices], ended=ended, then=then)
 
 
-async def _deliver(sight: Sight, member: Member, whole: str) -> Delivery | None:
-    host, definition, run, git = sight.host, sight.definition, sight.position.run, sight.snapshots.git
-    part = await git.attempt("rev-parse", "--verify", "--quiet", f"{whole}:{member.folder}")
-    tree = part.out.decode().strip() or EMPTY_TREE
-    if receipt := await host.store.facts.receipt(run, member.repo, Receipt):
+async def _deliver(run: RunContext, member: Member, whole: str) -> Delivery | None:
+    worker, definition, run_id, git = run.worker, run.definition, run.id, run.snapshots.git
+    part = await git.run("rev-parse", "--verify", "--quiet", f"{whole}:{member.folder}")
+    tree = part.stdout.decode().strip() or EMPTY_TREE
+    if receipt := await worker.store.facts.receipt(run_id, member.repo, Receipt):
         if receipt.tree != tree:
             raise Refused(
                 f"{receipt.delivery.branch} was already delivered with other files; fork the run to deliver these",
                 "already_delivered",
             )
         return receipt.delivery
-    if (delivery := await delivery_of(sight, member, tree)) is None:
-        refuse_if_published(sight)
+    if (delivery := await delivery_of(run, member, tree)) is None:
+        refuse_if_published(run)
         return None
-    if sight.published():
-        forge = await Forge.of(host.policy, member.repo)
-        delivery = await publish(sight, forge, sight.position.frames[""].workspace) or delivery
+    if run.published():
+        forge = await Forge.of(worker.settings, member.repo)
+        delivery = await publish(run, forge, run.position.frames[""].workspace) or delivery
     old = member.base if definition.follows else None
-    await refs.move(pusher(sight), member.repo, f"refs/heads/{delivery.branch}", old, delivery.commit)
+    await refs.move(pusher(run), member.repo, f"refs/heads/{delivery.branch}", old, delivery.commit)
     receipt = Receipt(
-        run=run,
+        run=run_id,
         definition=definition.hash,
         base=member.base,
         tree=tree,
         delivery=delivery,
         skills=definition.skills,
-        evidence=sight.evidence(sight.position.frames[""].workspace),
-        models=await host.store.spending.models(run),
-        usage=await host.store.spending.usage(run),
+        evidence=run.evidence(run.position.frames[""].workspace),
+        models=await worker.store.spending.models(run_id),
+        usage=await worker.store.spending.usage(run_id),
     )
-    return (await host.store.facts.save_receipt(run, member.repo, receipt)).delivery
+    return (await worker.store.facts.save_receipt(run_id, member.repo, receipt)).delivery
 
 
-async def _held(sight: Sight, change: Deliverable, late: bool) -> str | None:
+async def _held(run: RunContext, change: Deliverable, late: bool) -> str | None:
     """The model only scores. This decides."""
-    policy, patterns = sight.definition.merge, catalog.table("delivery")["classes"]
+    merge_policy, patterns = run.definition.merge, catalog.table("delivery")["classes"]
     paths = [
-        item.path
-        for item in await trees.changes(sight.snapshots.git, sight.definition.source.base, change.tree)
+        item.path for item in await trees.changes(run.snapshots.git, run.definition.source.base, change.tree)
     ]
     classes = [
         next((name for name, pattern in patterns.items() if re.search(pattern, path)), "source")
@@ -108,15 +107,13 @@ async def _held(sight: Sight, change: Deliverable, late: bool) -> str | None:
     ]
     if late:
         return "the forge has not checked these files"
-    if (review := state_of(sight.position, Usage()).review) and review.void:
+    if (review := state_of(run.position, Usage()).review) and review.void:
         return "the files changed after their review"
     if change.notices:
         return "some changes were left out, so the checks saw other files than these"
-    if any(entry.result.waived for entry in sight.record.results()):
+    if any(entry.result.waived for entry in run.journal.results()):
         return "it went past a loop's cap"
-    if not any(
-        one.kind == "check" and one.passed for one in sight.evidence(sight.position.frames[""].workspace)
-    ):
+    if not any(one.kind == "check" and one.passed for one in run.evidence(run.position.frames[""].workspace)):
         return "no check has passed on these files"
-    scores = (await sight.scopes.names(""))["steps"][SCORE_STEP]["output"]
-    return why_held(scores, policy.ceilings, classes, policy.rules.model_dump())
+    scores = (await run.scopes.names(""))["steps"][SCORE_STEP]["output"]
+    return why_not_auto_merged(scores, merge_policy.ceilings, classes, merge_policy.rules.model_dump())

@@ -9,7 +9,7 @@ import anthropic
 
 from towpath.activities.agent.engines import check_installed, engine_of, engines_of
 from towpath.activities.agent.provider.errors import classify
-from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.command import Git
 from towpath.contracts.errors import Refused, TowpathError
@@ -17,13 +17,13 @@ from towpath.contracts.reading import Health
 from towpath.contracts.roles import Ability
 
 
-async def examine(host: Host, repo: str | None) -> list[Health]:
+async def examine(worker: WorkerContext, repo: str | None) -> list[Health]:
     looks = {
-        "database": _database(host),
-        "sandbox": _sandbox(host),
-        "git": _git(host, repo),
-        "key": _key(host),
-        "engines": _engines(host),
+        "database": _database(worker),
+        "sandbox": _sandbox(worker),
+        "git": _git(worker, repo),
+        "key": _key(worker),
+        "engines": _engines(worker),
     }
     return [await _look(name, look) for name, look in looks.items()]
 
@@ -35,21 +35,21 @@ async def _look(name: str, look: Awaitable[str]) -> Health:
         return Health(name=name, ok=False, detail=str(error))
 
 
-async def _database(host: Host) -> str:
-    (row,) = await host.store.database.rows("select current_setting('server_version') as version")
+async def _database(worker: WorkerContext) -> str:
+    (row,) = await worker.store.database.rows("select current_setting('server_version') as version")
     return f"Postgres {row['version']}"
 
 
-async def _sandbox(host: Host) -> str:
-    host.sandbox.require()
+async def _sandbox(worker: WorkerContext) -> str:
+    worker.sandbox.require()
     return (
         "bubblewrap"
-        if host.sandbox.confined
+        if worker.sandbox.confined
         else "none, by the operator's choice: commands run as the worker's user"
     )
 
 
-async def _git(host: Host, repo: str | None) -> str:
+async def _git(worker: WorkerContext, repo: str | None) -> str:
     version = await Git.as_user().text("version")
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < (2, 39):
         raise Refused(f"{version} is too old; 2.39 is the least")
@@ -59,16 +59,16 @@ async def _git(host: Host, repo: str | None) -> str:
     return f"{version}; it can read {repo}"
 
 
-async def _key(host: Host) -> str:
+async def _key(worker: WorkerContext) -> str:
     """Listing models costs nothing."""
     try:
-        client = host.clients.get("anthropic")
+        client = worker.clients.get("anthropic")
     except Refused:
-        policy = host.policy
+        settings = worker.settings
         if (
-            policy.connections
-            or policy.credentials
-            or policy.credential_command
+            settings.connections
+            or settings.credentials
+            or settings.credential_command
             or os.environ.get("OPENAI_API_KEY")
         ):
             return "none for Anthropic; the worker's other connections and credentials were not tried"
@@ -82,14 +82,14 @@ async def _key(host: Host) -> str:
     return "accepted"
 
 
-async def _engines(host: Host) -> str:
+async def _engines(worker: WorkerContext) -> str:
     usable = []
-    for name in engines_of(host.policy):
+    for name in engines_of(worker.settings):
         try:
-            check_installed(engine := engine_of(host.policy, name))
+            check_installed(engine := engine_of(worker.settings, name))
         except Refused as refusal:
-            usable += [refusal.message] * (name in host.policy.engines)
+            usable += [refusal.message] * (name in worker.settings.engines)
         else:
-            lacking = [one for one in get_args(Ability) if one not in engine.abilities(host.policy)]
+            lacking = [one for one in get_args(Ability) if one not in engine.abilities(worker.settings)]
             usable.append(f"{name} (no {', '.join(lacking)})" if lacking else name)
     return "; ".join(usable)

@@ -14,12 +14,12 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest, De
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.file_stores import FileStore
 from towpath.activities.workspace.git.worktree import remove_tree
 from towpath.client.selection import executions_of
 from towpath.contracts.base import digest
-from towpath.contracts.collection import GcRequest, Sweep, spread
+from towpath.contracts.collection import GcPass, GcRequest, spread
 from towpath.store import removal
 
 _AT_ONCE = 2000
@@ -29,17 +29,20 @@ _RECENT = ""
 """The reason for keeping what nobody expects to go."""
 
 
-async def remove_runs(host: Host, request: GcRequest) -> Sweep:
-    database, cutoff = host.store.database, datetime.now(UTC) - timedelta(seconds=request.older_than)
+async def remove_runs(worker: WorkerContext, request: GcRequest) -> GcPass:
+    database, cutoff = worker.store.database, datetime.now(UTC) - timedelta(seconds=request.older_than)
     runs, chains = await removal.runs(database), await removal.chains(database)
-    families, moved = defaultdict[str, list[removal.Known]](list), {run.id: run.at for run in runs} | chains
+    families, moved = (
+        defaultdict[str, list[removal.StoredRun]](list),
+        {run.id: run.at for run in runs} | chains,
+    )
     needs = defaultdict[str, list[str]](list)
     for run in runs:
         families[run.family].append(run)
         needs[run.id] += [run.family, *filter(None, [run.beneath])]
         needs[run.family].append(run.id)
     for chain in chains:
-        moment = await host.store.chains.latest(chain)
+        moment = await worker.store.chains.latest(chain)
         assert moment
         for spec in filter(
             None, (*moment.position.earlier, *moment.position.runs, moment.position.run_or_none)
@@ -48,23 +51,23 @@ async def remove_runs(host: Host, request: GcRequest) -> Sweep:
             needs[spec].append(chain)
     old = [name for name, at in moved.items() if at < cutoff]
     reasons = dict.fromkeys(moved.keys() - set(old), _RECENT)
-    for name, deliveries in (await host.store.deliveries.of(old)).items():
+    for name, deliveries in (await worker.store.deliveries.of(old)).items():
         if any(one.state in ("on_review", "pr_open") and not one.replaced for one in deliveries):
             reasons[name] = "its delivery is open"
     reasons |= dict.fromkeys(await _live() & set(old), "it is live")
     kept = spread(reasons, needs)
     doomed = [name for name in old if name not in kept and (name in families or name in chains)]
     # A store that fails must do so before any row goes, or its files would stay for good.
-    stores = [FileStore(host.policy, name) for name in {"default", *host.policy.stores}]
+    stores = [FileStore(worker.settings, name) for name in {"default", *worker.settings.stores}]
     for store in stores:
         await store.check()
     removed = []
     for name in doomed[:_AT_ONCE]:
         members = [run.id for run in families.get(name, [])] or [name]
-        if not request.apply or await _remove(host, stores, name, members, families.get(name)):
+        if not request.apply or await _remove(worker, stores, name, members, families.get(name)):
             removed += members
     told = {name: kept[name] for name in [name for name in old if name in kept][:_AT_ONCE]}
-    return Sweep(removed=removed, kept=told, more=len(doomed) > _AT_ONCE, queues=await _homes(host))
+    return GcPass(removed=removed, kept=told, more=len(doomed) > _AT_ONCE, queues=await _homes(worker))
 
 
 async def _live() -> set[str]:
@@ -74,7 +77,11 @@ async def _live() -> set[str]:
 
 
 async def _remove(
-    host: Host, stores: list[FileStore], name: str, members: list[str], family: list[removal.Known] | None
+    worker: WorkerContext,
+    stores: list[FileStore],
+    name: str,
+    members: list[str],
+    family: list[removal.StoredRun] | None,
 ) -> bool:
     client = activity.client()
     # Temporal's index may lag, and its description of a run does not.
@@ -88,8 +95,8 @@ async def _remove(
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
     if family is None:
-        await removal.remove_chain(host.store.database, name)
-    elif not await removal.remove_family(host.store.database, name, family):
+        await removal.remove_chain(worker.store.database, name)
+    elif not await removal.remove_family(worker.store.database, name, family):
         return False
     for member in members:
         for store in stores:
@@ -103,32 +110,32 @@ async def _remove(
     return True
 
 
-async def _homes(host: Host) -> list[str]:
+async def _homes(worker: WorkerContext) -> list[str]:
     """A worker's identity ends in the queue of its home."""
-    client, shared = activity.client(), host.queue.rpartition("@")[0]
+    client, shared = activity.client(), worker.queue.rpartition("@")[0]
     kind = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
     request = DescribeTaskQueueRequest(
         namespace=client.namespace, task_queue=TaskQueue(name=shared), task_queue_type=kind
     )
     pollers = (await client.workflow_service.describe_task_queue(request)).pollers
     return sorted(
-        {host.queue, *(one.identity.rpartition(" ")[2] for one in pollers if f" {shared}@" in one.identity)}
+        {worker.queue, *(one.identity.rpartition(" ")[2] for one in pollers if f" {shared}@" in one.identity)}
     )
 
 
-async def remove_directories(host: Host, request: GcRequest) -> Sweep:
+async def remove_directories(worker: WorkerContext, request: GcRequest) -> GcPass:
     """All of these are caches, but one that was touched lately may be in use by a diff or a report."""
-    live, home = await _live(), host.policy.home
+    live, home = await _live(), worker.settings.home
     query = "select distinct family from runs where id = any($1)"
-    families = live | {row["family"] for row in await host.store.database.rows(query, list(live))}
+    families = live | {row["family"] for row in await worker.store.database.rows(query, list(live))}
     needed = {digest(name)[:16] for name in families}
     cutoff = time.time() - min(request.older_than, _IDLE)
     folders = [*home.glob("workspaces/" + "?" * 16), *home.glob("caches/*"), *home.glob("snapshots/*.git")]
     idle = [one for one in folders if one.name[:16] not in needed and one.stat().st_mtime < cutoff]
-    idle = [one for one in idle if not host.directories.in_use(one)]
+    idle = [one for one in idle if not worker.directories.in_use(one)]
     for folder in idle if request.apply else ():
         # Renamed first, so that nobody finds half of it.
         (trash := home / "workspaces/trash").mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(OSError):
             await asyncio.to_thread(remove_tree, folder.rename(trash / f"{folder.parent.name}-{folder.name}"))
-    return Sweep(directories=len(idle), queues=[host.queue])
+    return GcPass(directories=len(idle), queues=[worker.queue])

@@ -10,19 +10,19 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.telemetry import count
 from towpath.contracts import names
 from towpath.contracts.events import EndedEvent, Event, Notification, WaitingEvent
 from towpath.contracts.temporal.activity_stubs import Done
 
 
-async def announce(host: Host, event: Event | None, labels: dict[str, str]) -> None:
+async def announce(worker: WorkerContext, event: Event | None, labels: dict[str, str]) -> None:
     if isinstance(event, WaitingEvent):
         count("waits", kind=event.wait.kind)
     elif isinstance(event, EndedEvent):
         count("runs_ended", status=event.status, code=event.error.code if event.error else "")
-    if not (host.policy.webhook_url and isinstance(event, WaitingEvent | EndedEvent)):
+    if not (worker.settings.webhook_url and isinstance(event, WaitingEvent | EndedEvent)):
         return
     try:
         with contextlib.suppress(WorkflowAlreadyStartedError):
@@ -30,15 +30,15 @@ async def announce(host: Host, event: Event | None, labels: dict[str, str]) -> N
                 names.WEBHOOK_WORKFLOW,
                 Notification(event=event, labels=labels),
                 id=f"{event.run}/webhook/{event.id}",
-                task_queue=host.queue.rpartition("@")[0],
+                task_queue=worker.queue.rpartition("@")[0],
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
             )
     except RPCError:
         raise ApplicationError("Temporal did not take the webhook", type="unavailable") from None
 
 
-async def send_webhook(host: Host, notification: Notification) -> Done:
-    url, secret = host.policy.webhook_url, host.policy.webhook_secret
+async def send_webhook(worker: WorkerContext, notification: Notification) -> Done:
+    url, secret = worker.settings.webhook_url, worker.settings.webhook_secret
     if not (url and secret):
         raise ApplicationError("this worker has no TOWPATH_WEBHOOK_URL", type="webhook_failed")
     body, now = notification.model_dump_json(), datetime.now(UTC)
@@ -50,7 +50,7 @@ async def send_webhook(host: Host, notification: Notification) -> Done:
     }
     # The URL may hold a token, so no failure quotes it.
     try:
-        async with host.clients.http.stream(
+        async with worker.clients.http.stream(
             "POST", url.get_secret_value(), content=body, headers=headers, timeout=15
         ) as reply:
             status = reply.status_code

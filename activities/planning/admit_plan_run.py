@@ -5,11 +5,11 @@ import re
 from functools import partial
 
 from towpath import catalog
-from towpath.activities.admission.freeze_definition import Draft, draft_of
-from towpath.activities.admission.repo_config import configuration_of, notices_on
-from towpath.activities.admission.resolve_request import Study, environment_of
+from towpath.activities.admission.freeze_definition import Admission, freeze_definition
+from towpath.activities.admission.repo_config import dirty_checkout_notices, pin_repo_config
+from towpath.activities.admission.resolve_request import ResolvedRequest, environment_of
 from towpath.activities.admission.skills import with_skills
-from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import trees
 from towpath.contracts import limits
 from towpath.contracts.base import digest
@@ -18,25 +18,25 @@ from towpath.contracts.pipeline.file import Component, Pipeline
 from towpath.contracts.pipeline.project import Project
 from towpath.contracts.pipeline.steps import ComponentStep, MapStep, Step
 from towpath.contracts.planner.rendering import task_of
-from towpath.contracts.planner.rules import Ground
-from towpath.contracts.planner.scheduling import STEPS, Execution, Job
+from towpath.contracts.planner.rules import PlanRules
+from towpath.contracts.planner.scheduling import STEPS, Execution, ScheduledStep
 from towpath.contracts.planner.validation import Citable, check_plan
 from towpath.contracts.plans import Plan, PlanRunRequest, PlanStep, StoredPlan
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.workspace import Member
-from towpath.contracts.temporal.activity_stubs import Opening
+from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.contracts.text import listing, suggest
 from towpath.language.components import everywhere, played_by, rewritten
 from towpath.language.loading import load_pipeline
 from towpath.language.roles import agents_of, roles_for
 
 
-async def admit_execution(host: Host, opening: Opening, request: PlanRunRequest) -> Draft:
-    stored = await host.store.plans.get(request.plan)
+async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: PlanRunRequest) -> Admission:
+    stored = await worker.store.plans.get(request.plan)
     if stored.subject == "data" and request.repo is None:
         raise InvalidInput(f"plan {stored.id} is about data, so name the repository that gets its code")
-    mirror, base, files = await configuration_of(
-        host.policy.home, request.repo or stored.location, request.base
+    mirror, base, files = await pin_repo_config(
+        worker.settings.home, request.repo or stored.location, request.base
     )
     project, plan = await files.project(), stored.plan
     templates = await files.templates(project)
@@ -45,14 +45,14 @@ async def admit_execution(host: Host, opening: Opening, request: PlanRunRequest)
             f'"{request.template}" is no template; {suggest(request.template, templates)}', "unknown_pipeline"
         )
     roles = [name for name, role in roles_for(project).items() if role.access == "write"]
-    ground = Ground(
-        subject=stored.subject, roles=roles, templates=list(templates), ceiling=host.policy.resources
+    ground = PlanRules(
+        subject=stored.subject, roles=roles, templates=list(templates), ceiling=worker.settings.resources
     )
     shared = project.checks if request.checks is None else request.checks
     await asyncio.to_thread(_validate, stored, ground, shared)
     chosen = {step.id: templates[step.template or request.template] for step in plan.steps}
     pipeline, agents = _compose(plan, chosen, project)
-    notices = await notices_on(mirror.repo, base)
+    notices = await dirty_checkout_notices(mirror.repo, base)
     if stored.subject != "data":
         current = {f"{item.path}@{item.blob}" for item in await trees.items(mirror.git, base)}
         cited = (
@@ -62,7 +62,7 @@ async def admit_execution(host: Host, opening: Opening, request: PlanRunRequest)
             notices.append(f"these files have changed since the plan cited them: {listing(stale)}")
     member = Member(repo=mirror.repo, base=base, branch=await mirror.branch(request.base))
     agents, skills = await with_skills(mirror, member, agents)
-    found = Study(
+    resolved = ResolvedRequest(
         members=[member],
         skills=skills,
         project=project,
@@ -76,7 +76,7 @@ async def admit_execution(host: Host, opening: Opening, request: PlanRunRequest)
     )
     where = "\n\n" + catalog.note("data_folder", folder=stored.location) if stored.subject == "data" else ""
     jobs = [
-        Job(
+        ScheduledStep(
             id=s.id,
             title=s.title,
             task=task_of(plan, s) + where,
@@ -89,15 +89,15 @@ async def admit_execution(host: Host, opening: Opening, request: PlanRunRequest)
     summary = "\n\n".join(
         [plan.title, plan.summary, "\n".join(f"- {step.id}: {step.title}" for step in plan.steps)]
     )
-    draft = await draft_of(host, opening, found, summary, "plan", request.unattended)
-    draft.definition = draft.definition.but(
+    admission = await freeze_definition(worker, opening, resolved, summary, "plan", request.unattended)
+    admission.definition = admission.definition.but(
         execution=Execution(jobs=jobs, concurrency=request.concurrency, capacity=ground.ceiling)
     )
-    draft.plan = stored.id
-    return draft
+    admission.plan = stored.id
+    return admission
 
 
-def _validate(stored: StoredPlan, ground: Ground, shared: list[str]) -> None:
+def _validate(stored: StoredPlan, ground: PlanRules, shared: list[str]) -> None:
     """Roles, templates and the ceiling may have changed. Claims were settled when the plan was made."""
     unclaimed = stored.plan.but(steps=[step.but(claims=[]) for step in stored.plan.steps])
     issues = check_plan(unclaimed.model_dump(exclude_defaults=True), ground, Citable({}), {}).issues

@@ -6,19 +6,19 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from towpath import catalog
-from towpath.activities.admission.freeze_definition import Draft
+from towpath.activities.admission.freeze_definition import Admission
 from towpath.activities.planning.subjects.protocol import SUBJECTS, Subject
-from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts import limits
 from towpath.contracts.errors import Error, NotFound, TowpathError
 from towpath.contracts.pipeline.definition import Author, Definition
 from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.pipeline.steps import AgentStep, ApprovalStep
-from towpath.contracts.planner.rules import Ground, Inventory, Knowledge, Planning, Profile, knowledge_of
+from towpath.contracts.planner.rules import Inventory, Knowledge, Planning, PlanRules, Profile, knowledge_of
 from towpath.contracts.plans import PlanRequest, StoredPlan
 from towpath.contracts.roles import Permissions
-from towpath.contracts.temporal.activity_stubs import Opening
+from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.contracts.text import encodable, preview
 from towpath.language.loading import canonical_hash
 from towpath.language.roles import agents_of, roles_for
@@ -33,22 +33,22 @@ _LOOKUP_SECONDS = 20
 _REPEATS = 10
 
 
-async def admit_planner(host: Host, opening: Opening, request: PlanRequest) -> Draft:
+async def admit_planner(worker: WorkerContext, opening: OpenRequest, request: PlanRequest) -> Admission:
     facts = Facts(opening.run)
-    subject = await SUBJECTS[request.subject].pin(host, request, facts)
-    parent, failure = await _parent(host, request, subject)
-    knowledge = await _knowledge(host, subject)
+    subject = await SUBJECTS[request.subject].pin(worker, request, facts)
+    parent, failure = await _parent(worker, request, subject)
+    knowledge = await _knowledge(worker, subject)
     roles = {name: role for name, role in roles_for(subject.project).items() if role.access == "write"}
     inventories = [
         Inventory(name="roles", items=[f"{name}: {role.description or ''}" for name, role in roles.items()]),
         Inventory(name="templates", items=[f"{name}: {text}" for name, text in subject.templates.items()]),
         *[await _look_up(name, look) for name, look in subject.inventories().items()],
     ]
-    ground = Ground(
+    ground = PlanRules(
         subject=request.subject,
         roles=list(roles),
         templates=list(subject.templates),
-        ceiling=host.policy.resources,
+        ceiling=worker.settings.resources,
         inventories=inventories,
     )
     brief = _brief(request, subject, knowledge, ground, parent)
@@ -94,14 +94,16 @@ async def admit_planner(host: Host, opening: Opening, request: PlanRequest) -> D
     sizes |= {"brief": len(brief), "parent_steps": len(parent.plan.steps) if parent else 0}
     listed = {one.name: None if one.failure else len(one.items) for one in inventories}
     log.info("planner started", run=opening.run, profile=knowledge.status, sizes=sizes, inventories=listed)
-    return Draft(definition, request.budget.over(subject.project.budget), facts, "planner", failure=failure)
+    return Admission(
+        definition, request.budget.over(subject.project.budget), facts, "planner", failure=failure
+    )
 
 
 async def _parent(
-    host: Host, request: PlanRequest, subject: Subject
+    worker: WorkerContext, request: PlanRequest, subject: Subject
 ) -> tuple[StoredPlan | None, Error | None]:
     try:
-        parent = await host.store.plans.get(request.parent) if request.parent else None
+        parent = await worker.store.plans.get(request.parent) if request.parent else None
     except NotFound as missing:
         return None, Error(code="invalid_parent", message=missing.message)
     if parent and parent.location != subject.source.repo:
@@ -109,9 +111,9 @@ async def _parent(
     return parent, None
 
 
-async def _knowledge(host: Host, subject: Subject) -> Knowledge:
+async def _knowledge(worker: WorkerContext, subject: Subject) -> Knowledge:
     """A profile that takes long is finished in the background, for the next planner."""
-    plans, project, version = host.store.plans, subject.source.repo, subject.version
+    plans, project, version = worker.store.plans, subject.source.repo, subject.version
 
     async def make() -> None:
         try:
@@ -123,17 +125,17 @@ async def _knowledge(host: Host, subject: Subject) -> Knowledge:
         await plans.save_profile(project, profile)
 
     if (
-        host.policy.profiling
+        worker.settings.profiling
         and knowledge_of(await plans.profiles(project, version), version).status != "ready"
     ):
         await plans.save_profile(project, Profile(version=version, status="pending"))
         stored, making = (
             await plans.profiles(project, version),
-            host.flights.aside(f"profile {project} {version}", make),
+            worker.in_flight.aside(f"profile {project} {version}", make),
         )
-        if not host.policy.profile_wait:
+        if not worker.settings.profile_wait:
             return knowledge_of(stored, version)
-        await asyncio.wait([making], timeout=host.policy.profile_wait)
+        await asyncio.wait([making], timeout=worker.settings.profile_wait)
     return knowledge_of(await plans.profiles(project, version), version)
 
 
@@ -152,7 +154,7 @@ def _reason(error: Exception) -> str:
 
 
 def _brief(
-    request: PlanRequest, subject: Subject, knowledge: Knowledge, ground: Ground, parent: StoredPlan | None
+    request: PlanRequest, subject: Subject, knowledge: Knowledge, ground: PlanRules, parent: StoredPlan | None
 ) -> str:
     def bullets(items: list[str], most: int) -> str:
         more = [catalog.note("more_in_lookup", count=len(items) - most)] if len(items) > most else []

@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import Field
 
 from towpath import catalog
-from towpath.activities.agent.effect import Mover
+from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.tools import declarations, paths
 from towpath.activities.agent.tools.declarations import ReadFile, ToolError
-from towpath.activities.agent.tools.dispatch import Call
+from towpath.activities.agent.tools.dispatch import ToolCall
 from towpath.activities.planning.subjects.protocol import SUBJECTS
 from towpath.activities.workspace.git import trees
 from towpath.contracts.base import Input
@@ -54,11 +54,11 @@ def planner_tools(agent: Agent) -> list[dict[str, Any]]:
     return declarations.declared(schemas, agent)
 
 
-class PlannerCall(Call):
-    def __init__(self, mover: Mover, search: Search) -> None:
-        super().__init__(mover)
-        assert mover.brief.planning
-        self.planning = mover.brief.planning
+class PlannerToolCall(ToolCall):
+    def __init__(self, effect: EffectBuilder, search: Search) -> None:
+        super().__init__(effect)
+        assert effect.config.planning
+        self.planning = effect.config.planning
         self.search = search
 
     async def answer(self, call: Message) -> str | Stop:
@@ -86,18 +86,18 @@ class PlannerCall(Call):
         return Stop(kind="done", code="search_refused") if over else None
 
     def moved(self) -> Cursor:
-        return self.cursor.but(memory=self.mover.facts.blob(self.search))
+        return self.cursor.but(memory=self.effect.facts.blob(self.search))
 
     async def _submit_plan(self, submitted: Any) -> str:
-        source, ground = self.mover.brief.source, self.planning.ground
-        await (snapshots := self.host.snapshots(source)).ensure(source.origin)
+        source, ground = self.effect.config.source, self.planning.ground
+        await (snapshots := self.worker.snapshots(source)).ensure(source.origin)
         files = {item.path: item.blob for item in await trees.items(snapshots.git, source.origin.tree)}
         checked = await asyncio.to_thread(
             check_plan,
             *(submitted, ground, Citable(files, self.search.returned), self.search.templates),
             lambda step: SUBJECTS[ground.subject].issues(step, ground),
         )
-        plan = self.mover.facts.blob(checked.plan) if checked.plan else ""
+        plan = self.effect.facts.blob(checked.plan) if checked.plan else ""
         made = TerminalCall(tool="submit_plan", value=plan, issues=checked.issues[:_KEPT_ISSUES])
         templates = {step: name for step, name in checked.templates.items() if name in ground.templates}
         self.search = self.search.but(terminal=[*self.search.terminal, made], templates=templates)
@@ -132,8 +132,8 @@ class PlannerCall(Call):
         )
 
     async def _claim(self, call: ReadFile) -> str:
-        async with self.bench() as bench:
-            worktree = bench.directory.worktree
+        async with self.open_checkout() as checkout:
+            worktree = checkout.directory.worktree
             path = paths.resolve(worktree.folder, call.path)
             entry = await worktree.git.text("ls-files", "--stage", "--", f":(literal){path}")
         return f"[claim: {path}@{entry[7:19]}]\n" if entry else ""

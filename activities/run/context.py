@@ -8,10 +8,10 @@ from typing import Any, Self
 
 from pydantic import JsonValue
 
-from towpath.activities.run.template_values import Scopes
-from towpath.activities.runtime.context import Host
+from towpath.activities.run.template_values import ScopeValues
+from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.file_stores import FileStore
-from towpath.activities.workspace.checkout import Bench, bench_for
+from towpath.activities.workspace.checkout import Checkout, open_checkout
 from towpath.activities.workspace.git.deliverable import Deliverable, deliverable, patch
 from towpath.contracts import limits
 from towpath.contracts.base import digest
@@ -21,17 +21,17 @@ from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.pipeline.steps import Scratch
 from towpath.contracts.requests import Action
 from towpath.contracts.run.attempt_ids import path_of, scope_of
-from towpath.contracts.run.folded_journal import Record
+from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import (
     Acquiring,
+    AgentReady,
     Branched,
+    BranchesReleased,
     Detail,
     Finished,
     Forked,
-    Prepared,
-    Raised,
-    Released,
     Result,
+    WaitOpened,
 )
 from towpath.contracts.run.state_view import evidence_at
 from towpath.contracts.run.workspace import Workspace, snapshot_of
@@ -41,24 +41,27 @@ from towpath.language import templates
 from towpath.language.uses import reads
 from towpath.store.facts import Facts
 
-Next = Result | Prepared | Branched | Released | Acquiring | Raised
+NextEntry = Result | AgentReady | Branched | BranchesReleased | Acquiring | WaitOpened
 
 
-class Sight:
+class RunContext:
     """A run as its journal has it, and the values that templates are given."""
 
-    def __init__(self, host: Host, record: Record, definition: Definition) -> None:
-        self.host = host
-        self.record = record
-        self.position = record.position
+    def __init__(self, worker: WorkerContext, journal: FoldedJournal, definition: Definition) -> None:
+        self.worker = worker
+        self.journal = journal
+        self.position = journal.position
+        self.id = journal.position.run
         self.definition = definition
-        self.scopes = Scopes(host.store, record, definition)
-        self.snapshots = host.snapshots(definition.source)
+        self.scopes = ScopeValues(worker.store, journal, definition)
+        self.snapshots = worker.snapshots(definition.source)
 
     @classmethod
-    async def at(cls, host: Host, head: str) -> Self:
-        record = await host.store.journals.record(head)
-        return cls(host, record, await host.store.facts.value(record.position.origin.definition, Definition))
+    async def load(cls, worker: WorkerContext, head: str) -> Self:
+        journal = await worker.store.journals.load(head)
+        return cls(
+            worker, journal, await worker.store.facts.value(journal.position.origin.definition, Definition)
+        )
 
     async def values(self, scope: str, wanted: Iterable[str]) -> dict[str, Any]:
         workspace, wanted = self.position.frames[scope].latest, set(wanted)
@@ -89,7 +92,7 @@ class Sight:
 
     def published(self) -> Delivery | None:
         """What this run, and not one that it was forked from, last pushed to its forge."""
-        for entry in reversed(self.record.entries):
+        for entry in reversed(self.journal.entries):
             if isinstance(entry, Forked):
                 break
             if isinstance(entry, Finished) and entry.result.published:
@@ -102,26 +105,27 @@ class Sight:
     async def save_diff(self, workspace: Workspace, change: Deliverable, final: bool = False) -> None:
         """Store the diff, so that looking at it needs no worker."""
         body = await patch(self.snapshots, self.definition.source.base, change.tree)
-        await self.host.store.facts.save_patch(self.position.run, snapshot_of(workspace).commit, body, final)
+        await self.worker.store.facts.save_patch(
+            self.position.run, snapshot_of(workspace).commit, body, final
+        )
 
 
-class Visit:
-    def __init__(self, sight: Sight, attempt: str) -> None:
-        self.sight = sight
-        self.host = sight.host
-        self.definition = sight.definition
-        self.run = sight.position.run
-        self.attempt = sight.position.opened(attempt)
+class StepContext:
+    def __init__(self, run: RunContext, attempt: str) -> None:
+        self.run = run
+        self.worker = run.worker
+        self.definition = run.definition
+        self.attempt = run.position.opened(attempt)
         self.scope = scope_of(attempt)
         self.path = path_of(attempt)
-        self.step = sight.definition.pipeline.step(self.path)
-        self.frame = sight.position.frames[self.scope]
+        self.step = run.definition.pipeline.step(self.path)
+        self.frame = run.position.frames[self.scope]
         self.workspace = self.frame.latest
-        self.facts = Facts(sight.definition.source.family)
+        self.facts = Facts(run.definition.source.family)
         self.notices: list[str] = []
 
     async def values(self) -> dict[str, Any]:
-        return await self.sight.values(self.scope, reads(self.step))
+        return await self.run.values(self.scope, reads(self.step))
 
     async def render(self, template: str, **more: JsonValue) -> str:
         return await asyncio.to_thread(templates.render, template, await self.values() | more)
@@ -132,14 +136,16 @@ class Visit:
     async def fill(self, value: JsonValue) -> JsonValue:
         return await asyncio.to_thread(templates.fill, value, await self.values())
 
-    async def store(self, step: Scratch) -> FileStore | None:
-        return None if step.store is None else FileStore(self.host.policy, await self.render(step.store))
+    async def file_store(self, step: Scratch) -> FileStore | None:
+        return None if step.store is None else FileStore(self.worker.settings, await self.render(step.store))
 
-    def bench(self, workspace: Workspace | None = None) -> contextlib.AbstractAsyncContextManager[Bench]:
+    def open_checkout(
+        self, workspace: Workspace | None = None
+    ) -> contextlib.AbstractAsyncContextManager[Checkout]:
         definition = self.definition
-        return bench_for(
-            self.host,
-            self.run,
+        return open_checkout(
+            self.worker,
+            self.run.id,
             self.attempt.id,
             definition.source,
             definition.environment,
@@ -176,14 +182,14 @@ class Visit:
 
     async def wait(
         self, kind: WaitKind, summary: str, actions: list[Action], held: Result | None = None, **more: Any
-    ) -> Raised:
+    ) -> WaitOpened:
         workspace = held.workspace if held else self.workspace
-        tree, change = snapshot_of(workspace).tree, await self.sight.change(workspace)
-        await self.sight.save_diff(workspace, change)
+        tree, change = snapshot_of(workspace).tree, await self.run.change(workspace)
+        await self.run.save_diff(workspace, change)
         self.notices += change.notices
         wait = Wait(
             # All that a person was shown is in the id, so an answer to it can open nothing else.
-            id=f"w-{digest(self.run, self.attempt.id, tree, self.attempt.waits, summary)[:12]}",
+            id=f"w-{digest(self.run.id, self.attempt.id, tree, self.attempt.waits, summary)[:12]}",
             kind=kind,
             step=self.path,
             attempt=self.attempt.id,
@@ -193,14 +199,14 @@ class Visit:
             commit=snapshot_of(workspace).commit,
             since=datetime.now(UTC),
             diffstat=change.diffstat or "no changes",
-            checks=[*self.sight.evidence(workspace), *([held.evidence] if held and held.evidence else [])][
+            checks=[*self.run.evidence(workspace), *([held.evidence] if held and held.evidence else [])][
                 -10:
             ],
             **more,
         )
-        return Raised(attempt=self.attempt.id, wait=wait, held=held)
+        return WaitOpened(attempt=self.attempt.id, wait=wait, held=held)
 
-    def sleep(self, seconds: float, doing: str) -> Raised:
+    def sleep(self, seconds: float, doing: str) -> WaitOpened:
         """Be called again after a durable timer. The wait's `since` stays that of the first."""
         now, before = datetime.now(UTC), self.attempt.wait
         wait = Wait(
@@ -214,4 +220,4 @@ class Visit:
             since=before.since if before else now,
             until=now + timedelta(seconds=seconds),
         )
-        return Raised(attempt=self.attempt.id, wait=wait)
+        return WaitOpened(attempt=self.attempt.id, wait=wait)

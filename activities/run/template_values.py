@@ -5,19 +5,19 @@ from typing import Any
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.pipeline.steps import AgentStep, ComponentStep, MapStep, SetStep
 from towpath.contracts.run.attempt_ids import branch_in, name_of, owner_of, path_of, scope_of
-from towpath.contracts.run.folded_journal import Record
+from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import Acquiring, Detail, Finished, Goto
 from towpath.store import Store
 
 
-class Scopes:
-    def __init__(self, store: Store, record: Record, definition: Definition) -> None:
+class ScopeValues:
+    def __init__(self, store: Store, journal: FoldedJournal, definition: Definition) -> None:
         self._store = store
-        self._record = record
-        self._position = record.position
+        self._journal = journal
+        self._position = journal.position
         self._definition = definition
         self._results: dict[str, list[Finished]] = {}
-        for entry in record.results():
+        for entry in journal.results():
             self._results.setdefault(scope_of(entry.attempt), []).append(entry)
 
     async def detail(self, name: str | None) -> Detail:
@@ -64,7 +64,7 @@ class Scopes:
     async def provided(self, scope: str) -> dict[str, Detail]:
         """By earlier steps at any depth, but not by those of other branches."""
         pipeline, given = self._definition.pipeline, dict[str, str | None]()
-        for entry in self._record.standing():
+        for entry in self._journal.standing():
             if isinstance(entry, Finished | Acquiring) and scope.startswith(branch_in(entry.attempt)):
                 step = pipeline.step(path_of(entry.attempt))
                 if isinstance(entry, Acquiring):

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 
 from towpath.activities.agent.provider.clients import Clients
-from towpath.activities.agent.tools.mcp_sessions import Servers
-from towpath.activities.runtime.in_flight import Flights
-from towpath.activities.runtime.settings import Policy
+from towpath.activities.agent.tools.mcp_sessions import McpSessions
+from towpath.activities.runtime.in_flight import InFlight
+from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.runtime.timeouts import Clock
-from towpath.activities.workspace.directory_cache import Directories
+from towpath.activities.workspace.directory_cache import DirectoryCache
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.sandbox.process import Sandbox
 from towpath.contracts.run.workspace import Source
@@ -15,22 +15,22 @@ from towpath.store import Store
 
 
 @dataclass
-class Host:
-    policy: Policy
+class WorkerContext:
+    settings: WorkerSettings
     store: Store
     sandbox: Sandbox
     queue: str
     """The task queue of the workers that share this home, and so its directories."""
     clock: Clock = field(default_factory=Clock)
-    flights: Flights = field(default_factory=Flights)
+    in_flight: InFlight = field(default_factory=InFlight)
     clients: Clients = field(init=False)
-    servers: Servers = field(init=False)
-    directories: Directories = field(init=False)
+    mcp: McpSessions = field(init=False)
+    directories: DirectoryCache = field(init=False)
 
     def __post_init__(self) -> None:
-        self.clients = Clients(self.policy)
-        self.servers = Servers(self.policy)
-        self.directories = Directories(self.policy.home / "workspaces")
+        self.clients = Clients(self.settings)
+        self.mcp = McpSessions(self.settings)
+        self.directories = DirectoryCache(self.settings.home / "workspaces")
 
     def snapshots(self, source: Source) -> Snapshots:
-        return Snapshots(self.policy.home, source, self.store)
+        return Snapshots(self.settings.home, source, self.store)

@@ -11,7 +11,7 @@ import obstore
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
-from towpath.activities.runtime.settings import Bucket, Policy
+from towpath.activities.runtime.settings import Bucket, WorkerSettings
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput, Refused
 from towpath.contracts.files import StoredFile
@@ -22,8 +22,8 @@ from towpath.contracts.text import preview, suggest
 class FileStore:
     """Steps put files under `runs/`, by content, so a retry can never change what was recorded."""
 
-    def __init__(self, policy: Policy, name: str) -> None:
-        known = {"default": str(policy.home / "files")} | policy.stores
+    def __init__(self, settings: WorkerSettings, name: str) -> None:
+        known = {"default": str(settings.home / "files")} | settings.stores
         if name not in known:
             raise InvalidInput(
                 f'the worker has no store "{preview(name)}"; {suggest(name, known)} (its operator lists them in '

@@ -17,64 +17,64 @@ _GRACE = 20.0
 
 
 @dataclass
-class _Flight:
+class _Work:
     run: str
     task: asyncio.Task[Any]
     waiters: int = 0
     expiry: asyncio.TimerHandle | None = None
 
 
-class Flights:
+class InFlight:
     def __init__(self) -> None:
-        self._flights: dict[str, _Flight] = {}
+        self._work: dict[str, _Work] = {}
 
     def __len__(self) -> int:
-        return len(self._flights)
+        return len(self._work)
 
     async def join(self, key: str, run: str, work: Callable[[], Coroutine[Any, Any, T]], paid: bool) -> T:
         """Left alone, paid work runs to its end; other work has a short while to be claimed."""
-        flight = self._launch(key, run, work)
-        if flight.expiry:
-            flight.expiry.cancel()
-        flight.waiters += 1
+        entry = self._launch(key, run, work)
+        if entry.expiry:
+            entry.expiry.cancel()
+        entry.waiters += 1
         try:
-            result: T = await asyncio.shield(flight.task)
+            result: T = await asyncio.shield(entry.task)
             return result
         except asyncio.CancelledError:
             why = activity.cancellation_details()
-            if flight.waiters == 1 and (why is None or why.cancel_requested or why.worker_shutdown):
-                await _end([flight])
-                if not flight.task.cancelled():
-                    return cast(T, flight.task.result())
-            elif flight.waiters == 1 and not paid:
-                flight.expiry = asyncio.get_running_loop().call_later(_GRACE, flight.task.cancel)
+            if entry.waiters == 1 and (why is None or why.cancel_requested or why.worker_shutdown):
+                await _end([entry])
+                if not entry.task.cancelled():
+                    return cast(T, entry.task.result())
+            elif entry.waiters == 1 and not paid:
+                entry.expiry = asyncio.get_running_loop().call_later(_GRACE, entry.task.cancel)
             raise
         finally:
-            flight.waiters -= 1
+            entry.waiters -= 1
 
     def aside(self, key: str, work: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[Any]:
         """Work that belongs to no run, and that nobody need wait for."""
         return self._launch(key, "", work).task
 
-    def _launch(self, key: str, run: str, work: Callable[[], Coroutine[Any, Any, Any]]) -> _Flight:
-        flight = self._flights.get(key)
-        if flight is None or flight.task.cancelling():
-            flight = self._flights[key] = _Flight(run, asyncio.create_task(work()))
-            flight.task.add_done_callback(lambda task: self._land(key, task))
-        return flight
+    def _launch(self, key: str, run: str, work: Callable[[], Coroutine[Any, Any, Any]]) -> _Work:
+        entry = self._work.get(key)
+        if entry is None or entry.task.cancelling():
+            entry = self._work[key] = _Work(run, asyncio.create_task(work()))
+            entry.task.add_done_callback(lambda task: self._land(key, task))
+        return entry
 
     async def end_unclaimed(self, run: str | None = None) -> None:
-        await _end([one for one in self._flights.values() if not one.waiters and run in (None, one.run)])
+        await _end([one for one in self._work.values() if not one.waiters and run in (None, one.run)])
 
     def _land(self, key: str, task: asyncio.Task[Any]) -> None:
-        if (flight := self._flights.get(key)) and flight.task is task:
-            del self._flights[key]
+        if (entry := self._work.get(key)) and entry.task is task:
+            del self._work[key]
         if not task.cancelled():
             task.exception()
 
 
-async def _end(flights: list[_Flight]) -> None:
-    for flight in flights:
-        flight.task.cancel()
-    if flights:
-        await asyncio.wait([flight.task for flight in flights])
+async def _end(in_flight: list[_Work]) -> None:
+    for entry in in_flight:
+        entry.task.cancel()
+    if in_flight:
+        await asyncio.wait([entry.task for entry in in_flight])

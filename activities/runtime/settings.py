@@ -41,7 +41,7 @@ class Connection(ModelFacts):
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
 
 
-class ToolServer(Input):
+class McpServer(Input):
     """An MCP server: a command that the worker runs, or a URL."""
 
     command: list[str] = []
@@ -64,7 +64,7 @@ class Bucket(Input):
     region: str | None = None
 
 
-class Policy(BaseSettings):
+class WorkerSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TOWPATH_", env_ignore_empty=True, frozen=True)
 
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("towpath"))
@@ -80,7 +80,7 @@ class Policy(BaseSettings):
     """Agent programs, or changes to those of the catalog."""
     credentials: Path | None = None
     credential_command: str | None = None
-    mcp_servers: dict[str, ToolServer] = {}
+    mcp_servers: dict[str, McpServer] = {}
     resources: Resources = Resources(
         cpu=os.cpu_count() or 1, memory_gb=psutil.virtual_memory().total // 2**30
     )

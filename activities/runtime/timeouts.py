@@ -27,7 +27,7 @@ class Clock:
             await asyncio.sleep(_TICK)
 
 
-class Watch:
+class Timeouts:
     """A total and an idle timer, either off at 0."""
 
     def __init__(self, clock: Clock, timeout: float, idle_timeout: float) -> None:
@@ -42,7 +42,7 @@ class Watch:
     def seconds(self) -> float:
         return self._clock.now() - self._began
 
-    def stir(self) -> None:
+    def touch(self) -> None:
         self._stirred = self._clock.now()
 
     async def until(self, work: asyncio.Future[Any]) -> Literal["timeout", "idle"] | None:

@@ -9,19 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from towpath import catalog
-from towpath.activities.runtime.context import Host
-from towpath.activities.runtime.settings import Policy
-from towpath.activities.runtime.timeouts import Watch
+from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.runtime.settings import WorkerSettings
+from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.directory_cache import Directory
 from towpath.activities.workspace.git.trees import is_under
 from towpath.activities.workspace.package_scope import within
-from towpath.activities.workspace.sandbox.process import Job, Ran
+from towpath.activities.workspace.sandbox.process import CommandOutcome, CommandSpec
 from towpath.contracts.base import digest
 from towpath.contracts.errors import Refused
 from towpath.contracts.names import SPEC_FOLDER, is_url
 from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.roles import Permissions
-from towpath.contracts.run.commands import describe_ending
 from towpath.contracts.run.workspace import Source, Workspace, snapshot_of, workspace_of
 from towpath.contracts.text import clip, listing
 from towpath.store.facts import Facts
@@ -36,35 +35,36 @@ def may_write(permissions: Permissions, path: str) -> bool:
     return (permissions.artifacts if is_under(path, SPEC_FOLDER) else permissions.access) == "write"
 
 
-def check_allowed(policy: Policy, environment: Environment, network: bool) -> None:
+def check_allowed(settings: WorkerSettings, environment: Environment, network: bool) -> None:
     """A repository or a pipeline may ask for things. Only the worker's operator grants them."""
     if refused := [
         name
         for name in environment.pass_env
-        if name not in policy.pass_env or name.startswith(_NEVER_PASSED) or name in policy.key_variables
+        if name not in settings.pass_env or name.startswith(_NEVER_PASSED) or name in settings.key_variables
     ]:
         raise Refused(
             f"pass_env asks for {listing(refused)}, which the worker does not allow; its operator lists "
             "variables in TOWPATH_PASS_ENV, and those of Towpath, Temporal and the model providers are never passed",
             "not_allowed",
         )
-    if network and policy.network != "roles":
+    if network and settings.network != "roles":
         raise Refused(
-            f"a step asks for the network, but the worker has TOWPATH_NETWORK={policy.network}", "not_allowed"
+            f"a step asks for the network, but the worker has TOWPATH_NETWORK={settings.network}",
+            "not_allowed",
         )
 
 
-def secrets_of(policy: Policy, environment: Environment) -> dict[str, str]:
+def secrets_of(settings: WorkerSettings, environment: Environment) -> dict[str, str]:
     return {
         name: os.environ[name]
         for name in environment.pass_env
-        if name in os.environ and name in policy.pass_env
+        if name in os.environ and name in settings.pass_env
     }
 
 
 @dataclass(frozen=True)
-class Bench:
-    host: Host
+class Checkout:
+    worker: WorkerContext
     directory: Directory
     source: Source
     environment: Environment
@@ -86,21 +86,19 @@ class Bench:
             os.path.lexists(worktree.folder / path) for path in self.directory.made
         ):
             return None
-        failure, empty = None, await worktree.strays("--directory")
-        before = set(await worktree.strays("--directory", "--ignored")) - set(self.directory.made)
-        permissions = Permissions(access="write", network=self.host.policy.network != "none")
+        failure, empty = None, await worktree.untracked("--directory")
+        before = set(await worktree.untracked("--directory", "--ignored")) - set(self.directory.made)
+        permissions = Permissions(access="write", network=self.worker.settings.network != "none")
         for command in environment.setup:
-            ran = await self._run(
-                command, permissions, Watch(self.host.clock, _SETUP_TIMEOUT, _SETUP_IDLE), {}
+            outcome = await self._run(
+                command, permissions, Timeouts(self.worker.clock, _SETUP_TIMEOUT, _SETUP_IDLE), {}
             )
-            if not ran.passed:
-                failure = (
-                    f"$ {command}\n{clip(ran.output, 8000)}\n[{describe_ending(ran.ending, ran.exit_code)}]"
-                )
+            if not outcome.passed:
+                failure = f"$ {command}\n{clip(outcome.output, 8000)}\n[{outcome.describe()}]"
                 break
         await worktree.adopt_as_cache(empty)
         await worktree.restore(self.directory.snapshot)
-        made = [path for path in await worktree.strays("--directory", "--ignored") if path not in before]
+        made = [path for path in await worktree.untracked("--directory", "--ignored") if path not in before]
         self.directory.made = sorted(
             (path for path in made if path.isprintable() and "__pycache__" not in path), key=len
         )[:_WATCHED]
@@ -111,22 +109,27 @@ class Bench:
         self,
         command: str,
         permissions: Permissions,
-        watch: Watch,
+        timeouts: Timeouts,
         variables: dict[str, str] | None = None,
         scoped: bool = False,
         **more: Any,
-    ) -> Ran:
+    ) -> CommandOutcome:
         """Run a command, if `scoped` inside the run's package. `keep` or `undo` must follow."""
-        check_allowed(self.host.policy, self.environment, permissions.network)
+        check_allowed(self.worker.settings, self.environment, permissions.network)
         if scoped and self.environment.scope:
             command = f"cd {shlex.quote('./' + self.environment.scope)} || exit\n{command}"
-        return await self._run(command, permissions, watch, variables or {}, **more)
+        return await self._run(command, permissions, timeouts, variables or {}, **more)
 
     async def _run(
-        self, command: str, permissions: Permissions, watch: Watch, variables: dict[str, str], **more: Any
-    ) -> Ran:
+        self,
+        command: str,
+        permissions: Permissions,
+        timeouts: Timeouts,
+        variables: dict[str, str],
+        **more: Any,
+    ) -> CommandOutcome:
         worktree = self.directory.worktree
-        job = Job(
+        spec = CommandSpec(
             command=command,
             folder=worktree.folder,
             permissions=permissions,
@@ -134,10 +137,10 @@ class Bench:
             hidden=[Path(part.repo) for part in self.source.parts if not is_url(part.repo)],
             homes=self._homes(),
             variables=variables,
-            secrets=secrets_of(self.host.policy, self.environment),
+            secrets=secrets_of(self.worker.settings, self.environment),
             **more,
         )
-        return await self.host.sandbox.run(job, watch)
+        return await self.worker.sandbox.run(spec, timeouts)
 
     async def keep(self, permissions: Permissions, facts: Facts, only: str = "") -> list[str]:
         """Snapshot the changes, and give notes on those that were undone instead."""
@@ -155,7 +158,7 @@ class Bench:
 
     def _homes(self) -> dict[str, Path]:
         names = [name[2:].strip("/") for name in self.environment.cache if name.startswith("~/")]
-        root = self.host.policy.home / "caches" / digest(self.source.family)[:16]
+        root = self.worker.settings.home / "caches" / digest(self.source.family)[:16]
         homes = {name: root / digest(name)[:16] for name in names if name and ".." not in name.split("/")}
         for folder in homes.values():
             folder.mkdir(parents=True, exist_ok=True)
@@ -163,12 +166,17 @@ class Bench:
 
 
 @contextlib.asynccontextmanager
-async def bench_for(
-    host: Host, run: str, attempt: str, source: Source, environment: Environment, workspace: Workspace
-) -> AsyncIterator[Bench]:
-    snapshots = host.snapshots(source)
-    objects = host.sandbox.objects_seen_at(snapshots.mirror.path / "objects")
-    async with host.directories.hold(
+async def open_checkout(
+    worker: WorkerContext,
+    run: str,
+    attempt: str,
+    source: Source,
+    environment: Environment,
+    workspace: Workspace,
+) -> AsyncIterator[Checkout]:
+    snapshots = worker.snapshots(source)
+    objects = worker.sandbox.objects_seen_at(snapshots.mirror.path / "objects")
+    async with worker.directories.hold(
         run, attempt, snapshots, snapshot_of(workspace), environment.cache, objects
     ) as held:
-        yield Bench(host, held, source, environment)
+        yield Checkout(worker, held, source, environment)

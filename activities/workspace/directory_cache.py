@@ -51,7 +51,7 @@ class Directory:
     """Some of what it left. If one of them goes, it must run again."""
 
 
-class Directories:
+class DirectoryCache:
     def __init__(self, root: Path) -> None:
         self._root = root
         boot_id = Path("/proc/sys/kernel/random/boot_id")
@@ -62,7 +62,7 @@ class Directories:
         self, run: str, attempt: str, snapshots: Snapshots, snapshot: Snapshot, cache: list[str], objects: str
     ) -> AsyncIterator[Directory]:
         """`objects` is where commands will find the base's git objects."""
-        root, lock, released = self._take(self._lane(run, attempt))
+        root, lock, released = self._take(self._slot(run, attempt))
         try:
             directory = Directory(root.name, Worktree(snapshots, root), snapshot)
             if released:
@@ -88,7 +88,7 @@ class Directories:
 
     def drop(self, run: str, attempt: str | None = None) -> None:
         """Free a run's directories, or those of one branch."""
-        folder = self._lane(run, attempt) if attempt else self._lane(run, "").parent
+        folder = self._slot(run, attempt) if attempt else self._slot(run, "").parent
         for root in list(folder.glob("*" if attempt else "*/*")):
             if lock := self._claim(root):
                 self._discard(root)
@@ -104,12 +104,12 @@ class Directories:
             lock.release()
         return not all(locks)
 
-    def _lane(self, run: str, attempt: str) -> Path:
+    def _slot(self, run: str, attempt: str) -> Path:
         """Attempts that never run at once share directories; each branch of a map has its own."""
         return self._root / digest(run)[:16] / digest(attempt.rpartition("]")[0])[:8]
 
-    def _take(self, lane: Path) -> tuple[Path, FileLock, _Released | None]:
-        for root in list(lane.glob("*")):
+    def _take(self, slot: Path) -> tuple[Path, FileLock, _Released | None]:
+        for root in list(slot.glob("*")):
             if lock := self._claim(root):
                 with contextlib.suppress(FileNotFoundError, ValidationError):
                     released = _Released.model_validate_json((root / "released").read_bytes())
@@ -123,8 +123,8 @@ class Directories:
         draft.mkdir(parents=True)
         lock = try_lock(draft / "lock")
         assert lock
-        lane.mkdir(parents=True, exist_ok=True)
-        return draft.rename(lane / draft.name), lock, None
+        slot.mkdir(parents=True, exist_ok=True)
+        return draft.rename(slot / draft.name), lock, None
 
     def _claim(self, root: Path) -> FileLock | None:
         return try_lock(root / "lock") if root.is_dir() else None

@@ -17,10 +17,8 @@ async def within(worktree: Worktree, scope: str) -> Callable[[str], bool]:
     for manifest, names in catalog.table("delivery")["locks"].items():
         path = f"{scope}/{manifest}"
         if (worktree.folder / path).is_file() and not (worktree.folder / path).is_symlink():
-            before = await worktree.git.attempt(
-                "rev-parse", f"{worktree.snapshots.source.origin.tree}:{path}"
-            )
-            if before.out != await worktree.git("hash-object", "--no-filters", "--", path):
+            before = await worktree.git.run("rev-parse", f"{worktree.snapshots.source.origin.tree}:{path}")
+            if before.stdout != await worktree.git("hash-object", "--no-filters", "--", path):
                 locks.update(names)
 
     def allowed(path: str) -> bool:

@@ -22,7 +22,7 @@ class Checks(Input):
     required: list[str] = Field(default=[], max_length=100)
 
 
-class Remark(Model):
+class ReviewComment(Model):
     text: _Text
     path: str | None = None
     line: int | None = None
@@ -31,19 +31,19 @@ class Remark(Model):
 class Comment(Input):
     """Comment on the run's pull request."""
 
-    comments: list[Remark] = Field(max_length=limits.CHOICE_ITEMS)
+    comments: list[ReviewComment] = Field(max_length=limits.CHOICE_ITEMS)
 
 
-class Ticket(Model):
+class NewIssue(Model):
     title: _Text
     body: str = Field(default="", max_length=60_000)
 
 
 class FileIssues(Input):
-    issues: list[Ticket] = Field(max_length=limits.CHOICE_ITEMS)
+    issues: list[NewIssue] = Field(max_length=limits.CHOICE_ITEMS)
 
 
-class Kept(Model):
+class FileGroup(Model):
     folder: str
     files: list[StoredFile]
 
@@ -51,7 +51,7 @@ class Kept(Model):
 class KeepFiles(Input):
     """Copy a step's files to where they stay."""
 
-    groups: list[Kept] = Field(max_length=limits.CHOICE_ITEMS)
+    groups: list[FileGroup] = Field(max_length=limits.CHOICE_ITEMS)
 
 
 ARGUMENTS: dict[str, type[Input]] = {

@@ -22,7 +22,7 @@ class Author(Model):
     date: datetime
 
 
-class Reviewed(Model):
+class BasePullRequest(Model):
     """The pull request that a run started from."""
 
     number: int
@@ -51,7 +51,7 @@ class Definition(Model):
     merge: MergePolicy = MergePolicy()
     follows: str | None = None
     """The branch of the pull request that it adds to."""
-    pull: Reviewed | None = None
+    pull: BasePullRequest | None = None
     work: list[Work] = []
     """Empty if the kind of any of the task's services is unknown."""
     credential: str | None = None
@@ -61,11 +61,11 @@ class Definition(Model):
     execution: Execution | None = None
 
     def task_in(self, scope: str) -> str:
-        job = self.execution.job_of(scope) if self.execution else None
+        job = self.execution.step_of(scope) if self.execution else None
         return job.task if job else self.task
 
     def checks_in(self, scope: str) -> list[str]:
-        job = self.execution.job_of(scope) if self.execution else None
+        job = self.execution.step_of(scope) if self.execution else None
         return job.checks if job else self.checks
 
     def literal(self, path: str, template: str | None) -> str | None:

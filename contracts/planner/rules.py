@@ -49,7 +49,7 @@ class Inventory(Model):
     failure: str = ""
 
 
-class Ground(Model):
+class PlanRules(Model):
     """What a plan is checked against."""
 
     subject: SubjectKind
@@ -62,7 +62,7 @@ class Ground(Model):
 class Planning(Model):
     """The part of a definition that makes a run a planner run."""
 
-    ground: Ground
+    ground: PlanRules
     snapshot: str
     parent: str | None
     facts: list[str]

@@ -11,7 +11,7 @@ STEPS = "steps"
 """The id of the top-level step that runs a plan's steps."""
 
 
-class Job(Model):
+class ScheduledStep(Model):
     """One step of a plan."""
 
     id: str
@@ -25,7 +25,7 @@ class Job(Model):
 class Execution(Model):
     """The part of a definition that makes a run a plan's execution."""
 
-    jobs: list[Job]
+    jobs: list[ScheduledStep]
     concurrency: int
     capacity: Resources
 
@@ -34,7 +34,7 @@ class Execution(Model):
         found = re.match(rf"{STEPS}@\d+\[(\d+)\]", scope)
         return int(found[1]) % len(self.jobs) if found else None
 
-    def job_of(self, scope: str) -> Job | None:
+    def step_of(self, scope: str) -> ScheduledStep | None:
         return None if (index := self.index_of(scope)) is None else self.jobs[index]
 
     def startable(self, statuses: Mapping[str, StepStatus], going: Sequence[str]) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from towpath.contracts import limits
-from towpath.contracts.planner.rules import Ground
+from towpath.contracts.planner.rules import PlanRules
 from towpath.contracts.plans import Issue, Plan, PlanStep
 from towpath.contracts.text import encodable, listing, preview, suggest, unfenced
 
@@ -43,7 +43,7 @@ class Checked:
 
 def check_plan(
     submitted: Any,
-    ground: Ground,
+    ground: PlanRules,
     citable: Citable,
     templates: Mapping[str, str],
     extra: Callable[[PlanStep], Iterator[Issue]] = lambda _: iter(()),
@@ -156,7 +156,7 @@ def _check_needs(
     checked: Checked,
     path: str,
     step: dict[str, Any],
-    ground: Ground,
+    ground: PlanRules,
     extra: Callable[[PlanStep], Iterator[Issue]],
 ) -> None:
     for key, known in (("role", ground.roles), ("template", ground.templates)):

@@ -12,7 +12,7 @@ from towpath.contracts.roles import Agent
 from towpath.contracts.run.workspace import Place, Source, Workspace
 
 
-class Brief(Model):
+class AgentConfig(Model):
     """What an attempt's activities need to know. It is stored, and history holds its hash."""
 
     agent: Agent
@@ -21,7 +21,7 @@ class Brief(Model):
     planning: Planning | None = None
 
 
-class Ticket(Model):
+class AttemptRef(Model):
     """Names an attempt to its activities."""
 
     run: str
@@ -88,7 +88,7 @@ class Cursor(Model):
     def tool(self) -> str:
         return self.pending.partition(":")[0]
 
-    def key(self, ticket: Ticket) -> str:
+    def key(self, ticket: AttemptRef) -> str:
         commits = {repo: snapshot.commit for repo, snapshot in self.workspace.items()}
         return digest(ticket.run, ticket.attempt, self.head, commits, self.trail, self.answer)
 
@@ -97,7 +97,7 @@ class Cursor(Model):
         return self.but(floor=self.turn, seconds=0, elapsed=0, repeats=0, lapses=0)
 
 
-class Move(Model):
+class AgentResult(Model):
     """Where one effect left an attempt."""
 
     cursor: Cursor
@@ -114,10 +114,10 @@ class Steer(Model):
     text: str
 
 
-class Turn(Model):
+class AgentInput(Model):
     """The input of a model call or a tool call."""
 
-    ticket: Ticket
+    ticket: AttemptRef
     cursor: Cursor
     budget: Budget = Budget()
     steers: list[Steer] = []
@@ -126,7 +126,7 @@ class Turn(Model):
     """That of the move before."""
 
 
-class Report(Model):
+class ProgressReport(Model):
     """A running attempt's word to its parent."""
 
     child: str

@@ -26,7 +26,7 @@ Reason = Literal[
 ]
 
 
-class Frozen(Model):
+class FrozenChain(Model):
     """A chain as admission froze it."""
 
     chain: ChainFile
@@ -87,7 +87,7 @@ class ChainPosition(Model):
     def _round(self) -> str:
         return f"-redo{self.redos}" if self.redos else ""
 
-    def paused(self, reason: Reason, text: str, now: datetime) -> "ChainPosition":
+    def with_pause(self, reason: Reason, text: str, now: datetime) -> "ChainPosition":
         return self.but(
             pause=Pause(reason=reason, text=preview(text, 1000), since=now), pauses=self.pauses + 1
         )
@@ -161,9 +161,15 @@ class ChainMoment(Model):
 
     @property
     def id(self) -> str:
-        at = self.position
-        steps = (at.done, at.redos, at.pauses, at.pause is None, self.cancelled and len(at.requests))
-        return digest(at.id, at.started_at.isoformat(), steps)
+        position = self.position
+        steps = (
+            position.done,
+            position.redos,
+            position.pauses,
+            position.pause is None,
+            self.cancelled and len(position.requests),
+        )
+        return digest(position.id, position.started_at.isoformat(), steps)
 
     def state(self) -> State:
         """For when Temporal no longer has the chain."""
@@ -188,7 +194,7 @@ class ChainOpening(Model):
     request: ChainRequest
 
 
-class Launch(Model):
+class SpecStatus(Model):
     """How the current spec stands, and how to start it if it has not been."""
 
     usage: Usage

@@ -5,50 +5,52 @@ from towpath.contracts.chains import Control
 from towpath.contracts.errors import Conflict, InvalidInput, Refused
 from towpath.contracts.requests import Decision, ResumeRequest, SteerRequest
 from towpath.contracts.run.fold import request_key
-from towpath.contracts.run.journal import Asked, Decided, Entry, Resumed, Steered
+from towpath.contracts.run.journal import Decided, Entry, RequestRef, Resumed, Steered
 from towpath.contracts.run.position import Position
 from towpath.contracts.state import Wait
 from towpath.contracts.text import listing, preview
 
-Act = Decision | ResumeRequest | SteerRequest
+PersonRequest = Decision | ResumeRequest | SteerRequest
 
 
-def asked_by(request: Act) -> Asked:
-    return Asked(id=request.request_id, fingerprint=request.fingerprint())
+def asked_by(request: PersonRequest) -> RequestRef:
+    return RequestRef(id=request.request_id, fingerprint=request.fingerprint())
 
 
-def is_repeat(requests: dict[str, str], request: Act | Control) -> bool:
+def is_repeat(requests: dict[str, str], request: PersonRequest | Control) -> bool:
     before = requests.get(request_key(request.request_id))
     if before is not None and before != request.fingerprint():
         raise Conflict(f'request id "{preview(request.request_id)}" was already used for a different request')
     return before is not None
 
 
-def judge(at: Position, request: Act, consumed: int) -> list[Entry]:
+def entries_for(position: Position, request: PersonRequest, consumed: int) -> list[Entry]:
     """`consumed` counts the steering that agents have heard, those still at work included."""
-    if is_repeat(at.requests, request):
+    if is_repeat(position.requests, request):
         return []
-    if at.ended:
-        raise Refused(f"run {at.run} has ended ({at.ended.status})", "run_ended")
-    if len(at.requests) >= limits.REQUESTS:
-        raise Refused(f"run {at.run} has taken its limit of {limits.REQUESTS:,} requests; fork it to go on")
+    if position.ended:
+        raise Refused(f"run {position.run} has ended ({position.ended.status})", "run_ended")
+    if len(position.requests) >= limits.REQUESTS:
+        raise Refused(
+            f"run {position.run} has taken its limit of {limits.REQUESTS:,} requests; fork it to go on"
+        )
     match request:
         case Decision():
-            return [_decide(at, request)]
+            return [_decide(position, request)]
         case ResumeRequest():
-            return _resume(at, request)
+            return _resume(position, request)
         case SteerRequest():
-            if at.steering.accepted - consumed >= limits.PENDING_STEERS:
+            if position.steering.accepted - consumed >= limits.PENDING_STEERS:
                 raise Refused(
                     f"{limits.PENDING_STEERS} messages are already waiting for the agent's next turn"
                 )
             return [Steered(text=request.text, by=request.by, asked=asked_by(request))]
 
 
-def _decide(at: Position, decision: Decision) -> Decided:
-    wait = next((wait for wait in at.waits if wait.id == decision.wait_id), None)
+def _decide(position: Position, decision: Decision) -> Decided:
+    wait = next((wait for wait in position.waits if wait.id == decision.wait_id), None)
     if wait is None:
-        now = f"open now: {listing(wait.id for wait in at.waits)}" if at.waits else "none is"
+        now = f"open now: {listing(wait.id for wait in position.waits)}" if position.waits else "none is"
         raise Refused(f'wait "{preview(decision.wait_id)}" is not open; {now}', "stale_wait")
     if decision.action not in wait.actions or decision.action == "resume":
         allowed = " or ".join(wait.actions)
@@ -82,21 +84,21 @@ def _check_person(wait: Wait, decision: Decision) -> None:
             raise Refused(f"{preview(decision.by)} has already approved", "already_approved")
 
 
-def _resume(at: Position, request: ResumeRequest) -> list[Entry]:
+def _resume(position: Position, request: ResumeRequest) -> list[Entry]:
     if request.from_step:
-        raise Refused(f"run {at.run} has not failed, so no step can be redone; fork it instead")
-    interrupted = [wait.attempt for wait in at.waits if wait.kind == "interrupted"]
+        raise Refused(f"run {position.run} has not failed, so no step can be redone; fork it instead")
+    interrupted = [wait.attempt for wait in position.waits if wait.kind == "interrupted"]
     if request.attempt and request.attempt not in interrupted:
         now = f"these do: {listing(interrupted)}" if interrupted else "none does"
         raise Refused(f'attempt "{preview(request.attempt)}" does not wait to be released; {now}')
-    budget = request.budget.over(at.budget)
+    budget = request.budget.over(position.budget)
     released = [
         wait
-        for wait in at.waits
+        for wait in position.waits
         if "resume" in wait.actions and (wait.kind != "interrupted" or wait.attempt == request.attempt)
     ]
-    if at.waits and not released and budget == at.budget:
-        wait = at.waits[0]
+    if position.waits and not released and budget == position.budget:
+        wait = position.waits[0]
         how = f"resume --attempt {wait.attempt}" if wait.kind == "interrupted" else " or ".join(wait.actions)
         raise Refused(f"the {wait.kind} wait at {wait.step} takes {how}", "wrong_action")
     closed = [Decided(attempt=wait.attempt, wait=wait.id, action="resume") for wait in released]

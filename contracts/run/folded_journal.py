@@ -9,7 +9,7 @@ from towpath.contracts.run.position import Position
 
 
 @dataclass(frozen=True)
-class Record:
+class FoldedJournal:
     entries: tuple[Entry, ...]
     position: Position
 

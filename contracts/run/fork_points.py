@@ -2,8 +2,9 @@
 
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.run.attempt_ids import is_within, owner_of, path_of, scope_of
-from towpath.contracts.run.folded_journal import Record
+from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import (
+    AgentReady,
     AttemptEntry,
     Begun,
     Branched,
@@ -11,16 +12,15 @@ from towpath.contracts.run.journal import (
     Detoured,
     Entry,
     Forked,
-    Prepared,
     Resumed,
     Rewind,
 )
 from towpath.contracts.text import listing, preview
 
 
-def find_attempt(record: Record, at: str) -> str:
+def find_attempt(journal: FoldedJournal, at: str) -> str:
     """The one attempt that `STEP`, `STEP@VISIT` or an attempt's id names."""
-    attempts = record.position.attempts
+    attempts = journal.position.attempts
     if any(attempt.id == at for attempt in attempts):
         return at
     step, _, visit = at.partition("@")
@@ -37,25 +37,25 @@ def find_attempt(record: Record, at: str) -> str:
         )
     choices = listing((attempt.id for attempt in attempts), 40) or "none has begun yet"
     raise InvalidInput(
-        f'run {record.position.run} has no attempt "{preview(at)}"; choose from: {choices}', "unknown_cut"
+        f'run {journal.position.run} has no attempt "{preview(at)}"; choose from: {choices}', "unknown_cut"
     )
 
 
-def cut(record: Record, attempt: str, prepared: bool) -> tuple[int, list[Entry]]:
+def cut(journal: FoldedJournal, attempt: str, prepared: bool) -> tuple[int, list[Entry]]:
     """How many entries a fork shares with its source, and the later ones of siblings that it keeps.
 
     The cut is before the attempt begins or, if `prepared`, just after its agent got its prompt.
     """
-    entries = list(record.entries)
+    entries = list(journal.entries)
     shared = entries.index(Begun(attempt=attempt))
     if prepared:
         agents = [
-            i for i, entry in enumerate(entries) if isinstance(entry, Prepared) and entry.attempt == attempt
+            i for i, entry in enumerate(entries) if isinstance(entry, AgentReady) and entry.attempt == attempt
         ]
         if not agents:
             raise InvalidInput(f"{attempt} has no turns; fork it without a turn", "unknown_cut")
         shared = agents[0] + 1
-    scopes = set((then := Record.of(entries[:shared]).position).frames)
+    scopes = set((then := FoldedJournal.of(entries[:shared]).position).frames)
     if then.unwinding(scope_of(attempt)):
         raise InvalidInput(f"{attempt} only cleaned up; fork from an earlier attempt", "unknown_cut")
     pauses = {entry.pause.id for entry in entries if isinstance(entry, Forked) and entry.pause}
@@ -86,15 +86,15 @@ def _in_sibling(other: str, scope: str) -> bool:
     return False
 
 
-def rewind_to(record: Record, step: str) -> Rewind:
+def rewind_to(journal: FoldedJournal, step: str) -> Rewind:
     """Back to a top-level step's latest visit, or to the visit named."""
-    begun = [entry.attempt for entry in record.standing() if isinstance(entry, Begun)]
+    begun = [entry.attempt for entry in journal.standing() if isinstance(entry, Begun)]
     choices = [attempt for attempt in begun if not scope_of(attempt)]
     found = [attempt for attempt in choices if step in (attempt, path_of(attempt))]
     if not found:
         raise InvalidInput(
             f'no step "{preview(step)}" to redo; choose from: {listing(choices, 40)}', "unknown_cut"
         )
-    before = Record.of(list(record.entries[: record.entries.index(Begun(attempt=found[-1]))]))
+    before = FoldedJournal.of(list(journal.entries[: journal.entries.index(Begun(attempt=found[-1]))]))
     top = before.position.frames[""]
     return Rewind(attempt=found[-1], workspace=top.workspace, holds=top.holds)

@@ -62,7 +62,7 @@ class Leave(Model):
 Route = Annotated[Goto | Leave, Field(discriminator="kind")]
 
 
-class Origin(Model):
+class RunInfo(Model):
     """What a run is about."""
 
     definition: str
@@ -80,7 +80,7 @@ class Origin(Model):
     marks: Marks = Marks()
 
 
-class Asked(Model):
+class RequestRef(Model):
     """The request behind an entry, so that a repeat of it is known."""
 
     id: str
@@ -91,7 +91,7 @@ class Admitted(Model):
     kind: Literal["admitted"] = "admitted"
     trace: str | None = None
     run: str
-    origin: Origin
+    origin: RunInfo
     step: str
     workspace: Workspace
     budget: Budget
@@ -110,7 +110,7 @@ class Begun(Model):
     attempt: str
 
 
-class Prepared(Model):
+class AgentReady(Model):
     """An agent is ready to go, or to go on after a wait."""
 
     kind: Literal["prepared"] = "prepared"
@@ -122,7 +122,7 @@ class Prepared(Model):
     """Its files never become the scope's."""
 
 
-class Paused(Model):
+class AgentReturned(Model):
     """An agent handed back. With no `stop`, it only needs a new history."""
 
     kind: Literal["paused"] = "paused"
@@ -145,7 +145,7 @@ class Branched(Model):
     """Its scopes are released a few at a time, as others end."""
 
 
-class Released(Model):
+class BranchesReleased(Model):
     """A staged attempt merged the scopes that had ended, and says which go on now."""
 
     kind: Literal["released"] = "released"
@@ -190,7 +190,7 @@ class Detoured(Model):
     releasing: bool
 
 
-class Raised(Model):
+class WaitOpened(Model):
     kind: Literal["raised"] = "raised"
     attempt: str
     wait: Wait
@@ -206,7 +206,7 @@ class Decided(Model):
     by: str | None = None
     text: str = ""
     picks: list[Pick] = []
-    asked: Asked | None = None
+    asked: RequestRef | None = None
 
 
 class Finished(Model):
@@ -221,7 +221,7 @@ class Steered(Model):
     kind: Literal["steered"] = "steered"
     text: str
     by: str | None = None
-    asked: Asked | None = None
+    asked: RequestRef | None = None
 
 
 class Forked(Model):
@@ -251,7 +251,7 @@ class Rewind(Model):
 class Resumed(Model):
     kind: Literal["resumed"] = "resumed"
     trace: str | None = None
-    asked: Asked
+    asked: RequestRef
     budget: Budget
     rewind: Rewind | None = None
 
@@ -265,7 +265,17 @@ class Ended(Model):
     plan: str | None = None
 
 
-AttemptEntry = Begun | Prepared | Paused | Branched | Released | Acquiring | Raised | Decided | Finished
+AttemptEntry = (
+    Begun
+    | AgentReady
+    | AgentReturned
+    | Branched
+    | BranchesReleased
+    | Acquiring
+    | WaitOpened
+    | Decided
+    | Finished
+)
 Entry = Annotated[
     Admitted | Noticed | AttemptEntry | Detoured | Steered | Forked | Resumed | Ended,
     Field(discriminator="kind"),

@@ -6,16 +6,16 @@ from towpath.contracts.base import Model
 from towpath.contracts.money import Budget
 from towpath.contracts.run.agent import Cursor, Steer, Stop
 from towpath.contracts.run.attempt_ids import attempt_id, is_within, scope_of
-from towpath.contracts.run.journal import Branched, Decided, Ended, Hold, Leave, Origin, Prepared, Result
+from towpath.contracts.run.journal import AgentReady, Branched, Decided, Ended, Hold, Leave, Result, RunInfo
 from towpath.contracts.run.workspace import Workspace
 from towpath.contracts.state import Attempt, Evidence, Lineage, Steering, StepStatus, Wait
 
 
-class Open(Model):
+class OpenAttempt(Model):
     """An attempt that has begun and not finished."""
 
     id: str
-    agent: Prepared | None = None
+    agent: AgentReady | None = None
     cursor: Cursor | None = None
     stop: Stop | None = None
     branches: Branched | None = None
@@ -38,9 +38,9 @@ class Detour(Model):
     releasing: bool
     step: str
     workspace: Workspace
-    open: Open | None
+    open: OpenAttempt | None
     left: Leave | None
-    failed: Open | None
+    failed: OpenAttempt | None
 
 
 class Frame(Model):
@@ -49,9 +49,9 @@ class Frame(Model):
     step: str
     workspace: Workspace
     visits: dict[str, int] = {}
-    open: Open | None = None
+    open: OpenAttempt | None = None
     left: Leave | None = None
-    failed: Open | None = None
+    failed: OpenAttempt | None = None
     """The attempt that `resume` goes on with."""
     revisit: str | None = None
     holds: dict[str, Hold] = {}
@@ -81,7 +81,7 @@ class Frame(Model):
 
 class Position(Model):
     run: str
-    origin: Origin
+    origin: RunInfo
     started_at: datetime
     budget: Budget
     frames: dict[str, Frame]
@@ -120,7 +120,7 @@ class Position(Model):
     def holding(self, scope: str) -> bool:
         return any(frame.to_release for name, frame in self.frames.items() if is_within(name, scope))
 
-    def opened(self, attempt: str) -> Open:
+    def opened(self, attempt: str) -> OpenAttempt:
         found = self.frames[scope_of(attempt)].open
         assert found is not None, f"{attempt} is not open"
         return found

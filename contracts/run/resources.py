@@ -14,7 +14,7 @@ def lapsed(holds: dict[str, Hold]) -> dict[str, Hold]:
     return {name: hold.but(live=False) for name, hold in holds.items()}
 
 
-def turn_aside(frame: Frame, entry: Detoured) -> Frame:
+def begin_detour(frame: Frame, entry: Detoured) -> Frame:
     hold = frame.holds[entry.name]
     # An acquisition that is given back half done can only begin again.
     open_, failed = (one if one and one.id != hold.attempt else None for one in (frame.open, frame.failed))
@@ -36,7 +36,7 @@ def turn_aside(frame: Frame, entry: Detoured) -> Frame:
     )
 
 
-def settle(frame: Frame, entry: Finished) -> Frame:
+def after_step(frame: Frame, entry: Finished) -> Frame:
     """What a finished step did to the holds. A clean-up that fails is not tried for ever."""
     done, last_try = entry.result.outcome == "ok", entry.detour and isinstance(entry.route, Leave)
 
@@ -48,7 +48,7 @@ def settle(frame: Frame, entry: Finished) -> Frame:
     return frame.but(holds={name: after(hold) for name, hold in frame.holds.items()})
 
 
-def turn_back(frame: Frame, entry: Finished) -> Frame:
+def end_detour(frame: Frame, entry: Finished) -> Frame:
     if isinstance(entry.route, Goto):
         return frame.but(open=None)
     *earlier, saved = frame.detours

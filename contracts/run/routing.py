@@ -17,7 +17,7 @@ from towpath.contracts.pipeline.steps import (
     VerifyStep,
 )
 from towpath.contracts.run.attempt_ids import path_of, scope_of
-from towpath.contracts.run.folded_journal import Record
+from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import Begun, Decided, Finished, Goto, Leave, Result
 from towpath.contracts.run.workspace import snapshot_of
 
@@ -66,13 +66,13 @@ def goes_back(block: list[Step], step: Step, to: str) -> bool:
     return to in order and order.index(to) <= order.index(step.id)
 
 
-def route(pipeline: Pipeline, record: Record, attempt: str, result: Result) -> Goto | Leave | Capped:
+def route(pipeline: Pipeline, journal: FoldedJournal, attempt: str, result: Result) -> Goto | Leave | Capped:
     step = pipeline.step(path_of(attempt))
     block = pipeline.block(path_of(scope_of(attempt)))
-    earlier = _earlier(record, attempt)
+    earlier = _earlier(journal, attempt)
     if _may_retry(pipeline, step, result, earlier):
-        return _bounded(pipeline, record, attempt, Goto(step=step.id, cause="retry"))
-    if record.position.frames[scope_of(attempt)].detours:
+        return _bounded(pipeline, journal, attempt, Goto(step=step.id, cause="retry"))
+    if journal.position.frames[scope_of(attempt)].detours:
         return _leave(step, attempt, result, planned=result.outcome in SUCCESSES)
     to = target(block, step, result.outcome)
     if to is None or to == END:
@@ -82,16 +82,18 @@ def route(pipeline: Pipeline, record: Record, attempt: str, result: Result) -> G
         result.outcome not in SUCCESSES and not isinstance(step, ApprovalStep)
     )
     if not capped or (result.outcome in SUCCESSES and not goes_back(block, step, to)):
-        return _bounded(pipeline, record, attempt, Goto(step=to))
+        return _bounded(pipeline, journal, attempt, Goto(step=to))
     if stuck := _stuck(attempt, result, earlier):
         return Leave(outcome="error", error=stuck)
     rounds = _rounds(earlier)
     if rounds >= _allowed_rounds(step):
         return Capped(rounds)
-    return _bounded(pipeline, record, attempt, Goto(step=to, cause="round"))
+    return _bounded(pipeline, journal, attempt, Goto(step=to, cause="round"))
 
 
-def past_cap(pipeline: Pipeline, record: Record, attempt: str, result: Result, choice: str) -> Goto | Leave:
+def past_cap(
+    pipeline: Pipeline, journal: FoldedJournal, attempt: str, result: Result, choice: str
+) -> Goto | Leave:
     step = pipeline.step(path_of(attempt))
     block = pipeline.block(path_of(scope_of(attempt)))
     if choice == "stop":
@@ -101,13 +103,13 @@ def past_cap(pipeline: Pipeline, record: Record, attempt: str, result: Result, c
         to = Goto(step=target(block, step, result.outcome) or END, cause="round")
     else:
         to = Goto(step=target(block, step, "skipped") or END)
-    return Leave() if to.step == END else _bounded(pipeline, record, attempt, to)
+    return Leave() if to.step == END else _bounded(pipeline, journal, attempt, to)
 
 
-def _earlier(record: Record, attempt: str) -> list[Finished]:
+def _earlier(journal: FoldedJournal, attempt: str) -> list[Finished]:
     """This step's results in this scope."""
     stem = attempt.rpartition("@")[0]
-    finished = (entry for entry in record.fresh() if isinstance(entry, Finished))
+    finished = (entry for entry in journal.fresh() if isinstance(entry, Finished))
     return [entry for entry in finished if entry.attempt.rpartition("@")[0] == stem]
 
 
@@ -170,20 +172,20 @@ def _stuck(attempt: str, result: Result, earlier: list[Finished]) -> Error | Non
     return None
 
 
-def _bounded(pipeline: Pipeline, record: Record, attempt: str, to: Goto) -> Goto | Leave:
+def _bounded(pipeline: Pipeline, journal: FoldedJournal, attempt: str, to: Goto) -> Goto | Leave:
     scope = scope_of(attempt)
-    if record.position.unwinding(scope):
+    if journal.position.unwinding(scope):
         return to
     step = pipeline.step(f"{path_of(scope)}/{to.step}".removeprefix("/"))
     stem = f"{scope}/{to.step}".removeprefix("/")
-    fresh = record.fresh()
+    fresh = journal.fresh()
     visits = sum(isinstance(entry, Begun) and entry.attempt.rpartition("@")[0] == stem for entry in fresh)
     asked_for = sum(isinstance(entry, Decided) and entry.text == "again" for entry in fresh)
     if visits >= step.max_visits + asked_for:
         message = f'step "{to.step}" has had its {step.max_visits} visits; see max_visits'
         return Leave(outcome="error", error=Error(code="max_visits", message=message))
     begun = sum(isinstance(entry, Begun) for entry in fresh)
-    if begun >= pipeline.max_transitions or len(record.position.attempts) >= limits.TRANSITIONS:
+    if begun >= pipeline.max_transitions or len(journal.position.attempts) >= limits.TRANSITIONS:
         message = f"the run has made its {pipeline.max_transitions} transitions; see max_transitions"
         return Leave(outcome="error", error=Error(code="max_transitions", message=message))
     return to

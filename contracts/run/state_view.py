@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from towpath.contracts.money import Usage
-from towpath.contracts.run.agent import Report
+from towpath.contracts.run.agent import ProgressReport
 from towpath.contracts.run.attempt_ids import path_of
 from towpath.contracts.run.chain_position import ChainPosition
 from towpath.contracts.run.position import Position
@@ -43,7 +43,7 @@ def outcome_of(position: Position) -> str | None:
     return "cancelled" if ended.status == "cancelled" else "plan" if planner else "complete"
 
 
-def state_of(position: Position, usage: Usage, reports: Sequence[Report] = ()) -> State:
+def state_of(position: Position, usage: Usage, reports: Sequence[ProgressReport] = ()) -> State:
     ended, origin, waits = position.ended, position.origin, position.waits
     main = position.main_scope()
     agent = opened.agent if (opened := position.frames[main].open) else None

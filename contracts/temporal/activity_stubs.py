@@ -5,16 +5,22 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from towpath.contracts.base import Input, Model
-from towpath.contracts.collection import GcRequest, Sweep
-from towpath.contracts.delivery import DeliveryRequest, Ruling
+from towpath.contracts.collection import GcPass, GcRequest
+from towpath.contracts.delivery import DecisionResult, DeliveryRequest
 from towpath.contracts.errors import Error
 from towpath.contracts.events import Notification
 from towpath.contracts.money import Usage
 from towpath.contracts.plans import PlanRequest, PlanRunRequest
 from towpath.contracts.reading import Page, ReadRequest
 from towpath.contracts.requests import ForkRequest, ResumeRequest, StartRequest
-from towpath.contracts.run.agent import Move, Turn
-from towpath.contracts.run.chain_position import ChainMoment, ChainOpening, ChainPosition, Launch, Revision
+from towpath.contracts.run.agent import AgentInput, AgentResult
+from towpath.contracts.run.chain_position import (
+    ChainMoment,
+    ChainOpening,
+    ChainPosition,
+    Revision,
+    SpecStatus,
+)
 from towpath.contracts.run.journal import Ended, Entry, Noticed
 from towpath.contracts.run.position import Position
 
@@ -29,7 +35,7 @@ class Stub(Generic[In, Out]):
     gives: type[Out]
 
 
-class Opened(Model):
+class OpenedRun(Model):
     """A journal entry to start the interpreter at."""
 
     head: str
@@ -46,10 +52,10 @@ class Restart(Input):
 
     fork: ForkRequest | None = None
     resume: ResumeRequest | None = None
-    carry: Opened | None = None
+    carry: OpenedRun | None = None
 
 
-class Opening(Model):
+class OpenRequest(Model):
     run: str
     execution: str
     """The first execution's id, which a reset keeps and a second start does not."""
@@ -74,7 +80,7 @@ class StepCall(Model):
     attempt: str = ""
 
 
-class Advance(Model):
+class StepEntries(Model):
     entries: list[Entry]
     queue: str = ""
 
@@ -90,20 +96,20 @@ class Done(Model):
     """The result of an activity that has none."""
 
 
-open_run = Stub("open_run", Opening, Opened)
+open_run = Stub("open_run", OpenRequest, OpenedRun)
 append_journal = Stub("append_journal", Append, Appended)
-run_step = Stub("run_step", StepCall, Advance)
+run_step = Stub("run_step", StepCall, StepEntries)
 settle = Stub("settle", StepCall, Settled)
 save_plan = Stub("save_plan", StepCall, Settled)
-call_model = Stub("call_model", Turn, Move)
-use_tool = Stub("use_tool", Turn, Move)
+call_model = Stub("call_model", AgentInput, AgentResult)
+use_tool = Stub("use_tool", AgentInput, AgentResult)
 read = Stub("read", ReadRequest, Page)
-decide_delivery = Stub("decide_delivery", DeliveryRequest, Ruling)
-recall_delivery = Stub("recall_delivery", DeliveryRequest, Ruling)
+decide_delivery = Stub("decide_delivery", DeliveryRequest, DecisionResult)
+recall_delivery = Stub("recall_delivery", DeliveryRequest, DecisionResult)
 open_chain = Stub("open_chain", ChainOpening, ChainPosition)
 revise_chain = Stub("revise_chain", Revision, ChainPosition)
-examine_spec = Stub("examine_spec", ChainPosition, Launch)
+examine_spec = Stub("examine_spec", ChainPosition, SpecStatus)
 record_chain = Stub("record_chain", ChainMoment, Done)
 send_webhook = Stub("send_webhook", Notification, Done)
-remove_runs = Stub("remove_runs", GcRequest, Sweep)
-remove_directories = Stub("remove_directories", GcRequest, Sweep)
+remove_runs = Stub("remove_runs", GcRequest, GcPass)
+remove_directories = Stub("remove_directories", GcRequest, GcPass)

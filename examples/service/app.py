@@ -30,7 +30,7 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
 app = FastAPI(lifespan=lifespan)
 
 
-class Ticket(BaseModel):
+class AttemptRef(BaseModel):
     text: str
 
 
@@ -51,7 +51,7 @@ def refused(_: Request, error: towpath.TowpathError) -> JSONResponse:
 
 
 @app.put("/tickets/{number}")
-async def take(number: int, ticket: Ticket) -> State:
+async def take(number: int, ticket: AttemptRef) -> State:
     """A ticket that is sent twice is one run."""
     given = {
         "repo": os.environ["REPO"],

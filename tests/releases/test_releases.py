@@ -55,7 +55,7 @@ async def test_a_releases_database_is_shown_reported_forked_and_resumed(world, r
     )
     request.addfinalizer(worker.kill)
     async with towpath.Client(world.client.temporal, task_queue=name, database_url=url) as client:
-        await until(client._link.has_worker)
+        await until(client._transport.has_worker)
         for id, stored in json.loads((release / "states.json").read_text()).items():
             run = await client.find(id)
             state = (await run.state()).model_dump(mode="json", include=KEPT)

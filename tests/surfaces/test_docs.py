@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from towpath.activities.agent.engines import engine_of
-from towpath.activities.runtime.settings import Policy
+from towpath.activities.runtime.settings import WorkerSettings
 from towpath.language.loading import load_pipeline, load_project
 from towpath.testing import call, say
 
@@ -58,7 +58,7 @@ def test_the_other_pages_examples_are_valid():
         name.lower(): json.loads(value)
         for name, value in re.findall(r"TOWPATH_(\w+)='(.*?)'", page, re.DOTALL)
     }
-    assert engine_of(Policy(**settings), "kimi").dialect == "acp"
+    assert engine_of(WorkerSettings(**settings), "kimi").dialect == "acp"
     exec(page.split("````")[1].removeprefix("python"), names := {})
     assert [spec.id for spec in names["chain"].specs] == ["12", "13"]
 

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 from towpath.client import arguments
 from towpath.client.run import Run
-from towpath.client.transport import Link, translated
+from towpath.client.transport import Transport, translated
 from towpath.contracts import names
 from towpath.contracts.chains import ChainFile, ChainRequest, Control, Redo
 from towpath.contracts.delivery import DeliveryResult
@@ -32,8 +32,8 @@ _RECENT = 5
 class Chains:
     """`Client.chains`."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
 
     async def start(
         self,
@@ -65,7 +65,7 @@ class Chains:
                 given |= _files(Path(source))
             request = ChainRequest(**given, budget=Budget(max_cost=max_cost))
         chain = self.get(arguments.new_run_id(f"chain {Path(source).stem}") if id is None else id)
-        await self._link.admit(
+        await self._transport.admit(
             chain.id,
             request,
             request.arguments(),
@@ -75,7 +75,7 @@ class Chains:
         return chain
 
     def get(self, id: str) -> "Chain":
-        return Chain(self._link, arguments.run_id(id))
+        return Chain(self._transport, arguments.run_id(id))
 
 
 def _files(path: Path) -> dict[str, Any]:
@@ -125,12 +125,12 @@ class Chain(Run):
             control = Control(
                 request_id=arguments.request_id(request_id), resume=True, budget=Budget(max_cost=max_cost)
             )
-        taken, at = await self._control(control), await self._position()
+        taken, position = await self._control(control), await self._position()
         if (run := await self._current()) and any(
             "resume" in wait.actions for wait in (await run.state()).waiting
         ):
-            cap = at.budget.cost_cap
-            share: arguments.Cost = "unlimited" if cap is None else max(cap - at.spent_before, 0.0001)
+            cap = position.budget.cost_cap
+            share: arguments.Cost = "unlimited" if cap is None else max(cap - position.spent_before, 0.0001)
             await run.resume(max_cost=share if max_cost else None, request_id=control.request_id, **more)
         return taken
 
@@ -152,22 +152,22 @@ class Chain(Run):
         request_id: str | None = None,
     ) -> DeliveryResult:
         """Merge the last delivery, or that of the spec `through`, and with it those that it stands on."""
-        at = await self._position()
-        done = at.specs[: at.done]
+        position = await self._position()
+        done = position.specs[: position.done]
         if through and through not in done:
             raise InvalidInput(f'no spec "{through[:80]}" has succeeded; {suggest(through, done)}')
-        for run in reversed(at.runs[: done.index(through) + 1 if through else at.done]):
-            if (await Run(self._link, run).state()).deliveries:
-                return await Run(self._link, run).merge(
+        for run in reversed(position.runs[: done.index(through) + 1 if through else position.done]):
+            if (await Run(self._transport, run).state()).deliveries:
+                return await Run(self._transport, run).merge(
                     into=into, resolve=resolve, dry_run=dry_run, commit=commit, request_id=request_id
                 )
         raise Refused(f"chain {self.id} has delivered nothing", "no_delivery")
 
     async def logs(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[LogLine]:
         while True:
-            more, at = follow and (await self._state()).status == "running", await self._position()
-            for spec, run in zip(at.specs, at.runs, strict=False):
-                async for line in Run(self._link, run).logs(after=after):
+            more, position = follow and (await self._state()).status == "running", await self._position()
+            for spec, run in zip(position.specs, position.runs, strict=False):
+                async for line in Run(self._transport, run).logs(after=after):
                     after = line.cursor
                     yield line.but(attempt=f"{spec}/{line.attempt}".rstrip("/"))
             if not more:
@@ -177,29 +177,37 @@ class Chain(Run):
     async def diff(self, wait_id: str | None = None) -> str:
         """That of the latest spec."""
         runs = (await self._position()).runs
-        return await Run(self._link, runs[-1]).diff(wait_id) if runs else ""
+        return await Run(self._transport, runs[-1]).diff(wait_id) if runs else ""
 
     async def _position(self) -> ChainPosition:
-        seen = await self._link.see(self.id)
+        description = await self._transport.describe(self.id)
         if not (
-            position := state_view.chain_position(seen.memo)
-            if seen
-            else (await self._link.record(self.id)).chain
+            position := state_view.chain_position(description.memo)
+            if description
+            else (await self._transport.read_stored(self.id)).chain
         ):
             raise NotFound(f"there is no chain {self.id} that a worker has admitted")
         return position
 
     async def _current(self) -> Run | None:
-        at = await self._position()
-        seen = await self._link.see(at.runs[at.done]) if at.done < len(at.runs) else None
-        return Run(self._link, seen.id) if seen and seen.live else None
+        position = await self._position()
+        description = (
+            await self._transport.describe(position.runs[position.done])
+            if position.done < len(position.runs)
+            else None
+        )
+        return Run(self._transport, description.id) if description and description.live else None
 
     async def _state(self) -> State:
-        state = await self._link.state(self.id)
+        state = await self._transport.state(self.id)
         running = next((spec.run_id for spec in state.specs if spec.status == "running"), None)
-        if state.status != "running" or running is None or not (seen := await self._link.see(running)):
+        if (
+            state.status != "running"
+            or running is None
+            or not (description := await self._transport.describe(running))
+        ):
             return state
-        inner = seen.state
+        inner = description.state
         waits = [
             wait.but(reason="provider_limit") if wait.kind == "provider" else wait for wait in inner.waiting
         ]
@@ -217,7 +225,7 @@ class Chain(Run):
 
         async def look(run: str) -> State:
             async with slots:
-                return await Run(self._link, run).state()
+                return await Run(self._transport, run).state()
 
         done = await asyncio.gather(
             *(look(spec.run_id) for spec in state.specs if spec.run_id and spec.status == "succeeded")
@@ -247,7 +255,7 @@ class Chain(Run):
         # A repeat may come after the spec that took the request has ended.
         for earlier in reversed((await self._position()).runs[-_RECENT:]):
             with contextlib.suppress(NotFound):
-                if is_repeat((await self._link.record(earlier)).requests, request):
+                if is_repeat((await self._transport.read_stored(earlier)).requests, request):
                     return Acknowledgement(run=self.id, request_id=request.request_id, repeat=True)
         if (run := await self._current()) is None or (taken := await run._update(name, request)) is None:
             raise Refused(f"no spec of chain {self.id} is running")
@@ -255,17 +263,19 @@ class Chain(Run):
 
     async def _control(self, control: Control) -> Acknowledgement:
         while not (taken := await self._update(names.CONTROL_UPDATE, control)):
-            at, seen = await self._position(), await self._link.see(self.id)
-            if is_repeat(at.requests, control) or (at.done == len(at.specs) and not control.redo):
+            position, description = await self._position(), await self._transport.describe(self.id)
+            if is_repeat(position.requests, control) or (
+                position.done == len(position.specs) and not control.redo
+            ):
                 return Acknowledgement(run=self.id, request_id=control.request_id, repeat=True)
             if not (control.resume or control.redo):
                 raise Refused(f"chain {self.id} has ended", "run_ended")
             if control.redo:
-                at.check_reached(control.redo.spec)
-            taken = await self._link.reopen(
-                at.state(),
-                ChainRestart(position=at, control=control),
-                seen.memo if seen else state_view.chain_memo(at),
+                position.check_reached(control.redo.spec)
+            taken = await self._transport.reopen(
+                position.state(),
+                ChainRestart(position=position, control=control),
+                description.memo if description else state_view.chain_memo(position),
                 control.request_id,
             )
             if taken:

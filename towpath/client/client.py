@@ -18,7 +18,7 @@ from towpath.client.connecting import connect_temporal, with_our_payloads
 from towpath.client.plans import Plans
 from towpath.client.run import Run
 from towpath.client.stalls import stall_of
-from towpath.client.transport import Link, translated
+from towpath.client.transport import Transport, translated
 from towpath.contracts import names
 from towpath.contracts.collection import Collected, GcRequest
 from towpath.contracts.errors import NotFound
@@ -36,9 +36,9 @@ class Client:
     ) -> None:
         queue = task_queue or os.environ.get("TOWPATH_TASK_QUEUE") or names.TASK_QUEUE
         self.temporal = with_our_payloads(temporal)
-        self._link = Link(self.temporal, queue, database_url)
-        self.chains = Chains(self._link)
-        self.plans = Plans(self._link)
+        self._transport = Transport(self.temporal, queue, database_url)
+        self.chains = Chains(self._transport)
+        self.plans = Plans(self._transport)
 
     async def __aenter__(self) -> Self:
         return self
@@ -47,7 +47,7 @@ class Client:
         await self.close()
 
     async def close(self) -> None:
-        await self._link.close()
+        await self._transport.close()
 
     async def start(
         self,
@@ -101,19 +101,19 @@ class Client:
         )
         run = self.get(arguments.new_run_id(task) if id is None else id)
         name = request.pipeline if isinstance(request.pipeline, str) else request.pipeline.name
-        await self._link.admit(run.id, request, request.arguments(), visibility.summary(name, task))
+        await self._transport.admit(run.id, request, request.arguments(), visibility.summary(name, task))
         return run
 
     def get(self, id: str) -> Run:
-        return Run(self._link, arguments.run_id(id))
+        return Run(self._transport, arguments.run_id(id))
 
     async def find(self, id: str) -> Run:
         """The run, or the `Chain`, that has this id."""
-        seen = await self._link.see(arguments.run_id(id))
-        chain = seen is not None and seen.workflow == names.CHAIN_WORKFLOW
-        if seen is None:
+        description = await self._transport.describe(arguments.run_id(id))
+        chain = description is not None and description.workflow == names.CHAIN_WORKFLOW
+        if description is None:
             with contextlib.suppress(NotFound):
-                chain = (await self._link.record(id)).chain is not None
+                chain = (await self._transport.read_stored(id)).chain is not None
         return self.chains.get(id) if chain else self.get(id)
 
     async def list(
@@ -130,7 +130,7 @@ class Client:
             selector = selection.Selector(
                 status=status, error_code=error_code, labels=dict(labels or {}), since=since
             )
-        states, slots = await selection.select(self._link, selector, limit), asyncio.Semaphore(16)
+        states, slots = await selection.select(self._transport, selector, limit), asyncio.Semaphore(16)
 
         async def examined(state: State) -> State:
             async with slots:
@@ -156,7 +156,9 @@ class Client:
         async def resume(id: str) -> Acknowledgement | str:
             run = await self.find(id)
             state = await run._state()
-            reason = selection.why_not_resumed(state) or await selection.why_not_retried(self._link, state)
+            reason = selection.why_not_resumed(state) or await selection.why_not_retried(
+                self._transport, state
+            )
             return reason or await run.resume(max_cost=max_cost, request_id=asked)
 
         return selection.sweep(ids, rate, resume)
@@ -174,12 +176,12 @@ class Client:
         """Say which closed runs and idle directories can go; with `apply`, remove them."""
         with translated():
             request = GcRequest(older_than=older_than, apply=apply)
-            await self._link.await_worker()
+            await self._transport.await_worker()
             collected: Collected = await self.temporal.execute_workflow(
                 names.GC_WORKFLOW,
                 request,
                 id=f"/gc/{uuid.uuid4().hex}",
-                task_queue=self._link.task_queue,
+                task_queue=self._transport.task_queue,
                 result_type=Collected,
             )
         return collected
@@ -192,7 +194,7 @@ class Client:
         """What a worker finds when it tries its database, sandbox, git access and key."""
         with translated():
             request = ReadRequest(what="health", repo=None if repo is None else arguments.repo(repo))
-        return (await self._link.read(request)).health
+        return (await self._transport.read(request)).health
 
 
 async def connect(

@@ -8,23 +8,23 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from towpath.client.transport import Link, translated
+from towpath.client.transport import Transport, translated
 from towpath.contracts import names
 from towpath.contracts.delivery import DeliveryRequest, DeliveryResult
 from towpath.contracts.run import state_view
 from towpath.contracts.state import Delivery, State
 
 
-async def decide(link: Link, request: DeliveryRequest, before: list[Delivery]) -> DeliveryResult:
+async def decide(transport: Transport, request: DeliveryRequest, before: list[Delivery]) -> DeliveryResult:
     """Wait for this decision's turn, and for its end."""
-    await link.await_worker()
+    await transport.await_worker()
     while True:
         with translated(), contextlib.suppress(WorkflowAlreadyStartedError):
-            result: DeliveryResult = await link.temporal.execute_workflow(
+            result: DeliveryResult = await transport.temporal.execute_workflow(
                 names.DELIVERY_WORKFLOW,
                 request,
                 id=names.delivery_id(request.run),
-                task_queue=link.task_queue,
+                task_queue=transport.task_queue,
                 id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
                 task_timeout=timedelta(seconds=5),
                 memo={state_view.DELIVERIES: before},
@@ -34,13 +34,13 @@ async def decide(link: Link, request: DeliveryRequest, before: list[Delivery]) -
         await asyncio.sleep(0.2)
 
 
-async def current(link: Link, state: State) -> list[Delivery]:
+async def current(transport: Transport, state: State) -> list[Delivery]:
     """A run's own memo has its deliveries as it left them; later decisions are in their workflow's."""
     if not state.deliveries:
         return []
-    if store := await link.store():
+    if store := await transport.store():
         return (await store.deliveries.of([state.id])).get(state.id, state.deliveries)
-    handle = link.temporal.get_workflow_handle(names.delivery_id(state.id))
+    handle = transport.temporal.get_workflow_handle(names.delivery_id(state.id))
     for _ in range(50):
         with translated():
             try:

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from towpath.client import arguments
 from towpath.client.run import Run
-from towpath.client.transport import Link, translated
+from towpath.client.transport import Transport, translated
 from towpath.contracts import names
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget
@@ -18,8 +18,8 @@ from towpath.contracts.temporal import visibility
 class Plans:
     """`Client.plans`. Ids, conflicts and refusals work as in `Client.start`."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
 
     async def new(
         self,
@@ -71,15 +71,15 @@ class Plans:
                 }
             )
         run = arguments.new_run_id(f"plan {goal}") if id is None else arguments.run_id(id)
-        await self._link.admit(
+        await self._transport.admit(
             run, request, request.arguments(), visibility.summary("planner", goal), names.PLANNER_WORKFLOW
         )
-        return Run(self._link, run)
+        return Run(self._transport, run)
 
     async def get(self, plan_id: str) -> StoredPlan:
         with translated():
             request = ReadRequest(what="plan", plan=plan_id)
-        plan = (await self._link.read(request)).plan
+        plan = (await self._transport.read(request)).plan
         assert plan
         return plan
 
@@ -115,5 +115,5 @@ class Plans:
                 }
             )
         run = arguments.new_run_id(plan_id[:12]) if id is None else arguments.run_id(id)
-        await self._link.admit(run, request, request.arguments(), visibility.summary("plan", plan_id))
-        return Run(self._link, run)
+        await self._transport.admit(run, request, request.arguments(), visibility.summary("plan", plan_id))
+        return Run(self._transport, run)

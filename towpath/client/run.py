@@ -12,7 +12,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from towpath.client import arguments, deliveries
 from towpath.client.stalls import stall_of
-from towpath.client.transport import WORKFLOWS, Link, Seen, translated
+from towpath.client.transport import WORKFLOWS, RunDescription, Transport, translated
 from towpath.contracts import names
 from towpath.contracts.chains import Control
 from towpath.contracts.choices import Pick
@@ -29,7 +29,7 @@ from towpath.contracts.money import Budget, Usage
 from towpath.contracts.reading import LogLine, Output, ReadRequest
 from towpath.contracts.requests import Action, Decision, ForkRequest, Marks, ResumeRequest, SteerRequest
 from towpath.contracts.run import state_view
-from towpath.contracts.run.decisions import Act, is_repeat
+from towpath.contracts.run.decisions import PersonRequest, is_repeat
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.temporal import visibility
 from towpath.contracts.temporal.activity_stubs import Restart
@@ -43,9 +43,9 @@ _CLOSED = ("AcceptedUpdateCompletedWorkflow", "run_ended")
 class Run:
     """Every act takes a `request_id`: a repeat is harmless, and a changed repeat raises `Conflict`."""
 
-    def __init__(self, link: Link, id: str) -> None:
+    def __init__(self, transport: Transport, id: str) -> None:
         self.id = id
-        self._link = link
+        self._transport = transport
 
     def __repr__(self) -> str:
         return f"Run({self.id!r})"
@@ -82,7 +82,9 @@ class Run:
         """Lines past the cursor `after`. With `follow`, until the run ends or needs a person."""
         while True:
             more = (await self._state()).status == "running" and follow
-            while (page := await self._link.read(ReadRequest(what="logs", run=self.id, after=after))).next:
+            while (
+                page := await self._transport.read(ReadRequest(what="logs", run=self.id, after=after))
+            ).next:
                 for line in page.lines:
                     yield line
                 after = page.next or after
@@ -99,7 +101,7 @@ class Run:
                 state = (await self._state()).but(progress=[], usage=Usage(), moved_at=None)
                 # A live run's state can be a moment ahead of what is stored, so an unchanged one is read again too.
                 if state != read or time.monotonic() > due:
-                    while (page := await self._link.read(request)).next:
+                    while (page := await self._transport.read(request)).next:
                         for last in page.events:
                             yield last
                         request = request.but(after=page.next)
@@ -113,10 +115,10 @@ class Run:
 
     async def report(self) -> str:
         """One self-contained HTML page."""
-        seen = (await self.state()).but(attempts=[], evidence=[])
-        saved = await self._link.read(ReadRequest(what="report", run=self.id, state=seen))
+        description = (await self.state()).but(attempts=[], evidence=[])
+        saved = await self._transport.read(ReadRequest(what="report", run=self.id, state=description))
         return (
-            await self._link.read_whole(ReadRequest(what="report", run=self.id, snapshot=saved.report))
+            await self._transport.read_whole(ReadRequest(what="report", run=self.id, snapshot=saved.report))
         ).decode()
 
     async def diff(self, wait_id: str | None = None) -> str:
@@ -130,14 +132,14 @@ class Run:
             raise Refused(f"that wait of run {self.id} is not open", "stale_wait")
         if not (snapshot := (waits[0].commit if len(waits) == 1 else "") or state.snapshot):
             return ""
-        whole = await self._link.read_whole(ReadRequest(what="diff", run=self.id, snapshot=snapshot))
+        whole = await self._transport.read_whole(ReadRequest(what="diff", run=self.id, snapshot=snapshot))
         return whole.decode(errors="surrogateescape")
 
     async def output(self, at: str = "") -> Output:
         """What an attempt gave, or a step's latest, or else the run's latest."""
         with translated():
             request = ReadRequest(what="output", run=self.id, at=at)
-        return Output.model_validate_json(await self._link.read_whole(request))
+        return Output.model_validate_json(await self._transport.read_whole(request))
 
     async def choose(
         self, wait_id: str, *picks: Pick | str, by: str | None = None, request_id: str | None = None
@@ -177,13 +179,15 @@ class Run:
 
     async def cancel(self, *, request_id: str | None = None) -> Acknowledgement:
         """Accepted with no worker up. A run that has ended stays as it is."""
-        request_id, seen = arguments.request_id(request_id), await self._link.see(self.id)
-        if seen is None:
-            await self._link.record(self.id)
-        elif seen.live and not seen.cancelling:
+        request_id, description = arguments.request_id(request_id), await self._transport.describe(self.id)
+        if description is None:
+            await self._transport.read_stored(self.id)
+        elif description.live and not description.cancelling:
             with translated():
                 try:
-                    await self._link.temporal.get_workflow_handle(self.id).cancel(reason=request_id[:200])
+                    await self._transport.temporal.get_workflow_handle(self.id).cancel(
+                        reason=request_id[:200]
+                    )
                     return Acknowledgement(run=self.id, request_id=request_id)
                 except RPCError as error:
                     if error.status != RPCStatusCode.NOT_FOUND:
@@ -210,11 +214,11 @@ class Run:
                 from_step=from_step,
             )
         while True:
-            seen = await self._link.see(self.id)
+            description = await self._transport.describe(self.id)
             done = await (
                 self._update(names.RESUME_UPDATE, request)
-                if seen and seen.live
-                else self._restart(seen, request)
+                if description and description.live
+                else self._restart(description, request)
             )
             if done:
                 return done
@@ -237,7 +241,7 @@ class Run:
 
         It has this run's labels, priority and tenant, unless given others.
         """
-        state, seen = await self._state(), await self._link.see(self.id)
+        state, description = await self._state(), await self._transport.describe(self.id)
         given: dict[str, Any] = {**state.model_dump(include=set(Marks.model_fields)), **options}
         if state.kind == "chain":
             raise Refused("a chain cannot be forked; fork a spec's run, or redo the spec")
@@ -252,17 +256,17 @@ class Run:
                 budget=Budget(max_cost=max_cost),
                 start=start,
                 **given,
-                head=seen.memo.get(state_view.HEAD) if seen else None,
+                head=description.memo.get(state_view.HEAD) if description else None,
             )
         child = names.fork_id(self.id, arguments.request_id(request_id))
-        await self._link.admit(
+        await self._transport.admit(
             child,
             Restart(fork=request),
             request.arguments(),
             visibility.summary(f"fork of {self.id}", at),
             WORKFLOWS[state.kind],
         )
-        return Run(self._link, child)
+        return Run(self._transport, child)
 
     async def merge(
         self,
@@ -287,17 +291,19 @@ class Run:
         return await self._deliver("discard", request_id, commit=commit)
 
     async def _state(self) -> State:
-        state = await self._link.state(self.id)
+        state = await self._transport.state(self.id)
         if state.kind == "chain":
             raise InvalidInput(f"{self.id} is a chain; get it with `find` or `chains.get`")
         return state
 
     async def _examined(self, state: State) -> State:
-        return state if state.ended else state.but(stall=await stall_of(self._link.temporal, self.id))
+        return state if state.ended else state.but(stall=await stall_of(self._transport.temporal, self.id))
 
     async def _completed(self, state: State) -> State:
         """With what lies outside the run's own memo."""
-        return state.but(forks=await self._forks(), deliveries=await deliveries.current(self._link, state))
+        return state.but(
+            forks=await self._forks(), deliveries=await deliveries.current(self._transport, state)
+        )
 
     async def _deliver(self, action: str, request_id: str | None, **options: Any) -> DeliveryResult:
         state = await self.state()
@@ -310,13 +316,13 @@ class Run:
             request = DeliveryRequest.model_validate(
                 {"run": self.id, "action": action, "request_id": arguments.request_id(request_id), **options}
             )
-        return await deliveries.decide(self._link, request, state.deliveries)
+        return await deliveries.decide(self._transport, request, state.deliveries)
 
     async def _forks(self) -> list[str]:
-        if store := await self._link.store():
+        if store := await self._transport.store():
             return await store.journals.forks(self.id)
         with contextlib.suppress(RPCError):
-            found = self._link.temporal.list_workflows(f"{names.PARENT_ATTRIBUTE} = '{self.id}'")
+            found = self._transport.temporal.list_workflows(f"{names.PARENT_ATTRIBUTE} = '{self.id}'")
             return sorted({execution.id async for execution in found if execution.parent_id is None})
         return []
 
@@ -340,12 +346,12 @@ class Run:
             )
         return await self._update(names.DECIDE_UPDATE, decision) or await self._after_the_end(decision)
 
-    async def _update(self, name: str, request: Act | Control) -> Acknowledgement | None:
+    async def _update(self, name: str, request: PersonRequest | Control) -> Acknowledgement | None:
         """None if the run has ended. Temporal's own update ids go unused: they never compare payloads."""
-        handle = self._link.temporal.get_workflow_handle(self.id)
+        handle = self._transport.temporal.get_workflow_handle(self.id)
         try:
-            async with asyncio.timeout(_CONFIRMED_WITHIN if await self._link.has_worker() else _ALONE):
-                while (seen := await self._link.see(self.id)) and seen.live:
+            async with asyncio.timeout(_CONFIRMED_WITHIN if await self._transport.has_worker() else _ALONE):
+                while (description := await self._transport.describe(self.id)) and description.live:
                     try:
                         with translated(), _unless_closed():
                             done: Acknowledgement = await handle.execute_update(
@@ -362,13 +368,15 @@ class Run:
             raise Unconfirmed(request.request_id) from None
         return None
 
-    async def _after_the_end(self, request: Act) -> Acknowledgement:
-        record = await self._link.record(self.id)
+    async def _after_the_end(self, request: PersonRequest) -> Acknowledgement:
+        record = await self._transport.read_stored(self.id)
         if not is_repeat(record.requests, request):
             raise Refused(f"run {self.id} has ended ({(await self._state()).status})", "run_ended")
         return Acknowledgement(run=self.id, request_id=request.request_id, repeat=True)
 
-    async def _restart(self, seen: Seen | None, request: ResumeRequest) -> Acknowledgement | None:
+    async def _restart(
+        self, description: RunDescription | None, request: ResumeRequest
+    ) -> Acknowledgement | None:
         state = await self._state()
         if state.status == "cancelled":
             raise Refused(f"run {self.id} was cancelled; fork it to go on from its work", "run_ended")
@@ -376,9 +384,9 @@ class Run:
             return Acknowledgement(run=self.id, request_id=request.request_id, repeat=True)
         if not state.base:
             raise Refused(f"run {self.id} was never admitted, so there is nothing to resume; start it again")
-        memo = seen.memo if seen and seen.admitted else {}
+        memo = description.memo if description and description.admitted else {}
         restart = Restart(resume=request.but(head=memo.get(state_view.HEAD)))
-        return await self._link.reopen(state, restart, memo, request.request_id)
+        return await self._transport.reopen(state, restart, memo, request.request_id)
 
 
 @contextlib.contextmanager

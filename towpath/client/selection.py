@@ -8,7 +8,7 @@ from pydantic import Field
 from temporalio.client import Client, WorkflowExecution
 from temporalio.client import WorkflowExecutionStatus as Execution
 
-from towpath.client.transport import Link, Seen, translated
+from towpath.client.transport import RunDescription, Transport, translated
 from towpath.contracts import names
 from towpath.contracts.base import Input
 from towpath.contracts.errors import InvalidInput, Refused, TowpathError, Unconfirmed
@@ -49,10 +49,10 @@ class Selector(Input):
         return self.status in (None, state.status) and self.error_code in (None, code)
 
 
-async def select(link: Link, selector: Selector, limit: int | None) -> list[State]:
+async def select(transport: Transport, selector: Selector, limit: int | None) -> list[State]:
     states: dict[str, State] = {}
     with translated():
-        async for listed in link.temporal.list_workflows(
+        async for listed in transport.temporal.list_workflows(
             selector.query(), page_size=min(limit or 1000, 1000)
         ):
             if limit is not None and len(states) >= limit:
@@ -60,20 +60,22 @@ async def select(link: Link, selector: Selector, limit: int | None) -> list[Stat
             if listed.id in states:
                 continue
             try:
-                seen = await Seen.of(listed)
+                description = await RunDescription.of(listed)
             except Refused as sealed:
                 # An old run under a retired key must not hide the others.
                 if listed.close_time is None:
                     raise
-                state = Seen(listed.id, listed.status, {}).state.but(error=sealed.error)
+                state = RunDescription(listed.id, listed.status, {}).state.but(error=sealed.error)
                 states[listed.id] = (
                     state.but(status="succeeded") if listed.status == Execution.COMPLETED else state
                 )
                 continue
             if selector.status == "failed" or selector.error_code:
                 # A failed execution may have been resumed since.
-                seen = await link.see(listed.id) or seen
-            if (seen.live or seen.admitted or selector.status) and selector.takes(state := seen.state):
+                description = await transport.describe(listed.id) or description
+            if (description.live or description.admitted or selector.status) and selector.takes(
+                state := description.state
+            ):
                 states[listed.id] = state
     return [*states.values()]
 
@@ -101,13 +103,13 @@ def why_not_resumed(state: State) -> str | None:
     return f"its {state.waiting[0].kind} wait is for a person" if state.waiting else f"it is {state.status}"
 
 
-async def why_not_retried(link: Link, state: State) -> str | None:
+async def why_not_retried(transport: Transport, state: State) -> str | None:
     """To resume a chain is to resume its failed spec."""
     for spec in state.specs:
         if (
             spec.status == "failed"
             and spec.run_id
-            and (reason := why_not_resumed(await link.state(spec.run_id)))
+            and (reason := why_not_resumed(await transport.state(spec.run_id)))
         ):
             return f"spec {spec.id}: {reason}"
     return None

@@ -90,7 +90,7 @@ async def _memo(execution: WorkflowExecution) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Seen:
+class RunDescription:
     """A run's latest execution, as Temporal describes it."""
 
     id: str
@@ -100,7 +100,7 @@ class Seen:
     workflow: str = ""
 
     @classmethod
-    async def of(cls, listed: WorkflowExecution) -> "Seen":
+    async def of(cls, listed: WorkflowExecution) -> "RunDescription":
         return cls(listed.id, listed.status, await _memo(listed))
 
     @property
@@ -144,7 +144,7 @@ class Seen:
         )
 
 
-class Link:
+class Transport:
     def __init__(self, temporal: Client, task_queue: str, database_url: str | None) -> None:
         self.temporal = temporal
         self.task_queue = task_queue
@@ -157,7 +157,7 @@ class Link:
             await self._store.close()
             self._store = None
 
-    async def see(self, run: str) -> Seen | None:
+    async def describe(self, run: str) -> RunDescription | None:
         with translated():
             try:
                 described = await self.temporal.get_workflow_handle(run).describe()
@@ -168,7 +168,9 @@ class Link:
         if described.workflow_type not in names.RUN_WORKFLOWS:
             raise Conflict(f"{run} is the id of a workflow that is no Towpath run")
         cancelling = described.raw_description.workflow_extended_info.cancel_requested
-        return Seen(run, described.status, await _memo(described), cancelling, described.workflow_type)
+        return RunDescription(
+            run, described.status, await _memo(described), cancelling, described.workflow_type
+        )
 
     async def open(
         self,
@@ -208,24 +210,24 @@ class Link:
             state.id, restart, memo, summary, WORKFLOWS[state.kind], state, state.kind == "chain"
         ):
             return None
-        if refusal := (seen := await self.opening(state.id)).refusal:
+        if refusal := (description := await self.opening(state.id)).refusal:
             raise exception_for(refusal)
-        if not seen.opened:
+        if not description.opened:
             raise Unconfirmed(request_id)
-        repeat = seen.memo.get(state_view.OPENING, {}).get("repeat", False)
+        repeat = description.memo.get(state_view.OPENING, {}).get("repeat", False)
         return Acknowledgement(run=state.id, request_id=request_id, repeat=repeat)
 
-    async def opening(self, run: str) -> Seen:
+    async def opening(self, run: str) -> RunDescription:
         """Wait until a worker has dealt with a start, unless there seems to be no worker."""
         began, pause, patience = time.monotonic(), 0.02, 2.0
         while True:
-            seen = await self.see(run)
-            assert seen
-            if seen.opened:
-                return seen
+            description = await self.describe(run)
+            assert description
+            if description.opened:
+                return description
             if time.monotonic() - began > patience:
                 if patience > PATIENCE or not await self.has_worker():
-                    return seen
+                    return description
                 patience += 2
             await asyncio.sleep(pause := min(pause * 1.3, 0.3))
 
@@ -248,15 +250,17 @@ class Link:
             await asyncio.sleep(0.3)
 
     async def state(self, run: str) -> State:
-        seen = await self.see(run)
+        description = await self.describe(run)
         # A conflicting start, made after Temporal dropped the run, must not hide it.
-        if seen and (seen.admitted or not seen.refusal or seen.refusal.code != "conflict"):
-            return seen.state
-        state = (await self.record(run)).state
+        if description and (
+            description.admitted or not description.refusal or description.refusal.code != "conflict"
+        ):
+            return description.state
+        state = (await self.read_stored(run)).state
         assert state
         return state
 
-    async def record(self, run: str) -> Page:
+    async def read_stored(self, run: str) -> Page:
         if not (await self.store() or await self.has_worker()):
             raise NotFound(f"Temporal has no run {run}, and no worker is up to look for an older one")
         return await self.read(ReadRequest(what="record", run=run))
@@ -307,14 +311,16 @@ class Link:
         kind: str = names.PIPELINE_WORKFLOW,
     ) -> None:
         """Start a run or a fork, or find the same one already there."""
-        seen = await self.see(run)
+        description = await self.describe(run)
         # A refused start has not used up its id.
-        if seen is None or not (seen.live or seen.admitted):
+        if description is None or not (description.live or description.admitted):
             marks = request.fork if isinstance(request, Restart) else request
             assert isinstance(marks, Marks)
             await self.open(run, request, {state_view.ARGUMENTS: arguments}, summary, kind, marks)
-        seen = await self.opening(run)
-        if conflict := conflict_between(run, seen.memo.get(state_view.ARGUMENTS, arguments), arguments):
+        description = await self.opening(run)
+        if conflict := conflict_between(
+            run, description.memo.get(state_view.ARGUMENTS, arguments), arguments
+        ):
             raise Conflict(conflict)
-        if seen.refusal and not seen.admitted:
-            raise exception_for(seen.refusal)
+        if description.refusal and not description.admitted:
+            raise exception_for(description.refusal)

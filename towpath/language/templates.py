@@ -63,21 +63,23 @@ def references(template: str) -> tuple[frozenset[str], frozenset[str]]:
     """The variables and the steps that a template reads."""
     with _explained():
         variables = meta.find_undeclared_variables(_JINJA.parse(template))
-    return frozenset(variables), frozenset(chain[1] for chain in chains(template) if chain[0] == "steps")
+    return frozenset(variables), frozenset(
+        dotted[1] for dotted in dotted_names(template) if dotted[0] == "steps"
+    )
 
 
 @lru_cache(maxsize=2048)
-def chains(template: str) -> frozenset[tuple[str, ...]]:
+def dotted_names(template: str) -> frozenset[tuple[str, ...]]:
     """Each dotted name that a valid template reads, such as `steps.a.output.b`, and its beginnings."""
 
-    def chain(node: nodes.Node) -> tuple[str, ...]:
+    def dotted(node: nodes.Node) -> tuple[str, ...]:
         if isinstance(node, nodes.Getattr | nodes.Getitem):
             key = node.attr if isinstance(node, nodes.Getattr) else getattr(node.arg, "value", None)
-            return (*start, key) if isinstance(key, str) and (start := chain(node.node)) else ()
+            return (*start, key) if isinstance(key, str) and (start := dotted(node.node)) else ()
         return (node.name,) if isinstance(node, nodes.Name) else ()
 
     return frozenset(
-        filter(None, map(chain, _JINJA.parse(template).find_all((nodes.Getattr, nodes.Getitem))))
+        filter(None, map(dotted, _JINJA.parse(template).find_all((nodes.Getattr, nodes.Getitem))))
     )
 
 

@@ -9,7 +9,7 @@ class Chains:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def record(self, moment: ChainMoment) -> None:
+    async def save(self, moment: ChainMoment) -> None:
         row = (moment.position.id, moment.id, moment.model_dump_json().encode())
         await self._database.row("insert into chains values ($1, $2, $3) on conflict do nothing", *row)
 

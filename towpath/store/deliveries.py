@@ -1,6 +1,6 @@
 """Decisions on deliveries, and which runs stand on which."""
 
-from towpath.contracts.delivery import Ruling
+from towpath.contracts.delivery import DecisionResult
 from towpath.contracts.errors import Conflict
 from towpath.contracts.state import Delivery
 from towpath.store.database import Database
@@ -10,19 +10,19 @@ class Deliveries:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def record(self, run: str, request: str, fingerprint: str, ruling: Ruling) -> None:
+    async def save(self, run: str, request: str, fingerprint: str, result: DecisionResult) -> None:
         await self._database.row(
             "insert into decisions (run, request, fingerprint, body) values ($1, $2, $3, $4) on conflict do nothing",
-            *(run, request, fingerprint, ruling.model_dump_json().encode()),
+            *(run, request, fingerprint, result.model_dump_json().encode()),
         )
 
-    async def earlier(self, run: str, request: str, fingerprint: str) -> Ruling | None:
+    async def earlier(self, run: str, request: str, fingerprint: str) -> DecisionResult | None:
         row = await self._database.row(
             "select * from decisions where run = $1 and request = $2", run, request
         )
         if row and row["fingerprint"] != fingerprint:
             raise Conflict("that request id was already used for a different decision")
-        return Ruling.model_validate_json(row["body"]) if row else None
+        return DecisionResult.model_validate_json(row["body"]) if row else None
 
     async def of(self, runs: list[str]) -> dict[str, list[Delivery]]:
         """As they stand now. A run that delivered nothing is left out."""
@@ -30,7 +30,7 @@ class Deliveries:
             "select distinct on (run) run, body from decisions where run = any($1) order by run, seq desc",
             runs,
         )
-        return {row["run"]: Ruling.model_validate_json(row["body"]).deliveries for row in rows}
+        return {row["run"]: DecisionResult.model_validate_json(row["body"]).deliveries for row in rows}
 
     async def stack(self, run: str, beneath: str) -> None:
         await self._database.row("insert into stacks values ($1, $2) on conflict do nothing", run, beneath)

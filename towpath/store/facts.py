@@ -8,7 +8,7 @@ import asyncpg
 
 from towpath.contracts.base import Model, digest_bytes
 from towpath.contracts.errors import NotFound
-from towpath.contracts.run.agent import Move
+from towpath.contracts.run.agent import AgentResult
 from towpath.store.database import Database
 from towpath.store.recent import Recent
 from towpath.store.spending import Bill
@@ -100,7 +100,9 @@ class FactStore:
         row = await self._database.row("select body from effects where key = $1", key)
         return kind.model_validate_json(row["body"]) if row else None
 
-    async def moves(self, run: str, attempt: str, trail: str, live: bool) -> list[tuple[Move, list[str]]]:
+    async def agent_results(
+        self, run: str, attempt: str, trail: str, live: bool
+    ) -> list[tuple[AgentResult, list[str]]]:
         """An attempt's moves up to `trail`, oldest first, each with the hashes of its messages.
 
         If `live`, also those that the run made after it.
@@ -122,7 +124,7 @@ class FactStore:
             while row := after.get(trail):
                 rows.append(row)
                 trail = row["key"]
-        return [(Move.model_validate_json(row["body"]), row["messages"]) for row in rows]
+        return [(AgentResult.model_validate_json(row["body"]), row["messages"]) for row in rows]
 
     async def messages(self, names: list[str]) -> dict[str, Message]:
         rows = await self._database.rows("select hash, body from messages where hash = any($1)", names)

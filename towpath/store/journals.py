@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from towpath.contracts.base import digest_bytes
 from towpath.contracts.errors import NotFound
-from towpath.contracts.run.folded_journal import Record
+from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import ENTRY, Entry
 from towpath.store.database import Connection, Database
 from towpath.store.recent import Recent
@@ -27,7 +27,7 @@ class RunRow:
 class Journals:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._records: Recent[Record] = Recent(512)
+        self._journals: Recent[FoldedJournal] = Recent(512)
 
     async def create(self, run: RunRow, previous: str | None, entries: list[Entry]) -> RunRow:
         """Admit a run. If its id is taken, what comes back is the run that has it."""
@@ -80,16 +80,16 @@ class Journals:
             " on conflict do nothing",
             *([row[0] for row in rows], [row[1] for row in rows], run_id, [row[3] for row in rows]),
         )
-        if before := self._records.get(previous):
-            self._records.put(rows[-1][0], before.plus(entries), replacing=previous)
+        if before := self._journals.get(previous):
+            self._journals.put(rows[-1][0], before.plus(entries), replacing=previous)
         return rows[-1][0]
 
-    async def record(self, head: str) -> Record:
-        if known := self._records.get(head):
+    async def load(self, head: str) -> FoldedJournal:
+        if known := self._journals.get(head):
             return known
-        return self._records.put(head, Record.of([entry for _, entry in await self.chain(head)]))
+        return self._journals.put(head, FoldedJournal.of([entry for _, entry in await self.entries(head)]))
 
-    async def chain(self, head: str) -> list[tuple[str, Entry]]:
+    async def entries(self, head: str) -> list[tuple[str, Entry]]:
         rows = await self._database.rows(
             "with recursive back as ("
             " select hash, previous, body, 0 as depth from journal where hash = $1 union all"

@@ -14,7 +14,9 @@ from towpath.contracts.run.commands import CommandResult
 from towpath.contracts.run.journal import (
     ENTRY,
     Admitted,
+    AgentReady,
     Begun,
+    BranchesReleased,
     Decided,
     Detail,
     Detoured,
@@ -23,11 +25,9 @@ from towpath.contracts.run.journal import (
     Finished,
     Forked,
     Noticed,
-    Prepared,
-    Raised,
-    Released,
     Resumed,
     Steered,
+    WaitOpened,
 )
 from towpath.contracts.run.state_view import state_of
 from towpath.contracts.text import clip, listing, preview
@@ -71,7 +71,7 @@ def _page(part: bytes, offset: int) -> Page:
 
 
 async def _output(store: Store, run: str, at: str) -> Output:
-    results = (await store.journals.record(await store.journals.last_head(run))).results()
+    results = (await store.journals.load(await store.journals.last_head(run))).results()
     for entry in reversed(results):
         if at in ("", entry.attempt, path_of(entry.attempt), name_of(entry.attempt)):
             detail = await store.facts.value(entry.result.detail, Detail) if entry.result.detail else Detail()
@@ -105,7 +105,7 @@ async def _events(store: Store, run: str, after: int) -> Page:
 async def _record(store: Store, run: str) -> Page:
     if moment := await store.chains.latest(run):
         return Page(state=moment.state(), chain=moment.position)
-    position = (await store.journals.record(await store.journals.last_head(run))).position
+    position = (await store.journals.load(await store.journals.last_head(run))).position
     state = state_of(position, await store.spending.usage(run)).but(forks=await store.journals.forks(run))
     state = state.but(deliveries=(await store.deliveries.of([run])).get(run, state.deliveries))
     if not state.ended:
@@ -128,7 +128,7 @@ async def _logs(store: Store, run: str, after: int) -> Page:
     )
     entries = {row["seq"]: ENTRY.validate_json(row["body"]) for row in rows if row["attempt"] is None}
     prompts = {
-        seq: [e.cursor.head] for seq, e in entries.items() if isinstance(e, Prepared) and not e.cursor.trail
+        seq: [e.cursor.head] for seq, e in entries.items() if isinstance(e, AgentReady) and not e.cursor.trail
     }
     names = {row["seq"]: row["messages"] or prompts.get(row["seq"], []) for row in rows}
     messages = await store.facts.messages([name for some in names.values() for name in some])
@@ -171,7 +171,7 @@ def _event(entry: Entry) -> str | None:
             return f"notice: {text}"
         case Begun():
             return "began"
-        case Raised(wait=wait) if wait.kind != "timer" or wait.id == "t-0":
+        case WaitOpened(wait=wait) if wait.kind != "timer" or wait.id == "t-0":
             return f"waits ({wait.kind}): {wait.summary}"
         case Detoured():
             return f"{'releasing' if entry.releasing else 'acquiring'} {entry.name} out of turn"
@@ -183,7 +183,7 @@ def _event(entry: Entry) -> str | None:
             return f"steered: {text}"
         case Forked(parent=parent):
             return f"forked from {parent.run} at {parent.attempt}"
-        case Released(statuses=statuses):
+        case BranchesReleased(statuses=statuses):
             return ", ".join(f"{step} {status}" for step, status in statuses.items())
         case Resumed():
             return "resumed"

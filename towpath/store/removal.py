@@ -15,7 +15,7 @@ from runs left join stacks s on s.run = id
 
 
 @dataclass(frozen=True)
-class Known:
+class StoredRun:
     id: str
     family: str
     beneath: str | None
@@ -24,8 +24,8 @@ class Known:
     """Of its latest journal entry."""
 
 
-async def runs(database: Database) -> list[Known]:
-    return [Known(**row) for row in await database.rows(_LATEST)]
+async def runs(database: Database) -> list[StoredRun]:
+    return [StoredRun(**row) for row in await database.rows(_LATEST)]
 
 
 async def chains(database: Database) -> dict[str, datetime]:
@@ -34,7 +34,7 @@ async def chains(database: Database) -> dict[str, datetime]:
     }
 
 
-async def remove_family(database: Database, family: str, members: list[Known]) -> bool:
+async def remove_family(database: Database, family: str, members: list[StoredRun]) -> bool:
     """False, and nothing is deleted, if one of them has been resumed or forked since it was looked at."""
     names = sorted(one.id for one in members)
 
@@ -43,7 +43,7 @@ async def remove_family(database: Database, family: str, members: list[Known]) -
             "select pg_advisory_xact_lock(hashtextextended(id, 0)) from unnest($1::text[]) id", names
         )
         now = await connection.fetch(f"{_LATEST} where family = $1", family)
-        if now and {Known(**row) for row in now} != set(members):
+        if now and {StoredRun(**row) for row in now} != set(members):
             return False
         await connection.execute(
             "delete from usage using starts s where start = s.id and s.run = any($1)", names

@@ -7,46 +7,46 @@ from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, FailureError
 
 from towpath.contracts import names
-from towpath.contracts.run.agent import Move, Report, Stop, Ticket, Turn
-from towpath.contracts.run.journal import Paused
-from towpath.contracts.run.position import Open
-from towpath.workflows.activity_calls import TASK_TIMEOUT, cancelling, despite_cancel, error_of
-from towpath.workflows.pipeline.journal_writer import Ledger
+from towpath.contracts.run.agent import AgentInput, AgentResult, AttemptRef, ProgressReport, Stop
+from towpath.contracts.run.journal import AgentReturned
+from towpath.contracts.run.position import OpenAttempt
+from towpath.workflows.activity_calls import TASK_TIMEOUT, cancelling, error_of, finish_despite_cancel
+from towpath.workflows.pipeline.journal_writer import JournalWriter
 
 
-class Agents:
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+class AgentChildren:
+    def __init__(self, journal: JournalWriter) -> None:
+        self.journal = journal
         self.yielding = False
-        self._children: dict[str, workflow.ChildWorkflowHandle[Any, Move] | None] = {}
+        self._children: dict[str, workflow.ChildWorkflowHandle[Any, AgentResult] | None] = {}
         self._started = 0
         self._crowded: set[str] = set()
 
-    async def run(self, attempt: Open) -> None:
+    async def run(self, attempt: OpenAttempt) -> None:
         """Let the agent go on from its cursor, and note where it gets to."""
-        ledger = self.ledger
+        journal = self.journal
         while attempt.id in self._crowded and self._children:
             await workflow.wait_condition(lambda: not self._children)
         if self.yielding or cancelling():
             return
         self._crowded.discard(attempt.id)
-        budget, others, started = ledger.position.budget, len(self._children), self._started
+        budget, others, started = journal.position.budget, len(self._children), self._started
         move = await self._child(attempt)
         stop = move.stop
-        steered = stop and stop.kind == "done" and ledger.position.steers_after(move.cursor)
-        if steered or (stop and stop.kind == "budget" and budget != ledger.position.budget):
+        steered = stop and stop.kind == "done" and journal.position.steers_after(move.cursor)
+        if steered or (stop and stop.kind == "budget" and budget != journal.position.budget):
             stop = None
         elif stop and stop.kind == "budget" and (others or self._started > started + 1):
             # Siblings may hold reservations that they will not use up, so it tries again when it is alone.
             self._crowded.add(attempt.id)
             stop = None
-        ledger.note(Paused(attempt=attempt.id, cursor=move.cursor, stop=stop))
+        journal.add(AgentReturned(attempt=attempt.id, cursor=move.cursor, stop=stop))
 
-    async def _child(self, attempt: Open) -> Move:
+    async def _child(self, attempt: OpenAttempt) -> AgentResult:
         assert attempt.agent and attempt.cursor
-        position = self.ledger.position
-        turn = Turn(
-            ticket=Ticket(
+        position = self.journal.position
+        request = AgentInput(
+            ticket=AttemptRef(
                 run=position.run,
                 attempt=attempt.id,
                 brief=attempt.agent.brief,
@@ -61,14 +61,16 @@ class Agents:
         child = f"{position.run}/{attempt.id[-300:]}/{workflow.uuid4().hex[:12]}"
         self._children[child] = None
         self._started += 1
-        self.hear(Report(child=child, attempt=attempt.id, cursor=attempt.cursor, usage=self.ledger.usage))
+        self.take_report(
+            ProgressReport(child=child, attempt=attempt.id, cursor=attempt.cursor, usage=self.journal.usage)
+        )
         try:
-            handle = await despite_cancel(
+            handle = await finish_despite_cancel(
                 workflow.start_child_workflow(
                     names.ATTEMPT_WORKFLOW,
-                    turn,
+                    request,
                     id=child,
-                    result_type=Move,
+                    result_type=AgentResult,
                     task_timeout=TASK_TIMEOUT,
                     static_summary=f"{attempt.id[-150:]} · agent",
                 )
@@ -76,32 +78,32 @@ class Agents:
             self._children[child] = handle
             if cancelling():
                 handle.cancel()
-            await despite_cancel(self._catch_up(handle, position.steering.accepted))
-            move: Move = await despite_cancel(handle)
+            await finish_despite_cancel(self._catch_up(handle, position.steering.accepted))
+            move: AgentResult = await finish_despite_cancel(handle)
         except ChildWorkflowError as failure:
             stop = None if cancelling() else Stop.failed(error_of(failure))
-            move = Move(cursor=self.ledger.reports[child].cursor, stop=stop)
+            move = AgentResult(cursor=self.journal.reports[child].cursor, stop=stop)
         finally:
-            del self._children[child], self.ledger.reports[child]
+            del self._children[child], self.journal.reports[child]
         return move
 
-    async def _catch_up(self, handle: workflow.ChildWorkflowHandle[Any, Move], heard: int) -> None:
+    async def _catch_up(self, handle: workflow.ChildWorkflowHandle[Any, AgentResult], heard: int) -> None:
         """Tell a child what was said while it was starting."""
         with contextlib.suppress(FailureError):
-            for steer in self.ledger.position.steers:
+            for steer in self.journal.position.steers:
                 if steer.number > heard:
                     await handle.signal(names.STEER_SIGNAL, steer)
             if self.yielding:
                 await handle.signal(names.YIELD_SIGNAL)
 
-    def hear(self, report: Report) -> bool:
+    def take_report(self, report: ProgressReport) -> bool:
         """Take a child's report. False means that it is not ours: a reset left it behind."""
         if report.child not in self._children:
             return False
-        self.ledger.reports[report.child] = report
-        self.ledger.moved_at = self.ledger.moved_at if report.next_try else workflow.now()
-        self.ledger.usage = self.ledger.usage.latest(report.usage)
-        self.ledger.mirror()
+        self.journal.reports[report.child] = report
+        self.journal.moved_at = self.journal.moved_at if report.next_try else workflow.now()
+        self.journal.usage = self.journal.usage.latest(report.usage)
+        self.journal.mirror()
         return True
 
     async def signal(self, name: str, *args: object) -> None:

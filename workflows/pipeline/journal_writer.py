@@ -7,13 +7,13 @@ import structlog
 from temporalio import workflow
 
 from towpath.contracts.run import state_view
-from towpath.contracts.run.agent import Report
+from towpath.contracts.run.agent import ProgressReport
 from towpath.contracts.run.fold import fold
 from towpath.contracts.run.journal import Entry
 from towpath.contracts.state import State
 from towpath.contracts.temporal import activity_stubs
-from towpath.contracts.temporal.activity_stubs import Append, Opened
-from towpath.workflows.activity_calls import call, despite_cancel
+from towpath.contracts.temporal.activity_stubs import Append, OpenedRun
+from towpath.workflows.activity_calls import call, finish_despite_cancel
 from towpath.workflows.visibility import MemoMirror
 
 log = structlog.get_logger()
@@ -21,13 +21,13 @@ log = structlog.get_logger()
 _BATCH = 25
 
 
-class Ledger:
-    def __init__(self, opened: Opened) -> None:
+class JournalWriter:
+    def __init__(self, opened: OpenedRun) -> None:
         self.head = opened.head
         self.position = opened.position
         self.usage = opened.usage
         self.arguments = opened.arguments
-        self.reports: dict[str, Report] = {}
+        self.reports: dict[str, ProgressReport] = {}
         self._unsaved: list[Entry] = []
         self._saving = asyncio.Lock()
         self.shown = MemoMirror()
@@ -39,7 +39,7 @@ class Ledger:
             moved_at=self.moved_at
         )
 
-    def note(self, *entries: Entry) -> None:
+    def add(self, *entries: Entry) -> None:
         for entry in entries:
             self.position = fold(self.position, entry)
             self._unsaved.append(entry)
@@ -48,7 +48,7 @@ class Ledger:
 
     async def save(self) -> str:
         """Store what was noted, show it, and give the journal's head."""
-        await despite_cancel(self._store())
+        await finish_despite_cancel(self._store())
         self.mirror()
         return self.head
 
@@ -61,8 +61,8 @@ class Ledger:
                 del self._unsaved[: len(batch)]
                 self.head, self.usage = stored.head, self.usage.latest(stored.usage)
 
-    def carried(self) -> Opened:
-        return Opened(head=self.head, position=self.position, usage=self.usage, arguments=self.arguments)
+    def carried(self) -> OpenedRun:
+        return OpenedRun(head=self.head, position=self.position, usage=self.usage, arguments=self.arguments)
 
     def mirror(self, **extra: Any) -> None:
         state, before = self.state, self.shown.memo

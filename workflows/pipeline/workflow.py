@@ -14,23 +14,23 @@ from towpath.contracts.errors import InvalidInput, Refused, TowpathError
 from towpath.contracts.plans import PlanRunRequest
 from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, SteerRequest
 from towpath.contracts.run import state_view
-from towpath.contracts.run.agent import Report
-from towpath.contracts.run.decisions import Act, judge
+from towpath.contracts.run.agent import ProgressReport
+from towpath.contracts.run.decisions import PersonRequest, entries_for
 from towpath.contracts.run.journal import Ended, Entry, Noticed
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.temporal import activity_stubs
-from towpath.contracts.temporal.activity_stubs import Opened, Opening, Restart, Settled, StepCall
+from towpath.contracts.temporal.activity_stubs import OpenedRun, OpenRequest, Restart, Settled, StepCall
 from towpath.workflows import delivery
 from towpath.workflows.activity_calls import (
     UNDECODABLE,
     call,
     cancelling,
-    despite_cancel,
     error_of,
     failure_of,
+    finish_despite_cancel,
 )
 from towpath.workflows.pipeline.interpreter import Interpreter
-from towpath.workflows.pipeline.journal_writer import Ledger
+from towpath.workflows.pipeline.journal_writer import JournalWriter
 
 
 @workflow.defn(name=names.PIPELINE_WORKFLOW, failure_exception_types=UNDECODABLE)
@@ -44,89 +44,89 @@ class PipelineWorkflow:
     @workflow.run
     async def run(self, *given: Any) -> State:
         """Takes a `StartRequest` or a `PlanRunRequest`, parsed here so that bad input fails with a reason."""
-        ledger = await self.open(given)
-        self.interpreter = Interpreter(ledger)
+        journal = await self.open(given)
+        self.interpreter = Interpreter(journal)
         try:
-            if ledger.position.ended is None:
+            if journal.position.ended is None:
                 await self.interpreter.run()
-                await self.conclude(ledger)
+                await self.conclude(journal)
         except Exception as failure:
-            ledger.note(Ended(status="failed", error=error_of(failure)))
+            journal.add(Ended(status="failed", error=error_of(failure)))
         self.closing = True
-        await ledger.save()
-        await despite_cancel(workflow.wait_condition(workflow.all_handlers_finished))
-        return await self.close(ledger)
+        await journal.save()
+        await finish_despite_cancel(workflow.wait_condition(workflow.all_handlers_finished))
+        return await self.close(journal)
 
-    async def open(self, given: tuple[Any, ...]) -> Ledger:
+    async def open(self, given: tuple[Any, ...]) -> JournalWriter:
         try:
             opening = _parse(given)
             opening = self.started(opening, given[0]) if opening.restart == Restart() else opening
             if opening.restart.carry:
-                ledger = Ledger(opening.restart.carry)
-                ledger.mirror()
-                return ledger
-            opened: Opened = await despite_cancel(
+                journal = JournalWriter(opening.restart.carry)
+                journal.mirror()
+                return journal
+            opened: OpenedRun = await finish_despite_cancel(
                 call(activity_stubs.open_run, opening, summary="admit the run")
             )
         except (TowpathError, ValidationError, FailureError) as failure:
             error = error_of(failure)
             workflow.upsert_memo({"status": "failed", "error": error, state_view.OPENING: {"refusal": error}})
             raise failure_of(error) from None
-        ledger = Ledger(opened)
-        ledger.mirror(**{state_view.OPENING: opened.model_dump(mode="json", include={"refusal", "repeat"})})
-        return ledger
+        journal = JournalWriter(opened)
+        journal.mirror(**{state_view.OPENING: opened.model_dump(mode="json", include={"refusal", "repeat"})})
+        return journal
 
-    def started(self, opening: Opening, request: dict[str, Any]) -> Opening:
+    def started(self, opening: OpenRequest, request: dict[str, Any]) -> OpenRequest:
         return opening.but(
             start=(PlanRunRequest if "plan" in request else StartRequest).model_validate(request)
         )
 
-    async def conclude(self, ledger: Ledger) -> None:
-        left = ledger.position.frames[""].left
+    async def conclude(self, journal: JournalWriter) -> None:
+        left = journal.position.frames[""].left
         if left and left.error:
-            ledger.note(Ended(status="failed", error=left.error))
+            journal.add(Ended(status="failed", error=left.error))
         elif left:
             self.closing = True
-            request = StepCall(head=await ledger.save())
-            settled = await despite_cancel(call(self.finish, request, summary="hand in the result"))
-            ledger.note(*settled.notices)
-            ledger.note(await despite_cancel(self.follow_through(ledger, settled)))
+            request = StepCall(head=await journal.save())
+            settled = await finish_despite_cancel(call(self.finish, request, summary="hand in the result"))
+            journal.add(*settled.notices)
+            journal.add(await finish_despite_cancel(self.follow_through(journal, settled)))
 
-    async def follow_through(self, ledger: Ledger, settled: Settled) -> Ended:
+    async def follow_through(self, journal: JournalWriter, settled: Settled) -> Ended:
         """A merge or pull request that is refused leaves the run a success, with its branch on review."""
         if settled.then is None:
             return settled.ended
         try:
             verdict = await delivery.decide(settled.then)
         except ChildWorkflowError as failure:
-            ledger.note(Noticed(text=f"its {settled.then.action} was refused: {error_of(failure).message}"))
+            journal.add(Noticed(text=f"its {settled.then.action} was refused: {error_of(failure).message}"))
             return settled.ended
         return settled.ended.but(
             deliveries=verdict.deliveries,
             summary=f"{settled.ended.summary}; {verdict.summary}".removesuffix("; "),
         )
 
-    async def close(self, ledger: Ledger) -> State:
-        if ledger.position.ended is None and cancelling():
-            ledger.note(Ended(status="cancelled"))
-            await ledger.save()
-        ended = ledger.position.ended
+    async def close(self, journal: JournalWriter) -> State:
+        if journal.position.ended is None and cancelling():
+            journal.add(Ended(status="cancelled"))
+            await journal.save()
+        ended = journal.position.ended
         if ended is None:
-            workflow.continue_as_new(Restart(carry=ledger.carried()), memo=ledger.shown.memo)
+            workflow.continue_as_new(Restart(carry=journal.carried()), memo=journal.shown.memo)
         if ended.error:
-            remedy = remedy_for(ledger.position.run, ended.error)
+            remedy = remedy_for(journal.position.run, ended.error)
             raise failure_of(ended.error.but(message=f"{ended.error.message}\n\nRemedy: {remedy}"))
         if ended.status == "cancelled" and cancelling():
             raise asyncio.CancelledError
-        return ledger.state
+        return journal.state
 
     @workflow.query(name=names.STATE_QUERY)
     def state(self) -> State:
-        return self.interpreter.ledger.state if self.interpreter else State(id=workflow.info().workflow_id)
+        return self.interpreter.journal.state if self.interpreter else State(id=workflow.info().workflow_id)
 
     @workflow.signal(name=names.PROGRESS_SIGNAL)
-    async def progress(self, report: Report) -> None:
-        if not (self.interpreter and self.interpreter.agents.hear(report)):
+    async def progress(self, report: ProgressReport) -> None:
+        if not (self.interpreter and self.interpreter.agents.take_report(report)):
             with contextlib.suppress(FailureError):
                 await workflow.get_external_workflow_handle(report.child).cancel()
 
@@ -144,41 +144,41 @@ class PipelineWorkflow:
 
     @decide.validator
     def check_decision(self, decision: Decision) -> None:
-        self.judge(decision)
+        self.entries_for(decision)
 
     @resume.validator
     def check_resume(self, request: ResumeRequest) -> None:
-        self.judge(request)
+        self.entries_for(request)
 
     @steer.validator
     def check_steer(self, request: SteerRequest) -> None:
-        self.judge(request)
+        self.entries_for(request)
 
-    def judge(self, request: Act) -> list[Entry]:
+    def entries_for(self, request: PersonRequest) -> list[Entry]:
         try:
             if self.interpreter is None or self.closing:
                 raise Refused("the run is opening or closing its history; try again", "busy")
             if cancelling():
                 raise Refused("the run is being cancelled", "run_ended")
-            return judge(
-                self.interpreter.ledger.position, request, self.interpreter.ledger.state.steering.consumed
+            return entries_for(
+                self.interpreter.journal.position, request, self.interpreter.journal.state.steering.consumed
             )
         except TowpathError as refusal:
             raise failure_of(refusal.error) from None
 
-    async def act(self, request: Act) -> Acknowledgement:
+    async def act(self, request: PersonRequest) -> Acknowledgement:
         # Judged again here because a reset applies old updates without their validators.
-        entries = self.judge(request)
+        entries = self.entries_for(request)
         assert self.interpreter
-        ledger = self.interpreter.ledger
-        ledger.note(*entries)
+        journal = self.interpreter.journal
+        journal.add(*entries)
         if entries and isinstance(request, SteerRequest):
-            await self.interpreter.agents.signal(names.STEER_SIGNAL, ledger.position.steers[-1])
-        await ledger.save()
-        return Acknowledgement(run=ledger.position.run, request_id=request.request_id, repeat=not entries)
+            await self.interpreter.agents.signal(names.STEER_SIGNAL, journal.position.steers[-1])
+        await journal.save()
+        return Acknowledgement(run=journal.position.run, request_id=request.request_id, repeat=not entries)
 
 
-def _parse(given: tuple[Any, ...]) -> Opening:
+def _parse(given: tuple[Any, ...]) -> OpenRequest:
     info = workflow.info()
     try:
         names.check_run_id(info.workflow_id)
@@ -186,7 +186,7 @@ def _parse(given: tuple[Any, ...]) -> Opening:
         raise InvalidInput(str(unsafe)) from None
     if len(given) != 1 or not isinstance(given[0], dict):
         raise InvalidInput("the input must be one JSON object, such as {pipeline, repo, task}")
-    opening = Opening(
+    opening = OpenRequest(
         run=info.workflow_id, execution=info.first_execution_run_id, at=info.workflow_start_time
     )
     if any(given[0].get(key) for key in Restart.model_fields):

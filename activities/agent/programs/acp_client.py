@@ -5,19 +5,19 @@ from typing import Any
 import acp
 from acp import schema
 
-from towpath.activities.agent.programs.dialects import Ending, Talk
+from towpath.activities.agent.programs.dialects import Ending, ProgramSession
 from towpath.contracts.money import Tokens
 
 
 class _Client:
-    def __init__(self, talk: Talk) -> None:
-        self._talk = talk
+    def __init__(self, session: ProgramSession) -> None:
+        self._session = session
         self._text = ""
 
     async def flush(self) -> None:
         text, self._text = self._text, ""
         if text.strip():
-            await self._talk.tell("model", text)
+            await self._session.tell("model", text)
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
         if isinstance(update, schema.AgentMessageChunk):
@@ -25,17 +25,17 @@ class _Client:
         elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
             await self.flush()
             if isinstance(update, schema.ToolCallStart):
-                await self._talk.tell("call", update.title)
+                await self._session.tell("call", update.title)
             if update.status in ("completed", "failed"):
                 parts = [getattr(getattr(one, "content", None), "text", "") for one in update.content or []]
-                await self._talk.tell("result", "\n".join(filter(None, parts)) or update.status)
+                await self._session.tell("result", "\n".join(filter(None, parts)) or update.status)
 
     async def request_permission(
         self, session_id: str, tool_call: Any, options: list[schema.PermissionOption], **_: Any
     ) -> acp.RequestPermissionResponse:
         """The sandbox is what limits it."""
         await self.flush()
-        await self._talk.tell("call", tool_call.title or "a tool")
+        await self._session.tell("call", tool_call.title or "a tool")
         for option in sorted(options, key=lambda option: option.kind != "allow_once"):
             if option.kind.startswith("allow"):
                 return acp.RequestPermissionResponse(
@@ -44,18 +44,18 @@ class _Client:
         return acp.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
 
 
-async def converse(talk: Talk) -> Ending | None:
-    client: Any = _Client(talk)
-    agent = acp.connect_to_agent(client, talk.writer, talk.reader)
+async def converse(session: ProgramSession) -> Ending | None:
+    client: Any = _Client(session)
+    agent = acp.connect_to_agent(client, session.writer, session.reader)
     try:
         await agent.initialize(
             protocol_version=acp.PROTOCOL_VERSION, client_capabilities=schema.ClientCapabilities()
         )
-        if talk.engine.authenticate:
-            await agent.authenticate(method_id=talk.engine.authenticate)
-        session = await agent.new_session(cwd=talk.folder, mcp_servers=[])
-        prompt = [schema.TextContentBlock(type="text", text=talk.prompt)]
-        done = await agent.prompt(session_id=session.session_id, prompt=list(prompt))
+        if session.engine.authenticate:
+            await agent.authenticate(method_id=session.engine.authenticate)
+        opened = await agent.new_session(cwd=session.folder, mcp_servers=[])
+        prompt = [schema.TextContentBlock(type="text", text=session.prompt)]
+        done = await agent.prompt(session_id=opened.session_id, prompt=list(prompt))
     except acp.RequestError as error:
         return Ending(f"{error} {error.data or ''}".strip())
     except ConnectionError:

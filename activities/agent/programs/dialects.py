@@ -14,7 +14,7 @@ Tell = Callable[[Literal["model", "call", "result", "event"], str], Awaitable[No
 
 
 @dataclass
-class Talk:
+class ProgramSession:
     engine: Engine
     prompt: str
     folder: str
@@ -31,43 +31,45 @@ class Ending:
     """By the program's own account."""
 
 
-async def _events(talk: Talk) -> AsyncIterator[dict[str, Any]]:
-    talk.writer.write(talk.prompt.encode(errors="replace"))
-    talk.writer.write_eof()
+async def _events(session: ProgramSession) -> AsyncIterator[dict[str, Any]]:
+    session.writer.write(session.prompt.encode(errors="replace"))
+    session.writer.write_eof()
     while True:
         # A line that is too long, or is no JSON, is some tool's noise.
         with contextlib.suppress(ValueError):
-            if not (line := await talk.reader.readline()):
+            if not (line := await session.reader.readline()):
                 return
             if isinstance(event := json.loads(line), dict):
                 yield event
 
 
-async def claude_code(talk: Talk) -> Ending | None:
+async def claude_code(session: ProgramSession) -> Ending | None:
     """None if it never said how it ended."""
     ending = None
-    async for event in _events(talk):
+    async for event in _events(session):
         if event.get("type") == "result":
             said = event.get("result") or "; ".join(event.get("errors") or []) or event.get("subtype")
             ending = Ending(str(said) if event.get("is_error") else None)
         content = event["message"].get("content") if event.get("type") in ("assistant", "user") else None
         for block in content if isinstance(content, list) else ():
             if block["type"] == "text" and event["type"] == "assistant":
-                await talk.tell("event" if event.get("parent_tool_use_id") else "model", block["text"])
+                await session.tell("event" if event.get("parent_tool_use_id") else "model", block["text"])
             elif block["type"] == "tool_use":
-                await talk.tell("call", f"{block['name']} {json.dumps(block['input'], ensure_ascii=False)}")
+                await session.tell(
+                    "call", f"{block['name']} {json.dumps(block['input'], ensure_ascii=False)}"
+                )
             elif block["type"] == "tool_result":
                 parts = block.get("content") or ""
-                await talk.tell(
+                await session.tell(
                     "result",
                     parts if isinstance(parts, str) else "\n".join(one.get("text", "") for one in parts),
                 )
     return ending
 
 
-async def codex(talk: Talk) -> Ending | None:
+async def codex(session: ProgramSession) -> Ending | None:
     ending = None
-    async for event in _events(talk):
+    async for event in _events(session):
         item = event.get("item") or {}
         match event.get("type"), item.get("type"):
             case "turn.completed", _:
@@ -75,13 +77,15 @@ async def codex(talk: Talk) -> Ending | None:
             case "turn.failed", _:
                 ending = Ending(str(event["error"].get("message")))
             case "item.started", "command_execution":
-                await talk.tell("call", item["command"])
+                await session.tell("call", item["command"])
             case "item.completed", "command_execution":
-                await talk.tell("result", f"{item['aggregated_output']}[exit code {item.get('exit_code')}]")
+                await session.tell(
+                    "result", f"{item['aggregated_output']}[exit code {item.get('exit_code')}]"
+                )
             case "item.completed", "agent_message":
-                await talk.tell("model", item["text"])
+                await session.tell("model", item["text"])
             case "item.completed", "error":
-                await talk.tell("event", item["message"])
+                await session.tell("event", item["message"])
             case "item.completed", kind if kind != "reasoning":
-                await talk.tell("call", json.dumps(item, ensure_ascii=False))
+                await session.tell("call", json.dumps(item, ensure_ascii=False))
     return ending

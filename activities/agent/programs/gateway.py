@@ -12,12 +12,13 @@ from typing import Any
 import h11
 import httpx2
 
-from towpath.activities.agent.effect import Mover
+from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.programs import metering
-from towpath.activities.agent.provider import errors, request
+from towpath.activities.agent.provider import errors
 from towpath.activities.agent.provider.connections import connection_of, personal_key, url_of, workers_key
-from towpath.activities.agent.provider.errors import Fault
-from towpath.activities.runtime.timeouts import Watch
+from towpath.activities.agent.provider.errors import ProviderError
+from towpath.activities.agent.provider.request import FRAMING_TOKENS, bill_for, reserve
+from towpath.activities.runtime.timeouts import Timeouts
 from towpath.contracts import limits
 from towpath.contracts.errors import Refused
 from towpath.contracts.money import Tokens, out_of_time
@@ -80,15 +81,20 @@ class _Exchange:
 
 
 class Gateway:
-    def __init__(self, mover: Mover, watch: Watch) -> None:
+    def __init__(self, effect: EffectBuilder, timeouts: Timeouts) -> None:
         self.key = f"towpath-{secrets.token_hex(16)}"
         """What the program is given. It opens nothing but this, and only while the program runs."""
         self.halt: asyncio.Future[Stop] = asyncio.get_running_loop().create_future()
         self.answered = 0
-        self.fault: Fault | None = None
+        self.fault: ProviderError | None = None
         """Of the latest call."""
         self._failures = 0
-        self._mover, self._host, self._agent, self._watch = mover, mover.host, mover.brief.agent, watch
+        self._effect, self._worker, self._agent, self._timeouts = (
+            effect,
+            effect.worker,
+            effect.config.agent,
+            timeouts,
+        )
         self._calls: set[asyncio.Task[None]] = set()
 
     @contextlib.asynccontextmanager
@@ -109,10 +115,10 @@ class Gateway:
                 call.cancel()
 
     async def real_key(self) -> str:
-        policy, name = self._host.policy, self._agent.connection
-        if credential := self._mover.turn.ticket.credential:
-            return await personal_key(policy, credential, name)
-        return workers_key(name, connection_of(policy, name))
+        settings, name = self._worker.settings, self._agent.connection
+        if credential := self._effect.input.ticket.credential:
+            return await personal_key(settings, credential, name)
+        return workers_key(name, connection_of(settings, name))
 
     def _stop(self, stop: Stop) -> None:
         if not self.halt.done():
@@ -139,8 +145,8 @@ class Gateway:
     async def _admit(
         self, exchange: _Exchange, target: str, headers: dict[str, str], body: dict[str, Any]
     ) -> None:
-        host, agent, path = self._host, self._agent, target.partition("?")[0]
-        connection = connection_of(host.policy, agent.connection)
+        worker, agent, path = self._worker, self._agent, target.partition("?")[0]
+        connection = connection_of(worker.settings, agent.connection)
         if metering.is_free(path):
             await self._forward(exchange, target, headers, json.dumps(body).encode(), await self.real_key())
             return None
@@ -149,33 +155,33 @@ class Gateway:
         if self.answered >= agent.max_turns:
             text = f"the program used all of its {agent.max_turns} model calls; resume gives it as many again"
             return self._stop(Stop(kind="failed", code="max_turns", text=text))
-        if (turn := self._mover.turn).budget.max_time:
-            before = (await host.store.spending.usage(turn.ticket.run)).active_seconds
-            if reason := out_of_time(turn.budget, before + self._watch.seconds):
+        if (request := self._effect.input).budget.max_time:
+            before = (await worker.store.spending.usage(request.ticket.run)).active_seconds
+            if reason := out_of_time(request.budget, before + self._timeouts.seconds):
                 return self._stop(Stop(kind="budget", text=reason))
         key = await self.real_key()
         content = json.dumps(metering.bounded(connection, path, body, agent.max_output_tokens)).encode()
-        most = Tokens(cache_write=len(content) + request.FRAMING_TOKENS, output=agent.max_output_tokens)
-        start = await request.reserve(
-            host, self._mover.turn, f"{self._mover.key}/call", agent.connection, model, most
+        most = Tokens(cache_write=len(content) + FRAMING_TOKENS, output=agent.max_output_tokens)
+        start = await reserve(
+            worker, self._effect.input, f"{self._effect.key}/call", agent.connection, model, most
         )
         if isinstance(start, Stop):
             return self._stop(start)
         answer = await self._forward(exchange, target, headers, content, key)
-        self.fault = answer if isinstance(answer, Fault) else None
+        self.fault = answer if isinstance(answer, ProviderError) else None
         self.answered += self.fault is None
         self._failures = self._failures + 1 if self.fault else 0
-        ending = answer if isinstance(answer, Fault) else metering.tokens_in(connection, answer)
-        bill = request.bill_for(host.policy, agent.connection, start, ending)
-        await host.store.facts.save(Facts(self._mover.facts.family, bill=bill))
-        if self.fault and (self.fault.remedy == "wait" or self._failures > host.policy.provider_retries):
+        ending = answer if isinstance(answer, ProviderError) else metering.tokens_in(connection, answer)
+        bill = bill_for(worker.settings, agent.connection, start, ending)
+        await worker.store.facts.save(Facts(self._effect.facts.family, bill=bill))
+        if self.fault and (self.fault.remedy == "wait" or self._failures > worker.settings.provider_retries):
             self._stop(Stop(kind="provider", code=self.fault.code, text=self.fault.text))
         return None
 
     async def _forward(
         self, exchange: _Exchange, target: str, headers: dict[str, str], content: bytes, key: str
-    ) -> bytes | Fault:
-        connection = connection_of(self._host.policy, self._agent.connection)
+    ) -> bytes | ProviderError:
+        connection = connection_of(self._worker.settings, self._agent.connection)
         passed = {
             name: value
             for name, value in headers.items()
@@ -186,7 +192,9 @@ class Gateway:
         )
         answer, url = bytearray(), url_of(connection) + target
         try:
-            async with self._host.clients.http.stream("POST", url, content=content, headers=passed) as reply:
+            async with self._worker.clients.http.stream(
+                "POST", url, content=content, headers=passed
+            ) as reply:
                 exchange.begin(
                     reply.status_code, [one for one in reply.headers.items() if one[0] in _PASSED_DOWN]
                 )
@@ -196,7 +204,7 @@ class Gateway:
                     exchange.end()
                     return errors.refusal(reply.status_code, _parsed(said), reply.headers, [key])
                 async for data in reply.aiter_bytes():
-                    self._watch.stir()
+                    self._timeouts.touch()
                     answer += data
                     exchange.more(data)
         except httpx2.HTTPError as error:

@@ -7,19 +7,19 @@ from typing import Literal
 
 from towpath import catalog
 from towpath.activities.agent import structured_output
-from towpath.activities.agent.effect import Mover
+from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.engines import Engine, check_installed
 from towpath.activities.agent.programs.dialects import Ending
 from towpath.activities.agent.programs.gateway import Gateway
 from towpath.activities.agent.programs.process import run_program
-from towpath.activities.agent.progress import pulse
+from towpath.activities.agent.progress import report_progress
 from towpath.activities.agent.provider import messages
-from towpath.activities.runtime.timeouts import Watch
-from towpath.activities.workspace.checkout import bench_for, secrets_of
+from towpath.activities.runtime.timeouts import Timeouts
+from towpath.activities.workspace.checkout import open_checkout, secrets_of
 from towpath.activities.workspace.sandbox.output import redact
 from towpath.contracts.errors import Refused
 from towpath.contracts.pipeline.engine_needs import unmet
-from towpath.contracts.run.agent import Cursor, Move, Stop
+from towpath.contracts.run.agent import AgentResult, Cursor, Stop
 from towpath.contracts.run.journal import Detail
 from towpath.contracts.run.workspace import Place
 from towpath.contracts.text import clip, encodable, preview
@@ -33,104 +33,106 @@ _WORD = re.compile(r"(?m)^[ *#]*(QUESTION|BLOCKED)\**:\**\s*(.+)", re.DOTALL)
 class _Narrator:
     """Streams what a program does into the log. Its last words are held back: they may be its reply."""
 
-    def __init__(self, mover: Mover, watch: Watch) -> None:
+    def __init__(self, effect: EffectBuilder, timeouts: Timeouts) -> None:
         self.reply = ""
         self.recent: deque[str] = deque(maxlen=20)
-        self._mover, self._watch, self._lines = mover, watch, 0
+        self._effect, self._timeouts, self._lines = effect, timeouts, 0
         self._pulsed = -float(_PULSE_EVERY)
 
     async def tell(self, kind: Literal["model", "call", "result", "event"], text: str) -> None:
-        self._watch.stir()
-        text = encodable(redact(text, secrets_of(self._mover.host.policy, self._mover.brief.environment)))
+        self._timeouts.touch()
+        text = encodable(
+            redact(text, secrets_of(self._effect.worker.settings, self._effect.config.environment))
+        )
         if kind == "model":
             self.reply = f"{self.reply}\n{text}".lstrip("\n")
         elif kind != "event":
             # While a command runs, the program says nothing, and keeps its own time.
-            self._watch.patient = kind == "call"
+            self._timeouts.patient = kind == "call"
             held, self.reply = self.reply, ""
             await self._log("model", held)
         if kind != "model":
             await self._log(kind, text)
-        if kind == "call" and self._watch.seconds - self._pulsed >= _PULSE_EVERY:
-            self._pulsed = self._watch.seconds
-            await pulse(self._mover.host, self._mover.turn, text)
+        if kind == "call" and self._timeouts.seconds - self._pulsed >= _PULSE_EVERY:
+            self._pulsed = self._timeouts.seconds
+            await report_progress(self._effect.worker, self._effect.input, text)
 
     async def _log(self, kind: str, text: str) -> None:
-        turn, self._lines = self._mover.turn, self._lines + bool(text)
+        request, self._lines = self._effect.input, self._lines + bool(text)
         if text and self._lines <= _MOST_LINES:
             self.recent.append(f"[{kind}] {preview(text, 300)}")
-            await self._mover.host.store.notes.add(
-                turn.ticket.run, turn.ticket.attempt, turn.cursor.turn + 1, kind, text
+            await self._effect.worker.store.notes.add(
+                request.ticket.run, request.ticket.attempt, request.cursor.turn + 1, kind, text
             )
 
 
-async def invoke(mover: Mover, engine: Engine) -> Move:
-    host, brief, ticket = mover.host, mover.brief, mover.turn.ticket
-    gateway = Gateway(mover, watch := mover.watch())
+async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
+    worker, config, ticket = effect.worker, effect.config, effect.input.ticket
+    gateway = Gateway(effect, timeouts := effect.timeouts())
     try:
         check_installed(engine)
-        if brief.agent.connection:
+        if config.agent.connection:
             await gateway.real_key()
     except Refused as refusal:
-        return mover.hand_back(Stop(kind="provider", code=refusal.code, text=refusal.message))
-    if lacking := unmet(brief.agent, mover.turn.budget, engine.abilities(host.policy)):
-        return mover.hand_back(
-            Stop(kind="budget", text=f"{brief.agent.engine} cannot {' or '.join(lacking)}")
+        return effect.hand_back(Stop(kind="provider", code=refusal.code, text=refusal.message))
+    if lacking := unmet(config.agent, effect.input.budget, engine.abilities(worker.settings)):
+        return effect.hand_back(
+            Stop(kind="budget", text=f"{config.agent.engine} cannot {' or '.join(lacking)}")
         )
-    if await host.store.spending.began(mover.key):
-        contained = host.sandbox.confined and not brief.agent.permissions.network
-        match brief.agent.on_interrupt or ("rerun" if contained else "report"):
+    if await worker.store.spending.began(effect.key):
+        contained = worker.sandbox.confined and not config.agent.permissions.network
+        match config.agent.on_interrupt or ("rerun" if contained else "report"):
             case "ask":
-                return mover.hand_back(Stop(kind="interrupted", text=f"the program {brief.agent.engine}"))
+                return effect.hand_back(Stop(kind="interrupted", text=f"the program {config.agent.engine}"))
             case "report":
-                mover.say(messages.user(catalog.note("program_interrupted")))
-    cursor, narrator = _listen(mover), _Narrator(mover, watch)
+                effect.say(messages.user(catalog.note("program_interrupted")))
+    cursor, narrator = _add_messages_from_people(effect), _Narrator(effect, timeouts)
     agent = (
-        brief.agent.but(model=brief.agent.escalate_to)
-        if cursor.repairs and brief.agent.escalate_to
-        else brief.agent
+        config.agent.but(model=config.agent.escalate_to)
+        if cursor.repairs and config.agent.escalate_to
+        else config.agent
     )
-    async with bench_for(
-        host, ticket.run, ticket.attempt, brief.source, brief.environment, cursor.workspace
-    ) as bench:
-        if failure := await bench.set_up():
-            mover.say(messages.user(catalog.note("setup_failed", result=failure)))
+    async with open_checkout(
+        worker, ticket.run, ticket.attempt, config.source, config.environment, cursor.workspace
+    ) as checkout:
+        if failure := await checkout.set_up():
+            effect.say(messages.user(catalog.note("setup_failed", result=failure)))
         # With no gateway to count its calls, the invocation stands for one, of unknown cost.
-        start = Start(mover.key, ticket.run, "", None if agent.connection else agent.engine, ticket.attempt)
-        await host.store.spending.begin(start)
-        watch.stir()
-        ending = await run_program(bench, engine, agent, _prompt(mover), gateway, narrator.tell, watch)
-        for note in await bench.keep(agent.permissions, mover.facts):
+        start = Start(effect.key, ticket.run, "", None if agent.connection else agent.engine, ticket.attempt)
+        await worker.store.spending.begin(start)
+        timeouts.touch()
+        ending = await run_program(checkout, engine, agent, _prompt(effect), gateway, narrator.tell, timeouts)
+        for note in await checkout.keep(agent.permissions, effect.facts):
             await narrator.tell("event", note)
-        place = Place(queue=host.queue, directory=bench.directory.id)
-        cursor = cursor.but(turn=cursor.turn + 1, workspace=bench.workspace, place=place)
+        place = Place(queue=worker.queue, directory=checkout.directory.id)
+        cursor = cursor.but(turn=cursor.turn + 1, workspace=checkout.workspace, place=place)
     if start.model and isinstance(ending, Ending):
-        mover.facts.bill = Bill(start.id, ending.tokens, None)
+        effect.facts.bill = Bill(start.id, ending.tokens, None)
     stop = (
         ending
         if isinstance(ending, Stop)
         else _failure(agent.engine, ending, gateway, narrator, bool(agent.connection))
     )
     said = catalog.note("program_halted", lines="\n".join(narrator.recent)) if stop else narrator.reply
-    mover.say({"role": "assistant", "content": [{"type": "text", "text": said or "(no reply)"}]})
-    return await mover.commit(*((cursor, stop) if stop else _hear(mover, cursor, said)))
+    effect.say({"role": "assistant", "content": [{"type": "text", "text": said or "(no reply)"}]})
+    return await effect.commit(*((cursor, stop) if stop else _apply_reply(effect, cursor, said)))
 
 
-def _listen(mover: Mover) -> Cursor:
+def _add_messages_from_people(effect: EffectBuilder) -> Cursor:
     """Take in what people have said since the last invocation."""
-    cursor, last = mover.turn.cursor, mover.conversation[-1]
+    cursor, last = effect.input.cursor, effect.conversation[-1]
     if cursor.answer and last["role"] == "assistant" and _WORD.search(messages.text_in(last)):
-        mover.say(messages.user(cursor.answer))
-    for steer in mover.turn.steers:
-        mover.say(messages.user(catalog.note("steer", text=steer.text)))
+        effect.say(messages.user(cursor.answer))
+    for steer in effect.input.steers:
+        effect.say(messages.user(catalog.note("steer", text=steer.text)))
         cursor = cursor.but(steered=steer.number)
     return cursor
 
 
-def _prompt(mover: Mover) -> str:
-    root, task, *since = mover.conversation
+def _prompt(effect: EffectBuilder) -> str:
+    root, task, *since = effect.conversation
     later = [messages.text_in(message) for message in since]
-    if messages.last_reply(mover.conversation):
+    if messages.last_reply(effect.conversation):
         later = [catalog.note("program_again", transcript=messages.transcript(since, 100_000))]
     return "\n\n".join([root["system"], messages.text_in(task), *later])
 
@@ -155,15 +157,15 @@ def _failure(
     return None
 
 
-def _hear(mover: Mover, cursor: Cursor, text: str) -> tuple[Cursor, Stop | None]:
+def _apply_reply(effect: EffectBuilder, cursor: Cursor, text: str) -> tuple[Cursor, Stop | None]:
     if word := _WORD.search(text):
         return cursor, Stop(kind="question" if word[1] == "QUESTION" else "blocked", text=clip(word[2], 4000))
-    if (schema := mover.brief.agent.output) is None:
-        return cursor, Stop(kind="done", text=preview(text), output=mover.facts.blob(Detail(output=text)))
+    if (schema := effect.config.agent.output) is None:
+        return cursor, Stop(kind="done", text=preview(text), output=effect.facts.blob(Detail(output=text)))
     value, issues = structured_output.accept(text, schema)
     if not issues:
-        return cursor, structured_output.done(value, mover.facts)
-    mover.say(
+        return cursor, structured_output.done(value, effect.facts)
+    effect.say(
         messages.user(catalog.note("json_invalid", issues=json.dumps(issues, indent=1, ensure_ascii=False)))
     )
     return structured_output.repair(cursor, issues)

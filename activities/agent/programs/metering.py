@@ -8,8 +8,8 @@ from typing import Any
 
 import httpx2
 
-from towpath.activities.agent.provider.anthropic import Reply
-from towpath.activities.agent.provider.errors import Fault, refusal
+from towpath.activities.agent.provider.anthropic import ModelReply
+from towpath.activities.agent.provider.errors import ProviderError, refusal
 from towpath.activities.agent.provider.openai import usage_in
 from towpath.activities.runtime.settings import Connection
 from towpath.contracts.money import Tokens
@@ -60,13 +60,13 @@ def bounded(connection: Connection, path: str, body: dict[str, Any], most: int) 
     return body | {field: min(filter(None, (*asked, most)))}
 
 
-def fault_in(answer: bytes, key: str) -> Fault | None:
+def fault_in(answer: bytes, key: str) -> ProviderError | None:
     """Of a stream that began well."""
     for event in _events(answer):
         if (failed := event.get("response", event)).get("error"):
             return refusal(200, failed, httpx2.Headers(), [key])
     broken = re.search(rb"(?m)^data:", answer) and not _ENDINGS.search(answer)
-    return Fault("retry", "broken_stream", "the reply ended early") if broken or not answer else None
+    return ProviderError("retry", "broken_stream", "the reply ended early") if broken or not answer else None
 
 
 def tokens_in(connection: Connection, answer: bytes) -> Tokens | None:
@@ -88,7 +88,7 @@ def tokens_in(connection: Connection, answer: bytes) -> Tokens | None:
             }
         else:
             usage |= {key: count for key, count in (event.get("usage") or {}).items() if count is not None}
-    return Reply(usage=usage).tokens
+    return ModelReply(usage=usage).tokens
 
 
 def _events(answer: bytes) -> Iterator[dict[str, Any]]:

@@ -11,23 +11,28 @@ from pathlib import Path
 
 from towpath.activities.agent.engines import Engine
 from towpath.activities.agent.programs import dialects
-from towpath.activities.agent.programs.dialects import Ending, Talk, Tell
+from towpath.activities.agent.programs.dialects import Ending, ProgramSession, Tell
 from towpath.activities.agent.programs.gateway import Gateway
-from towpath.activities.runtime.timeouts import Watch
-from towpath.activities.workspace.checkout import Bench
+from towpath.activities.runtime.timeouts import Timeouts
+from towpath.activities.workspace.checkout import Checkout
 from towpath.activities.workspace.sandbox.mounts import WORKSPACE
 from towpath.contracts import limits
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.agent import Stop
-from towpath.contracts.run.commands import describe_ending
 
 _LAUNCHER = Path(__file__).with_name("launcher.py")
 
 
 async def run_program(
-    bench: Bench, engine: Engine, agent: Agent, prompt: str, gateway: Gateway, tell: Tell, watch: Watch
+    checkout: Checkout,
+    engine: Engine,
+    agent: Agent,
+    prompt: str,
+    gateway: Gateway,
+    tell: Tell,
+    timeouts: Timeouts,
 ) -> Ending | Stop:
-    folder = WORKSPACE if bench.host.sandbox.confined else str(bench.directory.worktree.folder)
+    folder = WORKSPACE if checkout.worker.sandbox.confined else str(checkout.directory.worktree.folder)
 
     async def converse() -> Ending | None:
         if not (sockets := await _handed_out(ours)):
@@ -37,7 +42,7 @@ async def run_program(
         reader, unused = await asyncio.open_unix_connection(sock=stdout, limit=32 * limits.MIB)
         try:
             async with gateway.serving(listener):
-                return await _speak(Talk(engine, prompt, folder, reader, writer, tell))
+                return await _speak(ProgramSession(engine, prompt, folder, reader, writer, tell))
         except ConnectionError:
             return None
         finally:
@@ -54,7 +59,9 @@ async def run_program(
         )
         shown = [Path(sys.base_prefix), *_installation(program)]
         running = asyncio.create_task(
-            bench.run(f"exec {command}", agent.permissions, watch, shown=shown, descriptors=[theirs.fileno()])
+            checkout.run(
+                f"exec {command}", agent.permissions, timeouts, shown=shown, descriptors=[theirs.fileno()]
+            )
         )
         running.add_done_callback(lambda _: theirs.close())
         talking = asyncio.create_task(converse())
@@ -65,23 +72,23 @@ async def run_program(
                 return gateway.halt.result()
             if ending := talking.result():
                 return ending
-            ran = await running
+            outcome = await running
         finally:
             running.cancel()
             talking.cancel()
             await asyncio.wait([running, talking])
-    how = describe_ending(ran.ending, ran.exit_code)
-    if ran.ending in ("timeout", "idle"):
+    how = outcome.describe()
+    if outcome.ending in ("timeout", "idle"):
         return Stop(kind="failed", code="timeout", text=f"the program was {how}")
-    return Ending(f"it ended with no result ({how}): {ran.output[-600:]}")
+    return Ending(f"it ended with no result ({how}): {outcome.output[-600:]}")
 
 
-async def _speak(talk: Talk) -> Ending | None:
-    if talk.engine.dialect == "acp":
+async def _speak(session: ProgramSession) -> Ending | None:
+    if session.engine.dialect == "acp":
         from towpath.activities.agent.programs import acp_client
 
-        return await acp_client.converse(talk)
-    return await (dialects.codex if talk.engine.dialect == "codex" else dialects.claude_code)(talk)
+        return await acp_client.converse(session)
+    return await (dialects.codex if session.engine.dialect == "codex" else dialects.claude_code)(session)
 
 
 def _plan(engine: Engine, agent: Agent, program: str, key: str) -> dict[str, object]:

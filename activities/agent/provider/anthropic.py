@@ -12,8 +12,8 @@ import httpx2
 
 from towpath.activities.agent.provider import messages
 from towpath.activities.agent.provider.clients import Client
-from towpath.activities.agent.provider.errors import Fault, classify
-from towpath.activities.runtime.timeouts import Watch
+from towpath.activities.agent.provider.errors import ProviderError, classify
+from towpath.activities.runtime.timeouts import Timeouts
 from towpath.contracts.money import Tokens
 from towpath.contracts.roles import Agent
 from towpath.store.facts import Message
@@ -22,7 +22,7 @@ _GROWING = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta
 
 
 @dataclass
-class Reply:
+class ModelReply:
     blocks: dict[int, dict[str, Any]] = field(default_factory=dict)
     inputs: dict[int, list[str]] = field(default_factory=dict)
     usage: dict[str, Any] = field(default_factory=dict)
@@ -84,13 +84,13 @@ def _object(raw: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {"invalid_json": raw}
 
 
-async def listen(
-    client: Client, conversation: Sequence[Message], agent: Agent, reply: Reply, watch: Watch
+async def read_stream(
+    client: Client, conversation: Sequence[Message], agent: Agent, reply: ModelReply, timeouts: Timeouts
 ) -> None:
     settings: dict[str, Any] = {"output_config": {"effort": agent.effort}} if agent.effort else {}
     if isinstance(client, anthropic.AsyncAnthropic):
         settings |= {"model": conversation[0]["model"], "max_tokens": agent.max_output_tokens, "stream": True}
-        return await _listen_raw(client, messages.serialised(conversation, settings), reply, watch)
+        return await _read_raw_stream(client, messages.serialised(conversation, settings), reply, timeouts)
     body = messages.body_of(conversation) | settings
     # As `extra_body`, messages skip the SDK's rewriting, which is slow and need not keep their keys' order.
     stream = await client.messages.create(
@@ -102,11 +102,13 @@ async def listen(
     )
     async with stream:
         async for event in stream:
-            watch.stir()
+            timeouts.touch()
             reply.take(event.to_dict(warnings=False))
 
 
-async def _listen_raw(client: anthropic.AsyncAnthropic, content: bytes, reply: Reply, watch: Watch) -> None:
+async def _read_raw_stream(
+    client: anthropic.AsyncAnthropic, content: bytes, reply: ModelReply, timeouts: Timeouts
+) -> None:
     """The SDK's transport and errors, without its models of the request and of each event, which cost most."""
     response = await client.post("/v1/messages", cast_to=httpx2.Response, content=content, stream=True)
     async with contextlib.aclosing(response):
@@ -114,22 +116,24 @@ async def _listen_raw(client: anthropic.AsyncAnthropic, content: bytes, reply: R
             if event.event == "error":
                 raise anthropic.APIStatusError(event.data, response=response, body=event.json())
             if event.event != "ping" and event.data != "[DONE]":
-                watch.stir()
+                timeouts.touch()
                 reply.take(event.json())
 
 
-async def heard(
-    listen: Coroutine[Any, Any, None], reply: Reply, client: Client, watch: Watch
-) -> Reply | Fault:
-    listening = asyncio.create_task(listen)
+async def await_reply(
+    stream: Coroutine[Any, Any, None], reply: ModelReply, client: Client, timeouts: Timeouts
+) -> ModelReply | ProviderError:
+    reading = asyncio.create_task(stream)
     try:
-        timer = await watch.until(listening)
+        timer = await timeouts.until(reading)
     finally:
-        listening.cancel()
+        reading.cancel()
     if reply.complete:
         return reply
     if timer == "timeout":
-        return Fault("fail", "timeout", "the attempt passed its timeout during a model call")
-    if timer is None and (error := listening.exception()):
+        return ProviderError("fail", "timeout", "the attempt passed its timeout during a model call")
+    if timer is None and (error := reading.exception()):
         return classify(error, client)
-    return Fault("retry", "broken_stream", "the reply went silent" if timer else "the reply ended early")
+    return ProviderError(
+        "retry", "broken_stream", "the reply went silent" if timer else "the reply ended early"
+    )

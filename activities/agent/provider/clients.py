@@ -7,7 +7,7 @@ import anthropic
 import httpx2
 
 from towpath.activities.agent.provider.connections import connection_of, personal_key, url_of, workers_key
-from towpath.activities.runtime.settings import Connection, Policy
+from towpath.activities.runtime.settings import Connection, WorkerSettings
 from towpath.contracts.errors import Refused
 from towpath.contracts.text import preview
 
@@ -19,8 +19,8 @@ _TIMEOUT = httpx2.Timeout(None, connect=20)
 
 
 class Clients:
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+    def __init__(self, settings: WorkerSettings) -> None:
+        self._settings = settings
         self._clients: dict[str, Client] = {}
         self.http = anthropic.DefaultAsyncHttpxClient(timeout=_TIMEOUT, follow_redirects=False)
 
@@ -28,7 +28,7 @@ class Clients:
         """With the worker's own key."""
         if name not in self._clients:
             try:
-                self._clients[name] = self._connect(name, connection_of(self._policy, name), None)
+                self._clients[name] = self._connect(name, connection_of(self._settings, name), None)
             except (anthropic.AnthropicError, ValueError) as error:
                 raise Refused(
                     f"the worker cannot use {name}: {preview(str(error), 300)}", "missing_key"
@@ -39,8 +39,8 @@ class Clients:
         """One with a personal key is never kept, so no other run can come by it."""
         if credential is None:
             return self.get(name)
-        key = await personal_key(self._policy, credential, name)
-        return self._connect(name, connection_of(self._policy, name), key)
+        key = await personal_key(self._settings, credential, name)
+        return self._connect(name, connection_of(self._settings, name), key)
 
     async def close(self) -> None:
         await self.http.aclose()
@@ -64,7 +64,7 @@ class Clients:
             if foreign:
                 client.organization = client.project = None
             return client
-        if not key and name not in self._policy.connections:
+        if not key and name not in self._settings.connections:
             # The SDK has more ways to find the worker's own than a variable.
             own = anthropic.AsyncAnthropic(**options)
             if own.api_key or own.auth_token or own.credentials:

@@ -6,7 +6,7 @@ import shlex
 import subprocess
 
 from towpath import catalog
-from towpath.activities.runtime.settings import Connection, Policy
+from towpath.activities.runtime.settings import Connection, WorkerSettings
 from towpath.contracts.errors import Refused
 from towpath.contracts.text import preview, suggest
 
@@ -19,14 +19,14 @@ _HELPER_SECONDS = 30
 NO_KEY = "none"
 
 
-def connection_of(policy: Policy, name: str) -> Connection:
+def connection_of(settings: WorkerSettings, name: str) -> Connection:
     known = catalog.table("connections")
-    if name not in policy.connections and name not in known:
+    if name not in settings.connections and name not in known:
         advice = (
-            f"{suggest(name, known | policy.connections)} (its operator adds them to TOWPATH_CONNECTIONS)"
+            f"{suggest(name, known | settings.connections)} (its operator adds them to TOWPATH_CONNECTIONS)"
         )
         raise Refused(f'the worker has no `connection` "{name}"; {advice}', "unknown_connection")
-    return policy.connections.get(name) or Connection(**known[name])
+    return settings.connections.get(name) or Connection(**known[name])
 
 
 def url_of(connection: Connection) -> str:
@@ -34,13 +34,13 @@ def url_of(connection: Connection) -> str:
     return (connection.url or os.environ.get(variable) or usual).rstrip("/")
 
 
-def check_personal(policy: Policy, name: str) -> None:
-    if not (policy.credentials or policy.credential_command):
+def check_personal(settings: WorkerSettings, name: str) -> None:
+    if not (settings.credentials or settings.credential_command):
         message = (
             "the worker resolves no credentials; its operator sets TOWPATH_CREDENTIALS or _CREDENTIAL_COMMAND"
         )
         raise Refused(message, "not_allowed")
-    if not name or connection_of(policy, name).protocol not in _ADDRESSES:
+    if not name or connection_of(settings, name).protocol not in _ADDRESSES:
         raise Refused(
             f"a personal credential cannot pay for {name or 'a program with no connection'}", "not_allowed"
         )
@@ -58,10 +58,10 @@ def workers_key(name: str, connection: Connection) -> str:
     )
 
 
-async def personal_key(policy: Policy, credential: str, connection: str) -> str:
+async def personal_key(settings: WorkerSettings, credential: str, connection: str) -> str:
     """Looked up for every call, so that locking it takes effect at once."""
-    check_personal(policy, connection)
-    key, reason = await asyncio.to_thread(_look_up, policy, credential, connection)
+    check_personal(settings, connection)
+    key, reason = await asyncio.to_thread(_look_up, settings, credential, connection)
     if not key or not key.isascii() or not key.isprintable() or " " in key:
         why = reason or "it is not one line that holds a key"
         raise Refused(
@@ -70,10 +70,10 @@ async def personal_key(policy: Policy, credential: str, connection: str) -> str:
     return key
 
 
-def _look_up(policy: Policy, credential: str, connection: str) -> tuple[str, str]:
+def _look_up(settings: WorkerSettings, credential: str, connection: str) -> tuple[str, str]:
     try:
-        if policy.credential_command:
-            argv = [*shlex.split(policy.credential_command), credential, connection]
+        if settings.credential_command:
+            argv = [*shlex.split(settings.credential_command), credential, connection]
             done = subprocess.run(
                 argv, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=_HELPER_SECONDS
             )
@@ -83,12 +83,12 @@ def _look_up(policy: Policy, credential: str, connection: str) -> tuple[str, str
                 if done.returncode
                 else (done.stdout.strip(), "")
             )
-        assert policy.credentials
-        folder = policy.credentials.expanduser() / credential
+        assert settings.credentials
+        folder = settings.credentials.expanduser() / credential
         if (folder / "locked").exists():
             return "", f"it is locked: {preview((folder / 'locked').read_text(), 300)}".strip(": ")
         return (folder / connection).read_text(encoding="utf-8-sig").strip(), ""
     except FileNotFoundError:
-        return "", "its command is missing" if policy.credential_command else "it is missing"
+        return "", "its command is missing" if settings.credential_command else "it is missing"
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
         return "", f"it could not be read ({type(error).__name__})"

@@ -35,7 +35,7 @@ _TOO_LONG = (
 
 
 @dataclass(frozen=True)
-class Fault:
+class ProviderError:
     remedy: Literal["retry", "wait", "compact", "fail"]
     code: str
     text: str
@@ -44,7 +44,7 @@ class Fault:
     retry_after: float | None = None
 
 
-def classify(error: BaseException, client: Client) -> Fault:
+def classify(error: BaseException, client: Client) -> ProviderError:
     """The two SDKs' errors have the same shape, but no common base."""
     keys = [
         getattr(client, name, None) for name in ("api_key", "auth_token", "access_token", "aws_secret_key")
@@ -56,7 +56,7 @@ def classify(error: BaseException, client: Client) -> Fault:
     # The text of these may quote a header, and so a key; the type says enough.
     cause = error.__cause__ or error
     if isinstance(cause, httpx2.LocalProtocolError | UnicodeEncodeError):
-        return Fault(
+        return ProviderError(
             "wait",
             "bad_key",
             "the key holds a space, a line break or another character that no key has",
@@ -64,15 +64,15 @@ def classify(error: BaseException, client: Client) -> Fault:
         )
     if isinstance(cause, httpx2.TransportError | OSError | ValueError | KeyError):
         never_sent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
-        return Fault(
+        return ProviderError(
             "retry", "connection", f"the connection failed ({type(cause).__name__})", free=never_sent
         )
-    return Fault(
+    return ProviderError(
         "wait", "client", f"the provider's client failed: {_hide(f'{type(error).__name__}: {error}', keys)}"
     )
 
 
-def refusal(status: int, body: object, headers: httpx2.Headers, keys: Sequence[str | None]) -> Fault:
+def refusal(status: int, body: object, headers: httpx2.Headers, keys: Sequence[str | None]) -> ProviderError:
     inner = body.get("error", body) if isinstance(body, dict) else None
     detail = inner if isinstance(inner, dict) else {}
     free = status != 200
@@ -84,21 +84,21 @@ def refusal(status: int, body: object, headers: httpx2.Headers, keys: Sequence[s
         )
     said = _hide(f"{detail.get('type') or status}: {detail.get('message', inner or body)}", keys)
     if status == 402 or any(sign in str(body) for sign in _NO_CREDIT):
-        return Fault("wait", "no_credit", f"the account is out of credit ({said})", free)
+        return ProviderError("wait", "no_credit", f"the account is out of credit ({said})", free)
     if status in (401, 403):
-        return Fault("wait", "bad_key", f"the key was refused ({said})", free)
+        return ProviderError("wait", "bad_key", f"the key was refused ({said})", free)
     if status == 413 or (status == 400 and any(sign in str(body) for sign in _TOO_LONG)):
-        return Fault("compact", "context_overflow", said, free)
+        return ProviderError("compact", "context_overflow", said, free)
     if status in (408, 409, 429) or status >= 500:
         # A gateway that gave up on the call cannot say whether it went on behind it.
-        return Fault(
+        return ProviderError(
             "retry",
             "overloaded",
             said,
             free and status not in (502, 504),
             _retry_after(headers),
         )
-    return Fault("fail", "provider_refused", f"the provider refused the request ({said})", free)
+    return ProviderError("fail", "provider_refused", f"the provider refused the request ({said})", free)
 
 
 def _hide(text: str, keys: Sequence[str | None]) -> str:

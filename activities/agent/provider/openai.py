@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from towpath.activities.agent.provider import messages
-from towpath.activities.agent.provider.anthropic import Reply
+from towpath.activities.agent.provider.anthropic import ModelReply
 from towpath.activities.agent.provider.clients import Client
 from towpath.activities.runtime.settings import Connection
-from towpath.activities.runtime.timeouts import Watch
+from towpath.activities.runtime.timeouts import Timeouts
 from towpath.contracts.roles import Agent
 from towpath.store.facts import Message
 
@@ -16,13 +16,13 @@ _STOPS = {"length": "max_tokens", "content_filter": "refusal"}
 _REASONING, _TEXT, _FIRST_CALL = range(3)
 
 
-async def listen(
+async def read_stream(
     client: Client,
     connection: Connection,
     conversation: Sequence[Message],
     agent: Agent,
-    reply: Reply,
-    watch: Watch,
+    reply: ModelReply,
+    timeouts: Timeouts,
 ) -> None:
     root = conversation[0]
     body: dict[str, Any] = {
@@ -37,7 +37,7 @@ async def listen(
     )
     async with stream:
         async for chunk in stream:
-            watch.stir()
+            timeouts.touch()
             _take(reply, chunk.to_dict(warnings=False), len(conversation))
 
 
@@ -89,7 +89,7 @@ def _messages(stored: Sequence[Message]) -> Iterator[Message]:
         yield {"role": "assistant", "content": text} | reasoning | ({"tool_calls": calls} if calls else {})
 
 
-def _take(reply: Reply, chunk: dict[str, Any], place: int) -> None:
+def _take(reply: ModelReply, chunk: dict[str, Any], place: int) -> None:
     reply.usage = usage_in(chunk.get("usage") or {}) or reply.usage
     for choice in (chunk.get("choices") or [])[:1]:
         delta = choice.get("delta") or {}
@@ -110,7 +110,7 @@ def _take(reply: Reply, chunk: dict[str, Any], place: int) -> None:
             )
 
 
-def _take_call(reply: Reply, call: dict[str, Any], place: int) -> None:
+def _take_call(reply: ModelReply, call: dict[str, Any], place: int) -> None:
     """Not every server numbers its calls, or gives them ids."""
     function, last = call.get("function") or {}, max([_TEXT, *reply.blocks])
     index = last + bool(function.get("name")) if call.get("index") is None else _FIRST_CALL + call["index"]

@@ -6,7 +6,7 @@ import genai_prices
 
 from towpath import catalog
 from towpath.activities.agent.provider.connections import connection_of
-from towpath.activities.runtime.settings import ModelFacts, Policy
+from towpath.activities.runtime.settings import ModelFacts, WorkerSettings
 from towpath.contracts.money import Tokens
 
 _DEFAULT_WINDOW = 200_000
@@ -19,36 +19,36 @@ _VENDORS = {
 }
 
 
-def cost_of(policy: Policy, connection: str, model: str, tokens: Tokens) -> float | None:
-    if price := next((facts.price for facts in _told(policy, connection, model) if facts.price), None):
+def cost_of(settings: WorkerSettings, connection: str, model: str, tokens: Tokens) -> float | None:
+    if price := next((facts.price for facts in _told(settings, connection, model) if facts.price), None):
         return price.cost(tokens)
-    found = _published(policy, connection, model, tokens)
+    found = _published(settings, connection, model, tokens)
     return float(found.total_price) if found else None
 
 
-def window_of(policy: Policy, connection: str, model: str) -> int:
+def window_of(settings: WorkerSettings, connection: str, model: str) -> int:
     if window := next(
-        (one.context_window for one in _told(policy, connection, model) if one.context_window), None
+        (one.context_window for one in _told(settings, connection, model) if one.context_window), None
     ):
         return window
-    found = _published(policy, connection, model, Tokens())
+    found = _published(settings, connection, model, Tokens())
     return (found.model.context_window if found else None) or _DEFAULT_WINDOW
 
 
-def _told(policy: Policy, connection: str, model: str) -> list[ModelFacts]:
+def _told(settings: WorkerSettings, connection: str, model: str) -> list[ModelFacts]:
     # Dated snapshots and the clouds' names for a model share its price.
     names = (model, re.sub(r"^.*anthropic\.|([-@]\d{8})?(-v\d+(:\d+)?)?$", "", model))
     known = catalog.table("models")
-    own = [policy.models[name] for name in names if name in policy.models]
+    own = [settings.models[name] for name in names if name in settings.models]
     return [
         *own,
-        connection_of(policy, connection),
+        connection_of(settings, connection),
         *(ModelFacts(**known[name]) for name in names if name in known),
     ]
 
 
 def _published(
-    policy: Policy, name: str, model: str, tokens: Tokens
+    settings: WorkerSettings, name: str, model: str, tokens: Tokens
 ) -> genai_prices.types.PriceCalculation | None:
     usage = genai_prices.Usage(
         input_tokens=tokens.total - tokens.output,
@@ -56,7 +56,7 @@ def _published(
         cache_write_tokens=tokens.cache_write,
         output_tokens=tokens.output,
     )
-    connection = connection_of(policy, name)
+    connection = connection_of(settings, name)
     try:
         # Whoever else speaks OpenAI's protocol has prices of their own.
         if connection.url and connection.protocol == "openai":

@@ -8,19 +8,19 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from towpath import catalog
-from towpath.activities.agent.progress import pulse
+from towpath.activities.agent.progress import report_progress
 from towpath.activities.agent.provider import anthropic, messages, openai, prices
-from towpath.activities.agent.provider.anthropic import Reply
+from towpath.activities.agent.provider.anthropic import ModelReply
 from towpath.activities.agent.provider.connections import connection_of
-from towpath.activities.agent.provider.errors import Fault
-from towpath.activities.runtime.context import Host
-from towpath.activities.runtime.settings import Policy
+from towpath.activities.agent.provider.errors import ProviderError
+from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.runtime.telemetry import count
-from towpath.activities.runtime.timeouts import Watch
+from towpath.activities.runtime.timeouts import Timeouts
 from towpath.contracts.errors import Refused
 from towpath.contracts.money import Budget, Charge, Tokens
 from towpath.contracts.roles import Agent
-from towpath.contracts.run.agent import Stop, Turn
+from towpath.contracts.run.agent import AgentInput, Stop
 from towpath.contracts.text import counted, preview
 from towpath.store.facts import Facts, Message
 from towpath.store.spending import Bill, Start
@@ -31,9 +31,12 @@ FRAMING_TOKENS = 1000
 """What the provider adds to a request, such as its own instructions on tools."""
 
 
-def check_priced(policy: Policy, agent: Agent, budget: Budget) -> None:
+def check_priced(settings: WorkerSettings, agent: Agent, budget: Budget) -> None:
     for model in filter(None, (agent.model, agent.escalate_to)):
-        if budget.cost_cap is not None and prices.cost_of(policy, agent.connection, model, Tokens()) is None:
+        if (
+            budget.cost_cap is not None
+            and prices.cost_of(settings, agent.connection, model, Tokens()) is None
+        ):
             raise _unpriced(model)
 
 
@@ -47,44 +50,48 @@ def _unpriced(model: str) -> Refused:
 
 
 async def reserve(
-    host: Host, turn: Turn, key: str, connection: str, model: str, most: Tokens
+    worker: WorkerContext, request: AgentInput, key: str, connection: str, model: str, most: Tokens
 ) -> Start | Stop:
     """Record that a call starts, if the budget covers the most that it could take."""
-    cost = prices.cost_of(host.policy, connection, model, most)
-    if cost is None and turn.budget.cost_cap is not None:
+    cost = prices.cost_of(worker.settings, connection, model, most)
+    if cost is None and request.budget.cost_cap is not None:
         raise _unpriced(model)
-    start = Start(key, turn.ticket.run, activity.info().workflow_id or "", model, turn.ticket.attempt)
-    reason = await host.store.spending.reserve(start, turn.budget, Charge(cost=cost or 0, tokens=most.total))
+    start = Start(key, request.ticket.run, activity.info().workflow_id or "", model, request.ticket.attempt)
+    reason = await worker.store.spending.reserve(
+        start, request.budget, Charge(cost=cost or 0, tokens=most.total)
+    )
     return Stop(kind="budget", text=reason) if reason else start
 
 
-def bill_for(policy: Policy, connection: str, start: Start, ending: Tokens | Fault | None) -> Bill:
-    if isinstance(ending, Fault):
+def bill_for(
+    settings: WorkerSettings, connection: str, start: Start, ending: Tokens | ProviderError | None
+) -> Bill:
+    if isinstance(ending, ProviderError):
         count("provider_retries" if ending.remedy == "retry" else "provider_refusals", code=ending.code)
         return (
             Bill(start.id, Tokens(), 0, ending.code)
             if ending.free
             else Bill(start.id, None, None, ending.code)
         )
-    cost = prices.cost_of(policy, connection, model := start.model or "", ending) if ending else None
+    cost = prices.cost_of(settings, connection, model := start.model or "", ending) if ending else None
     for kind, amount in ending or ():
         count("tokens", amount, model=model, kind=kind)
     count(*(("unpriced_calls", 1) if cost is None else ("cost_microdollars", round(cost * 1e6))), model=model)
     return Bill(start.id, ending, cost)
 
 
-async def consult(
-    host: Host,
-    turn: Turn,
+async def request_reply(
+    worker: WorkerContext,
+    request: AgentInput,
     agent: Agent,
     conversation: Sequence[Message],
     known: int,
     facts: Facts,
-    watch: Watch,
-) -> Reply | Fault | Stop:
+    timeouts: Timeouts,
+) -> ModelReply | ProviderError | Stop:
     """Call the model, of whose input `known` tokens have been counted. A reply's bill is left in `facts`."""
     try:
-        client = await host.clients.paid_by(agent.connection, turn.ticket.credential)
+        client = await worker.clients.paid_by(agent.connection, request.ticket.credential)
     except Refused as refusal:
         return Stop(kind="provider", code=refusal.code, text=refusal.message)
     most = Tokens(
@@ -92,33 +99,35 @@ async def consult(
         output=agent.max_output_tokens,
     )
     start = await reserve(
-        host, turn, turn.cursor.key(turn.ticket), agent.connection, conversation[0]["model"], most
+        worker, request, request.cursor.key(request.ticket), agent.connection, conversation[0]["model"], most
     )
     if isinstance(start, Stop):
         return start
-    connection, coming = connection_of(host.policy, agent.connection), Reply()
-    listening = (
-        openai.listen(client, connection, conversation, agent, coming, watch)
+    connection, coming = connection_of(worker.settings, agent.connection), ModelReply()
+    reading = (
+        openai.read_stream(client, connection, conversation, agent, coming, timeouts)
         if connection.protocol == "openai"
-        else anthropic.listen(client, conversation, agent, coming, watch)
+        else anthropic.read_stream(client, conversation, agent, coming, timeouts)
     )
-    reply = await anthropic.heard(listening, coming, client, watch)
-    if isinstance(reply, Reply):
-        facts.bill = bill_for(host.policy, agent.connection, start, reply.tokens)
+    reply = await anthropic.await_reply(reading, coming, client, timeouts)
+    if isinstance(reply, ModelReply):
+        facts.bill = bill_for(worker.settings, agent.connection, start, reply.tokens)
         return reply
-    await host.store.facts.save(
-        Facts(facts.family, bill=bill_for(host.policy, agent.connection, start, reply))
+    await worker.store.facts.save(
+        Facts(facts.family, bill=bill_for(worker.settings, agent.connection, start, reply))
     )
     if reply.remedy == "retry":
-        return await _try_again(host, turn, reply, await host.store.spending.failures(start.key, start.round))
+        return await _try_again(
+            worker, request, reply, await worker.store.spending.failures(start.key, start.round)
+        )
     if reply.remedy == "compact":
         return reply
     return Stop(kind="provider" if reply.remedy == "wait" else "failed", code=reply.code, text=reply.text)
 
 
-async def _try_again(host: Host, turn: Turn, fault: Fault, failures: int) -> Stop:
+async def _try_again(worker: WorkerContext, request: AgentInput, fault: ProviderError, failures: int) -> Stop:
     asked = fault.retry_after or 0
-    if failures > host.policy.provider_retries or not asked <= _LONGEST_RETRY_AFTER:
+    if failures > worker.settings.provider_retries or not asked <= _LONGEST_RETRY_AFTER:
         later = f", and asks for {asked:.0f} s of rest" if asked > 0 else ""
         return Stop(
             kind="provider",
@@ -126,12 +135,14 @@ async def _try_again(host: Host, turn: Turn, fault: Fault, failures: int) -> Sto
             text=f"the provider failed {failures} times{later}: {fault.text}",
         )
     backoff = min(
-        host.policy.provider_backoff * 2 ** min(failures - 1, 20), _LONGEST_BACKOFF
+        worker.settings.provider_backoff * 2 ** min(failures - 1, 20), _LONGEST_BACKOFF
     ) * random.uniform(0.75, 1)
     delay = timedelta(seconds=max(backoff, asked))
     trouble = f"the provider has failed {counted(failures, 'time')}: {fault.text}"
-    await host.store.notes.add(turn.ticket.run, turn.ticket.attempt, turn.cursor.turn + 1, "event", trouble)
-    await pulse(host, turn, trouble, datetime.now(UTC) + delay)
+    await worker.store.notes.add(
+        request.ticket.run, request.ticket.attempt, request.cursor.turn + 1, "event", trouble
+    )
+    await report_progress(worker, request, trouble, datetime.now(UTC) + delay)
     raise ApplicationError(
         fault.text, type=fault.code, next_retry_delay=delay, category=ApplicationErrorCategory.BENIGN
     )

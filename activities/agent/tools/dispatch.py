@@ -10,19 +10,18 @@ from pydantic import ValidationError
 
 from towpath import catalog
 from towpath.activities.agent import structured_output
-from towpath.activities.agent.effect import Mover
+from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.provider import messages
 from towpath.activities.agent.tools import declarations as tool
 from towpath.activities.agent.tools import files, long_results, paths, search
 from towpath.activities.agent.tools.declarations import ToolError
-from towpath.activities.agent.tools.mcp_call import call_outside
-from towpath.activities.workspace.checkout import Bench, bench_for, may_write, secrets_of
+from towpath.activities.agent.tools.mcp_call import call_mcp_tool
+from towpath.activities.workspace.checkout import Checkout, may_write, open_checkout, secrets_of
 from towpath.activities.workspace.sandbox.output import redact
 from towpath.contracts.base import Input, digest
 from towpath.contracts.errors import explain
-from towpath.contracts.roles import OutsideTool
-from towpath.contracts.run.agent import Cursor, Move, Stop
-from towpath.contracts.run.commands import describe_ending
+from towpath.contracts.roles import McpTool
+from towpath.contracts.run.agent import AgentResult, Cursor, Stop
 from towpath.contracts.run.failure_signatures import without_times
 from towpath.contracts.run.workspace import Place, snapshot_of
 from towpath.contracts.text import preview, suggest
@@ -32,34 +31,34 @@ from towpath.store.spending import Start
 M = TypeVar("M", bound=Input)
 
 
-class Call:
-    def __init__(self, mover: Mover) -> None:
-        self.mover = mover
-        self.host = mover.host
-        self.agent = mover.brief.agent
-        self.cursor = mover.turn.cursor
+class ToolCall:
+    def __init__(self, effect: EffectBuilder) -> None:
+        self.effect = effect
+        self.worker = effect.worker
+        self.agent = effect.config.agent
+        self.cursor = effect.input.cursor
         self.notes: list[str] = []
-        self.reply = messages.last_reply(mover.conversation)
-        self.calls = messages.calls_in(mover.conversation[self.reply])
-        self.index = len(mover.conversation) - self.reply - 1
+        self.reply = messages.last_reply(effect.conversation)
+        self.calls = messages.calls_in(effect.conversation[self.reply])
+        self.index = len(effect.conversation) - self.reply - 1
 
-    async def make(self) -> Move:
+    async def make(self) -> AgentResult:
         call, failed = self.calls[self.index], False
         try:
             said = await self.answer(call)
         except ToolError as mistake:
             said, failed = str(mistake), True
         if isinstance(said, Stop):
-            return self.mover.hand_back(said)
+            return self.effect.hand_back(said)
         self._count_repeats(call, said)
         said = long_results.shorten(
-            redact(said, secrets_of(self.host.policy, self.mover.brief.environment)), self.mover.facts
+            redact(said, secrets_of(self.worker.settings, self.effect.config.environment)), self.effect.facts
         )
-        self.mover.say(messages.tool_result(call, "\n".join([said, *self.notes]), failed))
+        self.effect.say(messages.tool_result(call, "\n".join([said, *self.notes]), failed))
         if later := self.calls[self.index + 1 :]:
-            return await self.mover.commit(self.moved().but(pending=tool.label(later[0])))
+            return await self.effect.commit(self.moved().but(pending=tool.label(later[0])))
         stop = self.conclude()
-        return await self.mover.commit(self.moved().but(pending=""), stop)
+        return await self.effect.commit(self.moved().but(pending=""), stop)
 
     def moved(self) -> Cursor:
         return self.cursor
@@ -67,16 +66,16 @@ class Call:
     async def answer(self, call: Message) -> str | Stop:
         if call["name"] == "submit" and self.agent.output is not None:
             return self._submit(call)
-        offered = [declared["name"] for declared in self.mover.conversation[0]["tools"]]
+        offered = [declared["name"] for declared in self.effect.conversation[0]["tools"]]
         if call["name"] in ("write_file", "edit_file") and call["name"] not in offered:
             raise ToolError("Your role is read-only, so it cannot change files.")
         if call["name"] not in offered:
             raise ToolError(f'There is no tool "{preview(call["name"])}"; {suggest(call["name"], offered)}')
         if outside := self.outside(call):
-            return await call_outside(self.mover, outside, call["input"])
+            return await call_mcp_tool(self.effect, outside, call["input"])
         return await self._dispatch(self.parse(call, tool.ARGUMENTS[call["name"]]))
 
-    def outside(self, call: Message) -> OutsideTool | None:
+    def outside(self, call: Message) -> McpTool | None:
         return next((one for one in self.agent.outside if one.name == call["name"]), None)
 
     def parse(self, call: Message, kind: type[M]) -> M:
@@ -92,23 +91,23 @@ class Call:
             case tool.ReportBlocker():
                 return catalog.note("blocker_recorded")
             case tool.ReadToolOutput():
-                return await long_results.read_tool_output(self.host.store, self.mover.facts.family, call)
+                return await long_results.read_tool_output(self.worker.store, self.effect.facts.family, call)
             case tool.Bash():
                 return await self._bash(call)
-        async with self.bench() as bench:
+        async with self.open_checkout() as checkout:
             try:
-                return await self._use_files(bench, call)
+                return await self._use_files(checkout, call)
             except ToolError as error:
                 mistake = error
             except OSError as error:
                 mistake = ToolError(f"{error.strerror}.")
-                await bench.undo()
+                await checkout.undo()
         # Raised only now, so that the directory is released and not abandoned.
         raise mistake
 
-    async def _use_files(self, bench: Bench, call: Input) -> str:
+    async def _use_files(self, checkout: Checkout, call: Input) -> str:
         assert isinstance(call, tool.ReadFile | tool.ListFiles | tool.WriteFile | tool.EditFile)
-        worktree = bench.directory.worktree
+        worktree = checkout.directory.worktree
         path = paths.resolve(worktree.folder, call.path)
         if isinstance(call, tool.ReadFile):
             return await asyncio.to_thread(files.read_file, worktree.folder / path, call)
@@ -122,47 +121,47 @@ class Call:
             said = await asyncio.to_thread(files.write_file, worktree.folder / path, call)
         else:
             said = await asyncio.to_thread(files.edit_file, worktree.folder / path, call)
-        before = bench.workspace
-        self.notes += (undone := await bench.keep(self.agent.permissions, self.mover.facts, path))
+        before = checkout.workspace
+        self.notes += (undone := await checkout.keep(self.agent.permissions, self.effect.facts, path))
         if (
             not undone
-            and bench.workspace == before
+            and checkout.workspace == before
             and not await worktree.git.paths("ls-files", "-z", "--", f":(literal){path}")
         ):
             self.notes.append(catalog.note("ignored_write", path=call.path))
         return said
 
     async def _bash(self, call: tool.Bash) -> str | Stop:
-        spending, permissions = self.host.store.spending, self.agent.permissions
-        if await spending.began(self.mover.key):
-            contained = self.host.sandbox.confined and not permissions.network
+        spending, permissions = self.worker.store.spending, self.agent.permissions
+        if await spending.began(self.effect.key):
+            contained = self.worker.sandbox.confined and not permissions.network
             match self.agent.on_interrupt or ("rerun" if contained else "report"):
                 case "report":
                     raise ToolError(catalog.note("interrupted"))
                 case "ask":
                     return Stop(kind="interrupted", text=preview(call.command, 500))
-        async with self.bench() as bench:
-            if failure := await bench.set_up():
+        async with self.open_checkout() as checkout:
+            if failure := await checkout.set_up():
                 self.notes.append(catalog.note("setup_failed", result=failure))
-            await spending.begin(Start(self.mover.key, self.mover.turn.ticket.run, ""))
-            ran = await bench.run(call.command, permissions, self.mover.watch(call.timeout))
-            self.notes += await bench.keep(permissions, self.mover.facts)
-        said = f"{ran.output.rstrip()}\n[{describe_ending(ran.ending, ran.exit_code)}]".lstrip("\n")
-        if ran.ending != "exited":
+            await spending.begin(Start(self.effect.key, self.effect.input.ticket.run, ""))
+            outcome = await checkout.run(call.command, permissions, self.effect.timeouts(call.timeout))
+            self.notes += await checkout.keep(permissions, self.effect.facts)
+        said = f"{outcome.output.rstrip()}\n[{outcome.describe()}]".lstrip("\n")
+        if outcome.ending != "exited":
             raise ToolError(said)
         return said
 
     @contextlib.asynccontextmanager
-    async def bench(self) -> AsyncIterator[Bench]:
-        ticket, brief, seen = self.mover.turn.ticket, self.mover.brief, self.cursor.place.directory
-        async with bench_for(
-            self.host, ticket.run, ticket.attempt, brief.source, brief.environment, self.cursor.workspace
-        ) as bench:
-            if seen and seen != bench.directory.id:
+    async def open_checkout(self) -> AsyncIterator[Checkout]:
+        ticket, config, seen = self.effect.input.ticket, self.effect.config, self.cursor.place.directory
+        async with open_checkout(
+            self.worker, ticket.run, ticket.attempt, config.source, config.environment, self.cursor.workspace
+        ) as checkout:
+            if seen and seen != checkout.directory.id:
                 self.notes.append(catalog.note("rebuilt"))
-            yield bench
-            place = Place(queue=self.host.queue, directory=bench.directory.id)
-            self.cursor = self.cursor.but(workspace=bench.workspace, place=place)
+            yield checkout
+            place = Place(queue=self.worker.queue, directory=checkout.directory.id)
+            self.cursor = self.cursor.but(workspace=checkout.workspace, place=place)
 
     def _count_repeats(self, call: Message, said: str) -> None:
         tree = snapshot_of(self.cursor.workspace).tree
@@ -189,7 +188,7 @@ class Call:
 
     def conclude(self) -> Stop | None:
         """Whether the reply, now that all of its calls have results, ends the attempt."""
-        answers = (message["content"][0] for message in self.mover.conversation[self.reply + 1 :])
+        answers = (message["content"][0] for message in self.effect.conversation[self.reply + 1 :])
         for call, answer in zip(self.calls, answers, strict=True):
             if call["name"] == "report_blocker" and not answer.get("is_error"):
                 return Stop(kind="blocked", text=call["input"]["reason"])
@@ -201,6 +200,6 @@ class Call:
             for call in submissions
         ]
         if valid := [value for value, issues in judged if not issues]:
-            return structured_output.done(valid[-1], self.mover.facts)
+            return structured_output.done(valid[-1], self.effect.facts)
         self.cursor, stop = structured_output.repair(self.cursor, judged[-1][1])
         return stop

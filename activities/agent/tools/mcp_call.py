@@ -4,18 +4,18 @@ import json
 from typing import Any
 
 from towpath import catalog
-from towpath.activities.agent.effect import Mover
+from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.tools.declarations import ToolError
 from towpath.activities.agent.tools.mcp_sessions import Unanswered
 from towpath.contracts import limits
 from towpath.contracts.errors import Refused
-from towpath.contracts.roles import OutsideTool
+from towpath.contracts.roles import McpTool
 from towpath.contracts.run.agent import Stop
 from towpath.store.spending import Start
 
 
-async def call_outside(mover: Mover, tool: OutsideTool, arguments: dict[str, Any]) -> str | Stop:
-    host, run, answer = mover.host, mover.turn.ticket.run, mover.turn.cursor.answer
+async def call_mcp_tool(effect: EffectBuilder, tool: McpTool, arguments: dict[str, Any]) -> str | Stop:
+    worker, run, answer = effect.worker, effect.input.ticket.run, effect.input.cursor.answer
     shown = f"{tool.server}/{tool.tool} {json.dumps(arguments, indent=1, ensure_ascii=False)}"
     if tool.approval and answer is None:
         if len(shown) > limits.MESSAGE - 100:
@@ -26,16 +26,16 @@ async def call_outside(mover: Mover, tool: OutsideTool, arguments: dict[str, Any
     # A call that is allowed or released carries the id of its wait; one that is not, the reason.
     if answer is not None and not answer.startswith("w-"):
         raise ToolError(answer)
-    if not tool.read_only and await host.store.spending.began(mover.key):
-        match mover.brief.agent.on_interrupt or "report":
+    if not tool.read_only and await worker.store.spending.began(effect.key):
+        match effect.config.agent.on_interrupt or "report":
             case "report":
                 raise ToolError(catalog.note("call_interrupted"))
             case "ask":
                 return Stop(kind="interrupted", text=shown[:500])
     try:
-        await host.servers.connect(run, tool.server)
-        await host.store.spending.begin(Start(mover.key, run, ""))
-        said, failed = await host.servers.call(run, tool, arguments)
+        await worker.mcp.connect(run, tool.server)
+        await worker.store.spending.begin(Start(effect.key, run, ""))
+        said, failed = await worker.mcp.call(run, tool, arguments)
     except Refused as refusal:
         raise ToolError(f"The call was not made: {refusal.message}") from None
     except Unanswered as silence:

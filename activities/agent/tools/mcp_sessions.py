@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import httpx2
 
-from towpath.activities.runtime.settings import Policy, ToolServer
+from towpath.activities.runtime.settings import McpServer, WorkerSettings
 from towpath.activities.workspace.sandbox.output import redact
 from towpath.contracts import limits
 from towpath.contracts.base import digest
 from towpath.contracts.errors import Refused
-from towpath.contracts.roles import Agent, OutsideTool
+from towpath.contracts.roles import Agent, McpTool
 from towpath.contracts.text import clip, preview, suggest
 
 if TYPE_CHECKING:
@@ -41,9 +41,9 @@ class _Session:
     used: bool = False
 
 
-class Servers:
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+class McpSessions:
+    def __init__(self, settings: WorkerSettings) -> None:
+        self._settings = settings
         self._sessions: dict[tuple[str, str], _Session] = {}
 
     async def frozen(self, agents: dict[str, Agent]) -> dict[str, Agent]:
@@ -53,7 +53,7 @@ class Servers:
         return {path: agent.but(outside=self._chosen(agent, listed)) for path, agent in agents.items()}
 
     async def connect(self, run: str, name: str) -> "Client":
-        server = server_of(self._policy, name)
+        server = server_of(self._settings, name)
         if (session := self._sessions.get((run, name))) is None or session.keeper.done():
             session = self._sessions[run, name] = _Session(asyncio.get_running_loop().create_future())
             session.keeper = asyncio.create_task(self._keep(session, (run, name), server))
@@ -66,12 +66,12 @@ class Servers:
                 f'the MCP server "{name}" cannot be reached: {_reason(server, error)}', "mcp_unavailable"
             ) from None
 
-    async def call(self, run: str, tool: OutsideTool, arguments: dict[str, Any]) -> tuple[str, bool]:
+    async def call(self, run: str, tool: McpTool, arguments: dict[str, Any]) -> tuple[str, bool]:
         """What it said, and whether that is an error."""
         from mcp import MCPError
         from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
-        client, server = await self.connect(run, tool.server), server_of(self._policy, tool.server)
+        client, server = await self.connect(run, tool.server), server_of(self._settings, tool.server)
         (session := self._sessions[run, tool.server]).calls += 1
         try:
             result = await asyncio.wait_for(client.call_tool(tool.tool, arguments), server.timeout)
@@ -97,7 +97,7 @@ class Servers:
             keeper.cancel()
         await asyncio.gather(*keepers, return_exceptions=True)
 
-    async def _keep(self, session: _Session, key: tuple[str, str], server: ToolServer) -> None:
+    async def _keep(self, session: _Session, key: tuple[str, str], server: McpServer) -> None:
         try:
             async with _client(server) as client:
                 session.ready.set_result(client)
@@ -118,17 +118,17 @@ class Servers:
                     if not (cursor := page.next_cursor):
                         return tools
         except Exception as error:
-            reason = _reason(server_of(self._policy, name), error)
+            reason = _reason(server_of(self._settings, name), error)
             raise Refused(f'the MCP server "{name}" lists no tools: {reason}', "mcp_unavailable") from None
         finally:
             await self.close(own)
 
-    def _chosen(self, agent: Agent, listed: "dict[str, list[Tool]]") -> list[OutsideTool]:
+    def _chosen(self, agent: Agent, listed: "dict[str, list[Tool]]") -> list[McpTool]:
         # A name that is mistyped, or that the server has dropped, would let a call through unapproved.
         guarded = [
             f"{name}/{tool}"
             for name in listed
-            for tool in server_of(self._policy, name).approve
+            for tool in server_of(self._settings, name).approve
             if tool != "*"
         ]
         for server, _, tool in (
@@ -140,7 +140,7 @@ class Servers:
                     "unknown_server",
                 )
         chosen = [
-            _frozen(name, server_of(self._policy, name), tool, agent)
+            _frozen(name, server_of(self._settings, name), tool, agent)
             for name, tools in listed.items()
             for tool in tools
             if {name, f"{name}/{tool.name}"} & set(agent.tools)
@@ -152,8 +152,8 @@ class Servers:
         return chosen
 
 
-def server_of(policy: Policy, name: str) -> ToolServer:
-    if name not in (known := policy.mcp_servers):
+def server_of(settings: WorkerSettings, name: str) -> McpServer:
+    if name not in (known := settings.mcp_servers):
         advice = f"{suggest(name, known)} (its operator lists them in TOWPATH_MCP_SERVERS)"
         raise Refused(
             f'`tools` names "{name}", which is no MCP server of the worker; {advice}', "unknown_server"
@@ -161,11 +161,11 @@ def server_of(policy: Policy, name: str) -> ToolServer:
     return known[name]
 
 
-def _frozen(name: str, server: ToolServer, tool: "Tool", agent: Agent) -> OutsideTool:
+def _frozen(name: str, server: McpServer, tool: "Tool", agent: Agent) -> McpTool:
     known_as = f"{name}__{tool.name}"
     if not re.fullmatch("[A-Za-z0-9_-]{1,64}", known_as):
         known_as = f"{re.sub('[^A-Za-z0-9_-]', '_', known_as)[:55]}_{digest(known_as)[:8]}"
-    return OutsideTool(
+    return McpTool(
         name=known_as,
         server=name,
         tool=tool.name,
@@ -180,13 +180,13 @@ def _frozen(name: str, server: ToolServer, tool: "Tool", agent: Agent) -> Outsid
     )
 
 
-def _secrets(server: ToolServer) -> dict[str, str]:
+def _secrets(server: McpServer) -> dict[str, str]:
     return {
         name: os.environ[name] for name in (*server.pass_env, server.token_env or "") if name in os.environ
     }
 
 
-def _reason(server: ToolServer, error: BaseException) -> str:
+def _reason(server: McpServer, error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return preview(
@@ -196,7 +196,7 @@ def _reason(server: ToolServer, error: BaseException) -> str:
 
 
 @contextlib.asynccontextmanager
-async def _client(server: ToolServer) -> "AsyncIterator[Client]":
+async def _client(server: McpServer) -> "AsyncIterator[Client]":
     from mcp import Client, StdioServerParameters
     from mcp.client.streamable_http import streamable_http_client
 

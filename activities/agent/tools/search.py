@@ -28,10 +28,10 @@ def _pathspecs(folder: str, glob: str | None) -> list[str]:
 
 
 async def list_files(git: Git, folder: str, call: ListFiles) -> str:
-    reply = await git.attempt("ls-files", "--", *_pathspecs(folder, call.glob), most=limits.STORED_OUTPUT)
-    if reply.code:
+    result = await git.run("ls-files", "--", *_pathspecs(folder, call.glob), limit=limits.STORED_OUTPUT)
+    if result.code:
         raise ToolError("That glob is not valid here.")
-    return as_text(reply.out).rstrip("\n") or "No files, or only ignored ones."
+    return as_text(result.stdout).rstrip("\n") or "No files, or only ignored ones."
 
 
 async def search(git: Git, folder: str, call: Search) -> str:
@@ -39,18 +39,18 @@ async def search(git: Git, folder: str, call: Search) -> str:
     subject = ("-e", call.pattern, "--", *_pathspecs(folder, call.glob))
     try:
         async with asyncio.timeout(_SECONDS):
-            reply = await git.attempt("grep", "-P", *options, *subject, most=limits.STORED_OUTPUT)
-            if "USE_LIBPCRE" in reply.complaint:
-                reply = await git.attempt("grep", "-E", *options, *subject, most=limits.STORED_OUTPUT)
+            result = await git.run("grep", "-P", *options, *subject, limit=limits.STORED_OUTPUT)
+            if "USE_LIBPCRE" in result.stderr:
+                result = await git.run("grep", "-E", *options, *subject, limit=limits.STORED_OUTPUT)
     except TimeoutError:
         raise ToolError(
             f"The search took over {_SECONDS} s. Simplify the pattern, or narrow the path."
         ) from None
-    if reply.code > 1:
-        raise ToolError(f"The search failed: {reply.complaint}")
+    if result.code > 1:
+        raise ToolError(f"The search failed: {result.stderr}")
     lines = [
         line[:_LONGEST_LINE].rstrip("\r")
-        for line in as_text(reply.out).split("\n")
+        for line in as_text(result.stdout).split("\n")
         if line and (call.context or line != "--")
     ]
-    return "\n".join(lines) + "\n[There are more matches.]" * reply.cut or "No matches."
+    return "\n".join(lines) + "\n[There are more matches.]" * result.cut or "No matches."

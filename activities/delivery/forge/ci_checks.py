@@ -22,7 +22,7 @@ class Check:
     """Of GitHub Actions, whose log can be read."""
 
 
-async def on(forge: Forge, commit: str) -> list[Check]:
+async def checks_on(forge: Forge, commit: str) -> list[Check]:
     runs = forge.listed(f"commits/{commit}/check-runs", "check_runs", optional=True)
     statuses = forge.listed(f"commits/{commit}/status", "statuses")
     return [_of_run(one) async for one in runs] + [_of_status(one) async for one in statuses]
@@ -50,7 +50,7 @@ def _of_status(status: dict[str, Any]) -> Check:
     return Check(status["context"], words.get(status.get("state") or status["status"], "failed"), said)
 
 
-def judge(checks: list[Check], required: list[str]) -> tuple[Standing, str]:
+def summarize(checks: list[Check], required: list[str]) -> tuple[Standing, str]:
     """Green takes a check that passed. A failure waits for the rest, so that one repair sees them all."""
     named = {
         state: sorted(one.name for one in checks if one.state == state)

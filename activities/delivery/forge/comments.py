@@ -7,13 +7,13 @@ from typing import Any
 
 from towpath.activities.delivery.forge.github import Forge
 from towpath.contracts.base import digest
-from towpath.contracts.pipeline.actions import Remark, Ticket
+from towpath.contracts.pipeline.actions import NewIssue, ReviewComment
 from towpath.contracts.text import preview, printable
 
 _MARK = re.compile(r"<!-- towpath:(\w+) -->\s*\Z")
 
 
-async def comment(forge: Forge, number: int, commit: str, remarks: list[Remark]) -> list[str]:
+async def comment(forge: Forge, number: int, commit: str, remarks: list[ReviewComment]) -> list[str]:
     inline, general = f"pulls/{number}/comments", f"issues/{number}/comments"
     posted = await _marked(forge.listed(inline, optional=True)) | await _marked(forge.listed(general))
     marks = [digest(remark.path, remark.line, remark.text) for remark in remarks]
@@ -22,8 +22,8 @@ async def comment(forge: Forge, number: int, commit: str, remarks: list[Remark])
             place = {"commit_id": commit, "path": remark.path, "line": remark.line, "side": "RIGHT"}
             body = {"body": _signed(remark.text, mark), **place}
             # GitHub takes only lines of the diff, and Gitea has no such call.
-            reply = await forge.ask("POST", f"{forge.api}/{inline}", body, expected=(404, 405, 422))
-            posted |= {mark: reply.json()["html_url"]} if reply.is_success else {}
+            result = await forge.ask("POST", f"{forge.api}/{inline}", body, expected=(404, 405, 422))
+            posted |= {mark: result.json()["html_url"]} if result.is_success else {}
         if mark not in posted:
             where = ":".join(str(part) for part in (remark.path, remark.line) if part).replace("`", "")
             body = {"body": _signed(f"`{where}`\n\n{remark.text}" if where else remark.text, mark)}
@@ -31,13 +31,13 @@ async def comment(forge: Forge, number: int, commit: str, remarks: list[Remark])
     return [posted[mark] for mark in marks]
 
 
-async def file_issues(forge: Forge, tickets: list[Ticket], family: str, began: datetime) -> list[str]:
+async def file_issues(forge: Forge, issues: list[NewIssue], family: str, began: datetime) -> list[str]:
     since = f"{(began - timedelta(days=30)).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
     filed = await _marked(forge.listed("issues", state="all", since=since))
-    marks = [digest(family, ticket.title, ticket.body) for ticket in tickets]
-    for mark, ticket in zip(marks, tickets, strict=True):
+    marks = [digest(family, issue.title, issue.body) for issue in issues]
+    for mark, issue in zip(marks, issues, strict=True):
         if mark not in filed:
-            body = {"title": preview(ticket.title, 200), "body": _signed(ticket.body, mark)}
+            body = {"title": preview(issue.title, 200), "body": _signed(issue.body, mark)}
             filed[mark] = (await forge.ask("POST", f"{forge.api}/issues", body)).json()["html_url"]
     return [filed[mark] for mark in marks]
 

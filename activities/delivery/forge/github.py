@@ -13,7 +13,7 @@ import httpx2
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from towpath.activities.runtime.settings import Policy
+from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.git import refs
 from towpath.activities.workspace.git.command import Git
 from towpath.contracts.errors import Refused
@@ -43,35 +43,40 @@ class Forge:
         return f"Forge({self.api})"
 
     @classmethod
-    async def of(cls, policy: Policy, repo: str) -> Self:
+    async def of(cls, settings: WorkerSettings, repo: str) -> Self:
         """A token goes only to GitHub, or to a host that the operator has listed."""
         git = Git.as_user(Path("/" if is_url(repo) else repo))
         remote = (
-            repo if is_url(repo) else (await git.attempt("config", "remote.origin.url")).out.decode().strip()
+            repo if is_url(repo) else (await git.run("config", "remote.origin.url")).stdout.decode().strip()
         )
         if not (found := _REMOTE.fullmatch(remote)):
             raise Refused(f"{repo} is on no forge, and has no `origin` that is", "no_forge")
-        scheme, host, owner, name = found.groups()
+        scheme, hostname, owner, name = found.groups()
         protocol = "http" if scheme == "http" else "https"
-        if (api := ({"github.com": "https://api.github.com"} | policy.forges).get(host)) is None:
+        if (api := ({"github.com": "https://api.github.com"} | settings.forges).get(hostname)) is None:
             raise Refused(
-                f"the worker knows no API for {host}; its operator can add one to TOWPATH_FORGES", "no_forge"
+                f"the worker knows no API for {hostname}; its operator can add one to TOWPATH_FORGES",
+                "no_forge",
             )
         token = (
-            (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")) if host == "github.com" else None
+            (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN"))
+            if hostname == "github.com"
+            else None
         )
         if not token:
-            asked = f"protocol={protocol}\nhost={host}\n\n"
-            filled = (await git.attempt("credential", "fill", feed=asked.encode())).out.decode()
+            asked = f"protocol={protocol}\nhost={hostname}\n\n"
+            filled = (await git.run("credential", "fill", stdin=asked.encode())).stdout.decode()
             token = next((line[9:] for line in filled.splitlines() if line.startswith("password=")), None)
         if not token:
             raise Refused(
-                f"the worker has no token for {host}: none in its git credential helper, or in GITHUB_TOKEN",
+                f"the worker has no token for {hostname}: none in its git credential helper, or in GITHUB_TOKEN",
                 "no_token",
             )
-        return cls(remote, f"{api.rstrip('/')}/repos/{owner}/{name}", owner, token, f"{protocol}://{host}")
+        return cls(
+            remote, f"{api.rstrip('/')}/repos/{owner}/{name}", owner, token, f"{protocol}://{hostname}"
+        )
 
-    def lend(self, git: Git) -> Git:
+    def authenticated(self, git: Git) -> Git:
         """Git with the token as its last resort for this host. It travels in the environment, not on a command line."""
         count = int(git.environment.get("GIT_CONFIG_COUNT", 0))
         helper = '!echo username=x-access-token; echo "password=$TOWPATH_FORGE_TOKEN" #'
@@ -82,7 +87,7 @@ class Forge:
         return git.using(None, GIT_CONFIG_COUNT=str(count + 1), TOWPATH_FORGE_TOKEN=self.token, **setting)
 
     async def tip(self, branch: str) -> str | None:
-        return await refs.tip_of(self.remote, branch, self.lend(Git.as_user()))
+        return await refs.tip_of(self.remote, branch, self.authenticated(Git.as_user()))
 
     async def open(self, delivery: Delivery, task: str, run: str) -> PullRequest:
         """Open a pull request, or adopt the one that is open for the branch."""
@@ -95,12 +100,12 @@ class Forge:
             "head": branch,
             "base": delivery.into,
         }
-        reply = await self.ask("POST", f"{self.api}/pulls", json=wanted, expected=(409, 422))
-        if reply.is_success:
-            return _pull(reply.json())
+        result = await self.ask("POST", f"{self.api}/pulls", json=wanted, expected=(409, 422))
+        if result.is_success:
+            return _pull(result.json())
         if existing := await self._find(branch):
             return existing
-        raise self._refusal(reply)
+        raise self._refusal(result)
 
     async def look(self, number: int) -> PullRequest:
         return _pull((await self.ask("GET", f"{self.api}/pulls/{number}")).json())
@@ -118,11 +123,11 @@ class Forge:
         """The items of every page. A forge may lack an `optional` list altogether."""
         url = str(httpx2.URL(f"{self.api}/{path}", params={**query, "per_page": 100}))
         for _ in range(_PAGES):
-            if not (reply := await self.ask("GET", url, expected=(404, 405) * optional)).is_success:
+            if not (result := await self.ask("GET", url, expected=(404, 405) * optional)).is_success:
                 return
-            for item in (reply.json()[under] if under else reply.json()) or []:
+            for item in (result.json()[under] if under else result.json()) or []:
                 yield item
-            url = reply.links.get("next", {}).get("url", "")
+            url = result.links.get("next", {}).get("url", "")
             if not url or httpx2.URL(url).netloc != httpx2.URL(self.api).netloc:
                 return
 
@@ -136,26 +141,28 @@ class Forge:
         }
         try:
             async with httpx2.AsyncClient(timeout=30, follow_redirects=method == "GET") as client:
-                reply = await client.request(
+                result = await client.request(
                     method, url, json=json, headers=headers | {"x-github-api-version": "2022-11-28"}
                 )
         except httpx2.HTTPError as error:
             raise _later(f"the forge did not answer ({type(error).__name__})", 1) from None
-        if reply.is_success or reply.status_code in expected:
-            return reply
-        if reply.status_code in (403, 429) and "retry-after" in reply.headers:
-            raise _later("the forge limits the rate", float(reply.headers["retry-after"]))
-        if reply.status_code in (403, 429) and reply.headers.get("x-ratelimit-remaining") == "0":
-            raise _later("the forge limits the rate", float(reply.headers["x-ratelimit-reset"]) - time.time())
+        if result.is_success or result.status_code in expected:
+            return result
+        if result.status_code in (403, 429) and "retry-after" in result.headers:
+            raise _later("the forge limits the rate", float(result.headers["retry-after"]))
+        if result.status_code in (403, 429) and result.headers.get("x-ratelimit-remaining") == "0":
+            raise _later(
+                "the forge limits the rate", float(result.headers["x-ratelimit-reset"]) - time.time()
+            )
         raise (
-            _later(f"the forge failed with {reply.status_code}", 1)
-            if reply.is_server_error
-            else self._refusal(reply)
+            _later(f"the forge failed with {result.status_code}", 1)
+            if result.is_server_error
+            else self._refusal(result)
         )
 
-    def _refusal(self, reply: httpx2.Response) -> Refused:
-        said = preview(reply.text.replace(self.token, "[token]"), 300)
-        return Refused(f"the forge refused with {reply.status_code}: {said}", "forge_refused")
+    def _refusal(self, result: httpx2.Response) -> Refused:
+        said = preview(result.text.replace(self.token, "[token]"), 300)
+        return Refused(f"the forge refused with {result.status_code}: {said}", "forge_refused")
 
 
 def _later(reason: str, seconds: float) -> Exception:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from towpath.activities.operations.report import graphs
 from towpath.activities.operations.report.layout import Graph
-from towpath.activities.run.context import Sight
-from towpath.activities.runtime.context import Host
+from towpath.activities.run.context import RunContext
+from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git.deliverable import patch
 from towpath.activities.workspace.sandbox.output import as_text
 from towpath.contracts.errors import TowpathError
@@ -16,7 +16,15 @@ from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Usage
 from towpath.contracts.run.attempt_ids import scope_of
 from towpath.contracts.run.fold import admit, fold
-from towpath.contracts.run.journal import Admitted, Begun, Decided, Finished, Forked, Paused, Prepared
+from towpath.contracts.run.journal import (
+    Admitted,
+    AgentReady,
+    AgentReturned,
+    Begun,
+    Decided,
+    Finished,
+    Forked,
+)
 from towpath.contracts.run.state_view import state_of
 from towpath.contracts.run.workspace import Snapshot, snapshot_of
 from towpath.contracts.state import Attempt, State
@@ -27,7 +35,7 @@ _LINE, _DIFF = 6000, 100_000
 
 
 @dataclass
-class Room:
+class PageBudget:
     """What is left of a page, in characters and in calls of git."""
 
     characters: int = 40_000_000
@@ -70,30 +78,30 @@ class RunView:
     lineage: list[Forked]
 
 
-async def gather(host: Host, run: str, seen: State | None, room: Room) -> RunView:
+async def gather(worker: WorkerContext, run_id: str, seen: State | None, room: PageBudget) -> RunView:
     """`seen` is the run as a client has it, which knows more of a live one than its journal does."""
-    store = host.store
-    sight = await Sight.at(host, await store.journals.last_head(run))
-    state = state_of(sight.position, await store.spending.usage(run))
+    store = worker.store
+    run = await RunContext.load(worker, await store.journals.last_head(run_id))
+    state = state_of(run.position, await store.spending.usage(run_id))
     state = state.but(
-        forks=await store.journals.forks(run),
-        deliveries=(await store.deliveries.of([run])).get(run, []),
+        forks=await store.journals.forks(run_id),
+        deliveries=(await store.deliveries.of([run_id])).get(run_id, []),
         **({"status": seen.status, "error": seen.error, "stall": seen.stall} if seen else {}),
     )
-    spent, starts = await store.spending.by_attempt(run), _starts(sight)
-    inherited, steps, costs = _inherited(sight), defaultdict[str, list[AttemptView]](list), dict[str, Usage]()
+    spent, starts = await store.spending.by_attempt(run_id), _starts(run)
+    inherited, steps, costs = _inherited(run), defaultdict[str, list[AttemptView]](list), dict[str, Usage]()
     for attempt in state.attempts:
         usage = spent.get(attempt.id, None if attempt.id in inherited else Usage())
-        view = AttemptView(attempt, f"towpath fork {run} --at {shlex.quote(attempt.id)}", usage)
-        await _fill(sight, view, starts[attempt.id], room)
+        view = AttemptView(attempt, f"towpath fork {run_id} --at {shlex.quote(attempt.id)}", usage)
+        await _fill(run, view, starts[attempt.id], room)
         steps[attempt.step].append(view)
         if attempt.id in spent:
             costs[attempt.step] = costs.get(attempt.step, Usage()) + spent[attempt.id]
-    entries = sight.record.entries
+    entries = run.journal.entries
     return RunView(
         state=state,
-        task=clip(sight.definition.task, 20_000),
-        graph=graphs.of_block(sight, state),
+        task=clip(run.definition.task, 20_000),
+        graph=graphs.of_block(run, state),
         steps=steps,
         costs=costs,
         traces=list(dict.fromkeys(filter(None, (getattr(entry, "trace", None) for entry in entries)))),
@@ -101,8 +109,8 @@ async def gather(host: Host, run: str, seen: State | None, room: Room) -> RunVie
     )
 
 
-def _starts(sight: Sight) -> dict[str, Snapshot]:
-    first, *rest = sight.record.entries
+def _starts(run: RunContext) -> dict[str, Snapshot]:
+    first, *rest = run.journal.entries
     assert isinstance(first, Admitted)
     position, starts = admit(first), {}
     for entry in rest:
@@ -112,22 +120,22 @@ def _starts(sight: Sight) -> dict[str, Snapshot]:
     return starts
 
 
-def _inherited(sight: Sight) -> set[str]:
-    entries = sight.record.entries
+def _inherited(run: RunContext) -> set[str]:
+    entries = run.journal.entries
     cut = max((index for index, entry in enumerate(entries) if isinstance(entry, Forked)), default=0)
     return {entry.attempt for entry in entries[:cut] if isinstance(entry, Finished)}
 
 
-async def _fill(sight: Sight, view: AttemptView, start: Snapshot, room: Room) -> None:
-    own = [entry for entry in sight.record.entries if getattr(entry, "attempt", None) == view.attempt.id]
+async def _fill(run: RunContext, view: AttemptView, start: Snapshot, room: PageBudget) -> None:
+    own = [entry for entry in run.journal.entries if getattr(entry, "attempt", None) == view.attempt.id]
     view.decisions = [entry for entry in own if isinstance(entry, Decided) and entry.action != "expire"]
     results, end = [entry.result for entry in own if isinstance(entry, Finished)], start
-    if cursors := [entry.cursor for entry in own if isinstance(entry, Prepared | Paused)]:
-        end = await _turns(sight, view, cursors[0].head, cursors[-1].trail, start, room)
+    if cursors := [entry.cursor for entry in own if isinstance(entry, AgentReady | AgentReturned)]:
+        end = await _turns(run, view, cursors[0].head, cursors[-1].trail, start, room)
     if results:
-        detail, end = await sight.scopes.detail(results[-1].detail), snapshot_of(results[-1].workspace)
+        detail, end = await run.scopes.detail(results[-1].detail), snapshot_of(results[-1].workspace)
         view.output, view.files = room.fit(_as_text(detail.output), 20_000), detail.files
-    view.diff = await _diff(sight, start, end, room)
+    view.diff = await _diff(run, start, end, room)
 
 
 def _as_text(output: object) -> str:
@@ -144,35 +152,35 @@ def _as_text(output: object) -> str:
 
 
 async def _turns(
-    sight: Sight, view: AttemptView, prompt: str, trail: str, files: Snapshot, room: Room
+    run: RunContext, view: AttemptView, prompt: str, trail: str, files: Snapshot, room: PageBudget
 ) -> Snapshot:
-    store, run, attempt = sight.host.store, sight.position.run, view.attempt.id
-    opened = (frame := sight.position.frames.get(scope_of(attempt))) and frame.open
-    moves = await store.facts.moves(run, attempt, trail, bool(opened and opened.id == attempt))
-    messages = await store.facts.messages([prompt, *(name for _, names in moves for name in names)])
+    store, run_id, attempt = run.worker.store, run.id, view.attempt.id
+    opened = (frame := run.position.frames.get(scope_of(attempt))) and frame.open
+    results = await store.facts.agent_results(run_id, attempt, trail, bool(opened and opened.id == attempt))
+    messages = await store.facts.messages([prompt, *(name for _, names in results for name in names)])
     turns = {0: TurnView(0, [(kind, room.fit(text, 30_000)) for kind, text in said_in(messages[prompt])])}
-    for number, kind, text in await store.notes.of(run, attempt):
+    for number, kind, text in await store.notes.of(run_id, attempt):
         turns.setdefault(number, TurnView(number)).lines.append((kind, room.fit(text, _LINE)))
-    for move, names in moves:
-        turn = turns.setdefault(number := move.cursor.turn, TurnView(number))
+    for result, names in results:
+        turn = turns.setdefault(number := result.cursor.turn, TurnView(number))
         turn.lines += [
             (kind, room.fit(text, _LINE)) for name in names for kind, text in said_in(messages[name])
         ]
-        if not move.cursor.pending:
-            turn.diff += await _diff(sight, files, files := snapshot_of(move.cursor.workspace), room)
+        if not result.cursor.pending:
+            turn.diff += await _diff(run, files, files := snapshot_of(result.cursor.workspace), room)
             turn.fork = f"{view.fork} --turn {number}"
     view.turns = [turns[number] for number in sorted(turns)]
     return files
 
 
-async def _diff(sight: Sight, before: Snapshot, after: Snapshot, room: Room) -> str:
+async def _diff(run: RunContext, before: Snapshot, after: Snapshot, room: PageBudget) -> str:
     if before.tree == after.tree:
         return ""
     room.diffs -= 1
     try:
         if room.diffs < 0:
             return "[The page has no room for more diffs.]"
-        await sight.snapshots.ensure(before, after)
-        return room.fit(as_text(await patch(sight.snapshots, before.tree, after.tree, binary=False)), _DIFF)
+        await run.snapshots.ensure(before, after)
+        return room.fit(as_text(await patch(run.snapshots, before.tree, after.tree, binary=False)), _DIFF)
     except TowpathError as error:
         return f"[This diff cannot be made: {error.message}]"

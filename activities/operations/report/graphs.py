@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from towpath.activities.operations.report.layout import Edge, Graph, Node, laid_out
-from towpath.activities.run.context import Sight
+from towpath.activities.run.context import RunContext
 from towpath.contracts.base import digest
 from towpath.contracts.chains import ChainFile
 from towpath.contracts.planner.scheduling import STEPS
@@ -29,8 +29,8 @@ def anchor(run: str, name: str = "") -> str:
     return f"a{digest(run, name)[:10]}"
 
 
-def of_block(sight: Sight, state: State, parent: str = "") -> Graph:
-    pipeline, execution = sight.definition.pipeline, sight.definition.execution
+def of_block(run: RunContext, state: State, parent: str = "") -> Graph:
+    pipeline, execution = run.definition.pipeline, run.definition.execution
     block, latest = pipeline.block(parent), {one.step: one.outcome for one in state.attempts}
     paths = {step.id: f"{parent}/{step.id}".removeprefix("/") for step in block}
     nodes = [
@@ -42,7 +42,7 @@ def of_block(sight: Sight, state: State, parent: str = "") -> Graph:
         )
         for step, (name, path) in zip(block, paths.items(), strict=True)
     ]
-    inner = {step.id: of_block(sight, state, paths[step.id]) for step in block if pipeline.inner_steps(step)}
+    inner = {step.id: of_block(run, state, paths[step.id]) for step in block if pipeline.inner_steps(step)}
     if execution and parent == STEPS:
         names = {job.id: step.id for job, step in zip(execution.jobs, block, strict=True)}
         needs = [
@@ -55,7 +55,7 @@ def of_block(sight: Sight, state: State, parent: str = "") -> Graph:
             entry.route.step if isinstance(entry.route, Goto) else END,
             entry.result.outcome,
         )
-        for entry in sight.record.entries
+        for entry in run.journal.entries
         if isinstance(entry, Finished) and path_of(scope_of(entry.attempt)) == parent and not entry.detour
     )
     ways = [(step.id, to, outcome) for step in block for outcome, to in edges(pipeline, block, step).items()]

@@ -9,13 +9,13 @@ import jinja2
 from markupsafe import Markup
 
 from towpath.activities.operations.report import graphs, layout
-from towpath.activities.operations.report.contents import Room, gather
-from towpath.activities.runtime.context import Host
+from towpath.activities.operations.report.contents import PageBudget, gather
+from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts.error_codes import remedy_for
 from towpath.contracts.errors import NotFound
 from towpath.contracts.planner.rendering import as_text
 from towpath.contracts.reading import Page
-from towpath.contracts.run.chain_position import Frozen
+from towpath.contracts.run.chain_position import FrozenChain
 from towpath.contracts.state import State
 from towpath.contracts.text import printable
 
@@ -31,14 +31,14 @@ _JINJA.globals |= {"anchor": graphs.anchor, "tone": graphs.tone, "remedy_for": r
 _JINJA.filters["zip"] = zip
 
 
-async def save_report(host: Host, state: State) -> Page:
-    store, room, graph = host.store, Room(), None
+async def save_report(worker: WorkerContext, state: State) -> Page:
+    store, room, graph = worker.store, PageBudget(), None
     if moment := await store.chains.latest(state.id):
-        graph = graphs.of_chain((await store.facts.value(moment.position.frozen, Frozen)).chain, state)
+        graph = graphs.of_chain((await store.facts.value(moment.position.frozen, FrozenChain)).chain, state)
         begun = [spec.run_id for spec in state.specs if spec.run_id and await store.journals.run(spec.run_id)]
-        runs = [await gather(host, run, None, room) for run in begun]
+        runs = [await gather(worker, run, None, room) for run in begun]
     elif await store.journals.run(state.id):
-        runs = [await gather(host, state.id, state, room)]
+        runs = [await gather(worker, state.id, state, room)]
     else:
         raise NotFound(f"run {state.id} has not been admitted, so there is nothing to report")
     values = {

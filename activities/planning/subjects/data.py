@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Self
 
 from towpath.activities.planning.subjects import delimited
-from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git.user_repo import EMPTY_COMMIT
 from towpath.activities.workspace.sandbox.mounts import environment
 from towpath.contracts import limits
 from towpath.contracts.base import digest
 from towpath.contracts.errors import InvalidInput, Refused
 from towpath.contracts.pipeline.project import Project
-from towpath.contracts.planner.rules import Ground
+from towpath.contracts.planner.rules import PlanRules
 from towpath.contracts.plans import Issue, PlanRequest, PlanStep
 from towpath.contracts.run.workspace import Snapshot, Source
 from towpath.contracts.text import preview, suggest
@@ -41,7 +41,7 @@ class DataFolder:
     sizes: dict[str, int]
 
     @classmethod
-    async def pin(cls, host: Host, request: PlanRequest, facts: Facts) -> Self:
+    async def pin(cls, worker: WorkerContext, request: PlanRequest, facts: Facts) -> Self:
         """The planner's tools get the start of each text file; the data itself stays where it is."""
         folder = Path(request.location)
         if not folder.is_absolute() or not folder.is_dir() or request.base:
@@ -53,7 +53,7 @@ class DataFolder:
         if not any(map(_is_table, files)):
             raise InvalidInput(f"{folder} holds no CSV, TSV or Parquet file")
         empty = Snapshot(commit=EMPTY_COMMIT, tree="")
-        snapshots = host.snapshots(
+        snapshots = worker.snapshots(
             source := Source(repo=str(folder), base=EMPTY_COMMIT, origin=empty, family=facts.family)
         )
         await snapshots.ensure()
@@ -93,7 +93,7 @@ class DataFolder:
         return [f"{name} ({size:,} bytes)" for name, size in self.sizes.items() if not _is_table(name)]
 
     @staticmethod
-    def issues(step: PlanStep, ground: Ground) -> Iterator[Issue]:
+    def issues(step: PlanStep, ground: PlanRules) -> Iterator[Issue]:
         """An analysis has no network, so it can use only what is installed. An unknown inventory forbids nothing."""
         inventory = next(
             (one for one in ground.inventories if one.name == _PACKAGES and not one.failure), None

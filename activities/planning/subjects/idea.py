@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from towpath import catalog
-from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.command import Git
 from towpath.contracts.errors import InvalidInput, Refused
@@ -15,7 +15,7 @@ from towpath.contracts.names import RUN_TRAILER
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.pipeline.project import Project
 from towpath.contracts.planner.rendering import as_blueprint, as_chain
-from towpath.contracts.planner.rules import Ground
+from towpath.contracts.planner.rules import PlanRules
 from towpath.contracts.plans import Issue, Plan, PlanRequest, PlanStep
 from towpath.contracts.run.workspace import Snapshot, Source
 from towpath.store.facts import Facts
@@ -31,7 +31,7 @@ class Idea:
     templates: dict[str, str]
 
     @classmethod
-    async def pin(cls, host: Host, request: PlanRequest, facts: Facts) -> Self:
+    async def pin(cls, worker: WorkerContext, request: PlanRequest, facts: Facts) -> Self:
         folder = Path(request.location)
         if not folder.is_absolute() or not _is_free(folder):
             raise InvalidInput(
@@ -48,7 +48,7 @@ class Idea:
         return {"toolchains": toolchains}
 
     @staticmethod
-    def issues(step: PlanStep, ground: Ground) -> Iterator[Issue]:
+    def issues(step: PlanStep, ground: PlanRules) -> Iterator[Issue]:
         return iter(())
 
 
@@ -74,7 +74,7 @@ async def bootstrap(definition: Definition, plan: Plan, run: str) -> None:
         folder
     )
     await git("init", "--quiet", "--initial-branch=main")
-    if (await git.attempt("rev-parse", "--verify", "--quiet", "HEAD")).code == 0:
+    if (await git.run("rev-parse", "--verify", "--quiet", "HEAD")).code == 0:
         return
     project = Project(setup=plan.blueprint.setup, checks=plan.blueprint.checks).model_dump_json(
         exclude_defaults=True, indent=2

@@ -6,9 +6,9 @@ from typing import Protocol
 from towpath.activities.planning.subjects.data import DataFolder
 from towpath.activities.planning.subjects.idea import Idea
 from towpath.activities.planning.subjects.repository import Repository
-from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts.pipeline.project import Project
-from towpath.contracts.planner.rules import Ground
+from towpath.contracts.planner.rules import PlanRules
 from towpath.contracts.plans import Issue, PlanRequest, PlanStep, SubjectKind
 from towpath.contracts.run.workspace import Source
 from towpath.store.facts import Facts
@@ -24,7 +24,7 @@ class Subject(Protocol):
     templates: dict[str, str]
 
     @classmethod
-    async def pin(cls, host: Host, request: PlanRequest, facts: Facts) -> "Subject": ...
+    async def pin(cls, worker: WorkerContext, request: PlanRequest, facts: Facts) -> "Subject": ...
 
     async def profile(self) -> list[str]:
         """Facts about it, one a line, the most important first."""
@@ -32,7 +32,7 @@ class Subject(Protocol):
     def inventories(self) -> dict[str, Callable[[], Awaitable[list[str]]]]: ...
 
     @staticmethod
-    def issues(step: PlanStep, ground: Ground) -> Iterator[Issue]:
+    def issues(step: PlanStep, ground: PlanRules) -> Iterator[Issue]:
         """What is wrong with a step's needs, beyond what is wrong for any subject."""
 
 

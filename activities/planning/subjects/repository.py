@@ -9,14 +9,14 @@ from pathlib import PurePosixPath
 from typing import Self
 
 from towpath import catalog
-from towpath.activities.admission.repo_config import Configuration, configuration_of
+from towpath.activities.admission.repo_config import RepoConfig, pin_repo_config
 from towpath.activities.planning.subjects.idea import toolchains
-from towpath.activities.runtime.context import Host
+from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import trees
-from towpath.activities.workspace.git.first_snapshot import take_origin
+from towpath.activities.workspace.git.first_snapshot import first_snapshot
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.contracts.pipeline.project import Project
-from towpath.contracts.planner.rules import Ground
+from towpath.contracts.planner.rules import PlanRules
 from towpath.contracts.plans import Issue, PlanRequest, PlanStep
 from towpath.contracts.run.workspace import Snapshot, Source
 from towpath.contracts.text import listing
@@ -32,12 +32,12 @@ class Repository:
     mirror: Mirror
 
     @classmethod
-    async def pin(cls, host: Host, request: PlanRequest, facts: Facts) -> Self:
-        mirror, base, files = await configuration_of(host.policy.home, request.location, request.base)
+    async def pin(cls, worker: WorkerContext, request: PlanRequest, facts: Facts) -> Self:
+        mirror, base, files = await pin_repo_config(worker.settings.home, request.location, request.base)
         source = Source(
             repo=mirror.repo, base=base, origin=Snapshot(commit=base, tree=""), family=facts.family
         )
-        source = source.but(origin=await take_origin(host.snapshots(source), facts, []))
+        source = source.but(origin=await first_snapshot(worker.snapshots(source), facts, []))
         project = await files.project()
         templates = {name: one.description or "" for name, one in (await files.templates(project)).items()}
         return cls(source, base, project, templates, mirror)
@@ -66,7 +66,7 @@ class Repository:
         ]
 
     async def _commands(self) -> list[str]:
-        files = Configuration(self.mirror, self.version)
+        files = RepoConfig(self.mirror, self.version)
         make = (await files.read("Makefile") or b"").decode(errors="replace").split("\n")
         targets = [
             line.split(":")[0]
@@ -86,7 +86,7 @@ class Repository:
         return {"toolchains": toolchains, "dependencies": self._dependencies}
 
     async def _dependencies(self) -> list[str]:
-        files, found = Configuration(self.mirror, self.version), []
+        files, found = RepoConfig(self.mirror, self.version), []
         for name, read in _MANIFESTS.items():
             if content := await files.read(name):
                 try:
@@ -96,7 +96,7 @@ class Repository:
         return found
 
     @staticmethod
-    def issues(step: PlanStep, ground: Ground) -> Iterator[Issue]:
+    def issues(step: PlanStep, ground: PlanRules) -> Iterator[Issue]:
         """None: a step may add a dependency to a repository."""
         return iter(())
 

@@ -8,14 +8,14 @@ from towpath import catalog
 from towpath.activities.agent.engines import engine_of
 from towpath.activities.agent.provider import messages
 from towpath.activities.agent.tools.declarations import tools_for
-from towpath.activities.run.context import Next, Visit
+from towpath.activities.run.context import NextEntry, StepContext
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER
 from towpath.contracts.pipeline.steps import AgentStep
 from towpath.contracts.roles import Agent
-from towpath.contracts.run.agent import Brief, Cursor, Guards, Stop
+from towpath.contracts.run.agent import AgentConfig, Cursor, Guards, Stop
 from towpath.contracts.run.attempt_ids import path_of
-from towpath.contracts.run.journal import Detail, Finished, Goto, Prepared, Result, Steered
+from towpath.contracts.run.journal import AgentReady, Detail, Finished, Goto, Result, Steered
 from towpath.contracts.run.workspace import Place, snapshot_of
 from towpath.contracts.text import clip, preview
 from towpath.language.templates import references
@@ -24,11 +24,11 @@ _BINDING = ("blocked", "blocker")
 _FILES_IN_STATE = 10
 
 
-async def advance(visit: Visit, step: AgentStep) -> Next:
-    attempt = visit.attempt
+async def advance(context: StepContext, step: AgentStep) -> NextEntry:
+    attempt = context.attempt
     stop, decision = attempt.stop, attempt.decision
     if not (attempt.agent and attempt.cursor and stop):
-        return await _prepare(visit, step)
+        return await _prepare(context, step)
     if decision:
         # An answer is part of the next effect's key, so a released command is a new effect.
         refused = catalog.note("call_rejected", by=decision.by or "someone", text=decision.text)
@@ -37,89 +37,93 @@ async def advance(visit: Visit, step: AgentStep) -> Next:
         return attempt.agent.but(cursor=attempt.cursor.but(answer=answer))
     match stop.kind:
         case "done":
-            return await _judge(visit, step, stop)
+            return await _result_of(context, step, stop)
         case "blocked":
-            return visit.result(
+            return context.result(
                 "blocked", stop.text, Detail(output=stop.text, feedback=stop.text), binding=True
             )
         case "failed":
-            return visit.failure(stop.code, stop.text)
+            return context.failure(stop.code, stop.text)
         case "question":
-            return await visit.wait("question", stop.text, ["answer"], options=stop.options)
+            return await context.wait("question", stop.text, ["answer"], options=stop.options)
         case "approval":
-            return await visit.wait("approval", stop.text, ["approve", "reject"])
+            return await context.wait("approval", stop.text, ["approve", "reject"])
         case "interrupted":
-            return await visit.wait(
+            return await context.wait(
                 "interrupted", f"this command was cut off, and may have had effects: {stop.text}", ["resume"]
             )
         case "budget" | "provider":
-            return await visit.wait(stop.kind, stop.text, ["resume"])
+            return await context.wait(stop.kind, stop.text, ["resume"])
 
 
-async def _prepare(visit: Visit, step: AgentStep) -> Next:
-    definition = visit.definition
-    agent = await _with_model(visit, definition.agents[visit.path])
-    store = await visit.store(step)
-    untouched = snapshot_of(visit.workspace).tree == definition.source.origin.tree
+async def _prepare(context: StepContext, step: AgentStep) -> NextEntry:
+    definition = context.definition
+    agent = await _with_model(context, definition.agents[context.path])
+    store = await context.file_store(step)
+    untouched = snapshot_of(context.workspace).tree == definition.source.origin.tree
     if definition.environment.setup and untouched:
         # Before the first call, so that a broken setup costs nothing.
-        async with visit.bench() as bench:
-            failure = await bench.set_up()
+        async with context.open_checkout() as checkout:
+            failure = await checkout.set_up()
         if failure:
-            return await visit.wait("operator", f"setup failed:\n{clip(failure, 3000)}", ["resume"])
-    parts = [await visit.render(step.prompt)]
-    parts += [one.tells for one in (await visit.sight.scopes.provided(visit.scope)).values() if one.tells]
-    if not untouched and (diffstat := (await visit.sight.change(visit.workspace)).diffstat):
+            return await context.wait("operator", f"setup failed:\n{clip(failure, 3000)}", ["resume"])
+    parts = [await context.render(step.prompt)]
+    parts += [one.tells for one in (await context.run.scopes.provided(context.scope)).values() if one.tells]
+    if not untouched and (diffstat := (await context.run.change(context.workspace)).diffstat):
         parts.append(catalog.note("earlier_work", diffstat=diffstat, base=definition.source.base[:12]))
-    if (feedback := await visit.sight.scopes.feedback(visit.scope)) and "feedback" not in references(
+    if (feedback := await context.run.scopes.feedback(context.scope)) and "feedback" not in references(
         step.prompt
     )[0]:
         parts.append(catalog.note("feedback", feedback=feedback))
-    parts += [catalog.note("steer", text=text) for text in _heard_by_discarded_tries(visit)]
+    parts += [catalog.note("steer", text=text) for text in _heard_by_discarded_tries(context)]
     if not (prompt := "\n\n".join(parts).strip()):
-        return visit.failure("template_error", "the prompt is empty")
-    program = bool(engine_of(visit.host.policy, agent.engine).dialect)
-    system = [_system(agent, definition.checks_in(visit.scope), program)]
+        return context.failure("template_error", "the prompt is empty")
+    program = bool(engine_of(context.worker.settings, agent.engine).dialect)
+    system = [_system(agent, definition.checks_in(context.scope), program)]
     if scope := definition.environment.scope:
         system.append(catalog.note("scope", scope=scope))
     if members := definition.source.members:
         system.append(catalog.note("members", folders=", ".join(f"{member.folder}/" for member in members)))
     if step.drops_changes:
         system.append(catalog.note("stored", folder=OUT_FOLDER) if store else catalog.note("scratch"))
-    return begin(visit, agent, "\n\n".join(system), tools_for(agent), prompt).but(scratch=step.drops_changes)
+    return begin(context, agent, "\n\n".join(system), tools_for(agent), prompt).but(
+        scratch=step.drops_changes
+    )
 
 
-async def _with_model(visit: Visit, agent: Agent) -> Agent:
-    model = (await visit.render(agent.model_template)).strip() if agent.model_template else ""
+async def _with_model(context: StepContext, agent: Agent) -> Agent:
+    model = (await context.render(agent.model_template)).strip() if agent.model_template else ""
     if not re.fullmatch("[!-~]{0,200}", model):
         raise InvalidInput(f'"{preview(model)}" is not the name of a model', "template_error")
     return agent.but(model=model or agent.model)
 
 
-def _heard_by_discarded_tries(visit: Visit) -> list[str]:
+def _heard_by_discarded_tries(context: StepContext) -> list[str]:
     """A retry is a new conversation, and what people said to the old one still holds."""
     said: list[str] = []
-    retrying, unheard = False, len(visit.sight.position.steers)
-    for entry in visit.sight.record.entries:
+    retrying, unheard = False, len(context.run.position.steers)
+    for entry in context.run.journal.entries:
         if isinstance(entry, Steered):
             said.append(entry.text)
-        elif isinstance(entry, Finished) and path_of(entry.attempt) in visit.definition.agents:
+        elif isinstance(entry, Finished) and path_of(entry.attempt) in context.definition.agents:
             retrying = isinstance(entry.route, Goto) and entry.route.cause == "retry"
             said = said if retrying else []
     return said[: max(len(said) - unheard, 0)] if retrying else []
 
 
-def begin(visit: Visit, agent: Agent, system: str, tools: list[dict[str, Any]], prompt: str) -> Prepared:
-    definition, facts = visit.definition, visit.facts
+def begin(
+    context: StepContext, agent: Agent, system: str, tools: list[dict[str, Any]], prompt: str
+) -> AgentReady:
+    definition, facts = context.definition, context.facts
     root = facts.message(None, {"model": agent.model, "system": system, "tools": tools})
     cursor = Cursor(
         head=facts.message(root, messages.user(prompt)),
-        workspace=visit.workspace,
-        place=Place(queue=visit.host.queue),
-        steered=visit.sight.position.steering.consumed,
+        workspace=context.workspace,
+        place=Place(queue=context.worker.queue),
+        steered=context.run.position.steering.consumed,
     )
-    brief = facts.blob(
-        Brief(
+    config = facts.blob(
+        AgentConfig(
             agent=agent,
             source=definition.source,
             environment=definition.environment,
@@ -127,7 +131,7 @@ def begin(visit: Visit, agent: Agent, system: str, tools: list[dict[str, Any]], 
         )
     )
     guards = Guards(max_turns=agent.max_turns, max_repeats=agent.max_repeats, timeout=agent.timeout)
-    return Prepared(attempt=visit.attempt.id, brief=brief, guards=guards, cursor=cursor)
+    return AgentReady(attempt=context.attempt.id, brief=config, guards=guards, cursor=cursor)
 
 
 def _system(agent: Agent, checks: list[str], program: bool) -> str:
@@ -147,22 +151,22 @@ def _system(agent: Agent, checks: list[str], program: bool) -> str:
     return "\n\n".join([agent.prompt, catalog.prompt("workspace"), " ".join(facts), *listed])
 
 
-async def _judge(visit: Visit, step: AgentStep, stop: Stop) -> Result:
-    output, outcome = (await visit.sight.scopes.detail(stop.output)).output, "ok"
+async def _result_of(context: StepContext, step: AgentStep, stop: Stop) -> Result:
+    output, outcome = (await context.run.scopes.detail(stop.output)).output, "ok"
     for name, test in step.outcomes.items():
-        if await visit.evaluate(test, output=output):
+        if await context.evaluate(test, output=output):
             outcome = name
             break
     template = "{{ output }}" if step.feedback is None else step.feedback
-    feedback, files = "" if outcome == "ok" else await visit.render(template, output=output), []
-    if (store := await visit.store(step)) and visit.attempt.cursor:
-        async with visit.bench(visit.attempt.cursor.workspace) as bench:
-            files = await store.collect(visit.run, bench.directory.worktree.folder)
+    feedback, files = "" if outcome == "ok" else await context.render(template, output=output), []
+    if (store := await context.file_store(step)) and context.attempt.cursor:
+        async with context.open_checkout(context.attempt.cursor.workspace) as checkout:
+            files = await store.collect(context.run.id, checkout.directory.worktree.folder)
     rating = output.get("rating") if isinstance(output, dict) else None
-    evidence = visit.evidence(
+    evidence = context.evidence(
         "review", outcome == "ok", stop.text, rating if isinstance(rating, int | float) else None
     ).but(files=files[:_FILES_IN_STATE])
     detail = Detail(output=output, feedback=feedback, files=files)
-    return visit.result(
+    return context.result(
         outcome, stop.text, detail, evidence=evidence if step.verdict else None, binding=outcome in _BINDING
     )

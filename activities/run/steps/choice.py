@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from towpath.activities.run.context import Next, Visit
+from towpath.activities.run.context import NextEntry, StepContext
 from towpath.activities.run.steps.approval_question import deadline
 from towpath.contracts import limits
 from towpath.contracts.choices import Choice, Item, Pick
@@ -20,24 +20,26 @@ _DETAILS = 40_000
 """Characters for all items together, since a wait is kept in history."""
 
 
-async def choice(visit: Visit, step: ChoiceStep) -> Next:
-    items = await visit.evaluate(step.items) if isinstance(step.items, str) else await visit.fill(step.items)
+async def choice(context: StepContext, step: ChoiceStep) -> NextEntry:
+    items = (
+        await context.evaluate(step.items) if isinstance(step.items, str) else await context.fill(step.items)
+    )
     if not isinstance(items, list) or len(items) > limits.CHOICE_ITEMS:
-        return visit.failure("template_error", f"`items` must give a list of at most {limits.CHOICE_ITEMS}")
-    if decision := visit.attempt.decision:
+        return context.failure("template_error", f"`items` must give a list of at most {limits.CHOICE_ITEMS}")
+    if decision := context.attempt.decision:
         if decision.action == "expire":
-            return visit.failure("timeout", f"nobody chose within {step.timeout:g} s")
-        return _result(visit, step, items, decision.picks, decision.by or "someone")
-    offer = await asyncio.to_thread(_offer, step, items, await visit.values() | {"items": items})
-    if not items or (step.unasked and await visit.evaluate(step.unasked, items=items)):
-        return _result(visit, step, items, offer.resolve([]), None)
-    if visit.definition.unattended and any(item.default for item in offer.items):
+            return context.failure("timeout", f"nobody chose within {step.timeout:g} s")
+        return _result(context, step, items, decision.picks, decision.by or "someone")
+    offer = await asyncio.to_thread(_offer, step, items, await context.values() | {"items": items})
+    if not items or (step.unasked and await context.evaluate(step.unasked, items=items)):
+        return _result(context, step, items, offer.resolve([]), None)
+    if context.definition.unattended and any(item.default for item in offer.items):
         with contextlib.suppress(InvalidInput):
-            taken = _result(visit, step, items, offer.resolve([]), None)
-            visit.notices.append(f"the unattended run took the defaults at {visit.attempt.id}")
+            taken = _result(context, step, items, offer.resolve([]), None)
+            context.notices.append(f"the unattended run took the defaults at {context.attempt.id}")
             return taken
-    prompt = await visit.render(step.prompt, items=items)
-    return await visit.wait("choice", prompt, ["choose"], choice=offer, until=deadline(step))
+    prompt = await context.render(step.prompt, items=items)
+    return await context.wait("choice", prompt, ["choose"], choice=offer, until=deadline(step))
 
 
 def _offer(step: ChoiceStep, items: list[JsonValue], values: dict[str, Any]) -> Choice:
@@ -65,7 +67,7 @@ def _offer(step: ChoiceStep, items: list[JsonValue], values: dict[str, Any]) -> 
 
 
 def _result(
-    visit: Visit, step: ChoiceStep, items: list[JsonValue], picks: list[Pick], by: str | None
+    context: StepContext, step: ChoiceStep, items: list[JsonValue], picks: list[Pick], by: str | None
 ) -> Result:
     reply = next((pick for pick in picks if not pick.item), None)
     made: list[Any] = [
@@ -77,4 +79,4 @@ def _result(
     output |= {verb: [one for one in made if one["verb"] == verb] for verb in step.verbs}
     said = ", ".join(f"{pick.verb} {pick.item or pick.text}" for pick in picks) or "nothing"
     summary = f"{by or 'unasked'}: {said}" if items else "there was nothing to choose from"
-    return visit.result(reply.verb if reply else "ok", summary, Detail(output=output))
+    return context.result(reply.verb if reply else "ok", summary, Detail(output=output))

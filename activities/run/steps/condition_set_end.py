@@ -2,19 +2,19 @@
 
 import json
 
-from towpath.activities.run.context import Visit
+from towpath.activities.run.context import StepContext
 from towpath.contracts.pipeline.steps import ConditionStep, EndStep, SetStep
 from towpath.contracts.run.journal import Detail, Result
 
 
-async def condition(visit: Visit, step: ConditionStep) -> Result:
-    return visit.result("true" if await visit.evaluate(step.test) else "false", step.test)
+async def condition(context: StepContext, step: ConditionStep) -> Result:
+    return context.result("true" if await context.evaluate(step.test) else "false", step.test)
 
 
-async def assign(visit: Visit, step: SetStep) -> Result:
-    variables = await visit.fill(step.values)
+async def assign(context: StepContext, step: SetStep) -> Result:
+    variables = await context.fill(step.values)
     assert isinstance(variables, dict)
-    return visit.result(
+    return context.result(
         "ok",
         ", ".join(
             f"{name} = {json.dumps(value, ensure_ascii=False)[:200]}" for name, value in variables.items()
@@ -23,6 +23,6 @@ async def assign(visit: Visit, step: SetStep) -> Result:
     )
 
 
-async def end(visit: Visit, step: EndStep) -> Result:
-    message = await visit.render(step.message)
-    return visit.result(step.outcome, message, Detail(output=message))
+async def end(context: StepContext, step: EndStep) -> Result:
+    message = await context.render(step.message)
+    return context.result(step.outcome, message, Detail(output=message))

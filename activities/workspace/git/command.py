@@ -31,10 +31,10 @@ class GitError(TowpathError):
 
 
 @dataclass(frozen=True)
-class Reply:
+class GitResult:
     code: int
-    out: bytes
-    complaint: str
+    stdout: bytes
+    stderr: str
     cut: bool = False
 
 
@@ -66,59 +66,59 @@ class Git:
         added = {name: str(value) for name, value in environment.items()}
         return replace(self, environment={**self.environment, **added}, cwd=cwd or self.cwd)
 
-    async def attempt(self, *arguments: str | Path, feed: bytes = b"", most: int | None = None) -> Reply:
+    async def run(self, *arguments: str | Path, stdin: bytes = b"", limit: int | None = None) -> GitResult:
         """Run git. Its output is cut off at `most` bytes."""
         process = await asyncio.create_subprocess_exec(
             *("git", *arguments),
             env=self.environment,
             cwd=self.cwd,
-            stdin=asyncio.subprocess.PIPE if feed else asyncio.subprocess.DEVNULL,
+            stdin=asyncio.subprocess.PIPE if stdin else asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
             # In a session of its own it has no terminal to prompt at, and a Ctrl-C leaves no lock behind.
             start_new_session=True,
         )
         try:
-            out, complaint = await (
-                process.communicate(feed or None) if most is None else _read(process, most)
+            stdout, stderr = await (
+                process.communicate(stdin or None) if limit is None else _read(process, limit)
             )
         finally:
             _end(process)
-        cut = most is not None and len(out) > most
-        said = re.sub(r"://[^/\s]*@", "://", complaint.decode(errors="replace"))
-        return Reply(0 if cut else process.returncode or 0, out[:most], preview(said, 600), cut)
+        cut = limit is not None and len(stdout) > limit
+        said = re.sub(r"://[^/\s]*@", "://", stderr.decode(errors="replace"))
+        return GitResult(0 if cut else process.returncode or 0, stdout[:limit], preview(said, 600), cut)
 
-    async def __call__(self, *arguments: str | Path, feed: bytes = b"") -> bytes:
-        reply = await self.attempt(*arguments, feed=feed)
-        if reply.code:
-            raise GitError(f"git {arguments[0]} failed: {reply.complaint}")
-        return reply.out
+    async def __call__(self, *arguments: str | Path, stdin: bytes = b"") -> bytes:
+        result = await self.run(*arguments, stdin=stdin)
+        if result.code:
+            raise GitError(f"git {arguments[0]} failed: {result.stderr}")
+        return result.stdout
 
-    async def text(self, *arguments: str | Path, feed: bytes = b"") -> str:
-        return os.fsdecode(await self(*arguments, feed=feed)).strip()
+    async def text(self, *arguments: str | Path, stdin: bytes = b"") -> str:
+        return os.fsdecode(await self(*arguments, stdin=stdin)).strip()
 
-    async def paths(self, *arguments: str | Path, feed: bytes = b"") -> list[str]:
-        return os.fsdecode(await self(*arguments, feed=feed)).split("\0")[:-1]
+    async def paths(self, *arguments: str | Path, stdin: bytes = b"") -> list[str]:
+        return os.fsdecode(await self(*arguments, stdin=stdin)).split("\0")[:-1]
 
     async def has(self, name: str) -> bool:
-        return (await self.attempt("cat-file", "-e", name)).code == 0
+        return (await self.run("cat-file", "-e", name)).code == 0
 
 
 def nul_separated(paths: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
-async def _read(process: asyncio.subprocess.Process, most: int) -> tuple[bytes, bytes]:
+async def _read(process: asyncio.subprocess.Process, limit: int) -> tuple[bytes, bytes]:
     assert process.stdout and process.stderr
-    complaint = asyncio.create_task(process.stderr.read())
+    stderr = asyncio.create_task(process.stderr.read())
     try:
-        out = await process.stdout.readexactly(most + 1)
+        stdout = await process.stdout.readexactly(limit + 1)
         _end(process)
         await process.stdout.read()
     except asyncio.IncompleteReadError as short:
-        out = short.partial
+        stdout = short.partial
     await process.wait()
-    return out, await complaint
+    return stdout, await stderr
 
 
 def _end(process: asyncio.subprocess.Process) -> None:

@@ -47,7 +47,7 @@ async def deliverable(snapshots: Snapshots, snapshot: Snapshot, archive: str = "
         }
     with snapshots.scratch() as (folder, index):
         raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
-        cooked = snapshots.cooked.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+        converting = snapshots.converting.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
         left_out["they are excluded"] = await _excluded(
             raw, index.with_name("excluded"), source.exclude, changed
         )
@@ -55,10 +55,10 @@ async def deliverable(snapshots: Snapshots, snapshot: Snapshot, archive: str = "
         attributes = any(trees.is_attributes(item.path) for item in (*base, *changed))
         written = [item.path for item in changed if item.mode != ABSENT]
         if attributes and written:
-            left_out["a git filter such as LFS would have to run"] = await trees.filtered(cooked, written)
+            left_out["a git filter such as LFS would have to run"] = await trees.filtered(converting, written)
         kept = [item for item in changed if not any(item.path in paths for paths in left_out.values())]
         if attributes:
-            await _stage_cooked(raw, cooked, kept, source.base)
+            await _stage_converted(raw, converting, kept, source.base)
         else:
             await trees.stage(raw, kept)
         tree = await raw.text("write-tree")
@@ -72,8 +72,8 @@ async def deliverable(snapshots: Snapshots, snapshot: Snapshot, archive: str = "
 
 async def patch(snapshots: Snapshots, before: str, after: str, binary: bool = True) -> bytes:
     options = ("-p", "-M", *(["--binary"] if binary else []))
-    reply = await snapshots.git.attempt("diff-tree", *options, before, after, most=limits.PATCH_BYTES)
-    return reply.out + (b"\n[The diff is cut off at 32 MiB.]\n" if reply.cut else b"")
+    result = await snapshots.git.run("diff-tree", *options, before, after, limit=limits.PATCH_BYTES)
+    return result.stdout + (b"\n[The diff is cut off at 32 MiB.]\n" if result.cut else b"")
 
 
 def _archived(item: Item, archive: str) -> Item | None:
@@ -88,12 +88,12 @@ async def _excluded(git: Git, file: Path, patterns: list[str], changed: list[Ite
     file.write_text("\n".join([*patterns, *catalog.table("delivery")["never"]]), encoding="utf-8")
     # The prefix keeps a name such as `:(top)` from being read as a pathspec.
     asked = nul_separated(f"./{item.path}" for item in changed)
-    reply = await git.attempt(
-        "-c", f"core.excludesFile={file}", "check-ignore", "--no-index", "-z", "--stdin", feed=asked
+    result = await git.run(
+        "-c", f"core.excludesFile={file}", "check-ignore", "--no-index", "-z", "--stdin", stdin=asked
     )
-    if reply.code > 1:
-        raise GitError(f"git check-ignore failed: {reply.complaint}")
-    return {path[2:] for path in os.fsdecode(reply.out).split("\0") if path}
+    if result.code > 1:
+        raise GitError(f"git check-ignore failed: {result.stderr}")
+    return {path[2:] for path in os.fsdecode(result.stdout).split("\0") if path}
 
 
 async def _escaping(git: Git, changed: list[Item], composite: bool) -> set[str]:
@@ -108,12 +108,12 @@ async def _escaping(git: Git, changed: list[Item], composite: bool) -> set[str]:
     return escaping
 
 
-async def _stage_cooked(raw: Git, cooked: Git, kept: list[Item], base: str) -> None:
+async def _stage_converted(raw: Git, converting: Git, kept: list[Item], base: str) -> None:
     """Write the changed files out as they are, and read them in as `git add` would."""
     written = nul_separated(item.path for item in kept if item.mode != ABSENT)
     await trees.stage(raw, kept)
-    await raw("checkout-index", "-z", "--stdin", feed=written)
+    await raw("checkout-index", "-z", "--stdin", stdin=written)
     # `text=auto` looks at the version in the index, which must therefore be the base's.
     await raw("read-tree", base)
     await trees.stage(raw, [item for item in kept if item.mode == ABSENT])
-    await cooked("update-index", "--add", "--replace", "-z", "--stdin", feed=written)
+    await converting("update-index", "--add", "--replace", "-z", "--stdin", stdin=written)

@@ -15,7 +15,7 @@ from towpath.store.facts import Facts
 _SUBMODULE_DEPTH = 5
 
 
-async def take_origin(snapshots: Snapshots, facts: Facts, notices: list[str]) -> Snapshot:
+async def first_snapshot(snapshots: Snapshots, facts: Facts, notices: list[str]) -> Snapshot:
     await snapshots.ensure()
     commit = snapshots.source.base
     base = Snapshot(commit=commit, tree=await snapshots.git.text("rev-parse", f"{commit}^{{tree}}"))
@@ -27,15 +27,15 @@ async def take_origin(snapshots: Snapshots, facts: Facts, notices: list[str]) ->
         own, prefix = await trees.items(snapshots.git, part.base), f"{part.folder}/".lstrip("/")
         entries += await _filled(snapshots, own, part.base, part.repo, prefix, notices, 0)
     with snapshots.scratch() as (folder, index):
-        cooked = snapshots.cooked.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+        converting = snapshots.converting.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
         raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
-        await trees.stage(cooked, entries)
-        if filtered := sorted(await trees.filtered(cooked, [item.path for item in entries])):
+        await trees.stage(converting, entries)
+        if filtered := sorted(await trees.filtered(converting, [item.path for item in entries])):
             notices.append(
                 f"git filters such as LFS are never run, so the agent sees the stored form of {listing(filtered, 5)}, "
                 "and changes to filtered files are not delivered"
             )
-        await cooked("checkout-index", "--all")
+        await converting("checkout-index", "--all")
         await raw("add", "--update")
         return await snapshots.commit(await raw.text("write-tree"), base, facts)
 
@@ -72,8 +72,8 @@ async def _filled(
 async def _submodule_source(snapshots: Snapshots, commit: str, repo: str, path: str) -> str | None:
     if not is_url(repo) and (Path(repo) / path / ".git").exists():
         return str(Path(repo) / path)
-    reply = await snapshots.git.attempt("config", "-z", "--list", f"--blob={commit}:.gitmodules")
-    settings = dict(line.partition("\n")[::2] for line in reply.out.decode(errors="replace").split("\0"))
+    result = await snapshots.git.run("config", "-z", "--list", f"--blob={commit}:.gitmodules")
+    settings = dict(line.partition("\n")[::2] for line in result.stdout.decode(errors="replace").split("\0"))
     name = next(
         (
             key.removesuffix(".path")

@@ -42,8 +42,8 @@ class Mirror:
         if base and base != "HEAD":
             name = base.removeprefix("refs/heads/")
             return name if f"refs/heads/{name}" in await refs_of(self.repo, f"refs/heads/{name}") else None
-        head = await Git.as_user().attempt("ls-remote", "--symref", "--", self.repo, "HEAD")
-        return found[1] if (found := re.match(r"ref: refs/heads/(\S+)", os.fsdecode(head.out))) else None
+        head = await Git.as_user().run("ls-remote", "--symref", "--", self.repo, "HEAD")
+        return found[1] if (found := re.match(r"ref: refs/heads/(\S+)", os.fsdecode(head.stdout))) else None
 
     async def pin(self, base: str | None) -> str:
         """The commit that `base` names now, fetched."""
@@ -93,13 +93,13 @@ class Mirror:
                     "update-ref",
                     ref,
                     await self.git.text(
-                        "hash-object", "-w", "-t", "commit", "--stdin", feed=EMPTY_COMMIT_BODY
+                        "hash-object", "-w", "-t", "commit", "--stdin", stdin=EMPTY_COMMIT_BODY
                     ),
                 )
-            if self.holds(commit) or not (complaint := await self._fetch(source, f"+{commit}:{ref}")):
+            if self.holds(commit) or not (stderr := await self._fetch(source, f"+{commit}:{ref}")):
                 return
             # A partial clone has the files of its checkout, but not those of its history.
-            if "promisor" in complaint or "lazy fetch" in complaint:
+            if "promisor" in stderr or "lazy fetch" in stderr:
                 if not await self._fetch(source, f"+{commit}:{ref}", "--depth=1"):
                     return
                 raise Refused(
@@ -108,8 +108,8 @@ class Mirror:
                 )
             # An old server gives only what a ref names.
             await self._fetch(source, "+refs/heads/*:refs/seen/*")
-            if (await self.git.attempt("rev-list", "--objects", "--quiet", commit, "--not", "--all")).code:
-                raise Refused(f"cannot fetch {commit[:10]} from {source}: {complaint}", "fetch_failed")
+            if (await self.git.run("rev-list", "--objects", "--quiet", commit, "--not", "--all")).code:
+                raise Refused(f"cannot fetch {commit[:10]} from {source}: {stderr}", "fetch_failed")
             await self.git("update-ref", ref, commit)
 
     async def _fetch(self, source: str, refspec: str, *more: str) -> str:
@@ -120,8 +120,8 @@ class Mirror:
             "--no-recurse-submodules",
             "--no-write-fetch-head",
         )
-        reply = await self.remote.attempt("fetch", *options, *more, "--", source, refspec)
-        return (reply.complaint or "git failed") if reply.code else ""
+        result = await self.remote.run("fetch", *options, *more, "--", source, refspec)
+        return (result.stderr or "git failed") if result.code else ""
 
     @contextlib.asynccontextmanager
     async def _writing(self) -> AsyncIterator[None]:
@@ -133,6 +133,6 @@ class Mirror:
 
 
 async def _commit(git: Git, name: str) -> str | None:
-    reply = await git.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-    found = reply.out.decode().strip()
-    return found if reply.code == 0 and re.fullmatch("[0-9a-f]{40}", found) else None
+    result = await git.run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    found = result.stdout.decode().strip()
+    return found if result.code == 0 and re.fullmatch("[0-9a-f]{40}", found) else None

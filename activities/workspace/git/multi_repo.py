@@ -14,7 +14,7 @@ async def compose(mirror: Mirror, members: list[Member]) -> str:
         lines.append(
             f"040000 tree {await mirror.git.text('rev-parse', f'{member.base}^{{tree}}')}\t{member.folder}"
         )
-    tree = await mirror.git.text("mktree", "-z", feed=nul_separated(lines))
+    tree = await mirror.git.text("mktree", "-z", stdin=nul_separated(lines))
     commit = await signed(mirror.git).text("commit-tree", "-m", "base", tree)
     await mirror.keep(commit)
     return commit

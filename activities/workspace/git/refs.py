@@ -22,10 +22,10 @@ async def move(git: Git, repo: str, ref: str, old: str | None, new: str | None) 
     """Compare and swap; None is no ref. One that is already at `new` was moved by an earlier try."""
     name, shown = ref.removeprefix("refs/heads/"), re.sub(r"://[^/]*@", "://", repo)
     for pause in _PAUSES:
-        reply = await git.attempt(
+        result = await git.run(
             "push", *_OPTIONS, f"--force-with-lease={ref}:{old or ''}", "--", repo, f"{new or ''}:{ref}"
         )
-        if reply.code == 0:
+        if result.code == 0:
             return
         try:
             there = (await refs_of(repo, ref, git=git)).get(ref)
@@ -39,11 +39,11 @@ async def move(git: Git, repo: str, ref: str, old: str | None, new: str | None) 
                 f"{name} in {shown} is {where}, not where it was expected; nothing was changed",
                 "branch_moved",
             )
-        if "declined" in reply.complaint:
+        if "declined" in result.stderr:
             break
         await asyncio.sleep(pause)
     raise Refused(
-        f"{shown} did not take {name}; the work is kept, so try again once that is fixed: {reply.complaint}",
+        f"{shown} did not take {name}; the work is kept, so try again once that is fixed: {result.stderr}",
         "push_rejected",
     )
 
@@ -72,11 +72,9 @@ async def advance(mirror: Mirror, repo: str, branch: str, old: str, new: str) ->
         # Without hooks: a repository may track them, and the agent may just have written one.
         options = ("--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore")
         if (
-            reply := await Git.as_user(folder).attempt(
-                "-c", "core.hooksPath=/dev/null", "merge", *options, new
-            )
+            result := await Git.as_user(folder).run("-c", "core.hooksPath=/dev/null", "merge", *options, new)
         ).code:
-            raise Refused(f"{folder} was left as it is: {reply.complaint}", "checkout_in_the_way")
+            raise Refused(f"{folder} was left as it is: {result.stderr}", "checkout_in_the_way")
     finally:
         await move(mirror.remote, repo, carrier, new, None)
     return None

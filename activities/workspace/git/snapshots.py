@@ -29,7 +29,7 @@ class Snapshots:
         self._store = store
         shallow = self.mirror.path / "shallow"
         self.git = Git.sealed(self.path).using(GIT_SHALLOW_FILE=shallow)
-        self.cooked = self.mirror.git.using(GIT_OBJECT_DIRECTORY=self.path / "objects")
+        self.converting = self.mirror.git.using(GIT_OBJECT_DIRECTORY=self.path / "objects")
         """The same objects, but under the repository's own attributes."""
 
     async def ensure(self, *snapshots: Snapshot) -> None:
@@ -49,14 +49,14 @@ class Snapshots:
         line = await self._store.facts.ancestry(family, commit)
         if not line:
             raise GitError(f"the database has no snapshot {commit}; do all workers use the same one?")
-        known = await self.git.text("cat-file", "--batch-check", feed="\n".join(line).encode())
+        known = await self.git.text("cat-file", "--batch-check", stdin="\n".join(line).encode())
         for answer in known.splitlines():
             if answer.endswith("missing"):
                 await self.git(
                     "index-pack",
                     "--stdin",
                     "--fix-thin",
-                    feed=await self._store.facts.pack(family, answer[:40]),
+                    stdin=await self._store.facts.pack(family, answer[:40]),
                 )
 
     async def commit(self, tree: str, parent: Snapshot, facts: Facts) -> Snapshot:
@@ -66,7 +66,7 @@ class Snapshots:
         git = signed(self.git)
         commit = await git.text("commit-tree", "-p", parent.commit, "-m", "snapshot", tree)
         wanted = f"{commit}\n^{parent.commit}\n".encode()
-        pack = await self.git("pack-objects", "--quiet", "--revs", "--thin", "--stdout", feed=wanted)
+        pack = await self.git("pack-objects", "--quiet", "--revs", "--thin", "--stdout", stdin=wanted)
         facts.packs.append((commit, parent.commit, pack))
         return Snapshot(commit=commit, tree=tree)
 
@@ -77,7 +77,7 @@ class Snapshots:
 
     async def deliver_commit(self, tree: str, parent: str, author: Author, message: str) -> str:
         git = signed(self.git, author)
-        return await git.text("commit-tree", "-p", parent, tree, feed=message.encode())
+        return await git.text("commit-tree", "-p", parent, tree, stdin=message.encode())
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[tuple[Path, Path]]:

@@ -34,25 +34,23 @@ async def changes(git: Git, before: str, after: str) -> list[Item]:
 
 async def merge(git: Git, ours: str, theirs: str) -> tuple[str, list[str]]:
     """The merged tree of two commits, and what conflicts in it."""
-    reply = await git.attempt(
-        "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs
-    )
-    if reply.code > 1 or not reply.out:
-        raise GitError(f"git merge-tree failed: {reply.complaint}")
-    tree, *paths = reply.out.decode(errors="replace").split("\0")
-    return tree, [path for path in paths if path] or ["a renamed folder"] * reply.code
+    result = await git.run("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
+    if result.code > 1 or not result.stdout:
+        raise GitError(f"git merge-tree failed: {result.stderr}")
+    tree, *paths = result.stdout.decode(errors="replace").split("\0")
+    return tree, [path for path in paths if path] or ["a renamed folder"] * result.code
 
 
 async def stage(git: Git, entries: list[Item]) -> None:
     if entries:
         ordered = sorted(entries, key=lambda item: item.mode != ABSENT)
         lines = (f"{item.mode} {item.blob}\t{item.path}" for item in ordered)
-        await git("update-index", "-z", "--replace", "--index-info", feed=nul_separated(lines))
+        await git("update-index", "-z", "--replace", "--index-info", stdin=nul_separated(lines))
 
 
 async def filtered(git: Git, paths: list[str]) -> set[str]:
     """The paths that a filter such as LFS would have to handle, by the index's attributes."""
-    fields = await git.paths("check-attr", "--cached", "-z", "--stdin", "filter", feed=nul_separated(paths))
+    fields = await git.paths("check-attr", "--cached", "-z", "--stdin", "filter", stdin=nul_separated(paths))
     return {
         path
         for path, value in zip(fields[::3], fields[2::3], strict=True)

@@ -57,11 +57,11 @@ def signed(git: Git, author: Author = _TOWPATH) -> Git:
 
 
 async def refs_of(repo: str, *patterns: str, git: Git | None = None) -> dict[str, str]:
-    reply = await (git or Git.as_user()).attempt("ls-remote", "--", repo, *patterns)
-    if reply.code:
+    result = await (git or Git.as_user()).run("ls-remote", "--", repo, *patterns)
+    if result.code:
         shown = re.sub(r"://[^/]*@", "://", repo)
-        raise InvalidInput(f"cannot read {shown}: {reply.complaint}", "not_a_repository")
-    return {line.split("\t")[1]: line[:40] for line in os.fsdecode(reply.out).splitlines()}
+        raise InvalidInput(f"cannot read {shown}: {result.stderr}", "not_a_repository")
+    return {line.split("\t")[1]: line[:40] for line in os.fsdecode(result.stdout).splitlines()}
 
 
 def make_repository(path: Path, files: dict[str, str]) -> None:
@@ -94,13 +94,13 @@ async def locate(repo: str) -> str:
             "not_a_repository",
         )
     git = Git.as_user(Path(repo))
-    kind = await git.attempt("rev-parse", "--is-inside-work-tree", "--show-object-format")
+    kind = await git.run("rev-parse", "--is-inside-work-tree", "--show-object-format")
     if kind.code:
-        reason = "" if "not a git repository" in kind.complaint else f" ({kind.complaint})"
+        reason = "" if "not a git repository" in kind.stderr else f" ({kind.stderr})"
         raise InvalidInput(f"{repo} is not a git repository{reason}", "not_a_repository")
-    if b"sha1" not in kind.out:
+    if b"sha1" not in kind.stdout:
         raise InvalidInput(f"{repo} uses SHA-256 object names, which Towpath does not support")
-    return await git.text("rev-parse", "--show-toplevel" if b"true" in kind.out else "--absolute-git-dir")
+    return await git.text("rev-parse", "--show-toplevel" if b"true" in kind.stdout else "--absolute-git-dir")
 
 
 def is_checkout(repo: str) -> bool:
@@ -118,12 +118,12 @@ async def is_dirty(repo: str) -> bool:
         ":!towpath.yaml",
         ":!.towpath",
     )
-    return is_checkout(repo) and bool((await Git.as_user(Path(repo)).attempt(*status, most=1)).out)
+    return is_checkout(repo) and bool((await Git.as_user(Path(repo)).run(*status, limit=1)).stdout)
 
 
 async def identity(repo: str) -> tuple[str, str]:
     git = Git.as_user(Path("/" if is_url(repo) else repo))
     name, email = [
-        (await git.attempt("config", f"user.{key}")).out.decode(errors="replace") for key in ("name", "email")
+        (await git.run("config", f"user.{key}")).stdout.decode(errors="replace") for key in ("name", "email")
     ]
     return name.strip() or "Towpath", email.strip() or "towpath@localhost"

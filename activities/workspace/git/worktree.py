@@ -94,19 +94,19 @@ class Worktree:
             self._stamp.touch()
         raise GitError("the workspace's files keep changing while it is being restored")
 
-    async def strays(self, *options: str) -> list[str]:
+    async def untracked(self, *options: str) -> list[str]:
         return await self.git.paths("ls-files", "-z", "--others", "--exclude-standard", *options)
 
     async def adopt_as_cache(self, empty: list[str]) -> None:
         """Ignore from now on whatever is not in the snapshot, but no folder that was there, `empty`, as a whole."""
-        files, strays = await self.strays(), []
-        for path in await self.strays("--directory"):
+        files, untracked = await self.untracked(), []
+        for path in await self.untracked("--directory"):
             inside = [file for file in files if file.startswith(path)] if path.endswith("/") else [path]
             # A small folder, such as fixtures under a new `tests/`, may yet get files that must be kept.
-            strays += inside if path in empty or len(inside) <= _FEW else [path]
+            untracked += inside if path in empty or len(inside) <= _FEW else [path]
         patterns = [
             "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?")
-            for path in strays
+            for path in untracked
             if path != ".towpath/"
         ]
         with self._excludes.open("ab") as file:
@@ -119,7 +119,7 @@ class Worktree:
         """Whether git sees this file, and writing it can have changed no other, nor which others git sees."""
         if path.rpartition("/")[2] == ".gitignore" or (self.folder / path).lstat().st_nlink > 1:
             return False
-        return await self.strays("--cached", "--", f":(literal){path}") == [path]
+        return await self.untracked("--cached", "--", f":(literal){path}") == [path]
 
     async def _survey(self) -> tuple[list[str], list[str]]:
         """Tracked paths that may have changed, and new ones."""
@@ -131,10 +131,10 @@ class Worktree:
         return sorted({*changed, *recent}), new
 
     async def _list(self, *arguments: str) -> list[str]:
-        reply = await self.git.attempt(*arguments)
-        if reply.code or "Permission denied" in reply.complaint:
-            raise _Unreadable(f"git {arguments[0]} failed: {reply.complaint}")
-        return os.fsdecode(reply.out).split("\0")[:-1]
+        result = await self.git.run(*arguments)
+        if result.code or "Permission denied" in result.stderr:
+            raise _Unreadable(f"git {arguments[0]} failed: {result.stderr}")
+        return os.fsdecode(result.stdout).split("\0")[:-1]
 
     async def _changed(self) -> list[str]:
         return await self._list("diff-files", "-z", "--name-only")
@@ -189,11 +189,13 @@ class Worktree:
     async def _stage(self, paths: list[str], present: dict[str, int]) -> None:
         await self._unstage(paths)
         if present:
-            await self.git("update-index", "--add", "--replace", "-z", "--stdin", feed=nul_separated(present))
+            await self.git(
+                "update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_separated(present)
+            )
 
     async def _unstage(self, paths: list[str]) -> None:
         if paths:
-            await self.git("update-index", "--force-remove", "-z", "--stdin", feed=nul_separated(paths))
+            await self.git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(paths))
 
     def _inside(self, path: str) -> Path | None:
         """The path, unless a link on the way to it leads elsewhere."""
@@ -232,8 +234,8 @@ def _excess(sizes: dict[str, int]) -> str:
     if large := [path for path, size in sizes.items() if size > limits.SNAPSHOT_FILE]:
         return f"{large[0]} is over {limits.SNAPSHOT_FILE // limits.MIB} MiB; {advice}"
     if len(sizes) > limits.SNAPSHOT_FILES or sum(sizes.values()) > limits.SNAPSHOT_BYTES:
-        most = f"{limits.SNAPSHOT_FILES:,} files or {limits.SNAPSHOT_BYTES // limits.MIB} MiB"
-        return f"one step may change at most {most}; if it is generated, {advice}"
+        limit = f"{limits.SNAPSHOT_FILES:,} files or {limits.SNAPSHOT_BYTES // limits.MIB} MiB"
+        return f"one step may change at most {limit}; if it is generated, {advice}"
     return ""
 
 

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from towpath.activities.runtime.settings import Policy
+from towpath.activities.runtime.settings import WorkerSettings
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.roles import Permissions
 
@@ -48,7 +48,7 @@ def _default_roots() -> dict[str, str]:
     return {name: str(root) for name, root in roots.items() if os.path.isdir(root)}
 
 
-def host_mounts(policy: Policy) -> Mounts:
+def host_mounts(settings: WorkerSettings) -> Mounts:
     mounts: Mounts = {}
     for path in map(Path, _SYSTEM):
         if path.is_symlink():
@@ -57,7 +57,7 @@ def host_mounts(policy: Policy) -> Mounts:
             mounts[path] = ("--ro-bind", str(path))
     variables = environment(HOME)
     wanted = [*_toolchains(), *(Path(variables[name]) for name in _FOLDER_VARIABLES if name in variables)]
-    wanted += [Path("/etc/resolv.conf").resolve(), *(Path(path).expanduser() for path in policy.readable)]
+    wanted += [Path("/etc/resolv.conf").resolve(), *(Path(path).expanduser() for path in settings.readable)]
     return with_readable(mounts, wanted) | dict(_private(Path("/etc")))
 
 
@@ -117,7 +117,7 @@ def _private(folder: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
                 yield Path(entry), ("--ro-bind", os.devnull)
 
 
-def job_mounts(
+def command_mounts(
     folder: Path, permissions: Permissions, objects: Path | None, homes: dict[str, Path]
 ) -> Mounts:
     def bind(path: Path, access: str) -> tuple[str, str]:
@@ -141,13 +141,13 @@ def job_mounts(
     return mounts | {Path(HOME, name): bind(kept, "write") for name, kept in homes.items()}
 
 
-def arguments(host: Mounts, hidden: list[Path], job: Mounts, network: bool) -> list[str]:
+def arguments(host: Mounts, hidden: list[Path], spec: Mounts, network: bool) -> list[str]:
     exposed = [
         path for path in (*hidden, Path.home()) if path.is_dir() and any(map(path.is_relative_to, host))
     ]
     shown = {path: how for path, how in host.items() if not path.is_relative_to(WORKSPACE)}
     # A deeper mount goes over a shallower one, so a toolchain inside a hidden folder still shows.
-    mounts = shown | dict.fromkeys(exposed, _HIDE) | job
+    mounts = shown | dict.fromkeys(exposed, _HIDE) | spec
     options = [
         part
         for path in sorted(mounts, key=lambda path: len(path.parts))

@@ -20,9 +20,9 @@ class Output:
     def flooded(self) -> bool:
         return self._total > limits.COMMAND_OUTPUT
 
-    async def drain(self, stream: asyncio.StreamReader, stir: Callable[[], None]) -> None:
+    async def drain(self, stream: asyncio.StreamReader, touch: Callable[[], None]) -> None:
         while chunk := await stream.read(1 << 18):
-            stir()
+            touch()
             self._total += len(chunk)
             room = _HALF - len(self._head)
             self._head += chunk[:room]

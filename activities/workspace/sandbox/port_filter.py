@@ -32,7 +32,7 @@ def _allow_all_but(ports: frozenset[int]) -> int | None:
     return ruleset
 
 
-class Fence:
+class PortFilter:
     def __init__(self, ports: Callable[[], frozenset[int]]) -> None:
         self._ports = ports
         self._rulesets: dict[frozenset[int], int | None] = {frozenset(): None}

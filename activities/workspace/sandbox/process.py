@@ -9,14 +9,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from towpath.activities.runtime.settings import Policy
-from towpath.activities.runtime.timeouts import Watch
+from towpath.activities.runtime.settings import WorkerSettings
+from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.sandbox import mounts
 from towpath.activities.workspace.sandbox.output import Output
-from towpath.activities.workspace.sandbox.port_filter import Fence
+from towpath.activities.workspace.sandbox.port_filter import PortFilter
 from towpath.contracts.errors import Refused
 from towpath.contracts.roles import Permissions
-from towpath.contracts.run.commands import Ending
+from towpath.contracts.run.commands import Ending, describe_ending
 from towpath.contracts.text import preview
 
 # Process 1 of the sandbox. It exits when its stdin, whose other end only the worker has, is closed; the
@@ -33,7 +33,7 @@ _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 
 
 @dataclass(frozen=True)
-class Job:
+class CommandSpec:
     command: str
     folder: Path
     permissions: Permissions
@@ -50,7 +50,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Ran:
+class CommandOutcome:
     ending: Ending
     exit_code: int | None
     output: str
@@ -59,30 +59,36 @@ class Ran:
     def passed(self) -> bool:
         return self.ending == "exited" and self.exit_code == 0
 
+    def describe(self) -> str:
+        return describe_ending(self.ending, self.exit_code)
+
 
 class Sandbox:
     def __init__(
-        self, policy: Policy, bwrap: Path | None, private_ports: Callable[[], frozenset[int]] = frozenset
+        self,
+        settings: WorkerSettings,
+        bwrap: Path | None,
+        private_ports: Callable[[], frozenset[int]] = frozenset,
     ) -> None:
-        self.problem = "" if bwrap or policy.sandbox == "none" else "bubblewrap is not to be had here"
-        self._policy = policy
-        self._bwrap = bwrap if policy.sandbox == "bubblewrap" else None
-        self._fence = Fence(private_ports)
-        self._mounts = mounts.host_mounts(policy) if self._bwrap else {}
+        self.problem = "" if bwrap or settings.sandbox == "none" else "bubblewrap is not to be had here"
+        self._settings = settings
+        self._bwrap = bwrap if settings.sandbox == "bubblewrap" else None
+        self._port_filter = PortFilter(private_ports)
+        self._mounts = mounts.host_mounts(settings) if self._bwrap else {}
 
     @property
     def confined(self) -> bool:
-        return self._policy.sandbox != "none"
+        return self._settings.sandbox != "none"
 
     def objects_seen_at(self, objects: Path) -> str:
         return mounts.OBJECTS if self.confined else str(objects)
 
-    async def probe(self, watch: Watch) -> None:
+    async def probe(self, timeouts: Timeouts) -> None:
         """Find out whether this machine lets bubblewrap work."""
         if self._bwrap:
             with tempfile.TemporaryDirectory() as folder:
                 try:
-                    await self.run(Job("true", Path(folder), Permissions(access="write")), watch)
+                    await self.run(CommandSpec("true", Path(folder), Permissions(access="write")), timeouts)
                 except (Refused, OSError) as failure:
                     self.problem = preview(str(failure), 300)
 
@@ -94,7 +100,7 @@ class Sandbox:
                 "no_sandbox",
             )
 
-    async def run(self, job: Job, watch: Watch) -> Ran:
+    async def run(self, spec: CommandSpec, timeouts: Timeouts) -> CommandOutcome:
         self.require()
         with contextlib.ExitStack() as cleanup:
             status, told = os.pipe()
@@ -105,52 +111,52 @@ class Sandbox:
                 else cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             )
             try:
-                process = await self._spawn(job, home, told)
+                process = await self._spawn(spec, home, told)
             finally:
                 os.close(told)
             assert process.stdin and process.stdout
             output, reader = Output(), asyncio.StreamReader()
-            reading = asyncio.create_task(output.drain(process.stdout, watch.stir))
+            reading = asyncio.create_task(output.drain(process.stdout, timeouts.touch))
             finished = asyncio.create_task(reader.readline())
             try:
                 loop = asyncio.get_running_loop()
                 pipe, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), verdict)
                 cleanup.callback(pipe.close)
                 output.on_flood = finished.cancel
-                timer = await watch.until(finished)
+                timer = await timeouts.until(finished)
             finally:
                 finished.cancel()
                 process.stdin.close()
                 await _reap(process, reading)
-        text = output.text(job.secrets)
+        text = output.text(spec.secrets)
         if timer or output.flooded:
-            return Ran(timer or "flood", None, text)
+            return CommandOutcome(timer or "flood", None, text)
         if not finished.result() and text.startswith("bwrap: "):
             raise Refused(f"the sandbox did not start: {preview(text, 300)}", "no_sandbox")
-        return Ran("exited", int(finished.result() or 137), text)
+        return CommandOutcome("exited", int(finished.result() or 137), text)
 
-    async def _spawn(self, job: Job, home: str, told: int) -> asyncio.subprocess.Process:
-        descriptors = [told, *job.descriptors]
+    async def _spawn(self, spec: CommandSpec, home: str, told: int) -> asyncio.subprocess.Process:
+        descriptors = [told, *spec.descriptors]
         if self._bwrap:
-            own = mounts.job_mounts(job.folder, job.permissions, job.objects, job.homes)
+            own = mounts.command_mounts(spec.folder, spec.permissions, spec.objects, spec.homes)
             confined = mounts.arguments(
-                mounts.with_readable(self._mounts, job.shown),
-                [self._policy.home, *filter(None, [self._policy.credentials]), *job.hidden],
+                mounts.with_readable(self._mounts, spec.shown),
+                [self._settings.home, *filter(None, [self._settings.credentials]), *spec.hidden],
                 own,
-                job.permissions.network,
+                spec.permissions.network,
             )
-            argv = [str(self._bwrap), *confined, "bash", "-c", _INIT, "towpath", job.command, str(told)]
-            if job.permissions.network and (rules := await self._fence.ruleset()) is not None:
-                argv, descriptors = [*Fence.launcher(rules), *argv], [*descriptors, rules]
+            argv = [str(self._bwrap), *confined, "bash", "-c", _INIT, "towpath", spec.command, str(told)]
+            if spec.permissions.network and (rules := await self._port_filter.ruleset()) is not None:
+                argv, descriptors = [*PortFilter.launcher(rules), *argv], [*descriptors, rules]
         else:
-            for name, kept in job.homes.items():
+            for name, kept in spec.homes.items():
                 Path(home, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(home, name).symlink_to(kept)
-            argv = [sys.executable, "-I", "-S", str(_SUPERVISOR), job.command, *map(str, descriptors)]
+            argv = [sys.executable, "-I", "-S", str(_SUPERVISOR), spec.command, *map(str, descriptors)]
         return await asyncio.create_subprocess_exec(
             *argv,
-            cwd=job.folder,
-            env=mounts.environment(home) | job.variables | job.secrets,
+            cwd=spec.folder,
+            env=mounts.environment(home) | spec.variables | spec.secrets,
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,

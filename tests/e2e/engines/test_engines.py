@@ -11,7 +11,7 @@ from tests.support import programs
 from tests.support.world import Gate
 from towpath.activities.agent.programs import metering
 from towpath.activities.agent.provider.clients import Clients
-from towpath.activities.runtime.settings import Connection, Policy
+from towpath.activities.runtime.settings import Connection, WorkerSettings
 from towpath.testing import Failure, call, in_turn, say
 
 
@@ -86,7 +86,7 @@ async def test_a_programs_broken_streams_are_the_providers_fault(world):
 async def test_the_workers_own_headers_never_go_with_a_personal_key(scripted_model, tmp_path, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", scripted_model.url)
     monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", f"x-api-key: {scripted_model.key}")
-    clients = Clients(Policy(credential_command="sh -c 'echo key-of-$0'"))
+    clients = Clients(WorkerSettings(credential_command="sh -c 'echo key-of-$0'"))
     with pytest.raises(anthropic.AuthenticationError):
         await (await clients.paid_by("anthropic", "ada")).models.list()
     await clients.close()

@@ -11,8 +11,8 @@ import mcp
 import pytest
 
 from tests.support.world import Gate, until
-from towpath.activities.agent.tools.mcp_sessions import Servers
-from towpath.activities.runtime.settings import Policy, ToolServer
+from towpath.activities.agent.tools.mcp_sessions import McpSessions
+from towpath.activities.runtime.settings import McpServer, WorkerSettings
 from towpath.contracts.roles import Agent
 from towpath.testing import call, say
 
@@ -88,7 +88,9 @@ async def test_a_server_can_be_reached_over_http():
     ) as server:
         try:
             next(line for line in server.stderr if "Uvicorn running" in line)
-            servers = Servers(Policy(mcp_servers={"t": ToolServer(url=f"http://127.0.0.1:{port}/mcp")}))
+            servers = McpSessions(
+                WorkerSettings(mcp_servers={"t": McpServer(url=f"http://127.0.0.1:{port}/mcp")})
+            )
             search, create = (await servers.frozen({"a": Agent(prompt="", tools=["t"])}))["a"].outside
             assert (search.read_only, create.read_only) == (True, False)
             assert "about x" in (await servers.call("run", search, {"query": "x"}))[0]

@@ -7,7 +7,7 @@ import pytest
 from tests.support.world import CODE, Gate
 from towpath.activities.agent.provider import anthropic as provider
 from towpath.activities.agent.provider import messages
-from towpath.activities.runtime.timeouts import Clock, Watch
+from towpath.activities.runtime.timeouts import Clock, Timeouts
 from towpath.contracts.roles import Agent
 from towpath.testing import Failure, Reply, call, in_turn, say
 
@@ -182,8 +182,8 @@ async def test_vertex_goes_through_the_sdks_own_client(scripted_model):
             {"model": "claude-sonnet-5-6", "system": "Be brief.", "tools": []},
             messages.user("hello"),
         ]
-        await provider.listen(
-            client, conversation, Agent(prompt=""), reply := provider.Reply(), Watch(Clock(), 0, 0)
+        await provider.read_stream(
+            client, conversation, Agent(prompt=""), reply := provider.ModelReply(), Timeouts(Clock(), 0, 0)
         )
     assert messages.text_in(reply.message) == "hi"
     assert "anthropic_version" in scripted_model.requests[0].body

@@ -2,9 +2,9 @@ import pytest
 
 import towpath
 from tests.support.world import running, unique_sleep
-from towpath.activities.runtime.settings import Policy
+from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.sandbox.mounts import host_mounts
-from towpath.activities.workspace.sandbox.port_filter import Fence
+from towpath.activities.workspace.sandbox.port_filter import PortFilter
 from towpath.testing import call, say
 
 
@@ -72,7 +72,7 @@ async def test_the_network_is_off_unless_the_role_has_it_and_never_reaches_the_s
     assert (await world.use(connects(model)))[0].startswith("closed")
     results = await world.use(connects(model) + connects(temporal), pipeline=role(world, "network: true"))
     assert results[0].startswith("open")
-    if await Fence(lambda: frozenset({1})).ruleset() is None:
+    if await PortFilter(lambda: frozenset({1})).ruleset() is None:
         pytest.skip("this kernel has no Landlock rules for the network")
     assert results[1].startswith("closed")
 
@@ -158,6 +158,8 @@ def test_a_program_on_the_path_does_not_bring_its_owners_credentials(tmp_path, m
     (tmp_path / ".cloud/bin/deploy").symlink_to(tmp_path / "project/deploy")
     monkeypatch.setenv("PATH", f"{tmp_path}/.cloud/bin:{tmp_path}/venv/bin")
     mounted = {
-        str(path.relative_to(tmp_path)) for path in host_mounts(Policy()) if path.is_relative_to(tmp_path)
+        str(path.relative_to(tmp_path))
+        for path in host_mounts(WorkerSettings())
+        if path.is_relative_to(tmp_path)
     }
     assert mounted == {".cloud/bin", "project/deploy", "venv"}

@@ -12,9 +12,9 @@ from towpath.contracts.money import Budget, Charge, Usage, shortfall
 from towpath.contracts.run import failure_signatures, routing, state_view
 from towpath.contracts.run.attempt_ids import path_of
 from towpath.contracts.run.fold import fold
-from towpath.contracts.run.folded_journal import Record
+from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.fork_points import cut, rewind_to
-from towpath.contracts.run.journal import ENTRY, Admitted, Begun, Finished, Origin, Result
+from towpath.contracts.run.journal import ENTRY, Admitted, Begun, Finished, Result, RunInfo
 from towpath.contracts.run.position import Position
 from towpath.contracts.run.workspace import Snapshot, workspace_of
 from towpath.contracts.text import printable
@@ -41,7 +41,7 @@ def files(number):
 @st.composite
 def journals(draw):
     """A run of LOOP in which every outcome is drawn."""
-    origin = Origin(definition="d", pipeline="loop", task="t", repo="r", base="b", family="run")
+    origin = RunInfo(definition="d", pipeline="loop", task="t", repo="r", base="b", family="run")
     start = Admitted(
         run="run",
         origin=origin,
@@ -50,52 +50,52 @@ def journals(draw):
         budget=Budget(),
         at=datetime(2030, 1, 1, tzinfo=UTC),
     )
-    record = Record.of([start])
-    while record.position.frames[""].left is None:
-        attempt = record.position.next_attempt("")
-        record = record.plus([Begun(attempt=attempt)])
+    journal = FoldedJournal.of([start])
+    while journal.position.frames[""].left is None:
+        attempt = journal.position.next_attempt("")
+        journal = journal.plus([Begun(attempt=attempt)])
         step = LOOP.step(path_of(attempt))
         outcome = draw(st.sampled_from(["ok", "ok", *LOOP.outcomes(step)]))
-        written = files(len(record.entries)) if step.id == "code" else record.position.frames[""].workspace
+        written = files(len(journal.entries)) if step.id == "code" else journal.position.frames[""].workspace
         result = Result(outcome=outcome, workspace=written)
-        route = routing.route(LOOP, record, attempt, result)
+        route = routing.route(LOOP, journal, attempt, result)
         if isinstance(route, routing.Capped):
-            route = routing.past_cap(LOOP, record, attempt, result, draw(st.sampled_from(["again", "stop"])))
-        record = record.plus([Finished(attempt=attempt, result=result, route=route)])
-    return record
+            route = routing.past_cap(LOOP, journal, attempt, result, draw(st.sampled_from(["again", "stop"])))
+        journal = journal.plus([Finished(attempt=attempt, result=result, route=route)])
+    return journal
 
 
 @given(journals())
-def test_every_run_ends_in_bounds_and_succeeds_only_through_its_check_and_its_gate(record):
-    attempts = record.position.attempts
+def test_every_run_ends_in_bounds_and_succeeds_only_through_its_check_and_its_gate(journal):
+    attempts = journal.position.attempts
     assert len({one.id for one in attempts}) == len(attempts) <= 40
     passed = [(one.step, one.outcome) for one in attempts[-2:]] == [("check", "ok"), ("gate", "ok")]
-    assert passed == (record.position.frames[""].left.error is None)
+    assert passed == (journal.position.frames[""].left.error is None)
 
 
 @given(journals(), st.data())
-def test_a_position_carried_through_json_at_any_entry_folds_to_the_same_end(record, data):
-    index = data.draw(st.integers(1, len(record.entries)))
+def test_a_position_carried_through_json_at_any_entry_folds_to_the_same_end(journal, data):
+    index = data.draw(st.integers(1, len(journal.entries)))
     position = Position.model_validate_json(
-        Record.of(list(record.entries[:index])).position.model_dump_json()
+        FoldedJournal.of(list(journal.entries[:index])).position.model_dump_json()
     )
-    for entry in record.entries[index:]:
+    for entry in journal.entries[index:]:
         position = fold(position, ENTRY.validate_json(entry.model_dump_json()))
-    assert position == record.position
+    assert position == journal.position
 
 
 @given(journals(), st.data())
-def test_a_cut_stands_just_before_its_attempt_with_that_moments_files(record, data):
-    attempt = data.draw(st.sampled_from(record.position.attempts)).id
-    shared, kept = cut(record, attempt, prepared=False)
-    position = Record.of(list(record.entries[:shared])).position
+def test_a_cut_stands_just_before_its_attempt_with_that_moments_files(journal, data):
+    attempt = data.draw(st.sampled_from(journal.position.attempts)).id
+    shared, kept = cut(journal, attempt, prepared=False)
+    position = FoldedJournal.of(list(journal.entries[:shared])).position
     assert (position.next_attempt(""), kept) == (attempt, [])
-    assert rewind_to(record, attempt).workspace == position.frames[""].workspace
+    assert rewind_to(journal, attempt).workspace == position.frames[""].workspace
 
 
 @given(journals())
-def test_the_memo_holds_the_whole_state(record):
-    state = state_view.state_of(record.position, Usage(model_calls=1))
+def test_the_memo_holds_the_whole_state(journal):
+    state = state_view.state_of(journal.position, Usage(model_calls=1))
     assert state_view.state_from("run", state_view.memo_of(state)) == state
 
 

@@ -10,17 +10,16 @@ from typing import Any
 from pydantic import ValidationError
 
 from towpath import catalog
-from towpath.activities.runtime.timeouts import Clock, Watch
+from towpath.activities.runtime.timeouts import Clock, Timeouts
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.command import Git
-from towpath.activities.workspace.sandbox.process import Job
+from towpath.activities.workspace.sandbox.process import CommandSpec
 from towpath.cli.init.detect import detect
 from towpath.cli.output import show, tell
 from towpath.contracts.base import digest
 from towpath.contracts.errors import InvalidInput, Refused, explain
 from towpath.contracts.pipeline.project import Project, Recipe
 from towpath.contracts.roles import Permissions
-from towpath.contracts.run.commands import describe_ending
 from towpath.language.loading import PROJECT_FILE
 from towpath.workers.settings import load_settings
 from towpath.workers.worker import make_sandbox
@@ -78,7 +77,7 @@ async def _try(root: Path, project: Project) -> list[dict[str, Any]]:
     settings = load_settings()
     sandbox, git = await make_sandbox(settings), Git.as_user(root)
     sandbox.require()
-    if (await git.attempt("rev-parse", "--verify", "HEAD")).code:
+    if (await git.run("rev-parse", "--verify", "HEAD")).code:
         raise InvalidInput(f"{root} has no commits; make one first", "no_commits")
     trials: list[dict[str, Any]] = []
     with tempfile.TemporaryDirectory(prefix="towpath-init-", ignore_cleanup_errors=True) as scratch:
@@ -93,11 +92,12 @@ async def _try(root: Path, project: Project) -> list[dict[str, Any]]:
                 access="write", network=command in project.setup and settings.network != "none"
             )
             ran = await sandbox.run(
-                Job(command, copy, permissions, hidden=[root], homes=homes), Watch(Clock(), 1800, 600)
+                CommandSpec(command, copy, permissions, hidden=[root], homes=homes),
+                Timeouts(Clock(), 1800, 600),
             )
             trials.append({"command": command, "passed": ran.passed, "output": ran.output[-2000:]})
             if not ran.passed:
-                tell(f"{ran.output[-2000:].rstrip()}\n[{describe_ending(ran.ending, ran.exit_code)}]")
+                tell(f"{ran.output[-2000:].rstrip()}\n[{ran.describe()}]")
                 if command in project.setup:
                     break
     return trials

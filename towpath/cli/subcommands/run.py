@@ -100,20 +100,20 @@ def run(
 def _dry_run(request: "StartRequest", as_json: bool) -> None:
     import asyncio
 
-    from towpath.activities.admission.resolve_request import study
-    from towpath.activities.agent.engines import all_fitted
+    from towpath.activities.admission.resolve_request import resolve_request
+    from towpath.activities.agent.engines import fit_agents
     from towpath.activities.agent.tools.mcp_sessions import server_of
     from towpath.language.loading import canonical_hash
     from towpath.workers.settings import load_settings
 
     settings = load_settings()
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    found = asyncio.run(study(settings, request))
-    agents = all_fitted(settings, found.pipeline, found.agents, found.budget)
+    resolved = asyncio.run(resolve_request(settings, request))
+    agents = fit_agents(settings, resolved.pipeline, resolved.agents, resolved.budget)
     for name in {wanted.partition("/")[0] for agent in agents.values() for wanted in agent.tools}:
         server_of(settings, name)
     steps = []
-    for path, step in found.pipeline.walk():
+    for path, step in resolved.pipeline.walk():
         agent = agents.get(path)
         steps.append(
             {
@@ -125,27 +125,27 @@ def _dry_run(request: "StartRequest", as_json: bool) -> None:
             }
         )
     document = {
-        "pipeline": found.pipeline.id,
-        "hash": canonical_hash(found.pipeline),
-        "repo": found.members[0].repo,
-        "base": found.members[0].base,
-        "deliver": found.mode,
-        "setup": found.environment.setup,
-        "checks": found.checks,
-        "variables": found.variables,
-        "budget": found.budget,
-        "notices": found.notices,
+        "pipeline": resolved.pipeline.id,
+        "hash": canonical_hash(resolved.pipeline),
+        "repo": resolved.members[0].repo,
+        "base": resolved.members[0].base,
+        "deliver": resolved.mode,
+        "setup": resolved.environment.setup,
+        "checks": resolved.checks,
+        "variables": resolved.variables,
+        "budget": resolved.budget,
+        "notices": resolved.notices,
         "steps": steps,
     }
     facts = [
-        ["pipeline", found.pipeline.id],
-        ["repository", f"{found.members[0].repo} at {found.members[0].base[:10]}"],
-        ["cost cap", f"{found.budget.max_cost} USD"],
+        ["pipeline", resolved.pipeline.id],
+        ["repository", f"{resolved.members[0].repo} at {resolved.members[0].base[:10]}"],
+        ["cost cap", f"{resolved.budget.max_cost} USD"],
     ]
     for name, lines in (
-        ("setup", found.environment.setup),
-        ("check", found.checks),
-        ("notice", found.notices),
+        ("setup", resolved.environment.setup),
+        ("check", resolved.checks),
+        ("notice", resolved.notices),
     ):
         facts += [[name, line] for line in lines]
     rows = [[str(value or "") for value in step.values()] for step in steps]

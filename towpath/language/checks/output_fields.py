@@ -6,7 +6,7 @@ from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.steps import AgentStep, ChoiceStep, ComponentStep, SetStep, Step
 from towpath.contracts.roles import Role
 from towpath.contracts.text import preview, suggest
-from towpath.language.templates import chains
+from towpath.language.templates import dotted_names
 
 _FIXED = {
     "verify": ["command", "exit_code", "output"],
@@ -34,8 +34,8 @@ def misread(
     template: str, fields: Mapping[str, list[str] | None], own: list[str] | None
 ) -> Iterator[tuple[str, str]]:
     """Each mistake and its suggestion. `fields` are by step; `own` are those of `output`."""
-    for chain in sorted(chains(template)):
-        match chain:
+    for dotted in sorted(dotted_names(template)):
+        match dotted:
             case ("steps", step, _) if step in fields:
                 known: list[str] | None = _OF_A_STEP
             case ("steps", step, "output", _):
@@ -44,5 +44,5 @@ def misread(
                 known = own
             case _:
                 known = None
-        if known is not None and chain[-1] not in known and not hasattr(dict, chain[-1]):
-            yield f'{".".join(chain[:-1])} has no "{preview(chain[-1])}"', suggest(chain[-1], known)
+        if known is not None and dotted[-1] not in known and not hasattr(dict, dotted[-1]):
+            yield f'{".".join(dotted[:-1])} has no "{preview(dotted[-1])}"', suggest(dotted[-1], known)

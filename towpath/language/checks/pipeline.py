@@ -40,7 +40,7 @@ _OUTCOMES = {"ok", "true", "skipped", "error", "all"}
 
 
 @dataclass(frozen=True)
-class Sight:
+class Visible:
     """What a block's templates may read, and how its `end` steps may end it."""
 
     variables: frozenset[str]
@@ -110,13 +110,13 @@ class Checker:
             advice = f"add one; or, to adjust a role, {suggest(name, self._roles)}"
             self._report("missing_key", ("roles", name), f'role "{name}" has no prompt', advice)
         self._names(pipeline.variables, ("variables",))
-        sight = self._block(pipeline.steps, ("steps",), Sight(frozenset(pipeline.variables)))
-        self._template(pipeline.archive or "", ("archive",), sight)
+        visible = self._block(pipeline.steps, ("steps",), Visible(frozenset(pipeline.variables)))
+        self._template(pipeline.archive or "", ("archive",), visible)
         for name, component in pipeline.components.items():
             where: Where = ("components", name)
             variables = dict.fromkeys([*component.inputs, *component.variables])
             self._names(variables, (*where, "variables"))
-            inner = Sight(frozenset(variables), outcomes=["ok", *component.outcomes])
+            inner = Visible(frozenset(variables), outcomes=["ok", *component.outcomes])
             if component.when:
                 self._template("{{ " + bare(component.when) + " }}", (*where, "when"), inner)
             for variable, schema in component.accepts.items():
@@ -191,12 +191,14 @@ class Checker:
             return ("components", owner.use, "steps", index)
         return (*(self._where(parent) if parent else ()), "steps", index)
 
-    def _block(self, block: list[Step], where: Where, outer: Sight) -> Sight:
+    def _block(self, block: list[Step], where: Where, outer: Visible) -> Visible:
         names = [step.id for step in block]
         own = {name for step in block if isinstance(step, SetStep) for name in step.values}
-        sight = Sight(outer.variables | own, outer.steps | {step.id: step for step in block}, outer.outcomes)
+        visible = Visible(
+            outer.variables | own, outer.steps | {step.id: step for step in block}, outer.outcomes
+        )
         if len(block) > limits.STEPS:
-            return sight
+            return visible
         # A misspelled route most likely meant the step that it is closest to.
         reached = graph.reachable(self._pipeline, [_with_likely_routes(step, names) for step in block])
         for index, step in enumerate(block):
@@ -218,12 +220,12 @@ class Checker:
                 )
             self._routes(step, here, names)
             if step.description != BROKEN:
-                self._step(step, here, sight)
+                self._step(step, here, visible)
         stuck = [name for name in graph.trapped(self._pipeline, block) if name in reached]
         if stuck and len(set(names)) == len(names):
             message = f"there is no way to end from: {listing(stuck)}"
             self._report("no_end", (*where, names.index(stuck[-1])), message, "route an outcome to `end`")
-        return sight
+        return visible
 
     def _routes(self, step: Step, where: Where, names: list[str]) -> None:
         outcomes = self._pipeline.outcomes(step)
@@ -237,11 +239,11 @@ class Checker:
                 message = f'step "{step.id}" leads to unknown step "{to}"'
                 self._report("unknown_step", place, message, suggest(to, [*names, END]))
 
-    def _step(self, step: Step, where: Where, sight: Sight) -> None:
+    def _step(self, step: Step, where: Where, visible: Visible) -> None:
         used = self._pipeline.components.get(step.use) if isinstance(step, ComponentStep) else None
         for place, template in templates_of(step, used.verbatim if used else ()):
             own = locals_at(step, place[0])
-            wider = Sight(sight.variables | own, sight.steps)
+            wider = Visible(visible.variables | own, visible.steps)
             self._template(template, (*where, *place), wider, step if "output" in own else None)
         role = self._roles.get(step.role) if isinstance(step, AgentStep) else None
         for key, reason in idle_settings(step, role):
@@ -262,10 +264,10 @@ class Checker:
             case ApprovalStep() if step.approvers and len(set(step.approvers)) < step.quorum:
                 message = f"the quorum is {step.quorum}, but fewer people are named"
                 self._report("invalid_value", (*where, "quorum"), message, "name more approvers")
-            case EndStep() if sight.outcomes and step.outcome not in sight.outcomes:
+            case EndStep() if visible.outcomes and step.outcome not in visible.outcomes:
                 message = f'the component does not declare the outcome "{step.outcome}"'
                 self._report(
-                    "unknown_outcome", (*where, "outcome"), message, suggest(step.outcome, sight.outcomes)
+                    "unknown_outcome", (*where, "outcome"), message, suggest(step.outcome, visible.outcomes)
                 )
             case ChoiceStep() if (
                 taken := {*step.verbs} & {"by", "text", "picks"} | {*step.replies} & _OUTCOMES
@@ -280,7 +282,9 @@ class Checker:
             case MapStep():
                 self._names({step.item: None}, (*where, "as"))
                 self._block(
-                    step.steps, (*where, "steps"), Sight(sight.variables | {step.item, "index"}, sight.steps)
+                    step.steps,
+                    (*where, "steps"),
+                    Visible(visible.variables | {step.item, "index"}, visible.steps),
                 )
 
     def _names(self, variables: dict[str, JsonValue], where: Where) -> None:
@@ -289,9 +293,9 @@ class Checker:
                 "reserved_name", (*where, name), f'"{name}" is a built-in variable', "choose another name"
             )
 
-    def _template(self, template: str, where: Where, sight: Sight, judged: Step | None = None) -> None:
+    def _template(self, template: str, where: Where, visible: Visible, judged: Step | None = None) -> None:
         """`judged` is the step whose `output` it may read."""
-        for name in (name for name in sight.steps if "-" in name and f"steps.{name}" in template):
+        for name in (name for name in visible.steps if "-" in name and f"steps.{name}" in template):
             self._report(
                 "invalid_template", where, f"steps.{name} reads as a subtraction", f'write steps["{name}"]'
             )
@@ -303,15 +307,15 @@ class Checker:
                 "invalid_template", where, error.message, "it is Jinja; literal braces go inside {% raw %}"
             )
             return
-        fields = {name: self._fields(sight.steps[name]) for name in steps & sight.steps.keys()}
+        fields = {name: self._fields(visible.steps[name]) for name in steps & visible.steps.keys()}
         for message, advice in misread(template, fields, self._fields(judged) if judged else None):
             self._report("unknown_variable", where, message, advice)
-        known = sorted({*BUILT_IN, *sight.variables})
+        known = sorted({*BUILT_IN, *visible.variables})
         for name in sorted(variables - {*known}):
             self._report("unknown_variable", where, f'unknown variable "{name}"', suggest(name, known))
-        for name in sorted(steps - sight.steps.keys()):
+        for name in sorted(steps - visible.steps.keys()):
             self._report(
-                "unknown_step", where, f'unknown step "{preview(name)}"', suggest(name, sorted(sight.steps))
+                "unknown_step", where, f'unknown step "{preview(name)}"', suggest(name, sorted(visible.steps))
             )
 
     def _fields(self, step: Step) -> list[str] | None:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tests.support.plans import plan, step
 from towpath.contracts.planner.rules import (
     TOOL_BUDGETS,
-    Ground,
+    PlanRules,
     Profile,
     Search,
     TerminalCall,
@@ -17,7 +17,7 @@ from towpath.contracts.planner.scheduling import Execution, Job
 from towpath.contracts.planner.validation import Citable, check_plan, fitting
 from towpath.contracts.plans import Resources
 
-GROUND = Ground(
+GROUND = PlanRules(
     subject="repository", roles=["coder"], templates=["fix"], ceiling=Resources(cpu=2, memory_gb=8)
 )
 FILES = Citable(
