@@ -10,7 +10,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from towpath.activities.admission.open_run import open_run
-from towpath.activities.agent.batching import call_model
+from towpath.activities.agent.call_model import call_model
 from towpath.activities.agent.use_tool import use_tool
 from towpath.activities.chain import examine_spec, open_chain, record_chain, revise_chain
 from towpath.activities.delivery.decide_delivery import decide_delivery, recall_delivery

@@ -118,15 +118,7 @@ async def main(parts):
                     await compare(made, label, work, name)
         if "growth" in parts:
             await growth(made, "Towpath", bare)
-        if "unbatched" in parts:
-            # As with a real model, whose every turn is slow enough to be an activity of its own.
-            made.stack.environment["TOWPATH_BATCH_SECONDS"] = "0"
-            await made.up()
-            await compare(made, "Towpath, one activity a turn", made.towpath, "postgres")
-            (run,) = await made.towpath(prompts(1, 200))
-            history = sum(event.ByteSize() for one in await made.histories(run) for event in one.events)
-            print(f"Towpath, one activity a turn: {history / 200:.0f} B of history a turn")
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1:] or ["peers", "growth", "unbatched"]))
+    asyncio.run(main(sys.argv[1:] or ["peers", "growth"]))

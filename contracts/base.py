@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class Model(BaseModel):
@@ -21,6 +21,14 @@ class Input(Model):
     """A value that people write, where an unknown field is a mistake."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def added_field(default: Any) -> Any:
+    """Declare a field that an earlier release did not have.
+
+    While it has its default it is left out of the JSON, so old values keep their bytes and their hashes.
+    """
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 def digest(*parts: object) -> str:

@@ -111,7 +111,7 @@ def event_of(entry: journal.Entry, id: str, run: str, cursor: int, at: datetime)
             )
         case journal.WaitOpened() if entry.wait.kind != "timer":
             return WaitingEvent(**common, wait=entry.wait)
-        case journal.Decided() if not entry.wait.startswith("t-"):
+        case journal.Decided() if not entry.ends_timer:
             return DecidedEvent(
                 **common, wait_id=entry.wait, action=entry.action, by=entry.by, text=entry.text
             )

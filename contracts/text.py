@@ -9,13 +9,6 @@ from typing import Any
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_MARKS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-
-
-def byte_order_mark(data: bytes) -> tuple[bytes, str]:
-    """The mark that it begins with, and the encoding; with none, UTF-8."""
-    marks = (("\ufeff".encode(encoding), encoding) for encoding in _MARKS)
-    return next((pair for pair in marks if data.startswith(pair[0])), (b"", "utf-8"))
 
 
 def encodable(text: str) -> str:

@@ -17,7 +17,9 @@ from temporalio.worker import Worker
 from towpath.activities.registry import activities_of
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.timeouts import Clock, Timeouts
-from towpath.activities.workspace.sandbox.process import Sandbox
+from towpath.activities.workspace.sandbox.bubblewrap import Bubblewrap
+from towpath.activities.workspace.sandbox.protocol import Sandbox
+from towpath.activities.workspace.sandbox.unconfined import Unconfined
 from towpath.contracts.base import digest
 from towpath.store import Store
 from towpath.workers import probes
@@ -32,12 +34,10 @@ log = structlog.get_logger()
 
 
 async def make_sandbox(settings: Settings) -> Sandbox:
-    bwrap = (
-        await asyncio.to_thread(binaries.bubblewrap, settings.downloads)
-        if settings.sandbox != "none"
-        else None
-    )
-    sandbox = Sandbox(settings, bwrap, lambda: Parts(settings.home).listening("temporal"))
+    if settings.sandbox == "none":
+        return Unconfined()
+    program = await asyncio.to_thread(binaries.bubblewrap, settings.downloads)
+    sandbox = Bubblewrap(settings, program, lambda: Parts(settings.home).listening("temporal"))
     await sandbox.probe(Timeouts(Clock(), 30, 0))
     return sandbox
 
@@ -70,7 +70,7 @@ async def running_workers(
         cleanup.push_async_callback(store.close)
         await register_attributes(client)
         own_queue = f"{settings.task_queue}@{digest(socket.gethostname(), str(settings.home))[:12]}"
-        worker = WorkerContext(settings, store, await make_sandbox(settings), own_queue)
+        worker = WorkerContext(settings, store, await make_sandbox(settings), settings.task_queue, own_queue)
         cleanup.push_async_callback(worker.clients.close)
         cleanup.push_async_callback(worker.mcp.close)
         cleanup.push_async_callback(worker.in_flight.end_unclaimed)

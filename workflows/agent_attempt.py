@@ -8,7 +8,15 @@ from temporalio.exceptions import FailureError
 
 from towpath.contracts import names
 from towpath.contracts.money import Usage
-from towpath.contracts.run.agent import AgentInput, AgentResult, Cursor, ProgressReport, Steer, Stop, guard
+from towpath.contracts.run.agent import (
+    AgentInput,
+    AgentResult,
+    Cursor,
+    ProgressReport,
+    Steer,
+    Stop,
+    limit_reached,
+)
 from towpath.contracts.temporal import activity_stubs, visibility
 from towpath.workflows.activity_calls import (
     UNDECODABLE,
@@ -62,10 +70,10 @@ class AttemptWorkflow:
             while result.stop is None and not (
                 self.yielding or self.expired or history_is_long() or cancelling()
             ):
-                if stop := guard(request.guards, result.cursor):
+                if stop := limit_reached(request.guards, result.cursor):
                     return result.but(stop=stop)
                 await self.report(request, result.cursor)
-                result = await self.advance(request.but(cursor=result.cursor, steers=[], mark=result.mark))
+                result = await self.advance(request.but(cursor=result.cursor, steers=[]))
                 self.usage = result.usage or self.usage
         except (FailureError, asyncio.CancelledError) as failure:
             return result if self.expired or cancelling() else result.but(stop=Stop.failed(error_of(failure)))
@@ -84,7 +92,7 @@ class AttemptWorkflow:
             f"{visibility.code(visibility.label(request.ticket.attempt, cursor))} · the run so far: {self.usage}"
         )
         due = workflow.now() - when >= _REPORT_EVERY or cursor.steered > steered
-        if info.parent and (due or cursor.pending.startswith("bash")):
+        if info.parent and (due or _runs_a_command(cursor)):
             self.reported = (workflow.now(), cursor.steered)
             report = ProgressReport(
                 child=info.workflow_id, attempt=request.ticket.attempt, cursor=cursor, usage=self.usage
@@ -100,3 +108,13 @@ class AttemptWorkflow:
     @workflow.signal(name=names.YIELD_SIGNAL)
     def hand_back(self) -> None:
         self.yielding = True
+
+
+def _runs_a_command(cursor: Cursor) -> bool:
+    """A command may take minutes, so the run is told of it before it starts."""
+    if cursor.pending is None:
+        return False
+    if cursor.pending.tool == "bash":
+        return True
+    # Release 0.1.0 also signalled for any tool whose name began so, and its histories must replay.
+    return cursor.pending.tool.startswith("bash") and not workflow.patched("report-only-commands")

@@ -1,22 +1,20 @@
 """A fork's journal: its source's up to the cut, then what the fork changes."""
 
-import re
-
 from towpath.activities.admission.resolve_request import overridden
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.telemetry import trace_id
-from towpath.contracts.base import digest
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.pipeline.steps import ConditionStep, SetStep
 from towpath.contracts.requests import ForkRequest
 from towpath.contracts.run.agent import AgentResult
-from towpath.contracts.run.attempt_ids import around, path_of, scope_of
+from towpath.contracts.run.attempt_ids import around, path_of, scope_of, top_level_attempt
 from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.fork_points import cut, find_attempt, rewind_to
 from towpath.contracts.run.journal import AgentReady, AgentReturned, Entry, Forked, Steered
 from towpath.contracts.run.position import Position
+from towpath.contracts.run.wait_ids import person_wait_id
 from towpath.contracts.run.workspace import snapshot_of
 from towpath.contracts.state import Lineage, Wait
 from towpath.contracts.temporal.activity_stubs import OpenRequest
@@ -49,7 +47,9 @@ async def fork_journal(
         result = await _result_at(worker, source, attempt, request.turn)
         entries.append(
             AgentReturned(
-                attempt=attempt, cursor=result.cursor.afresh(), stop=None if request.message else result.stop
+                attempt=attempt,
+                cursor=result.cursor.with_limits_reset(),
+                stop=None if request.message else result.stop,
             )
         )
     journal = FoldedJournal.of([*source.entries[:shared], *entries])
@@ -154,7 +154,7 @@ def _voided(
     if not voided:
         return [], None
     first = next(done.attempt for done in journal.results() if done.attempt in (*voided, *sources))
-    return voided, re.sub(r"(\[|/).*", "", first)
+    return voided, top_level_attempt(first)
 
 
 def _unchanged_since(journal: FoldedJournal, attempt: str) -> bool:
@@ -168,7 +168,7 @@ def _unchanged_since(journal: FoldedJournal, attempt: str) -> bool:
 
 def _pause(opening: OpenRequest, position: Position, attempt: str) -> Wait:
     return Wait(
-        id=f"w-{digest(opening.run, 'paused')[:12]}",
+        id=person_wait_id(opening.run, "paused"),
         kind="paused",
         step=path_of(attempt),
         attempt=attempt,

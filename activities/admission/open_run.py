@@ -5,7 +5,7 @@ from towpath.activities.admission.freeze_definition import Admission, freeze_def
 from towpath.activities.admission.resolve_request import resolve_request
 from towpath.activities.agent.engines import check_installed, engine_of, fit_agents, require_extra
 from towpath.activities.agent.provider.connections import check_personal, connection_of, workers_key
-from towpath.activities.delivery.forge.github import Forge
+from towpath.activities.delivery.forge.connect import forge_for
 from towpath.activities.operations.webhooks import announce
 from towpath.activities.planning.admit_plan_run import admit_plan_run
 from towpath.activities.planning.admit_planner import admit_planner
@@ -17,6 +17,7 @@ from towpath.activities.workspace.checkout import check_allowed
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.refs import tip_of
+from towpath.activities.workspace.sandbox.protocol import require_working
 from towpath.contracts.delivery import SCORE_STEP
 from towpath.contracts.errors import Conflict, Error, NotFound, Refused, TowpathError
 from towpath.contracts.events import event_of
@@ -123,7 +124,7 @@ async def _followed(worker: WorkerContext, request: StartRequest) -> Delivery | 
     one = resolved[0].but(commit=await tip_of(resolved[0].repo, resolved[0].branch) or resolved[0].commit)
     mirror, there = (
         Mirror(worker.settings.home, one.repo),
-        await (await Forge.of(worker.settings, one.repo)).tip(one.branch),
+        await (await forge_for(worker.settings, one.repo)).branch_tip(one.branch),
     )
     await mirror.fetch(one.commit)
     if there and (await mirror.git.run("merge-base", "--is-ancestor", there, one.commit)).code:
@@ -200,7 +201,7 @@ async def _check(worker: WorkerContext, run: str, definition: Definition) -> Non
             FileStore(worker.settings, store)
     if definition.planning:
         return
-    worker.sandbox.require()
+    require_working(worker.sandbox)
     branch = f"refs/heads/{branch_of(run)}"
     for member in definition.source.parts:
         # A branch cannot be made where one is named like its folder, or inside it.

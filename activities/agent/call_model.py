@@ -1,161 +1,39 @@
-"""One turn: the model replies once."""
+"""The `call_model` activity: one model call, and the file tools that its reply asks for."""
 
-from towpath import catalog
-from towpath.activities.agent import structured_output
-from towpath.activities.agent.effect import EffectBuilder
-from towpath.activities.agent.engines import engine_of
-from towpath.activities.agent.provider import messages, prices
-from towpath.activities.agent.provider.anthropic import ModelReply
-from towpath.activities.agent.provider.errors import ProviderError
-from towpath.activities.agent.provider.request import request_reply
-from towpath.activities.agent.tools.declarations import label
+import asyncio
+
+from towpath.activities.agent.turn import take_turn
+from towpath.activities.agent.use_tool import use_tool
 from towpath.activities.runtime.context import WorkerContext
-from towpath.activities.runtime.telemetry import count, span
-from towpath.contracts.run.agent import AgentInput, AgentResult, Cursor, Stop
-from towpath.contracts.run.journal import Detail
-from towpath.contracts.text import preview
+from towpath.contracts.errors import TowpathError
+from towpath.contracts.run.agent import AgentInput, AgentResult, limit_reached
 
-_FULL = 0.85
-_LAPSES = 4
-_CHARACTERS_A_TOKEN = 2
-
-
-async def take_turn(worker: WorkerContext, request: AgentInput) -> AgentResult:
-    effect = await EffectBuilder.load(worker, request)
-    if isinstance(effect, AgentResult):
-        return effect
-    agent = effect.config.agent
-    with span(
-        "turn",
-        run=request.ticket.run,
-        attempt=request.ticket.attempt,
-        turn=request.cursor.turn + 1,
-        model=agent.model,
-    ):
-        if (engine := engine_of(worker.settings, agent.engine)).dialect:
-            from towpath.activities.agent.programs.invocation import invoke
-
-            result = await invoke(effect, engine)
-        else:
-            result = await _take_turn(effect)
-    count("turns", result.cursor.turn - request.cursor.turn, engine=agent.engine)
-    return result
+# These cost less than the round trip through Temporal that an activity of their own would take.
+_QUICK_TOOLS = (
+    "read_file", "list_files", "search", "write_file", "edit_file", "read_tool_output", "lookup", "submit",
+)  # fmt: skip
+_PREVIEWS = 4
 
 
-async def _take_turn(effect: EffectBuilder) -> AgentResult:
-    cursor, agent = effect.input.cursor, effect.config.agent
-    if cursor.lapses >= _LAPSES:
-        text = f"{cursor.lapses} replies in a row were cut off; raise max_output_tokens, or shorten the task"
-        return effect.hand_back(Stop(kind="failed", code="no_progress", text=text))
-    if cursor.repairs and agent.escalate_to and effect.conversation[0]["model"] != agent.escalate_to:
-        cursor = _escalate(effect, cursor, agent.escalate_to)
-    window = _window(effect, effect.conversation[0]["model"])
-    expected = (
-        cursor.context
-        + messages.unsent_bytes(effect.conversation) // 3
-        + min(agent.max_output_tokens, window // 4)
-    )
-    if expected > window * _FULL and messages.last_reply(effect.conversation):
-        return await _compact(effect, cursor, window)
-    for steer in effect.input.steers:
-        effect.say(messages.user(catalog.note("steer", text=steer.text)))
-        cursor = cursor.but(steered=steer.number)
-    if effect.conversation[-1]["role"] == "assistant" and not cursor.paused:
-        effect.say(messages.user(catalog.note("go_on")))
-    reply = await request_reply(
-        effect.worker,
-        effect.input,
-        agent,
-        effect.conversation,
-        cursor.context,
-        effect.facts,
-        effect.timeouts(),
-    )
-    if isinstance(reply, Stop):
-        return effect.hand_back(reply)
-    if isinstance(reply, ProviderError):
-        if not messages.last_reply(effect.conversation):
-            return effect.hand_back(
-                Stop(kind="failed", code=reply.code, text=f"the prompt alone is too long ({reply.text})")
-            )
-        return await effect.commit(cursor.but(context=window, lapses=cursor.lapses + 1))
-    context = (
-        reply.tokens.total if reply.tokens else cursor.context + messages.unsent_bytes(effect.conversation)
-    )
-    if reply.stop_reason == "model_context_window_exceeded":
-        context = max(context, window)
-    return await effect.commit(
-        *_apply_reply(effect, cursor.but(turn=cursor.turn + 1, context=context, paused=False), reply)
-    )
+async def call_model(worker: WorkerContext, request: AgentInput) -> AgentResult:
+    """Call the model once. The reply and each tool result are separate effects, so a retry repeats none."""
+    result = await take_turn(worker, request)
+    previews = result.said
+    try:
+        while _next_is_quick(worker, request, result):
+            result = await use_tool(worker, request.but(cursor=result.cursor, steers=[]))
+            previews = [*previews, *result.said]
+    except (asyncio.CancelledError, TowpathError):
+        # The reply is paid for and stored, so its cursor must reach the workflow. The workflow then acts
+        # on the cancellation itself, or runs the tool as an activity and meets the error there.
+        return result
+    usage = await worker.store.spending.usage(request.ticket.run)
+    return result.but(usage=usage, said=previews[-_PREVIEWS:])
 
 
-def _apply_reply(effect: EffectBuilder, cursor: Cursor, reply: ModelReply) -> tuple[Cursor, Stop | None]:
-    message, reason = reply.message, reply.stop_reason
-    calls, text, schema = messages.calls_in(message), messages.text_in(message), effect.config.agent.output
-    if reason == "refusal":
-        # It stays out of the conversation, so that a resume asks afresh.
-        return cursor, Stop(
-            kind="failed", code="model_refusal", text=f"the model declined: {preview(text, 300)}".strip(": ")
-        )
-    if calls or text:
-        effect.say(message)
-    lapsed = cursor.but(lapses=cursor.lapses + 1)
-    if reason in ("max_tokens", "model_context_window_exceeded", "schema_enforcement_failed"):
-        why = catalog.note("unenforced_call" if reason == "schema_enforcement_failed" else "cut_call")
-        for answer in [messages.tool_result(call, why, True) for call in calls] or [
-            messages.user(catalog.note("cut_reply"))
-        ]:
-            effect.say(answer)
-        return lapsed, None
-    if not (calls or text or cursor.lapses) and reason != "pause_turn":
-        # Models sometimes say nothing in mid-task. Only a second silence is taken for the end.
-        effect.say(messages.user(catalog.note("go_on")))
-        return lapsed, None
-    cursor = cursor.but(lapses=0)
-    if calls:
-        return cursor.but(pending=label(calls[0])), None
-    if reason == "pause_turn":
-        return cursor.but(paused=True), None
-    if schema is None:
-        return cursor, Stop(kind="done", text=preview(text), output=effect.facts.blob(Detail(output=text)))
-    value, issues = structured_output.accept(text, schema)
-    if not issues:
-        return cursor, structured_output.done(value, effect.facts)
-    effect.say(messages.user(catalog.note("submit_missing")))
-    return structured_output.repair(cursor, issues)
-
-
-def _window(effect: EffectBuilder, model: str) -> int:
-    return prices.window_of(effect.worker.settings, effect.config.agent.connection, model)
-
-
-def _escalate(effect: EffectBuilder, cursor: Cursor, model: str) -> Cursor:
-    root, prompt, *rest = effect.conversation
-    effect.start_over(root | {"model": model})
-    effect.say(prompt)
-    effect.say(
-        messages.user(catalog.note("escalated", transcript=messages.transcript(rest, _window(effect, model))))
-    )
-    return cursor.but(context=0)
-
-
-async def _compact(effect: EffectBuilder, cursor: Cursor, window: int) -> AgentResult:
-    """Begin again from the prompt and the model's own notes."""
-    root, prompt, *_ = effect.conversation
-    # Each lapse was an estimate that proved too hopeful.
-    most = int(window * _CHARACTERS_A_TOKEN * 0.7**cursor.lapses)
-    question = messages.user(
-        catalog.note("summarize", transcript=messages.transcript(effect.conversation[1:], most))
-    )
-    aside = [root | {"system": catalog.note("summarizer"), "tools": []}, question]
-    reply = await request_reply(
-        effect.worker, effect.input, effect.config.agent, aside, 0, effect.facts, effect.timeouts()
-    )
-    if isinstance(reply, Stop):
-        return effect.hand_back(reply)
-    if isinstance(reply, ProviderError) or not (notes := messages.text_in(reply.message)):
-        return await effect.commit(cursor.but(lapses=cursor.lapses + 1))
-    effect.start_over(root)
-    effect.say(prompt)
-    effect.say(messages.user(catalog.note("compacted", notes=notes)))
-    return await effect.commit(cursor.but(context=0, paused=False))
+def _next_is_quick(worker: WorkerContext, request: AgentInput, result: AgentResult) -> bool:
+    cursor = result.cursor
+    if result.stop or cursor.pending is None or limit_reached(request.guards, cursor):
+        return False
+    has_directory = cursor.place.queue == worker.queue
+    return has_directory and cursor.pending.tool in _QUICK_TOOLS

@@ -59,19 +59,19 @@ class EffectBuilder:
         return AgentResult(cursor=self.input.cursor, stop=stop)
 
     async def commit(self, cursor: Cursor, stop: Stop | None = None) -> AgentResult:
-        ticket, seconds = self.input.ticket, self.worker.clock.now() - self.began
+        """Store the effect. If another try stored it first, that try's result comes back instead."""
+        attempt = self.input.ticket
+        seconds = self.worker.clock.now() - self.began
         cursor = cursor.but(
-            head=self.head, trail=self.key, answer=None, seconds=round(cursor.seconds + seconds, 3)
+            head=self.head,
+            trail=self.key,
+            answer=None,
+            call_allowed=None,
+            seconds=round(cursor.seconds + seconds, 3),
         )
-        row = Effect(self.key, ticket.run, ticket.attempt, seconds, self.input.cursor.trail, cursor.turn)
-        result, mark = await self.worker.store.facts.commit_marked(
-            row, self.facts, AgentResult(cursor=cursor, stop=stop)
-        )
-        said = (
-            []
-            if not self.facts.messages or "content" not in self.conversation[-1]
-            else said_in(self.conversation[-1])
-        )
-        return result.but(
-            mark=mark, said=[preview(f"turn {cursor.turn} {kind}: {text[:200]}", 120) for kind, text in said]
-        )
+        row = Effect(self.key, attempt.run, attempt.attempt, seconds, self.input.cursor.trail, cursor.turn)
+        result = await self.worker.store.facts.commit(row, self.facts, AgentResult(cursor=cursor, stop=stop))
+        if not self.facts.messages:
+            return result
+        lines = [f"turn {cursor.turn} {kind}: {text[:200]}" for kind, text in said_in(self.conversation[-1])]
+        return result.but(said=[preview(line, 120) for line in lines])

@@ -13,8 +13,9 @@ async def use_tool(worker: WorkerContext, request: AgentInput) -> AgentResult:
     effect = await EffectBuilder.load(worker, request)
     if isinstance(effect, AgentResult):
         return effect
+    assert request.cursor.pending
     with span(
-        f"tool {request.cursor.tool}",
+        f"tool {request.cursor.pending.tool}",
         run=request.ticket.run,
         attempt=request.ticket.attempt,
         turn=request.cursor.turn,

@@ -1,6 +1,6 @@
 """One decision on a run's deliveries. Its workflow's id keeps any other out meanwhile."""
 
-from towpath.activities.delivery.forge.github import Forge
+from towpath.activities.delivery.forge.connect import forge_for
 from towpath.activities.delivery.merge import Merger
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
@@ -116,7 +116,7 @@ class _Decision:
         await self.beneath()
         opened = []
         for one in self.deliveries:
-            forge, into = await Forge.of(self.worker.settings, one.repo), self.request.into or one.into
+            forge, into = await forge_for(self.worker.settings, one.repo), self.request.into or one.into
             if into is None:
                 raise Refused(
                     "the run did not start from a branch, so name the one that the pull request is for"
@@ -124,7 +124,7 @@ class _Decision:
             if await refs.tip_of(one.repo, one.branch) != one.commit:
                 raise Refused(f"{one.branch} is no longer at the commit that was delivered", "stale_delivery")
             await self.mirror.fetch(one.commit, one.repo)
-            there = await forge.tip(one.branch)
+            there = await forge.branch_tip(one.branch)
             behind = there if there and await self.merger.is_ancestor(there, one.commit) else None
             await refs.move(
                 forge.authenticated(self.mirror.remote),
@@ -133,7 +133,7 @@ class _Decision:
                 behind,
                 one.commit,
             )
-            pull = await forge.open(one.but(into=into), self.definition.task, self.request.run)
+            pull = await forge.open_pull_request(one.but(into=into), self.definition.task, self.request.run)
             opened.append(one.but(state="pr_open", into=into, pull_request=pull))
         return DecisionResult(
             deliveries=opened, summary=listing(one.pull_request.url for one in opened if one.pull_request)
@@ -156,7 +156,7 @@ class _Decision:
             ref = f"refs/heads/{one.branch}"
             await self.mirror.fetch(one.base, one.repo)
             if follows and one.pull_request:
-                forge = await Forge.of(self.worker.settings, one.repo)
+                forge = await forge_for(self.worker.settings, one.repo)
                 await refs.move(
                     forge.authenticated(self.mirror.remote), forge.remote, ref, one.commit, one.base
                 )
@@ -183,7 +183,9 @@ class _Decision:
         seen = []
         for one in self.deliveries:
             if one.pull_request and one.pull_request.state == "open":
-                pull = await (await Forge.of(self.worker.settings, one.repo)).look(one.pull_request.number)
+                pull = await (await forge_for(self.worker.settings, one.repo)).pull_request(
+                    one.pull_request.number
+                )
                 state = {"open": one.state, "merged": "merged", "closed": "pr_closed"}[pull.state]
                 one = one.but(
                     pull_request=pull, state=one.state if one.state in ("merged", "discarded") else state

@@ -3,7 +3,7 @@
 import asyncio
 import posixpath
 
-from towpath.activities.delivery.forge.github import Forge
+from towpath.activities.delivery.forge.protocol import Forge
 from towpath.activities.run.context import RunContext
 from towpath.activities.workspace.git import refs
 from towpath.activities.workspace.git.command import Git
@@ -65,7 +65,7 @@ async def publish(run: RunContext, forge: Forge, workspace: Workspace) -> Delive
     await refs.move(
         forge.authenticated(pusher(run)), forge.remote, f"refs/heads/{delivery.branch}", old, delivery.commit
     )
-    pull = await forge.open(delivery, run.definition.task, run.id)
+    pull = await forge.open_pull_request(delivery, run.definition.task, run.id)
     return delivery.but(state="pr_open", pull_request=pull)
 
 

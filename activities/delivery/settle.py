@@ -3,7 +3,7 @@
 import re
 
 from towpath import catalog
-from towpath.activities.delivery.forge.github import Forge
+from towpath.activities.delivery.forge.connect import forge_for
 from towpath.activities.delivery.publish import archive_of, delivery_of, publish, pusher, refuse_if_published
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
@@ -77,7 +77,7 @@ async def _deliver(run: RunContext, member: Member, whole: str) -> Delivery | No
         refuse_if_published(run)
         return None
     if run.published():
-        forge = await Forge.of(worker.settings, member.repo)
+        forge = await forge_for(worker.settings, member.repo)
         delivery = await publish(run, forge, run.position.frames[""].workspace) or delivery
     old = member.base if definition.follows else None
     await refs.move(pusher(run), member.repo, f"refs/heads/{delivery.branch}", old, delivery.commit)

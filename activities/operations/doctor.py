@@ -12,6 +12,7 @@ from towpath.activities.agent.provider.errors import classify
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.command import Git
+from towpath.activities.workspace.sandbox.protocol import require_working
 from towpath.contracts.errors import Refused, TowpathError
 from towpath.contracts.reading import Health
 from towpath.contracts.roles import Ability
@@ -41,12 +42,8 @@ async def _database(worker: WorkerContext) -> str:
 
 
 async def _sandbox(worker: WorkerContext) -> str:
-    worker.sandbox.require()
-    return (
-        "bubblewrap"
-        if worker.sandbox.confined
-        else "none, by the operator's choice: commands run as the worker's user"
-    )
+    require_working(worker.sandbox)
+    return worker.sandbox.description
 
 
 async def _git(worker: WorkerContext, repo: str | None) -> str:

@@ -112,7 +112,7 @@ async def _remove(
 
 async def _homes(worker: WorkerContext) -> list[str]:
     """A worker's identity ends in the queue of its home."""
-    client, shared = activity.client(), worker.queue.rpartition("@")[0]
+    client, shared = activity.client(), worker.shared_queue
     kind = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
     request = DescribeTaskQueueRequest(
         namespace=client.namespace, task_queue=TaskQueue(name=shared), task_queue_type=kind

@@ -30,7 +30,7 @@ async def announce(worker: WorkerContext, event: Event | None, labels: dict[str,
                 names.WEBHOOK_WORKFLOW,
                 Notification(event=event, labels=labels),
                 id=f"{event.run}/webhook/{event.id}",
-                task_queue=worker.queue.rpartition("@")[0],
+                task_queue=worker.shared_queue,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
             )
     except RPCError:

@@ -98,8 +98,8 @@ async def _go_on(context: StepContext, text: str, search: Search, turns: int) ->
         messages.calls_in(conversation[reply])[len(conversation) - reply - 1 :] if cursor.pending else ()
     ):
         head = context.facts.message(head, messages.tool_result(call, catalog.note("search_closed"), True))
-    moved = cursor.afresh().but(
-        head=context.facts.message(head, messages.user(text)), memory=context.facts.blob(search), pending=""
+    moved = cursor.with_limits_reset().but(
+        head=context.facts.message(head, messages.user(text)), memory=context.facts.blob(search), pending=None
     )
     return ready.but(
         guards=ready.guards.but(max_turns=turns),

@@ -7,7 +7,7 @@ from towpath.activities.operations.webhooks import announce
 from towpath.activities.planning.planner_step import log_finish
 from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts.events import event_of
-from towpath.contracts.run.attempt_ids import scope_of
+from towpath.contracts.run.attempt_ids import branch_index, scope_of
 from towpath.contracts.run.journal import Ended, Finished, Leave, WaitOpened
 from towpath.contracts.temporal.activity_stubs import Append, Appended
 from towpath.store.journals import hashes
@@ -29,7 +29,7 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
         elif (
             isinstance(entry, Finished)
             and isinstance(entry.route, Leave)
-            and scope_of(entry.attempt).endswith("]")
+            and branch_index(scope_of(entry.attempt)) is not None
         ):
             _free(worker, append.run, entry.attempt)
     return Appended(head=head, usage=await worker.store.spending.usage(append.run))

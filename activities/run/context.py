@@ -14,7 +14,6 @@ from towpath.activities.runtime.file_stores import FileStore
 from towpath.activities.workspace.checkout import Checkout, open_checkout
 from towpath.activities.workspace.git.deliverable import Deliverable, deliverable, patch
 from towpath.contracts import limits
-from towpath.contracts.base import digest
 from towpath.contracts.errors import Error
 from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER
 from towpath.contracts.pipeline.definition import Definition
@@ -34,6 +33,7 @@ from towpath.contracts.run.journal import (
     WaitOpened,
 )
 from towpath.contracts.run.state_view import evidence_at
+from towpath.contracts.run.wait_ids import person_wait_id, timer_id
 from towpath.contracts.run.workspace import Workspace, snapshot_of
 from towpath.contracts.state import Delivery, Evidence, Wait, WaitKind
 from towpath.contracts.text import clip, preview
@@ -189,7 +189,7 @@ class StepContext:
         self.notices += change.notices
         wait = Wait(
             # All that a person was shown is in the id, so an answer to it can open nothing else.
-            id=f"w-{digest(self.run.id, self.attempt.id, tree, self.attempt.waits, summary)[:12]}",
+            id=person_wait_id(self.run.id, self.attempt.id, tree, self.attempt.waits, summary),
             kind=kind,
             step=self.path,
             attempt=self.attempt.id,
@@ -210,7 +210,7 @@ class StepContext:
         """Be called again after a durable timer. The wait's `since` stays that of the first."""
         now, before = datetime.now(UTC), self.attempt.wait
         wait = Wait(
-            id=f"t-{self.attempt.waits}",
+            id=timer_id(self.attempt.waits),
             kind="timer",
             step=self.path,
             attempt=self.attempt.id,

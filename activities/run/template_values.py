@@ -4,7 +4,14 @@ from typing import Any
 
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.pipeline.steps import AgentStep, ComponentStep, MapStep, SetStep
-from towpath.contracts.run.attempt_ids import branch_in, name_of, owner_of, path_of, scope_of
+from towpath.contracts.run.attempt_ids import (
+    is_visible_from,
+    name_of,
+    owner_of,
+    path_of,
+    scope_of,
+    visit_of,
+)
 from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import Acquiring, Detail, Finished, Goto
 from towpath.store import Store
@@ -51,7 +58,7 @@ class ScopeValues:
                 "output": detail.output,
                 "earlier": [],
                 "files": [file.model_dump() for file in detail.files],
-                "visit": int(entry.attempt.rpartition("@")[2]),
+                "visit": visit_of(entry.attempt),
             }
         for entry in self.results(scope):
             step = pipeline.step(path_of(entry.attempt))
@@ -65,7 +72,7 @@ class ScopeValues:
         """By earlier steps at any depth, but not by those of other branches."""
         pipeline, given = self._definition.pipeline, dict[str, str | None]()
         for entry in self._journal.standing():
-            if isinstance(entry, Finished | Acquiring) and scope.startswith(branch_in(entry.attempt)):
+            if isinstance(entry, Finished | Acquiring) and is_visible_from(entry.attempt, scope):
                 step = pipeline.step(path_of(entry.attempt))
                 if isinstance(entry, Acquiring):
                     given.pop(entry.name, None)

@@ -9,7 +9,7 @@ from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.runtime.timeouts import Clock
 from towpath.activities.workspace.directory_cache import DirectoryCache
 from towpath.activities.workspace.git.snapshots import Snapshots
-from towpath.activities.workspace.sandbox.process import Sandbox
+from towpath.activities.workspace.sandbox.protocol import Sandbox
 from towpath.contracts.run.workspace import Source
 from towpath.store import Store
 
@@ -19,6 +19,8 @@ class WorkerContext:
     settings: WorkerSettings
     store: Store
     sandbox: Sandbox
+    shared_queue: str
+    """The task queue that all of the workers serve."""
     queue: str
     """The task queue of the workers that share this home, and so its directories."""
     clock: Clock = field(default_factory=Clock)

@@ -1,8 +1,5 @@
 """File locks, which the kernel frees when their holder dies."""
 
-import asyncio
-import contextlib
-from collections.abc import AsyncIterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -15,14 +12,3 @@ def try_lock(path: Path) -> FileLock | None:
     except Timeout:
         return None
     return lock
-
-
-@contextlib.asynccontextmanager
-async def locked(path: Path) -> AsyncIterator[None]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    while (lock := try_lock(path)) is None:
-        await asyncio.sleep(0.02)
-    try:
-        yield
-    finally:
-        lock.release()

@@ -96,7 +96,7 @@ class WorkerSettings(BaseSettings):
     webhook_url: SecretStr | None = None
     webhook_secret: SecretStr | None = None
     batch_seconds: float = Field(default=1, ge=0, le=30)
-    """For how long one activity may go on with quick turns and reads."""
+    """Has no effect. It is accepted so that settings written for 0.1.0 still load."""
     provider_retries: int = Field(default=10, ge=0)
     provider_backoff: float = Field(default=1, gt=0)
 

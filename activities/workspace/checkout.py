@@ -15,7 +15,7 @@ from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.directory_cache import Directory
 from towpath.activities.workspace.git.trees import is_under
 from towpath.activities.workspace.package_scope import within
-from towpath.activities.workspace.sandbox.process import CommandOutcome, CommandSpec
+from towpath.activities.workspace.sandbox.protocol import CommandOutcome, CommandSpec
 from towpath.contracts.base import digest
 from towpath.contracts.errors import Refused
 from towpath.contracts.names import SPEC_FOLDER, is_url
@@ -175,7 +175,7 @@ async def open_checkout(
     workspace: Workspace,
 ) -> AsyncIterator[Checkout]:
     snapshots = worker.snapshots(source)
-    objects = worker.sandbox.objects_seen_at(snapshots.mirror.path / "objects")
+    objects = worker.sandbox.objects_path(snapshots.mirror.path / "objects")
     async with worker.directories.hold(
         run, attempt, snapshots, snapshot_of(workspace), environment.cache, objects
     ) as held:

@@ -18,6 +18,7 @@ from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.git.worktree import Worktree, remove_tree
 from towpath.contracts.base import Model, digest
 from towpath.contracts.names import SPEC_FOLDER
+from towpath.contracts.run.attempt_ids import branch_in
 from towpath.contracts.run.workspace import Snapshot
 
 _AGENT_CONFIG = """\
@@ -106,7 +107,7 @@ class DirectoryCache:
 
     def _slot(self, run: str, attempt: str) -> Path:
         """Attempts that never run at once share directories; each branch of a map has its own."""
-        return self._root / digest(run)[:16] / digest(attempt.rpartition("]")[0])[:8]
+        return self._root / digest(run)[:16] / digest(branch_in(attempt))[:8]
 
     def _take(self, slot: Path) -> tuple[Path, FileLock, _Released | None]:
         for root in list(slot.glob("*")):

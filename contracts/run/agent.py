@@ -1,14 +1,18 @@
 """An agent attempt: its cursor, why it stops, and its guards."""
 
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from towpath.contracts.base import Model, digest
+from pydantic import BeforeValidator, PlainSerializer
+
+from towpath.contracts.base import Model, added_field, digest
 from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget, Usage
 from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.planner.rules import Planning
 from towpath.contracts.roles import Agent
+from towpath.contracts.run.wait_ids import wait_id_kind
 from towpath.contracts.run.workspace import Place, Source, Workspace
 
 
@@ -53,47 +57,98 @@ class Stop(Model):
         return cls(kind="failed", code=error.code, text=error.message)
 
 
+@dataclass(frozen=True)
+class PendingCall:
+    """The tool call that an agent makes next."""
+
+    tool: str
+    subject: str = ""
+    """The start of the call's command, pattern or path, for display."""
+
+    def __str__(self) -> str:
+        return f"{self.tool}: {self.subject}" if self.subject else self.tool
+
+    @classmethod
+    def parse(cls, stored: str) -> Self:
+        tool, _, subject = stored.partition(": ")
+        return cls(tool, subject)
+
+
+def _read_pending(value: object) -> object:
+    if isinstance(value, str):
+        return PendingCall.parse(value) if value else None
+    return value
+
+
+# Journals and histories hold a pending call as one string, which is empty when there is none.
+_StoredCall = Annotated[
+    PendingCall | None,
+    BeforeValidator(_read_pending),
+    PlainSerializer(lambda call: str(call or ""), return_type=str),
+]
+
+
 class Cursor(Model):
     """Everything needed to go on with an attempt, here or in a fork."""
 
     head: str
+    """The hash of the conversation's last message."""
     workspace: Workspace
     trail: str = ""
-    """The effect that led here. Effects link backwards, so any earlier turn can be found."""
+    """The key of the effect that led here. Effects link backwards, so any earlier turn can be found."""
     turn: int = 0
-    pending: str = ""
-    """The tool call that comes next, in a few words; empty when the model does."""
+    pending: _StoredCall = None
+    """The tool call that comes next, or None when the model is called next."""
     answer: str | None = None
-    """A person's reply to the pending call."""
+    """A person's reply to the pending call: an answer, a reason to refuse, or the id of the closed wait."""
+    call_allowed: bool | None = added_field(None)
+    """Whether a person allowed the pending call, once one has decided."""
     place: Place = Place()
     steered: int = 0
+    """The number of the last steering message in the conversation."""
     context: int = 0
     """Tokens in the conversation after the last model call."""
     seconds: float = 0
+    """The active time that counts against the attempt's timeout."""
     elapsed: float = 0
-    """What earlier histories have used of the deadline."""
+    """The seconds of the deadline that earlier workflow histories have used."""
     memory: str | None = None
-    """The blob in which a planner's tools keep their record."""
+    """The hash of a planner's `Search`. Other agents have none."""
     echo: str = ""
+    """A hash of the last tool call, its result and the files, by which a repeat is recognised."""
     repeats: int = 0
+    """How many calls in a row had that same hash."""
     lapses: int = 0
     """Replies in a row that were cut short or empty."""
     paused: bool = False
-    """The provider paused its reply, which goes back as it is."""
+    """The provider stopped with `pause_turn`, so its reply is sent back with no message after it."""
     repairs: int = 0
+    """How often the agent was asked to correct an invalid structured result."""
     floor: int = 0
     """The turn at which the attempt was last resumed, from which `max_turns` counts."""
 
     @property
-    def tool(self) -> str:
-        return self.pending.partition(":")[0]
+    def finished_turns(self) -> int:
+        """The turns whose tool calls all have their results."""
+        return self.turn - 1 if self.pending else self.turn
 
-    def key(self, ticket: AttemptRef) -> str:
+    @property
+    def refusal(self) -> str | None:
+        """What a person said in refusing the pending call, if one refused it."""
+        if self.answer is None:
+            return None
+        allowed = self.call_allowed
+        if allowed is None:
+            # Release 0.1.0 stored no such flag. It marked an allowed call by the id of its wait.
+            allowed = wait_id_kind(self.answer) is not None
+        return None if allowed else self.answer
+
+    def key(self, attempt: AttemptRef) -> str:
+        """Give the key of the next effect. Stored effects are found by it, so its parts must never change."""
         commits = {repo: snapshot.commit for repo, snapshot in self.workspace.items()}
-        return digest(ticket.run, ticket.attempt, self.head, commits, self.trail, self.answer)
+        return digest(attempt.run, attempt.attempt, self.head, commits, self.trail, self.answer)
 
-    def afresh(self) -> "Cursor":
-        """With every guard reset."""
+    def with_limits_reset(self) -> "Cursor":
         return self.but(floor=self.turn, seconds=0, elapsed=0, repeats=0, lapses=0)
 
 
@@ -105,8 +160,6 @@ class AgentResult(Model):
     usage: Usage | None = None
     said: list[str] = []
     """The last of what happened, for whoever reads the history."""
-    mark: int = 0
-    """Of the run's journal when the effect was stored; 0 if it was there already."""
 
 
 class Steer(Model):
@@ -122,8 +175,6 @@ class AgentInput(Model):
     budget: Budget = Budget()
     steers: list[Steer] = []
     guards: Guards
-    mark: int = 0
-    """That of the move before."""
 
 
 class ProgressReport(Model):
@@ -139,7 +190,7 @@ class ProgressReport(Model):
     """It is held up by the provider until then."""
 
 
-def guard(guards: Guards, cursor: Cursor) -> Stop | None:
+def limit_reached(guards: Guards, cursor: Cursor) -> Stop | None:
     """The limit that forbids the next call, if any does."""
     if guards.max_repeats and cursor.repeats >= guards.max_repeats:
         text = f"the agent made the same call {cursor.repeats} times in a row, and nothing changed"

@@ -17,6 +17,26 @@ def owner_of(scope: str) -> str:
     return re.sub(r"\[\d+\]$", "", scope)
 
 
+def branch_index(scope: str) -> int | None:
+    """Give the scope's place among its map's branches, or None if the scope is not a map's branch."""
+    found = re.search(r"\[(\d+)\]$", scope)
+    return int(found[1]) if found else None
+
+
+def visit_of(attempt: str) -> int:
+    return int(attempt.rpartition("@")[2])
+
+
+def without_visit(attempt: str) -> str:
+    """Give what all the attempts at one step in one scope have in common."""
+    return attempt.rpartition("@")[0]
+
+
+def top_level_attempt(attempt: str) -> str:
+    """Give the top-level attempt that holds this one, which may be the attempt itself."""
+    return re.sub(r"(\[|/).*", "", attempt)
+
+
 def path_of(attempt: str) -> str:
     """The step's path, such as `fan/work`. Of a scope, the path of the step that opened it."""
     return re.sub(r"@\d+(\[\d+\])?", "", attempt)
@@ -40,3 +60,9 @@ def branch_in(attempt: str) -> str:
 
 def is_within(scope: str, attempt: str) -> bool:
     return scope == attempt or scope.startswith((f"{attempt}/", f"{attempt}["))
+
+
+def is_visible_from(attempt: str, scope: str) -> bool:
+    """Tell whether a scope can see an attempt. The branches of a map do not see each other."""
+    branch = branch_in(attempt)
+    return not branch or is_within(scope, branch)

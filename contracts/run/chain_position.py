@@ -12,6 +12,7 @@ from towpath.contracts.requests import (
     Marks,
     StartRequest,
 )
+from towpath.contracts.run.wait_ids import person_wait_id
 from towpath.contracts.state import Delivery, SpecState, State, Wait
 from towpath.contracts.text import preview, suggest
 
@@ -130,7 +131,7 @@ class ChainPosition(Model):
             }
             waits.append(
                 Wait(
-                    id=f"w-{digest(self.id, self.pauses)[:12]}",
+                    id=person_wait_id(self.id, self.pauses),
                     kind=kind,
                     actions=["resume"],
                     tree="",

@@ -5,7 +5,7 @@ from typing import Any
 from towpath.contracts.base import digest
 from towpath.contracts.run import resources
 from towpath.contracts.run.agent import Steer
-from towpath.contracts.run.attempt_ids import is_within, path_of, scope_of
+from towpath.contracts.run.attempt_ids import is_within, path_of, scope_of, without_visit
 from towpath.contracts.run.journal import (
     Acquiring,
     Admitted,
@@ -151,7 +151,7 @@ def _pause(position: Position, entry: AgentReturned) -> Position:
     position = _change_open(
         position, entry.attempt, cursor=entry.cursor, stop=entry.stop, wait=None, decision=None
     )
-    position = _change_attempt(position, entry.attempt, turns=entry.cursor.turn - bool(entry.cursor.pending))
+    position = _change_attempt(position, entry.attempt, turns=entry.cursor.finished_turns)
     consumed = max(position.steering.consumed, entry.cursor.steered)
     cursors = [frame.open.cursor for frame in position.frames.values() if frame.open and frame.open.cursor]
     heard_by_all = min(cursor.steered for cursor in cursors)
@@ -185,12 +185,8 @@ def _finish(position: Position, entry: Finished) -> Position:
     attempt = position.opened(entry.attempt)
     position = _change_attempt(position, entry.attempt, outcome=result.outcome, summary=result.summary)
     if result.evidence:
-        same_step = entry.attempt.rpartition("@")[0] + "@"
-        others = [
-            one
-            for one in position.evidence
-            if scope_of(one.attempt) != scope or not one.attempt.startswith(same_step)
-        ]
+        same_step = without_visit(entry.attempt)
+        others = [one for one in position.evidence if without_visit(one.attempt) != same_step]
         position = position.but(evidence=[*others, result.evidence][-_KEPT_EVIDENCE:])
     position = _with_frame(position, scope, resources.after_step(position.frames[scope], entry))
     if entry.detour:
@@ -268,7 +264,7 @@ def _reopen(position: Position, scope: str) -> Position:
     attempt = attempt.but(wait=None, decision=None, held=None)
     inner = attempt.branches.scopes if attempt.branches else []
     if attempt.cursor and attempt.stop and attempt.stop.kind != "done":
-        attempt = attempt.but(cursor=attempt.cursor.afresh(), stop=None)
+        attempt = attempt.but(cursor=attempt.cursor.with_limits_reset(), stop=None)
     elif any(position.frames[one].has_failed for one in inner) or (
         attempt.branches and attempt.branches.staged
     ):

@@ -13,6 +13,7 @@ from towpath.contracts.money import Budget
 from towpath.contracts.requests import Action, DeliveryMode, Marks
 from towpath.contracts.roles import Skill
 from towpath.contracts.run.agent import Cursor, Guards, Stop
+from towpath.contracts.run.wait_ids import wait_id_kind
 from towpath.contracts.run.workspace import Workspace
 from towpath.contracts.state import Delivery, Evidence, Kind, Lineage, StepStatus, Wait
 
@@ -207,6 +208,10 @@ class Decided(Model):
     text: str = ""
     picks: list[Pick] = []
     asked: RequestRef | None = None
+
+    @property
+    def ends_timer(self) -> bool:
+        return wait_id_kind(self.wait) == "timer"
 
 
 class Finished(Model):

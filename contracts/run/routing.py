@@ -16,7 +16,7 @@ from towpath.contracts.pipeline.steps import (
     Step,
     VerifyStep,
 )
-from towpath.contracts.run.attempt_ids import path_of, scope_of
+from towpath.contracts.run.attempt_ids import path_of, scope_of, without_visit
 from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import Begun, Decided, Finished, Goto, Leave, Result
 from towpath.contracts.run.workspace import snapshot_of
@@ -108,9 +108,9 @@ def past_cap(
 
 def _earlier(journal: FoldedJournal, attempt: str) -> list[Finished]:
     """This step's results in this scope."""
-    stem = attempt.rpartition("@")[0]
+    stem = without_visit(attempt)
     finished = (entry for entry in journal.fresh() if isinstance(entry, Finished))
-    return [entry for entry in finished if entry.attempt.rpartition("@")[0] == stem]
+    return [entry for entry in finished if without_visit(entry.attempt) == stem]
 
 
 def _allowed_rounds(step: Step) -> int:
@@ -179,7 +179,7 @@ def _bounded(pipeline: Pipeline, journal: FoldedJournal, attempt: str, to: Goto)
     step = pipeline.step(f"{path_of(scope)}/{to.step}".removeprefix("/"))
     stem = f"{scope}/{to.step}".removeprefix("/")
     fresh = journal.fresh()
-    visits = sum(isinstance(entry, Begun) and entry.attempt.rpartition("@")[0] == stem for entry in fresh)
+    visits = sum(isinstance(entry, Begun) and without_visit(entry.attempt) == stem for entry in fresh)
     asked_for = sum(isinstance(entry, Decided) and entry.text == "again" for entry in fresh)
     if visits >= step.max_visits + asked_for:
         message = f'step "{to.step}" has had its {step.max_visits} visits; see max_visits'

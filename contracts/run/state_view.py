@@ -77,7 +77,7 @@ def state_of(position: Position, usage: Usage, reports: Sequence[ProgressReport]
             Progress(
                 attempt=report.attempt,
                 turn=report.cursor.turn,
-                doing=report.doing or report.cursor.pending or "thinking",
+                doing=report.doing or str(report.cursor.pending or "thinking"),
                 next_try=report.next_try,
             )
             for report in reports

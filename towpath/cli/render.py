@@ -8,7 +8,7 @@ from towpath.cli.output import table
 from towpath.contracts.choices import Choice
 from towpath.contracts.error_codes import remedy_for
 from towpath.contracts.reading import LogLine
-from towpath.contracts.run.attempt_ids import owner_of, scope_of
+from towpath.contracts.run.attempt_ids import branch_index, owner_of, scope_of
 from towpath.contracts.state import Attempt, Delivery, State, Wait
 from towpath.contracts.text import counted, preview
 
@@ -105,7 +105,7 @@ def _by_branch(attempts: list[Attempt]) -> list[Attempt]:
 
     def place(attempt: str) -> tuple[int, ...]:
         scope = scope_of(attempt)
-        branch = int(scope[len(owner_of(scope)) :].strip("[]") or 0)
+        branch = branch_index(scope) or 0
         return (*(place(owner_of(scope)) if scope else ()), branch, order[attempt])
 
     return sorted(attempts, key=lambda one: place(one.id))

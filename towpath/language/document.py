@@ -11,7 +11,8 @@ from ruamel.yaml.error import YAMLError
 
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidFile, Problem
-from towpath.contracts.text import byte_order_mark, preview
+from towpath.contracts.text import preview
+from towpath.language.encoding import encoding_of
 
 Where = tuple[str | int, ...]
 
@@ -54,11 +55,8 @@ def decode(name: str, content: bytes) -> str:
     document = Document(name)
     if len(content) > limits.FILE_BYTES:
         raise document.refuse("too_large", "the file is over 2 MiB", "move long text into the repository")
-    mark, encoding = byte_order_mark(content)
-    if not mark and b"\0" in content[:2]:
-        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
     try:
-        text = content.decode(encoding)
+        text = content.decode(encoding_of(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise document.refuse(

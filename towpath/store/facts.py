@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import asyncpg
+from cachetools import LRUCache
 
 from towpath.contracts.base import Model, digest_bytes
 from towpath.contracts.errors import NotFound
 from towpath.contracts.run.agent import AgentResult
 from towpath.store.database import Database
-from towpath.store.recent import Recent
 from towpath.store.spending import Bill
 
 M = TypeVar("M", bound=Model)
@@ -59,8 +59,8 @@ class Effect:
 class FactStore:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._values: Recent[Model] = Recent(512)
-        self._conversations: Recent[tuple[Message, ...]] = Recent(256)
+        self._values: LRUCache[str, Model] = LRUCache(512)
+        self._conversations: LRUCache[str, tuple[Message, ...]] = LRUCache(256)
 
     async def save(self, facts: Facts) -> None:
         if facts.blobs or facts.messages or facts.packs or facts.bill:
@@ -68,23 +68,17 @@ class FactStore:
 
     async def commit(self, effect: Effect, facts: Facts, result: M) -> M:
         """Record an effect. The first write wins, and what comes back is the stored row."""
-        return (await self.commit_marked(effect, facts, result))[0]
-
-    async def commit_marked(self, effect: Effect, facts: Facts, result: M) -> tuple[M, int]:
-        """The same, with a mark that changes whenever the run's journal has grown."""
-        body, names = (
-            result.model_dump_json(exclude_defaults=True).encode(),
-            [name for name, _, _ in facts.messages],
-        )
+        body = result.model_dump_json(exclude_defaults=True).encode()
+        hashes = [name for name, _, _ in facts.messages]
         place = (effect.key, effect.previous, effect.run, effect.attempt, effect.turn)
-        row = await self._record(facts, (*place, names, effect.seconds, body, None, None))
-        return result if row["stored"] == body else type(result).model_validate_json(row["stored"]), row[
-            "mark"
-        ] or 0
+        row = await self._record(facts, (*place, hashes, effect.seconds, body, None, None))
+        if row["stored"] == body:
+            return result
+        return type(result).model_validate_json(row["stored"])
 
     async def _record(self, facts: Facts, effect: tuple[object, ...] | None) -> asyncpg.Record:
         (row,) = await self._database.rows(
-            "select * from record($1, $2, $3, $4, $5)",
+            "select stored from record($1, $2, $3, $4, $5)",
             [(name, facts.family, body) for name, body in facts.blobs.items()],
             *(
                 [(name, facts.family, *rest) for name, *rest in linked]
@@ -142,7 +136,7 @@ class FactStore:
         if isinstance(known := self._values.get(name), kind):
             return known
         value = kind.model_validate_json(await self.blob(name))
-        self._values.put(name, value)
+        self._values[name] = value
         return value
 
     async def conversation(self, family: str, head: str) -> tuple[Message, ...]:
@@ -158,7 +152,9 @@ class FactStore:
         )
         if not rows:
             raise NotFound(f"the database has no conversation {head}; do all workers use the same one?")
-        return self._conversations.put(head, tuple(Stored(json.loads(row["body"])) for row in rows))
+        conversation = tuple(Stored(json.loads(row["body"])) for row in rows)
+        self._conversations[head] = conversation
+        return conversation
 
     async def pack(self, family: str, commit: str) -> bytes:
         row = await self._database.row(
@@ -208,7 +204,8 @@ class FactStore:
         return kind.model_validate_json(row["body"]) if row else None
 
     def _remember(self, facts: Facts) -> None:
+        """Extend the cached conversations, so that the next turn need not read its own from Postgres."""
         for name, previous, body in facts.messages:
-            before = self._conversations.get(previous) if previous else ()
+            before = self._conversations.pop(previous, None) if previous else ()
             if before is not None:
-                self._conversations.put(name, (*before, Stored(json.loads(body))), replacing=previous)
+                self._conversations[name] = (*before, Stored(json.loads(body)))

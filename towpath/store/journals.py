@@ -3,12 +3,13 @@
 import json
 from dataclasses import dataclass
 
+from cachetools import LRUCache
+
 from towpath.contracts.base import digest_bytes
 from towpath.contracts.errors import NotFound
 from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import ENTRY, Entry
 from towpath.store.database import Connection, Database
-from towpath.store.recent import Recent
 
 _Row = tuple[str, str | None, str, bytes]
 
@@ -27,7 +28,7 @@ class RunRow:
 class Journals:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._journals: Recent[FoldedJournal] = Recent(512)
+        self._journals: LRUCache[str, FoldedJournal] = LRUCache(512)
 
     async def create(self, run: RunRow, previous: str | None, entries: list[Entry]) -> RunRow:
         """Admit a run. If its id is taken, what comes back is the run that has it."""
@@ -80,14 +81,16 @@ class Journals:
             " on conflict do nothing",
             *([row[0] for row in rows], [row[1] for row in rows], run_id, [row[3] for row in rows]),
         )
-        if before := self._journals.get(previous):
-            self._journals.put(rows[-1][0], before.plus(entries), replacing=previous)
+        if before := self._journals.pop(previous, None):
+            self._journals[rows[-1][0]] = before.plus(entries)
         return rows[-1][0]
 
     async def load(self, head: str) -> FoldedJournal:
         if known := self._journals.get(head):
             return known
-        return self._journals.put(head, FoldedJournal.of([entry for _, entry in await self.entries(head)]))
+        journal = FoldedJournal.of([entry for _, entry in await self.entries(head)])
+        self._journals[head] = journal
+        return journal
 
     async def entries(self, head: str) -> list[tuple[str, Entry]]:
         rows = await self._database.rows(

@@ -30,6 +30,7 @@ from towpath.contracts.run.journal import (
     WaitOpened,
 )
 from towpath.contracts.run.state_view import state_of
+from towpath.contracts.run.wait_ids import FIRST_TIMER
 from towpath.contracts.text import clip, listing, preview
 from towpath.store import Store
 from towpath.store.facts import Message
@@ -171,11 +172,11 @@ def _event(entry: Entry) -> str | None:
             return f"notice: {text}"
         case Begun():
             return "began"
-        case WaitOpened(wait=wait) if wait.kind != "timer" or wait.id == "t-0":
+        case WaitOpened(wait=wait) if wait.kind != "timer" or wait.id == FIRST_TIMER:
             return f"waits ({wait.kind}): {wait.summary}"
         case Detoured():
             return f"{'releasing' if entry.releasing else 'acquiring'} {entry.name} out of turn"
-        case Decided() if not entry.wait.startswith("t-"):
+        case Decided() if not entry.ends_timer:
             return f"{entry.action}{f' by {entry.by}' if entry.by else ''}: {entry.text}".removesuffix(": ")
         case Finished(result=result):
             return f"{result.outcome}: {result.summary}".removesuffix(": ")

@@ -14,6 +14,7 @@ from towpath.activities.agent.programs.gateway import Gateway
 from towpath.activities.agent.programs.process import run_program
 from towpath.activities.agent.progress import report_progress
 from towpath.activities.agent.provider import messages
+from towpath.activities.runtime.interruption import interruption, is_contained
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.checkout import open_checkout, secrets_of
 from towpath.activities.workspace.sandbox.output import redact
@@ -79,13 +80,10 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
         return effect.hand_back(
             Stop(kind="budget", text=f"{config.agent.engine} cannot {' or '.join(lacking)}")
         )
-    if await worker.store.spending.began(effect.key):
-        contained = worker.sandbox.confined and not config.agent.permissions.network
-        match config.agent.on_interrupt or ("rerun" if contained else "report"):
-            case "ask":
-                return effect.hand_back(Stop(kind="interrupted", text=f"the program {config.agent.engine}"))
-            case "report":
-                effect.say(messages.user(catalog.note("program_interrupted")))
+    contained = is_contained(worker, config.agent.permissions.network)
+    match await interruption(worker, effect.key, config.agent.on_interrupt, contained=contained):
+        case "report":
+            effect.say(messages.user(catalog.note("program_interrupted")))
     cursor, narrator = _add_messages_from_people(effect), _Narrator(effect, timeouts)
     agent = (
         config.agent.but(model=config.agent.escalate_to)

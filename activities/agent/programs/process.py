@@ -15,7 +15,6 @@ from towpath.activities.agent.programs.dialects import Ending, ProgramSession, T
 from towpath.activities.agent.programs.gateway import Gateway
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.checkout import Checkout
-from towpath.activities.workspace.sandbox.mounts import WORKSPACE
 from towpath.contracts import limits
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.agent import Stop
@@ -32,7 +31,7 @@ async def run_program(
     tell: Tell,
     timeouts: Timeouts,
 ) -> Ending | Stop:
-    folder = WORKSPACE if checkout.worker.sandbox.confined else str(checkout.directory.worktree.folder)
+    folder = checkout.worker.sandbox.workspace_path(checkout.directory.worktree.folder)
 
     async def converse() -> Ending | None:
         if not (sockets := await _handed_out(ours)):

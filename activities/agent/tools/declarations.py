@@ -9,6 +9,7 @@ from towpath import catalog
 from towpath.contracts.base import Input
 from towpath.contracts.pipeline.steps import Command, Label
 from towpath.contracts.roles import Agent
+from towpath.contracts.run.agent import PendingCall
 from towpath.contracts.text import preview
 from towpath.store.facts import Message
 
@@ -124,6 +125,7 @@ def schema_of(kind: type[Input]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": schema.get("required", [])}
 
 
-def label(call: Message) -> str:
+def pending_call(call: Message) -> PendingCall:
+    """Describe a call for the cursor. That goes into history, so it is cut to one short line."""
     subject = next((call["input"][key] for key in ("command", "pattern", "path") if key in call["input"]), "")
-    return preview(f"{call['name']}: {subject}".removesuffix(": "), 60) or "a tool"
+    return PendingCall.parse(preview(str(PendingCall(call["name"], str(subject))), 60) or "a tool")

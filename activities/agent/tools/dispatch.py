@@ -16,6 +16,7 @@ from towpath.activities.agent.tools import declarations as tool
 from towpath.activities.agent.tools import files, long_results, paths, search
 from towpath.activities.agent.tools.declarations import ToolError
 from towpath.activities.agent.tools.mcp_call import call_mcp_tool
+from towpath.activities.runtime.interruption import interruption, is_contained
 from towpath.activities.workspace.checkout import Checkout, may_write, open_checkout, secrets_of
 from towpath.activities.workspace.sandbox.output import redact
 from towpath.contracts.base import Input, digest
@@ -56,9 +57,9 @@ class ToolCall:
         )
         self.effect.say(messages.tool_result(call, "\n".join([said, *self.notes]), failed))
         if later := self.calls[self.index + 1 :]:
-            return await self.effect.commit(self.moved().but(pending=tool.label(later[0])))
+            return await self.effect.commit(self.moved().but(pending=tool.pending_call(later[0])))
         stop = self.conclude()
-        return await self.effect.commit(self.moved().but(pending=""), stop)
+        return await self.effect.commit(self.moved().but(pending=None), stop)
 
     def moved(self) -> Cursor:
         return self.cursor
@@ -133,13 +134,12 @@ class ToolCall:
 
     async def _bash(self, call: tool.Bash) -> str | Stop:
         spending, permissions = self.worker.store.spending, self.agent.permissions
-        if await spending.began(self.effect.key):
-            contained = self.worker.sandbox.confined and not permissions.network
-            match self.agent.on_interrupt or ("rerun" if contained else "report"):
-                case "report":
-                    raise ToolError(catalog.note("interrupted"))
-                case "ask":
-                    return Stop(kind="interrupted", text=preview(call.command, 500))
+        contained = is_contained(self.worker, permissions.network)
+        match await interruption(self.worker, self.effect.key, self.agent.on_interrupt, contained=contained):
+            case "report":
+                raise ToolError(catalog.note("interrupted"))
+            case "ask":
+                return Stop(kind="interrupted", text=preview(call.command, 500))
         async with self.open_checkout() as checkout:
             if failure := await checkout.set_up():
                 self.notes.append(catalog.note("setup_failed", result=failure))

@@ -1,5 +1,6 @@
 """Reading and editing text files, whatever their encoding and line endings."""
 
+import codecs
 import difflib
 import re
 from dataclasses import dataclass
@@ -8,9 +9,12 @@ from typing import Self
 
 from towpath.activities.agent.tools.declarations import EditFile, ReadFile, ToolError, WriteFile
 from towpath.contracts import limits
-from towpath.contracts.text import byte_order_mark, encodable
+from towpath.contracts.text import encodable
+from towpath.language.encoding import encoding_of
 
 _LONGEST_LINE = 4000
+# Python reads UTF-16 and UTF-32 in either byte order, but writes them little-endian unless it is told.
+_BIG_ENDIAN = {codecs.BOM_UTF16_BE: "utf-16-be", codecs.BOM_UTF32_BE: "utf-32-be"}
 _PAGE = limits.TOOL_RESULT - 1000
 
 
@@ -24,32 +28,28 @@ class Text:
 
     @classmethod
     def read(cls, path: Path, name: str) -> Self:
+        if path.is_dir():
+            raise ToolError(f"{name} is a folder; use list_files.")
+        if not path.exists():
+            raise ToolError(f"{name} does not exist.")
         if not path.is_file():
-            kind = (
-                "is a folder; use list_files"
-                if path.is_dir()
-                else "is not a regular file"
-                if path.exists()
-                else "does not exist"
-            )
-            raise ToolError(f"{name} {kind}.")
+            raise ToolError(f"{name} is not a regular file.")
         if path.stat().st_size > limits.EDITABLE_FILE:
             raise ToolError(
                 f"{name} is over {limits.EDITABLE_FILE // limits.MIB} MiB. Use bash to work with part of it."
             )
         data = path.read_bytes()
-        mark, encoding = byte_order_mark(data)
-        if encoding == "utf-8" and b"\0" in data[:8000]:
-            raise ToolError(f"{name} is a binary file of {len(data):,} bytes.")
+        encoding = encoding_of(data)
         try:
-            return cls(data[len(mark) :].decode(encoding), encoding, mark)
+            text = data.decode(encoding, "surrogateescape")
         except UnicodeDecodeError:
-            if encoding != "utf-8":
-                raise ToolError(f"{name} is not valid {encoding}.") from None
-        mostly = data[len(mark) :].decode(encoding, "surrogateescape")
-        if mark or re.search("[\x80-\ud7ff\ue000-\U0010ffff]", mostly):
-            return cls(mostly, encoding, mark)
-        return cls(data.decode("cp1252", "surrogateescape"), "cp1252")
+            raise ToolError(f"{name} is not valid {encoding}.") from None
+        if "\0" in text[:8000]:
+            raise ToolError(f"{name} is a binary file of {len(data):,} bytes.")
+        for mark, ordered in _BIG_ENDIAN.items():
+            if data.startswith(mark):
+                return cls(text, ordered, mark)
+        return cls(text, encoding)
 
     def encode(self, text: str) -> bytes:
         if text.count("\ufffd") > self.text.count("\ufffd") and encodable(self.text) != self.text:

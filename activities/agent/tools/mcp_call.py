@@ -7,6 +7,7 @@ from towpath import catalog
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.tools.declarations import ToolError
 from towpath.activities.agent.tools.mcp_sessions import Unanswered
+from towpath.activities.runtime.interruption import interruption
 from towpath.contracts import limits
 from towpath.contracts.errors import Refused
 from towpath.contracts.roles import McpTool
@@ -23,15 +24,15 @@ async def call_mcp_tool(effect: EffectBuilder, tool: McpTool, arguments: dict[st
                 "A person must read and allow this call, and it is too long for that. Shorten it."
             )
         return Stop(kind="approval", text=f"Allow this call?\n{shown}")
-    # A call that is allowed or released carries the id of its wait; one that is not, the reason.
-    if answer is not None and not answer.startswith("w-"):
-        raise ToolError(answer)
-    if not tool.read_only and await worker.store.spending.began(effect.key):
-        match effect.config.agent.on_interrupt or "report":
-            case "report":
-                raise ToolError(catalog.note("call_interrupted"))
-            case "ask":
-                return Stop(kind="interrupted", text=shown[:500])
+    if effect.input.cursor.refusal is not None:
+        raise ToolError(effect.input.cursor.refusal)
+    # A tool that only reads is always safe to call again, whatever the role says.
+    setting = None if tool.read_only else effect.config.agent.on_interrupt
+    match await interruption(worker, effect.key, setting, contained=tool.read_only):
+        case "report":
+            raise ToolError(catalog.note("call_interrupted"))
+        case "ask":
+            return Stop(kind="interrupted", text=shown[:500])
     try:
         await worker.mcp.connect(run, tool.server)
         await worker.store.spending.begin(Start(effect.key, run, ""))

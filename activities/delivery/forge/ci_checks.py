@@ -1,53 +1,13 @@
-"""A forge's checks on one commit: GitHub's check runs, and the commit statuses that Gitea has too."""
+"""Judging the CI checks that a forge reports for one commit."""
 
-import contextlib
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from towpath.activities.delivery.forge.github import Forge
+from towpath.activities.delivery.forge.protocol import Check, Forge
 from towpath.activities.workspace.sandbox.output import as_text
-from towpath.contracts.errors import Refused
 from towpath.contracts.text import listing
 
 Standing = Literal["pending", "passed", "failed"]
 _LOG_TAIL = 8000
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    state: Standing | Literal["skipped"]
-    said: str = ""
-    job: int | None = None
-    """Of GitHub Actions, whose log can be read."""
-
-
-async def checks_on(forge: Forge, commit: str) -> list[Check]:
-    runs = forge.listed(f"commits/{commit}/check-runs", "check_runs", optional=True)
-    statuses = forge.listed(f"commits/{commit}/status", "statuses")
-    return [_of_run(one) async for one in runs] + [_of_status(one) async for one in statuses]
-
-
-def _of_run(run: dict[str, Any]) -> Check:
-    words: dict[str, Any] = {"success": "passed", "neutral": "skipped", "skipped": "skipped"}
-    state: Any = (
-        words.get(run.get("conclusion") or "", "failed") if run["status"] == "completed" else "pending"
-    )
-    output = run.get("output") or {}
-    said = [run.get("conclusion"), *(output.get(key) for key in ("title", "summary", "text"))]
-    job = run["id"] if (run.get("app") or {}).get("slug") == "github-actions" else None
-    return Check(run["name"], state, "\n".join(filter(None, said)), job)
-
-
-def _of_status(status: dict[str, Any]) -> Check:
-    words: dict[str, Any] = {
-        "success": "passed",
-        "pending": "pending",
-        "skipped": "skipped",
-        "warning": "skipped",
-    }
-    said = "\n".join(filter(None, (status.get("description"), status.get("target_url"))))
-    return Check(status["context"], words.get(status.get("state") or status["status"], "failed"), said)
 
 
 def summarize(checks: list[Check], required: list[str]) -> tuple[Standing, str]:
@@ -68,8 +28,6 @@ def summarize(checks: list[Check], required: list[str]) -> tuple[Standing, str]:
 
 
 async def explain(forge: Forge, check: Check) -> str:
-    log = b""
-    if check.job:
-        with contextlib.suppress(Refused):
-            log = (await forge.ask("GET", f"{forge.api}/actions/jobs/{check.job}/logs")).content
-    return f"## {check.name}\n{check.said}\n{as_text(log[-_LOG_TAIL:])}".strip()
+    """Describe a failed check for the agent that is to repair it."""
+    log = await forge.job_log(check.job) if check.job else b""
+    return f"## {check.name}\n{check.summary}\n{as_text(log[-_LOG_TAIL:])}".strip()

@@ -1,96 +1,52 @@
-"""Pull requests on GitHub, and on forges that speak its API, such as Gitea."""
+"""GitHub, and forges that speak its API, such as Gitea."""
 
-import os
-import re
-import time
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
-from datetime import timedelta
-from pathlib import Path
-from typing import Any, Self
+import contextlib
+from datetime import datetime
+from typing import Any
 
-import httpx2
-from temporalio import activity
-from temporalio.exceptions import ApplicationError
-
-from towpath.activities.runtime.settings import WorkerSettings
+from towpath.activities.delivery.forge import github_comments
+from towpath.activities.delivery.forge.github_api import GitHubApi
+from towpath.activities.delivery.forge.protocol import Check, CheckState, PullDetails
 from towpath.activities.workspace.git import refs
 from towpath.activities.workspace.git.command import Git
 from towpath.contracts.errors import Refused
-from towpath.contracts.names import RUN_TRAILER, is_url
+from towpath.contracts.names import RUN_TRAILER
+from towpath.contracts.pipeline.actions import NewIssue, ReviewComment
 from towpath.contracts.state import Delivery, PullRequest
 from towpath.contracts.text import clip, preview
 
-_REMOTE = re.compile(
-    r"(?:([\w+]+)://)?(?:[^@/]*@)?([^/:]+(?::\d+(?=/))?)[:/](?:.*/)?([\w.-]+)/([\w.-]+?)(?:\.git)?/?"
-)
-_TRIES = 6
-_LONGEST_REST = 120
-_PAGES = 100
+_CONCLUSIONS: dict[str, CheckState] = {"success": "passed", "neutral": "skipped", "skipped": "skipped"}
+_STATUSES: dict[str, CheckState] = {
+    "success": "passed",
+    "pending": "pending",
+    "skipped": "skipped",
+    "warning": "skipped",
+}
 
 
-@dataclass(frozen=True)
-class Forge:
-    remote: str
-    """Where the branch is pushed. It may hold credentials, so it is never stored."""
-    api: str
-    """Of the repository."""
-    owner: str
-    token: str
-    site: str
-
-    def __repr__(self) -> str:
-        return f"Forge({self.api})"
-
-    @classmethod
-    async def of(cls, settings: WorkerSettings, repo: str) -> Self:
-        """A token goes only to GitHub, or to a host that the operator has listed."""
-        git = Git.as_user(Path("/" if is_url(repo) else repo))
-        remote = (
-            repo if is_url(repo) else (await git.run("config", "remote.origin.url")).stdout.decode().strip()
-        )
-        if not (found := _REMOTE.fullmatch(remote)):
-            raise Refused(f"{repo} is on no forge, and has no `origin` that is", "no_forge")
-        scheme, hostname, owner, name = found.groups()
-        protocol = "http" if scheme == "http" else "https"
-        if (api := ({"github.com": "https://api.github.com"} | settings.forges).get(hostname)) is None:
-            raise Refused(
-                f"the worker knows no API for {hostname}; its operator can add one to TOWPATH_FORGES",
-                "no_forge",
-            )
-        token = (
-            (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN"))
-            if hostname == "github.com"
-            else None
-        )
-        if not token:
-            asked = f"protocol={protocol}\nhost={hostname}\n\n"
-            filled = (await git.run("credential", "fill", stdin=asked.encode())).stdout.decode()
-            token = next((line[9:] for line in filled.splitlines() if line.startswith("password=")), None)
-        if not token:
-            raise Refused(
-                f"the worker has no token for {hostname}: none in its git credential helper, or in GITHUB_TOKEN",
-                "no_token",
-            )
-        return cls(
-            remote, f"{api.rstrip('/')}/repos/{owner}/{name}", owner, token, f"{protocol}://{hostname}"
-        )
+class GitHub:
+    def __init__(self, remote: str, site: str, owner: str, api: GitHubApi) -> None:
+        self.remote = remote
+        self._site = site
+        self._owner = owner
+        self._api = api
 
     def authenticated(self, git: Git) -> Git:
         """Git with the token as its last resort for this host. It travels in the environment, not on a command line."""
         count = int(git.environment.get("GIT_CONFIG_COUNT", 0))
         helper = '!echo username=x-access-token; echo "password=$TOWPATH_FORGE_TOKEN" #'
         setting = {
-            f"GIT_CONFIG_KEY_{count}": f"credential.{self.site}.helper",
+            f"GIT_CONFIG_KEY_{count}": f"credential.{self._site}.helper",
             f"GIT_CONFIG_VALUE_{count}": helper,
         }
-        return git.using(None, GIT_CONFIG_COUNT=str(count + 1), TOWPATH_FORGE_TOKEN=self.token, **setting)
+        return git.using(
+            None, GIT_CONFIG_COUNT=str(count + 1), TOWPATH_FORGE_TOKEN=self._api.token, **setting
+        )
 
-    async def tip(self, branch: str) -> str | None:
+    async def branch_tip(self, branch: str) -> str | None:
         return await refs.tip_of(self.remote, branch, self.authenticated(Git.as_user()))
 
-    async def open(self, delivery: Delivery, task: str, run: str) -> PullRequest:
-        """Open a pull request, or adopt the one that is open for the branch."""
+    async def open_pull_request(self, delivery: Delivery, task: str, run: str) -> PullRequest:
         branch, task = delivery.branch, task.strip()
         if existing := await self._find(branch):
             return existing
@@ -100,80 +56,56 @@ class Forge:
             "head": branch,
             "base": delivery.into,
         }
-        result = await self.ask("POST", f"{self.api}/pulls", json=wanted, expected=(409, 422))
+        result = await self._api.request("POST", f"{self._api.url}/pulls", json=wanted, expected=(409, 422))
         if result.is_success:
             return _pull(result.json())
         if existing := await self._find(branch):
             return existing
-        raise self._refusal(result)
+        raise self._api.refusal(result)
 
-    async def look(self, number: int) -> PullRequest:
-        return _pull((await self.ask("GET", f"{self.api}/pulls/{number}")).json())
+    async def pull_request(self, number: int) -> PullRequest:
+        return _pull((await self._api.request("GET", f"{self._api.url}/pulls/{number}")).json())
+
+    async def pull_details(self, number: int) -> PullDetails | None:
+        reply = await self._api.request("GET", f"{self._api.url}/pulls/{number}", expected=(404,))
+        if not reply.is_success or reply.json()["state"] != "open":
+            return None
+        pull = reply.json()
+        return PullDetails(
+            url=pull["html_url"],
+            title=pull["title"],
+            body=pull.get("body") or "",
+            head_commit=pull["head"]["sha"],
+            head_branch=None if _is_from_a_fork(pull) else pull["head"]["ref"],
+            target_commit=await self.branch_tip(pull["base"]["ref"]) or pull["base"]["sha"],
+        )
+
+    async def checks(self, commit: str) -> list[Check]:
+        """GitHub has check runs and commit statuses. Gitea has only the statuses."""
+        runs = self._api.listed(f"commits/{commit}/check-runs", "check_runs", optional=True)
+        statuses = self._api.listed(f"commits/{commit}/status", "statuses")
+        return [_check_run(run) async for run in runs] + [_status(status) async for status in statuses]
+
+    async def job_log(self, job: int) -> bytes:
+        with contextlib.suppress(Refused):
+            return (await self._api.request("GET", f"{self._api.url}/actions/jobs/{job}/logs")).content
+        return b""
+
+    async def comment(self, number: int, commit: str, comments: list[ReviewComment]) -> list[str]:
+        return await github_comments.post_comments(self._api, number, commit, comments)
+
+    async def file_issues(self, issues: list[NewIssue], family: str, began: datetime) -> list[str]:
+        return await github_comments.file_issues(self._api, issues, family, began)
 
     async def _find(self, branch: str) -> PullRequest | None:
         # Gitea ignores `head`, and a fork may have a branch of the same name.
-        async for pull in self.listed("pulls", state="open", head=f"{self.owner}:{branch}"):
-            if pull["head"]["ref"] == branch and not is_from_a_fork(pull):
+        async for pull in self._api.listed("pulls", state="open", head=f"{self._owner}:{branch}"):
+            if pull["head"]["ref"] == branch and not _is_from_a_fork(pull):
                 return _pull(pull)
         return None
 
-    async def listed(
-        self, path: str, under: str = "", optional: bool = False, **query: str
-    ) -> AsyncIterator[Any]:
-        """The items of every page. A forge may lack an `optional` list altogether."""
-        url = str(httpx2.URL(f"{self.api}/{path}", params={**query, "per_page": 100}))
-        for _ in range(_PAGES):
-            if not (result := await self.ask("GET", url, expected=(404, 405) * optional)).is_success:
-                return
-            for item in (result.json()[under] if under else result.json()) or []:
-                yield item
-            url = result.links.get("next", {}).get("url", "")
-            if not url or httpx2.URL(url).netloc != httpx2.URL(self.api).netloc:
-                return
 
-    async def ask(
-        self, method: str, url: str, json: Any = None, expected: tuple[int, ...] = ()
-    ) -> httpx2.Response:
-        headers = {
-            "authorization": f"Bearer {self.token}",
-            "accept": "application/vnd.github+json",
-            "user-agent": "towpath",
-        }
-        try:
-            async with httpx2.AsyncClient(timeout=30, follow_redirects=method == "GET") as client:
-                result = await client.request(
-                    method, url, json=json, headers=headers | {"x-github-api-version": "2022-11-28"}
-                )
-        except httpx2.HTTPError as error:
-            raise _later(f"the forge did not answer ({type(error).__name__})", 1) from None
-        if result.is_success or result.status_code in expected:
-            return result
-        if result.status_code in (403, 429) and "retry-after" in result.headers:
-            raise _later("the forge limits the rate", float(result.headers["retry-after"]))
-        if result.status_code in (403, 429) and result.headers.get("x-ratelimit-remaining") == "0":
-            raise _later(
-                "the forge limits the rate", float(result.headers["x-ratelimit-reset"]) - time.time()
-            )
-        raise (
-            _later(f"the forge failed with {result.status_code}", 1)
-            if result.is_server_error
-            else self._refusal(result)
-        )
-
-    def _refusal(self, result: httpx2.Response) -> Refused:
-        said = preview(result.text.replace(self.token, "[token]"), 300)
-        return Refused(f"the forge refused with {result.status_code}: {said}", "forge_refused")
-
-
-def _later(reason: str, seconds: float) -> Exception:
-    if seconds > _LONGEST_REST or not activity.in_activity() or activity.info().attempt >= _TRIES:
-        return Refused(f"{reason}; try again in {max(seconds, 60):.0f} s", "forge_unavailable")
-    return ApplicationError(
-        reason, type="forge_unavailable", next_retry_delay=timedelta(seconds=max(seconds, 0.5))
-    )
-
-
-def is_from_a_fork(pull: dict[str, Any]) -> bool:
+def _is_from_a_fork(pull: dict[str, Any]) -> bool:
     head, base = (pull[side].get("repo") or {} for side in ("head", "base"))
     return bool(head.get("id") != base.get("id"))
 
@@ -186,3 +118,18 @@ def _pull(data: dict[str, Any]) -> PullRequest:
         state=state,
         merge_commit=data.get("merge_commit_sha") if state == "merged" else None,
     )
+
+
+def _check_run(run: dict[str, Any]) -> Check:
+    state: CheckState = "pending"
+    if run["status"] == "completed":
+        state = _CONCLUSIONS.get(run.get("conclusion") or "", "failed")
+    output = run.get("output") or {}
+    lines = [run.get("conclusion"), *(output.get(key) for key in ("title", "summary", "text"))]
+    job = run["id"] if (run.get("app") or {}).get("slug") == "github-actions" else None
+    return Check(run["name"], state, "\n".join(filter(None, lines)), job)
+
+
+def _status(status: dict[str, Any]) -> Check:
+    summary = "\n".join(filter(None, (status.get("description"), status.get("target_url"))))
+    return Check(status["context"], _STATUSES.get(status.get("state") or status["status"], "failed"), summary)

@@ -1,6 +1,5 @@
 """Delimited text as people and spreadsheets save it, rewritten as one plain CSV."""
 
-import codecs
 import csv
 import re
 from collections import Counter
@@ -9,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from towpath.contracts.text import byte_order_mark
+from towpath.language.encoding import encoding_of
 
 _SAMPLE_BYTES = 4 << 20
 _SAMPLE_ROWS = 500
@@ -20,18 +19,6 @@ _DELIMITERS = ",\t;|"
 class Sheet:
     columns: list[str]
     concerns: list[str] = field(default_factory=list)
-
-
-def encoding_of(head: bytes) -> str:
-    if (marked := byte_order_mark(head)[1]) != "utf-8":
-        return marked.removesuffix("-le").removesuffix("-be")
-    if len(head) > 3 and head[:64].count(0) * 3 > len(head[:64]):
-        return "utf-16-be" if head[0] == 0 else "utf-16-le"
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
 
 
 def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -101,11 +88,14 @@ def normalise(source: Path, target: Path) -> Sheet:
                 odd["have fewer cells than the header"] += len(row) < len(header)
                 writer.writerow((row + [""] * len(header))[: len(header)])
     concerns = [f"{count:,} rows {what}" for what, count in odd.items() if count]
-    concerns += [f"{above} lines stand above the header"] * bool(above) + ["it has no header"] * headless
-    concerns += [f"it is encoded as {encoding}"] * (encoding != "utf-8-sig")
-    concerns += [f"its delimiter is {delimiter!r}"] * (
-        delimiter != ("\t" if source.suffix.lower() == ".tsv" else ",")
-    )
+    if above:
+        concerns.append(f"{above} lines stand above the header")
+    if headless:
+        concerns.append("it has no header")
+    if encoding not in ("utf-8", "utf-8-sig"):
+        concerns.append(f"it is encoded as {encoding}")
+    if delimiter != ("	" if source.suffix.lower() == ".tsv" else ","):
+        concerns.append(f"its delimiter is {delimiter!r}")
     names = [
         f"column {n + 1}" if headless or not cell else " ".join(cell.split()) for n, cell in enumerate(header)
     ]

@@ -6,8 +6,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from towpath import catalog
-from towpath.activities.delivery.forge import ci_checks, comments
-from towpath.activities.delivery.forge.github import Forge
+from towpath.activities.delivery.forge import ci_checks
+from towpath.activities.delivery.forge.connect import forge_for
+from towpath.activities.delivery.forge.protocol import Forge
 from towpath.activities.delivery.publish import final_change, publish
 from towpath.activities.run.context import NextEntry, StepContext
 from towpath.activities.runtime.file_stores import FileStore
@@ -35,7 +36,8 @@ async def action(context: StepContext, step: ActionStep) -> NextEntry:
                 return await _comment(context, given)
             case actions.FileIssues():
                 since, family = context.run.position.started_at, context.facts.family
-                urls = await comments.file_issues(await _forge(context), given.issues, family, since)
+                forge = await _forge(context)
+                urls = await forge.file_issues(given.issues, family, since)
                 return context.result("ok", f"filed {listing(urls)}", Detail(output={"urls": list(urls)}))
             case actions.KeepFiles():
                 return await _keep(context, given)
@@ -47,7 +49,7 @@ async def action(context: StepContext, step: ActionStep) -> NextEntry:
 
 
 async def _forge(context: StepContext) -> Forge:
-    return await Forge.of(context.worker.settings, context.definition.source.repo)
+    return await forge_for(context.worker.settings, context.definition.source.repo)
 
 
 async def _publish(context: StepContext) -> NextEntry:
@@ -78,7 +80,8 @@ async def _checks(context: StepContext, given: actions.Checks, patience: float) 
         return context.failure(
             "not_published", "these files are on no pull request; a publish action must come first"
         )
-    found = await ci_checks.checks_on(await _forge(context), published.commit)
+    forge = await _forge(context)
+    found = await forge.checks(published.commit)
     standing, summary = ci_checks.summarize(found, given.required)
     # Checks are registered one by one, so a pass counts only when a second look finds the same.
     if standing == "pending" or (standing == "passed" and (before is None or before.summary != summary)):
@@ -88,7 +91,7 @@ async def _checks(context: StepContext, given: actions.Checks, patience: float) 
         poll = context.worker.settings.pull_poll
         return context.sleep(poll if standing == "pending" else min(poll, _SECOND_LOOK), summary)
     failed = [one for one in found if one.state == "failed"]
-    report = "\n\n".join([await ci_checks.explain(await _forge(context), one) for one in failed[:10]])
+    report = "\n\n".join([await ci_checks.explain(forge, one) for one in failed[:10]])
     detail = Detail(
         output={"commit": published.commit, "checks": {one.name: one.state for one in found}},
         feedback=catalog.note("ci_failed", report=clip(report, 30_000)) if failed else "",
@@ -107,7 +110,8 @@ async def _comment(context: StepContext, given: actions.Comment) -> NextEntry:
         number, commit = own.pull_request.number, own.commit
     else:
         return context.result("unavailable", "the run has no pull request")
-    urls = await comments.comment(await _forge(context), number, commit, given.comments)
+    forge = await _forge(context)
+    urls = await forge.comment(number, commit, given.comments)
     return context.result(
         "ok", f"{counted(len(urls), 'comment')} on #{number}", Detail(output={"urls": list(urls)})
     )

@@ -15,7 +15,7 @@ from towpath.contracts.pipeline.steps import AgentStep
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.agent import AgentConfig, Cursor, Guards, Stop
 from towpath.contracts.run.attempt_ids import path_of
-from towpath.contracts.run.journal import AgentReady, Detail, Finished, Goto, Result, Steered
+from towpath.contracts.run.journal import AgentReady, Decided, Detail, Finished, Goto, Result, Steered
 from towpath.contracts.run.workspace import Place, snapshot_of
 from towpath.contracts.text import clip, preview
 from towpath.language.templates import references
@@ -30,11 +30,7 @@ async def advance(context: StepContext, step: AgentStep) -> NextEntry:
     if not (attempt.agent and attempt.cursor and stop):
         return await _prepare(context, step)
     if decision:
-        # An answer is part of the next effect's key, so a released command is a new effect.
-        refused = catalog.note("call_rejected", by=decision.by or "someone", text=decision.text)
-        allowed = refused if decision.action == "reject" else decision.wait
-        answer = {"question": decision.text, "interrupted": decision.wait, "approval": allowed}.get(stop.kind)
-        return attempt.agent.but(cursor=attempt.cursor.but(answer=answer))
+        return attempt.agent.but(cursor=_with_decision(attempt.cursor, stop, decision))
     match stop.kind:
         case "done":
             return await _result_of(context, step, stop)
@@ -54,6 +50,18 @@ async def advance(context: StepContext, step: AgentStep) -> NextEntry:
             )
         case "budget" | "provider":
             return await context.wait(stop.kind, stop.text, ["resume"])
+
+
+def _with_decision(cursor: Cursor, stop: Stop, decision: Decided) -> Cursor:
+    """The answer is part of the next effect's key, so a command that a person releases is a new effect."""
+    if stop.kind == "question":
+        return cursor.but(answer=decision.text)
+    if stop.kind not in ("approval", "interrupted"):
+        return cursor.but(answer=None)
+    if decision.action == "reject":
+        reason = catalog.note("call_rejected", by=decision.by or "someone", text=decision.text)
+        return cursor.but(answer=reason, call_allowed=False)
+    return cursor.but(answer=decision.wait, call_allowed=True)
 
 
 async def _prepare(context: StepContext, step: AgentStep) -> NextEntry:

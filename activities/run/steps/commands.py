@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from towpath import catalog
 from towpath.activities.run.context import NextEntry, StepContext
+from towpath.activities.runtime.interruption import interruption, is_contained
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.checkout import Checkout
 from towpath.contracts import limits
@@ -113,7 +114,8 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
         access=step.access, artifacts="write" if store else step.artifacts, network=step.network
     )
     spending, key = context.worker.store.spending, _key(context)
-    mode = step.on_interrupt or ("rerun" if context.worker.sandbox.confined and not step.network else "ask")
+    contained = is_contained(context.worker, step.network)
+    mode = await interruption(context.worker, key, step.on_interrupt, contained=contained, default="ask")
 
     async def run(checkout: Checkout, timeouts: Timeouts) -> CommandResult:
         await spending.begin(Start(key, context.run.id, ""))
@@ -128,8 +130,8 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
             ending=outcome.ending, exit_code=outcome.exit_code, notes=notes, files=files
         )
 
-    if mode != "rerun" and await spending.began(key):
-        # This loses to a result that is already there.
+    if mode:
+        # If the earlier try did finish, its stored result wins over this one.
         cut = CommandResult(command=command, ending="interrupted", workspace=context.workspace)
         await context.worker.store.facts.commit(
             Effect(key, context.run.id, context.attempt.id, 0), context.facts, cut

@@ -6,7 +6,8 @@ import re
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from towpath.activities.runtime.file_locks import locked
+from filelock import AsyncFileLock
+
 from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.user_repo import (
     EMPTY_COMMIT,
@@ -125,7 +126,9 @@ class Mirror:
 
     @contextlib.asynccontextmanager
     async def _writing(self) -> AsyncIterator[None]:
-        async with locked(self.path.with_suffix(".lock")):
+        """Hold the mirror's lock. Any lock file of git's that is found under it was left by a crash."""
+        # Trying the lock never blocks. In an executor, a cancelled try could take it and never free it.
+        async with AsyncFileLock(self.path.with_suffix(".lock"), run_in_executor=False):
             make_repository(self.path, {})
             for stale in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
                 stale.unlink(missing_ok=True)

@@ -164,8 +164,8 @@ async def test_a_repeated_call_that_changes_files_is_not_stopped(world):
 
 
 def test_an_edit_never_overwrites_bytes_that_the_model_cannot_see(tmp_path):
-    (path := tmp_path / "f").write_bytes("é\n".encode() + b"// \xff\nint a;\n")
+    (path := tmp_path / "f").write_bytes("é\n".encode() + b"// \x81\nint a;\n")
     edit_file(path, EditFile(path="f", old="// \ufffd\nint a;", new="// \ufffd\nint b;"))
-    assert path.read_bytes().endswith(b"// \xff\nint b;\n")
+    assert path.read_bytes().endswith(b"// \x81\nint b;\n")
     with pytest.raises(ToolError, match="overwrite"):
         edit_file(path, EditFile(path="f", old="// \ufffd", new="# \ufffd"))

@@ -13,7 +13,7 @@ from towpath import catalog
 from towpath.activities.runtime.timeouts import Clock, Timeouts
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.command import Git
-from towpath.activities.workspace.sandbox.process import CommandSpec
+from towpath.activities.workspace.sandbox.protocol import CommandSpec, require_working
 from towpath.cli.init.detect import detect
 from towpath.cli.output import show, tell
 from towpath.contracts.base import digest
@@ -76,7 +76,7 @@ def initialize(repo: Path, force: bool, analyse: bool, analysis: str | None, as_
 async def _try(root: Path, project: Project) -> list[dict[str, Any]]:
     settings = load_settings()
     sandbox, git = await make_sandbox(settings), Git.as_user(root)
-    sandbox.require()
+    require_working(sandbox)
     if (await git.run("rev-parse", "--verify", "HEAD")).code:
         raise InvalidInput(f"{root} has no commits; make one first", "no_commits")
     trials: list[dict[str, Any]] = []

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from towpath.activities.delivery.forge.github import Forge
+from towpath.activities.delivery.forge.github_api import GitHubApi
 from towpath.contracts.base import digest
 from towpath.contracts.pipeline.actions import NewIssue, ReviewComment
 from towpath.contracts.text import preview, printable
@@ -13,32 +13,32 @@ from towpath.contracts.text import preview, printable
 _MARK = re.compile(r"<!-- towpath:(\w+) -->\s*\Z")
 
 
-async def comment(forge: Forge, number: int, commit: str, remarks: list[ReviewComment]) -> list[str]:
+async def post_comments(api: GitHubApi, number: int, commit: str, comments: list[ReviewComment]) -> list[str]:
     inline, general = f"pulls/{number}/comments", f"issues/{number}/comments"
-    posted = await _marked(forge.listed(inline, optional=True)) | await _marked(forge.listed(general))
-    marks = [digest(remark.path, remark.line, remark.text) for remark in remarks]
-    for mark, remark in zip(marks, remarks, strict=True):
-        if mark not in posted and remark.path and remark.line:
-            place = {"commit_id": commit, "path": remark.path, "line": remark.line, "side": "RIGHT"}
-            body = {"body": _signed(remark.text, mark), **place}
+    posted = await _marked(api.listed(inline, optional=True)) | await _marked(api.listed(general))
+    marks = [digest(comment.path, comment.line, comment.text) for comment in comments]
+    for mark, comment in zip(marks, comments, strict=True):
+        if mark not in posted and comment.path and comment.line:
+            place = {"commit_id": commit, "path": comment.path, "line": comment.line, "side": "RIGHT"}
+            body = {"body": _signed(comment.text, mark), **place}
             # GitHub takes only lines of the diff, and Gitea has no such call.
-            result = await forge.ask("POST", f"{forge.api}/{inline}", body, expected=(404, 405, 422))
+            result = await api.request("POST", f"{api.url}/{inline}", body, expected=(404, 405, 422))
             posted |= {mark: result.json()["html_url"]} if result.is_success else {}
         if mark not in posted:
-            where = ":".join(str(part) for part in (remark.path, remark.line) if part).replace("`", "")
-            body = {"body": _signed(f"`{where}`\n\n{remark.text}" if where else remark.text, mark)}
-            posted[mark] = (await forge.ask("POST", f"{forge.api}/{general}", body)).json()["html_url"]
+            where = ":".join(str(part) for part in (comment.path, comment.line) if part).replace("`", "")
+            body = {"body": _signed(f"`{where}`\n\n{comment.text}" if where else comment.text, mark)}
+            posted[mark] = (await api.request("POST", f"{api.url}/{general}", body)).json()["html_url"]
     return [posted[mark] for mark in marks]
 
 
-async def file_issues(forge: Forge, issues: list[NewIssue], family: str, began: datetime) -> list[str]:
+async def file_issues(api: GitHubApi, issues: list[NewIssue], family: str, began: datetime) -> list[str]:
     since = f"{(began - timedelta(days=30)).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-    filed = await _marked(forge.listed("issues", state="all", since=since))
+    filed = await _marked(api.listed("issues", state="all", since=since))
     marks = [digest(family, issue.title, issue.body) for issue in issues]
     for mark, issue in zip(marks, issues, strict=True):
         if mark not in filed:
             body = {"title": preview(issue.title, 200), "body": _signed(issue.body, mark)}
-            filed[mark] = (await forge.ask("POST", f"{forge.api}/issues", body)).json()["html_url"]
+            filed[mark] = (await api.request("POST", f"{api.url}/issues", body)).json()["html_url"]
     return [filed[mark] for mark in marks]
 
 
