@@ -18,7 +18,7 @@ from towpath.activities.delivery.settle import settle
 from towpath.activities.operations.gc import remove_directories, remove_runs
 from towpath.activities.operations.read import read
 from towpath.activities.operations.webhooks import send_webhook
-from towpath.activities.planning.planner_step import save_plan
+from towpath.activities.planning.save_plan import save_plan
 from towpath.activities.run.append_journal import append_journal
 from towpath.activities.run.run_step import run_step
 from towpath.activities.runtime.context import WorkerContext

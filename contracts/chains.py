@@ -9,7 +9,7 @@ from pydantic import Field
 from towpath.contracts import limits
 from towpath.contracts.base import Input
 from towpath.contracts.money import Budget
-from towpath.contracts.pipeline.steps import Command, Label
+from towpath.contracts.pipeline.base_step import Command, Label
 from towpath.contracts.requests import (
     Base,
     PipelineFile,

@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic import Field
 
 from towpath.contracts.base import Model
+from towpath.contracts.pipeline.base_step import Label
 from towpath.contracts.pipeline.project import Scores
-from towpath.contracts.pipeline.steps import Label
 from towpath.contracts.requests import Base, Request, RunId, StartRequest
 from towpath.contracts.state import Delivery
 

@@ -1,29 +1,153 @@
-"""What to do about each way that a run can fail. `{id}` stands for the run."""
+"""Every error code, with whether it can be retried and what to do about it. `docs/errors.md` is made from this."""
 
-from towpath.contracts.errors import Error
+from dataclasses import dataclass
+from typing import Literal
 
-_RESUME = "towpath resume {id}"
+
+@dataclass(frozen=True)
+class ErrorCode:
+    meaning: str
+    remedy: str
+    """What to do next. `{id}` stands for the run."""
+    retryable: bool = False
+    """Whether trying again may get further with nothing else changed."""
+    raised_as: Literal["Refused", "InvalidInput", "Conflict", "NotFound", "Unavailable"] = "Refused"
+    """The exception that the SDK raises when a worker refuses a request with this code."""
+
+
+_RESUME = "see `towpath logs {id}`; `towpath resume {id}` goes on from where it failed"
 _REDIRECT = (
     "read `towpath logs {id}`, then `towpath fork {id} --at STEP --message TEXT --start` with what it missed"
 )
 _RESTART = "a run keeps the pipeline that it began with, so correct that and start another"
-_REMEDIES = {
-    **dict.fromkeys(
-        ("repeated_snapshot", "repeated_failure", "repeated_rejection", "loop_stopped"), _REDIRECT
+_FIX_AND_RESUME = "put that right, then `towpath resume {id}`"
+_CORRECT = "correct the request, and send it again"
+_LOOK = "see how it stands now, with `towpath show {id}`"
+_WORKER = "the worker's operator must change its settings; then `towpath resume {id}`, or start again"
+_AGAIN = "try again"
+
+
+def _invalid(meaning: str, remedy: str = _CORRECT) -> ErrorCode:
+    return ErrorCode(meaning, remedy, raised_as="InvalidInput")
+
+
+ERROR_CODES = {
+    # Requests that are wrong.
+    "invalid_input": _invalid("An argument or a step's input is wrong", _RESTART),
+    "invalid_pipeline": _invalid("The pipeline file has problems"),
+    "invalid_project": _invalid("`towpath.yaml` has problems, or lacks something"),
+    "invalid_chain": _invalid("The chain file has problems"),
+    "invalid_plan": _invalid("The plan cannot run in this repository"),
+    "unknown_pipeline": _invalid("No pipeline has that name or path"),
+    "unknown_base": _invalid("The base or pull request does not exist"),
+    "not_a_repository": _invalid("The worker cannot read the repository"),
+    "no_commits": _invalid("The repository has no commits"),
+    "unknown_cut": _invalid("The run has no such attempt or turn"),
+    "ambiguous_cut": _invalid("Several attempts fit that name"),
+    "usage": _invalid("The command line is wrong", "see `towpath --help`"),
+    "conflict": ErrorCode("The id was used with other arguments", "use another id", raised_as="Conflict"),
+    "not_found": ErrorCode("There is no such run, plan or attempt", _CORRECT, raised_as="NotFound"),
+    # Requests that cannot be carried out as things stand.
+    "refused": ErrorCode("The message says why", _RESUME),
+    "busy": ErrorCode("The workflow is opening or closing its history", _AGAIN, retryable=True),
+    "run_ended": ErrorCode("The run has ended", _LOOK),
+    "stale_wait": ErrorCode("That wait is no longer open", _LOOK),
+    "wrong_action": ErrorCode("The wait takes another action", _LOOK),
+    "not_approver": ErrorCode("That person may not decide here", _CORRECT),
+    "already_approved": ErrorCode("That person has already approved", _LOOK),
+    "branch_exists": ErrorCode("The run's branch name is taken", "rename the branch, or use another id"),
+    "milestone_taken": ErrorCode("Another chain of the milestone is live", "wait for it, or cancel it"),
+    "no_delivery": ErrorCode("The run has delivered nothing", _LOOK),
+    "stale_delivery": ErrorCode("The delivery has been decided, moved or replaced", _LOOK),
+    "merge_conflict": ErrorCode("The change conflicts with its target", "merge with `--resolve`"),
+    "conflict_unresolved": ErrorCode("The resolving run did not succeed", "merge with `--resolve` again"),
+    "checkout_in_the_way": ErrorCode(
+        "Local changes block the merge", "commit or stash them, and merge again"
     ),
-    **dict.fromkeys(("template_error", "invalid_input", "not_provided", "not_published"), _RESTART),
-    "blocked": f"clear what blocks it, then `{_RESUME}`",
-    "rejected": f"`{_RESUME}` asks again; `towpath fork {{id}} --at STEP --message TEXT` tries another way",
-    "provider_refused": f"check the role's model and the worker's connection, then `{_RESUME}`",
-    "internal_error": f"see the worker's log, then `{_RESUME}`",
-    **dict.fromkeys(
-        ("push_rejected", "branch_moved", "forge_refused", "store_failed"),
-        f"put that right, then `{_RESUME}`",
+    # What the worker lacks.
+    "not_allowed": ErrorCode("The worker does not grant what was asked for", _WORKER),
+    "no_sandbox": ErrorCode("No sandbox works on the worker", _WORKER),
+    "missing_extra": ErrorCode("An optional dependency is not installed", _WORKER),
+    "missing_program": ErrorCode("An agent program is not installed", _WORKER),
+    "missing_key": ErrorCode("An API key or an encryption key is missing", _WORKER),
+    "no_credential": ErrorCode("The personal credential cannot be used", _WORKER),
+    "unknown_connection": ErrorCode("The worker has no such model connection", _WORKER),
+    "unknown_engine": ErrorCode("The worker has no such engine", _WORKER),
+    "unknown_server": ErrorCode("The worker has no such MCP server or tool", _WORKER),
+    "unpriced_model": ErrorCode("The model has no known price", _WORKER),
+    "engine_cannot": ErrorCode("The engine cannot do what the role asks", _CORRECT),
+    "no_forge": ErrorCode("The repository is on no forge that the worker knows", _WORKER),
+    "no_token": ErrorCode("The worker has no token for the forge", _WORKER),
+    # Steps and loops.
+    "step_failed": ErrorCode("A step failed, and has no route for that", _RESUME),
+    "check_failed": ErrorCode("A check failed, and has no route for that", _RESUME),
+    "timeout": ErrorCode("A step passed its timeout", _RESUME, retryable=True),
+    "blocked": ErrorCode("An agent reported a blocker", "clear what blocks it, then `towpath resume {id}`"),
+    "rejected": ErrorCode(
+        "A person rejected the work",
+        "`towpath resume {id}` asks again; `towpath fork {id} --at STEP --message TEXT` tries another way",
+    ),
+    "repeated_snapshot": ErrorCode("Files that failed a check came back unchanged", _REDIRECT),
+    "repeated_failure": ErrorCode("A check failed in the same way three times", _REDIRECT),
+    "repeated_rejection": ErrorCode("A review rejected the same files twice", _REDIRECT),
+    "loop_stopped": ErrorCode("A person stopped a loop at its cap", _REDIRECT),
+    "max_visits": ErrorCode("A step used all of its visits", _RESUME),
+    "max_transitions": ErrorCode("The run used all of its transitions", _RESUME),
+    "template_error": ErrorCode("A template could not be filled in", _RESTART),
+    "not_provided": ErrorCode("A step needs what a skipped step provides", _RESTART),
+    "not_published": ErrorCode("CI was watched before anything was published", _RESTART),
+    "release_failed": ErrorCode("A step that releases something could not run", _RESUME),
+    # Agents and providers.
+    "max_turns": ErrorCode("The agent used all of its turns", _RESUME, retryable=True),
+    "repeated_call": ErrorCode("The agent kept making the same call", _RESUME, retryable=True),
+    "invalid_output": ErrorCode("The agent's result or stored files are not valid", _RESUME, retryable=True),
+    "no_progress": ErrorCode("Several replies in a row were cut off", _RESUME),
+    "context_overflow": ErrorCode("The prompt alone does not fit the model's window", _RESUME),
+    "model_refusal": ErrorCode("The model declined", _RESUME),
+    "provider_refused": ErrorCode(
+        "The provider refused the request",
+        "check the role's model and the worker's connection, then `towpath resume {id}`",
+    ),
+    "program_failed": ErrorCode("An agent program failed", _RESUME),
+    "no_model_work": ErrorCode("An agent program reported success and called no model", _RESUME),
+    # Plans.
+    "blocker": ErrorCode("The planner reported a blocker", _RESUME),
+    "no_outcome": ErrorCode("The planner gave no plan, question or blocker", _RESUME),
+    "loop_error": ErrorCode("The planner's agent loop failed", _RESUME),
+    "invalid_parent": ErrorCode("The plan to revise is missing, or of another project", _CORRECT),
+    "save_failed": ErrorCode("The plan could not be saved", _RESUME, retryable=True),
+    "folder_taken": ErrorCode("The new project's folder is no longer empty", _FIX_AND_RESUME),
+    "partial": ErrorCode("Some of a plan's steps failed", _RESUME, retryable=True),
+    # Git, forges and stores.
+    "git_failed": ErrorCode("A git command failed on the worker", _RESUME),
+    "fetch_failed": ErrorCode("A commit could not be fetched", _RESUME),
+    "push_rejected": ErrorCode("The repository refused the push", _FIX_AND_RESUME),
+    "branch_moved": ErrorCode("The branch is not where it was expected", _FIX_AND_RESUME),
+    "already_delivered": ErrorCode("The branch was delivered with other files", _REDIRECT),
+    "change_withdrawn": ErrorCode("The change was taken back after it was published", _RESUME),
+    "forge_refused": ErrorCode("The forge refused a request", _FIX_AND_RESUME),
+    "forge_unavailable": ErrorCode("The forge is down, or limits the rate", _RESUME, retryable=True),
+    "mcp_unavailable": ErrorCode("An MCP server cannot be reached", _AGAIN, retryable=True),
+    "store_failed": ErrorCode("A file store failed", _FIX_AND_RESUME),
+    "webhook_failed": ErrorCode("A webhook was not taken", "see the receiver's log", retryable=True),
+    # Temporal, Postgres and the worker.
+    "unavailable": ErrorCode("A server or worker did not answer", _RESUME, True, "Unavailable"),
+    "unconfirmed": ErrorCode("No worker confirmed the request", "repeat it with its request id", True),
+    "wait_timeout": ErrorCode("The caller stopped waiting, and the run goes on", "`towpath wait {id}`", True),
+    "terminated": ErrorCode("The workflow was terminated in Temporal", _RESUME, retryable=True),
+    "timed_out": ErrorCode("The workflow timed out in Temporal", _RESUME, retryable=True),
+    "history_lost": ErrorCode("Temporal no longer has the open run", _RESUME, retryable=True),
+    "internal_error": ErrorCode(
+        "Towpath itself failed", "see the worker's log, then `towpath resume {id}`", retryable=True
     ),
 }
 
+_UNKNOWN = ErrorCode("A code of another release", _RESUME)
 
-def remedy_for(run: str, error: Error) -> str:
-    return _REMEDIES.get(
-        error.code, f"see `towpath logs {{id}}`; `{_RESUME}` goes on from where it failed"
-    ).format(id=run)
+
+def describe_code(code: str) -> ErrorCode:
+    return ERROR_CODES.get(code, _UNKNOWN)
+
+
+def remedy_for(run: str, code: str) -> str:
+    return describe_code(code).remedy.format(id=run)

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from towpath.contracts.base import Model
+from towpath.contracts.error_codes import ERROR_CODES, describe_code
 from towpath.contracts.text import clip, preview
 
 
@@ -15,6 +16,14 @@ class Error(Model):
     message: str
     retryable: bool = False
     """Whether `resume` may get further with nothing else changed."""
+
+
+def error_for(code: str, message: str) -> Error:
+    return Error(code=code, message=message, retryable=describe_code(code).retryable)
+
+
+def _codes_raised_as(name: str) -> tuple[str, ...]:
+    return tuple(code for code, known in ERROR_CODES.items() if known.raised_as == name)
 
 
 class Problem(Model):
@@ -37,6 +46,7 @@ class TowpathError(Exception):
     """The base of every exception that Towpath raises on purpose."""
 
     codes: ClassVar[tuple[str, ...]] = ("internal_error",)
+    """The codes that are raised as this class. The first is the default."""
 
     def __init__(self, message: str, code: str | None = None) -> None:
         super().__init__(message)
@@ -45,7 +55,7 @@ class TowpathError(Exception):
 
     @property
     def error(self) -> Error:
-        return Error(code=self.code, message=self.message, retryable=isinstance(self, Unavailable))
+        return error_for(self.code, self.message)
 
 
 class Refused(TowpathError):
@@ -55,10 +65,7 @@ class Refused(TowpathError):
 
 
 class InvalidInput(TowpathError):
-    codes = (
-        "invalid_input", "invalid_pipeline", "invalid_project", "unknown_pipeline", "unknown_base",
-        "not_a_repository", "no_commits", "unknown_cut", "ambiguous_cut", "invalid_plan", "invalid_chain",
-    )  # fmt: skip
+    codes = _codes_raised_as("InvalidInput")
 
 
 class InvalidFile(InvalidInput):

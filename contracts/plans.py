@@ -9,7 +9,7 @@ from towpath.contracts import limits
 from towpath.contracts.base import Input, Model, digest
 from towpath.contracts.durations import Seconds
 from towpath.contracts.money import Budget
-from towpath.contracts.pipeline.steps import Command, Label
+from towpath.contracts.pipeline.base_step import Command, Label
 from towpath.contracts.requests import Base, Repo, RunRequest, Task
 from towpath.contracts.roles import ModelName
 

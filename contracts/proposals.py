@@ -9,7 +9,7 @@ from towpath.contracts import limits
 from towpath.contracts.base import Model
 from towpath.contracts.chains import ChainFile, ChainSpec, Mode, SpecId
 from towpath.contracts.errors import InvalidInput
-from towpath.contracts.pipeline.steps import Label
+from towpath.contracts.pipeline.base_step import Label
 from towpath.contracts.requests import Task
 from towpath.contracts.roles import Name
 from towpath.contracts.text import listing

@@ -14,7 +14,7 @@ from towpath.contracts.choices import Pick
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget
 from towpath.contracts.names import check_run_id
-from towpath.contracts.pipeline.steps import Command, Label, Variable
+from towpath.contracts.pipeline.base_step import Command, Label, Variable
 from towpath.contracts.roles import ModelName, Name
 from towpath.contracts.text import encodable
 

@@ -1,9 +1,10 @@
 """The workflows: deterministic, with no I/O."""
 
 from towpath.workflows.agent_attempt import AttemptWorkflow
-from towpath.workflows.chain import ChainWorkflow, MilestoneWorkflow
+from towpath.workflows.chain import ChainWorkflow
 from towpath.workflows.delivery import DeliveryWorkflow
 from towpath.workflows.gc import GcWorkflow
+from towpath.workflows.milestone import MilestoneWorkflow
 from towpath.workflows.pipeline.workflow import PipelineWorkflow
 from towpath.workflows.planner import PlannerWorkflow
 from towpath.workflows.read import ReadWorkflow

@@ -10,7 +10,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, FailureError
 
-from towpath.contracts.errors import Error, InvalidInput, TowpathError, explain
+from towpath.contracts.errors import Error, InvalidInput, TowpathError, error_for, explain
 from towpath.contracts.temporal.activity_stubs import In, Out, Stub
 from towpath.contracts.text import clip
 
@@ -81,11 +81,8 @@ def error_of(failure: BaseException) -> Error:
     while isinstance(failure, FailureError) and not isinstance(failure, ApplicationError) and failure.cause:
         failure = failure.cause
     if isinstance(failure, ApplicationError):
-        code = failure.type or "internal_error"
-        return Error(code=code, message=failure.message, retryable=code in ("internal_error", "unavailable"))
-    return Error(
-        code="internal_error", message=clip(f"{type(failure).__name__}: {failure}", 2000), retryable=True
-    )
+        return error_for(failure.type or "internal_error", failure.message)
+    return error_for("internal_error", clip(f"{type(failure).__name__}: {failure}", 2000))
 
 
 def failure_of(error: Error) -> ApplicationError:

@@ -46,15 +46,6 @@ from towpath.workflows.visibility import MemoMirror
 _POLL = 5
 
 
-@workflow.defn(name=names.MILESTONE_WORKFLOW, failure_exception_types=[*UNDECODABLE, TypeError])
-class MilestoneWorkflow:
-    """Does nothing but hold a milestone's workflow id for as long as its chain lives."""
-
-    @workflow.run
-    async def run(self) -> None:
-        await workflow.wait_condition(lambda: workflow.info().parent is None)
-
-
 @workflow.defn(name=names.CHAIN_WORKFLOW, failure_exception_types=UNDECODABLE)
 class ChainWorkflow:
     position: ChainPosition

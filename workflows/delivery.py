@@ -10,7 +10,7 @@ from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlr
 
 from towpath.contracts import names
 from towpath.contracts.delivery import DecisionResult, DeliveryRequest, Resolver
-from towpath.contracts.errors import Error
+from towpath.contracts.errors import error_for
 from towpath.contracts.run import state_view
 from towpath.contracts.temporal import activity_stubs
 from towpath.workflows.activity_calls import (
@@ -57,9 +57,7 @@ class DeliveryWorkflow:
             return await self.follow(request)
         if workflow.info().workflow_id != names.delivery_id(request.run):
             raise failure_of(
-                Error(
-                    code="invalid_input", message=f"its workflow id must be {names.delivery_id(request.run)}"
-                )
+                error_for("invalid_input", f"its workflow id must be {names.delivery_id(request.run)}")
             )
         try:
             result = await call(activity_stubs.decide_delivery, request, summary=request.action)

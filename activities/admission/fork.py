@@ -6,7 +6,7 @@ from towpath.activities.runtime.telemetry import trace_id
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.definition import Definition
-from towpath.contracts.pipeline.steps import ConditionStep, SetStep
+from towpath.contracts.pipeline.steps import ConditionStep
 from towpath.contracts.requests import ForkRequest
 from towpath.contracts.run.agent import AgentResult
 from towpath.contracts.run.attempt_ids import around, path_of, scope_of, top_level_attempt
@@ -147,10 +147,13 @@ def _voided(
             reads(one) & variables or steps_read(one) & stale.keys() for one in (step, *owners)
         ):
             stale[step.id] = done.attempt
-            sources += [*upstream, *([done.attempt] if isinstance(step, SetStep) else [])]
-            variables |= step.values.keys() if isinstance(step, SetStep) else set()
+            sources += upstream
+            if step.assigned_variables:
+                sources.append(done.attempt)
+                variables.update(step.assigned_variables)
             chose = done.result.outcome == "skipped" or isinstance(step, ConditionStep)
-            voided += [done.attempt] if done.result.evidence or chose else []
+            if done.result.evidence or chose:
+                voided.append(done.attempt)
     if not voided:
         return [], None
     first = next(done.attempt for done in journal.results() if done.attempt in (*voided, *sources))

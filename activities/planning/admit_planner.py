@@ -10,12 +10,20 @@ from towpath.activities.admission.freeze_definition import Admission
 from towpath.activities.planning.subjects.protocol import SUBJECTS, Subject
 from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts import limits
-from towpath.contracts.errors import Error, NotFound, TowpathError
+from towpath.contracts.errors import Error, NotFound, TowpathError, error_for
 from towpath.contracts.pipeline.definition import Author, Definition
 from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.pipeline.steps import AgentStep, ApprovalStep
-from towpath.contracts.planner.rules import Inventory, Knowledge, Planning, PlanRules, Profile, knowledge_of
+from towpath.contracts.planner.rules import (
+    PLANNER_STEP,
+    Inventory,
+    Knowledge,
+    Planning,
+    PlanRules,
+    Profile,
+    knowledge_of,
+)
 from towpath.contracts.plans import PlanRequest, StoredPlan
 from towpath.contracts.roles import Permissions
 from towpath.contracts.temporal.activity_stubs import OpenRequest
@@ -62,7 +70,7 @@ async def admit_planner(worker: WorkerContext, opening: OpenRequest, request: Pl
         timeout=request.timeout,
     )
     step = AgentStep(
-        id="plan",
+        id=PLANNER_STEP,
         kind="agent",
         role="planner",
         model=request.model,
@@ -105,9 +113,9 @@ async def _parent(
     try:
         parent = await worker.store.plans.get(request.parent) if request.parent else None
     except NotFound as missing:
-        return None, Error(code="invalid_parent", message=missing.message)
+        return None, error_for("invalid_parent", missing.message)
     if parent and parent.location != subject.source.repo:
-        return None, Error(code="invalid_parent", message=f"plan {parent.id} belongs to another project")
+        return None, error_for("invalid_parent", f"plan {parent.id} belongs to another project")
     return parent, None
 
 

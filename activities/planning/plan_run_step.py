@@ -1,7 +1,7 @@
 """The step that runs a plan: merge what has finished, and release what can start."""
 
 from towpath.activities.run.context import NextEntry, StepContext
-from towpath.contracts.errors import Error
+from towpath.contracts.errors import error_for
 from towpath.contracts.pipeline.steps import MapStep
 from towpath.contracts.planner.scheduling import Execution
 from towpath.contracts.run.journal import Branched, BranchesReleased, Result
@@ -98,6 +98,4 @@ def _result(
     reason = left.error.message if left and left.error else "it conflicts with another step"
     skipped = f"; skipped: {listing(named['skipped'])}" if "skipped" in named else ""
     message = f"partial result: {summary}; failed: {listing(named['failed'])} ({reason}){skipped}"
-    return context.result(
-        "fail", message, error=Error(code="partial", message=message, retryable=True), binding=True
-    )
+    return context.result("fail", message, error=error_for("partial", message), binding=True)

@@ -1,27 +1,21 @@
-"""A planner run's one step, and the saving of its plan."""
+"""The handler for a planner run's agent step, and the log line that sums up such a run."""
 
-from datetime import UTC, datetime
-
-import asyncpg
 import structlog
 
 from towpath import catalog
 from towpath.activities.agent.provider import messages
-from towpath.activities.planning.subjects.idea import bootstrap
 from towpath.activities.planning.tools import planner_tools
 from towpath.activities.run.context import NextEntry, RunContext, StepContext
 from towpath.activities.run.steps import agent
 from towpath.activities.runtime.context import WorkerContext
-from towpath.contracts.errors import Error
 from towpath.contracts.pipeline.steps import AgentStep
 from towpath.contracts.planner.rendering import as_blueprint
-from towpath.contracts.planner.rules import NUDGED_REQUESTS, Search, select_outcome
-from towpath.contracts.plans import Plan, StoredPlan, plan_id
+from towpath.contracts.planner.rules import NUDGED_REQUESTS, PLANNER_STEP, Search, select_outcome
+from towpath.contracts.plans import Plan
 from towpath.contracts.run.agent import Stop
 from towpath.contracts.run.folded_journal import FoldedJournal
-from towpath.contracts.run.journal import AgentReady, AgentReturned, Detail, Ended
+from towpath.contracts.run.journal import AgentReady, AgentReturned, Detail
 from towpath.contracts.run.state_view import outcome_of
-from towpath.contracts.temporal.activity_stubs import Settled, StepCall
 from towpath.contracts.text import preview
 
 log = structlog.get_logger()
@@ -70,7 +64,7 @@ async def _prepare(context: StepContext) -> AgentReady:
     assert planning
     brief = (await context.worker.store.facts.blob(planning.prompt)).decode()
     if feedback := await context.run.scopes.feedback(""):
-        before = (await _accepted(context.run)).model_dump_json(exclude_defaults=True)
+        before = (await accepted_plan(context.run)).model_dump_json(exclude_defaults=True)
         brief += "\n\n" + catalog.note("sent_back", plan=before, feedback=feedback)
     ready = agent.begin(
         context,
@@ -107,41 +101,9 @@ async def _go_on(context: StepContext, text: str, search: Search, turns: int) ->
     )
 
 
-async def _accepted(run: RunContext) -> Plan:
+async def accepted_plan(run: RunContext) -> Plan:
     return await run.worker.store.facts.value(
-        (await run.scopes.names(""))["steps"]["plan"]["output"]["plan"], Plan
-    )
-
-
-async def save_plan(worker: WorkerContext, call: StepCall) -> Settled:
-    run = await RunContext.load(worker, call.head)
-    planning, run_id, project = run.definition.planning, run.id, run.definition.source.repo
-    assert planning
-    plan = StoredPlan(
-        id=plan_id(project, run_id),
-        location=project,
-        subject=planning.ground.subject,
-        snapshot=planning.snapshot,
-        parent=planning.parent,
-        run=run_id,
-        goal=run.definition.task,
-        at=datetime.now(UTC),
-        plan=await _accepted(run),
-    )
-    try:
-        plan = await worker.store.plans.save(plan)
-    except asyncpg.PostgresError:
-        log.exception("plan not saved", run=run_id)
-        message = (
-            "the plan could not be saved, and the worker's log says why; resume saves it with no model call"
-        )
-        return Settled(
-            ended=Ended(status="failed", error=Error(code="save_failed", message=message, retryable=True))
-        )
-    if plan.subject == "idea":
-        await bootstrap(run.definition, plan.plan, run_id)
-    return Settled(
-        ended=Ended(status="succeeded", summary=f"{plan.id}: {preview(plan.plan.title)}", plan=plan.id)
+        (await run.scopes.names(""))["steps"][PLANNER_STEP]["output"]["plan"], Plan
     )
 
 

@@ -25,7 +25,7 @@ from towpath.contracts.planner.rules import (
 from towpath.contracts.planner.validation import Citable, check_plan
 from towpath.contracts.plans import Plan
 from towpath.contracts.roles import Agent
-from towpath.contracts.run.agent import Cursor, Stop
+from towpath.contracts.run.agent import AgentResult, Cursor, Stop
 from towpath.contracts.text import encodable
 from towpath.store.facts import Message
 
@@ -55,11 +55,16 @@ def planner_tools(agent: Agent) -> list[dict[str, Any]]:
 
 
 class PlannerToolCall(ToolCall):
-    def __init__(self, effect: EffectBuilder, search: Search) -> None:
+    def __init__(self, effect: EffectBuilder) -> None:
         super().__init__(effect)
         assert effect.config.planning
         self.planning = effect.config.planning
-        self.search = search
+        self.search = Search()
+
+    async def make(self) -> AgentResult:
+        assert self.cursor.memory
+        self.search = await self.worker.store.facts.value(self.cursor.memory, Search)
+        return await super().make()
 
     async def answer(self, call: Message) -> str | Stop:
         name, arguments = call["name"], call["input"]

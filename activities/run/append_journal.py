@@ -4,7 +4,8 @@ import contextlib
 from datetime import UTC, datetime
 
 from towpath.activities.operations.webhooks import announce
-from towpath.activities.planning.planner_step import log_finish
+from towpath.activities.run.context import RunContext
+from towpath.activities.run.kinds import RUN_KINDS
 from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts.events import event_of
 from towpath.contracts.run.attempt_ids import branch_index, scope_of
@@ -24,8 +25,8 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
             await worker.in_flight.end_unclaimed(append.run)
             await worker.mcp.close(append.run)
             _free(worker, append.run, None)
-            if (journal := await worker.store.journals.load(head)).position.origin.kind == "planner":
-                await log_finish(worker, journal)
+            run = await RunContext.load(worker, head)
+            await RUN_KINDS[run.definition.kind].on_end(worker, run.journal)
         elif (
             isinstance(entry, Finished)
             and isinstance(entry.route, Leave)

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from towpath.activities.runtime.file_stores import FileStore
 from towpath.activities.workspace.checkout import Checkout, open_checkout
 from towpath.activities.workspace.git.deliverable import Deliverable, deliverable, patch
 from towpath.contracts import limits
-from towpath.contracts.errors import Error
+from towpath.contracts.errors import error_for
 from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.pipeline.steps import Scratch
@@ -165,8 +165,7 @@ class StepContext:
         )
 
     def failure(self, code: str, message: str) -> Result:
-        retryable = code in ("max_turns", "timeout", "internal_error", "invalid_output", "repeated_call")
-        error = Error(code=code, message=f"{self.attempt.id}: {message}", retryable=retryable)
+        error = error_for(code, f"{self.attempt.id}: {message}")
         return self.result("error", message, Detail(feedback=error.message), error=error, binding=True)
 
     def evidence(self, kind: Any, passed: bool, summary: str, rating: float | None = None) -> Evidence:
@@ -221,3 +220,7 @@ class StepContext:
             until=now + timedelta(seconds=seconds),
         )
         return WaitOpened(attempt=self.attempt.id, wait=wait)
+
+
+StepHandler = Callable[[StepContext, Any], Awaitable[NextEntry]]
+"""Gives the next entry for an open attempt. It takes the step, as the model of its own kind."""

@@ -1,24 +1,22 @@
 """Takes an open attempt one move further, by the handler for its kind of step."""
 
-from collections.abc import Awaitable, Callable
 from typing import Any
 
-from towpath.activities.planning import plan_run_step
-from towpath.activities.planning import planner_step as planner
-from towpath.activities.run.context import NextEntry, RunContext, StepContext
+from towpath.activities.run.context import NextEntry, RunContext, StepContext, StepHandler
+from towpath.activities.run.kinds import RUN_KINDS
 from towpath.activities.run.steps import (
     action,
     agent,
     approval_question,
     choice,
-    commands,
     component_map,
     condition_set_end,
+    shell,
+    verify,
 )
 from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.pipeline.applicability import why_skipped
-from towpath.contracts.planner.scheduling import STEPS
 from towpath.contracts.run import routing
 from towpath.contracts.run.attempt_ids import path_of
 from towpath.contracts.run.journal import Acquiring, Finished, Goto, Leave, Noticed, Result, WaitOpened
@@ -26,10 +24,10 @@ from towpath.contracts.run.position import OpenAttempt
 from towpath.contracts.temporal.activity_stubs import StepCall, StepEntries
 from towpath.contracts.text import listing
 
-HANDLERS: dict[str, Callable[[StepContext, Any], Awaitable[NextEntry]]] = {
+HANDLERS: dict[str, StepHandler] = {
     "agent": agent.advance,
-    "verify": commands.verify,
-    "shell": commands.shell,
+    "verify": verify.verify,
+    "shell": shell.shell,
     "condition": condition_set_end.condition,
     "set": condition_set_end.assign,
     "end": condition_set_end.end,
@@ -94,14 +92,9 @@ async def _before(context: StepContext) -> NextEntry | None:
     return Acquiring(attempt=context.attempt.id, name=step.acquires, release=release)
 
 
-def _handler(context: StepContext) -> Callable[[StepContext, Any], Awaitable[NextEntry]]:
-    if context.definition.planning and context.step.kind == "agent":
-        return planner.advance
-    return (
-        plan_run_step.advance
-        if context.definition.execution and context.path == STEPS
-        else HANDLERS[context.step.kind]
-    )
+def _handler(context: StepContext) -> StepHandler:
+    own = RUN_KINDS[context.definition.kind].handlers
+    return own.get(context.path) or HANDLERS[context.step.kind]
 
 
 async def _finish(context: StepContext, result: Result) -> Finished | WaitOpened:

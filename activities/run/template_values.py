@@ -3,7 +3,7 @@
 from typing import Any
 
 from towpath.contracts.pipeline.definition import Definition
-from towpath.contracts.pipeline.steps import AgentStep, ComponentStep, MapStep, SetStep
+from towpath.contracts.pipeline.steps import AgentStep
 from towpath.contracts.run.attempt_ids import (
     is_visible_from,
     name_of,
@@ -13,7 +13,7 @@ from towpath.contracts.run.attempt_ids import (
     visit_of,
 )
 from towpath.contracts.run.folded_journal import FoldedJournal
-from towpath.contracts.run.journal import Acquiring, Detail, Finished, Goto
+from towpath.contracts.run.journal import Acquiring, Detail, Finished
 from towpath.store import Store
 
 
@@ -44,7 +44,7 @@ class ScopeValues:
         """Its variables, and `steps`. A map's branch also sees those around it; a component does not."""
         pipeline = self._definition.pipeline
         block, names = pipeline.block(path_of(scope)), await self._given(scope)
-        unset = {name: None for step in block if isinstance(step, SetStep) for name in step.values}
+        unset = {name: None for step in block for name in step.assigned_variables}
         names = unset | names
         steps = names.get("steps", {}) | {
             step.id: {"outcome": None, "output": None, "visit": 0, "files": [], "earlier": []}
@@ -64,7 +64,7 @@ class ScopeValues:
             step = pipeline.step(path_of(entry.attempt))
             if isinstance(step, AgentStep) and entry is not latest[step.id] and entry.result.outcome == "ok":
                 steps[step.id]["earlier"].append((await self.detail(entry.result.detail)).output)
-            if isinstance(step, SetStep):
+            if step.assigned_variables:
                 names |= (await self.detail(entry.result.detail)).variables
         return names | {"steps": steps}
 
@@ -99,11 +99,11 @@ class ScopeValues:
         """The latest reason why work was sent back, unless an agent has had it since."""
         for entry in reversed(self.results(scope)):
             result, step = entry.result, self._definition.pipeline.step(path_of(entry.attempt))
-            if entry.detour or (isinstance(entry.route, Goto) and entry.route.cause == "retry"):
+            if entry.detour or (entry.cause == "retry"):
                 continue
             if feedback := (await self.detail(result.detail)).feedback:
                 return "" if result.waived else feedback
-            if isinstance(step, AgentStep | ComponentStep | MapStep) and result.outcome not in (
+            if step.takes_feedback and result.outcome not in (
                 "skipped",
                 "error",
             ):

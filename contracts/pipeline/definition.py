@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from typing import Literal
 
 from pydantic import JsonValue
 
@@ -14,6 +15,8 @@ from towpath.contracts.planner.rules import Planning
 from towpath.contracts.planner.scheduling import Execution
 from towpath.contracts.roles import Agent, Skill
 from towpath.contracts.run.workspace import Source
+
+RunKindName = Literal["pipeline", "planner", "plan_run"]
 
 
 class Author(Model):
@@ -59,6 +62,12 @@ class Definition(Model):
     skills: list[Skill] = []
     planning: Planning | None = None
     execution: Execution | None = None
+
+    @property
+    def kind(self) -> RunKindName:
+        if self.planning:
+            return "planner"
+        return "plan_run" if self.execution else "pipeline"
 
     def task_in(self, scope: str) -> str:
         job = self.execution.step_of(scope) if self.execution else None

@@ -1,6 +1,6 @@
 """The pipeline file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -8,16 +8,8 @@ from pydantic import Field, JsonValue
 from towpath.contracts import limits
 from towpath.contracts.base import Input
 from towpath.contracts.money import Budget
-from towpath.contracts.pipeline.steps import (
-    AgentStep,
-    ChoiceStep,
-    ComponentStep,
-    EndStep,
-    Expression,
-    MapStep,
-    Step,
-    Variable,
-)
+from towpath.contracts.pipeline.base_step import Expression, Variable
+from towpath.contracts.pipeline.steps import ComponentStep, MapStep, Step
 from towpath.contracts.roles import Listed, Name, Role, Timers
 
 
@@ -85,19 +77,22 @@ class Pipeline(Listed):
         for step in self.block(path):
             inner = f"{path}/{step.id}".removeprefix("/")
             yield inner, step
-            if isinstance(step, ComponentStep | MapStep):
+            if self.inner_steps(step):
                 yield from self.walk(inner)
 
+    def component_of(self, step: Step) -> Component | None:
+        """Give the component that the step uses, if it uses one that exists."""
+        return self.components.get(step.use) if isinstance(step, ComponentStep) else None
+
     def outcomes(self, step: Step) -> list[str]:
-        own = list(step.gives)
-        used = self.components.get(step.use) if isinstance(step, ComponentStep) else None
-        if isinstance(step, AgentStep):
-            own += step.outcomes
-        elif used:
-            own += used.outcomes
-        elif isinstance(step, ChoiceStep):
-            own += step.replies
-        elif isinstance(step, EndStep):
-            own = [step.outcome]
-        skippable = any((step.when, step.applies, step.releases, used and used.when, not step.enabled))
-        return list(dict.fromkeys([*own, "error", *(["skipped"] if skippable else [])]))
+        """List every outcome that the step can have."""
+        component = self.component_of(step)
+        outcomes = [*step.own_outcomes, *(component.outcomes if component else []), "error"]
+        if step.when or step.applies or step.releases or not step.enabled or (component and component.when):
+            outcomes.append("skipped")
+        return list(dict.fromkeys(outcomes))
+
+    def output_fields(self, step: Step, roles: Mapping[str, Role]) -> list[str] | None:
+        """Name the fields of the step's output. None means that the output may have any."""
+        component = self.component_of(step)
+        return list(component.outputs) if component else step.output_fields(roles)

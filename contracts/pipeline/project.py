@@ -8,7 +8,7 @@ from towpath.contracts.base import Input, Model
 from towpath.contracts.durations import Seconds
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.applicability import Work
-from towpath.contracts.pipeline.steps import Command
+from towpath.contracts.pipeline.base_step import Command
 from towpath.contracts.roles import Name, Role, Tuning
 
 Pattern = Annotated[str, Field(pattern=r"^[^\x00\n\r]{1,500}$")]

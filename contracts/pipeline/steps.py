@@ -1,62 +1,24 @@
 """The kinds of step in a pipeline file."""
 
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
+from pydantic import Field, JsonValue
 
-from towpath.contracts import limits
 from towpath.contracts.base import Input
 from towpath.contracts.pipeline.actions import ActionName
-from towpath.contracts.pipeline.applicability import Gate
-from towpath.contracts.roles import Access, Name, OnInterrupt, Skills, Timers, Tuning
+from towpath.contracts.pipeline.base_step import (
+    BaseStep,
+    Command,
+    Expression,
+    Label,
+    StepTemplate,
+    Variable,
+    templates_in,
+)
+from towpath.contracts.roles import Access, Name, OnInterrupt, Role, Skills, Tuning
 
-SUCCESSES = ("ok", "true", "skipped")
-"""Outcomes that go on to the next step unless `next` says otherwise."""
-
-
-def _runnable(command: str) -> str:
-    if not command.strip() or "\0" in command or len(command.encode()) > limits.COMMAND_BYTES:
-        raise ValueError(f"a command must have text, no NUL, and at most {limits.COMMAND_BYTES:,} bytes")
-    return command
-
-
-def _as_text(value: object) -> object:
-    """YAML reads a bare `true` as a boolean, also where it is a command or an expression."""
-    return str(value).lower() if isinstance(value, bool) else value
-
-
-Command = Annotated[str, BeforeValidator(_as_text), AfterValidator(_runnable)]
-Expression = Annotated[str, BeforeValidator(_as_text)]
-Variable = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")]
-Label = Annotated[str, Field(min_length=1, max_length=limits.NAME)]
-
-
-class BaseStep(Timers):
-    gives: ClassVar[tuple[str, ...]] = ("ok",)
-    """The outcomes that every step of the kind can have, besides `error` and `skipped`."""
-
-    id: Name
-    description: str | None = None
-    enabled: bool = True
-    when: Expression | None = Field(default=None, description="The step is skipped unless this holds.")
-    applies: Gate | None = Field(default=None, description="Skips it by the estimate, or the kind of work.")
-    provides: Variable | None = Field(default=None, description="Later steps see its output in `provided`.")
-    acquires: Variable | None = Field(default=None, description="Like `provides`, and it must be released.")
-    retain: bool = Field(default=False, description="What it acquires outlasts the run.")
-    releases: Variable | None = Field(default=None, description="It runs on failure and cancellation too.")
-    needs: list[Variable] = Field(default=[], description="What must be provided or held when it begins.")
-    next: Name | dict[Name, Name] = Field(
-        default={}, description="The step after a success, or a step for each outcome. `end` finishes."
-    )
-    retries: int | None = Field(default=None, ge=0, le=20, description="Tries after an error or a failure.")
-    max_visits: int = Field(default=50, ge=1, le=limits.TRANSITIONS)
-    max_rounds: int | None = Field(
-        default=None, ge=0, le=1000, description="How often it may send work back before a person decides."
-    )
-
-    @property
-    def routes(self) -> dict[str, str]:
-        return {self.gives[0]: self.next} if isinstance(self.next, str) else self.next
+DEFAULT_ROUNDS = 5
 
 
 class Scratch(Input):
@@ -70,9 +32,31 @@ class Scratch(Input):
         return self.scratch or self.store is not None
 
 
+class InstantStep(BaseStep):
+    """A step that only computes."""
+
+    allowed_in_release = True
+
+    def idle_settings(self, roles: Mapping[str, Role]) -> Iterator[tuple[str, str]]:
+        for key in ("timeout", "idle_timeout", "retries"):
+            if getattr(self, key):
+                yield key, "the step is instant, and gives the same result every time"
+
+
+class PersonStep(BaseStep):
+    """A step that waits for a person."""
+
+    def idle_settings(self, roles: Mapping[str, Role]) -> Iterator[tuple[str, str]]:
+        if self.idle_timeout:
+            yield "idle_timeout", "a wait has no output; `timeout` limits it"
+
+
 class AgentStep(BaseStep, Tuning, Scratch):
     gives = ("ok", "blocked")
 
+    takes_default_retries = True
+    default_rounds = DEFAULT_ROUNDS
+    takes_feedback = True
     kind: Literal["agent"]
     role: Name
     prompt: str = "{{ task }}"
@@ -87,10 +71,55 @@ class AgentStep(BaseStep, Tuning, Scratch):
     feedback: str | None = Field(default=None, description="For the next agent, after one of `outcomes`.")
     verdict: bool = Field(default=False, description="Record the outcome as a review of the snapshot.")
 
+    @property
+    def own_outcomes(self) -> list[str]:
+        return [*self.gives, *self.outcomes]
+
+    @property
+    def does_the_work(self) -> bool:
+        return not self.verdict
+
+    @property
+    def file_store(self) -> str | None:
+        return self.store
+
+    def writes_source(self, roles: Mapping[str, Role]) -> bool:
+        return not self.drops_changes and roles.get(self.role, Role()).access == "write"
+
+    def output_fields(self, roles: Mapping[str, Role]) -> list[str] | None:
+        schema = self.output or roles.get(self.role, Role()).output or {}
+        properties = schema.get("properties")
+        if schema.get("additionalProperties") is False and isinstance(properties, dict):
+            return list(properties)
+        return None
+
+    def templates(self) -> Iterator[StepTemplate]:
+        yield StepTemplate(("store",), self.store or "")
+        yield StepTemplate(("model",), self.model or "")
+        yield StepTemplate(("prompt",), self.prompt)
+        yield StepTemplate(("feedback",), self.feedback or "", own_names=("output",))
+        for name, test in self.outcomes.items():
+            yield StepTemplate(("outcomes", name), test, is_expression=True, own_names=("output",))
+
+    def idle_settings(self, roles: Mapping[str, Role]) -> Iterator[tuple[str, str]]:
+        role = roles.get(self.role)
+        if role is None:
+            return
+        if self.feedback and not self.outcomes:
+            yield "feedback", "it is given only after one of `outcomes`"
+        if self.verdict and not self.outcomes:
+            yield "verdict", "with no `outcomes` it could never reject"
+        if role.escalate_to and not (self.output or role.output):
+            yield "role", "its `escalate_to` repairs an output, and there is no `output` schema"
+
 
 class VerifyStep(BaseStep):
     gives = ("ok", "fail")
 
+    retried_outcomes = ("error", "fail")
+    takes_default_retries = True
+    default_rounds = DEFAULT_ROUNDS
+    failure_code = "check_failed"
     kind: Literal["verify"]
     commands: list[Command] | None = Field(
         default=None, min_length=1, max_length=100, description="The project's checks if left out."
@@ -98,10 +127,29 @@ class VerifyStep(BaseStep):
     expect: Literal["pass", "fail"] = Field(default="pass", description="`fail` proves a new test bites.")
     network: bool = False
 
+    @property
+    def uses_network(self) -> bool:
+        return self.network
+
+    def certifies(self, outcome: str) -> bool:
+        return outcome == "ok" and self.expect == "pass"
+
+    def why_essential(self, roles: Mapping[str, Role]) -> str | None:
+        return "is a check"
+
+    def output_fields(self, roles: Mapping[str, Role]) -> list[str] | None:
+        return ["command", "exit_code", "output"]
+
+    def templates(self) -> Iterator[StepTemplate]:
+        yield from templates_in(list(self.commands or []), "commands")
+
 
 class ShellStep(BaseStep, Scratch):
     gives = ("ok", "fail")
 
+    retried_outcomes = ("error", "fail")
+    takes_default_retries = True
+    allowed_in_release = True
     kind: Literal["shell"]
     command: Command
     access: Access = "write"
@@ -109,35 +157,82 @@ class ShellStep(BaseStep, Scratch):
     network: bool = False
     on_interrupt: OnInterrupt | None = None
 
+    @property
+    def uses_network(self) -> bool:
+        return self.network
 
-class ConditionStep(BaseStep):
+    @property
+    def file_store(self) -> str | None:
+        return self.store
+
+    def writes_source(self, roles: Mapping[str, Role]) -> bool:
+        return not self.drops_changes and self.access == "write"
+
+    def output_fields(self, roles: Mapping[str, Role]) -> list[str] | None:
+        return ["exit_code", "output"]
+
+    def templates(self) -> Iterator[StepTemplate]:
+        yield StepTemplate(("store",), self.store or "")
+        yield StepTemplate(("command",), self.command)
+
+
+class ConditionStep(InstantStep):
     gives = ("true", "false")
 
     kind: Literal["condition"]
     test: Expression = Field(alias="if")
 
+    def templates(self) -> Iterator[StepTemplate]:
+        yield StepTemplate(("if",), self.test, is_expression=True)
 
-class SetStep(BaseStep):
+
+class SetStep(InstantStep):
     kind: Literal["set"]
     values: dict[Variable, JsonValue] = Field(min_length=1)
 
+    @property
+    def assigned_variables(self) -> list[str]:
+        return list(self.values)
 
-class ApprovalStep(BaseStep):
+    def output_fields(self, roles: Mapping[str, Role]) -> list[str] | None:
+        return list(self.values)
+
+    def templates(self) -> Iterator[StepTemplate]:
+        yield from templates_in(self.values, "values")
+
+
+class ApprovalStep(PersonStep):
     gives = ("ok", "changes", "rejected")
 
+    rounds_are_chosen = True
     kind: Literal["approval"]
     prompt: str = "Approve this change?"
     approvers: list[Label] = Field(default=[], max_length=100, description="Anyone, if left out.")
     quorum: int = Field(default=1, ge=1, le=10)
 
+    def why_essential(self, roles: Mapping[str, Role]) -> str | None:
+        return "is an approval"
 
-class QuestionStep(BaseStep):
+    def output_fields(self, roles: Mapping[str, Role]) -> list[str] | None:
+        return ["by", "text"]
+
+    def templates(self) -> Iterator[StepTemplate]:
+        yield StepTemplate(("prompt",), self.prompt)
+
+
+class QuestionStep(PersonStep):
     kind: Literal["question"]
     prompt: str
     options: list[Label] = Field(default=[], max_length=20, description="The only answers, if given.")
 
+    def output_fields(self, roles: Mapping[str, Role]) -> list[str] | None:
+        return ["answer", "by"]
 
-class ChoiceStep(BaseStep):
+    def templates(self) -> Iterator[StepTemplate]:
+        yield StepTemplate(("prompt",), self.prompt)
+
+
+class ChoiceStep(PersonStep):
     """`label`, `detail`, `default` and `default_text` are templates of `item`; `unasked` reads `items`."""
 
     kind: Literal["choice"]
@@ -156,6 +251,27 @@ class ChoiceStep(BaseStep):
     most: Annotated[int, Field(ge=1)] | Expression | None = None
     unasked: Expression | None = Field(default=None, description="If it holds, the defaults are taken.")
 
+    @property
+    def own_outcomes(self) -> list[str]:
+        return [*self.gives, *self.replies]
+
+    def output_fields(self, roles: Mapping[str, Role]) -> list[str] | None:
+        return ["by", "text", "picks", *self.verbs]
+
+    def templates(self) -> Iterator[StepTemplate]:
+        yield StepTemplate(("prompt",), self.prompt, own_names=("items",))
+        for key in ("label", "detail", "default", "default_text"):
+            yield StepTemplate((key,), getattr(self, key), own_names=("items", "item", "index"))
+        yield from _list_templates(self.items, "items")
+        for key, test in (("most", self.most), ("unasked", self.unasked)):
+            if isinstance(test, str):
+                yield StepTemplate((key,), test, is_expression=True, own_names=("items",))
+
+    def idle_settings(self, roles: Mapping[str, Role]) -> Iterator[tuple[str, str]]:
+        yield from super().idle_settings(roles)
+        if set(self.with_text) - set(self.verbs):
+            yield "with_text", "it names what is none of the `verbs`"
+
 
 class ActionStep(BaseStep):
     gives = ("ok", "fail", "unavailable")
@@ -163,10 +279,17 @@ class ActionStep(BaseStep):
     do: ActionName
     inputs: dict[Variable, JsonValue] = Field(default={}, alias="with")
 
+    def why_essential(self, roles: Mapping[str, Role]) -> str | None:
+        return "is a check" if self.do == "checks" else None
 
-class EndStep(BaseStep):
+    def templates(self) -> Iterator[StepTemplate]:
+        yield from templates_in(self.inputs, "with")
+
+
+class EndStep(InstantStep):
     gives = ()
 
+    ends_scope = True
     kind: Literal["end"]
     outcome: Name = "ok"
     message: str = ""
@@ -175,23 +298,61 @@ class EndStep(BaseStep):
     def routes(self) -> dict[str, str]:
         return {"ok": self.next} if isinstance(self.next, str) else self.next
 
+    @property
+    def own_outcomes(self) -> list[str]:
+        return [self.outcome]
+
+    def templates(self) -> Iterator[StepTemplate]:
+        yield StepTemplate(("message",), self.message)
+
+    def idle_settings(self, roles: Mapping[str, Role]) -> Iterator[tuple[str, str]]:
+        yield from super().idle_settings(roles)
+        if self.routes.keys() - {"skipped", "error"}:
+            yield "next", "nothing follows an end"
+
 
 class ComponentStep(BaseStep):
+    takes_feedback = True
+    allowed_in_release = True
     kind: Literal["component"]
     use: Name
     roles: dict[Name, Name | Literal[""]] = Field(default={}, description="Who plays each of its roles.")
     inputs: dict[Variable, JsonValue] = Field(default={}, alias="with")
 
+    @property
+    def does_the_work(self) -> bool:
+        """A component that sends work back for rework is a reviewer."""
+        return "rework" not in self.routes
+
+    def templates(self) -> Iterator[StepTemplate]:
+        yield from templates_in(self.inputs, "with")
+
 
 class MapStep(BaseStep):
     gives = ("ok", "fail", "conflict")
 
+    takes_feedback = True
     kind: Literal["map"]
     over: Expression | list[JsonValue]
     item: Variable = Field(default="item", alias="as")
     steps: "list[Step]" = Field(min_length=1)
     concurrency: int = Field(default=4, ge=1, le=32)
     join: Literal["all_ok", "any_ok", "collect"] = "all_ok"
+
+    @property
+    def does_the_work(self) -> bool:
+        return True
+
+    def templates(self) -> Iterator[StepTemplate]:
+        yield from _list_templates(self.over, "over")
+
+
+def _list_templates(setting: str | list[JsonValue], key: str) -> Iterator[StepTemplate]:
+    """Give the templates of a list, which is either written out or given by an expression."""
+    if isinstance(setting, str):
+        yield StepTemplate((key,), setting, is_expression=True)
+    else:
+        yield from templates_in(setting, key)
 
 
 Step = Annotated[

@@ -7,6 +7,9 @@ from typing import Literal
 from towpath.contracts.base import Model, digest
 from towpath.contracts.plans import Issue, Resources, SubjectKind
 
+PLANNER_STEP = "plan"
+"""The id of a planner run's agent step."""
+
 TOOL_BUDGETS = {"read_file": 250, "search": 60, "list_files": 30, "lookup": 40, "read_tool_output": 60}
 OUTSIDE_BUDGET = 40
 MOST_REFUSALS = 6

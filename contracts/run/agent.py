@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, PlainSerializer
 from towpath.contracts.base import Model, added_field, digest
 from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget, Usage
+from towpath.contracts.pipeline.definition import RunKindName
 from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.planner.rules import Planning
 from towpath.contracts.roles import Agent
@@ -23,6 +24,11 @@ class AgentConfig(Model):
     source: Source
     environment: Environment
     planning: Planning | None = None
+
+    @property
+    def run_kind(self) -> RunKindName:
+        """The kind of run whose tools the agent has. A plan's steps have those of a pipeline."""
+        return "planner" if self.planning else "pipeline"
 
 
 class AttemptRef(Model):

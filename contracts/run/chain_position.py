@@ -5,7 +5,7 @@ from typing import Literal
 
 from towpath.contracts.base import Input, Model, digest
 from towpath.contracts.chains import ChainFile, ChainRequest, Control, Mode, Redo
-from towpath.contracts.errors import Error, InvalidInput
+from towpath.contracts.errors import InvalidInput, error_for
 from towpath.contracts.money import Budget, Usage
 from towpath.contracts.names import branch_of
 from towpath.contracts.requests import (
@@ -176,9 +176,7 @@ class ChainMoment(Model):
         """For when Temporal no longer has the chain."""
         if (state := self.position.state()).ended:
             return state
-        lost = Error(
-            code="history_lost", message="Temporal no longer has this chain; resume it", retryable=True
-        )
+        lost = error_for("history_lost", "Temporal no longer has this chain; resume it")
         return state.but(
             waiting=[], **({"status": "cancelled"} if self.cancelled else {"status": "failed", "error": lost})
         )

@@ -221,6 +221,11 @@ class Finished(Model):
     route: Route
     detour: bool = False
 
+    @property
+    def cause(self) -> Literal["onward", "round", "retry"]:
+        """Why the run went where it did: on to what follows, back for another round, or into a retry."""
+        return self.route.cause if isinstance(self.route, Goto) else "onward"
+
 
 class Steered(Model):
     kind: Literal["steered"] = "steered"

@@ -1,20 +1,15 @@
 """Where a result leads: the next step, the end of the scope, or a stop for a loop that gets nowhere."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 from towpath.contracts import limits
-from towpath.contracts.errors import Error
+from towpath.contracts.errors import Error, error_for
+from towpath.contracts.pipeline.base_step import SUCCESSES
 from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.steps import (
-    SUCCESSES,
-    AgentStep,
     ApprovalStep,
-    ComponentStep,
-    EndStep,
-    MapStep,
-    ShellStep,
     Step,
-    VerifyStep,
 )
 from towpath.contracts.run.attempt_ids import path_of, scope_of, without_visit
 from towpath.contracts.run.folded_journal import FoldedJournal
@@ -22,7 +17,6 @@ from towpath.contracts.run.journal import Begun, Decided, Finished, Goto, Leave,
 from towpath.contracts.run.workspace import snapshot_of
 
 END = "end"
-DEFAULT_ROUNDS = 5
 LOOP_CHOICES = ("again", "proceed", "stop")
 
 
@@ -43,21 +37,15 @@ def target(block: list[Step], step: Step, outcome: str) -> str | None:
         # A skipped step changes nothing, so following its way back could only loop.
         if not goes_back(block, step, onward):
             return onward
-    if isinstance(step, EndStep) and outcome not in ("skipped", "error"):
+    if step.ends_scope and outcome not in ("skipped", "error"):
         return END
     if outcome in SUCCESSES:
         return block[index + 1].id if index + 1 < len(block) else END
     if isinstance(step, ApprovalStep) and outcome == "changes":
-        agents = [one for one in block[:index] if isinstance(one, AgentStep | ComponentStep | MapStep)]
-        # A component that sends work back is a judge, and one that holds something makes nothing.
-        agents = [
-            one
-            for one in agents
-            if not (one.acquires or one.releases)
-            and not (isinstance(one, ComponentStep) and "rework" in one.routes)
-        ]
-        makers = [one for one in agents if one.enabled and not (isinstance(one, AgentStep) and one.verdict)]
-        return makers[-1].id if makers else None
+        for earlier in reversed(block[:index]):
+            # A step that acquires or releases something, such as a deployment, makes no change to revise.
+            if earlier.enabled and earlier.does_the_work and not (earlier.acquires or earlier.releases):
+                return earlier.id
     return None
 
 
@@ -77,10 +65,7 @@ def route(pipeline: Pipeline, journal: FoldedJournal, attempt: str, result: Resu
     to = target(block, step, result.outcome)
     if to is None or to == END:
         return _leave(step, attempt, result, planned=to == END)
-    # An approval's rounds are each a person's choice already.
-    capped = step.max_rounds is not None or (
-        result.outcome not in SUCCESSES and not isinstance(step, ApprovalStep)
-    )
+    capped = step.max_rounds is not None or (result.outcome not in SUCCESSES and not step.rounds_are_chosen)
     if not capped or (result.outcome in SUCCESSES and not goes_back(block, step, to)):
         return _bounded(pipeline, journal, attempt, Goto(step=to))
     if stuck := _stuck(attempt, result, earlier):
@@ -98,7 +83,7 @@ def past_cap(
     block = pipeline.block(path_of(scope_of(attempt)))
     if choice == "stop":
         message = f"{attempt} used up its rounds, and still gave {result.outcome}: {result.summary}"
-        return Leave(outcome="error", error=Error(code="loop_stopped", message=message))
+        return Leave(outcome="error", error=error_for("loop_stopped", message))
     if choice == "again":
         to = Goto(step=target(block, step, result.outcome) or END, cause="round")
     else:
@@ -116,59 +101,54 @@ def _earlier(journal: FoldedJournal, attempt: str) -> list[Finished]:
 def _allowed_rounds(step: Step) -> int:
     if step.max_rounds is not None:
         return step.max_rounds
-    return DEFAULT_ROUNDS if isinstance(step, VerifyStep | AgentStep) else step.max_visits
+    return step.default_rounds or step.max_visits
 
 
 def _rounds(earlier: list[Finished]) -> int:
     """How often the step has sent work back since it last let it through."""
     rounds = 0
     for entry in earlier:
-        cause = entry.route.cause if isinstance(entry.route, Goto) else "onward"
-        rounds = {"onward": 0, "round": rounds + 1, "retry": rounds}[cause]
+        if entry.cause == "onward":
+            rounds = 0
+        elif entry.cause == "round":
+            rounds += 1
     return rounds
 
 
 def _may_retry(pipeline: Pipeline, step: Step, result: Result, earlier: list[Finished]) -> bool:
-    failed = result.outcome == "fail" and isinstance(step, VerifyStep | ShellStep)
-    if result.outcome != "error" and not failed:
+    if result.outcome not in step.retried_outcomes:
         return False
-    tried = 0
-    for entry in earlier:
-        tried = tried + 1 if isinstance(entry.route, Goto) and entry.route.cause == "retry" else 0
-    works = isinstance(step, AgentStep | VerifyStep | ShellStep)
-    inherited = (pipeline.defaults.retries or 0) if works else 0
-    return tried < (inherited if step.retries is None else step.retries)
+    allowed = step.retries
+    if allowed is None and step.takes_default_retries:
+        allowed = pipeline.defaults.retries
+    retries = len(list(takewhile(lambda entry: entry.cause == "retry", reversed(earlier))))
+    return retries < (allowed or 0)
 
 
 def _leave(step: Step, attempt: str, result: Result, planned: bool) -> Leave:
-    outcome = result.outcome if isinstance(step, EndStep) or not planned else "ok"
+    outcome = result.outcome if step.ends_scope or not planned else "ok"
     if planned and (outcome == "ok" or scope_of(attempt)):
         return Leave(outcome=outcome)
-    code = "check_failed" if isinstance(step, VerifyStep) else "step_failed"
-    code = result.outcome if result.outcome in ("blocked", "rejected") else code
+    code = result.outcome if result.outcome in ("blocked", "rejected") else step.failure_code
     said = f": {result.summary}" if result.summary else ""
-    error = result.error or Error(code=code, message=f"{attempt} ended with {result.outcome}{said}")
+    error = result.error or error_for(code, f"{attempt} ended with {result.outcome}{said}")
     return Leave(outcome="error", error=error)
 
 
 def _stuck(attempt: str, result: Result, earlier: list[Finished]) -> Error | None:
     if result.evidence is None or result.evidence.kind == "approval":
         return None
-    failures = [
-        entry
-        for entry in earlier
-        if isinstance(entry.route, Goto) and entry.route.cause == "round" and entry.result.evidence
-    ]
+    failures = [entry for entry in earlier if entry.cause == "round" and entry.result.evidence]
     tree = snapshot_of(result.workspace).tree
     if same := [entry.attempt for entry in failures if snapshot_of(entry.result.workspace).tree == tree]:
         if result.evidence.kind == "review":
             message = f"{same[0]} and {attempt} rejected the same files: {result.summary}"
-            return Error(code="repeated_rejection", message=message)
+            return error_for("repeated_rejection", message)
         message = f"the files that failed {same[0]} came back unchanged at {attempt}: {result.summary}"
-        return Error(code="repeated_snapshot", message=message)
+        return error_for("repeated_snapshot", message)
     if result.fingerprint and sum(entry.result.fingerprint == result.fingerprint for entry in failures) >= 2:
         message = f"{attempt} failed in the same way for the third time: {result.summary}"
-        return Error(code="repeated_failure", message=message)
+        return error_for("repeated_failure", message)
     return None
 
 
@@ -183,9 +163,9 @@ def _bounded(pipeline: Pipeline, journal: FoldedJournal, attempt: str, to: Goto)
     asked_for = sum(isinstance(entry, Decided) and entry.text == "again" for entry in fresh)
     if visits >= step.max_visits + asked_for:
         message = f'step "{to.step}" has had its {step.max_visits} visits; see max_visits'
-        return Leave(outcome="error", error=Error(code="max_visits", message=message))
+        return Leave(outcome="error", error=error_for("max_visits", message))
     begun = sum(isinstance(entry, Begun) for entry in fresh)
     if begun >= pipeline.max_transitions or len(journal.position.attempts) >= limits.TRANSITIONS:
         message = f"the run has made its {pipeline.max_transitions} transitions; see max_transitions"
-        return Leave(outcome="error", error=Error(code="max_transitions", message=message))
+        return Leave(outcome="error", error=error_for("max_transitions", message))
     return to

@@ -7,6 +7,7 @@ from towpath.contracts.money import Usage
 from towpath.contracts.run.agent import ProgressReport
 from towpath.contracts.run.attempt_ids import path_of
 from towpath.contracts.run.chain_position import ChainPosition
+from towpath.contracts.run.journal import Ended
 from towpath.contracts.run.position import Position
 from towpath.contracts.run.workspace import snapshot_of
 from towpath.contracts.state import Evidence, Progress, State
@@ -31,16 +32,21 @@ def _decisive(reviews: list[Evidence]) -> Evidence | None:
 
 
 def outcome_of(position: Position) -> str | None:
-    ended, planner = position.ended, position.origin.kind == "planner"
-    if ended is None:
-        return (
-            "clarification" if planner and any(wait.kind == "question" for wait in position.waits) else None
-        )
-    if not planner and position.origin.plan is None:
-        return None
+    """Give `State.outcome`, which only planner runs and plan runs have."""
+    if position.origin.kind == "planner":
+        if position.ended:
+            return _ended_as(position.ended, success="plan", failure="loop_error")
+        if any(wait.kind == "question" for wait in position.waits):
+            return "clarification"
+    if position.origin.plan is not None and position.ended:
+        return _ended_as(position.ended, success="complete", failure="failed")
+    return None
+
+
+def _ended_as(ended: Ended, success: str, failure: str) -> str:
     if ended.error:
-        return ended.error.code if ended.error.code in _OUTCOMES else "loop_error" if planner else "failed"
-    return "cancelled" if ended.status == "cancelled" else "plan" if planner else "complete"
+        return ended.error.code if ended.error.code in _OUTCOMES else failure
+    return "cancelled" if ended.status == "cancelled" else success
 
 
 def state_of(position: Position, usage: Usage, reports: Sequence[ProgressReport] = ()) -> State:

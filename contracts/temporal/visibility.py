@@ -38,7 +38,7 @@ def details(state: State) -> str:
     parts = [f"**{state.status.capitalize()}** · {summary(state.pipeline, state.task)} · {state.usage}"]
     if state.error:
         parts.append(
-            f"**Cause:** {code(state.error.message, 600)}\n\n**Remedy:** {remedy_for(state.id, state.error)}"
+            f"**Cause:** {code(state.error.message, 600)}\n\n**Remedy:** {remedy_for(state.id, state.error.code)}"
         )
     for wait in state.waiting[:10]:
         how = f"towpath {wait.actions[0]} {state.id}" + f" --wait-id {wait.id}" * (

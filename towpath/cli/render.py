@@ -85,7 +85,7 @@ def describe(state: State, link: str | None) -> str:
         parts.append(earlier + table(rows[-_SHOWN_ATTEMPTS:], "  "))
     if state.error:
         parts.append(f"Error ({state.error.code}): {state.error.message}")
-        parts += [f"Remedy: {remedy_for(state.id, state.error)}"] if state.attempts else []
+        parts += [f"Remedy: {remedy_for(state.id, state.error.code)}"] if state.attempts else []
     parts += [describe_wait(state, wait) for wait in state.waiting]
     if commands := _next(state):
         parts.append("Next:\n" + "\n".join(f"  {command}" for command in commands))

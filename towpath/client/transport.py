@@ -32,6 +32,7 @@ from towpath.contracts.errors import (
     NotFound,
     Unavailable,
     Unconfirmed,
+    error_for,
     exception_for,
     explain,
 )
@@ -67,9 +68,7 @@ def translated() -> Iterator[None]:
         raise Unavailable(f"Temporal did not take the request: {preview(error.message, 300)}") from None
     except (WorkflowFailureError, WorkflowUpdateFailedError) as failure:
         if isinstance(failure.cause, ApplicationError):
-            raise exception_for(
-                Error(code=failure.cause.type or "refused", message=failure.cause.message)
-            ) from None
+            raise exception_for(error_for(failure.cause.type or "refused", failure.cause.message)) from None
         raise Unavailable(NO_WORKER) from None
 
 
@@ -136,11 +135,11 @@ class RunDescription:
         if not self.admitted:
             return state.but(
                 status="failed",
-                error=Error(code="invalid_input", message=f"its workflow {how} before admission"),
+                error=error_for("invalid_input", f"its workflow {how} before admission"),
             )
         return state.but(
             status="failed",
-            error=Error(code=how, message=f"its workflow was {how} in Temporal", retryable=True),
+            error=error_for(how, f"its workflow was {how} in Temporal"),
         )
 
 

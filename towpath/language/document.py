@@ -11,10 +11,9 @@ from ruamel.yaml.error import YAMLError
 
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidFile, Problem
+from towpath.contracts.pipeline.base_step import Where
 from towpath.contracts.text import preview
 from towpath.language.encoding import encoding_of
-
-Where = tuple[str | int, ...]
 
 _WORDS = {"": None, "~": None} | {
     spelling(word): value

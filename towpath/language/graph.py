@@ -2,17 +2,10 @@
 
 from collections.abc import Mapping
 
+from towpath.contracts.pipeline.base_step import SUCCESSES
 from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.steps import (
-    SUCCESSES,
-    ActionStep,
-    AgentStep,
-    ApprovalStep,
-    ComponentStep,
-    EndStep,
-    ShellStep,
     Step,
-    VerifyStep,
 )
 from towpath.contracts.roles import Role
 from towpath.contracts.run.routing import END, target
@@ -78,7 +71,7 @@ class Verification:
             for outcome, to in edges(self._pipeline, block, step).items():
                 after, blamed = self._after(step, outcome, before)
                 if to == END:
-                    own = outcome if isinstance(step, EndStep) and outcome != "skipped" else "ok"
+                    own = outcome if step.ends_scope and outcome != "skipped" else "ok"
                     endings[own, after] = blamed or writer
                 todo.append((to, after, blamed or writer))
         self._known[id(block), dirty] = endings
@@ -87,9 +80,9 @@ class Verification:
     def _after(self, step: Step, outcome: str, dirty: bool) -> tuple[bool, str]:
         if outcome == "skipped":
             return dirty, ""
-        if isinstance(step, VerifyStep) and outcome == "ok" and step.expect == "pass":
+        if step.certifies(outcome):
             return False, ""
-        if isinstance(step, ComponentStep) and outcome != "error":
+        if self._pipeline.component_of(step) and outcome != "error":
             writer = self._endings(self._pipeline.inner_steps(step), dirty).get((outcome, True))
             return writer is not None, writer or ""
         # A check inside a branch has not seen the merge.
@@ -97,24 +90,14 @@ class Verification:
 
     def _writes(self, step: Step) -> bool:
         inner = self._pipeline.inner_steps(step)
-        return step.enabled and (writes(step, self._roles) or any(map(self._writes, inner)))
-
-
-def writes(step: Step, roles: Mapping[str, Role]) -> bool:
-    """Whether the step itself can change the source."""
-    if not isinstance(step, AgentStep | ShellStep) or step.drops_changes:
-        return False
-    return (roles.get(step.role, Role()) if isinstance(step, AgentStep) else step).access == "write"
+        return step.enabled and (step.writes_source(self._roles) or any(map(self._writes, inner)))
 
 
 def essential(pipeline: Pipeline, roles: Mapping[str, Role], step: Step) -> str | None:
     """Why no estimate may skip the step. Of a component, only what it does when all goes well counts."""
-    if writes(step, roles):
-        return "writes the source"
-    if isinstance(step, VerifyStep) or (isinstance(step, ActionStep) and step.do == "checks"):
-        return "is a check"
-    if isinstance(step, ApprovalStep):
-        return "is an approval"
+    reason = step.why_essential(roles)
+    if reason:
+        return reason
     block = pipeline.inner_steps(step)
     steps, todo = {one.id: one for one in block}, [one.id for one in block[:1]]
     while todo:

@@ -6,7 +6,7 @@ from typing import Any
 from towpath import catalog
 from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.project import Project
-from towpath.contracts.pipeline.steps import AgentStep, ComponentStep, MapStep
+from towpath.contracts.pipeline.steps import AgentStep
 from towpath.contracts.roles import Agent, Permissions, Role, Timers, Tuning
 from towpath.contracts.run.attempt_ids import around
 from towpath.language.templates import is_template
@@ -42,10 +42,8 @@ def _with_bases(roles: dict[str, Role], name: str) -> Role:
 
 
 def inherited_timers(pipeline: Pipeline, path: str) -> list[Timers]:
-    return [
-        *(step for step in map(pipeline.step, around(path)) if isinstance(step, ComponentStep | MapStep)),
-        pipeline.defaults,
-    ]
+    """List the enclosing steps, nearest first, and then the pipeline's defaults."""
+    return [*map(pipeline.step, around(path)), pipeline.defaults]
 
 
 def timers_for(pipeline: Pipeline, path: str, default: Timers) -> Timers:

@@ -6,10 +6,11 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from towpath.contracts.errors import reason_of
+from towpath.contracts.pipeline.base_step import Where
 from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.steps import Step
 from towpath.contracts.text import preview, suggest
-from towpath.language.document import Document, Where
+from towpath.language.document import Document
 
 M = TypeVar("M", bound=BaseModel)
 

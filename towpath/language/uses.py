@@ -2,26 +2,13 @@
 
 import contextlib
 from collections.abc import Collection, Iterator
-
-from pydantic import JsonValue
+from dataclasses import replace
 
 from towpath.contracts.errors import InvalidInput
+from towpath.contracts.pipeline.base_step import StepTemplate
 from towpath.contracts.pipeline.steps import (
-    ActionStep,
-    AgentStep,
-    ApprovalStep,
-    ChoiceStep,
-    ComponentStep,
-    ConditionStep,
-    EndStep,
-    MapStep,
-    QuestionStep,
-    SetStep,
-    ShellStep,
     Step,
-    VerifyStep,
 )
-from towpath.language.document import Where
 from towpath.language.templates import bare, references
 
 BUILT_IN = (
@@ -31,63 +18,16 @@ BUILT_IN = (
 """The names that every template may read."""
 
 
-def strings_in(value: JsonValue, where: Where) -> Iterator[tuple[Where, str]]:
-    if isinstance(value, str):
-        yield where, value
-    elif isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from strings_in(inner, (*where, key))
-
-
-def templates_of(step: Step, verbatim: Collection[str] = ()) -> Iterator[tuple[Where, str]]:
-    def expression(text: str) -> str:
-        return "{{ " + bare(text) + " }}"
-
+def templates_of(step: Step, verbatim: Collection[str] = ()) -> Iterator[StepTemplate]:
+    """Give all of a step's templates, with expressions in braces. `verbatim` inputs are left out."""
+    found = list(step.templates())
     if step.when is not None:
-        yield ("when",), expression(step.when)
-    if isinstance(step, AgentStep | ShellStep):
-        yield ("store",), step.store or ""
-    match step:
-        case AgentStep():
-            yield ("model",), step.model or ""
-            yield ("prompt",), step.prompt
-            yield ("feedback",), step.feedback or ""
-            yield from ((("outcomes", name), expression(test)) for name, test in step.outcomes.items())
-        case VerifyStep():
-            yield from strings_in(list(step.commands or []), ("commands",))
-        case ShellStep():
-            yield ("command",), step.command
-        case ConditionStep():
-            yield ("if",), expression(step.test)
-        case SetStep():
-            yield from strings_in(step.values, ("values",))
-        case ApprovalStep() | QuestionStep():
-            yield ("prompt",), step.prompt
-        case EndStep():
-            yield ("message",), step.message
-        case ChoiceStep():
-            for key in ("prompt", "label", "detail", "default", "default_text"):
-                yield (key,), getattr(step, key)
-            for key in ("items", "most", "unasked"):
-                given = getattr(step, key)
-                yield from strings_in(expression(given) if isinstance(given, str) else given, (key,))
-        case ComponentStep() | ActionStep():
-            yield from (one for one in strings_in(step.inputs, ("with",)) if one[0][1] not in verbatim)
-        case MapStep():
-            yield from strings_in(
-                expression(step.over) if isinstance(step.over, str) else step.over, ("over",)
-            )
-
-
-def locals_at(step: Step, key: object) -> set[str]:
-    """The names that only the template under this key has."""
-    if isinstance(step, AgentStep) and key in ("outcomes", "feedback"):
-        return {"output"}
-    if isinstance(step, ChoiceStep) and key != "items":
-        return (
-            {"items", "item", "index"} if key in ("label", "detail", "default", "default_text") else {"items"}
-        )
-    return set()
+        found.insert(0, StepTemplate(("when",), step.when, is_expression=True))
+    for template in found:
+        if template.is_expression:
+            yield replace(template, text="{{ " + bare(template.text) + " }}")
+        elif template.where[0] != "with" or template.where[1] not in verbatim:
+            yield template
 
 
 def reads(step: Step) -> set[str]:
@@ -99,7 +39,7 @@ def steps_read(step: Step) -> set[str]:
 
 
 def _references(step: Step) -> Iterator[tuple[frozenset[str], frozenset[str]]]:
-    for _, template in templates_of(step):
+    for template in templates_of(step):
         # A verbatim input need not be a template at all.
         with contextlib.suppress(InvalidInput):
-            yield references(template)
+            yield references(template.text)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from towpath.contracts import limits
-from towpath.contracts.errors import Error, NotFound
+from towpath.contracts.errors import NotFound, error_for
 from towpath.contracts.events import event_of
 from towpath.contracts.reading import LogLine, Output, Page, ReadRequest
 from towpath.contracts.run.attempt_ids import name_of, path_of
@@ -110,9 +110,7 @@ async def _record(store: Store, run: str) -> Page:
     state = state_of(position, await store.spending.usage(run)).but(forks=await store.journals.forks(run))
     state = state.but(deliveries=(await store.deliveries.of([run])).get(run, state.deliveries))
     if not state.ended:
-        error = Error(
-            code="history_lost", message="Temporal no longer has this run; resume it", retryable=True
-        )
+        error = error_for("history_lost", "Temporal no longer has this run; resume it")
         state = state.but(status="failed", error=error, waiting=[])
     return Page(state=state, requests=position.requests)
 

@@ -114,7 +114,7 @@ class PipelineWorkflow:
         if ended is None:
             workflow.continue_as_new(Restart(carry=journal.carried()), memo=journal.shown.memo)
         if ended.error:
-            remedy = remedy_for(journal.position.run, ended.error)
+            remedy = remedy_for(journal.position.run, ended.error.code)
             raise failure_of(ended.error.but(message=f"{ended.error.message}\n\nRemedy: {remedy}"))
         if ended.status == "cancelled" and cancelling():
             raise asyncio.CancelledError

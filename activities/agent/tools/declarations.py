@@ -7,7 +7,7 @@ from pydantic import Field
 
 from towpath import catalog
 from towpath.contracts.base import Input
-from towpath.contracts.pipeline.steps import Command, Label
+from towpath.contracts.pipeline.base_step import Command, Label
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.agent import PendingCall
 from towpath.contracts.text import preview

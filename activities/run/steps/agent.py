@@ -15,7 +15,7 @@ from towpath.contracts.pipeline.steps import AgentStep
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.agent import AgentConfig, Cursor, Guards, Stop
 from towpath.contracts.run.attempt_ids import path_of
-from towpath.contracts.run.journal import AgentReady, Decided, Detail, Finished, Goto, Result, Steered
+from towpath.contracts.run.journal import AgentReady, Decided, Detail, Finished, Result, Steered
 from towpath.contracts.run.workspace import Place, snapshot_of
 from towpath.contracts.text import clip, preview
 from towpath.language.templates import references
@@ -114,7 +114,7 @@ def _heard_by_discarded_tries(context: StepContext) -> list[str]:
         if isinstance(entry, Steered):
             said.append(entry.text)
         elif isinstance(entry, Finished) and path_of(entry.attempt) in context.definition.agents:
-            retrying = isinstance(entry.route, Goto) and entry.route.cause == "retry"
+            retrying = entry.cause == "retry"
             said = said if retrying else []
     return said[: max(len(said) - unheard, 0)] if retrying else []
 

@@ -7,12 +7,12 @@ from jsonschema import Draft202012Validator, SchemaError
 
 from towpath import catalog
 from towpath.contracts.pipeline import actions
+from towpath.contracts.pipeline.base_step import Where
 from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.steps import ActionStep, ComponentStep
 from towpath.contracts.roles import Role
 from towpath.contracts.text import suggest
 from towpath.language.components import roles_in, unacceptable
-from towpath.language.document import Where
 from towpath.language.templates import is_template
 
 Flaw = tuple[str, Where, str, str]

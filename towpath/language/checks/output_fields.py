@@ -2,32 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from towpath.contracts.pipeline.file import Pipeline
-from towpath.contracts.pipeline.steps import AgentStep, ChoiceStep, ComponentStep, SetStep, Step
-from towpath.contracts.roles import Role
 from towpath.contracts.text import preview, suggest
 from towpath.language.templates import dotted_names
 
-_FIXED = {
-    "verify": ["command", "exit_code", "output"],
-    "shell": ["exit_code", "output"],
-    "approval": ["by", "text"],
-    "question": ["answer", "by"],
-}
 _OF_A_STEP = ["outcome", "output", "visit", "files", "earlier"]
-
-
-def fields_of(pipeline: Pipeline, roles: Mapping[str, Role], step: Step) -> list[str] | None:
-    """None where the output may have any."""
-    if isinstance(step, AgentStep):
-        schema = step.output or roles.get(step.role, Role()).output or {}
-        closed, properties = schema.get("additionalProperties") is False, schema.get("properties")
-        return list(properties) if closed and isinstance(properties, dict) else None
-    if isinstance(step, ChoiceStep):
-        return ["by", "text", "picks", *step.verbs]
-    if isinstance(step, ComponentStep) and step.use in pipeline.components:
-        return list(pipeline.components[step.use].outputs)
-    return list(step.values) if isinstance(step, SetStep) else _FIXED.get(step.kind)
 
 
 def misread(

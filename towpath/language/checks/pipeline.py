@@ -8,6 +8,7 @@ from pydantic import JsonValue
 
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput
+from towpath.contracts.pipeline.base_step import Where, strings_in
 from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.project import Project
 from towpath.contracts.pipeline.steps import (
@@ -28,12 +29,12 @@ from towpath.language import graph
 from towpath.language.checks import resources
 from towpath.language.checks.idle_settings import idle_settings
 from towpath.language.checks.inputs import use_flaws
-from towpath.language.checks.output_fields import fields_of, misread
-from towpath.language.document import Document, Where
+from towpath.language.checks.output_fields import misread
+from towpath.language.document import Document
 from towpath.language.roles import roles_for
 from towpath.language.shape import BROKEN
 from towpath.language.templates import bare, references
-from towpath.language.uses import BUILT_IN, locals_at, strings_in, templates_of
+from towpath.language.uses import BUILT_IN, templates_of
 
 _NESTING = 8
 _OUTCOMES = {"ok", "true", "skipped", "error", "all"}
@@ -193,7 +194,7 @@ class Checker:
 
     def _block(self, block: list[Step], where: Where, outer: Visible) -> Visible:
         names = [step.id for step in block]
-        own = {name for step in block if isinstance(step, SetStep) for name in step.values}
+        own = {name for step in block for name in step.assigned_variables}
         visible = Visible(
             outer.variables | own, outer.steps | {step.id: step for step in block}, outer.outcomes
         )
@@ -203,7 +204,7 @@ class Checker:
         reached = graph.reachable(self._pipeline, [_with_likely_routes(step, names) for step in block])
         for index, step in enumerate(block):
             here = (*where, index)
-            if step.id in names[:index] or (step.id == END and not isinstance(step, EndStep)):
+            if step.id in names[:index] or (step.id == END and not step.ends_scope):
                 self._report(
                     "duplicate_step", (*here, "id"), f'the id "{step.id}" is taken', "choose another"
                 )
@@ -240,13 +241,12 @@ class Checker:
                 self._report("unknown_step", place, message, suggest(to, [*names, END]))
 
     def _step(self, step: Step, where: Where, visible: Visible) -> None:
-        used = self._pipeline.components.get(step.use) if isinstance(step, ComponentStep) else None
-        for place, template in templates_of(step, used.verbatim if used else ()):
-            own = locals_at(step, place[0])
-            wider = Visible(visible.variables | own, visible.steps)
-            self._template(template, (*where, *place), wider, step if "output" in own else None)
-        role = self._roles.get(step.role) if isinstance(step, AgentStep) else None
-        for key, reason in idle_settings(step, role):
+        used = self._pipeline.component_of(step)
+        for template in templates_of(step, used.verbatim if used else ()):
+            wider = Visible(visible.variables | set(template.own_names), visible.steps)
+            own_step = step if "output" in template.own_names else None
+            self._template(template.text, (*where, *template.where), wider, own_step)
+        for key, reason in idle_settings(step, self._roles):
             self._report(
                 "no_effect",
                 (*where, key),
@@ -256,7 +256,7 @@ class Checker:
         match step:
             case AgentStep():
                 check_schema(self._document, step.output, (*where, "output"))
-                if role is None and step.role not in self._pipeline.roles:
+                if step.role not in self._roles and step.role not in self._pipeline.roles:
                     message = f'step "{step.id}" names role "{step.role}"'
                     self._report("unknown_role", (*where, "role"), message, suggest(step.role, self._roles))
             case SetStep():
@@ -319,4 +319,4 @@ class Checker:
             )
 
     def _fields(self, step: Step) -> list[str] | None:
-        return None if step.description == BROKEN else fields_of(self._pipeline, self._roles, step)
+        return None if step.description == BROKEN else self._pipeline.output_fields(step, self._roles)

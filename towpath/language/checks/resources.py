@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
+from towpath.contracts.pipeline.base_step import SUCCESSES
 from towpath.contracts.pipeline.file import Pipeline
-from towpath.contracts.pipeline.steps import SUCCESSES, MapStep, Step
+from towpath.contracts.pipeline.steps import MapStep, Step
 from towpath.language.graph import edges
 
 Flaw = tuple[str, str, str, str]
 """A step's path, a code, a message and advice."""
-
-_UNATTENDED = ("shell", "condition", "set", "end", "component")
 
 
 def flaws(pipeline: Pipeline) -> Iterator[Flaw]:
@@ -52,7 +51,7 @@ def _pairing(pipeline: Pipeline, block: list[Step], step: Step) -> Iterator[tupl
 
 
 def _attended(pipeline: Pipeline, step: Step) -> str | None:
-    if step.kind not in _UNATTENDED:
+    if not step.allowed_in_release:
         return step.kind
     return next(filter(None, (_attended(pipeline, one) for one in pipeline.inner_steps(step))), None)
 

@@ -1,0 +1,54 @@
+"""Admitting a run of a pipeline."""
+
+from towpath.activities.admission.freeze_definition import Admission, freeze_definition
+from towpath.activities.admission.resolve_request import resolve_request
+from towpath.activities.delivery.forge.connect import forge_for
+from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.workspace.git import user_repo
+from towpath.activities.workspace.git.mirror import Mirror
+from towpath.activities.workspace.git.refs import tip_of
+from towpath.contracts.errors import Refused
+from towpath.contracts.requests import StartRequest
+from towpath.contracts.state import Delivery
+from towpath.contracts.temporal.activity_stubs import OpenRequest
+
+
+async def admit_pipeline(worker: WorkerContext, opening: OpenRequest, request: StartRequest) -> Admission:
+    followed = await _followed(worker, request)
+    if followed:
+        request = request.but(base=followed.commit, into=followed.into, working_configuration=True)
+    resolved = await resolve_request(worker.settings, request)
+    name = request.pipeline if isinstance(request.pipeline, str) else resolved.pipeline.id
+    admission = await freeze_definition(worker, opening, resolved, request.task, name, request.unattended)
+    if followed and resolved.mode == "pr":
+        admission.definition = admission.definition.but(follows=followed.branch)
+    if request.stands_on:
+        await worker.store.deliveries.stack(opening.run, request.stands_on)
+    return admission
+
+
+async def _followed(worker: WorkerContext, request: StartRequest) -> Delivery | None:
+    """Find the delivery to whose pull request this run adds, at the commit that its branch has now."""
+    if request.follows is None:
+        return None
+    deliveries = (await worker.store.deliveries.of([request.follows])).get(request.follows, [])
+    has_open_pull = len(deliveries) == 1 and deliveries[0].state == "pr_open"
+    if not has_open_pull or request.base or not isinstance(request.repo, str):
+        raise Refused(
+            f"a follow-up takes one repository and no base, and run {request.follows} must have an open pull request"
+        )
+    repo = deliveries[0].repo
+    branch = deliveries[0].branch
+    if repo != await user_repo.locate(request.repo):
+        raise Refused(f"run {request.follows} delivered to {repo}")
+    # Earlier follow-ups, or people, may have added to the branch.
+    commit = await tip_of(repo, branch) or deliveries[0].commit
+    forge = await forge_for(worker.settings, repo)
+    on_forge = await forge.branch_tip(branch)
+    mirror = Mirror(worker.settings.home, repo)
+    await mirror.fetch(commit)
+    if on_forge and (await mirror.git.run("merge-base", "--is-ancestor", on_forge, commit)).code:
+        raise Refused(
+            f"the pull request has commits that {repo} lacks; run `git fetch origin {branch}:{branch}`"
+        )
+    return deliveries[0].but(commit=commit)

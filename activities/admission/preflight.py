@@ -1,0 +1,58 @@
+"""Refusing at admission what would otherwise fail after money was spent."""
+
+from towpath.activities.agent.engines import check_installed, engine_of, require_extra
+from towpath.activities.agent.provider.connections import check_personal, connection_of, workers_key
+from towpath.activities.run.kinds import RUN_KINDS
+from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.runtime.file_stores import FileStore
+from towpath.activities.workspace.checkout import check_allowed
+from towpath.activities.workspace.git import user_repo
+from towpath.activities.workspace.sandbox.protocol import require_working
+from towpath.contracts.errors import Refused
+from towpath.contracts.names import branch_of
+from towpath.contracts.pipeline.definition import Definition
+from towpath.contracts.roles import Agent
+
+
+async def preflight(worker: WorkerContext, run: str, definition: Definition) -> None:
+    steps = {path: step for path, step in definition.pipeline.walk() if step.enabled}
+    agents = [agent for path, agent in definition.agents.items() if path in steps]
+    agents_need_network = any(agent.permissions.network for agent in agents)
+    steps_need_network = any(step.uses_network for step in steps.values())
+    check_allowed(worker.settings, definition.environment, agents_need_network or steps_need_network)
+    for agent in agents:
+        _check_agent(worker, agent, definition.credential)
+    for path, step in steps.items():
+        store = definition.literal(path, step.file_store)
+        if store:
+            FileStore(worker.settings, store)
+    if RUN_KINDS[definition.kind].delivers:
+        require_working(worker.sandbox)
+        for member in definition.source.parts:
+            await _check_branch_is_free(member.repo, branch_of(run))
+
+
+def _check_agent(worker: WorkerContext, agent: Agent, credential: str | None) -> None:
+    engine = engine_of(worker.settings, agent.engine)
+    check_installed(engine)
+    if agent.tools:
+        require_extra("mcp")
+    if credential:
+        check_personal(worker.settings, agent.connection)
+    elif not engine.dialect:
+        worker.clients.get(agent.connection)
+    elif agent.connection:
+        workers_key(agent.connection, connection_of(worker.settings, agent.connection))
+
+
+async def _check_branch_is_free(repo: str, branch: str) -> None:
+    """Git cannot make a branch where another is named like its folder, or lies inside it."""
+    ref = f"refs/heads/{branch}"
+    found = await user_repo.refs_of(repo, "refs/heads/towpath", ref, f"{ref}/*")
+    # ls-remote matches the end of a name, so it may list refs from elsewhere too.
+    taken = [name.removeprefix("refs/heads/") for name in found if name.startswith("refs/heads/towpath")]
+    if taken:
+        raise Refused(
+            f"{repo} has a branch {taken[0]}, so {branch} cannot be made; rename it, or choose another id",
+            "branch_exists",
+        )

@@ -1,0 +1,53 @@
+"""Going on with a run whose workflow has closed."""
+
+from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.runtime.telemetry import trace_id
+from towpath.contracts.errors import NotFound, Refused, TowpathError, error_for
+from towpath.contracts.requests import ResumeRequest
+from towpath.contracts.run.decisions import asked_by, is_repeat
+from towpath.contracts.run.fork_points import rewind_to
+from towpath.contracts.run.journal import Ended, Resumed
+from towpath.contracts.temporal.activity_stubs import OpenedRun
+from towpath.store.journals import RunRow
+
+
+async def resume_run(worker: WorkerContext, run: RunRow, request: ResumeRequest) -> OpenedRun:
+    journals = worker.store.journals
+    head = request.head or await journals.last_head(run.id)
+    journal, opened = await journals.load(head), await opened_at(worker, run, head)
+    position = journal.position
+    try:
+        if position.run != run.id:
+            raise NotFound(f"that journal is not the one of {run.id}")
+        if is_repeat(position.requests, request) or (position.ended and position.ended.status == "succeeded"):
+            return (await _still_ended(worker, run, opened)).but(repeat=True)
+        if position.ended and position.ended.error and position.ended.error.code == "invalid_parent":
+            raise Refused(f"run {run.id} has no parent plan to revise; start another")
+        if position.ended and position.ended.status == "cancelled":
+            raise Refused(f"run {run.id} was cancelled; fork it to go on from its work", "run_ended")
+        rewind = rewind_to(journal, request.from_step) if request.from_step else None
+    except TowpathError as refusal:
+        return (await _still_ended(worker, run, opened)).but(refusal=refusal.error)
+    resumed = Resumed(
+        asked=asked_by(request), budget=request.budget.over(position.budget), rewind=rewind, trace=trace_id()
+    )
+    return await opened_at(worker, run, await journals.append(run.id, head, [resumed]))
+
+
+async def _still_ended(worker: WorkerContext, run: RunRow, opened: OpenedRun) -> OpenedRun:
+    """A run that Temporal ended has no entry that says so, and without one it would go on."""
+    if opened.position.ended:
+        return opened
+    error = error_for("terminated", "its workflow was ended in Temporal")
+    return await opened_at(
+        worker,
+        run,
+        await worker.store.journals.append(run.id, opened.head, [Ended(status="failed", error=error)]),
+    )
+
+
+async def opened_at(worker: WorkerContext, run: RunRow, head: str) -> OpenedRun:
+    position = (await worker.store.journals.load(head)).position
+    return OpenedRun(
+        head=head, position=position, usage=await worker.store.spending.usage(run.id), arguments=run.arguments
+    )
