@@ -1,4 +1,4 @@
-"""A chain's activities: freeze it, and say how its current spec stands."""
+"""The activities of a chain: `open_chain`, `revise_chain`, `examine_spec` and `record_chain`."""
 
 import asyncio
 from datetime import UTC, datetime
@@ -59,9 +59,10 @@ async def open_chain(worker: WorkerContext, opening: ChainOpening) -> ChainPosit
         await files.pipeline(wanted, project)
     specs, forced = await asyncio.to_thread(in_order, chain.specs)
     notices = await dirty_checkout_notices(mirror.repo, base)
-    notices += [
-        f"the specs' needs form a cycle, so {listing(forced)} goes before something that it needs"
-    ] * bool(forced)
+    if forced:
+        notices.append(
+            f"the specs' needs form a cycle, so {listing(forced)} goes before something that it needs"
+        )
     facts = Facts(opening.id)
     frozen = facts.blob(
         FrozenChain(
@@ -88,22 +89,27 @@ async def open_chain(worker: WorkerContext, opening: ChainOpening) -> ChainPosit
 
 
 async def revise_chain(worker: WorkerContext, revision: Revision) -> ChainPosition:
-    position, redo = revision.position, revision.redo
-    frozen, facts = await worker.store.facts.value(position.frozen, FrozenChain), Facts(position.id)
+    position = revision.position
+    redo = revision.redo
+    frozen = await worker.store.facts.value(position.frozen, FrozenChain)
+    facts = Facts(position.id)
     specs = [
         spec.but(task=redo.task or spec.task) if spec.id == redo.spec else spec for spec in frozen.chain.specs
     ]
     name = facts.blob(frozen.but(chain=frozen.chain.but(specs=specs)))
     await worker.store.facts.save(facts)
-    revised, store = position.redone(redo.spec).but(frozen=name), worker.store.deliveries
+    revised = position.redone(redo.spec).but(frozen=name)
+    store = worker.store.deliveries
     old = await store.of(position.runs[revised.done :])
     for run, deliveries in old.items():
         await store.save(
-            run, "replaced", "", DecisionResult(deliveries=[one.but(replaced=True) for one in deliveries])
+            run,
+            "replaced",
+            "",
+            DecisionResult(deliveries=[delivery.but(replaced=True) for delivery in deliveries]),
         )
-    if merged := [
-        run for run in old if any(one.merged_into and one.merged_into == one.into for one in old[run])
-    ]:
+    merged = [run for run in old if any(one.merged_into and one.merged_into == one.into for one in old[run])]
+    if merged:
         return revised.but(
             notices=[*revised.notices, f"a redo does not take back what has merged: {listing(merged)}"][-20:]
         )
@@ -111,9 +117,11 @@ async def revise_chain(worker: WorkerContext, revision: Revision) -> ChainPositi
 
 
 async def examine_spec(worker: WorkerContext, position: ChainPosition) -> SpecStatus:
-    store, run = worker.store, position.run
+    store = worker.store
+    run = position.run
     others = [one for one in (*position.earlier, *position.runs) if one != run]
-    spent, cap = await store.spending.charged(others), position.budget.cost_cap
+    spent = await store.spending.charged(others)
+    cap = position.budget.cost_cap
     launch = SpecStatus(usage=await store.spending.usage(*others, run), spent_before=spent, status="new")
     deliveries = await store.deliveries.of([*position.runs[: position.done], run])
     try:
@@ -127,8 +135,11 @@ async def examine_spec(worker: WorkerContext, position: ChainPosition) -> SpecSt
     if launch.status != "new" and run not in position.runs:
         taken = f"another run has the id {run}; `towpath chain redo` gives the spec a new one"
         return launch.but(status="new", obstacle=("launch_refused", taken))
-    stack = {one: deliveries[one][0] for one in position.runs[: position.done] if one in deliveries}
-    if discarded := [one for one in stack if stack[one].state == "discarded"]:
+    stack = {
+        run_id: deliveries[run_id][0] for run_id in position.runs[: position.done] if run_id in deliveries
+    }
+    discarded = [one for one in stack if stack[one].state == "discarded"]
+    if discarded:
         name = position.specs[position.runs.index(discarded[0])]
         advice = (
             f"the delivery of {name} was discarded; `towpath chain redo {position.id} {name}` builds it again"
@@ -140,12 +151,15 @@ async def examine_spec(worker: WorkerContext, position: ChainPosition) -> SpecSt
     if launch.status != "new":
         return launch
     frozen = await store.facts.value(position.frozen, FrozenChain)
-    if obstacle := await _obstacle(frozen, stack):
+    obstacle = await _obstacle(frozen, stack)
+    if obstacle:
         return launch.but(obstacle=obstacle)
-    beneath, spec = next(reversed(stack), None), frozen.chain.specs[position.done]
-    integrated = (
-        await refs.tip_of(position.repo, position.integration) if position.mode == "integrate" else None
-    )
+    beneath = next(reversed(stack), None)
+    spec = frozen.chain.specs[position.done]
+    if position.mode == "integrate":
+        integrated = await refs.tip_of(position.repo, position.integration)
+    else:
+        integrated = None
     request = StartRequest(
         pipeline=spec.pipeline or frozen.request.pipeline or frozen.chain.pipeline,
         repo=position.repo,

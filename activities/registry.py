@@ -1,4 +1,4 @@
-"""Binds each stub to its body, with a heartbeat and one way to fail."""
+"""Binds each activity's stub to its function, and adds heartbeats and uniform errors."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -32,7 +32,7 @@ log = structlog.get_logger()
 
 _BEAT, _SLOWEST_BEAT = 0.5, 1.5
 _BEATS_A_SECOND = 100
-"""Each is a write in Temporal, so a full worker beats more slowly."""
+"""Each heartbeat is a write in Temporal, so a full worker sends them less often."""
 
 
 def activities_of(worker: WorkerContext) -> list[Callable[..., Any]]:
@@ -88,4 +88,8 @@ def _bind(
 async def _beat(worker: WorkerContext) -> None:
     while True:
         await asyncio.sleep(min(max(_BEAT, len(worker.in_flight) / _BEATS_A_SECOND), _SLOWEST_BEAT))
-        activity.heartbeat(*["waiting for Postgres"] * worker.store.database.down)
+        # Clients of every release take any heartbeat details to mean that Postgres is down.
+        if worker.store.database.down:
+            activity.heartbeat("waiting for Postgres")
+        else:
+            activity.heartbeat()

@@ -50,7 +50,8 @@ def in_order(specs: Sequence[ChainSpec]) -> tuple[list[ChainSpec], list[str]]:
     left = {spec.id: spec for spec in specs}
     unmet = {spec.id: set(spec.needs) & left.keys() for spec in specs}
     ready = sorted((spec.order, spec.id) for spec in specs if not unmet[spec.id])
-    ordered, forced = [], []
+    ordered = []
+    forced = []
     while left:
         if not ready:
             # Follow needs until one comes round again: only a member of a cycle may jump its queue.
@@ -60,7 +61,8 @@ def in_order(specs: Sequence[ChainSpec]) -> tuple[list[ChainSpec], list[str]]:
             ready = [min((left[name].order, name) for name in path[path.index(need) :])]
             forced.append(ready[0][1])
             unmet[ready[0][1]] = set()
-        ordered.append(spec := left.pop(heapq.heappop(ready)[1]))
+        spec = left.pop(heapq.heappop(ready)[1])
+        ordered.append(spec)
         for name in left:
             if spec.id in unmet[name]:
                 unmet[name].remove(spec.id)
@@ -89,7 +91,7 @@ class Redo(Input):
 
 
 class Control(Request):
-    """A person's word to a chain."""
+    """A person's request to a chain."""
 
     incidental = {"request_id"}
 

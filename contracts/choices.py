@@ -39,13 +39,13 @@ class Item(Model):
     label: str
     detail: str = ""
     default: Pick | None = None
-    """What happens to it unless a person says otherwise."""
+    """What happens to the item unless a person says otherwise."""
 
 
 class Choice(Model):
     items: list[Item]
     verbs: list[str]
-    """The first is meant when a pick names none."""
+    """What can be done with an item. The first verb is meant when a pick names none."""
     with_text: list[str] = []
     replies: list[str] = []
     least: int = 0
@@ -55,7 +55,8 @@ class Choice(Model):
         """One reply, or a whole pick for each item that has one, in the items' order."""
         if any(not pick.item for pick in picks):
             return [self._reply(picks)]
-        known, made = [item.id for item in self.items], dict[str, Pick]()
+        known = [item.id for item in self.items]
+        made = dict[str, Pick]()
         for pick in picks:
             if pick.item not in (*known, EVERY):
                 raise InvalidInput(f'there is no item "{preview(pick.item)}"; they go from 1 to {len(known)}')

@@ -16,24 +16,25 @@ class GcRequest(Input):
 
 
 class Collected(Model):
-    """In a preview, what would be."""
+    """What `gc` removed or, in a preview, what it would remove."""
 
     removed: list[str] = []
     kept: dict[str, str] = {}
     """Old runs that stay, each with the reason."""
     more: bool = False
-    """There are more than one pass takes."""
+    """There are more old runs than one pass takes."""
     directories: int = 0
 
 
 class GcPass(Collected):
     queues: list[str] = []
-    """Those of the workers' homes."""
+    """The task queue of each worker home."""
 
 
 def spread(reasons: Mapping[str, str], needs: Mapping[str, Collection[str]]) -> dict[str, str]:
-    """Whatever is kept keeps all that it needs."""
-    kept, todo = dict(reasons), list(reasons)
+    """Extend the reasons for keeping runs to every run that a kept run needs."""
+    kept = dict(reasons)
+    todo = list(reasons)
     while todo:
         for other in needs.get(name := todo.pop(), ()):
             if other not in kept:

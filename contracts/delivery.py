@@ -48,10 +48,10 @@ class DeliveryResult(Model):
 
 
 class DecisionResult(DeliveryResult):
-    """With what the workflow has still to do."""
+    """A decision's result, with what the delivery workflow has still to do."""
 
     ancestors: list[str] = []
-    """Runs that it stands on, and that may have merged with it."""
+    """The runs that this run is stacked on, which may have merged with it."""
     resolver: Resolver | None = None
     poll: float = 0
     """While a pull request is open, the seconds between looks at it."""

@@ -124,7 +124,7 @@ def reason_of(issue: ErrorDetails) -> str:
 
 
 def explain(invalid: ValidationError) -> str:
-    """One line that never repeats the input, which may hold a secret."""
+    """Describe a validation error in one line. The input is never repeated, because it may hold a secret."""
     reasons: dict[str, str] = {}
     for issue in invalid.errors():
         # Without the labels that pydantic adds for the arms of a union.

@@ -21,7 +21,7 @@ class _Event(Model):
 
 
 class StartedEvent(_Event):
-    """Also a fork's start, and each going on after a failure or a pause."""
+    """A run or a fork started, or went on after a failure or a pause."""
 
     type: Literal["started"] = "started"
     how: Literal["new", "forked", "resumed"]
@@ -96,11 +96,9 @@ def event_of(entry: journal.Entry, id: str, run: str, cursor: int, at: datetime)
         case journal.Admitted():
             return StartedEvent(**common, how="new")
         case journal.Forked():
-            return (
-                WaitingEvent(**common, wait=entry.pause)
-                if entry.pause
-                else StartedEvent(**common, how="forked")
-            )
+            if entry.pause:
+                return WaitingEvent(**common, wait=entry.pause)
+            return StartedEvent(**common, how="forked")
         case journal.Resumed():
             return StartedEvent(**common, how="resumed")
         case journal.Begun():
@@ -137,6 +135,6 @@ def chain_event(moment: ChainMoment, cursor: int, at: datetime) -> Event:
 
 
 def unrecorded_end(state: State, last: Event) -> EndedEvent:
-    """For a run that was terminated in Temporal, and so wrote nothing more."""
+    """Make the last event of a run that was terminated in Temporal, and so recorded no end."""
     status = state.model_dump(include={"status", "error"})
     return EndedEvent(id=digest(last.id, "ended"), cursor=last.cursor, run=state.id, at=last.at, **status)

@@ -9,6 +9,9 @@ from towpath.contracts.durations import Seconds
 from towpath.contracts.text import counted
 
 DEFAULT_MAX_COST = 25.0
+_SUMMED = (
+    "model_calls", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "active_seconds",
+)  # fmt: skip
 
 
 class Tokens(Model):
@@ -44,7 +47,7 @@ class Usage(Model):
 
     model_calls: int = 0
     input_tokens: int = 0
-    """Not counting cached tokens."""
+    """Input tokens that were neither read from the cache nor written to it."""
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
@@ -56,24 +59,21 @@ class Usage(Model):
     active_seconds: float = 0
 
     def __str__(self) -> str:
-        cost = (
-            "cost unknown"
-            if self.cost_usd is None
-            else f"{'at least ' * self.lower_bound}${self.cost_usd:.2f}"
-        )
-        cached = f", {self.cached_share:.0%} of input cached" if self.cached_share else ""
-        return (
-            f"{counted(self.model_calls, 'model call')}, {cost}{cached}"
-            if self.model_calls
-            else "no model calls"
-        )
+        if not self.model_calls:
+            return "no model calls"
+        parts = [counted(self.model_calls, "model call")]
+        if self.cost_usd is None:
+            parts.append("cost unknown")
+        elif self.lower_bound:
+            parts.append(f"at least ${self.cost_usd:.2f}")
+        else:
+            parts.append(f"${self.cost_usd:.2f}")
+        if self.cached_share:
+            parts.append(f"{self.cached_share:.0%} of input cached")
+        return ", ".join(parts)
 
     def __add__(self, other: "Usage") -> "Usage":
-        counts = {
-            name: value + getattr(other, name)
-            for name, value in self
-            if name.endswith(("calls", "tokens", "seconds"))
-        }
+        counts = {name: getattr(self, name) + getattr(other, name) for name in _SUMMED}
         costs = [one.cost_usd for one in (self, other) if one.cost_usd is not None]
         return Usage(
             **counts,
@@ -82,7 +82,7 @@ class Usage(Model):
         )
 
     def latest(self, other: Self) -> Self:
-        """Totals only grow, but reports of them may arrive out of order."""
+        """Give the later of two reports. Totals only grow, but reports of them may arrive out of order."""
         return max(other, self, key=lambda it: (it.model_calls, it.output_tokens, it.active_seconds))
 
 
@@ -102,7 +102,7 @@ class Budget(Input):
         return None if self.max_cost == "unlimited" else self.max_cost or DEFAULT_MAX_COST
 
     def explicit(self) -> Self:
-        """With the default spelled out, so that a later default cannot change it."""
+        """Spell out the default cap, so that a later release's default cannot change this run's."""
         return self.but(max_cost=self.cost_cap or "unlimited")
 
     def over(self, lower: Self) -> Self:
@@ -119,7 +119,8 @@ class Charge(Model):
 
 def shortfall(budget: Budget, spent: Charge, wanted: Charge) -> str | None:
     """Why `wanted` does not fit in the budget, if it does not."""
-    if (cap := budget.cost_cap) is not None and spent.cost + wanted.cost > cap:
+    cap = budget.cost_cap
+    if (cap) is not None and spent.cost + wanted.cost > cap:
         return (
             f"${spent.cost:.2f} of the ${cap:.2f} cost cap is used, "
             f"and the next call could cost ${wanted.cost:.2f}"
@@ -136,3 +137,10 @@ def out_of_time(budget: Budget, seconds: float) -> str | None:
     if budget.max_time and seconds >= budget.max_time:
         return f"{seconds:.0f} s of active time are used, and the cap is {budget.max_time:g} s"
     return None
+
+
+def cap_named_in(reason: str) -> Literal["cost", "tokens", "time"]:
+    """Read back which cap `shortfall` spoke of. A stored budget wait has only this text to tell by."""
+    if "active time" in reason:
+        return "time"
+    return "tokens" if "tokens" in reason else "cost"

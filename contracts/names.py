@@ -74,7 +74,7 @@ def delivery_id(run_id: str) -> str:
 
 
 def is_chain_id(chain_id: str) -> bool:
-    """Short enough that each spec's run can be named after it."""
+    """Tell whether an id is safe, and short enough that each spec's run can be named after it."""
     return re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,119}", chain_id) is not None
 
 
@@ -84,5 +84,5 @@ def fork_id(source: str, request_id: str) -> str:
 
 
 def is_url(repo: str) -> bool:
-    """By git's rule: a colon before any slash."""
+    """Tell a URL from a path as git does: a URL has a colon before any slash."""
     return re.match(r"[^/]+:", repo) is not None

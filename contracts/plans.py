@@ -115,7 +115,7 @@ class PlanRunRequest(RunRequest):
     repo: Repo | None = None
     base: Base | None = None
     template: Label = "fix"
-    """For the steps that name none."""
+    """The pipeline for the steps that name none."""
     checks: list[Command] | None = Field(default=None, max_length=100)
     setup: list[Command] | None = Field(default=None, max_length=100)
     concurrency: int = Field(default=4, ge=1, le=32)

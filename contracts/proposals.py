@@ -32,7 +32,7 @@ class ProposedSpec(Model):
 
 
 class Proposal(Model):
-    """It can name a pipeline, but no file, command, repository or budget: those are the service's to give."""
+    """Specs to launch. A proposal can name a pipeline, but no file, command, repository or budget."""
 
     version: Literal[1] = 1
     title: Label | None = None
@@ -40,12 +40,13 @@ class Proposal(Model):
     pipeline: Name = "fix"
     specs: list[ProposedSpec] = Field(min_length=1, max_length=limits.SPECS)
     repaired: bool = False
-    """It was not quite JSON, so show it before anything starts."""
+    """The block was not quite JSON and was repaired, so a person should see it before anything starts."""
 
     def chain(self, tasks: Mapping[str, str] | None = None) -> ChainFile:
         """For `Client.chains.start`. `tasks` has the text of the specs that are only an id, such as tickets."""
         texts = {spec.id: spec.task or (tasks or {}).get(spec.id, "") for spec in self.specs}
-        if unknown := [name for name, text in texts.items() if not text.strip()]:
+        unknown = [name for name, text in texts.items() if not text.strip()]
+        if unknown:
             raise InvalidInput(f"there is no task for {listing(unknown)}")
         specs = [
             ChainSpec(id=spec.id, task=texts[spec.id], needs=spec.needs, order=order)

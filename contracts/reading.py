@@ -64,6 +64,6 @@ class Page(Model):
     events: list[Event] = []
     chain: ChainPosition | None = None
     report: str = ""
-    """The name under which its pages are read, as `snapshot`."""
+    """The id of a saved report. It is passed as `snapshot` to read the report's pages."""
     health: list[Health] = []
     plan: StoredPlan | None = None

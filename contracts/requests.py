@@ -56,7 +56,7 @@ def _variables(variables: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 
 def _differences(roles: dict[str, str]) -> dict[str, str]:
-    """An empty selection is none made, so it cannot make a second start differ from the first."""
+    """Drop the roles that are played by themselves, so that they cannot make a repeated start look different."""
     return {role: variant for role, variant in roles.items() if variant not in ("", role)}
 
 
@@ -109,7 +109,8 @@ class Request(Input):
     def arguments(self) -> dict[str, str]:
         """A hash for each field that was given, so a conflict can name fields without keeping them."""
         given = self.model_dump(mode="json", exclude_defaults=True, exclude=self.incidental)
-        if isinstance(file := getattr(self, "pipeline", None), PipelineFile):
+        file = getattr(self, "pipeline", None)
+        if isinstance(file, PipelineFile):
             given["pipeline"] = file.content().decode(errors="replace")
         return {name: digest(value)[:16] for name, value in given.items()}
 
@@ -119,11 +120,13 @@ class Request(Input):
 
 def conflict_between(run: str, before: dict[str, str], now: dict[str, str]) -> str | None:
     fields = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
-    return f"run {run} exists, and was started with other arguments: {', '.join(fields)}" if fields else None
+    if fields:
+        return f"run {run} exists, and was started with other arguments: {', '.join(fields)}"
+    return None
 
 
 class Marks(Input):
-    """What a service knows a run by. A chain's specs get the chain's."""
+    """The labels, priority and tenant of a run. A chain's specs get the chain's."""
 
     labels: Labels = {}
     priority: int | None = Field(default=None, ge=1, le=5)
@@ -160,7 +163,7 @@ class StartRequest(RunRequest):
     caller: Label | None = None
     """The caller's role, for which the worker's policy may force another way to deliver."""
     services: list[Name] = Field(default=[], max_length=100)
-    """Those that the task touches."""
+    """The services that the task touches."""
     roles: Annotated[dict[Name, Name | Literal[""]], Field(max_length=100), AfterValidator(_differences)] = {}
     """The variant that plays each role."""
     pull: int | None = Field(default=None, ge=1, lt=2**31)

@@ -88,7 +88,7 @@ class Skill(Model):
     name: str
     folder: str
     commit: str
-    """The last that changed it."""
+    """The last commit that changed the folder."""
 
 
 class Permissions(Model):
@@ -101,7 +101,7 @@ class McpTool(Model):
     """A tool of an MCP server, as admission found it."""
 
     name: str
-    """As the model knows it."""
+    """The tool's name as the model sees it."""
     server: str
     tool: str
     description: str
@@ -116,15 +116,16 @@ class Agent(Model):
     prompt: str
     skills: list[str] = []
     model: str = ""
-    """Empty, like `connection`, until admission has given it the engine's default."""
+    """The model's name. It and `connection` are empty until admission fills in the engine's defaults."""
     model_template: str | None = None
-    """Names another model, if it gives any text."""
+    """A template for the model's name, which replaces `model` if it gives any text."""
     engine: str = "anthropic"
     connection: str = ""
     requires: list[Ability] = []
     tools: list[str] = []
     approve: list[str] = []
     outside: list[McpTool] = []
+    """The MCP tools that admission found for `tools`."""
     effort: Effort | None = None
     max_output_tokens: int = 16_000
     max_turns: int = 200

@@ -68,7 +68,7 @@ class Attempt(Model):
     """Empty while the attempt is open."""
     summary: str = ""
     turns: int = 0
-    """Those whose tool calls all have their results."""
+    """The turns whose tool calls all have their results."""
 
 
 class Progress(Model):
@@ -81,7 +81,8 @@ class Progress(Model):
     """Set while the provider fails."""
 
     def __str__(self) -> str:
-        return f"{self.attempt}{f' turn {self.turn}' * bool(self.turn)}: {self.doing}"
+        turn = f" turn {self.turn}" if self.turn else ""
+        return f"{self.attempt}{turn}: {self.doing}"
 
 
 class Stall(Model):
@@ -107,12 +108,12 @@ class Delivery(Model):
     diffstat: str = ""
     base: str = ""
     into: str | None = None
-    """The branch that it is meant for."""
+    """The branch that the delivery is meant for."""
     merged_into: str | None = None
     landed: str | None = None
-    """The commit that brought it there, which after a squash is no descendant of it."""
+    """The commit that brought the change into its target. After a squash it is no descendant of `commit`."""
     replaced: bool = False
-    """A redo has built its spec again."""
+    """A chain's redo has built the delivery's spec again."""
     pull_request: PullRequest | None = None
 
 
@@ -156,7 +157,7 @@ class State(Model):
     """How it ended, in one line."""
     pipeline: str = ""
     task: str = ""
-    """A preview."""
+    """The start of the task, on one line."""
     repo: str = ""
     base: str = ""
     snapshot: str = ""
@@ -174,20 +175,20 @@ class State(Model):
     priority: int | None = None
     tenant: str | None = None
     moved_at: datetime | None = None
-    """Its last progress."""
+    """When the run last made progress."""
     stall: Stall | None = None
     started_at: datetime | None = None
     kind: Kind = "pipeline"
     deliver: DeliveryMode = "manual"
-    """What happens to its delivery, as granted."""
+    """What happens to the run's delivery, as the worker granted it."""
     specs: list[SpecState] = []
     tally: Tally | None = None
     outcome: str | None = None
-    """Of a planner run or a plan's execution; `docs/plans.md` lists them."""
+    """How a planner run or a plan's run ended. `docs/plans.md` lists the values."""
     plan_id: str | None = None
-    """The plan that it made, or carries out."""
+    """The plan that the run made, or carries out."""
     steps: dict[str, StepStatus] = {}
-    """Those of the plan that it carries out."""
+    """The status of each step of the plan that the run carries out."""
 
     @property
     def ended(self) -> bool:

@@ -36,7 +36,7 @@ def clip(text: str, length: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:
@@ -47,7 +47,8 @@ def listing(names: Iterable[str], most: int = 12) -> str:
 
 def suggest(name: str, known: Iterable[str]) -> str:
     choices = list(known)
-    if close := difflib.get_close_matches(name[:200], choices, n=1):
+    close = difflib.get_close_matches(name[:200], choices, n=1)
+    if close:
         return f'did you mean "{close[0]}"?'
     return f"choose from: {listing(choices)}" if choices else "none is defined"
 

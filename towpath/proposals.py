@@ -22,20 +22,24 @@ def parse_proposals(text: str, *, streaming: bool = False) -> Proposals:
     """Call it on the whole message so far. A block inside another fence is an example, and stays in the text."""
     if len(text) > limits.FILE_BYTES:
         raise InvalidInput(f"the message is over {limits.FILE_BYTES:,} characters")
-    kept, found = list[str](), list[Proposal | Rejection]()
+    kept = list[str]()
+    found = list[Proposal | Rejection]()
     fence = ""
     block: list[str] | None = None
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     for line in lines:
-        marks, tag = marked.groups() if (marked := _FENCE.fullmatch(line[:300])) else ("", "")
+        marked = _FENCE.fullmatch(line[:300])
+        marks, tag = marked.groups() if (marked) else ("", "")
         # Until its line is whole, a fence may still turn out to be a launch block's, or not to be.
         if streaming and not fence and not line.endswith("\n") and _may_open(line):
             block = [] if tag.lower() in _TAGS else None
         elif not fence and marks and tag.lower() in _TAGS:
-            fence, block = marks, list[str]()
+            fence = marks
+            block = list[str]()
         elif block is not None and marks.startswith(fence) and not tag:
             found.append(_read("".join(block)))
-            fence, block = "", None
+            fence = ""
+            block = None
         elif block is not None:
             block.append(line)
         else:
@@ -77,7 +81,8 @@ def _read(body: str) -> Proposal | Rejection:
         specs = [ProposedSpec.model_validate(_spec(one)) for one in given["specs"][: limits.SPECS + 1]]
         once = dict[str, ProposedSpec]()
         for spec in specs:
-            known, bare = once.setdefault(spec.id, spec), ProposedSpec(id=spec.id)
+            known = once.setdefault(spec.id, spec)
+            bare = ProposedSpec(id=spec.id)
             if len({one.model_dump_json() for one in (known, spec) if one != bare}) > 1:
                 return _rejection("invalid_spec", body, f"two specs differ, and both are called {spec.id}")
             once[spec.id] = spec if known == bare else known
@@ -110,11 +115,10 @@ def _loaded(body: str) -> tuple[Any, bool]:
 
 
 def _spec(given: object) -> Mapping[str, object]:
-    spec = (
-        {key: value for key, value in given.items() if value is not None}
-        if isinstance(given, dict)
-        else {"id": given}
-    )
+    if isinstance(given, dict):
+        spec = {key: value for key, value in given.items() if value is not None}
+    else:
+        spec = {"id": given}
     needs = spec.get("needs", [])
     return spec | {
         "id": _id(spec.get("id")),

@@ -25,7 +25,7 @@ class Replayed:
     execution: str
     events: int
     divergence: str | None
-    """The first one, if the code no longer does what the history says."""
+    """The first place where the code no longer does what the history says, if there is one."""
 
 
 async def replay(histories: AsyncIterator[WorkflowHistory]) -> list[Replayed]:
@@ -38,7 +38,8 @@ async def replay(histories: AsyncIterator[WorkflowHistory]) -> list[Replayed]:
     replayed = []
     async for history in histories:
         divergence = None
-        if found := await failure(history, len(history.events)):
+        found = await failure(history, len(history.events))
+        if found:
             # The replayer does not say where. The shortest run of whole workflow tasks that fails does.
             starts = [
                 event.event_id
@@ -46,7 +47,8 @@ async def replay(histories: AsyncIterator[WorkflowHistory]) -> list[Replayed]:
                 if event.HasField("workflow_task_started_event_attributes")
             ]
             ends = [*starts[1:], len(history.events)]
-            low, high = 0, len(ends) - 1
+            low = 0
+            high = len(ends) - 1
             while low < high:
                 middle = (low + high) // 2
                 low, high = (low, middle) if await failure(history, ends[middle]) else (middle + 1, high)
@@ -61,7 +63,7 @@ def _reason(failure: Exception) -> str:
 
 
 async def histories_from_files(*paths: Path) -> AsyncIterator[WorkflowHistory]:
-    """As Temporal's web UI or `temporal workflow show --output json` saves them."""
+    """Read histories as Temporal's web UI or `temporal workflow show --output json` saves them."""
     for path in paths:
         try:
             if path.stat().st_size > _LARGEST_FILE:
@@ -83,10 +85,9 @@ async def histories_from_server(client: Client, run: str | None) -> AsyncIterato
         names.WEBHOOK_WORKFLOW,
     )
     query = f"WorkflowType IN {kinds}"
-    found = (
-        executions_of(client, run, query)
-        if run
-        else client.list_workflows(f"{query} AND ExecutionStatus = 'Running'")
-    )
+    if run:
+        found = executions_of(client, run, query)
+    else:
+        found = client.list_workflows(f"{query} AND ExecutionStatus = 'Running'")
     for execution in reversed([execution async for execution in found]):
         yield await client.get_workflow_handle(execution.id, run_id=execution.run_id).fetch_history()

@@ -16,7 +16,7 @@ _TYPES = {
 
 
 async def register_attributes(client: Client) -> None:
-    """Without them, a run's first workflow task would fail for ever."""
+    """Register the search attributes. Without them, a run's first workflow task would fail for ever."""
     complaint = ""
     # Workers that start together may overwrite each other's additions, so it is the query that decides.
     for _ in range(5):

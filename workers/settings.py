@@ -17,7 +17,7 @@ Address = Annotated[str, Field(pattern=r"^\d{1,3}(\.\d{1,3}){3}:\d{1,5}$")]
 class Settings(WorkerSettings):
     database_url: SecretStr | None = None
     ui_url: str | None = None
-    """Of your own cluster's web UI, for the links that commands print."""
+    """The address of your own cluster's web UI, for the links that commands print."""
     log_prose: bool = True
     metrics_address: Address | None = None
     health_address: Address | None = None

@@ -44,7 +44,8 @@ async def make_sandbox(settings: Settings) -> Sandbox:
 
 async def serve(settings: Settings, client: Client, database_url: str, ready: Callable[[], object]) -> None:
     """Work until SIGTERM or SIGINT, then drain."""
-    stop, working = asyncio.Event(), False
+    stop = asyncio.Event()
+    working = False
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with (
@@ -63,7 +64,7 @@ async def serve(settings: Settings, client: Client, database_url: str, ready: Ca
 async def running_workers(
     settings: Settings, client: Client, database_url: str
 ) -> AsyncIterator[asyncio.Future[Any]]:
-    """Gives a future that ends only if a worker dies. Leaving drains them."""
+    """Run the Temporal workers. The future that it yields ends only if one dies. Leaving the block drains them."""
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     async with contextlib.AsyncExitStack() as cleanup:
         store = await Store.open(database_url, worker=True)

@@ -13,7 +13,7 @@ def workflow_runner() -> SandboxedWorkflowRunner:
 
 
 def _build(model: type[Model]) -> None:
-    """Now, and not at first use, which might be inside a workflow."""
+    """Build every model's schema now. Building one at first use, inside a workflow, can trip the deadlock detector."""
     model.model_rebuild(raise_errors=False)
     for subclass in model.__subclasses__():
         _build(subclass)

@@ -64,6 +64,7 @@ async def _execute(stub: Stub[In, Out], request: In, summary: str | None, queue:
 
 async def finish_despite_cancel(work: Awaitable[T]) -> T:
     """Finish the work even if the run is cancelled meanwhile. The caller asks `cancelling` afterwards."""
+    # Temporal cancels a workflow by raising in whatever it awaits. The shield keeps that from the work.
     task = asyncio.ensure_future(work)
     while True:
         try:

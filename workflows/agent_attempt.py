@@ -1,4 +1,4 @@
-"""The agent loop."""
+"""The attempt workflow, which is the agent loop."""
 
 import asyncio
 from datetime import timedelta
@@ -44,7 +44,9 @@ class AttemptWorkflow:
     @workflow.run
     async def run(self, request: AgentInput) -> AgentResult:
         self.steers |= {steer.number: steer for steer in request.steers}
-        guards, began, elapsed = request.guards, workflow.now(), request.cursor.elapsed
+        guards = request.guards
+        began = workflow.now()
+        elapsed = request.cursor.elapsed
         looping = asyncio.create_task(self.loop(request))
         try:
             await workflow.wait_condition(
@@ -70,24 +72,29 @@ class AttemptWorkflow:
             while result.stop is None and not (
                 self.yielding or self.expired or history_is_long() or cancelling()
             ):
-                if stop := limit_reached(request.guards, result.cursor):
+                stop = limit_reached(request.guards, result.cursor)
+                if stop:
                     return result.but(stop=stop)
                 await self.report(request, result.cursor)
                 result = await self.advance(request.but(cursor=result.cursor, steers=[]))
                 self.usage = result.usage or self.usage
         except (FailureError, asyncio.CancelledError) as failure:
-            return result if self.expired or cancelling() else result.but(stop=Stop.failed(error_of(failure)))
+            if self.expired or cancelling():
+                return result
+            return result.but(stop=Stop.failed(error_of(failure)))
         return result
 
     async def advance(self, request: AgentInput) -> AgentResult:
-        cursor, label = request.cursor, visibility.label(request.ticket.attempt, request.cursor)
+        cursor = request.cursor
+        label = visibility.label(request.ticket.attempt, request.cursor)
         if cursor.pending:
             return await call(activity_stubs.use_tool, request, summary=label, near=cursor.place.queue)
         unheard = [self.steers[number] for number in sorted(self.steers) if number > cursor.steered]
         return await call(activity_stubs.call_model, request.but(steers=unheard), summary=label)
 
     async def report(self, request: AgentInput, cursor: Cursor) -> None:
-        info, (when, steered) = workflow.info(), self.reported
+        info = workflow.info()
+        (when, steered) = self.reported
         workflow.set_current_details(
             f"{visibility.code(visibility.label(request.ticket.attempt, cursor))} · the run so far: {self.usage}"
         )

@@ -136,7 +136,8 @@ class ChainWorkflow:
 
     async def advance(self) -> None:
         """Start the current spec, or go on with it from where it failed, and see how it ends."""
-        launch, run = await self.examine(), self.position.run
+        launch = await self.examine()
+        run = self.position.run
         if launch.status == "cancelled":
             # A cancelled run cannot be resumed, so the spec gets a new one.
             return self.move(self.position.redone(self.position.specs[self.position.done]))
@@ -146,7 +147,8 @@ class ChainWorkflow:
             again = Restart(resume=ResumeRequest(request_id=workflow.uuid4().hex, budget=launch.budget))
             self.move(self.position.but(runs=[*self.position.runs[: self.position.done], run]))
             refusal = await self.child(run, launch.request or again)
-            if (launch := await self.examine()).status == "new":
+            launch = await self.examine()
+            if (launch).status == "new":
                 self.position = self.position.but(runs=self.position.runs[: self.position.done])
                 return self.pause("launch_refused", refusal or f"the id {run} is taken")
             if launch.status == "running" and refusal is None:
@@ -185,7 +187,7 @@ class ChainWorkflow:
         return launch
 
     async def child(self, run: str, request: Model) -> str | None:
-        """Why it did not succeed, if it was ours and did not. Cancelling the chain lets it finish."""
+        """Run a spec as a child, and give its failure if it fails. Cancelling the chain lets the child finish."""
         try:
             await workflow.execute_child_workflow(
                 names.PIPELINE_WORKFLOW,
@@ -224,7 +226,8 @@ class ChainWorkflow:
 
     async def obey(self, control: Control) -> Acknowledgement:
         self.check(control)
-        if repeat := is_repeat(self.position.requests, control):
+        repeat = is_repeat(self.position.requests, control)
+        if repeat:
             return Acknowledgement(run=self.position.id, request_id=control.request_id, repeat=repeat)
         self.position = self.position.but(
             requests=self.position.requests | {request_key(control.request_id): control.fingerprint()}

@@ -21,7 +21,7 @@ class MemoMirror:
         }
 
     def show(self, state: State, memo: dict[str, Any]) -> None:
-        """Only what changed goes into history."""
+        """Update the memo and the search attributes. Only what changed goes into history."""
         keys = sorted(key for key in memo | self.memo if memo.get(key) != self.memo.get(key))
         if keys:
             workflow.upsert_memo({key: memo.get(key) for key in keys})
@@ -30,9 +30,10 @@ class MemoMirror:
         workflow.set_current_details(visibility.details(state))
         parent = workflow.info().parent
         now = visibility.attributes(state, parent.workflow_id.partition("/")[0] if parent else None)
-        if changed := [
+        changed = [
             _update(name, values) for name, values in now.items() if values != self._attributes.get(name, [])
-        ]:
+        ]
+        if changed:
             workflow.upsert_search_attributes(changed)
         self._attributes = now
 

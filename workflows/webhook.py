@@ -1,4 +1,4 @@
-"""One webhook, tried until it is taken. It is no child of its run, which never waits for it."""
+"""The webhook workflow, which retries one notification. It is not a child, so its run never waits for it."""
 
 from datetime import timedelta
 

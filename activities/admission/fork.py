@@ -25,7 +25,7 @@ from towpath.store.facts import Facts
 async def fork_journal(
     worker: WorkerContext, opening: OpenRequest, request: ForkRequest
 ) -> tuple[Definition, Budget, str, list[Entry]]:
-    """The fork's definition and budget, the entry that it shares last, and its own first entries."""
+    """Give the fork's definition and budget, the last entry that it shares with its source, and its first entries."""
     journals = worker.store.journals
     chain = await journals.entries(request.head or await journals.last_head(request.source))
     source = FoldedJournal.of([entry for _, entry in chain])
@@ -59,7 +59,8 @@ async def fork_journal(
     then = await worker.store.facts.value(position.origin.definition, Definition)
     changed = {name for name, value in definition.variables.items() if value != then.variables[name]}
     voided, revisit = _voided(definition, journal, changed)
-    facts, budget = Facts(before.source.family), request.budget.over(source.position.budget)
+    facts = Facts(before.source.family)
+    budget = request.budget.over(source.position.budget)
     forked = Forked(
         run=opening.run,
         parent=Lineage(run=request.source, attempt=attempt, turn=request.turn),
@@ -80,7 +81,8 @@ async def fork_journal(
 
 
 def _changed(definition: Definition, request: ForkRequest, attempt: str) -> Definition:
-    agents, path = definition.agents, path_of(attempt)
+    agents = definition.agents
+    path = path_of(attempt)
     if request.model and (request.turn or path not in agents):
         raise InvalidInput(
             "a model can be changed only at the start of an agent's attempt: its thinking is bound to it"
@@ -135,10 +137,12 @@ async def _result_at(worker: WorkerContext, source: FoldedJournal, attempt: str,
 def _voided(
     definition: Definition, journal: FoldedJournal, changed: set[str]
 ) -> tuple[list[str], str | None]:
-    """The evidence and choices that depended on a changed variable, and the top-level attempt to redo for them."""
-    pipeline, variables = definition.pipeline, set(changed)
+    """List the attempts that depended on a changed variable, and give the top-level attempt to redo for them."""
+    pipeline = definition.pipeline
+    variables = set(changed)
     stale: dict[str, str] = {}
-    sources, voided = [], []
+    sources = []
+    voided = []
     for done in journal.results() if changed else ():
         step = pipeline.step(path_of(done.attempt))
         upstream = [stale[name] for name in steps_read(step) & stale.keys()]
@@ -161,7 +165,7 @@ def _voided(
 
 
 def _unchanged_since(journal: FoldedJournal, attempt: str) -> bool:
-    """If so, going back to it skips nothing. Otherwise the files may have a check still to pass."""
+    """Tell whether the files are as they were at the attempt, so that going back to it skips no check."""
     top = journal.position.frames[""]
     return (
         top.open is None

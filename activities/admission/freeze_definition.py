@@ -28,7 +28,7 @@ class Admission:
     mode: DeliveryMode = "manual"
     plan: str | None = None
     failure: Error | None = None
-    """With which it ends at once."""
+    """An error with which the run ends as soon as it is admitted."""
 
 
 async def freeze_definition(
@@ -39,8 +39,10 @@ async def freeze_definition(
     name: str,
     unattended: bool,
 ) -> Admission:
-    facts, notices = Facts(opening.run), list(resolved.notices)
-    first, members = resolved.members[0], resolved.members if len(resolved.members) > 1 else []
+    facts = Facts(opening.run)
+    notices = list(resolved.notices)
+    first = resolved.members[0]
+    members = resolved.members if len(resolved.members) > 1 else []
     base = await compose(Mirror(worker.settings.home, first.repo), members) if members else first.base
     source = Source(
         repo=first.repo,

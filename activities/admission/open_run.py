@@ -70,7 +70,8 @@ async def _create(worker: WorkerContext, opening: OpenRequest, request: RunReque
 
 
 async def _admit(worker: WorkerContext, opening: OpenRequest, admission: Admission) -> list[Entry]:
-    source, budget = admission.definition.source, admission.budget.explicit()
+    source = admission.definition.source
+    budget = admission.budget.explicit()
     definition = _fitted(worker, admission.definition, budget)
     await preflight(worker, opening.run, definition)
     definition = definition.but(agents=await worker.mcp.frozen(definition.agents))
@@ -90,7 +91,8 @@ async def _admit(worker: WorkerContext, opening: OpenRequest, admission: Admissi
         marks=opening.start.marks if opening.start else Marks(),
     )
     await worker.store.facts.save(admission.facts)
-    step, workspace = definition.pipeline.steps[0].id, workspace_of(source.origin)
+    step = definition.pipeline.steps[0].id
+    workspace = workspace_of(source.origin)
     entries: list[Entry] = [
         Admitted(
             run=opening.run,

@@ -36,12 +36,13 @@ class RepoConfig:
 
     async def project(self, folder: str = "") -> Project:
         for name in loading.PROJECT_FILES:
-            if (content := await self.read(folder + name)) is not None:
+            content = await self.read(folder + name)
+            if (content) is not None:
                 return await asyncio.to_thread(loading.load_project, content, folder + name)
         return Project()
 
     async def pipelines(self) -> dict[str, str]:
-        """Each one's path, by name."""
+        """Give the path of each of the repository's own pipelines, by name."""
         folder = loading.PIPELINE_FOLDER
         if self._commit:
             paths = await self._mirror.git.paths("ls-tree", "-z", "--name-only", self._commit, f"{folder}/")
@@ -60,7 +61,10 @@ class RepoConfig:
         return await asyncio.to_thread(loading.named_pipeline, wanted, project, list(own))
 
     async def templates(self, project: Project) -> dict[str, Pipeline]:
-        """The pipelines that a plan's step can use. Those with a spec folder or a pull request would share it."""
+        """Give the pipelines that a plan's step can use.
+
+        The steps of a plan cannot share a spec folder or a pull request.
+        """
         found = {}
         for name in dict.fromkeys([*catalog.pipelines(), *await self.pipelines()]):
             with contextlib.suppress(InvalidInput):

@@ -69,10 +69,11 @@ async def resolve_request(settings: WorkerSettings, request: StartRequest) -> Re
         await pin_repo_config(settings.home, repo, request.base, request.working_configuration)
         for repo in repos
     ]
-    (mirror, base, files), projects = pinned[0], [await one.project() for _, _, one in pinned]
+    (mirror, base, files) = pinned[0]
+    projects = [await one.project() for _, _, one in pinned]
     members = [
         Member(
-            folder=_folder(one.repo) * (len(repos) > 1),
+            folder=_folder(one.repo) if len(repos) > 1 else "",
             repo=one.repo,
             base=commit,
             branch=request.into or await one.branch(request.base),
@@ -102,7 +103,8 @@ async def resolve_request(settings: WorkerSettings, request: StartRequest) -> Re
                 "invalid_project",
             )
     _check_wants(pipeline, project, request)
-    mode = settings.granted(request.caller, "pr" if request.follows else request.deliver)
+    wanted_mode: DeliveryMode = "pr" if request.follows else request.deliver
+    mode = settings.granted(request.caller, wanted_mode)
     if mode in ("auto", "dry-run"):
         scoring = AgentStep(
             id=SCORE_STEP,
@@ -115,11 +117,11 @@ async def resolve_request(settings: WorkerSettings, request: StartRequest) -> Re
     notices = [
         notice for member in members for notice in await dirty_checkout_notices(member.repo, member.base)
     ]
-    notices += [f"the worker's policy makes this delivery {mode}"] * (
-        mode != ("pr" if request.follows else request.deliver)
-    )
+    if mode != wanted_mode:
+        notices.append(f"the worker's policy makes this delivery {mode}")
     kinds = {kind: kind for kind in get_args(Work)} | project.services
-    if unknown := [name for name in request.services if name not in kinds]:
+    unknown = [name for name in request.services if name not in kinds]
+    if unknown:
         notices.append(
             f"towpath.yaml has no service {listing(unknown)}, so no step is skipped for its kind of work"
         )
@@ -158,7 +160,7 @@ def _folder(repo: str) -> str:
 
 
 def _together(projects: list[Project], members: list[Member]) -> Project:
-    """Each repository's commands run in its folder. Roles, budget and policy are the first one's."""
+    """Merge several projects into one. Commands run in their repository's folder; the rest comes from the first."""
     merged: dict[str, list[str]] = {
         key: [] for key in ("setup", "checks", "setup_inputs", "cache", "pass_env", "exclude")
     }
@@ -172,7 +174,8 @@ def _together(projects: list[Project], members: list[Member]) -> Project:
             ("exclude", [*catalog.table("delivery")["never"], *project.exclude]),
         ):
             merged[key] += [
-                one if one.startswith("~/") else _anchored(member.folder, one) for one in patterns
+                pattern if pattern.startswith("~/") else _anchored(member.folder, pattern)
+                for pattern in patterns
             ]
     return projects[0].but(**merged)
 
@@ -200,7 +203,8 @@ def overridden(variables: dict[str, JsonValue], changes: dict[str, JsonValue]) -
         raise InvalidInput(f'the pipeline has no variable "{name}"; {suggest(name, variables)}')
     typed = dict(changes)
     for name, value in changes.items():
-        wanted, given = _KINDS.get(type(variables[name])), _KINDS.get(type(value))
+        wanted = _KINDS.get(type(variables[name]))
+        given = _KINDS.get(type(value))
         if wanted == "text" and given in ("a number", "true or false"):
             typed[name] = json.dumps(value)
         elif wanted and given and wanted != given:

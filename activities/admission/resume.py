@@ -14,7 +14,8 @@ from towpath.store.journals import RunRow
 async def resume_run(worker: WorkerContext, run: RunRow, request: ResumeRequest) -> OpenedRun:
     journals = worker.store.journals
     head = request.head or await journals.last_head(run.id)
-    journal, opened = await journals.load(head), await opened_at(worker, run, head)
+    journal = await journals.load(head)
+    opened = await opened_at(worker, run, head)
     position = journal.position
     try:
         if position.run != run.id:
@@ -35,7 +36,7 @@ async def resume_run(worker: WorkerContext, run: RunRow, request: ResumeRequest)
 
 
 async def _still_ended(worker: WorkerContext, run: RunRow, opened: OpenedRun) -> OpenedRun:
-    """A run that Temporal ended has no entry that says so, and without one it would go on."""
+    """Record the end of a run that was terminated in Temporal. With no `Ended` entry, the run would go on."""
     if opened.position.ended:
         return opened
     error = error_for("terminated", "its workflow was ended in Temporal")

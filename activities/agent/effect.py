@@ -13,6 +13,8 @@ from towpath.store.reader import said_in
 
 @dataclass
 class EffectBuilder:
+    """Collects the messages and snapshots of one model call or tool call, and commits them together."""
+
     worker: WorkerContext
     input: AgentInput
     config: AgentConfig
@@ -23,7 +25,8 @@ class EffectBuilder:
 
     @classmethod
     async def load(cls, worker: WorkerContext, request: AgentInput) -> Self | AgentResult:
-        if stored := await worker.store.facts.effect(request.cursor.key(request.ticket), AgentResult):
+        stored = await worker.store.facts.effect(request.cursor.key(request.ticket), AgentResult)
+        if stored:
             return stored
         config = await worker.store.facts.value(request.ticket.brief, AgentConfig)
         conversation = await worker.store.facts.conversation(config.source.family, request.cursor.head)
@@ -52,7 +55,8 @@ class EffectBuilder:
         self.conversation.append(message)
 
     def start_over(self, root: Message) -> None:
-        self.head, self.conversation = self.facts.message(None, root), [root]
+        self.head = self.facts.message(None, root)
+        self.conversation = [root]
 
     def hand_back(self, stop: Stop) -> AgentResult:
         """Stop with nothing done, and so nothing to store."""

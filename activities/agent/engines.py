@@ -24,12 +24,12 @@ _MODULES = {"openai": "openai", "acp": "acp", "mcp": "mcp", "programs": "h11"}
 
 class Engine(Input):
     protocols: list[Protocol] = []
-    """Those of the connections that it can use. A program with none brings its own model."""
+    """The protocols of the connections that the engine can use. A program with none brings its own model."""
     connection: str = ""
     model: str = ""
     extra: Literal["openai", "acp"] | None = None
     dialect: Literal["claude-code", "codex", "acp"] | None = None
-    """How a program is spoken to."""
+    """The protocol in which an agent program is driven. None for an engine that is not a program."""
     executable: str = ""
     arguments: list[str] = []
     effort: list[str] = []
@@ -87,14 +87,15 @@ def fit_agents(
 
 
 def _fitted(settings: WorkerSettings, path: str, agent: Agent, budget: Budget) -> Agent:
-    """The agent with its engine's defaults. It is refused if it asks for more than that can give."""
+    """Fill in the engine's defaults, and refuse an agent that asks for more than its engine can do."""
     engine = engine_of(settings, agent.engine)
     agent = agent.but(model=agent.model or engine.model, connection=agent.connection or engine.connection)
     where = f'step "{path}" has the engine {agent.engine}'
-    if lacking := unmet(agent, budget, engine.abilities(settings)):
-        advice = "; give that role `engine: anthropic` or `openai`" * (
-            "tools" in agent.requires or bool(agent.tools)
-        )
+    lacking = unmet(agent, budget, engine.abilities(settings))
+    if lacking:
+        advice = ""
+        if agent.tools or "tools" in agent.requires:
+            advice = "; give that role `engine: anthropic` or `openai`"
         raise Refused(f"{where}, which cannot {' or '.join(lacking)}{advice}", "engine_cannot")
     if agent.effort and engine.dialect and not engine.effort:
         raise Refused(f"{where}, which takes no `effort`", "engine_cannot")

@@ -1,4 +1,4 @@
-"""A word to the run from inside a long activity, so that onlookers see more than that it has begun."""
+"""Reporting progress from inside a long activity, so that the run's state shows what the agent is doing."""
 
 import contextlib
 from datetime import datetime, timedelta

@@ -16,7 +16,7 @@ Issue = dict[str, str]
 
 
 def submitted(arguments: dict[str, Any]) -> Any:
-    """Models sometimes leave out the wrapper."""
+    """Take the result out of `submit`'s arguments. Models sometimes leave out the `output` wrapper."""
     return arguments["output"] if arguments.keys() == {"output"} else arguments
 
 

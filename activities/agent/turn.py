@@ -32,7 +32,8 @@ async def take_turn(worker: WorkerContext, request: AgentInput) -> AgentResult:
         turn=request.cursor.turn + 1,
         model=agent.model,
     ):
-        if (engine := engine_of(worker.settings, agent.engine)).dialect:
+        engine = engine_of(worker.settings, agent.engine)
+        if (engine).dialect:
             from towpath.activities.agent.programs.invocation import invoke
 
             result = await invoke(effect, engine)
@@ -43,7 +44,8 @@ async def take_turn(worker: WorkerContext, request: AgentInput) -> AgentResult:
 
 
 async def _take_turn(effect: EffectBuilder) -> AgentResult:
-    cursor, agent = effect.input.cursor, effect.config.agent
+    cursor = effect.input.cursor
+    agent = effect.config.agent
     if cursor.lapses >= _LAPSES:
         text = f"{cursor.lapses} replies in a row were cut off; raise max_output_tokens, or shorten the task"
         return effect.hand_back(Stop(kind="failed", code="no_progress", text=text))
@@ -79,9 +81,10 @@ async def _take_turn(effect: EffectBuilder) -> AgentResult:
                 Stop(kind="failed", code=reply.code, text=f"the prompt alone is too long ({reply.text})")
             )
         return await effect.commit(cursor.but(context=window, lapses=cursor.lapses + 1))
-    context = (
-        reply.tokens.total if reply.tokens else cursor.context + messages.unsent_bytes(effect.conversation)
-    )
+    if reply.tokens:
+        context = reply.tokens.total
+    else:
+        context = cursor.context + messages.unsent_bytes(effect.conversation)
     if reply.stop_reason == "model_context_window_exceeded":
         context = max(context, window)
     return await effect.commit(
@@ -90,8 +93,11 @@ async def _take_turn(effect: EffectBuilder) -> AgentResult:
 
 
 def _apply_reply(effect: EffectBuilder, cursor: Cursor, reply: ModelReply) -> tuple[Cursor, Stop | None]:
-    message, reason = reply.message, reply.stop_reason
-    calls, text, schema = messages.calls_in(message), messages.text_in(message), effect.config.agent.output
+    message = reply.message
+    reason = reply.stop_reason
+    calls = messages.calls_in(message)
+    text = messages.text_in(message)
+    schema = effect.config.agent.output
     if reason == "refusal":
         # It stays out of the conversation, so that a resume asks afresh.
         return cursor, Stop(

@@ -1,4 +1,4 @@
-"""One tool call, for whichever kind of agent makes it."""
+"""The `use_tool` activity: one tool call, for whichever kind of agent makes it."""
 
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.run.kinds import RUN_KINDS

@@ -1,4 +1,4 @@
-"""One decision on a run's deliveries. Its workflow's id keeps any other out meanwhile."""
+"""The `decide_delivery` and `recall_delivery` activities. The workflow's id keeps other decisions out meanwhile."""
 
 from towpath.activities.delivery.forge.connect import forge_for
 from towpath.activities.delivery.merge import Merger
@@ -15,26 +15,30 @@ from towpath.contracts.text import listing
 
 
 async def decide_delivery(worker: WorkerContext, request: DeliveryRequest) -> DecisionResult:
-    store, key = worker.store.deliveries, digest(request.request_id)
+    store = worker.store.deliveries
+    key = digest(request.request_id)
     definition = await _definition_of(worker, request.run)
     deliveries = (await store.of([request.run])).get(request.run)
     if not deliveries:
         raise Refused(f"run {request.run} has delivered nothing", "no_delivery")
-    if earlier := await store.earlier(request.run, key, request.fingerprint()):
+    earlier = await store.earlier(request.run, key, request.fingerprint())
+    if earlier:
         return earlier.but(deliveries=deliveries, repeat=True)
-    if request.commit and not any(one.commit.startswith(request.commit) for one in deliveries):
+    if request.commit and not any(delivery.commit.startswith(request.commit) for delivery in deliveries):
         raise Refused(f"run {request.run} did not deliver {request.commit}", "stale_delivery")
     decision = _Decision(worker, definition, request, deliveries)
     act = {"merge": decision.merge, "pr": decision.pull, "discard": decision.discard}.get(
         request.action, decision.observe
     )
     result = await act()
-    if any(one.pull_request and one.pull_request.state == "open" for one in result.deliveries):
+    if any(delivery.pull_request and delivery.pull_request.state == "open" for delivery in result.deliveries):
         result = result.but(poll=worker.settings.pull_poll)
     # A follower only looks; what it finds is recorded by a decision of its own.
     if request.action != "follow" and not request.dry_run and not result.resolver:
         await store.save(request.run, key, request.fingerprint(), result)
-    return result.but(repeat=result.deliveries == deliveries) if request.action == "follow" else result
+    if request.action == "follow":
+        return result.but(repeat=result.deliveries == deliveries)
+    return result
 
 
 async def _definition_of(worker: WorkerContext, run_id: str) -> Definition:
@@ -57,11 +61,14 @@ class _Decision:
         self.merger = Merger(worker, definition, request)
 
     def refuse_if(self, *states: str) -> None:
-        for one in (one for one in self.deliveries if one.state in states):
+        for one in (delivery for delivery in self.deliveries if delivery.state in states):
             raise Refused(f"{one.branch} in {one.repo} is already {one.state}", "stale_delivery")
 
     async def beneath(self) -> dict[str, list[Delivery]]:
-        """What it stands on, the nearest first. That goes wherever it goes, so none of it may be discarded."""
+        """Give the deliveries that this one is stacked on, nearest first.
+
+        They merge with it, so none may be discarded.
+        """
         if self.deliveries[0].replaced:
             raise Refused(
                 f"a redo has replaced {self.deliveries[0].branch}; its chain has the new one",
@@ -69,7 +76,8 @@ class _Decision:
             )
         runs = await self.worker.store.deliveries.beneath(self.request.run)
         found = await self.worker.store.deliveries.of(runs)
-        if gone := [run for run in found if any(one.state == "discarded" for one in found[run])]:
+        gone = [run for run in found if any(one.state == "discarded" for one in found[run])]
+        if gone:
             raise Refused(
                 f"it stands on {listing(gone)}, which was discarded and would come with it", "stale_delivery"
             )
@@ -77,13 +85,15 @@ class _Decision:
 
     async def merge(self) -> DecisionResult:
         self.refuse_if("discarded")
-        request, store, below = self.request, self.worker.store.deliveries, await self.beneath()
+        request = self.request
+        store = self.worker.store.deliveries
+        below = await self.beneath()
         under = [one for some in below.values() for one in some]
-        candidates = [await self.merger.assemble(one, under) for one in self.deliveries]
+        candidates = [await self.merger.assemble(delivery, under) for delivery in self.deliveries]
         undecided = [run for run in below if any(one.merged_into != candidates[0].into for one in below[run])]
         for run in undecided if candidates[0].commit != self.deliveries[0].commit else ():
             self.merger.also_check(await _definition_of(self.worker, run))
-        for one in (one for one in candidates if one.conflicts):
+        for one in (candidate for candidate in candidates if candidate.conflicts):
             if request.resolve and not request.dry_run and not self.definition.source.members:
                 return DecisionResult(deliveries=self.deliveries, resolver=await self.merger.resolver(one))
             advice = "" if self.definition.source.members else "; --resolve has an agent resolve it"
@@ -92,7 +102,7 @@ class _Decision:
                 "merge_conflict",
             )
         await self.merger.verify(candidates)
-        targets = listing(dict.fromkeys(one.into for one in candidates))
+        targets = listing(dict.fromkeys(candidate.into for candidate in candidates))
         if request.dry_run:
             return DecisionResult(deliveries=self.deliveries, summary=f"it would merge into {targets}")
         for index, one in enumerate(candidates):
@@ -116,7 +126,8 @@ class _Decision:
         await self.beneath()
         opened = []
         for one in self.deliveries:
-            forge, into = await forge_for(self.worker.settings, one.repo), self.request.into or one.into
+            forge = await forge_for(self.worker.settings, one.repo)
+            into = self.request.into or one.into
             if into is None:
                 raise Refused(
                     "the run did not start from a branch, so name the one that the pull request is for"
@@ -136,7 +147,8 @@ class _Decision:
             pull = await forge.open_pull_request(one.but(into=into), self.definition.task, self.request.run)
             opened.append(one.but(state="pr_open", into=into, pull_request=pull))
         return DecisionResult(
-            deliveries=opened, summary=listing(one.pull_request.url for one in opened if one.pull_request)
+            deliveries=opened,
+            summary=listing(delivery.pull_request.url for delivery in opened if delivery.pull_request),
         )
 
     async def discard(self) -> DecisionResult:
@@ -144,64 +156,72 @@ class _Decision:
         self.refuse_if("merged")
         # A follow-up shares its branch, and gives it back as it found it.
         follows = self.definition.follows
-        for one in self.deliveries:
-            if await refs.tip_of(one.repo, one.branch) not in (one.base if follows else None, one.commit):
+        for delivery in self.deliveries:
+            if await refs.tip_of(delivery.repo, delivery.branch) not in (
+                delivery.base if follows else None,
+                delivery.commit,
+            ):
                 raise Refused(
-                    f"{one.branch} has moved since it was delivered, so it is not ours to delete",
+                    f"{delivery.branch} has moved since it was delivered, so it is not ours to delete",
                     "stale_delivery",
                 )
-            if folder := await refs.checkout_of(one.repo, one.branch):
-                raise Refused(f"{one.branch} is checked out in {folder}")
-        for one in self.deliveries:
-            ref = f"refs/heads/{one.branch}"
-            await self.mirror.fetch(one.base, one.repo)
-            if follows and one.pull_request:
-                forge = await forge_for(self.worker.settings, one.repo)
+            folder = await refs.checkout_of(delivery.repo, delivery.branch)
+            if folder:
+                raise Refused(f"{delivery.branch} is checked out in {folder}")
+        for delivery in self.deliveries:
+            ref = f"refs/heads/{delivery.branch}"
+            await self.mirror.fetch(delivery.base, delivery.repo)
+            if follows and delivery.pull_request:
+                forge = await forge_for(self.worker.settings, delivery.repo)
                 await refs.move(
-                    forge.authenticated(self.mirror.remote), forge.remote, ref, one.commit, one.base
+                    forge.authenticated(self.mirror.remote), forge.remote, ref, delivery.commit, delivery.base
                 )
-            await refs.move(self.mirror.remote, one.repo, ref, one.commit, one.base if follows else None)
+            await refs.move(
+                self.mirror.remote, delivery.repo, ref, delivery.commit, delivery.base if follows else None
+            )
         above = await self.worker.store.deliveries.above(self.request.run)
-        warnings = (
-            [f"{listing(above)} stands on it, and its chain cannot go on or merge until you redo this spec"]
-            if above
-            else []
-        )
+        if above:
+            warnings = [
+                f"{listing(above)} stands on it, and its chain cannot go on or merge until you redo this spec"
+            ]
+        else:
+            warnings = []
         warnings += [
-            f"{one.pull_request.url} was left as it is"
-            for one in self.deliveries
-            if one.pull_request and not follows
+            f"{delivery.pull_request.url} was left as it is"
+            for delivery in self.deliveries
+            if delivery.pull_request and not follows
         ]
         return DecisionResult(
-            deliveries=[one.but(state="discarded") for one in self.deliveries],
+            deliveries=[delivery.but(state="discarded") for delivery in self.deliveries],
             summary="discarded",
             warnings=warnings,
         )
 
     async def observe(self) -> DecisionResult:
-        """What git and the forge say has become of them."""
+        """Bring the deliveries up to date with what git and the forge say."""
         seen = []
-        for one in self.deliveries:
-            if one.pull_request and one.pull_request.state == "open":
-                pull = await (await forge_for(self.worker.settings, one.repo)).pull_request(
-                    one.pull_request.number
+        for delivery in self.deliveries:
+            if delivery.pull_request and delivery.pull_request.state == "open":
+                pull = await (await forge_for(self.worker.settings, delivery.repo)).pull_request(
+                    delivery.pull_request.number
                 )
-                state = {"open": one.state, "merged": "merged", "closed": "pr_closed"}[pull.state]
-                one = one.but(
-                    pull_request=pull, state=one.state if one.state in ("merged", "discarded") else state
+                state = {"open": delivery.state, "merged": "merged", "closed": "pr_closed"}[pull.state]
+                delivery = delivery.but(
+                    pull_request=pull,
+                    state=delivery.state if delivery.state in ("merged", "discarded") else state,
                 )
-                one = (
-                    one.but(merged_into=one.into, landed=pull.merge_commit) if pull.state == "merged" else one
-                )
-            into = self.request.into or one.into
-            if self.request.action != "follow" and into and one.merged_into != into:
-                tip = await refs.tip_of(one.repo, into)
-                one = (
-                    one.but(state="merged", merged_into=into)
-                    if tip and await self.merger.contains(tip, one)
-                    else one
-                )
-            seen.append(one)
+                if pull.state == "merged":
+                    delivery = delivery.but(merged_into=delivery.into, landed=pull.merge_commit)
+                else:
+                    delivery = delivery
+            into = self.request.into or delivery.into
+            if self.request.action != "follow" and into and delivery.merged_into != into:
+                tip = await refs.tip_of(delivery.repo, into)
+                if tip and await self.merger.contains(tip, delivery):
+                    delivery = delivery.but(state="merged", merged_into=into)
+                else:
+                    delivery = delivery
+            seen.append(delivery)
         return DecisionResult(deliveries=seen)
 
 

@@ -57,7 +57,7 @@ class Merger:
         return (await self._git.run("merge-base", "--is-ancestor", commit, of)).code == 0
 
     async def assemble(self, delivery: Delivery, beneath: list[Delivery]) -> MergeCandidate:
-        """`beneath` are the deliveries that this one stands on, the nearest first."""
+        """Make the merge commit. `beneath` are the deliveries that this one is stacked on, nearest first."""
         into = self._request.into or delivery.into
         if into is None:
             raise Refused("the run did not start from a branch, so name the one to merge into")
@@ -77,21 +77,25 @@ class Merger:
             )
         if await self.is_ancestor(tip, delivery.commit):
             return MergeCandidate(delivery, into, tip, delivery.commit, [])
-        ours, parents = tip, ["-p", tip, "-p", delivery.commit]
-        if squashed := await self._squashed(tip, delivery, beneath):
+        ours = tip
+        parents = ["-p", tip, "-p", delivery.commit]
+        squashed = await self._squashed(tip, delivery, beneath)
+        if squashed:
             # From the older common ancestor, whatever was deleted since would come back.
-            ours, parents = await self._upon(squashed, tip), ["-p", tip]
+            ours = await self._upon(squashed, tip)
+            parents = ["-p", tip]
         tree, conflicts = await trees.merge(self._git, ours, delivery.commit)
         commit = await self._commit(parents, tree, delivery)
         if conflicts and self._request.resolution:
-            tree, conflicts = await self._resolved(delivery, commit), []
+            tree = await self._resolved(delivery, commit)
+            conflicts = []
             commit = await self._commit(parents, tree, delivery)
         elif not conflicts and tree == await self._git.text("rev-parse", f"{tip}^{{tree}}"):
             commit = tip
         return MergeCandidate(delivery, into, tip, commit, conflicts)
 
     async def _squashed(self, tip: str, delivery: Delivery, beneath: list[Delivery]) -> str | None:
-        """The nearest commit beneath whose changes the tip has, if it does not have the commit itself."""
+        """Find the nearest commit beneath the delivery that was squashed into the tip, if one was."""
         for commit, landed in [(one.commit, one.landed) for one in beneath] or [(delivery.base, None)]:
             if await self.is_ancestor(commit, tip):
                 return None
@@ -103,25 +107,25 @@ class Merger:
 
     async def _commit(self, parents: list[str], tree: str, delivery: Delivery) -> str:
         message = f"Merge {delivery.branch}\n\n{RUN_TRAILER}: {self._request.run}\n"
-        await self._mirror.keep(
-            commit := await self._git.text("commit-tree", *parents, tree, stdin=message.encode())
-        )
+        commit = await self._git.text("commit-tree", *parents, tree, stdin=message.encode())
+        await self._mirror.keep(commit)
         return commit
 
     async def _holds(self, tip: str, commit: str) -> bool:
-        """Whether merging the commit would change nothing: neither all that leads to it, nor its own change."""
+        """Tell whether the tip already has the commit's changes, both its own and those of its ancestors."""
         unchanged = (await self._git.text("rev-parse", f"{tip}^{{tree}}"), list[str]())
         if await trees.merge(self._git, tip, commit) != unchanged:
             return False
         return await trees.merge(self._git, await self._upon(f"{commit}^", tip), commit) == unchanged
 
     async def _upon(self, parent: str, tip: str) -> str:
-        """The tip's files with another ancestor, since git 2.39 cannot be told a merge's base."""
+        """Commit the tip's files on another parent, because git 2.39 cannot be told a merge's base."""
         return await self._git.text("commit-tree", "-p", parent, "-m", "restack", f"{tip}^{{tree}}")
 
     async def resolver(self, candidate: MergeCandidate) -> Resolver:
-        """An ordinary run, whose base is the merge with its conflict markers."""
-        definition, repo = self._definition, candidate.delivery.repo
+        """Describe a run that resolves the conflict. Its base is the merge commit with the conflict markers in it."""
+        definition = self._definition
+        repo = candidate.delivery.repo
         await refs.move(
             self._mirror.remote, repo, f"refs/towpath/conflicts/{candidate.commit}", None, candidate.commit
         )
@@ -134,8 +138,8 @@ class Merger:
             task=f"The conflicts are in {listing(candidate.conflicts, 50)}. "
             f"The change being merged: {preview(definition.task, 2000)}",
             checks=[
-                f"cd {shlex.quote(scope)} || exit\n{one}" if scope and not confined else one
-                for one in self._checks
+                f"cd {shlex.quote(scope)} || exit\n{command}" if scope and not confined else command
+                for command in self._checks
             ]
             or ["true"],
             setup=definition.environment.setup,
@@ -145,11 +149,12 @@ class Merger:
         return Resolver(run=self._resolver_id(candidate.commit), request=request)
 
     def _resolver_id(self, conflicted: str) -> str:
-        """One for each conflict, so that a second try finds the resolution that the first paid for."""
+        """Name the resolving run after the conflict, so that a second try finds what the first one paid for."""
         return f"{self._request.run[:150]}-resolve-{conflicted[:8]}"
 
     async def _resolved(self, delivery: Delivery, conflicted: str) -> str:
-        journals, run = self._worker.store.journals, self._request.resolution or ""
+        journals = self._worker.store.journals
+        run = self._request.resolution or ""
         ended = (await journals.load(await journals.last_head(run))).position.ended
         if run != self._resolver_id(conflicted) or ended is None or ended.status != "succeeded":
             raise Refused(
@@ -159,7 +164,8 @@ class Merger:
         self._litter = {f"refs/towpath/conflicts/{conflicted}": conflicted}
         # A conflict with no markers, such as a deletion against an edit, may be rightly resolved by no change.
         for one in ended.deliveries:
-            await self._mirror.fetch(conflicted := one.commit, delivery.repo)
+            conflicted = one.commit
+            await self._mirror.fetch(conflicted, delivery.repo)
             self._litter[f"refs/heads/{one.branch}"] = one.commit
         return await self._git.text("rev-parse", f"{conflicted}^{{tree}}")
 
@@ -169,10 +175,12 @@ class Merger:
 
     async def verify(self, candidates: list[MergeCandidate]) -> None:
         """Run the run's checks on the merged files, unless they are the very files that it delivered."""
-        if all(one.commit in (one.delivery.commit, one.tip) for one in candidates):
+        if all(candidate.commit in (candidate.delivery.commit, candidate.tip) for candidate in candidates):
             return
-        definition, worker = self._definition, self._worker
-        merged, source = {one.delivery.repo: one.commit for one in candidates}, definition.source
+        definition = self._definition
+        worker = self._worker
+        merged = {candidate.delivery.repo: candidate.commit for candidate in candidates}
+        source = definition.source
         members = [member.but(base=merged.get(member.repo, member.base)) for member in source.members]
         source = source.but(
             members=members, base=await compose(self._mirror, members) if members else merged[source.repo]

@@ -17,11 +17,11 @@ from towpath.language import templates
 
 
 async def delivery_of(run: RunContext, member: Member, tree: str) -> Delivery | None:
-    """The same files always give the same commit. None if they are the base's."""
-    definition, run_id = run.definition, run.id
-    if not (
-        diffstat := await run.snapshots.git.text("diff-tree", "-r", "-M", "--shortstat", member.base, tree)
-    ):
+    """Commit the tree on the base, or give None if nothing changed. The same tree always gives the same commit."""
+    definition = run.definition
+    run_id = run.id
+    diffstat = await run.snapshots.git.text("diff-tree", "-r", "-M", "--shortstat", member.base, tree)
+    if not (diffstat):
         return None
     message = commit_message(definition.task, run_id)
     return Delivery(
@@ -45,23 +45,31 @@ async def _so_far(run: RunContext, workspace: Workspace) -> Delivery | None:
 
 async def final_change(run: RunContext, workspace: Workspace) -> str | None:
     """The commit that the run would deliver if it ended now."""
-    return delivery.commit if (delivery := await _so_far(run, workspace)) else None
+    delivery = await _so_far(run, workspace)
+    return delivery.commit if (delivery) else None
 
 
 def refuse_if_published(run: RunContext) -> None:
-    """For a run whose files are the base's again."""
-    if (earlier := run.published()) and earlier.pull_request:
+    """Refuse to end with no change while a pull request still holds an earlier one."""
+    earlier = run.published()
+    if (earlier) and earlier.pull_request:
         message = f"all of the change was taken back, but {earlier.pull_request.url} still has it; close that"
         raise InvalidInput(message, "change_withdrawn")
 
 
 async def publish(run: RunContext, forge: Forge, workspace: Workspace) -> Delivery | None:
-    """Each push replaces the run's own last one, and nobody else's."""
+    """Push the work so far and open its pull request. A push replaces only this run's own previous push."""
     earlier = run.published()
-    if (delivery := await _so_far(run, workspace)) is None:
+    delivery = await _so_far(run, workspace)
+    if (delivery) is None:
         refuse_if_published(run)
         return None
-    old = earlier.commit if earlier else delivery.base if run.definition.follows else None
+    if earlier:
+        old = earlier.commit
+    elif run.definition.follows:
+        old = delivery.base
+    else:
+        old = None
     await refs.move(
         forge.authenticated(pusher(run)), forge.remote, f"refs/heads/{delivery.branch}", old, delivery.commit
     )
@@ -70,7 +78,7 @@ async def publish(run: RunContext, forge: Forge, workspace: Workspace) -> Delive
 
 
 def commit_message(task: str, run: str) -> str:
-    """The trailer has the last paragraph to itself, so no line of the task can pass for one."""
+    """Write the commit message. The trailer has a paragraph to itself, so no line of the task passes for a trailer."""
     task = printable(task).strip()
     subject = preview(task.split("\n")[0], 72)
     body = task.removeprefix(subject).strip() if task.split("\n")[0].strip() == subject else task

@@ -1,4 +1,4 @@
-"""Settling a run: for each repository one reproducible commit, one branch, one receipt. Any part may be redone."""
+"""The `settle` activity: one reproducible commit, branch and receipt for each repository. It is safe to repeat."""
 
 import re
 
@@ -24,16 +24,20 @@ from towpath.contracts.text import counted
 
 async def settle(worker: WorkerContext, call: StepCall) -> Settled:
     run = await RunContext.load(worker, call.head)
-    definition, run_id, workspace = run.definition, run.id, run.position.frames[""].workspace
+    definition = run.definition
+    run_id = run.id
+    workspace = run.position.frames[""].workspace
     change = await deliverable(run.snapshots, snapshot_of(workspace), await archive_of(run))
     await run.save_diff(workspace, change, final=True)
     notices = list(change.notices)
-    if unheard := run.position.steering.accepted - run.position.steering.consumed:
+    unheard = run.position.steering.accepted - run.position.steering.consumed
+    if unheard:
         notices.append(f"no agent ran after the last {counted(unheard, 'message')}, so none heard it")
     deliveries = [
         one for member in definition.source.parts if (one := await _deliver(run, member, change.tree))
     ]
-    ended, then = Ended(status="succeeded", summary="no changes, so no branch was made"), None
+    ended = Ended(status="succeeded", summary="no changes, so no branch was made")
+    then = None
     if deliveries:
         await worker.store.deliveries.save(run_id, "settled", "", DecisionResult(deliveries=deliveries))
         steps = f"{len(definition.execution.jobs)} steps on " if definition.execution else ""
@@ -44,13 +48,15 @@ async def settle(worker: WorkerContext, call: StepCall) -> Settled:
         )
         mode = run.position.origin.mode
         published = run.published()
-        if late := published is not None and published.commit != deliveries[0].commit:
+        late = published is not None and published.commit != deliveries[0].commit
+        if late:
             notices.append(
                 "the files changed after they were published, so the forge's checks saw other ones"
             )
         if published:
             then = DeliveryRequest(run=run_id, action="observe", request_id="policy")
-        if held := await _held(run, change, late) if mode in ("auto", "dry-run") else None:
+        held = await _held(run, change, late) if mode in ("auto", "dry-run") else None
+        if held:
             notices.append(f"the merge policy holds it for a person: {held}")
         elif mode != "manual":
             then = DeliveryRequest(
@@ -63,17 +69,22 @@ async def settle(worker: WorkerContext, call: StepCall) -> Settled:
 
 
 async def _deliver(run: RunContext, member: Member, whole: str) -> Delivery | None:
-    worker, definition, run_id, git = run.worker, run.definition, run.id, run.snapshots.git
+    worker = run.worker
+    definition = run.definition
+    run_id = run.id
+    git = run.snapshots.git
     part = await git.run("rev-parse", "--verify", "--quiet", f"{whole}:{member.folder}")
     tree = part.stdout.decode().strip() or EMPTY_TREE
-    if receipt := await worker.store.facts.receipt(run_id, member.repo, Receipt):
+    receipt = await worker.store.facts.receipt(run_id, member.repo, Receipt)
+    if receipt:
         if receipt.tree != tree:
             raise Refused(
                 f"{receipt.delivery.branch} was already delivered with other files; fork the run to deliver these",
                 "already_delivered",
             )
         return receipt.delivery
-    if (delivery := await delivery_of(run, member, tree)) is None:
+    delivery = await delivery_of(run, member, tree)
+    if (delivery) is None:
         refuse_if_published(run)
         return None
     if run.published():
@@ -96,8 +107,9 @@ async def _deliver(run: RunContext, member: Member, whole: str) -> Delivery | No
 
 
 async def _held(run: RunContext, change: Deliverable, late: bool) -> str | None:
-    """The model only scores. This decides."""
-    merge_policy, patterns = run.definition.merge, catalog.table("delivery")["classes"]
+    """Say why the merge policy holds the change for a person, if it does. The model only supplies scores."""
+    merge_policy = run.definition.merge
+    patterns = catalog.table("delivery")["classes"]
     paths = [
         item.path for item in await trees.changes(run.snapshots.git, run.definition.source.base, change.tree)
     ]
@@ -107,7 +119,8 @@ async def _held(run: RunContext, change: Deliverable, late: bool) -> str | None:
     ]
     if late:
         return "the forge has not checked these files"
-    if (review := state_of(run.position, Usage()).review) and review.void:
+    review = state_of(run.position, Usage()).review
+    if (review) and review.void:
         return "the files changed after their review"
     if change.notices:
         return "some changes were left out, so the checks saw other files than these"

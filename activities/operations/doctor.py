@@ -57,7 +57,7 @@ async def _git(worker: WorkerContext, repo: str | None) -> str:
 
 
 async def _key(worker: WorkerContext) -> str:
-    """Listing models costs nothing."""
+    """Try the key by listing models, which costs nothing."""
     try:
         client = worker.clients.get("anthropic")
     except Refused:
@@ -83,9 +83,11 @@ async def _engines(worker: WorkerContext) -> str:
     usable = []
     for name in engines_of(worker.settings):
         try:
-            check_installed(engine := engine_of(worker.settings, name))
+            engine = engine_of(worker.settings, name)
+            check_installed(engine)
         except Refused as refusal:
-            usable += [refusal.message] * (name in worker.settings.engines)
+            if name in worker.settings.engines:
+                usable.append(refusal.message)
         else:
             lacking = [one for one in get_args(Ability) if one not in engine.abilities(worker.settings)]
             usable.append(f"{name} (no {', '.join(lacking)})" if lacking else name)

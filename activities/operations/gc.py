@@ -1,4 +1,4 @@
-"""`gc`: old closed runs with their forks, and directories that no live run has."""
+"""The `remove_runs` and `remove_directories` activities of `towpath gc`."""
 
 import asyncio
 import contextlib
@@ -26,16 +26,16 @@ _AT_ONCE = 2000
 _OURS = "WorkflowType STARTS_WITH 'towpath.'"
 _IDLE = 3600
 _RECENT = ""
-"""The reason for keeping what nobody expects to go."""
+"""The reason recorded for a recent run. It is empty because such runs are not reported."""
 
 
 async def remove_runs(worker: WorkerContext, request: GcRequest) -> GcPass:
-    database, cutoff = worker.store.database, datetime.now(UTC) - timedelta(seconds=request.older_than)
-    runs, chains = await removal.runs(database), await removal.chains(database)
-    families, moved = (
-        defaultdict[str, list[removal.StoredRun]](list),
-        {run.id: run.at for run in runs} | chains,
-    )
+    database = worker.store.database
+    cutoff = datetime.now(UTC) - timedelta(seconds=request.older_than)
+    runs = await removal.runs(database)
+    chains = await removal.chains(database)
+    families = defaultdict[str, list[removal.StoredRun]](list)
+    moved = {run.id: run.at for run in runs} | chains
     needs = defaultdict[str, list[str]](list)
     for run in runs:
         families[run.family].append(run)
@@ -52,7 +52,9 @@ async def remove_runs(worker: WorkerContext, request: GcRequest) -> GcPass:
     old = [name for name, at in moved.items() if at < cutoff]
     reasons = dict.fromkeys(moved.keys() - set(old), _RECENT)
     for name, deliveries in (await worker.store.deliveries.of(old)).items():
-        if any(one.state in ("on_review", "pr_open") and not one.replaced for one in deliveries):
+        if any(
+            delivery.state in ("on_review", "pr_open") and not delivery.replaced for delivery in deliveries
+        ):
             reasons[name] = "its delivery is open"
     reasons |= dict.fromkeys(await _live() & set(old), "it is live")
     kept = spread(reasons, needs)
@@ -71,7 +73,7 @@ async def remove_runs(worker: WorkerContext, request: GcRequest) -> GcPass:
 
 
 async def _live() -> set[str]:
-    """A run counts as live while anything of it is, such as a merge or a webhook."""
+    """List the runs that have a running workflow, which may be only a merge or a webhook."""
     query = f"{_OURS} AND ExecutionStatus = 'Running'"
     return {one.id.partition("/")[0] async for one in activity.client().list_workflows(query)}
 
@@ -111,31 +113,39 @@ async def _remove(
 
 
 async def _homes(worker: WorkerContext) -> list[str]:
-    """A worker's identity ends in the queue of its home."""
-    client, shared = activity.client(), worker.shared_queue
+    """List the task queue of each worker home. A worker's identity ends in that queue's name."""
+    client = activity.client()
+    shared = worker.shared_queue
     kind = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
     request = DescribeTaskQueueRequest(
         namespace=client.namespace, task_queue=TaskQueue(name=shared), task_queue_type=kind
     )
     pollers = (await client.workflow_service.describe_task_queue(request)).pollers
     return sorted(
-        {worker.queue, *(one.identity.rpartition(" ")[2] for one in pollers if f" {shared}@" in one.identity)}
+        {
+            worker.queue,
+            *(poller.identity.rpartition(" ")[2] for poller in pollers if f" {shared}@" in poller.identity),
+        }
     )
 
 
 async def remove_directories(worker: WorkerContext, request: GcRequest) -> GcPass:
-    """All of these are caches, but one that was touched lately may be in use by a diff or a report."""
-    live, home = await _live(), worker.settings.home
+    """Remove the cached directories of runs that are not live. A recently used one may be serving a diff or report."""
+    live = await _live()
+    home = worker.settings.home
     query = "select distinct family from runs where id = any($1)"
     families = live | {row["family"] for row in await worker.store.database.rows(query, list(live))}
     needed = {digest(name)[:16] for name in families}
     cutoff = time.time() - min(request.older_than, _IDLE)
     folders = [*home.glob("workspaces/" + "?" * 16), *home.glob("caches/*"), *home.glob("snapshots/*.git")]
-    idle = [one for one in folders if one.name[:16] not in needed and one.stat().st_mtime < cutoff]
-    idle = [one for one in idle if not worker.directories.in_use(one)]
+    idle = [
+        folder for folder in folders if folder.name[:16] not in needed and folder.stat().st_mtime < cutoff
+    ]
+    idle = [folder for folder in idle if not worker.directories.in_use(folder)]
     for folder in idle if request.apply else ():
         # Renamed first, so that nobody finds half of it.
-        (trash := home / "workspaces/trash").mkdir(parents=True, exist_ok=True)
+        trash = home / "workspaces/trash"
+        (trash).mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(OSError):
             await asyncio.to_thread(remove_tree, folder.rename(trash / f"{folder.parent.name}-{folder.name}"))
     return GcPass(directories=len(idle), queues=[worker.queue])

@@ -1,4 +1,4 @@
-"""Reading on behalf of a client that has no database, and what only a worker can know."""
+"""The `read` activity: reads for a client that has no database, and what only a worker can answer."""
 
 from towpath.activities.operations import doctor
 from towpath.activities.operations.report.page import save_report
@@ -14,7 +14,8 @@ from towpath.store import reader
 async def read(worker: WorkerContext, request: ReadRequest) -> Page:
     if request.what == "health":
         return Page(health=await doctor.examine(worker, request.repo))
-    if page := await reader.read(worker.store, request):
+    page = await reader.read(worker.store, request)
+    if page:
         return page
     if request.what == "report":
         return await save_report(worker, request.state or State(id=request.run))

@@ -38,10 +38,12 @@ async def announce(worker: WorkerContext, event: Event | None, labels: dict[str,
 
 
 async def send_webhook(worker: WorkerContext, notification: Notification) -> Done:
-    url, secret = worker.settings.webhook_url, worker.settings.webhook_secret
+    url = worker.settings.webhook_url
+    secret = worker.settings.webhook_secret
     if not (url and secret):
         raise ApplicationError("this worker has no TOWPATH_WEBHOOK_URL", type="webhook_failed")
-    body, now = notification.model_dump_json(), datetime.now(UTC)
+    body = notification.model_dump_json()
+    now = datetime.now(UTC)
     headers = {
         "content-type": "application/json",
         "webhook-id": notification.event.id,

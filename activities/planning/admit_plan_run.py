@@ -38,7 +38,8 @@ async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: P
     mirror, base, files = await pin_repo_config(
         worker.settings.home, request.repo or stored.location, request.base
     )
-    project, plan = await files.project(), stored.plan
+    project = await files.project()
+    plan = stored.plan
     templates = await files.templates(project)
     if request.template not in templates:
         raise InvalidInput(
@@ -58,7 +59,8 @@ async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: P
         cited = (
             claim for step in plan.steps for claim in step.claims if "@" in claim and claim not in current
         )
-        if stale := sorted({claim.rpartition("@")[0] for claim in cited}):
+        stale = sorted({claim.rpartition("@")[0] for claim in cited})
+        if stale:
             notices.append(f"these files have changed since the plan cited them: {listing(stale)}")
     member = Member(repo=mirror.repo, base=base, branch=await mirror.branch(request.base))
     agents, skills = await with_skills(mirror, member, agents)
@@ -98,7 +100,10 @@ async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: P
 
 
 def _validate(stored: StoredPlan, ground: PlanRules, shared: list[str]) -> None:
-    """Roles, templates and the ceiling may have changed. Claims were settled when the plan was made."""
+    """Check the plan again, since roles, templates and the resource ceiling may have changed.
+
+    Claims are not checked.
+    """
     unclaimed = stored.plan.but(steps=[step.but(claims=[]) for step in stored.plan.steps])
     issues = check_plan(unclaimed.model_dump(exclude_defaults=True), ground, Citable({}), {}).issues
     lines = [f"{issue.path}: {issue.message}; {issue.hint}" for issue in issues]
@@ -110,9 +115,12 @@ def _validate(stored: StoredPlan, ground: PlanRules, shared: list[str]) -> None:
 
 def _compose(plan: Plan, chosen: dict[str, Pipeline], project: Project) -> tuple[Pipeline, dict[str, Agent]]:
     ending = load_pipeline("execution.yaml", catalog.text("execution.yaml").encode(), project)
-    agents, components, uses = agents_of(ending, project), {}, list[Step]()
+    agents = agents_of(ending, project)
+    components = {}
+    uses = list[Step]()
     for step in plan.steps:
-        template, name = chosen[step.id], _step_name(step)
+        template = chosen[step.id]
+        name = _step_name(step)
         own = digest(template.model_dump_json())
         whole = Component(variables=template.variables, steps=template.steps)
         for inner, component in {"": whole, **template.components}.items():
@@ -130,7 +138,9 @@ def _compose(plan: Plan, chosen: dict[str, Pipeline], project: Project) -> tuple
 
 
 def _step_name(step: PlanStep) -> str:
-    return step.id if re.match("[A-Za-z]", step.id) and step.id != "end" else f"s--{step.id}"
+    if re.match("[A-Za-z]", step.id) and step.id != "end":
+        return step.id
+    return f"s--{step.id}"
 
 
 def _component_name(template: str, name: str) -> str:
@@ -138,5 +148,7 @@ def _component_name(template: str, name: str) -> str:
 
 
 def _set_apart(template: str, step: Step) -> Step:
-    """With the template's components named apart from those of others."""
-    return step.but(use=_component_name(template, step.use)) if isinstance(step, ComponentStep) else step
+    """Rename the component that a step uses, so that two templates' components cannot collide."""
+    if isinstance(step, ComponentStep):
+        return step.but(use=_component_name(template, step.use))
+    return step

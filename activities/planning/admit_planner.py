@@ -100,7 +100,9 @@ async def admit_planner(worker: WorkerContext, opening: OpenRequest, request: Pl
         name: sum(map(len, getattr(request, name))) for name in ("goal", "notes", "constraints", "results")
     }
     sizes |= {"brief": len(brief), "parent_steps": len(parent.plan.steps) if parent else 0}
-    listed = {one.name: None if one.failure else len(one.items) for one in inventories}
+    listed = {
+        inventory.name: None if inventory.failure else len(inventory.items) for inventory in inventories
+    }
     log.info("planner started", run=opening.run, profile=knowledge.status, sizes=sizes, inventories=listed)
     return Admission(
         definition, request.budget.over(subject.project.budget), facts, "planner", failure=failure
@@ -121,7 +123,9 @@ async def _parent(
 
 async def _knowledge(worker: WorkerContext, subject: Subject) -> Knowledge:
     """A profile that takes long is finished in the background, for the next planner."""
-    plans, project, version = worker.store.plans, subject.source.repo, subject.version
+    plans = worker.store.plans
+    project = subject.source.repo
+    version = subject.version
 
     async def make() -> None:
         try:
@@ -137,10 +141,8 @@ async def _knowledge(worker: WorkerContext, subject: Subject) -> Knowledge:
         and knowledge_of(await plans.profiles(project, version), version).status != "ready"
     ):
         await plans.save_profile(project, Profile(version=version, status="pending"))
-        stored, making = (
-            await plans.profiles(project, version),
-            worker.in_flight.aside(f"profile {project} {version}", make),
-        )
+        stored = await plans.profiles(project, version)
+        making = worker.in_flight.aside(f"profile {project} {version}", make)
         if not worker.settings.profile_wait:
             return knowledge_of(stored, version)
         await asyncio.wait([making], timeout=worker.settings.profile_wait)
@@ -172,28 +174,30 @@ def _brief(
     status = catalog.note(
         f"profile_{knowledge.status}", version=profile.version[:12], failure=profile.failure
     )
-    sections = {"Goal": request.goal} | (
-        {"A new product": catalog.note("idea")} if request.subject == "idea" else {}
-    )
+    sections = {"Goal": request.goal}
+    if request.subject == "idea":
+        sections["A new product"] = catalog.note("idea")
     for title, given in (
         ("Notes", request.notes),
         ("Constraints", request.constraints),
         ("Earlier results", request.results),
     ):
-        sections |= {title: bullets(given, len(given))} if given else {}
+        if given:
+            sections[title] = bullets(given, len(given))
     if parent:
         sections["Parent plan"] = (
             f"{catalog.note('revise')}\n{parent.plan.model_dump_json(exclude_defaults=True, indent=1)}"
         )
-    sections[f"Profile of the {request.subject}: {knowledge.status}"] = (
-        status + f"\n{bullets(profile.facts, _SHOWN_FACTS)}" * bool(profile.facts)
-    )
+    if profile.facts:
+        status += f"\n{bullets(profile.facts, _SHOWN_FACTS)}"
+    sections[f"Profile of the {request.subject}: {knowledge.status}"] = status
     sections["The project's checks"] = bullets(subject.project.checks, _SHOWN_ITEMS)
-    for one in ground.inventories:
-        sections[f"Inventory of {one.name}"] = (
-            catalog.note("lookup_failed", failure=one.failure)
-            if one.failure
-            else bullets(one.items, _SHOWN_ITEMS)
-        )
+    for inventory in ground.inventories:
+        if inventory.failure:
+            sections[f"Inventory of {inventory.name}"] = catalog.note(
+                "lookup_failed", failure=inventory.failure
+            )
+        else:
+            sections[f"Inventory of {inventory.name}"] = bullets(inventory.items, _SHOWN_ITEMS)
     sections["Resource ceiling for a step"] = ground.ceiling.model_dump_json()
     return "\n\n".join(f"## {title}\n{text}" for title, text in sections.items())

@@ -14,7 +14,9 @@ _TRIES = 2
 
 
 async def advance(context: StepContext, step: MapStep) -> NextEntry:
-    execution, attempt, position = context.definition.execution, context.attempt, context.run.position
+    execution = context.definition.execution
+    attempt = context.attempt
+    position = context.run.position
     assert execution
     if attempt.branches is None:
         return Branched(attempt=attempt.id, scopes=[], step="", staged=True)
@@ -22,7 +24,8 @@ async def advance(context: StepContext, step: MapStep) -> NextEntry:
     statuses: dict[str, StepStatus] = {job.id: "pending" for job in execution.jobs}
     joined: dict[str, bool] = {}
     for name, scope in latest.items():
-        if (left := position.frames[scope].left) is None:
+        left = position.frames[scope].left
+        if (left) is None:
             statuses[name] = "running" if scope in attempt.going else "pending"
         elif left.outcome != "ok":
             statuses[name] = "failed"
@@ -30,9 +33,12 @@ async def advance(context: StepContext, step: MapStep) -> NextEntry:
             if scope not in attempt.joined:
                 joined[scope] = await _merge(context, name, scope)
             merged = (attempt.joined | joined)[scope]
-            statuses[name] = (
-                "merged" if merged else "pending" if _conflicts(context, name, joined) < _TRIES else "failed"
-            )
+            if merged:
+                statuses[name] = "merged"
+            elif _conflicts(context, name, joined) < _TRIES:
+                statuses[name] = "pending"
+            else:
+                statuses[name] = "failed"
     going = [name for name in latest if statuses[name] == "running"]
     opened = {}
     for name in execution.startable(statuses, going):
@@ -58,7 +64,8 @@ async def advance(context: StepContext, step: MapStep) -> NextEntry:
 
 
 async def _merge(context: StepContext, name: str, scope: str) -> bool:
-    snapshots, ours = context.run.snapshots, snapshot_of(context.workspace)
+    snapshots = context.run.snapshots
+    ours = snapshot_of(context.workspace)
     theirs = snapshot_of(context.run.position.frames[scope].workspace)
     await snapshots.ensure(ours, theirs)
     merged = await snapshots.merge(ours, theirs, context.facts)

@@ -27,8 +27,10 @@ async def advance(context: StepContext, step: AgentStep) -> NextEntry:
     attempt = context.attempt
     if not (attempt.cursor and attempt.cursor.memory and attempt.stop):
         return await _prepare(context)
-    stop, search = attempt.stop, await context.worker.store.facts.value(attempt.cursor.memory, Search)
-    chosen, decision = select_outcome(search.terminal), attempt.decision
+    stop = attempt.stop
+    search = await context.worker.store.facts.value(attempt.cursor.memory, Search)
+    chosen = select_outcome(search.terminal)
+    decision = attempt.decision
     # However the attempt stopped, a plan that was accepted stands.
     if chosen and chosen.tool == "submit_plan":
         plan = await context.worker.store.facts.value(chosen.value, Plan)
@@ -63,12 +65,14 @@ async def _prepare(context: StepContext) -> AgentReady:
     planning = context.definition.planning
     assert planning
     brief = (await context.worker.store.facts.blob(planning.prompt)).decode()
-    if feedback := await context.run.scopes.feedback(""):
+    feedback = await context.run.scopes.feedback("")
+    if feedback:
         before = (await accepted_plan(context.run)).model_dump_json(exclude_defaults=True)
         brief += "\n\n" + catalog.note("sent_back", plan=before, feedback=feedback)
+    planner = context.definition.agents[context.path]
     ready = agent.begin(
         context,
-        planner := context.definition.agents[context.path],
+        planner,
         planner.prompt,
         planner_tools(planner),
         brief,
@@ -80,13 +84,12 @@ async def _prepare(context: StepContext) -> AgentReady:
 
 
 async def _go_on(context: StepContext, text: str, search: Search, turns: int) -> AgentReady:
-    """The same conversation, with the same tools. A nudge gets what is left of the time; an answer, all of it."""
-    ready, cursor = context.attempt.agent, context.attempt.cursor
+    """Continue the planner's conversation with `text`. A nudge gets the time that is left; an answer resets it."""
+    ready = context.attempt.agent
+    cursor = context.attempt.cursor
     assert ready and cursor
-    head, conversation = (
-        cursor.head,
-        await context.worker.store.facts.conversation(context.facts.family, cursor.head),
-    )
+    head = cursor.head
+    conversation = await context.worker.store.facts.conversation(context.facts.family, cursor.head)
     reply = messages.last_reply(conversation)
     for call in (
         messages.calls_in(conversation[reply])[len(conversation) - reply - 1 :] if cursor.pending else ()
@@ -108,7 +111,7 @@ async def accepted_plan(run: RunContext) -> Plan:
 
 
 async def log_finish(worker: WorkerContext, journal: FoldedJournal) -> None:
-    """Whatever a model wrote is under `prose`, and nowhere else."""
+    """Log a summary of a planner run. Text that a model wrote goes only under `prose`, which can be turned off."""
     stops: list[Stop] = []
     searches: dict[int, Search] = {}
     answers = 0
@@ -116,7 +119,8 @@ async def log_finish(worker: WorkerContext, journal: FoldedJournal) -> None:
         # An answer starts the record of calls afresh.
         answers += entry.kind == "decided" and entry.action == "answer"
         if isinstance(entry, AgentReturned) and entry.cursor.memory:
-            stops += [entry.stop] if entry.stop else []
+            if entry.stop:
+                stops.append(entry.stop)
             searches[answers] = await worker.store.facts.value(entry.cursor.memory, Search)
     calls = [call for search in searches.values() for call in search.terminal]
     issues = [issue for call in calls for issue in call.issues][:_LOGGED]

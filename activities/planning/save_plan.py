@@ -20,7 +20,9 @@ log = structlog.get_logger()
 
 async def save_plan(worker: WorkerContext, call: StepCall) -> Settled:
     run = await RunContext.load(worker, call.head)
-    planning, run_id, project = run.definition.planning, run.id, run.definition.source.repo
+    planning = run.definition.planning
+    run_id = run.id
+    project = run.definition.source.repo
     assert planning
     plan = StoredPlan(
         id=plan_id(project, run_id),

@@ -67,7 +67,8 @@ class PlannerToolCall(ToolCall):
         return await super().make()
 
     async def answer(self, call: Message) -> str | Stop:
-        name, arguments = call["name"], call["input"]
+        name = call["name"]
+        arguments = call["input"]
         if name == "submit_plan":
             return await self._submit_plan(arguments.get("plan", arguments))
         if name in _SAID:
@@ -84,7 +85,9 @@ class PlannerToolCall(ToolCall):
                 returned=list(dict.fromkeys([*self.search.returned, knowledge_id(said)]))
             )
             return f"[claim: {knowledge_id(said)}]\n{said}"
-        return f"{await self._claim(self.parse(call, ReadFile))}{said}" if name == "read_file" else said
+        if name == "read_file":
+            return f"{await self._claim(self.parse(call, ReadFile))}{said}"
+        return said
 
     def conclude(self) -> Stop | None:
         over = self.search.refusals >= MOST_REFUSALS and not self.search.nudged
@@ -94,8 +97,10 @@ class PlannerToolCall(ToolCall):
         return self.cursor.but(memory=self.effect.facts.blob(self.search))
 
     async def _submit_plan(self, submitted: Any) -> str:
-        source, ground = self.effect.config.source, self.planning.ground
-        await (snapshots := self.worker.snapshots(source)).ensure(source.origin)
+        source = self.effect.config.source
+        ground = self.planning.ground
+        snapshots = self.worker.snapshots(source)
+        await (snapshots).ensure(source.origin)
         files = {item.path: item.blob for item in await trees.items(snapshots.git, source.origin.tree)}
         checked = await asyncio.to_thread(
             check_plan,
@@ -123,7 +128,11 @@ class PlannerToolCall(ToolCall):
         return catalog.note("recorded")
 
     def _lookup(self, call: Lookup) -> str:
-        listed = [f"{one.name}: {item}" for one in self.planning.ground.inventories for item in one.items]
+        listed = [
+            f"{inventory.name}: {item}"
+            for inventory in self.planning.ground.inventories
+            for item in inventory.items
+        ]
         found = [
             fact
             for fact in (*self.planning.facts, *listed)

@@ -1,4 +1,4 @@
-"""Stores a workflow's journal entries, and frees what they show to be finished."""
+"""The `append_journal` activity: stores entries, announces them, and frees what they show to be finished."""
 
 import contextlib
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""One open attempt, as a step's handler sees it."""
+"""What a step's handler is given: the run as its journal has it, and the open attempt."""
 
 import asyncio
 import contextlib
@@ -64,7 +64,8 @@ class RunContext:
         )
 
     async def values(self, scope: str, wanted: Iterable[str]) -> dict[str, Any]:
-        workspace, wanted = self.position.frames[scope].latest, set(wanted)
+        workspace = self.position.frames[scope].latest
+        wanted = set(wanted)
         values = await self.scopes.names(scope) | {
             "task": self.definition.task_in(scope),
             "run": self.position.run,
@@ -91,7 +92,7 @@ class RunContext:
         return [one for one in evidence_at(self.position, snapshot_of(workspace).tree) if not one.void]
 
     def published(self) -> Delivery | None:
-        """What this run, and not one that it was forked from, last pushed to its forge."""
+        """Give the delivery that this run last pushed to its forge. What a fork's source pushed does not count."""
         for entry in reversed(self.journal.entries):
             if isinstance(entry, Forked):
                 break
@@ -111,6 +112,8 @@ class RunContext:
 
 
 class StepContext:
+    """One open attempt. A handler adds to `facts` and `notices`, which `run_step` then stores."""
+
     def __init__(self, run: RunContext, attempt: str) -> None:
         self.run = run
         self.worker = run.worker
@@ -137,7 +140,9 @@ class StepContext:
         return await asyncio.to_thread(templates.fill, value, await self.values())
 
     async def file_store(self, step: Scratch) -> FileStore | None:
-        return None if step.store is None else FileStore(self.worker.settings, await self.render(step.store))
+        if step.store is None:
+            return None
+        return FileStore(self.worker.settings, await self.render(step.store))
 
     def open_checkout(
         self, workspace: Workspace | None = None
@@ -183,7 +188,8 @@ class StepContext:
         self, kind: WaitKind, summary: str, actions: list[Action], held: Result | None = None, **more: Any
     ) -> WaitOpened:
         workspace = held.workspace if held else self.workspace
-        tree, change = snapshot_of(workspace).tree, await self.run.change(workspace)
+        tree = snapshot_of(workspace).tree
+        change = await self.run.change(workspace)
         await self.run.save_diff(workspace, change)
         self.notices += change.notices
         wait = Wait(
@@ -206,8 +212,9 @@ class StepContext:
         return WaitOpened(attempt=self.attempt.id, wait=wait, held=held)
 
     def sleep(self, seconds: float, doing: str) -> WaitOpened:
-        """Be called again after a durable timer. The wait's `since` stays that of the first."""
-        now, before = datetime.now(UTC), self.attempt.wait
+        """Ask to be called again after a durable timer. The wait's `since` stays that of the attempt's first timer."""
+        now = datetime.now(UTC)
+        before = self.attempt.wait
         wait = Wait(
             id=timer_id(self.attempt.waits),
             kind="timer",

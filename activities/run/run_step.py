@@ -1,4 +1,4 @@
-"""Takes an open attempt one move further, by the handler for its kind of step."""
+"""The `run_step` activity: calls the handler for an open attempt's kind of step, and routes its result."""
 
 from typing import Any
 
@@ -66,8 +66,9 @@ async def _handle(context: StepContext) -> NextEntry:
 
 
 async def _before(context: StepContext) -> NextEntry | None:
-    """What comes in place of a step's work, or ahead of it."""
-    step, holds = context.step, context.frame.holds
+    """Skip the step, or record what it acquires, before its handler is first called. None means neither."""
+    step = context.step
+    holds = context.frame.holds
     provided = await context.run.scopes.provided(context.scope)
     if not context.frame.detours:
         if not step.enabled:
@@ -79,14 +80,17 @@ async def _before(context: StepContext) -> NextEntry | None:
             return context.result("skipped", why)
         if step.releases and step.releases not in holds:
             return context.result("skipped", f"{step.releases} was never acquired")
-        if missing := [name for name in step.needs if name not in provided]:
+        missing = [name for name in step.needs if name not in provided]
+        if missing:
             return context.failure(
                 "not_provided", f"it needs {listing(missing)}, and the step for that was skipped"
             )
     if not step.acquires or (step.acquires in holds and holds[step.acquires].attempt == context.attempt.id):
         return None
     block = context.definition.pipeline.block(path_of(context.scope))
-    release = next((one.id for one in block if one.enabled and one.releases == step.acquires), None)
+    release = next(
+        (sibling.id for sibling in block if sibling.enabled and sibling.releases == step.acquires), None
+    )
     if release is None:
         context.notices.append(f"{step.acquires} is retained: nothing will release it, however the run ends")
     return Acquiring(attempt=context.attempt.id, name=step.acquires, release=release)

@@ -34,16 +34,19 @@ class ScopeValues:
         return self._results.get(scope, [])
 
     def unresolved(self, scope: str) -> bool:
-        """Whether a check, a blocker or a person said no here, and has not said yes since."""
+        """Tell whether a check, a blocker or a person rejected the work in this scope, and has not accepted it
+        since.
+        """
         latest = {path_of(entry.attempt): entry.result for entry in self.results(scope)}
         return any(
             result.binding and result.outcome != "ok" and not result.waived for result in latest.values()
         )
 
     async def names(self, scope: str) -> dict[str, Any]:
-        """Its variables, and `steps`. A map's branch also sees those around it; a component does not."""
+        """Give the scope's variables and `steps`. A map's branch also sees those of the scope around it."""
         pipeline = self._definition.pipeline
-        block, names = pipeline.block(path_of(scope)), await self._given(scope)
+        block = pipeline.block(path_of(scope))
+        names = await self._given(scope)
         unset = {name: None for step in block for name in step.assigned_variables}
         names = unset | names
         steps = names.get("steps", {}) | {
@@ -69,8 +72,9 @@ class ScopeValues:
         return names | {"steps": steps}
 
     async def provided(self, scope: str) -> dict[str, Detail]:
-        """By earlier steps at any depth, but not by those of other branches."""
-        pipeline, given = self._definition.pipeline, dict[str, str | None]()
+        """Give what earlier steps provided or acquired, at any depth, except in the other branches of a map."""
+        pipeline = self._definition.pipeline
+        given = dict[str, str | None]()
         for entry in self._journal.standing():
             if isinstance(entry, Finished | Acquiring) and is_visible_from(entry.attempt, scope):
                 step = pipeline.step(path_of(entry.attempt))
@@ -98,10 +102,12 @@ class ScopeValues:
     async def feedback(self, scope: str) -> str:
         """The latest reason why work was sent back, unless an agent has had it since."""
         for entry in reversed(self.results(scope)):
-            result, step = entry.result, self._definition.pipeline.step(path_of(entry.attempt))
+            result = entry.result
+            step = self._definition.pipeline.step(path_of(entry.attempt))
             if entry.detour or (entry.cause == "retry"):
                 continue
-            if feedback := (await self.detail(result.detail)).feedback:
+            feedback = (await self.detail(result.detail)).feedback
+            if feedback:
                 return "" if result.waived else feedback
             if step.takes_feedback and result.outcome not in (
                 "skipped",

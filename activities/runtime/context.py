@@ -1,4 +1,4 @@
-"""All that a worker lends to its activities."""
+"""What a worker gives to every activity."""
 
 from dataclasses import dataclass, field
 

@@ -30,7 +30,8 @@ class FileStore:
                 "TOWPATH_STORES)"
             )
         self.name = name
-        where = Bucket(url=given) if isinstance(given := known[name], str) else given
+        given = known[name]
+        where = Bucket(url=given) if isinstance(given, str) else given
         self._root = where.url.rstrip("/")
         with self._explained():
             self._store = _connect(where)
@@ -41,7 +42,8 @@ class FileStore:
         for name, path in await asyncio.to_thread(_found, workspace / OUT_FOLDER):
             with path.open("rb") as stream, self._explained():
                 sha256 = (await asyncio.to_thread(hashlib.file_digest, stream, "sha256")).hexdigest()
-                await obstore.put_async(self._store, key := f"runs/{run}/{sha256[:16]}/{name}", path)
+                key = f"runs/{run}/{sha256[:16]}/{name}"
+                await obstore.put_async(self._store, key, path)
             place = {"store": self.name, "key": key, "location": f"{self._root}/{key}"}
             files.append(StoredFile(name=name, size=path.stat().st_size, sha256=sha256, **place))
         return files
@@ -85,7 +87,7 @@ def _is_plain(key: str) -> bool:
 
 
 def _found(folder: Path) -> list[tuple[str, Path]]:
-    """Only what is really there: a link could name any file of the worker's."""
+    """List the regular files in the folder. Links are refused, because one could name any file of the worker's."""
     if os.path.realpath(folder) != str(folder):
         raise InvalidInput(f"{OUT_FOLDER} is a link, so nothing in it was stored", "invalid_output")
     paths = sorted(Path(parent, name) for parent, _, names in os.walk(folder) for name in names)

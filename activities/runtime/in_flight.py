@@ -32,7 +32,10 @@ class InFlight:
         return len(self._work)
 
     async def join(self, key: str, run: str, work: Callable[[], Coroutine[Any, Any, T]], paid: bool) -> T:
-        """Left alone, paid work runs to its end; other work has a short while to be claimed."""
+        """Start the work, or wait for it if it is under way.
+
+        Unclaimed `paid` work runs to its end; other work expires.
+        """
         entry = self._launch(key, run, work)
         if entry.expiry:
             entry.expiry.cancel()
@@ -41,9 +44,12 @@ class InFlight:
             result: T = await asyncio.shield(entry.task)
             return result
         except asyncio.CancelledError:
+            # Temporal also cancels an activity that it has timed out. Only a real cancellation or a
+            # shutdown ends the work; otherwise the retry is expected to claim it.
             why = activity.cancellation_details()
             if entry.waiters == 1 and (why is None or why.cancel_requested or why.worker_shutdown):
                 await _end([entry])
+                # Work that finished all the same has been stored, so the workflow must hear of it.
                 if not entry.task.cancelled():
                     return cast(T, entry.task.result())
             elif entry.waiters == 1 and not paid:
@@ -53,7 +59,7 @@ class InFlight:
             entry.waiters -= 1
 
     def aside(self, key: str, work: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[Any]:
-        """Work that belongs to no run, and that nobody need wait for."""
+        """Start background work that belongs to no run."""
         return self._launch(key, "", work).task
 
     def _launch(self, key: str, run: str, work: Callable[[], Coroutine[Any, Any, Any]]) -> _Work:
@@ -67,7 +73,8 @@ class InFlight:
         await _end([one for one in self._work.values() if not one.waiters and run in (None, one.run)])
 
     def _land(self, key: str, task: asyncio.Task[Any]) -> None:
-        if (entry := self._work.get(key)) and entry.task is task:
+        entry = self._work.get(key)
+        if (entry) and entry.task is task:
             del self._work[key]
         if not task.cancelled():
             task.exception()

@@ -17,7 +17,9 @@ from towpath.contracts.requests import DeliveryMode
 
 
 def _split(value: object) -> object:
-    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
 
 
 Names = Annotated[list[str], NoDecode, BeforeValidator(_split)]
@@ -32,12 +34,12 @@ Protocol = Literal["anthropic", "bedrock", "vertex", "openai", "gemini"]
 
 
 class Connection(ModelFacts):
-    """A model endpoint. Its price and window, if given, are those of all its models."""
+    """A model endpoint. A price or window given here applies to all of its models."""
 
     protocol: Protocol
     url: str | None = Field(default=None, pattern="^https?://[^@]+$")
     key_env: str | None = None
-    """The variable that holds its key. One with a `url` and none of these needs no key."""
+    """The variable that holds the key. A connection with a `url` and no variable needs no key."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
 
 
@@ -49,7 +51,7 @@ class McpServer(Input):
     pass_env: list[str] = []
     token_env: str | None = None
     read_only: list[str] = []
-    """Tools besides those that the server itself declares so; `*` is all, here and in `approve`."""
+    """Tools that only read, besides those that the server declares so. `*` means all, here and in `approve`."""
     approve: list[str] = []
     timeout: float = Field(default=300, gt=0)
 
@@ -70,7 +72,7 @@ class WorkerSettings(BaseSettings):
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("towpath"))
     sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
     network: Literal["roles", "setup", "none"] = "roles"
-    """The most that gets the network: setup and the roles and steps that ask, only setup, or nothing."""
+    """What may have the network: `roles` is setup and whatever asks for it, `setup` is setup alone."""
     pass_env: Names = []
     readable: Names = []
     """Folders that commands may read, besides the system and the toolchains on PATH."""
@@ -120,17 +122,15 @@ class WorkerSettings(BaseSettings):
 
     @property
     def key_variables(self) -> list[str]:
-        """Those that hold the keys of the operator's own connections and tool servers."""
+        """The environment variables that hold the keys of the operator's connections and MCP servers."""
         names = [one.key_env for one in self.connections.values()] + [
             one.token_env for one in self.mcp_servers.values()
         ]
         return list(filter(None, names))
 
     def granted(self, caller: str | None, wanted: DeliveryMode) -> DeliveryMode:
-        """A policy restrains: it never makes a merge of what did not ask for one."""
+        """Give the delivery mode that the caller gets. The operator can restrict a mode, but never make it merge."""
         forced = self.delivery_modes.get(caller or "*", self.delivery_modes.get("*", wanted))
-        return (
-            wanted
-            if wanted == "manual" or forced == "auto" or (wanted, forced) == ("dry-run", "pr")
-            else forced
-        )
+        if wanted == "manual" or forced == "auto" or (wanted, forced) == ("dry-run", "pr"):
+            return wanted
+        return forced

@@ -1,4 +1,4 @@
-"""Time that passes only while the worker is awake."""
+"""Timeouts that count only the time during which the worker is awake."""
 
 import asyncio
 import time
@@ -17,7 +17,8 @@ class Clock:
 
     def now(self) -> float:
         moment = time.monotonic()
-        gap, self._last = moment - self._last, moment
+        gap = moment - self._last
+        self._last = moment
         self._counted += gap if gap < _LONGEST_GAP else _TICK
         return self._counted
 
@@ -28,11 +29,11 @@ class Clock:
 
 
 class Timeouts:
-    """A total and an idle timer, either off at 0."""
+    """A total timeout and an idle timeout. Either is off when it is 0."""
 
     def __init__(self, clock: Clock, timeout: float, idle_timeout: float) -> None:
         self.patient = False
-        """While it is set, silence is not idleness."""
+        """While this is set, the idle timeout does not apply."""
         self._clock = clock
         self._timeout = timeout
         self._idle_timeout = idle_timeout

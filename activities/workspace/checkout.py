@@ -1,4 +1,4 @@
-"""A held directory with the means to work in it: setup, commands, and snapshots of what they change."""
+"""A workspace checked out in a directory: running setup and commands there, and snapshotting their changes."""
 
 import contextlib
 import os
@@ -36,12 +36,13 @@ def may_write(permissions: Permissions, path: str) -> bool:
 
 
 def check_allowed(settings: WorkerSettings, environment: Environment, network: bool) -> None:
-    """A repository or a pipeline may ask for things. Only the worker's operator grants them."""
-    if refused := [
+    """Refuse a variable or network access that the worker's operator has not granted."""
+    refused = [
         name
         for name in environment.pass_env
         if name not in settings.pass_env or name.startswith(_NEVER_PASSED) or name in settings.key_variables
-    ]:
+    ]
+    if refused:
         raise Refused(
             f"pass_env asks for {listing(refused)}, which the worker does not allow; its operator lists "
             "variables in TOWPATH_PASS_ENV, and those of Towpath, Temporal and the model providers are never passed",
@@ -75,7 +76,8 @@ class Checkout:
 
     async def set_up(self) -> str | None:
         """Run `setup` unless it is current here. If it fails, gives what it printed."""
-        worktree, environment = self.directory.worktree, self.environment
+        worktree = self.directory.worktree
+        environment = self.environment
         if not environment.setup:
             return None
         globs = [f":(glob){pattern}" for pattern in environment.setup_inputs]
@@ -86,7 +88,8 @@ class Checkout:
             os.path.lexists(worktree.folder / path) for path in self.directory.made
         ):
             return None
-        failure, empty = None, await worktree.untracked("--directory")
+        failure = None
+        empty = await worktree.untracked("--directory")
         before = set(await worktree.untracked("--directory", "--ignored")) - set(self.directory.made)
         permissions = Permissions(access="write", network=self.worker.settings.network != "none")
         for command in environment.setup:
@@ -151,7 +154,9 @@ class Checkout:
         )
         directory.snapshot = capture.snapshot
         notes = [catalog.note("undone", paths=listing(capture.denied))] if capture.denied else []
-        return [*notes, catalog.note("too_large", reason=capture.too_large)] if capture.too_large else notes
+        if capture.too_large:
+            return [*notes, catalog.note("too_large", reason=capture.too_large)]
+        return notes
 
     async def undo(self) -> None:
         await self.directory.worktree.restore(self.directory.snapshot)

@@ -37,7 +37,7 @@ class _Released(Model):
     setup: str
     made: list[str]
     boot: str
-    """Files are not synced, so none is trusted after the machine restarts."""
+    """The machine's boot id. Files are not synced to disk, so a directory is not trusted after a restart."""
 
 
 @dataclass
@@ -45,11 +45,11 @@ class Directory:
     id: str
     worktree: Worktree
     snapshot: Snapshot
-    """What the files are. Whoever changes them keeps this true."""
+    """The snapshot that the files are at. Whoever changes the files must update it."""
     setup: str = ""
     """The hash of the inputs with which `setup` last succeeded here."""
     made: list[str] = field(default_factory=list)
-    """Some of what it left. If one of them goes, it must run again."""
+    """Some of the paths that `setup` created. If one disappears, `setup` runs again."""
 
 
 class DirectoryCache:
@@ -62,12 +62,16 @@ class DirectoryCache:
     async def hold(
         self, run: str, attempt: str, snapshots: Snapshots, snapshot: Snapshot, cache: list[str], objects: str
     ) -> AsyncIterator[Directory]:
-        """`objects` is where commands will find the base's git objects."""
+        """Lock a directory and bring it to the snapshot.
+
+        `objects` is where commands will see the base's git objects.
+        """
         root, lock, released = self._take(self._slot(run, attempt))
         try:
             directory = Directory(root.name, Worktree(snapshots, root), snapshot)
             if released:
-                directory.setup, directory.made = released.setup, released.made
+                directory.setup = released.setup
+                directory.made = released.made
             if released is None:
                 await snapshots.ensure(snapshot)
                 own = [pattern for pattern in cache if not pattern.startswith("~/")]
@@ -91,7 +95,8 @@ class DirectoryCache:
         """Free a run's directories, or those of one branch."""
         folder = self._slot(run, attempt) if attempt else self._slot(run, "").parent
         for root in list(folder.glob("*" if attempt else "*/*")):
-            if lock := self._claim(root):
+            lock = self._claim(root)
+            if lock:
                 self._discard(root)
                 lock.release()
         for empty in (*folder.glob("*"), folder):
@@ -106,14 +111,19 @@ class DirectoryCache:
         return not all(locks)
 
     def _slot(self, run: str, attempt: str) -> Path:
-        """Attempts that never run at once share directories; each branch of a map has its own."""
+        """Give the folder for the attempt's directories.
+
+        Each branch of a map has its own, since branches run at once.
+        """
         return self._root / digest(run)[:16] / digest(branch_in(attempt))[:8]
 
     def _take(self, slot: Path) -> tuple[Path, FileLock, _Released | None]:
         for root in list(slot.glob("*")):
-            if lock := self._claim(root):
+            lock = self._claim(root)
+            if lock:
                 with contextlib.suppress(FileNotFoundError, ValidationError):
                     released = _Released.model_validate_json((root / "released").read_bytes())
+                    # With the mark gone, a crash from here on leaves a directory that nobody will trust.
                     (root / "released").unlink()
                     if released.boot == self._boot:
                         return root, lock, released
@@ -131,7 +141,8 @@ class DirectoryCache:
         return try_lock(root / "lock") if root.is_dir() else None
 
     def _discard(self, root: Path) -> None:
-        (trash := self._root / "trash").mkdir(exist_ok=True)
+        trash = self._root / "trash"
+        (trash).mkdir(exist_ok=True)
         with contextlib.suppress(OSError):
             root.rename(trash / uuid.uuid4().hex)
         for old in trash.iterdir():
@@ -140,7 +151,8 @@ class DirectoryCache:
 
 async def _give_git(worktree: Worktree, objects: str) -> None:
     """A repository for the agent's own use. The host never reads it again."""
-    git, snapshots = worktree.folder / ".git", worktree.snapshots
+    git = worktree.folder / ".git"
+    snapshots = worktree.snapshots
     for folder in ("objects/info", "refs/heads", "info"):
         (git / folder).mkdir(parents=True)
     (git / "HEAD").write_text("ref: refs/heads/work\n")

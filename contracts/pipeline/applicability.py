@@ -27,7 +27,7 @@ class Gate(Input):
 
 
 def why_skipped(gate: Gate, estimate: object, work: Sequence[Work]) -> str | None:
-    """`work` is empty when the kind of work is not known."""
+    """Say why the gate skips its step, if it does. `work` is empty when the kind of work is not known."""
     if gate.work and work and gate.work not in work:
         return f"it applies only to {gate.work} work"
     if not gate.minimums:

@@ -34,16 +34,16 @@ class BasePullRequest(Model):
     body: str
     head: str
     base: str
-    """Where it left its target."""
+    """The merge base of the pull request and its target."""
     diff: str
 
 
 class Definition(Model):
     pipeline: Pipeline
     hash: str
-    """Of the pipeline in canonical form, as `validate` prints it."""
+    """The hash of the pipeline in canonical form, as `towpath validate` prints it."""
     agents: dict[str, Agent]
-    """By step path."""
+    """The settings of each agent step, by the step's path."""
     checks: list[str]
     environment: Environment
     task: str
@@ -53,10 +53,10 @@ class Definition(Model):
     unattended: bool = False
     merge: MergePolicy = MergePolicy()
     follows: str | None = None
-    """The branch of the pull request that it adds to."""
+    """The branch of the pull request that this run adds to."""
     pull: BasePullRequest | None = None
     work: list[Work] = []
-    """Empty if the kind of any of the task's services is unknown."""
+    """The kinds of work that the task touches. It is empty if any of the task's services is unknown."""
     credential: str | None = None
     recipe: Recipe | None = None
     skills: list[Skill] = []
@@ -82,10 +82,12 @@ class Definition(Model):
         name = re.fullmatch(r"\{\{ *(\w+) *\}\}", template or "")
         if name is None:
             return None if "{" in (template or "") else template
-        if not (parent := path.rpartition("/")[0]):
+        parent = path.rpartition("/")[0]
+        if not (parent):
             given = self.variables.get(name[1])
             return given if isinstance(given, str) else None
-        if isinstance(owner := self.pipeline.step(parent), ComponentStep):
+        owner = self.pipeline.step(parent)
+        if isinstance(owner, ComponentStep):
             given = (self.pipeline.components[owner.use].variables | owner.inputs).get(name[1])
             template = given if isinstance(given, str) else None
         return self.literal(parent, template)

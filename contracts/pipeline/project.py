@@ -88,3 +88,4 @@ class Environment(Model):
     cache: list[str] = []
     pass_env: list[str] = []
     scope: str = ""
+    """The folder of the one package that the run may change, or empty for all."""

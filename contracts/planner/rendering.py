@@ -15,7 +15,8 @@ def task_of(plan: Plan, step: PlanStep) -> str:
         step.goal,
         "It is done when:\n" + "\n".join(f"- {one}" for one in step.acceptance_criteria),
     ]
-    if files := [claim.rpartition("@")[0] for claim in step.claims if "@" in claim]:
+    files = [claim.rpartition("@")[0] for claim in step.claims if "@" in claim]
+    if files:
         parts.append(f"It rests on: {', '.join(files)}")
     if step.packages:
         parts.append(f"Packages: {', '.join(step.packages)}")
@@ -48,7 +49,8 @@ def as_text(plan: Plan) -> str:
 
 def as_blueprint(plan: Plan) -> str:
     assert plan.blueprint
-    blueprint, specs = plan.blueprint, [f"{step.id}: {step.title}" for step in plan.steps]
+    blueprint = plan.blueprint
+    specs = [f"{step.id}: {step.title}" for step in plan.steps]
     lists = {
         "Stack": blueprint.stack,
         "Assumptions": blueprint.assumptions,
@@ -64,7 +66,8 @@ def as_blueprint(plan: Plan) -> str:
 
 
 def difference(parent: StoredPlan, revision: StoredPlan) -> str:
-    before, after = as_text(parent.plan).split("\n"), as_text(revision.plan).split("\n")
+    before = as_text(parent.plan).split("\n")
+    after = as_text(revision.plan).split("\n")
     return "\n".join(difflib.unified_diff(before, after, parent.id, revision.id, lineterm=""))
 
 
@@ -79,7 +82,7 @@ def as_mermaid(plan: Plan) -> str:
 
 
 def milestone_of(plan: Plan) -> str:
-    """The same whether its chain starts from the plan or from its file."""
+    """Name the plan's milestone. A chain gets the same name whether it starts from the plan or from its file."""
     return preview(plan.title)
 
 
@@ -93,7 +96,9 @@ def as_chain(plan: Plan) -> str:
             f"    order: {order}",
             f"    needs: {json.dumps(step.depends_on)}",
         ]
-        lines += [f"    pipeline: {json.dumps(step.template)}"] if step.template else []
-        lines += [f"    checks: {json.dumps(step.checks)}"] if step.checks else []
+        if step.template:
+            lines.append(f"    pipeline: {json.dumps(step.template)}")
+        if step.checks:
+            lines.append(f"    checks: {json.dumps(step.checks)}")
         lines.append("    task: " + ("|-\n" + textwrap.indent(task, " " * 6) if plain else json.dumps(task)))
     return "\n".join(lines)

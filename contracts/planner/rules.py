@@ -40,10 +40,13 @@ def knowledge_of(stored: Sequence[Profile], version: str) -> Knowledge:
     own = {profile.status: profile for profile in stored if profile.version == version}
     if "ready" in own:
         return Knowledge(status="ready", profile=own["ready"])
-    if stale := next((profile for profile in stored if profile.status == "ready"), None):
+    stale = next((profile for profile in stored if profile.status == "ready"), None)
+    if stale:
         return Knowledge(status="provisional", profile=stale)
     best = own.get("failed") or own.get("pending")
-    return Knowledge(status=best.status, profile=best) if best else Knowledge(status="absent")
+    if best:
+        return Knowledge(status=best.status, profile=best)
+    return Knowledge(status="absent")
 
 
 class Inventory(Model):
@@ -66,13 +69,14 @@ class Planning(Model):
     """The part of a definition that makes a run a planner run."""
 
     ground: PlanRules
+    """What the plan is checked against."""
     snapshot: str
     parent: str | None
     facts: list[str]
     prompt: str
-    """The blob of the brief."""
+    """The hash of the blob that holds the planner's first message."""
     templates: dict[str, str]
-    """The parent plan's, by step."""
+    """The template that each step of the parent plan had."""
     timeout: float
 
 
@@ -104,14 +108,16 @@ class Search(Model):
             return self.but(refusals=self.refusals + 1), "search_repeated"
         if self.used.get(tool, 0) >= TOOL_BUDGETS.get(tool, OUTSIDE_BUDGET):
             return self.but(refusals=self.refusals + 1), "search_spent"
-        calls, used = {key: self.calls.get(key, 0) + 1}, {tool: self.used.get(tool, 0) + 1}
+        calls = {key: self.calls.get(key, 0) + 1}
+        used = {tool: self.used.get(tool, 0) + 1}
         return self.but(calls=self.calls | calls, used=self.used | used), None
 
 
 def select_outcome(calls: Sequence[TerminalCall]) -> TerminalCall | None:
     """The last accepted plan, else the last clarification, else the first blocker."""
     for tool, index in (("submit_plan", -1), ("request_clarification", -1), ("report_blocker", 0)):
-        if accepted := [call for call in calls if call.tool == tool and call.value]:
+        accepted = [call for call in calls if call.tool == tool and call.value]
+        if accepted:
             return accepted[index]
     return None
 

@@ -30,12 +30,13 @@ class Execution(Model):
     capacity: Resources
 
     def index_of(self, scope: str) -> int | None:
-        """A step that conflicts is run again in a new branch, one whole round of numbers later."""
+        """Give the index of the plan step that a scope runs. A step's second try has its index plus the step count."""
         found = re.match(rf"{STEPS}@\d+\[(\d+)\]", scope)
         return int(found[1]) % len(self.jobs) if found else None
 
     def step_of(self, scope: str) -> ScheduledStep | None:
-        return None if (index := self.index_of(scope)) is None else self.jobs[index]
+        index = self.index_of(scope)
+        return None if (index) is None else self.jobs[index]
 
     def startable(self, statuses: Mapping[str, StepStatus], going: Sequence[str]) -> list[str]:
         """The steps to add to those `going`: in the plan's order, each whose needs have merged and that fits."""

@@ -18,7 +18,7 @@ from towpath.contracts.text import encodable, listing, preview, suggest, unfence
 
 _SAFE_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,59}")
 _STAMPED = ("id", "snapshot", "project", "location", "parent")
-"""The host's to write, whatever the model says."""
+"""Fields that Towpath sets itself, and drops from what the model submits."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Citable:
     """What claims may name."""
 
     files: Mapping[str, str]
-    """Each path's blob."""
+    """The git blob id of each path."""
     ids: Sequence[str] = ()
 
 
@@ -48,7 +48,7 @@ def check_plan(
     templates: Mapping[str, str],
     extra: Callable[[PlanStep], Iterator[Issue]] = lambda _: iter(()),
 ) -> Checked:
-    """`templates` are those that steps had before, by id. `extra` gives issues with paths within a step."""
+    """Check a plan. `templates` are those that its steps had before, and `extra` finds more issues in a step."""
     checked = Checked(templates=dict(templates))
     data = unfenced(submitted) if isinstance(submitted, str) else submitted
     if not isinstance(data, dict):
@@ -84,11 +84,10 @@ def check_plan(
                 f"[{part}]" if isinstance(part, int) else f".{preview(part, 60)}" for part in error["loc"]
             )
             unknown = error["type"] == "extra_forbidden"
-            hint = (
-                suggest(str(error["loc"][-1]), PlanStep.model_fields)
-                if unknown
-                else "follow the tool's schema"
-            )
+            if unknown:
+                hint = suggest(str(error["loc"][-1]), PlanStep.model_fields)
+            else:
+                hint = "follow the tool's schema"
             checked.report(path.removeprefix("."), "schema", error["msg"], hint)
     return checked
 
@@ -160,7 +159,8 @@ def _check_needs(
     extra: Callable[[PlanStep], Iterator[Issue]],
 ) -> None:
     for key, known in (("role", ground.roles), ("template", ground.templates)):
-        if isinstance(name := step.get(key), str) and name not in known:
+        name = step.get(key)
+        if isinstance(name, str) and name not in known:
             checked.report(
                 f"{path}.{key}",
                 f"unknown_{key}",
@@ -182,7 +182,8 @@ def _check_needs(
 
 
 def _ground(checked: Checked, path: str, step: dict[str, Any], citable: Citable) -> None:
-    if isinstance(name := step.get("id"), str):
+    name = step.get("id")
+    if isinstance(name, str):
         if "template" not in step and name in checked.templates:
             step["template"] = checked.templates[name]
             checked.repairs.append(f"{path}.template: restored {step['template']}")
@@ -197,11 +198,10 @@ def _ground(checked: Checked, path: str, step: dict[str, Any], citable: Citable)
                 [] if fits[0].startswith(claim) else [f"{path}.claims[{index}]: repaired to {fits[0]}"]
             )
         else:
-            hint = (
-                f"choose from: {listing(fits)}"
-                if fits
-                else "copy a claim from read_file or lookup, or drop it"
-            )
+            if fits:
+                hint = f"choose from: {listing(fits)}"
+            else:
+                hint = "copy a claim from read_file or lookup, or drop it"
             code = "ambiguous_claim" if fits else "unknown_claim"
             checked.report(
                 f"{path}.claims[{index}]",
@@ -212,10 +212,12 @@ def _ground(checked: Checked, path: str, step: dict[str, Any], citable: Citable)
 
 
 def fitting(claim: str, citable: Citable) -> list[str]:
-    """The true claims that this one may be a copy of. The first kind of likeness that finds any decides."""
+    """Find the valid claims that this one may be a miscopy of. The first test that finds any decides."""
     files = citable.files
     if claim.startswith("k-") and claim not in files:
-        return [claim] if claim in citable.ids else difflib.get_close_matches(claim[:40], citable.ids, 5, 0.8)
+        if claim in citable.ids:
+            return [claim]
+        return difflib.get_close_matches(claim[:40], citable.ids, 5, 0.8)
     found = None if claim in files else re.fullmatch(r"(.*)@(\w*)", claim, re.DOTALL)
     path, blob = (found[1], found[2]) if found else (claim, "")
     path = path.removeprefix("/workspace/").removeprefix("./")

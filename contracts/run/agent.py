@@ -1,4 +1,4 @@
-"""An agent attempt: its cursor, why it stops, and its guards."""
+"""An agent attempt: its cursor, its limits, and why it stops."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -37,19 +37,22 @@ class AttemptRef(Model):
     run: str
     attempt: str
     brief: str
+    """The hash of the attempt's `AgentConfig`."""
     credential: str | None = None
 
 
 class Guards(Model):
+    """The limits on one agent attempt."""
+
     max_turns: int
     max_repeats: int
     timeout: float
     deadline: float = 0
-    """Like `timeout`, but by the clock on the wall: a durable timer."""
+    """A limit in wall-clock seconds, kept by a durable timer. `timeout` counts only active time."""
 
 
 class Stop(Model):
-    """Why an attempt handed back to its parent."""
+    """Why an attempt's workflow returned to the run."""
 
     kind: Literal["done", "blocked", "question", "approval", "interrupted", "budget", "provider", "failed"]
     text: str = ""
@@ -165,7 +168,7 @@ class AgentResult(Model):
     stop: Stop | None = None
     usage: Usage | None = None
     said: list[str] = []
-    """The last of what happened, for whoever reads the history."""
+    """Previews of the last few messages, for whoever reads the history in Temporal."""
 
 
 class Steer(Model):
@@ -177,6 +180,7 @@ class AgentInput(Model):
     """The input of a model call or a tool call."""
 
     ticket: AttemptRef
+    """Which attempt this is."""
     cursor: Cursor
     budget: Budget = Budget()
     steers: list[Steer] = []
@@ -184,16 +188,16 @@ class AgentInput(Model):
 
 
 class ProgressReport(Model):
-    """A running attempt's word to its parent."""
+    """What a running attempt signals to its run."""
 
     child: str
     attempt: str
     cursor: Cursor
     usage: Usage
     doing: str = ""
-    """From inside an activity, where the cursor cannot tell."""
+    """What the agent is doing inside a long activity, which the cursor does not show."""
     next_try: datetime | None = None
-    """It is held up by the provider until then."""
+    """When the provider will be tried again, if it is failing."""
 
 
 def limit_reached(guards: Guards, cursor: Cursor) -> Stop | None:

@@ -38,12 +38,12 @@ def top_level_attempt(attempt: str) -> str:
 
 
 def path_of(attempt: str) -> str:
-    """The step's path, such as `fan/work`. Of a scope, the path of the step that opened it."""
+    """Give an attempt's step path, such as `fan/work`. For a scope, give the path of the step that opened it."""
     return re.sub(r"@\d+(\[\d+\])?", "", attempt)
 
 
 def around(path: str) -> list[str]:
-    """The paths of the steps that enclose it, the nearest first."""
+    """List the paths of the steps that enclose this path, the nearest first."""
     parts = path.split("/")
     return ["/".join(parts[:count]) for count in range(len(parts) - 1, 0, -1)]
 
@@ -54,7 +54,7 @@ def name_of(attempt: str) -> str:
 
 
 def branch_in(attempt: str) -> str:
-    """The innermost branch of a map that it is in; empty outside all."""
+    """Give the innermost map branch that holds the attempt, or the empty string if none does."""
     return "".join(attempt.rpartition("]")[:2])
 
 

@@ -44,6 +44,7 @@ class Pause(Model):
 class ChainPosition(Model):
     id: str
     frozen: str
+    """The hash of the chain's `FrozenChain`."""
     milestone: str
     mode: Mode
     repo: str
@@ -61,7 +62,7 @@ class ChainPosition(Model):
     redos: int = 0
     usage: Usage = Usage()
     spent_before: float = 0
-    """By every run but the current one."""
+    """The dollars spent by every run of the chain but the current one."""
     pause: Pause | None = None
     pauses: int = 0
     requests: dict[str, str] = {}
@@ -70,11 +71,9 @@ class ChainPosition(Model):
     @property
     def run(self) -> str:
         """The id of the current spec's run."""
-        return (
-            self.runs[self.done]
-            if self.done < len(self.runs)
-            else f"{self.id}-{self.specs[self.done]}{self._round}"
-        )
+        if self.done < len(self.runs):
+            return self.runs[self.done]
+        return f"{self.id}-{self.specs[self.done]}{self._round}"
 
     @property
     def run_or_none(self) -> str | None:
@@ -103,7 +102,7 @@ class ChainPosition(Model):
         return self.but(runs=self.runs[:index], done=index, earlier=earlier, redos=self.redos + 1, pause=None)
 
     def state(self) -> State:
-        """As far as the chain itself knows. The client adds what its runs and deliveries say now."""
+        """Give the state as far as the chain knows it. The client adds what the runs and deliveries say now."""
         failed = self.pause is not None and self.pause.reason == "spec_failed"
         statuses = ["succeeded"] * self.done + ["failed" if failed else "running"] * (
             len(self.runs) - self.done
@@ -115,13 +114,7 @@ class ChainPosition(Model):
         waits = []
         if self.pause:
             step = self.specs[min(self.done, len(self.specs) - 1)]
-            kind = (
-                "budget"
-                if self.pause.reason == "budget"
-                else "checkpoint"
-                if self.pause.reason == "checkpoint"
-                else "paused"
-            )
+            kind = self.pause.reason if self.pause.reason in ("budget", "checkpoint") else "paused"
             fields = {
                 "step": step,
                 "attempt": step,
@@ -157,6 +150,8 @@ class ChainPosition(Model):
 
 
 class ChainMoment(Model):
+    """A chain's position at a point that people should hear of."""
+
     position: ChainPosition
     cancelled: bool = False
 
@@ -173,8 +168,9 @@ class ChainMoment(Model):
         return digest(position.id, position.started_at.isoformat(), steps)
 
     def state(self) -> State:
-        """For when Temporal no longer has the chain."""
-        if (state := self.position.state()).ended:
+        """Give the chain's state for when Temporal no longer has its history."""
+        state = self.position.state()
+        if (state).ended:
             return state
         lost = error_for("history_lost", "Temporal no longer has this chain; resume it")
         return state.but(

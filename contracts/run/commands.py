@@ -27,9 +27,9 @@ class CommandResult(Model):
     ending: Ending
     exit_code: int | None = None
     output: str = ""
-    """Its head and tail."""
+    """The head and the tail of the output."""
     full: str | None = None
-    """The blob that has more of it."""
+    """The hash of the blob that holds the output, if `output` is cut."""
     workspace: Workspace
     edited: list[str] = []
     """Files of the snapshot that a check changed."""

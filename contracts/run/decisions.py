@@ -25,7 +25,7 @@ def is_repeat(requests: dict[str, str], request: PersonRequest | Control) -> boo
 
 
 def entries_for(position: Position, request: PersonRequest, consumed: int) -> list[Entry]:
-    """`consumed` counts the steering that agents have heard, those still at work included."""
+    """Give the entries for a request, or raise its refusal. `consumed` counts the steering that agents have read."""
     if is_repeat(position.requests, request):
         return []
     if position.ended:

@@ -33,7 +33,7 @@ from towpath.contracts.state import Attempt
 _KEPT_EVIDENCE = 50
 _KEPT_NOTICES = 20
 _AFTER_THE_WORK = ("max_visits", "max_transitions", "template_error")
-"""Errors that doing the step's work again would only pay for twice."""
+"""Errors that come after a step's work is done, so that a resume must not pay for the work again."""
 
 
 def admit(entry: Admitted) -> Position:
@@ -48,11 +48,9 @@ def fold(position: Position, entry: Entry) -> Position:
         case Admitted():
             return admit(entry)
         case Noticed(text=text):
-            return (
-                position
-                if text in position.notices
-                else position.but(notices=[*position.notices, text][-_KEPT_NOTICES:])
-            )
+            if text in position.notices:
+                return position
+            return position.but(notices=[*position.notices, text][-_KEPT_NOTICES:])
         case Begun():
             return _begin(position, entry.attempt)
         case AgentReady():
@@ -99,11 +97,9 @@ def request_key(request_id: str) -> str:
 
 
 def _remember(position: Position, asked: RequestRef | None) -> Position:
-    return (
-        position.but(requests=position.requests | {request_key(asked.id): asked.fingerprint})
-        if asked
-        else position
-    )
+    if asked:
+        return position.but(requests=position.requests | {request_key(asked.id): asked.fingerprint})
+    return position
 
 
 def _change_frame(position: Position, scope: str, **changes: Any) -> Position:
@@ -115,7 +111,7 @@ def _with_frame(position: Position, scope: str, frame: Frame) -> Position:
 
 
 def _without(position: Position, attempt: str) -> Position:
-    """With none of the scopes that the attempt opened."""
+    """Remove the scopes that the attempt opened."""
     return position.but(
         frames={name: one for name, one in position.frames.items() if not is_within(name, attempt)}
     )
@@ -134,7 +130,8 @@ def _change_attempt(position: Position, attempt: str, **changes: Any) -> Positio
 def _begin(position: Position, attempt: str) -> Position:
     scope, _, name = attempt.rpartition("/")
     step, _, visit = name.partition("@")
-    visits, revisit = position.frames[scope].visits | {step: int(visit)}, position.frames[scope].revisit
+    visits = position.frames[scope].visits | {step: int(visit)}
+    revisit = position.frames[scope].revisit
     position = _change_frame(
         position,
         scope,
@@ -181,12 +178,14 @@ def _decide(position: Position, entry: Decided) -> Position:
 
 
 def _finish(position: Position, entry: Finished) -> Position:
-    scope, result, route = scope_of(entry.attempt), entry.result, entry.route
+    scope = scope_of(entry.attempt)
+    result = entry.result
+    route = entry.route
     attempt = position.opened(entry.attempt)
     position = _change_attempt(position, entry.attempt, outcome=result.outcome, summary=result.summary)
     if result.evidence:
         same_step = without_visit(entry.attempt)
-        others = [one for one in position.evidence if without_visit(one.attempt) != same_step]
+        others = [evidence for evidence in position.evidence if without_visit(evidence.attempt) != same_step]
         position = position.but(evidence=[*others, result.evidence][-_KEPT_EVIDENCE:])
     position = _with_frame(position, scope, resources.after_step(position.frames[scope], entry))
     if entry.detour:
@@ -202,11 +201,9 @@ def _finish(position: Position, entry: Finished) -> Position:
     if isinstance(route, Goto):
         return _change_frame(position, scope, step=route.step)
     revisit = position.frames[scope].revisit
-    return (
-        _change_frame(position, scope, step=revisit)
-        if revisit
-        else _change_frame(position, scope, left=route)
-    )
+    if revisit:
+        return _change_frame(position, scope, step=revisit)
+    return _change_frame(position, scope, left=route)
 
 
 def _fork(position: Position, entry: Forked) -> Position:
@@ -231,7 +228,10 @@ def _fork(position: Position, entry: Forked) -> Position:
         budget=entry.budget,
         started_at=entry.at,
         pause=entry.pause,
-        evidence=[one.but(void=True) if one.attempt in entry.voided else one for one in position.evidence],
+        evidence=[
+            evidence.but(void=True) if evidence.attempt in entry.voided else evidence
+            for evidence in position.evidence
+        ],
         requests={},
         ended=None,
     )
@@ -239,13 +239,17 @@ def _fork(position: Position, entry: Forked) -> Position:
 
 def _resume(position: Position, entry: Resumed) -> Position:
     if entry.rewind:
-        step, workspace = path_of(entry.rewind.attempt), entry.rewind.workspace
-        was, held = position.frames[""], resources.lapsed(entry.rewind.holds)
+        step = path_of(entry.rewind.attempt)
+        workspace = entry.rewind.workspace
+        was = position.frames[""]
+        held = resources.lapsed(entry.rewind.holds)
         top = Frame(step=step, workspace=workspace, visits=was.visits, revisit=was.revisit, holds=held)
-        order = [one.id for one in position.attempts]
+        order = [attempt.id for attempt in position.attempts]
         earlier = order[: order.index(entry.rewind.attempt)]
-        evidence = [one for one in position.evidence if one.attempt in earlier]
-        attempts = [one if one.outcome else one.but(outcome="abandoned") for one in position.attempts]
+        evidence = [evidence for evidence in position.evidence if evidence.attempt in earlier]
+        attempts = [
+            attempt if attempt.outcome else attempt.but(outcome="abandoned") for attempt in position.attempts
+        ]
         return position.but(frames={"": top}, evidence=evidence, attempts=attempts, pause=None, ended=None)
     for frame in list(position.frames.values()):
         if frame.open and frame.open.stop and frame.open.stop.kind == "budget" and not frame.open.wait:
@@ -255,7 +259,8 @@ def _resume(position: Position, entry: Resumed) -> Position:
 
 def _reopen(position: Position, scope: str) -> Position:
     """Go on with what failed part-way. A step that ran to its end and failed is visited again."""
-    attempt, left = position.frames[scope].failed, position.frames[scope].left
+    attempt = position.frames[scope].failed
+    left = position.frames[scope].left
     if left is None or left.error is None:
         return position
     position = _change_frame(position, scope, left=None, failed=None)

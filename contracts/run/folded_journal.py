@@ -44,8 +44,9 @@ class FoldedJournal:
         return list(latest.values())
 
     def fresh(self) -> list[Entry]:
-        """The entries since a person last restarted the run. Loops and retries count from there."""
-        start, ended = 0, False
+        """Give the entries since a person last restarted the run. Loops and retries count from there."""
+        start = 0
+        ended = False
         for index, entry in enumerate(self.entries):
             if isinstance(entry, Forked) or (isinstance(entry, Resumed) and (ended or entry.rewind)):
                 start = index

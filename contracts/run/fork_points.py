@@ -55,7 +55,8 @@ def cut(journal: FoldedJournal, attempt: str, prepared: bool) -> tuple[int, list
         if not agents:
             raise InvalidInput(f"{attempt} has no turns; fork it without a turn", "unknown_cut")
         shared = agents[0] + 1
-    scopes = set((then := FoldedJournal.of(entries[:shared]).position).frames)
+    then = FoldedJournal.of(entries[:shared]).position
+    scopes = set((then).frames)
     if then.unwinding(scope_of(attempt)):
         raise InvalidInput(f"{attempt} only cleaned up; fork from an earlier attempt", "unknown_cut")
     pauses = {entry.pause.id for entry in entries if isinstance(entry, Forked) and entry.pause}
@@ -87,7 +88,7 @@ def _in_sibling(other: str, scope: str) -> bool:
 
 
 def rewind_to(journal: FoldedJournal, step: str) -> Rewind:
-    """Back to a top-level step's latest visit, or to the visit named."""
+    """Describe going back to a top-level step's latest visit, or to the visit that is named."""
     begun = [entry.attempt for entry in journal.standing() if isinstance(entry, Begun)]
     choices = [attempt for attempt in begun if not scope_of(attempt)]
     found = [attempt for attempt in choices if step in (attempt, path_of(attempt))]

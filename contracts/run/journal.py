@@ -26,6 +26,7 @@ class Detail(Model):
     variables: dict[str, JsonValue] = {}
     files: list[StoredFile] = []
     tells: str = ""
+    """Text that every later agent is given while this output is provided."""
 
 
 class Result(Model):
@@ -35,14 +36,15 @@ class Result(Model):
     workspace: Workspace
     summary: str = ""
     detail: str | None = None
+    """The hash of the result's `Detail`."""
     error: Error | None = None
     evidence: Evidence | None = None
     fingerprint: str = ""
-    """Of a failure, equal whenever the same failure recurs."""
+    """A hash of the failure, which is equal whenever the same failure recurs."""
     binding: bool = False
-    """A failed check, a blocker or a person's word: an unattended run never proceeds past it."""
+    """The result comes from a check, a blocker or a person, so an unattended run may not proceed past it."""
     waived: bool = False
-    """The run proceeded past it at a loop's cap."""
+    """The run proceeded past this result at a loop's cap."""
     published: Delivery | None = None
 
 
@@ -67,12 +69,14 @@ class RunInfo(Model):
     """What a run is about."""
 
     definition: str
+    """The hash of the run's `Definition`."""
     pipeline: str
     task: str
     repo: str
     base: str
     family: str
     review: str | None = None
+    """The path of the step whose verdict is the run's review."""
     kind: Kind = "pipeline"
     plan: str | None = None
     mode: DeliveryMode = "manual"
@@ -102,6 +106,8 @@ class Admitted(Model):
 
 
 class Noticed(Model):
+    """Something that people should know. It does not change where the run goes."""
+
     kind: Literal["noticed"] = "noticed"
     text: str
 
@@ -117,14 +123,15 @@ class AgentReady(Model):
     kind: Literal["prepared"] = "prepared"
     attempt: str
     brief: str
+    """The hash of the attempt's `AgentConfig`."""
     guards: Guards
     cursor: Cursor
     scratch: bool = False
-    """Its files never become the scope's."""
+    """The agent's changes to the files are dropped when it ends."""
 
 
 class AgentReturned(Model):
-    """An agent handed back. With no `stop`, it only needs a new history."""
+    """An agent's workflow returned. With no `stop`, the agent only needs a new workflow history."""
 
     kind: Literal["paused"] = "paused"
     attempt: str
@@ -141,9 +148,9 @@ class Branched(Model):
     step: str
     concurrency: int = 1
     detail: str | None = None
-    """Its output lists the variables of each scope."""
+    """The hash of a `Detail` whose output lists the variables of each scope."""
     staged: bool = False
-    """Its scopes are released a few at a time, as others end."""
+    """The scopes are opened a few at a time as others end, which is how a plan's steps run."""
 
 
 class BranchesReleased(Model):
@@ -153,12 +160,13 @@ class BranchesReleased(Model):
     attempt: str
     workspace: Workspace
     joined: dict[str, bool]
-    """Whether each merged."""
+    """For each scope that had ended, whether its files merged."""
     opened: dict[str, str]
     """New scopes, each with its first step."""
     going: list[str]
+    """The scopes that run from now on."""
     statuses: dict[str, StepStatus]
-    """Those that changed."""
+    """The plan steps whose status changed."""
 
 
 class Hold(Model):
@@ -166,15 +174,15 @@ class Hold(Model):
 
     attempt: str
     release: str | None
-    """The step that gives it back, unless it is retained."""
+    """The id of the step that releases the resource, or None if it is retained."""
     live: bool = True
-    """It may exist now."""
+    """The resource may exist now."""
     wanted: bool = False
-    """The steps to come count on it."""
+    """Later steps need the resource, so a resumed run acquires it again."""
 
 
 class Acquiring(Model):
-    """Noted before the step does anything, since even half of it must be given back."""
+    """A step is about to acquire a resource. This is recorded first, since half a deployment needs releasing too."""
 
     kind: Literal["acquiring"] = "acquiring"
     attempt: str
@@ -183,7 +191,7 @@ class Acquiring(Model):
 
 
 class Detoured(Model):
-    """The scope runs one step out of turn, to release a hold or to have it again, and then is as it was."""
+    """The scope runs one step out of turn, to release a resource or acquire it again, and then goes back."""
 
     kind: Literal["detoured"] = "detoured"
     scope: str
@@ -192,6 +200,8 @@ class Detoured(Model):
 
 
 class WaitOpened(Model):
+    """An attempt waits for a person, or for a timer."""
+
     kind: Literal["raised"] = "raised"
     attempt: str
     wait: Wait
@@ -200,6 +210,8 @@ class WaitOpened(Model):
 
 
 class Decided(Model):
+    """A person acted on a wait, or the wait expired."""
+
     kind: Literal["decided"] = "decided"
     attempt: str
     wait: str
@@ -248,11 +260,14 @@ class Forked(Model):
     revisit: str | None = None
     """The top-level step that must gather that evidence again before the run can succeed."""
     at_once: bool = False
+    """The fork goes to `revisit` first, and not only before it ends."""
     credential: str | None = None
     marks: Marks = Marks()
 
 
 class Rewind(Model):
+    """Where `resume --from` goes back to."""
+
     attempt: str
     workspace: Workspace
     holds: dict[str, Hold] = {}

@@ -20,12 +20,15 @@ class OpenAttempt(Model):
     stop: Stop | None = None
     branches: Branched | None = None
     going: list[str] = []
+    """The branches of a staged attempt that are running."""
     joined: dict[str, bool] = {}
     wait: Wait | None = None
     """The latest wait, closed once there is a `decision`."""
     decision: Decided | None = None
     waits: int = 0
+    """How many waits the attempt has opened."""
     held: Result | None = None
+    """The result that waits for a choice at a loop's cap."""
 
     @property
     def waiting(self) -> bool:
@@ -51,17 +54,22 @@ class Frame(Model):
     visits: dict[str, int] = {}
     open: OpenAttempt | None = None
     left: Leave | None = None
+    """How the scope ended, once it has."""
     failed: OpenAttempt | None = None
     """The attempt that `resume` goes on with."""
     revisit: str | None = None
+    """A step that the scope must go through before it can succeed."""
     holds: dict[str, Hold] = {}
+    """The resources that steps of this scope acquired, by name."""
     detours: list[Detour] = []
 
     @property
     def latest(self) -> Workspace:
         attempt = self.open
         kept = attempt and attempt.agent and not attempt.agent.scratch
-        return attempt.cursor.workspace if kept and attempt and attempt.cursor else self.workspace
+        if kept and attempt and attempt.cursor:
+            return attempt.cursor.workspace
+        return self.workspace
 
     @property
     def has_failed(self) -> bool:
@@ -69,12 +77,12 @@ class Frame(Model):
 
     @property
     def to_release(self) -> str | None:
-        """The hold that was acquired last, of those that must be given back."""
+        """The resource that was acquired last, among those that must be released."""
         return next((name for name, hold in reversed(self.holds.items()) if hold.live and hold.release), None)
 
     @property
     def to_acquire(self) -> str | None:
-        """A hold that a failure gave back, or that belongs to the run that this one was forked from."""
+        """A resource that must be acquired again: a failure released it, or it belongs to the fork's source."""
         lapsed = (name for name, hold in self.holds.items() if hold.wanted and not hold.live)
         return None if self.detours else next(lapsed, None)
 
@@ -85,16 +93,19 @@ class Position(Model):
     started_at: datetime
     budget: Budget
     frames: dict[str, Frame]
-    """By scope. The top level's scope is empty."""
+    """Each open scope's frame, by the scope's id. The top level's id is the empty string."""
     attempts: list[Attempt] = []
     evidence: list[Evidence] = []
     notices: list[str] = []
     steering: Steering = Steering()
     steers: list[Steer] = []
+    """The steering messages that some agent has still to read."""
     requests: dict[str, str] = {}
+    """The fingerprint of each request that was taken, by a hash of its id."""
     steps: dict[str, StepStatus] = {}
     parent: Lineage | None = None
     pause: Wait | None = None
+    """The wait of a fork that has not been started yet."""
     ended: Ended | None = None
 
     @property
@@ -102,15 +113,19 @@ class Position(Model):
         if self.ended or self.pause:
             return [self.pause] if self.pause and not self.ended else []
         attempts = (frame.open for frame in self.frames.values() if frame.open)
-        return [one.wait for one in attempts if one.wait and one.waiting and one.wait.kind != "timer"]
+        return [
+            attempt.wait
+            for attempt in attempts
+            if attempt.wait and attempt.waiting and attempt.wait.kind != "timer"
+        ]
 
     @property
     def timers(self) -> list[Wait]:
         attempts = (frame.open for frame in self.frames.values() if frame.open and not self.ended)
-        return [one.wait for one in attempts if one.wait and one.wait.kind == "timer"]
+        return [attempt.wait for attempt in attempts if attempt.wait and attempt.wait.kind == "timer"]
 
     def unwinding(self, scope: str) -> bool:
-        """Whether the scope is giving a hold back, which nothing may stop."""
+        """Tell whether the scope is releasing a resource. Neither cancellation nor a limit may stop that."""
         while not any(detour.releasing for detour in self.frames[scope].detours):
             if not scope:
                 return False

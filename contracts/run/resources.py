@@ -1,4 +1,4 @@
-"""The fold's part for holds: what a scope has acquired, and its detours to give that back or have it again."""
+"""The part of the fold that tracks resources, such as deployments, and the detours that release them."""
 
 from towpath.contracts.run.attempt_ids import name_of
 from towpath.contracts.run.journal import Acquiring, Detoured, Finished, Goto, Hold, Leave
@@ -37,8 +37,9 @@ def begin_detour(frame: Frame, entry: Detoured) -> Frame:
 
 
 def after_step(frame: Frame, entry: Finished) -> Frame:
-    """What a finished step did to the holds. A clean-up that fails is not tried for ever."""
-    done, last_try = entry.result.outcome == "ok", entry.detour and isinstance(entry.route, Leave)
+    """Update the resources after a step has finished. A release that keeps failing is given up, so the run can end."""
+    done = entry.result.outcome == "ok"
+    last_try = entry.detour and isinstance(entry.route, Leave)
 
     def after(hold: Hold) -> Hold:
         if hold.release == name_of(entry.attempt) and (done or last_try):

@@ -31,7 +31,7 @@ def target(block: list[Step], step: Step, outcome: str) -> str | None:
     """The step that an outcome leads to, `END`, or None if the outcome fails the scope."""
     if outcome in step.routes:
         return step.routes[outcome]
-    index = [one.id for one in block].index(step.id)
+    index = [sibling.id for sibling in block].index(step.id)
     if outcome == "skipped" and step.gives and step.gives[0] in step.routes:
         onward = step.routes[step.gives[0]]
         # A skipped step changes nothing, so following its way back could only loop.
@@ -50,7 +50,7 @@ def target(block: list[Step], step: Step, outcome: str) -> str | None:
 
 
 def goes_back(block: list[Step], step: Step, to: str) -> bool:
-    order = [one.id for one in block]
+    order = [sibling.id for sibling in block]
     return to in order and order.index(to) <= order.index(step.id)
 
 
@@ -68,7 +68,8 @@ def route(pipeline: Pipeline, journal: FoldedJournal, attempt: str, result: Resu
     capped = step.max_rounds is not None or (result.outcome not in SUCCESSES and not step.rounds_are_chosen)
     if not capped or (result.outcome in SUCCESSES and not goes_back(block, step, to)):
         return _bounded(pipeline, journal, attempt, Goto(step=to))
-    if stuck := _stuck(attempt, result, earlier):
+    stuck = _stuck(attempt, result, earlier)
+    if stuck:
         return Leave(outcome="error", error=stuck)
     rounds = _rounds(earlier)
     if rounds >= _allowed_rounds(step):
@@ -140,7 +141,8 @@ def _stuck(attempt: str, result: Result, earlier: list[Finished]) -> Error | Non
         return None
     failures = [entry for entry in earlier if entry.cause == "round" and entry.result.evidence]
     tree = snapshot_of(result.workspace).tree
-    if same := [entry.attempt for entry in failures if snapshot_of(entry.result.workspace).tree == tree]:
+    same = [entry.attempt for entry in failures if snapshot_of(entry.result.workspace).tree == tree]
+    if same:
         if result.evidence.kind == "review":
             message = f"{same[0]} and {attempt} rejected the same files: {result.summary}"
             return error_for("repeated_rejection", message)

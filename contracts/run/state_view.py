@@ -23,11 +23,11 @@ OPENING = "opening"
 
 
 def evidence_at(position: Position, tree: str) -> list[Evidence]:
-    return [one.but(void=one.void or one.tree != tree) for one in position.evidence]
+    return [evidence.but(void=evidence.void or evidence.tree != tree) for evidence in position.evidence]
 
 
 def _decisive(reviews: list[Evidence]) -> Evidence | None:
-    """Of parallel verdicts, one that rejects is never hidden by one that passes."""
+    """Choose the review to show. Among parallel reviews, a rejection is never hidden by a pass."""
     return min(reversed(reviews), key=lambda one: (one.void, one.passed), default=None)
 
 
@@ -50,13 +50,16 @@ def _ended_as(ended: Ended, success: str, failure: str) -> str:
 
 
 def state_of(position: Position, usage: Usage, reports: Sequence[ProgressReport] = ()) -> State:
-    ended, origin, waits = position.ended, position.origin, position.waits
+    ended = position.ended
+    origin = position.origin
+    waits = position.waits
     main = position.main_scope()
-    agent = opened.agent if (opened := position.frames[main].open) else None
+    opened = position.frames[main].open
+    agent = opened.agent if (opened) else None
     live = [
-        one.cursor.workspace
-        for one in reports
-        if agent and one.attempt == agent.attempt and not agent.scratch
+        report.cursor.workspace
+        for report in reports
+        if agent and report.attempt == agent.attempt and not agent.scratch
     ]
     snapshot = snapshot_of(live[0] if live else position.frames[main].latest)
     evidence = evidence_at(position, snapshot.tree)
@@ -68,7 +71,8 @@ def state_of(position: Position, usage: Usage, reports: Sequence[ProgressReport]
         error=ended.error if ended else None,
         waiting=waits,
         attempts=[
-            one if one.outcome or not ended else one.but(outcome=ended.status) for one in position.attempts
+            attempt if attempt.outcome or not ended else attempt.but(outcome=ended.status)
+            for attempt in position.attempts
         ],
         usage=usage,
         deliveries=ended.deliveries if ended else [],
@@ -134,7 +138,9 @@ def memo_of(state: State) -> dict[str, Any]:
 
 def state_from(run: str, memo: Mapping[str, Any]) -> State:
     chain = chain_position(memo)
-    return chain.state() if chain else State.model_validate(_unpaged(memo, "attempts") | {"id": run})
+    if chain:
+        return chain.state()
+    return State.model_validate(_unpaged(memo, "attempts") | {"id": run})
 
 
 def chain_memo(position: ChainPosition) -> dict[str, Any]:
@@ -143,4 +149,6 @@ def chain_memo(position: ChainPosition) -> dict[str, Any]:
 
 
 def chain_position(memo: Mapping[str, Any]) -> ChainPosition | None:
-    return ChainPosition.model_validate(_unpaged(memo, "runs", "earlier")) if "frozen" in memo else None
+    if "frozen" in memo:
+        return ChainPosition.model_validate(_unpaged(memo, "runs", "earlier"))
+    return None

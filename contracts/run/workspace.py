@@ -6,7 +6,7 @@ from towpath.contracts.base import Model
 class Snapshot(Model):
     commit: str
     tree: str
-    """What evidence is bound to: equal trees hold equal files."""
+    """The git tree. Evidence is bound to it, because equal trees hold equal files."""
 
 
 Workspace = dict[str, Snapshot]
@@ -42,7 +42,7 @@ class Source(Model):
     """The first run of a line of forks. They share snapshots and conversations."""
     branch: str | None = None
     members: list[Member] = []
-    """If there are several. `repo` is then the first, and `base` a commit that holds each in a folder."""
+    """The repositories, if there are several. `repo` is then the first, and `base` holds each in a folder."""
     exclude: list[str] = []
 
     @property
@@ -51,7 +51,7 @@ class Source(Model):
 
 
 class Place(Model):
-    """Where a workspace's directory was last seen. Only ever a hint."""
+    """Where a workspace's directory was last seen. This is only a hint, and nothing depends on it."""
 
     queue: str = ""
     directory: str = ""

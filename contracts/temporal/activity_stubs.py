@@ -86,6 +86,8 @@ class StepEntries(Model):
 
 
 class Settled(Model):
+    """What `settle` and `save_plan` give: the entries that end the run."""
+
     notices: list[Noticed] = []
     ended: Ended
     then: DeliveryRequest | None = None

@@ -29,7 +29,7 @@ def summary(pipeline: str, task: str) -> str:
 
 
 def label(attempt: str, cursor: Cursor) -> str:
-    """For an agent's next activity. The UI shows these as they are."""
+    """Label an agent's next activity. The UI shows activity summaries as plain text."""
     turn = f"turn {cursor.turn} · {cursor.pending}" if cursor.pending else f"turn {cursor.turn + 1} · model"
     return preview(f"{name_of(attempt)} · {turn}", 150)
 
@@ -41,22 +41,22 @@ def details(state: State) -> str:
             f"**Cause:** {code(state.error.message, 600)}\n\n**Remedy:** {remedy_for(state.id, state.error.code)}"
         )
     for wait in state.waiting[:10]:
-        how = f"towpath {wait.actions[0]} {state.id}" + f" --wait-id {wait.id}" * (
-            wait.actions[0] != "resume"
-        )
+        how = f"towpath {wait.actions[0]} {state.id}"
+        if wait.actions[0] != "resume":
+            how += f" --wait-id {wait.id}"
         parts.append(
             f"**Needs a person** at `{wait.attempt}` ({wait.kind}): {code(wait.summary, 300)}\n\n`{how}`"
         )
-    doing = {one.attempt: one for one in state.progress}
+    doing = {progress.attempt: progress for progress in state.progress}
     waiting = {wait.attempt for wait in state.waiting}
     rows = [
         (
-            code(one.id),
-            one.outcome or ("waiting" if one.id in waiting else "running"),
-            str((doing[one.id].turn if one.id in doing else one.turns) or ""),
-            code(doing[one.id].doing if one.id in doing else one.summary, 90),
+            code(attempt.id),
+            attempt.outcome or ("waiting" if attempt.id in waiting else "running"),
+            str((doing[attempt.id].turn if attempt.id in doing else attempt.turns) or ""),
+            code(doing[attempt.id].doing if attempt.id in doing else attempt.summary, 90),
         )
-        for one in state.attempts[-_ROWS:]
+        for attempt in state.attempts[-_ROWS:]
     ]
     first = max(sum(spec.run_id is not None for spec in state.specs) - _ROWS // 2, 0)
     rows += [
@@ -67,12 +67,12 @@ def details(state: State) -> str:
     head, *body = ([f"{cell}\u2003" for cell in row] for row in (("Step", "Outcome", "Turns", "What"), *rows))
     table = [head, [":--"] * 4, *body]
     parts.append("\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "")
-    parts += [f"**Delivered** {code(one.branch)}: {one.diffstat}" for one in state.deliveries]
+    parts += [f"**Delivered** {code(delivery.branch)}: {delivery.diffstat}" for delivery in state.deliveries]
     return "\n\n".join(filter(None, parts))
 
 
 def attributes(state: State, parent: str | None) -> dict[str, list[str]]:
-    """`parent` is the workflow that started it, if one did."""
+    """Give the run's search attributes. `parent` is the workflow that started the run, if one did."""
     single = {
         names.KIND_ATTRIBUTE: state.kind,
         names.PIPELINE_ATTRIBUTE: state.pipeline,

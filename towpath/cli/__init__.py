@@ -17,7 +17,7 @@ _GROUPS = ("run", "plan", "inspect", "decide", "recover", "delivery", "chain", "
 
 
 def commands(wanted: str = "") -> "typer.Typer":
-    """All of them; or only the group with the one that is wanted, since typer builds each before it runs any."""
+    """Build the command line, with only the group that holds `wanted` if one does. Typer is slow to build them all."""
     import typer
 
     app = typer.Typer(
@@ -67,11 +67,10 @@ def main() -> None:
 
         if not isinstance(error, TowpathError):
             raise
-        problems = (
-            {"problems": [one.model_dump() for one in error.problems]}
-            if isinstance(error, InvalidFile)
-            else {}
-        )
+        if isinstance(error, InvalidFile):
+            problems = {"problems": [one.model_dump() for one in error.problems]}
+        else:
+            problems = {}
         asked = {"request_id": error.request_id} if isinstance(error, Unconfirmed) else {}
         code = refuse({"code": error.code, "message": error.message, **problems, **asked}, as_json)
         code = 4 if isinstance(error, WaitTimeout) else code

@@ -27,16 +27,24 @@ def known(kind: str, name: str, found: Mapping[str, T], shown: list[str] | None 
 
 
 def pipeline_text(name: str) -> str:
-    """With the components that it uses, so that all of it can be edited."""
+    """Give a built-in pipeline's text with the components that it uses, so that all of it can be edited."""
     content = known("pipeline", name, catalog.pipelines())
-    used = [one for one in load_pipeline(name, content).components if one in catalog.components()]
+    used = [
+        component
+        for component in load_pipeline(name, content).components
+        if component in catalog.components()
+    ]
     parts = [f"  {one}:\n{textwrap.indent(catalog.components()[one].decode(), '    ')}" for one in used]
-    return content.decode() + "\ncomponents:\n" * bool(parts) + "\n".join(parts)
+    if not parts:
+        return content.decode()
+    return content.decode() + "\ncomponents:\n" + "\n".join(parts)
 
 
 def copy_pipeline(name: str, folder: Path) -> Path:
-    text, file = pipeline_text(name), root_of(folder) / PIPELINE_FOLDER / f"{name}.yaml"
-    if own := own_pipelines_in(folder).get(name):
+    text = pipeline_text(name)
+    file = root_of(folder) / PIPELINE_FOLDER / f"{name}.yaml"
+    own = own_pipelines_in(folder).get(name)
+    if own:
         raise Refused(f"{own} exists; edit it, or remove it first")
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(text, encoding="utf-8")
@@ -44,26 +52,31 @@ def copy_pipeline(name: str, folder: Path) -> Path:
 
 
 def _prompt(name: str) -> dict[str, str]:
-    """The rest of a role is left to its defaults, so that it goes on getting their corrections."""
+    """Give only the role's prompt. Its other settings stay unset, so that later releases can correct them."""
     role = known("role", name, catalog.roles(), listed(catalog.roles()))
     base = catalog.roles()[role.extends].prompt if role.extends else role.prompt
     return {"prompt": LiteralScalarString("\n\n".join(filter(None, (base, role.append))) + "\n")}
 
 
 def role_text(name: str) -> str:
-    prompt, out = _prompt(name), io.StringIO()
+    prompt = _prompt(name)
+    out = io.StringIO()
     settings = catalog.roles()[name].model_dump(exclude_defaults=True, exclude={"prompt", "append"})
     YAML().dump({name: settings | prompt}, out)
     return out.getvalue()
 
 
 def copy_role(name: str, folder: Path) -> Path:
-    root, own = root_of(folder), project_in(folder).roles.get(name)
+    root = root_of(folder)
+    own = project_in(folder).roles.get(name)
     file = next((root / one for one in PROJECT_FILES if (root / one).exists()), root / PROJECT_FILE)
     if own and (own.prompt or own.append):
         raise Refused(f'{file} already has a prompt for "{name}"; edit it there')
-    before, yaml, out = decode(file.name, file.read_bytes()) if file.exists() else "", YAML(), io.StringIO()
-    yaml.preserve_quotes, yaml.width = True, 10_000
+    before = decode(file.name, file.read_bytes()) if file.exists() else ""
+    yaml = YAML()
+    out = io.StringIO()
+    yaml.preserve_quotes = True
+    yaml.width = 10_000
     yaml.indent(mapping=2, sequence=4, offset=2)
     data = yaml.load(before) or {}
     data.setdefault("roles", {}).setdefault(name, {}).update(_prompt(name))

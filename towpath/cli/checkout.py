@@ -28,7 +28,8 @@ def own_pipelines_in(folder: Path) -> dict[str, Path]:
 
 
 def pipeline_in(name: str, is_file: bool, folder: Path) -> Pipeline:
-    project, own = project_in(folder), own_pipelines_in(folder)
+    project = project_in(folder)
+    own = own_pipelines_in(folder)
     if is_file or name in own:
         path = name if is_file else str(own[name])
         return loading.load_pipeline(path, read_file(path), project)

@@ -27,7 +27,9 @@ class Cluster:
     namespace: str = "default"
 
     def link(self, run: str) -> str | None:
-        return f"{self.ui_url}/namespaces/{quote(self.namespace)}/workflows/{run}" if self.ui_url else None
+        if self.ui_url:
+            return f"{self.ui_url}/namespaces/{quote(self.namespace)}/workflows/{run}"
+        return None
 
     def do(self, work: Callable[[Client], Awaitable[T]]) -> T:
         async def connected() -> T:
@@ -44,8 +46,10 @@ class Cluster:
 
 
 def external(settings: Settings) -> Cluster | None:
-    config, url = configured(), settings.database_url.get_secret_value() if settings.database_url else None
-    if address := config.get("target_host"):
+    config = configured()
+    url = settings.database_url.get_secret_value() if settings.database_url else None
+    address = config.get("target_host")
+    if address:
         return Cluster(address, url, settings.ui_url, config.get("namespace") or "default")
     if url:
         raise InvalidInput(
@@ -57,7 +61,8 @@ def external(settings: Settings) -> Cluster | None:
 def reach(need: Need) -> Cluster:
     configure_logging(logging.ERROR)
     settings = load_settings()
-    if cluster := external(settings):
+    cluster = external(settings)
+    if cluster:
         return cluster
     stack = Stack(settings, os.environ)
     if not stack.parts.process("temporal"):

@@ -37,7 +37,8 @@ def launch(start: Callable[[Client], Awaitable[Run]], detach: bool, as_json: boo
 def follow(cluster: Cluster, run_id: str, timeout: float | None, as_json: bool) -> None:
     async def work(client: Client) -> State:
         run = await client.find(run_id)
-        if (state := await run.state()).status != "running":
+        state = await run.state()
+        if (state).status != "running":
             return state
         with contextlib.suppress(TimeoutError), _status_line() as update:
             async with asyncio.timeout(timeout):
@@ -69,17 +70,20 @@ async def _warn_of_stalls(run: Run) -> None:
 
 
 def _finished(state: State) -> list[str]:
-    spec = "".join(f"{one.id}/" for one in state.specs if one.status == "running")
+    spec = "".join(f"{spec.id}/" for spec in state.specs if spec.status == "running")
     attempts = [
-        f"{spec}{one.id}: {one.outcome}  {preview(one.summary, 100)}" for one in state.attempts if one.outcome
+        f"{spec}{attempt.id}: {attempt.outcome}  {preview(attempt.summary, 100)}"
+        for attempt in state.attempts
+        if attempt.outcome
     ]
     return [
-        f"{one.id}: {one.status}" for one in state.specs if one.status in ("succeeded", "failed")
+        f"{spec.id}: {spec.status}" for spec in state.specs if spec.status in ("succeeded", "failed")
     ] + attempts
 
 
 async def _narrate(run: Run, first: State, update: Callable[[str], object]) -> None:
-    told, noticed = set(_finished(first)), set(first.notices)
+    told = set(_finished(first))
+    noticed = set(first.notices)
     async for state in run.watch():
         for notice in (notice for notice in state.notices if notice not in noticed):
             tell(f"Notice: {notice}")
@@ -88,7 +92,7 @@ async def _narrate(run: Run, first: State, update: Callable[[str], object]) -> N
             told.add(line)
         noticed |= set(state.notices)
         agents = list(map(str, state.progress))
-        opened = [one.id for one in state.attempts if not one.outcome][-1:]
+        opened = [attempt.id for attempt in state.attempts if not attempt.outcome][-1:]
         update(f"{'; '.join(agents[:2] or opened) or 'starting'} ({state.usage})")
 
 

@@ -70,7 +70,8 @@ class Tools:
 
     async def diff(self, id: str, offset: int = 0) -> Json:
         """A page of a run's changes against its base."""
-        whole, end = encodable(await (await self._client.find(id)).diff()), max(offset, 0) + _DIFF
+        whole = encodable(await (await self._client.find(id)).diff())
+        end = max(offset, 0) + _DIFF
         return {"diff": whole[end - _DIFF : end], "next": end if end < len(whole) else None}
 
     async def fork(

@@ -84,11 +84,10 @@ def selector(
     if since:
         dated = re.match(r"\d{4}-", since)
         try:
-            moment = (
-                datetime.fromisoformat(since)
-                if dated
-                else datetime.now(UTC) - timedelta(seconds=seconds(since) or 0)
-            )
+            if dated:
+                moment = datetime.fromisoformat(since)
+            else:
+                moment = datetime.now(UTC) - timedelta(seconds=seconds(since) or 0)
         except (ValueError, OverflowError):
             raise typer.BadParameter(
                 "--since takes such as 8h, or a date such as 2030-01-31T22:00."

@@ -10,7 +10,7 @@ def say(text: str) -> None:
 
 
 def tell(text: str) -> None:
-    """To stderr, which leaves stdout to the one document."""
+    """Print to stderr, which leaves stdout to the command's one document."""
     print(_fit(text), file=sys.stderr, flush=True)
 
 

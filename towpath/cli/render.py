@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from towpath.cli.output import table
 from towpath.contracts.choices import Choice
 from towpath.contracts.error_codes import remedy_for
+from towpath.contracts.money import cap_named_in
 from towpath.contracts.reading import LogLine
 from towpath.contracts.run.attempt_ids import branch_index, owner_of, scope_of
 from towpath.contracts.state import Attempt, Delivery, State, Wait
@@ -14,6 +15,7 @@ from towpath.contracts.text import counted, preview
 
 EXIT_CODES = {"succeeded": 0, "failed": 1, "cancelled": 1, "waiting": 3, "running": 0}
 _SHOWN_ATTEMPTS = 30
+_CAP_OPTIONS = {"cost": "--max-cost USD", "tokens": "--max-tokens N", "time": "--max-time TIME"}
 
 
 def age(since: datetime | None) -> str:
@@ -48,13 +50,18 @@ def describe(state: State, link: str | None) -> str:
             if state.tally
             else "",
         ],
-        *(["delivery", _delivery(one)] for one in state.deliveries[-_SHOWN_ATTEMPTS:]),
+        *(["delivery", _delivery(delivery)] for delivery in state.deliveries[-_SHOWN_ATTEMPTS:]),
         ["outcome", state.outcome or ""],
         ["plan", state.plan_id or ""],
         ["steps", ", ".join(f"{step} {status}" for step, status in state.steps.items())],
         ["review", _review(state)],
-        *(["evidence", file.location] for one in state.evidence if not one.void for file in one.files),
-        *(["skill", f"{one.folder} at {one.commit[:10]}"] for one in state.skills),
+        *(
+            ["evidence", file.location]
+            for evidence in state.evidence
+            if not evidence.void
+            for file in evidence.files
+        ),
+        *(["skill", f"{skill.folder} at {skill.commit[:10]}"] for skill in state.skills),
         [
             "forked from",
             f"{state.parent.run} at {state.parent.attempt}{_turn(state.parent.turn)}" if state.parent else "",
@@ -63,9 +70,11 @@ def describe(state: State, link: str | None) -> str:
         *(["notice", notice] for notice in state.notices),
         ["web UI", link or ""],
     ]
-    headline = f"{state.id}: {state.status}{', but stalled' * bool(state.stall)}" + (
-        f", {state.summary}" if state.summary else ""
-    )
+    headline = f"{state.id}: {state.status}"
+    if state.stall:
+        headline += ", but stalled"
+    if state.summary:
+        headline += f", {state.summary}"
     parts = [headline + "\n" + table([row for row in facts if row[1]], "  ")]
     if state.attempts:
         rows = [
@@ -77,17 +86,18 @@ def describe(state: State, link: str | None) -> str:
             ]
             for one in _by_branch(state.attempts)
         ]
-        earlier = (
-            f"  ({len(rows) - _SHOWN_ATTEMPTS} earlier attempts are in --json)\n"
-            if len(rows) > _SHOWN_ATTEMPTS
-            else ""
-        )
+        if len(rows) > _SHOWN_ATTEMPTS:
+            earlier = f"  ({len(rows) - _SHOWN_ATTEMPTS} earlier attempts are in --json)\n"
+        else:
+            earlier = ""
         parts.append(earlier + table(rows[-_SHOWN_ATTEMPTS:], "  "))
     if state.error:
         parts.append(f"Error ({state.error.code}): {state.error.message}")
-        parts += [f"Remedy: {remedy_for(state.id, state.error.code)}"] if state.attempts else []
+        if state.attempts:
+            parts.append(f"Remedy: {remedy_for(state.id, state.error.code)}")
     parts += [describe_wait(state, wait) for wait in state.waiting]
-    if commands := _next(state):
+    commands = _next(state)
+    if commands:
         parts.append("Next:\n" + "\n".join(f"  {command}" for command in commands))
     return "\n\n".join(part.rstrip() for part in parts)
 
@@ -100,7 +110,7 @@ def stall(state: State) -> str:
 
 
 def _by_branch(attempts: list[Attempt]) -> list[Attempt]:
-    """In the order they began, but with each branch's attempts together."""
+    """Sort attempts in the order they began, but with each branch's attempts together."""
     order = {one.id: index for index, one in enumerate(attempts)}
 
     def place(attempt: str) -> tuple[int, ...]:
@@ -116,8 +126,9 @@ def describe_wait(state: State, wait: Wait) -> str:
         textwrap.indent(wait.summary, "| ", lambda _: True),
         *([f"changes: {wait.diffstat}"] if wait.diffstat else []),
     ]
-    lines += [f"{one.attempt} ({one.kind}): {one.summary}" for one in wait.checks]
-    lines += _items(wait.choice) if wait.choice else []
+    lines += [f"{check.attempt} ({check.kind}): {check.summary}" for check in wait.checks]
+    if wait.choice:
+        lines += _items(wait.choice)
     if wait.quorum > 1 or wait.approvers:
         named = f" among {', '.join(wait.approvers)}" if wait.approvers else ""
         lines.append(
@@ -125,7 +136,7 @@ def describe_wait(state: State, wait: Wait) -> str:
             + "".join(f"; {one} has" for one in wait.approved_by)
         )
     lines += _commands(state, wait)
-    spec = "".join(f"{one.id}, " for one in state.specs if one.status == "running")
+    spec = "".join(f"{spec.id}, " for spec in state.specs if spec.status == "running")
     return (
         f"{state.id} waits at {spec}{wait.attempt} ({wait.reason or wait.kind}, {age(wait.since)}):\n"
         + textwrap.indent("\n".join(lines), "  ")
@@ -148,29 +159,34 @@ def _picks(choice: Choice) -> list[str]:
 
 
 def _commands(state: State, wait: Wait) -> list[str]:
-    commands, by = [], "--by NAME" if wait.approvers or wait.quorum > 1 else ""
+    commands = []
+    by = "--by NAME" if wait.approvers or wait.quorum > 1 else ""
     for action in wait.actions:
         if action == "resume":
-            budget = (
-                "--max-time TIME"
-                if "active time" in wait.summary
-                else "--max-tokens N"
-                if "tokens" in wait.summary
-                else "--max-cost USD"
-            )
-            extra = {"budget": budget, "interrupted": f"--attempt {shlex.quote(wait.attempt)}"}.get(
-                wait.kind, ""
-            )
-            commands.append(f"towpath resume {state.id} {extra}".rstrip())
+            commands.append(f"towpath resume {state.id} {_resume_option(wait)}".rstrip())
             continue
         offered = [shlex.quote(preview(option, 200)) for option in wait.options] if action == "answer" else []
-        free = [""] if action in ("approve", "reject") else [] if wait.only_options else ["TEXT"]
-        free = _picks(wait.choice) if wait.choice else free
+        if wait.choice:
+            free = _picks(wait.choice)
+        elif action in ("approve", "reject"):
+            free = [""]
+        elif wait.only_options:
+            free = []
+        else:
+            free = ["TEXT"]
         commands += [
             " ".join(filter(None, ("towpath", action, state.id, text, "--wait-id", wait.id, by)))
             for text in (*offered, *free)
         ]
     return commands
+
+
+def _resume_option(wait: Wait) -> str:
+    if wait.kind == "interrupted":
+        return f"--attempt {shlex.quote(wait.attempt)}"
+    if wait.kind == "budget":
+        return _CAP_OPTIONS[cap_named_in(wait.summary)]
+    return ""
 
 
 def _next(state: State) -> list[str]:
@@ -194,7 +210,7 @@ def _next(state: State) -> list[str]:
         return [f"towpath diff {state.id} --wait-id {wait.id}" for wait in changed]
     if state.kind == "planner" or (state.status == "succeeded" and not state.deliveries):
         return [f"towpath logs {state.id}"]
-    undecided = any(one.state == "on_review" for one in state.deliveries)
+    undecided = any(delivery.state == "on_review" for delivery in state.deliveries)
     actions = ["merge"] if state.kind == "chain" else ["merge", "pr", "discard"]
     decisions = [f"towpath delivery {action} {state.id}" for action in actions if undecided]
     return [f"towpath diff {state.id}", *decisions] if state.base else []
@@ -214,13 +230,15 @@ def _turn(turn: int | None) -> str:
 
 
 def _review(state: State) -> str:
-    if (review := state.review) is None:
+    review = state.review
+    if review is None:
         return ""
-    rating = "" if review.rating is None else f", rated {review.rating:g}"
-    return (
-        f"{'passed' if review.passed else 'not passed'}{rating}{', of earlier files' * review.void}: "
-        f"{review.summary}"
-    )
+    parts = ["passed" if review.passed else "not passed"]
+    if review.rating is not None:
+        parts.append(f"rated {review.rating:g}")
+    if review.void:
+        parts.append("of earlier files")
+    return f"{', '.join(parts)}: {review.summary}"
 
 
 def log_line(line: LogLine) -> str:

@@ -44,7 +44,7 @@ def request_id(given: str | None) -> str:
 
 
 def repo(given: str | os.PathLike[str]) -> str:
-    """A worker does not share the caller's working directory."""
+    """Make a local path absolute, because the worker does not share the caller's working directory."""
     text = os.fspath(given)
     return text if not text or is_url(text) else os.path.abspath(os.path.expanduser(text))
 

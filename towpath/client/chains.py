@@ -82,9 +82,10 @@ def _files(path: Path) -> dict[str, Any]:
     from towpath.language.chains import load_chain
 
     chain = load_chain(str(path), arguments.read_file(path))
-    pipeline = (
-        arguments.pipeline(path.parent / chain.pipeline) if arguments.names_a_file(chain.pipeline) else None
-    )
+    if arguments.names_a_file(chain.pipeline):
+        pipeline = arguments.pipeline(path.parent / chain.pipeline)
+    else:
+        pipeline = None
     return {
         "file": arguments.pipeline(path),
         "pipeline": pipeline if isinstance(pipeline, PipelineFile) else None,
@@ -125,10 +126,10 @@ class Chain(Run):
             control = Control(
                 request_id=arguments.request_id(request_id), resume=True, budget=Budget(max_cost=max_cost)
             )
-        taken, position = await self._control(control), await self._position()
-        if (run := await self._current()) and any(
-            "resume" in wait.actions for wait in (await run.state()).waiting
-        ):
+        taken = await self._control(control)
+        position = await self._position()
+        run = await self._current()
+        if (run) and any("resume" in wait.actions for wait in (await run.state()).waiting):
             cap = position.budget.cost_cap
             share: arguments.Cost = "unlimited" if cap is None else max(cap - position.spent_before, 0.0001)
             await run.resume(max_cost=share if max_cost else None, request_id=control.request_id, **more)
@@ -165,7 +166,8 @@ class Chain(Run):
 
     async def logs(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[LogLine]:
         while True:
-            more, position = follow and (await self._state()).status == "running", await self._position()
+            more = follow and (await self._state()).status == "running"
+            position = await self._position()
             for spec, run in zip(position.specs, position.runs, strict=False):
                 async for line in Run(self._transport, run).logs(after=after):
                     after = line.cursor
@@ -181,22 +183,23 @@ class Chain(Run):
 
     async def _position(self) -> ChainPosition:
         description = await self._transport.describe(self.id)
-        if not (
-            position := state_view.chain_position(description.memo)
-            if description
-            else (await self._transport.read_stored(self.id)).chain
-        ):
+        if description:
+            position = state_view.chain_position(description.memo)
+        else:
+            position = (await self._transport.read_stored(self.id)).chain
+        if not (position):
             raise NotFound(f"there is no chain {self.id} that a worker has admitted")
         return position
 
     async def _current(self) -> Run | None:
         position = await self._position()
-        description = (
-            await self._transport.describe(position.runs[position.done])
-            if position.done < len(position.runs)
-            else None
-        )
-        return Run(self._transport, description.id) if description and description.live else None
+        if position.done < len(position.runs):
+            description = await self._transport.describe(position.runs[position.done])
+        else:
+            description = None
+        if description and description.live:
+            return Run(self._transport, description.id)
+        return None
 
     async def _state(self) -> State:
         state = await self._transport.state(self.id)
@@ -230,7 +233,7 @@ class Chain(Run):
         done = await asyncio.gather(
             *(look(spec.run_id) for spec in state.specs if spec.run_id and spec.status == "succeeded")
         )
-        decided = [{one.state for one in run.deliveries} for run in done]
+        decided = [{delivery.state for delivery in run.deliveries} for run in done]
         counts = Counter(spec.status for spec in state.specs)
         tally = Tally(
             total=len(state.specs),
@@ -246,7 +249,7 @@ class Chain(Run):
             f"{spec} was discarded; `towpath chain redo {self.id} {spec}` builds it again"
             for spec in gone[:1]
         ]
-        deliveries = [one for run in done for one in run.deliveries]
+        deliveries = [delivery for run in done for delivery in run.deliveries]
         return state.but(deliveries=deliveries, tally=tally, notices=state.notices + notices)
 
     async def _update(self, name: str, request: Any) -> Acknowledgement | None:
@@ -257,13 +260,15 @@ class Chain(Run):
             with contextlib.suppress(NotFound):
                 if is_repeat((await self._transport.read_stored(earlier)).requests, request):
                     return Acknowledgement(run=self.id, request_id=request.request_id, repeat=True)
-        if (run := await self._current()) is None or (taken := await run._update(name, request)) is None:
+        run = await self._current()
+        if (run) is None or (taken := await run._update(name, request)) is None:
             raise Refused(f"no spec of chain {self.id} is running")
         return taken
 
     async def _control(self, control: Control) -> Acknowledgement:
         while not (taken := await self._update(names.CONTROL_UPDATE, control)):
-            position, description = await self._position(), await self._transport.describe(self.id)
+            position = await self._position()
+            description = await self._transport.describe(self.id)
             if is_repeat(position.requests, control) or (
                 position.done == len(position.specs) and not control.redo
             ):

@@ -130,7 +130,8 @@ class Client:
             selector = selection.Selector(
                 status=status, error_code=error_code, labels=dict(labels or {}), since=since
             )
-        states, slots = await selection.select(self._transport, selector, limit), asyncio.Semaphore(16)
+        states = await selection.select(self._transport, selector, limit)
+        slots = asyncio.Semaphore(16)
 
         async def examined(state: State) -> State:
             async with slots:
@@ -138,7 +139,9 @@ class Client:
 
         running = {
             one.id: one
-            for one in await asyncio.gather(*(examined(one) for one in states if one.status == "running"))
+            for one in await asyncio.gather(
+                *(examined(state) for state in states if state.status == "running")
+            )
         }
         return [running.get(state.id, state) for state in states]
 

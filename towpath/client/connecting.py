@@ -26,7 +26,8 @@ def converter(given: DataConverter = pydantic_data_converter) -> DataConverter:
     """A codec that is given is kept. Under any codec, failures are encoded too."""
     ours = replace(given, payload_converter_class=PydanticPayloadConverter)
     keys = os.environ.get("TOWPATH_ENCRYPTION_KEYS")
-    if codec := given.payload_codec or (Codec(keys) if keys else None):
+    codec = given.payload_codec or (Codec(keys) if keys else None)
+    if codec:
         return replace(
             ours, payload_codec=codec, failure_converter_class=DefaultFailureConverterWithEncodedAttributes
         )

@@ -38,7 +38,8 @@ async def current(transport: Transport, state: State) -> list[Delivery]:
     """A run's own memo has its deliveries as it left them; later decisions are in their workflow's."""
     if not state.deliveries:
         return []
-    if store := await transport.store():
+    store = await transport.store()
+    if store:
         return (await store.deliveries.of([state.id])).get(state.id, state.deliveries)
     handle = transport.temporal.get_workflow_handle(names.delivery_id(state.id))
     for _ in range(50):
@@ -49,7 +50,8 @@ async def current(transport: Transport, state: State) -> list[Delivery]:
                 if error.status != RPCStatusCode.NOT_FOUND:
                     raise
                 break
-        if (found := (await described.memo()).get(state_view.DELIVERIES)) is not None:
+        found = (await described.memo()).get(state_view.DELIVERIES)
+        if (found) is not None:
             return [Delivery.model_validate(one) for one in found]
         # A decision that another workflow began has no memo for its first moment.
         await asyncio.sleep(0.1)

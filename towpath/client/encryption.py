@@ -41,13 +41,16 @@ class Codec(PayloadCodec):
         return [
             Payload(
                 metadata=marks,
-                data=(nonce := os.urandom(12)) + cipher.encrypt(nonce, one.SerializeToString(), None),
+                data=(nonce := os.urandom(12)) + cipher.encrypt(nonce, payload.SerializeToString(), None),
             )
-            for one in payloads
+            for payload in payloads
         ]
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [self._opened(one) if one.metadata.get("encoding") == _ENCODING else one for one in payloads]
+        return [
+            self._opened(payload) if payload.metadata.get("encoding") == _ENCODING else payload
+            for payload in payloads
+        ]
 
     def _opened(self, payload: Payload) -> Payload:
         from cryptography.exceptions import InvalidTag

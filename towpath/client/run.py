@@ -51,18 +51,21 @@ class Run:
         return f"Run({self.id!r})"
 
     async def state(self) -> State:
-        """Needs no worker, as long as Temporal has the run's history."""
+        """Give the run's state. This needs no worker, as long as Temporal has the run's history."""
         return await self._completed(await self._examined(await self._state()))
 
     async def watch(self) -> AsyncIterator[State]:
         """The state whenever it changes, until the run ends or needs a person. Outages are waited out."""
-        state, last, pause = await self._state(), None, 0.02
+        state = await self._state()
+        last = None
+        pause = 0.02
         while True:
             if state != last:
                 yield (last := state)
             if state.status != "running":
                 return
-            await asyncio.sleep(pause := min(pause * 1.2, 0.4))
+            pause = min(pause * 1.2, 0.4)
+            await asyncio.sleep(pause)
             with contextlib.suppress(Unavailable):
                 state = await self._state()
 
@@ -79,7 +82,7 @@ class Run:
         return await self._completed(state)
 
     async def logs(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[LogLine]:
-        """Lines past the cursor `after`. With `follow`, until the run ends or needs a person."""
+        """Give the log's lines past the cursor `after`. With `follow`, go on until the run ends or needs a person."""
         while True:
             more = (await self._state()).status == "running" and follow
             while (
@@ -93,9 +96,12 @@ class Run:
             await asyncio.sleep(0.5)
 
     async def events(self, *, after: int = 0) -> AsyncIterator[Event]:
-        """Those past the cursor `after`, in order, until the run has ended. Waits and outages are waited out."""
+        """Give the events past the cursor `after` until the run ends. Waits and outages do not end the stream."""
         request = ReadRequest(what="events", run=self.id, after=after)
-        read, due, pause, last = None, 0.0, 0.0, None
+        read = None
+        due = 0.0
+        pause = 0.0
+        last = None
         while True:
             with contextlib.suppress(Unavailable):
                 state = (await self._state()).but(progress=[], usage=Usage(), moved_at=None)
@@ -106,7 +112,8 @@ class Run:
                             yield last
                         request = request.but(after=page.next)
                     pause = _FIRST_REREAD if state != read else min(pause * 2, _LAST_REREAD)
-                    read, due = state, time.monotonic() + pause
+                    read = state
+                    due = time.monotonic() + pause
                 if state.ended:
                     if last and not (last.type == "ended" and last.run == self.id):
                         yield unrecorded_end(state, last)
@@ -130,7 +137,8 @@ class Run:
         waits = [wait for wait in state.waiting if wait_id in (None, wait.id)]
         if wait_id and not waits:
             raise Refused(f"that wait of run {self.id} is not open", "stale_wait")
-        if not (snapshot := (waits[0].commit if len(waits) == 1 else "") or state.snapshot):
+        snapshot = (waits[0].commit if len(waits) == 1 else "") or state.snapshot
+        if not (snapshot):
             return ""
         whole = await self._transport.read_whole(ReadRequest(what="diff", run=self.id, snapshot=snapshot))
         return whole.decode(errors="surrogateescape")
@@ -172,14 +180,15 @@ class Run:
     async def steer(
         self, text: str, *, by: str | None = None, request_id: str | None = None
     ) -> Acknowledgement:
-        """Accepted now, and consumed at an agent's next turn: `State.steering` tells the two apart."""
+        """Send the agent a message, which it reads at its next turn. `State.steering` shows whether it has."""
         with translated():
             request = SteerRequest(request_id=arguments.request_id(request_id), text=text, by=by)
         return await self._update(names.STEER_UPDATE, request) or await self._after_the_end(request)
 
     async def cancel(self, *, request_id: str | None = None) -> Acknowledgement:
-        """Accepted with no worker up. A run that has ended stays as it is."""
-        request_id, description = arguments.request_id(request_id), await self._transport.describe(self.id)
+        """Cancel the run. This is accepted with no worker up, and a run that has ended stays as it is."""
+        request_id = arguments.request_id(request_id)
+        description = await self._transport.describe(self.id)
         if description is None:
             await self._transport.read_stored(self.id)
         elif description.live and not description.cancelling:
@@ -241,7 +250,8 @@ class Run:
 
         It has this run's labels, priority and tenant, unless given others.
         """
-        state, description = await self._state(), await self._transport.describe(self.id)
+        state = await self._state()
+        description = await self._transport.describe(self.id)
         given: dict[str, Any] = {**state.model_dump(include=set(Marks.model_fields)), **options}
         if state.kind == "chain":
             raise Refused("a chain cannot be forked; fork a spec's run, or redo the spec")
@@ -297,10 +307,12 @@ class Run:
         return state
 
     async def _examined(self, state: State) -> State:
-        return state if state.ended else state.but(stall=await stall_of(self._transport.temporal, self.id))
+        if state.ended:
+            return state
+        return state.but(stall=await stall_of(self._transport.temporal, self.id))
 
     async def _completed(self, state: State) -> State:
-        """With what lies outside the run's own memo."""
+        """Add the forks and the current deliveries, which are not in the run's own memo."""
         return state.but(
             forks=await self._forks(), deliveries=await deliveries.current(self._transport, state)
         )
@@ -319,7 +331,8 @@ class Run:
         return await deliveries.decide(self._transport, request, state.deliveries)
 
     async def _forks(self) -> list[str]:
-        if store := await self._transport.store():
+        store = await self._transport.store()
+        if store:
             return await store.journals.forks(self.id)
         with contextlib.suppress(RPCError):
             found = self._transport.temporal.list_workflows(f"{names.PARENT_ATTRIBUTE} = '{self.id}'")
@@ -347,7 +360,7 @@ class Run:
         return await self._update(names.DECIDE_UPDATE, decision) or await self._after_the_end(decision)
 
     async def _update(self, name: str, request: PersonRequest | Control) -> Acknowledgement | None:
-        """None if the run has ended. Temporal's own update ids go unused: they never compare payloads."""
+        """Send an update, or give None if the run has ended. Temporal's update ids are unused: they ignore payloads."""
         handle = self._transport.temporal.get_workflow_handle(self.id)
         try:
             async with asyncio.timeout(_CONFIRMED_WITHIN if await self._transport.has_worker() else _ALONE):
@@ -363,7 +376,8 @@ class Run:
                             raise
                     await asyncio.sleep(0.1)
         except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError, Unavailable):
-            if (task := asyncio.current_task()) and task.cancelling():
+            task = asyncio.current_task()
+            if (task) and task.cancelling():
                 raise asyncio.CancelledError from None
             raise Unconfirmed(request.request_id) from None
         return None

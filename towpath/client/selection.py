@@ -30,7 +30,7 @@ _STOPPED = ("rejected", "loop_stopped")
 
 
 class Selector(Input):
-    """Its patterns leave nothing that a query would read as its own."""
+    """A filter on runs. Its patterns admit no character that is special in a visibility query."""
 
     status: Status | None = None
     error_code: str | None = Field(default=None, pattern=r"^\w{1,100}$")
@@ -39,9 +39,11 @@ class Selector(Input):
 
     def query(self) -> str:
         parts = [f"WorkflowType IN {names.RUN_WORKFLOWS}", _BY_STATUS[self.status]]
-        parts += [f"{names.ERROR_ATTRIBUTE} = '{self.error_code}'"] if self.error_code else []
+        if self.error_code:
+            parts.append(f"{names.ERROR_ATTRIBUTE} = '{self.error_code}'")
         parts += [f"{names.LABELS_ATTRIBUTE} = '{name}={value}'" for name, value in self.labels.items()]
-        parts += [f"StartTime >= '{self.since.astimezone(UTC).isoformat()}'"] if self.since else []
+        if self.since:
+            parts.append(f"StartTime >= '{self.since.astimezone(UTC).isoformat()}'")
         return " AND ".join(parts)
 
     def takes(self, state: State) -> bool:
@@ -66,9 +68,10 @@ async def select(transport: Transport, selector: Selector, limit: int | None) ->
                 if listed.close_time is None:
                     raise
                 state = RunDescription(listed.id, listed.status, {}).state.but(error=sealed.error)
-                states[listed.id] = (
-                    state.but(status="succeeded") if listed.status == Execution.COMPLETED else state
-                )
+                if listed.status == Execution.COMPLETED:
+                    states[listed.id] = state.but(status="succeeded")
+                else:
+                    states[listed.id] = state
                 continue
             if selector.status == "failed" or selector.error_code:
                 # A failed execution may have been resumed since.
@@ -81,7 +84,7 @@ async def select(transport: Transport, selector: Selector, limit: int | None) ->
 
 
 async def executions_of(temporal: Client, run: str, query: str) -> AsyncIterator[WorkflowExecution]:
-    """Of those that the query finds, the run's own and those of the workflows under it."""
+    """Give the executions that match the query and belong to the run, its child workflows included."""
     async for one in temporal.list_workflows(
         f"{query} AND (WorkflowId = '{run}' OR WorkflowId STARTS_WITH '{run}/')"
     ):
@@ -93,18 +96,22 @@ async def executions_of(temporal: Client, run: str, query: str) -> AsyncIterator
 def why_not_resumed(state: State) -> str | None:
     """A bulk resume takes no decision: approvals, checkpoints and interrupted commands stay for a person."""
     if state.error and state.error.code in _STOPPED:
-        return "a person stopped it" if state.error.code == "rejected" else "it was stopped at a loop's cap"
+        if state.error.code == "rejected":
+            return "a person stopped it"
+        return "it was stopped at a loop's cap"
     if state.status == "failed":
         if state.kind == "chain":
             return "the chain was closed in Temporal, perhaps at a checkpoint"
         return None if state.base else "it was never admitted"
     if any(wait.kind in _HELD_UP or wait.reason in _CHAIN_HELD_UP for wait in state.waiting):
         return None
-    return f"its {state.waiting[0].kind} wait is for a person" if state.waiting else f"it is {state.status}"
+    if state.waiting:
+        return f"its {state.waiting[0].kind} wait is for a person"
+    return f"it is {state.status}"
 
 
 async def why_not_retried(transport: Transport, state: State) -> str | None:
-    """To resume a chain is to resume its failed spec."""
+    """Say why a bulk resume skips a chain. Resuming a chain resumes its failed spec, so that spec decides."""
     for spec in state.specs:
         if (
             spec.status == "failed"
@@ -122,7 +129,7 @@ def why_not_cancelled(state: State) -> str | None:
 async def sweep(
     runs: Iterable[str], rate: float, act: Callable[[str], Awaitable[Acknowledgement | str]]
 ) -> AsyncIterator[Swept]:
-    """`act` gives the reason if it leaves a run alone."""
+    """Act on each run, at most `rate` a second. `act` gives a reason if it leaves a run alone."""
     if not 0 < rate <= 1000:
         raise InvalidInput("the rate is in runs a second, above 0 and up to 1,000")
     due = 0.0

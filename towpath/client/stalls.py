@@ -36,11 +36,15 @@ async def stall_of(temporal: Client, workflow: str) -> Stall | None:
         unclaimed = task.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
         if unclaimed and time.time() - task.original_scheduled_time.seconds > _PATIENCE:
             return _NO_WORKER
-        found = [await _held_up(temporal, one) for one in described.pending_activities]
+        found = [await _held_up(temporal, pending) for pending in described.pending_activities]
         children = [
-            one for one in described.pending_children if one.workflow_type_name != names.MILESTONE_WORKFLOW
+            child
+            for child in described.pending_children
+            if child.workflow_type_name != names.MILESTONE_WORKFLOW
         ]
-        found += await asyncio.gather(*(stall_of(temporal, one.workflow_id) for one in children[:_CHILDREN]))
+        found += await asyncio.gather(
+            *(stall_of(temporal, child.workflow_id) for child in children[:_CHILDREN])
+        )
         return next(filter(None, found), None)
     return None
 
@@ -67,7 +71,7 @@ async def _held_up(temporal: Client, pending: PendingActivityInfo) -> Stall | No
 
 
 async def _failed_task(temporal: Client, workflow: str) -> str | None:
-    """Temporal records only the first of a row of failures."""
+    """Find why the workflow task is failing. Temporal records only the first of a row of failures."""
     execution = WorkflowExecution(workflow_id=workflow)
     request = GetWorkflowExecutionHistoryReverseRequest(
         namespace=temporal.namespace, execution=execution, maximum_page_size=20

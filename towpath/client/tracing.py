@@ -8,7 +8,7 @@ from towpath.contracts.errors import Refused
 
 
 def interceptors() -> list[Interceptor]:
-    """A process that has a tracer provider of its own keeps it."""
+    """Set up tracing if an OTLP endpoint is set. A process that has its own tracer provider keeps it."""
     if not (
         os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
     ):

@@ -1,4 +1,4 @@
-"""The client's way to Temporal and to the store, with every failure turned into a Towpath exception."""
+"""The client's connection to Temporal and the store. Every failure becomes a Towpath exception."""
 
 import asyncio
 import base64
@@ -73,17 +73,24 @@ def translated() -> Iterator[None]:
 
 
 async def _memo(execution: WorkflowExecution) -> dict[str, Any]:
-    """As one JSON text: payload by payload, most of a long list's time would go here."""
+    """Decode a memo as one JSON text. Decoding each payload alone would take most of a long list's time."""
     fields = execution.raw_info.memo.fields
-    keys, payloads = list(fields), list(fields.values())
-    if codec := execution.data_converter.payload_codec:
+    keys = list(fields)
+    payloads = list(fields.values())
+    codec = execution.data_converter.payload_codec
+    if codec:
         payloads = await codec.decode(payloads)
     try:
         return dict(
-            zip(keys, json.loads(b"[%b]" % b",".join([one.data or b"null" for one in payloads])), strict=True)
+            zip(
+                keys,
+                json.loads(b"[%b]" % b",".join([payload.data or b"null" for payload in payloads])),
+                strict=True,
+            )
         )
     except ValueError:
-        if name := payloads[0].metadata.get("encryption-key-id"):
+        name = payloads[0].metadata.get("encryption-key-id")
+        if name:
             raise no_key(name.decode(errors="replace")) from None
         return dict(await execution.memo())
 
@@ -209,7 +216,9 @@ class Transport:
             state.id, restart, memo, summary, WORKFLOWS[state.kind], state, state.kind == "chain"
         ):
             return None
-        if refusal := (description := await self.opening(state.id)).refusal:
+        description = await self.opening(state.id)
+        refusal = (description).refusal
+        if refusal:
             raise exception_for(refusal)
         if not description.opened:
             raise Unconfirmed(request_id)
@@ -218,7 +227,9 @@ class Transport:
 
     async def opening(self, run: str) -> RunDescription:
         """Wait until a worker has dealt with a start, unless there seems to be no worker."""
-        began, pause, patience = time.monotonic(), 0.02, 2.0
+        began = time.monotonic()
+        pause = 0.02
+        patience = 2.0
         while True:
             description = await self.describe(run)
             assert description
@@ -228,10 +239,11 @@ class Transport:
                 if patience > PATIENCE or not await self.has_worker():
                     return description
                 patience += 2
-            await asyncio.sleep(pause := min(pause * 1.3, 0.3))
+            pause = min(pause * 1.3, 0.3)
+            await asyncio.sleep(pause)
 
     async def has_worker(self) -> bool:
-        """Whether one has polled lately. It may have died since."""
+        """Tell whether a worker has polled lately. It may have died since."""
         request = DescribeTaskQueueRequest(
             namespace=self.temporal.namespace,
             task_queue=TaskQueue(name=self.task_queue),
@@ -276,10 +288,12 @@ class Transport:
         return self._store
 
     async def read(self, request: ReadRequest) -> Page:
-        if store := await self.store():
+        store = await self.store()
+        if store:
             from towpath.store import reader
 
-            if page := await reader.read(store, request):
+            page = await reader.read(store, request)
+            if page:
                 return page
         await self.await_worker()
         with translated():
@@ -296,7 +310,8 @@ class Transport:
     async def read_whole(self, request: ReadRequest) -> bytes:
         parts = []
         while True:
-            parts.append(base64.b64decode((page := await self.read(request)).data))
+            page = await self.read(request)
+            parts.append(base64.b64decode((page).data))
             if page.next is None:
                 return b"".join(parts)
             request = request.but(after=page.next)
@@ -317,9 +332,8 @@ class Transport:
             assert isinstance(marks, Marks)
             await self.open(run, request, {state_view.ARGUMENTS: arguments}, summary, kind, marks)
         description = await self.opening(run)
-        if conflict := conflict_between(
-            run, description.memo.get(state_view.ARGUMENTS, arguments), arguments
-        ):
+        conflict = conflict_between(run, description.memo.get(state_view.ARGUMENTS, arguments), arguments)
+        if conflict:
             raise Conflict(conflict)
         if description.refusal and not description.admitted:
             raise exception_for(description.refusal)

@@ -22,7 +22,8 @@ def load_chain(name: str, content: bytes) -> ChainFile:
     }
     for spec in specs.values():
         # Specs are often numbered, and YAML reads those ids as numbers.
-        spec |= {"id": str(spec["id"])} if type(spec.get("id")) is int else {}
+        if type(spec.get("id")) is int:
+            spec |= {"id": str(spec["id"])}
         if isinstance(spec.get("needs"), list):
             spec["needs"] = [str(need) if type(need) is int else need for need in spec["needs"]]
     ids = [spec["id"] for spec in specs.values() if isinstance(spec.get("id"), str)]

@@ -72,7 +72,7 @@ def played_by(players: Mapping[str, str]) -> Callable[[Step], Step]:
 
 
 def with_casts(pipeline: Pipeline) -> Pipeline:
-    """A use that names its own players gets a copy of the component, so nothing later need know of casts."""
+    """Copy a component for each use that substitutes roles, so that no later code need know of substitutions."""
     components = dict(pipeline.components)
 
     def cast(step: Step, players: Mapping[str, str]) -> Step:
@@ -100,7 +100,8 @@ def unacceptable(component: Component, inputs: Mapping[str, JsonValue]) -> Itera
     for name, value in inputs.items():
         for error in Draft202012Validator(component.accepts.get(name, {})).iter_errors(value):
             schema = error.schema if isinstance(error.schema, dict) else {}
-            wanted = (
-                f"it takes {schema['description']}" if "description" in schema else preview(error.message)
-            )
+            if "description" in schema:
+                wanted = f"it takes {schema['description']}"
+            else:
+                wanted = preview(error.message)
             yield name, f"{name}{error.json_path[1:]}: {wanted}"

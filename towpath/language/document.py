@@ -65,7 +65,8 @@ def decode(name: str, content: bytes) -> str:
 
 
 def read_document(name: str, content: bytes) -> Document:
-    document, text = Document(name), decode(name, content)
+    document = Document(name)
+    text = decode(name, content)
     if text.lstrip().startswith("{") and "\t" in text and _is_json(text):
         text = text.replace("\t", " ")
     try:
@@ -95,7 +96,9 @@ def _scalar(event: events.ScalarEvent) -> object:
         return _WORDS[text]
     if re.fullmatch(r"[-+]?\d{1,30}", text):
         return int(text)
-    return float(text) if re.fullmatch(r"[-+]?(\.\d+|\d{1,30}(\.\d*)?)([eE][-+]?\d{1,2})?", text) else text
+    if re.fullmatch(r"[-+]?(\.\d+|\d{1,30}(\.\d*)?)([eE][-+]?\d{1,2})?", text):
+        return float(text)
+    return text
 
 
 class _Builder:
@@ -163,7 +166,8 @@ class _Builder:
         while not isinstance(key := next(self._stream), events.MappingEndEvent):
             if not isinstance(key, events.ScalarEvent):
                 raise self._refuse("syntax", "a key must be text", "quote a value that starts with {{", key)
-            name, line = key.value, key.start_mark.line + 1
+            name = key.value
+            line = key.start_mark.line + 1
             if name in own:
                 first = self._document.lines[(*where, name)]
                 message = f'the key "{preview(name)}" is given twice'
@@ -182,5 +186,8 @@ class _Builder:
 
 
 def _depth(value: object) -> int:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return 1 + max(map(_depth, inner), default=-1)
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list):
+        return 0
+    return 1 + max(map(_depth, value), default=-1)

@@ -21,12 +21,16 @@ def edges(pipeline: Pipeline, block: list[Step], step: Step) -> dict[str, str]:
 
 
 def reachable(pipeline: Pipeline, block: list[Step]) -> set[str]:
-    """Counting the routes of disabled steps: turning one off must not make a file invalid."""
-    steps, seen, todo = {step.id: step for step in block}, set(), [block[0].id]
+    """Find the steps that a route leads to. Disabled steps count, so turning one off leaves the file valid."""
+    steps = {step.id: step for step in block}
+    seen = set()
+    todo = [block[0].id]
     while todo:
-        if (name := todo.pop()) not in seen:
+        name = todo.pop()
+        if (name) not in seen:
             seen.add(name)
-            if step := steps.get(name):
+            step = steps.get(name)
+            if step:
                 todo += [
                     *edges(pipeline, block, step).values(),
                     *edges(pipeline, block, step.but(enabled=True)).values(),
@@ -57,10 +61,12 @@ class Verification:
         return self._endings(self._pipeline.steps, False).get(("ok", True))
 
     def _endings(self, block: list[Step], dirty: bool) -> dict[tuple[str, bool], str]:
-        """Each way to leave a block, as its outcome and whether it is dirty, with the writer to blame."""
+        """Give each way to leave a block, as its outcome and whether it has unchecked changes, with their writer."""
         if (id(block), dirty) in self._known:
             return self._known[id(block), dirty]
-        steps, seen, endings = {step.id: step for step in block}, set(), {}
+        steps = {step.id: step for step in block}
+        seen = set()
+        endings = {}
         todo = [(block[0].id, dirty, "")]
         while todo:
             name, before, writer = todo.pop()
@@ -99,9 +105,11 @@ def essential(pipeline: Pipeline, roles: Mapping[str, Role], step: Step) -> str 
     if reason:
         return reason
     block = pipeline.inner_steps(step)
-    steps, todo = {one.id: one for one in block}, [one.id for one in block[:1]]
+    steps = {sibling.id: sibling for sibling in block}
+    todo = [sibling.id for sibling in block[:1]]
     while todo:
-        if inner := steps.pop(todo.pop(), None):
+        inner = steps.pop(todo.pop(), None)
+        if inner:
             if inner.enabled and (why := essential(pipeline, roles, inner)):
                 return f'holds "{inner.id}", which {why}'
             todo += [
@@ -113,12 +121,13 @@ def essential(pipeline: Pipeline, roles: Mapping[str, Role], step: Step) -> str 
 
 
 def mermaid(pipeline: Pipeline) -> str:
-    """Only ids and outcomes go in, and they hold no character that Mermaid reads."""
+    """Draw the pipeline. Only ids and outcomes go in, and they hold no character that is special in Mermaid."""
     lines = ["flowchart TD"]
     numbers = {path: f"s{number}" for number, (path, _) in enumerate(pipeline.walk())}
 
     def draw(path: str, indent: str) -> None:
-        block, finish = pipeline.block(path), f"{numbers.get(path, 'top')}_end"
+        block = pipeline.block(path)
+        finish = f"{numbers.get(path, 'top')}_end"
         nodes = {step.id: numbers[f"{path}/{step.id}".removeprefix("/")] for step in block}
         for step in block:
             label = f'"{step.id} ({step.kind})"'

@@ -29,17 +29,20 @@ def load_pipeline(name: str, content: bytes, project: Project | None = None) -> 
     document = read_document(name, content)
     pipeline = fit(document, Pipeline)
     if pipeline:
-        Checker(document, pipeline := components.with_catalog(pipeline), project or Project()).check()
+        pipeline = components.with_catalog(pipeline)
+        Checker(document, pipeline, project or Project()).check()
     if pipeline and not document.problems and (cast := components.with_casts(pipeline)) != pipeline:
-        Checker(document, pipeline := cast, project or Project()).check()
+        pipeline = cast
+        Checker(document, pipeline, project or Project()).check()
     if document.problems or not pipeline:
         raise _invalid(document, "invalid_pipeline")
     return pipeline
 
 
 def recast(pipeline: Pipeline, project: Project, players: Mapping[str, str]) -> Pipeline:
-    """With other roles in the places of these."""
-    roles, parts = roles_for(project, pipeline), sorted(components.roles_in(pipeline, pipeline.steps))
+    """Substitute roles in a pipeline, and check the result."""
+    roles = roles_for(project, pipeline)
+    parts = sorted(components.roles_in(pipeline, pipeline.steps))
     for role, player in players.items():
         if role not in parts:
             raise InvalidInput(f'{pipeline.id} has no role "{role}"; {suggest(role, parts)}')
@@ -87,7 +90,8 @@ def load_project(content: bytes | None, name: str = PROJECT_FILE) -> Project:
 def named_pipeline(name: str, project: Project, own: list[str]) -> Pipeline:
     """A built-in pipeline, or `agent:ROLE`. `own` lists the repository's, for the suggestion."""
     if name.startswith("agent:"):
-        role, roles = name.removeprefix("agent:"), roles_for(project)
+        role = name.removeprefix("agent:")
+        roles = roles_for(project)
         if role not in roles:
             raise InvalidInput(
                 f'unknown role "{preview(role)}"; {suggest(role, listed(roles))}', "unknown_pipeline"
@@ -104,7 +108,7 @@ def named_pipeline(name: str, project: Project, own: list[str]) -> Pipeline:
 
 
 def canonical_hash(pipeline: Pipeline) -> str:
-    """Equal for two files that differ only in layout, key order, or defaults spelled out."""
+    """Hash a pipeline. Files that differ only in layout, key order or spelled-out defaults get the same hash."""
     data = pipeline.model_dump_json(exclude_defaults=True)
     # Outcomes are tried in the order written, which RFC 8785's sorting would lose.
     order = [

@@ -51,7 +51,8 @@ def timers_for(pipeline: Pipeline, path: str, default: Timers) -> Timers:
 
 
 def agents_of(pipeline: Pipeline, project: Project) -> dict[str, Agent]:
-    roles, agents = roles_for(project, pipeline), {}
+    roles = roles_for(project, pipeline)
+    agents = {}
     for path, step in pipeline.walk():
         if isinstance(step, AgentStep):
             role = roles[step.role]

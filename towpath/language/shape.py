@@ -72,7 +72,7 @@ def _at(data: Any, where: Where) -> Any:
 
 
 def _keys(model: type[BaseModel], data: Any, where: Where) -> list[str]:
-    """Those that the mapping at this place takes."""
+    """List the keys that the mapping at this place accepts."""
     for count, part in enumerate(where, 1):
         fields = {field.alias or name: field for name, field in model.model_fields.items()}
         if _is_step(where[:count]):
@@ -97,9 +97,12 @@ def _report(document: Document, model: type[BaseModel], issues: list[tuple[Where
             document.report("unknown_key", where, f'unknown key "{name}"', advice)
         elif issue["type"] in ("missing", "union_tag_not_found"):
             key = issue["loc"][-1] if issue["type"] == "missing" else "kind"
-            advice = (
-                suggest("", _KINDS) if key == "kind" else "add `version: 1`" if key == "version" else "add it"
-            )
+            if key == "kind":
+                advice = suggest("", _KINDS)
+            elif key == "version":
+                advice = "add `version: 1`"
+            else:
+                advice = "add it"
             document.report("missing_key", (*where, key), f'"{key}" is missing', advice)
         elif issue["type"] == "union_tag_invalid":
             kind = preview(str(issue["ctx"]["tag"]), 80)
@@ -114,19 +117,18 @@ def _report(document: Document, model: type[BaseModel], issues: list[tuple[Where
             )
         elif not _said_better(where, index, issues):
             quote = issue["type"] == "string_type" and isinstance(issue["input"], int | float)
-            advice = (
-                "put it in quotes"
-                if quote
-                else "put it in [ ]"
-                if issue["type"] == "list_type"
-                else "see `towpath schema`"
-            )
+            if quote:
+                advice = "put it in quotes"
+            elif issue["type"] == "list_type":
+                advice = "put it in [ ]"
+            else:
+                advice = "see `towpath schema`"
             label = f"item {int(name) + 1} of {where[-2]}" if where and isinstance(where[-1], int) else name
             document.report("invalid_value", where, f"{label}: {reason_of(issue)}", advice)
 
 
 def _said_better(where: Where, index: int, issues: list[tuple[Where, ErrorDetails]]) -> bool:
-    """A union fails once for each of its arms. Only the deepest or first is worth telling."""
+    """Tell whether another issue covers this one. A union fails once for each arm, and one report is enough."""
     return any(
         issue["type"] not in ("missing", "extra_forbidden")
         and (

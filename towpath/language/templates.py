@@ -30,7 +30,9 @@ _AFTER_STATEMENTS = re.compile(rf"(\s*\{{%(?:(?!\{{\{{).)*%\}}){_LONE.pattern}",
 def _show(value: object) -> str:
     if value is None:
         return ""
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, bool | dict | list) else str(value)
+    if isinstance(value, bool | dict | list):
+        return json.dumps(value, ensure_ascii=False)
+    return str(value)
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -38,9 +40,9 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         # So that `output.items` is the data's own field and not the dictionary's method.
-        return (
-            obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
-        )
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         sizes = [len(side) if isinstance(side, str | list | tuple) else abs(side) for side in (left, right)]
@@ -55,7 +57,8 @@ _JINJA = _Sandbox(undefined=StrictUndefined, finalize=_show, trim_blocks=True, l
 
 def bare(expression: str) -> str:
     """An expression may be written with braces or without."""
-    return found[1] if (found := _LONE.fullmatch(expression)) else expression
+    found = _LONE.fullmatch(expression)
+    return found[1] if (found) else expression
 
 
 @lru_cache(maxsize=2048)
@@ -75,7 +78,9 @@ def dotted_names(template: str) -> frozenset[tuple[str, ...]]:
     def dotted(node: nodes.Node) -> tuple[str, ...]:
         if isinstance(node, nodes.Getattr | nodes.Getitem):
             key = node.attr if isinstance(node, nodes.Getattr) else getattr(node.arg, "value", None)
-            return (*start, key) if isinstance(key, str) and (start := dotted(node.node)) else ()
+            if isinstance(key, str) and (start := dotted(node.node)):
+                return (*start, key)
+            return ()
         return (node.name,) if isinstance(node, nodes.Name) else ()
 
     return frozenset(
@@ -119,8 +124,11 @@ def fill(value: JsonValue, values: Values) -> JsonValue:
     if isinstance(value, dict):
         return {key: fill(inner, values) for key, inner in value.items()}
     if not isinstance(value, str):
-        return [fill(inner, values) for inner in value] if isinstance(value, list) else value
-    if found := _AFTER_STATEMENTS.fullmatch(value):
+        if isinstance(value, list):
+            return [fill(inner, values) for inner in value]
+        return value
+    found = _AFTER_STATEMENTS.fullmatch(value)
+    if found:
         kept: list[JsonValue] = []
         keep = {"_keep": lambda result: kept.append(_as_json(result))}
         if not render(f"{found[1]}{{{{ _keep(({found[2]})) }}}}", {**values, **keep}).strip():
@@ -139,7 +147,9 @@ def render_command(template: str, values: Values) -> tuple[str, dict[str, str]]:
         return f"\0{len(held) - 1}\0"
 
     text = _render(_JINJA.overlay(finalize=hold), template, values)
-    quotes, command, environment = [""], list[str](), {}
+    quotes = [""]
+    command = list[str]()
+    environment = {}
     for token in re.findall(r"\0\d+\0|\$\(|\\[\\\"$]|\\'|.", text, re.DOTALL):
         if token[0] == "\0":
             name = f"TOWPATH_VALUE_{token[1:-1]}"
@@ -164,13 +174,15 @@ def render_command(template: str, values: Values) -> tuple[str, dict[str, str]]:
 
 
 def _render(jinja: ImmutableSandboxedEnvironment, template: str, values: Values) -> str:
-    parts, size = [], 0
+    parts = []
+    size = 0
     with _explained():
         compiled = _template(template) if jinja is _JINJA else jinja.from_string(template)
         with _deadline():
             for part in compiled.generate(values):
                 parts.append(part)
-                if (size := size + len(part)) > limits.RENDERED:
+                size = size + len(part)
+                if (size) > limits.RENDERED:
                     raise OverflowError("the result is over 1 MiB")
     return encodable("".join(parts))
 
@@ -201,8 +213,9 @@ def _explained() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _deadline() -> Iterator[None]:
-    """Jinja's sandbox does not bound loops, and a thread cannot be stopped from outside."""
-    until, before = time.thread_time() + _SECONDS, sys.gettrace()
+    """Stop a template that runs too long. Jinja's sandbox does not bound loops, and a thread cannot be killed."""
+    until = time.thread_time() + _SECONDS
+    before = sys.gettrace()
 
     def trace(frame: FrameType, event: str, _: object) -> Any:
         if time.thread_time() > until:

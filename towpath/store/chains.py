@@ -1,4 +1,4 @@
-"""Where chains have stood. It is for looking; a live chain goes by its history."""
+"""Snapshots of each chain's position, for readers. A live chain goes by its workflow history alone."""
 
 from towpath.contracts.events import Event, chain_event
 from towpath.contracts.run.chain_position import ChainMoment

@@ -52,12 +52,15 @@ class Database:
 
     @property
     def down(self) -> bool:
-        """Whether some work has long been waiting for it."""
+        """Whether a query has been waiting for Postgres for several seconds."""
         return bool(self._began) and time.monotonic() - self._began[0] > _LONG
 
     @classmethod
     async def open(cls, url: str, *, worker: bool = False) -> Self:
-        """A worker migrates, and then waits out any outage. Anyone else takes the schema as it is, or not at all."""
+        """Connect.
+
+        A worker migrates the schema and waits out outages; a client refuses a schema that is not its own.
+        """
         pool = await asyncpg.create_pool(
             url, min_size=0, max_size=8, timeout=10, server_settings=_SESSION, reset=_keep_session
         )
@@ -78,7 +81,8 @@ class Database:
 
     async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         """`work` may run again after a lost connection, so it must be safe to repeat."""
-        self._began.append(began := time.monotonic())
+        began = time.monotonic()
+        self._began.append(began)
         try:
             return await self._persist(work)
         finally:
@@ -101,7 +105,7 @@ class Database:
                 await asyncio.sleep(0.25)
 
     async def transact(self, work: Callable[[Connection], Awaitable[T]], lock: str | None = None) -> T:
-        """Under a run's `lock`, its rows commit in the order of their sequence numbers."""
+        """Run `work` in a transaction. Under a run's `lock`, its rows commit in the order of their sequence numbers."""
 
         async def atomically(connection: Connection) -> T:
             async with connection.transaction():
@@ -136,7 +140,8 @@ async def _applied(connection: Connection) -> int:
 
 
 async def _check(connection: Connection) -> None:
-    if (applied := await _applied(connection)) != max(_MIGRATIONS):
+    applied = await _applied(connection)
+    if (applied) != max(_MIGRATIONS):
         advice = "upgrade it" if applied > max(_MIGRATIONS) else "a worker of its release migrates it"
         raise OtherSchema(
             f"the database has schema {applied}, and this Towpath knows {max(_MIGRATIONS)}; {advice}"
@@ -147,7 +152,8 @@ async def _migrate(connection: Connection) -> None:
     await connection.execute("select pg_advisory_xact_lock(hashtextextended('towpath migrations', 1))")
     if not await connection.fetchval("select count(*) from pg_namespace where nspname = 'towpath'"):
         await connection.execute("create schema towpath")
-    if not (applied := await _applied(connection)):
+    applied = await _applied(connection)
+    if not (applied):
         await connection.execute("create table migrations (number integer primary key)")
     for number in sorted(number for number in _MIGRATIONS if number > applied):
         await connection.execute(_MIGRATIONS[number].read_text())

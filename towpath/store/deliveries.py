@@ -25,7 +25,7 @@ class Deliveries:
         return DecisionResult.model_validate_json(row["body"]) if row else None
 
     async def of(self, runs: list[str]) -> dict[str, list[Delivery]]:
-        """As they stand now. A run that delivered nothing is left out."""
+        """Give each run's deliveries as they stand now. A run that delivered nothing is left out."""
         rows = await self._database.rows(
             "select distinct on (run) run, body from decisions where run = any($1) order by run, seq desc",
             runs,
@@ -41,7 +41,7 @@ class Deliveries:
         ]
 
     async def beneath(self, run: str) -> list[str]:
-        """The nearest first."""
+        """List the runs that this run is stacked on, the nearest first."""
         rows = await self._database.rows(
             "with recursive down as (select beneath, 0 as depth from stacks where run = $1 union all"
             " select s.beneath, depth + 1 from down join stacks s on s.run = down.beneath where depth < 10000"

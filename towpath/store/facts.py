@@ -16,7 +16,7 @@ from towpath.store.spending import Bill
 M = TypeVar("M", bound=Model)
 
 Message = dict[str, Any]
-"""As the provider's wire has it. A conversation's first is its root: model, system prompt and tools."""
+"""A message in the Messages API's form. A conversation's first one holds the model, system prompt and tools."""
 
 
 class Stored(dict[str, Any]):
@@ -133,14 +133,16 @@ class FactStore:
         return bytes(row["body"])
 
     async def value(self, name: str, kind: type[M]) -> M:
-        if isinstance(known := self._values.get(name), kind):
+        known = self._values.get(name)
+        if isinstance(known, kind):
             return known
         value = kind.model_validate_json(await self.blob(name))
         self._values[name] = value
         return value
 
     async def conversation(self, family: str, head: str) -> tuple[Message, ...]:
-        if known := self._conversations.get(head):
+        known = self._conversations.get(head)
+        if known:
             return known
         rows = await self._database.rows(
             "with recursive back as ("
@@ -176,7 +178,7 @@ class FactStore:
         return [row["commit"] for row in rows]
 
     async def save_patch(self, run: str, commit: str, patch: bytes, final: bool = False) -> None:
-        """The `final` one is what was delivered, which also has the archived spec."""
+        """Store a diff. The `final` diff is the delivered one, which also has the archived spec."""
         await self._database.row(
             "insert into patches values ($1, $2, $3, $4) on conflict do nothing", commit, run, final, patch
         )

@@ -81,12 +81,14 @@ class Journals:
             " on conflict do nothing",
             *([row[0] for row in rows], [row[1] for row in rows], run_id, [row[3] for row in rows]),
         )
-        if before := self._journals.pop(previous, None):
+        before = self._journals.pop(previous, None)
+        if before:
             self._journals[rows[-1][0]] = before.plus(entries)
         return rows[-1][0]
 
     async def load(self, head: str) -> FoldedJournal:
-        if known := self._journals.get(head):
+        known = self._journals.get(head)
+        if known:
             return known
         journal = FoldedJournal.of([entry for _, entry in await self.entries(head)])
         self._journals[head] = journal
@@ -105,7 +107,7 @@ class Journals:
         return [(row["hash"], ENTRY.validate_json(row["body"])) for row in rows]
 
     async def last_head(self, run_id: str) -> str:
-        """For when Temporal has dropped the history that names the head."""
+        """Give the run's newest entry. This is for when Temporal has dropped the history that names the head."""
         row = await self._database.row(
             "select hash from journal where run = $1 order by seq desc limit 1", run_id
         )

@@ -32,7 +32,7 @@ class Plans:
         )
 
     async def profiles(self, project: str, version: str) -> list[Profile]:
-        """Those of this version, and the newest that is ready."""
+        """Give the profiles of this version, and the newest one that is ready."""
         rows = await self._database.rows(
             "(select body from profiles where project = $1 and version = $2) union all"
             " (select body from profiles where project = $1 and status = 'ready' order by at desc limit 1)",

@@ -41,7 +41,7 @@ _LINE = 4000
 
 
 async def read(store: Store, request: ReadRequest) -> Page | None:
-    """None means that only a worker can answer."""
+    """Answer a read from the database, or give None if only a worker can answer it."""
     match request.what:
         case "record":
             return await _record(store, request.run)
@@ -84,7 +84,7 @@ async def _output(store: Store, run: str, at: str) -> Output:
 
 
 async def _events(store: Store, run: str, after: int) -> Page:
-    """A chain's are its own and those of its specs' runs, which never overlap in time."""
+    """Give a page of events. A chain's events are its own and those of its specs' runs."""
     moment = await store.chains.latest(run)
     runs = [*moment.position.earlier, *moment.position.runs, moment.position.run_or_none] if moment else [run]
     query = (
@@ -104,7 +104,8 @@ async def _events(store: Store, run: str, after: int) -> Page:
 
 
 async def _record(store: Store, run: str) -> Page:
-    if moment := await store.chains.latest(run):
+    moment = await store.chains.latest(run)
+    if moment:
         return Page(state=moment.state(), chain=moment.position)
     position = (await store.journals.load(await store.journals.last_head(run))).position
     state = state_of(position, await store.spending.usage(run)).but(forks=await store.journals.forks(run))

@@ -21,7 +21,7 @@ class StoredRun:
     beneath: str | None
     seq: int
     at: datetime
-    """Of its latest journal entry."""
+    """When the run's latest journal entry was stored."""
 
 
 async def runs(database: Database) -> list[StoredRun]:
@@ -35,8 +35,8 @@ async def chains(database: Database) -> dict[str, datetime]:
 
 
 async def remove_family(database: Database, family: str, members: list[StoredRun]) -> bool:
-    """False, and nothing is deleted, if one of them has been resumed or forked since it was looked at."""
-    names = sorted(one.id for one in members)
+    """Delete a family of runs. If one was resumed or forked since it was listed, delete nothing and give False."""
+    names = sorted(member.id for member in members)
 
     async def delete(connection: Connection) -> bool:
         await connection.execute(

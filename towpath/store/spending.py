@@ -30,7 +30,7 @@ class Start:
     key: str
     run: str
     round: str
-    """The try that it belongs to. A person's `resume` begins a new one."""
+    """The id of the workflow that made the call. A `resume` starts a new one, so failures count from zero."""
     model: str | None = None
     attempt: str = ""
     id: UUID = field(default_factory=uuid4)
@@ -56,13 +56,11 @@ class Spending:
     async def reserve(self, start: Start, budget: Budget, wanted: Charge) -> str | None:
         """Record that a model call starts, or say why the budget does not cover the most it could cost."""
 
-        cost, tokens = budget.cost_cap, budget.max_tokens
+        cost = budget.cost_cap
+        tokens = budget.max_tokens
         room = (cost and cost - wanted.cost, tokens and tokens - wanted.tokens, budget.max_time or None)
-        if not (
-            row := await self._database.row(
-                "select * from reserve($1, $2, $3, $4)", _row(start, wanted), *room
-            )
-        ):
+        row = await self._database.row("select * from reserve($1, $2, $3, $4)", _row(start, wanted), *room)
+        if not (row):
             return None
         spent = Charge(
             cost=row["charged_cost"] or 0, tokens=row["charged_tokens"] or 0, seconds=row["seconds"] or 0
@@ -76,7 +74,7 @@ class Spending:
         return len(await self._database.rows("select 1 from starts where key = $1", key))
 
     async def failures(self, key: str, round_: str) -> int:
-        """Calls that the provider failed. One that our own crash cut short is not among them."""
+        """Count the tries of a call that the provider failed. A try that a worker's crash cut short is not counted."""
         rows = await self._database.rows(
             "select 1 from starts s join usage u on u.start = s.id"
             " where s.key = $1 and s.round = $2 and u.failure is not null",

@@ -22,7 +22,7 @@ _HALF_SENT = call("write_file", path="half-sent", content="never whole")
 
 
 class ScriptedModel:
-    """It keeps no place in a script: a conversation's own length picks the line. So retries and forks work."""
+    """A model that plays scripts. The conversation's length picks the line, so retries and forks work."""
 
     key = "scripted-model-key"
 
@@ -32,7 +32,7 @@ class ScriptedModel:
         """Why each malformed or unscripted request was refused."""
         self.context_window = context_window
         self.keys = {self.key}
-        """Those that it accepts."""
+        """The API keys that the model accepts."""
         self._keep_requests = keep_requests
         self._scripts: list[tuple[Callable[[Request], bool], tuple[Line, ...]]] = []
         self._cached: set[str] = set()
@@ -60,7 +60,10 @@ class ScriptedModel:
         )
 
     def reset(self) -> None:
-        self.requests, self.refused, self._scripts, self._cached = [], [], [], set()
+        self.requests = []
+        self.refused = []
+        self._scripts = []
+        self._cached = set()
 
     def _answer(self, request: Request) -> tuple[Failure | None, list[dict[str, Any]]]:
         try:
@@ -83,7 +86,8 @@ class ScriptedModel:
         translated, events = PROTOCOLS[pattern]
         try:
             request = Request(translated(body), key=key)
-            if (read := len(text := json.dumps(request.body)) // 4) > self.context_window:
+            read = len(text := json.dumps(request.body)) // 4
+            if (read) > self.context_window:
                 return Failure(400, "invalid_request_error", "context_length_exceeded"), []
             line = self._line(request)
         except (Malformed, LookupError, TypeError, ValueError) as mistake:
@@ -147,7 +151,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         sent = self.rfile.read(int(self.headers.get("content-length", 0)))
-        route = re.fullmatch(_ROUTES, path := self.path.partition("?")[0])
+        path = self.path.partition("?")[0]
+        route = re.fullmatch(_ROUTES, path)
         if not self._admit():
             return None
         try:
@@ -168,7 +173,8 @@ class _Handler(BaseHTTPRequestHandler):
         return None
 
     def _answer_otherwise(self, path: str, body: dict[str, Any]) -> None:
-        if not (found := next(filter(None, (re.fullmatch(pattern, path) for pattern in PROTOCOLS)), None)):
+        found = next(filter(None, (re.fullmatch(pattern, path) for pattern in PROTOCOLS)), None)
+        if not (found):
             return self._fail(Failure(404, "not_found_error", "Not found"))
         named = {"model": found[1]} if found.groups() else {}
         failure, events = self.server.model._answer_as(found.re.pattern, named | body, self._key)
@@ -177,7 +183,8 @@ class _Handler(BaseHTTPRequestHandler):
         lines = [
             json.dumps(event) for event in (*events, *([_error(failure)] if failure and failure.type else []))
         ]
-        lines += ["[DONE]"] if path.endswith("completions") and not failure else []
+        if path.endswith("completions") and not failure:
+            lines.append("[DONE]")
         return self._send(200, "text/event-stream", "".join(f"data: {line}\n\n" for line in lines).encode())
 
     @property
@@ -186,7 +193,8 @@ class _Handler(BaseHTTPRequestHandler):
         return next(filter(None, given), "").removeprefix("Bearer ")
 
     def _admit(self) -> bool:
-        if not (known := self._key in self.server.model.keys):
+        known = self._key in self.server.model.keys
+        if not (known):
             self._fail(Failure(401, "authentication_error", "invalid x-api-key"))
         return known
 

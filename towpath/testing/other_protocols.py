@@ -18,7 +18,9 @@ _CHAT_FIELDS = {
 
 
 def _text(content: str | list[Json] | None) -> str:
-    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content or [])
+    if isinstance(content, str):
+        return content
+    return "\n".join(part.get("text", "") for part in content or [])
 
 
 def _said(text: str) -> Block:
@@ -30,8 +32,10 @@ def _result(call: str, text: str) -> Block:
 
 
 def _body(model: str, tools: list[str], parts: list[tuple[str, Block]]) -> Json:
-    """It refuses, as all three do, a call that is not followed by its result."""
-    system, messages, owed = [], list[Json](), set[str]()
+    """Build a Messages API body. Like the three real APIs, refuse a tool call that its result does not follow."""
+    system = []
+    messages = list[Json]()
+    owed = set[str]()
     for role, block in parts:
         if block["type"] == "tool_result":
             if block["tool_use_id"] not in owed:
@@ -39,7 +43,8 @@ def _body(model: str, tools: list[str], parts: list[tuple[str, Block]]) -> Json:
             owed.remove(block["tool_use_id"])
         elif owed and (role != "assistant" or messages[-1]["role"] != "assistant"):
             raise Malformed("each tool call must be followed by its result")
-        owed |= {block["id"]} if block["type"] == "tool_use" else set()
+        if block["type"] == "tool_use":
+            owed |= {block["id"]}
         if role in ("system", "developer"):
             system.append(block)
         elif messages and messages[-1]["role"] == role:
@@ -61,7 +66,8 @@ def _use(call: str, name: str, arguments: Any) -> Block:
 
 
 def from_chat(body: Json) -> Json:
-    if unknown := body.keys() - _CHAT_FIELDS:
+    unknown = body.keys() - _CHAT_FIELDS
+    if unknown:
         raise Malformed(f"Unrecognized request argument supplied: {sorted(unknown)[0]}")
     parts = []
     for message in body["messages"]:
@@ -94,7 +100,8 @@ def from_responses(body: Json) -> Json:
 def from_gemini(body: Json) -> Json:
     parts = [("system", _said(_text(body.get("systemInstruction", {}).get("parts"))))]
     for role, part in ((one["role"], part) for one in body["contents"] for part in one["parts"]):
-        if call := part.get("functionCall"):
+        call = part.get("functionCall")
+        if call:
             parts.append(("assistant", _use(call.get("id", call["name"]), call["name"], call["args"])))
         elif answer := part.get("functionResponse"):
             parts.append(("user", _result(answer.get("id", answer["name"]), json.dumps(answer["response"]))))

@@ -30,7 +30,8 @@ class Conversation:
             body["messages"] = [message for message in body["messages"] if message["role"] != "system"]
         self.prefixes: list[tuple[str, int]] = []
         self.marked: list[str] = []
-        self._hash, self._characters = hashlib.sha256(), 0
+        self._hash = hashlib.sha256()
+        self._characters = 0
         _check_settings(body)
         self._absorb(body["model"])
         for part in (*body.get("tools", []), *blocks_of(body.get("system", []))):
@@ -53,19 +54,21 @@ class Conversation:
         return self._characters // 4
 
     def _absorb(self, part: Block | str) -> None:
-        bare = (
-            {key: value for key, value in part.items() if key != "cache_control"}
-            if isinstance(part, dict)
-            else part
-        )
-        self._hash.update((text := json.dumps(bare)).encode())
+        bare: Block | str
+        if isinstance(part, dict):
+            bare = {key: value for key, value in part.items() if key != "cache_control"}
+        else:
+            bare = part
+        text = json.dumps(bare)
+        self._hash.update((text).encode())
         self._characters += len(text)
         self.prefixes.append((self.signature, self.tokens))
         if bare != part:
             self.marked.append(self.signature)
 
     def _check_message(self, index: int, message: dict[str, Any], owed: list[str]) -> list[str]:
-        blocks, where = blocks_of(message["content"]), f"messages.{index}"
+        blocks = blocks_of(message["content"])
+        where = f"messages.{index}"
         if message["role"] not in (("user", "assistant") if index else ("user",)) or not blocks:
             raise Malformed(f"{where}: a message needs a role and content, and the first is the user's")
         answered = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
@@ -92,7 +95,8 @@ class Conversation:
 
 
 def _check_settings(body: dict[str, Any]) -> None:
-    if unknown := body.keys() - _FIELDS:
+    unknown = body.keys() - _FIELDS
+    if unknown:
         raise Malformed(f"{sorted(unknown)[0]}: Extra inputs are not permitted")
     if not body["messages"] or body["max_tokens"] < 1:
         raise Malformed("messages and max_tokens must not be empty")
@@ -125,14 +129,15 @@ def events_of(reply: Reply, model: str, signature: str, usage: dict[str, Any]) -
     yield {"type": "ping"}
     for index, block in enumerate(({"type": "thinking"}, *reply.blocks)):
         if block["type"] == "thinking":
-            start, kind, key, text = (
-                block | {"thinking": "", "signature": ""},
-                "signature_delta",
-                "signature",
-                signature,
-            )
+            start = block | {"thinking": "", "signature": ""}
+            kind = "signature_delta"
+            key = "signature"
+            text = signature
         elif block["type"] == "text":
-            start, kind, key, text = block | {"text": ""}, "text_delta", "text", block["text"]
+            start = block | {"text": ""}
+            kind = "text_delta"
+            key = "text"
+            text = block["text"]
         else:
             start = {
                 "type": "tool_use",
@@ -140,7 +145,9 @@ def events_of(reply: Reply, model: str, signature: str, usage: dict[str, Any]) -
                 "name": block["name"],
                 "input": {},
             }
-            kind, key, text = "input_json_delta", "partial_json", json.dumps(block["input"])
+            kind = "input_json_delta"
+            key = "partial_json"
+            text = json.dumps(block["input"])
             text = text[: len(text) // 2] if stop == "max_tokens" and index == len(reply.blocks) else text
         yield {"type": "content_block_start", "index": index, "content_block": start}
         half = len(text) if key == "signature" else len(text) // 2

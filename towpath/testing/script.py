@@ -39,7 +39,7 @@ class Request:
 
     @property
     def turn(self) -> int:
-        """Counted from 1."""
+        """The number of this turn, counted from 1."""
         return sum(message["role"] == "assistant" for message in self.body["messages"]) + 1
 
     @property

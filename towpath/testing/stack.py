@@ -111,7 +111,8 @@ class LocalStack:
 
     def kill(self, part: str) -> None:
         """`kill -9`."""
-        if process := self.process(part):
+        process = self.process(part)
+        if process:
             process.send_signal(signal.SIGKILL)
             while is_alive(process):
                 time.sleep(0.01)

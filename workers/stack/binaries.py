@@ -53,7 +53,8 @@ BUBBLEWRAP = Program("bwrap", "bubblewrap", "==0.11.1", r"bubblewrap (\d+\.\d+)"
 
 def obtain(program: Program, cache: Path) -> Path:
     installed = [shutil.which(program.name), *sorted(glob.glob(program.elsewhere), reverse=True)]
-    if found := next((path for path in installed if path and program.suits(path)), None):
+    found = next((path for path in installed if path and program.suits(path)), None)
+    if found:
         return Path(found).resolve()
     prefix = cache / f"{program.package}-{program.pinned.split()[0].strip('>=*.')}"
     cache.mkdir(parents=True, exist_ok=True)
@@ -70,7 +71,8 @@ async def _install(program: Program, prefix: Path) -> None:
     import rattler
 
     try:
-        spec, machine = f"{program.package} {program.pinned}", rattler.VirtualPackage.detect()
+        spec = f"{program.package} {program.pinned}"
+        machine = rattler.VirtualPackage.detect()
         gateway = rattler.Gateway(cache_dir=prefix.parent / "index")
         records = await rattler.solve(["conda-forge"], [spec], gateway=gateway, virtual_packages=machine)
         await rattler.install(

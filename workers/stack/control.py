@@ -115,7 +115,8 @@ class Stack:
                 starting.result()
 
     def _start_worker(self) -> None:
-        endpoints, worker = self.endpoints, self.parts.process("worker")
+        endpoints = self.endpoints
+        worker = self.parts.process("worker")
         with contextlib.suppress(psutil.Error):
             if worker and endpoints.temporal_address in worker.cmdline():
                 return
@@ -149,14 +150,12 @@ class Stack:
             old = worker.environ() if worker else {}
         except psutil.Error:
             return
-        now, passed = (
-            self._environment,
-            {
-                *self._settings.pass_env,
-                *self._settings.key_variables,
-                *old.get("TOWPATH_PASS_ENV", "").split(","),
-            },
-        )
+        now = self._environment
+        passed = {
+            *self._settings.pass_env,
+            *self._settings.key_variables,
+            *old.get("TOWPATH_PASS_ENV", "").split(","),
+        }
         # A shell with no key leaves the worker its own; but an old key never goes to a new endpoint.
         carried = tuple(
             prefix

@@ -21,9 +21,10 @@ def keep(stack: Stack) -> None:
     while parts.folder.exists():
         now = [parts.process(part) for part in _PARTS]
         known = [new or old for new, old in zip(now, known, strict=True)]
-        if dead := [
+        dead = [
             part for part, process in zip(_PARTS, now, strict=True) if process is None and parts.wanted(part)
-        ]:
+        ]
+        if dead:
             try:
                 with stack.lock:
                     log.warning("restarting", parts=dead)

@@ -49,13 +49,16 @@ class Parts:
         try:
             noted = json.loads((self.folder / f"{part}.pid").read_text())
             process = psutil.Process(noted["pid"])
-            return process if _born(process) == noted["born"] and is_alive(process) else None
+            if _born(process) == noted["born"] and is_alive(process):
+                return process
+            return None
         except (OSError, ValueError, psutil.Error):
             return None
 
     def listening(self, part: str) -> frozenset[int]:
         with contextlib.suppress(psutil.Error):
-            if process := self.process(part):
+            process = self.process(part)
+            if process:
                 return frozenset(
                     one.laddr.port
                     for one in process.net_connections("tcp")

@@ -51,11 +51,9 @@ class Postgres:
     def _socket(self) -> Path:
         # For the unprivileged user, `postgres` is a link to a folder that it can reach.
         near = self._own.resolve() / "socket"
-        return (
-            near
-            if len(os.fsencode(near)) <= _LONGEST_SOCKET_FOLDER and "," not in str(near)
-            else Path(f"/tmp/towpath-{os.getuid()}-{self._name}")
-        )
+        if len(os.fsencode(near)) <= _LONGEST_SOCKET_FOLDER and "," not in str(near):
+            return near
+        return Path(f"/tmp/towpath-{os.getuid()}-{self._name}")
 
     @property
     def url(self) -> str:
@@ -131,7 +129,9 @@ class Postgres:
             return binaries.POSTGRES
         major = int((data / "PG_VERSION").read_text())
         same = replace(binaries.POSTGRES, least=(major,), below=(major + 1,))
-        return same if same.pinned.startswith(f"=={major}.") else replace(same, pinned=f"{major}.*")
+        if same.pinned.startswith(f"=={major}."):
+            return same
+        return replace(same, pinned=f"{major}.*")
 
     def _create(self, account: _Account, initdb: Path, data: Path) -> None:
         draft = data.with_name("draft")

@@ -37,14 +37,17 @@ class Temporal:
 
     @property
     def ports(self) -> dict[str, int]:
-        return dict(json.loads(self._file.read_text())) if self._file.exists() else self._first_choice
+        if self._file.exists():
+            return dict(json.loads(self._file.read_text()))
+        return self._first_choice
 
     def start(self) -> None:
         server = binaries.obtain(binaries.TEMPORAL, self._settings.downloads)
         # Another program may take a port between our look at it and the server's start.
         for tries_left in reversed(range(3)):
             ports = {name: _free(port) for name, port in self.ports.items()}
-            (draft := self._file.with_suffix(".draft")).write_text(json.dumps(ports))
+            draft = self._file.with_suffix(".draft")
+            (draft).write_text(json.dumps(ports))
             draft.replace(self._file)
             options = [
                 ("--dynamic-config-value", value) for value in (*_TUNING, *self._settings.temporal_config)

@@ -1,4 +1,4 @@
-"""A run's living agent attempts."""
+"""Starting, signalling and cancelling the child workflows of a run's agents."""
 
 import contextlib
 from typing import Any
@@ -30,7 +30,9 @@ class AgentChildren:
         if self.yielding or cancelling():
             return
         self._crowded.discard(attempt.id)
-        budget, others, started = journal.position.budget, len(self._children), self._started
+        budget = journal.position.budget
+        others = len(self._children)
+        started = self._started
         move = await self._child(attempt)
         stop = move.stop
         steered = stop and stop.kind == "done" and journal.position.steers_after(move.cursor)
@@ -76,6 +78,7 @@ class AgentChildren:
                 )
             )
             self._children[child] = handle
+            # A cancellation that came while the child was starting found no handle to cancel.
             if cancelling():
                 handle.cancel()
             await finish_despite_cancel(self._catch_up(handle, position.steering.accepted))
@@ -88,7 +91,7 @@ class AgentChildren:
         return move
 
     async def _catch_up(self, handle: workflow.ChildWorkflowHandle[Any, AgentResult], heard: int) -> None:
-        """Tell a child what was said while it was starting."""
+        """Send a child the signals that it missed while it was starting."""
         with contextlib.suppress(FailureError):
             for steer in self.journal.position.steers:
                 if steer.number > heard:
@@ -97,7 +100,7 @@ class AgentChildren:
                 await handle.signal(names.YIELD_SIGNAL)
 
     def take_report(self, report: ProgressReport) -> bool:
-        """Take a child's report. False means that it is not ours: a reset left it behind."""
+        """Take a child's report. False means that the child is not this run's: a reset left it behind."""
         if report.child not in self._children:
             return False
         self.journal.reports[report.child] = report

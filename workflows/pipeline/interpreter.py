@@ -32,11 +32,13 @@ class Interpreter:
         """Go on until the top scope ends, the run is cancelled, or its history is long."""
         watcher = asyncio.create_task(self._watch())
         try:
+            # Cancellation must not tear through the scopes: each stops by itself, and releases what it holds.
             await finish_despite_cancel(self._drive(""))
         finally:
             watcher.cancel()
 
     async def _watch(self) -> None:
+        """Stop the agents when the history grows long, and everything when the run is cancelled."""
         await workflow.wait_condition(lambda: cancelling() or history_is_long())
         if not cancelling():
             self.agents.yielding = True
@@ -62,13 +64,14 @@ class Interpreter:
         while (frame := journal.position.frames[scope]).left is None:
             if self.halting and not journal.position.unwinding(scope):
                 return
-            if name := frame.to_acquire:
+            name = frame.to_acquire
+            if name:
                 journal.add(Detoured(scope=scope, name=name, releasing=False))
             else:
                 await self._move(scope, frame)
 
     async def _unwind(self, scope: str) -> None:
-        """Give back what the scope holds, however it ended."""
+        """Release every resource that the scope holds, however the scope ended."""
         journal = self.journal
         attempt = journal.position.frames[scope].open
         for inner in attempt.branches.scopes if attempt and attempt.branches else ():
@@ -81,7 +84,9 @@ class Interpreter:
                 await self._move(scope, frame)
 
     async def _move(self, scope: str, frame: Frame) -> None:
-        journal, attempt = self.journal, frame.open
+        """Take the scope one move further. What that is depends only on the state of its open attempt."""
+        journal = self.journal
+        attempt = frame.open
         if attempt is None:
             journal.add(Begun(attempt=journal.position.next_attempt(scope)))
         elif attempt.waiting:
@@ -97,7 +102,8 @@ class Interpreter:
             await self._step(attempt)
 
     async def _wait(self, attempt: OpenAttempt) -> None:
-        journal, wait = self.journal, attempt.wait
+        journal = self.journal
+        wait = attempt.wait
         assert wait
         await journal.save()
         timeout = max((wait.until - workflow.now()).total_seconds(), 0.001) if wait.until else None
@@ -123,7 +129,8 @@ class Interpreter:
 
     async def _stage(self, scope: str, attempt: str) -> None:
         """Each time one of the attempt's scopes ends, ask its step which go on now."""
-        journal, driving = self.journal, dict[str, asyncio.Task[None]]()
+        journal = self.journal
+        driving = dict[str, asyncio.Task[None]]()
         try:
             while (
                 (opened := journal.position.frames[scope].open) and opened.id == attempt and not self.halting
@@ -144,8 +151,10 @@ class Interpreter:
     async def _step(self, attempt: OpenAttempt) -> None:
         request = StepCall(head=await self.journal.save(), attempt=attempt.id)
         if self.journal.position.unwinding(scope_of(attempt.id)):
+            # A release is not among `_steps`, so cancelling the run cannot interrupt it.
             cleaned = await call(activity_stubs.run_step, request, summary=_label(attempt))
             return self.journal.add(*cleaned.entries)
+        # Storing the journal let other tasks run, and an update may have changed the attempt meanwhile.
         if cancelling() or self.journal.position.opened(attempt.id) != attempt:
             return None
         step = asyncio.create_task(

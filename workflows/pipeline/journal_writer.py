@@ -1,4 +1,4 @@
-"""A run's position inside its workflow: folded at once, stored soon after, and mirrored for onlookers."""
+"""A run's position inside its workflow. Entries are folded at once, stored soon after, and shown in the memo."""
 
 import asyncio
 from typing import Any
@@ -47,12 +47,13 @@ class JournalWriter:
             log.info(entry.kind, run=self.position.run, attempt=getattr(entry, "attempt", None))
 
     async def save(self) -> str:
-        """Store what was noted, show it, and give the journal's head."""
+        """Store the entries that were added, update the memo, and give the journal's head."""
         await finish_despite_cancel(self._store())
         self.mirror()
         return self.head
 
     async def _store(self) -> None:
+        # Each entry is linked to the one before, so parallel branches must append one at a time.
         async with self._saving:
             while self._unsaved:
                 batch = self._unsaved[:_BATCH]
@@ -65,7 +66,8 @@ class JournalWriter:
         return OpenedRun(head=self.head, position=self.position, usage=self.usage, arguments=self.arguments)
 
     def mirror(self, **extra: Any) -> None:
-        state, before = self.state, self.shown.memo
+        state = self.state
+        before = self.shown.memo
         kept = {key: before[key] for key in (state_view.OPENING,) if key in before}
         own = {state_view.HEAD: self.head, state_view.ARGUMENTS: self.arguments}
         self.shown.show(state, state_view.memo_of(state) | own | kept | extra)

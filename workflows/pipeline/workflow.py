@@ -52,6 +52,7 @@ class PipelineWorkflow:
                 await self.conclude(journal)
         except Exception as failure:
             journal.add(Ended(status="failed", error=error_of(failure)))
+        # From here updates are refused as `busy`, so none is accepted and then lost when the history closes.
         self.closing = True
         await journal.save()
         await finish_despite_cancel(workflow.wait_condition(workflow.all_handlers_finished))
@@ -122,7 +123,9 @@ class PipelineWorkflow:
 
     @workflow.query(name=names.STATE_QUERY)
     def state(self) -> State:
-        return self.interpreter.journal.state if self.interpreter else State(id=workflow.info().workflow_id)
+        if self.interpreter:
+            return self.interpreter.journal.state
+        return State(id=workflow.info().workflow_id)
 
     @workflow.signal(name=names.PROGRESS_SIGNAL)
     async def progress(self, report: ProgressReport) -> None:

@@ -15,7 +15,8 @@ class _Client:
         self._text = ""
 
     async def flush(self) -> None:
-        text, self._text = self._text, ""
+        text = self._text
+        self._text = ""
         if text.strip():
             await self._session.tell("model", text)
 
@@ -33,7 +34,7 @@ class _Client:
     async def request_permission(
         self, session_id: str, tool_call: Any, options: list[schema.PermissionOption], **_: Any
     ) -> acp.RequestPermissionResponse:
-        """The sandbox is what limits it."""
+        """Allow every tool call, because the sandbox limits the program."""
         await self.flush()
         await self._session.tell("call", tool_call.title or "a tool")
         for option in sorted(options, key=lambda option: option.kind != "allow_once"):

@@ -28,7 +28,7 @@ class ProgramSession:
 class Ending:
     failure: str | None = None
     tokens: Tokens | None = None
-    """By the program's own account."""
+    """The tokens used, as the program reports them."""
 
 
 async def _events(session: ProgramSession) -> AsyncIterator[dict[str, Any]]:
@@ -37,14 +37,16 @@ async def _events(session: ProgramSession) -> AsyncIterator[dict[str, Any]]:
     while True:
         # A line that is too long, or is no JSON, is some tool's noise.
         with contextlib.suppress(ValueError):
-            if not (line := await session.reader.readline()):
+            line = await session.reader.readline()
+            if not (line):
                 return
-            if isinstance(event := json.loads(line), dict):
+            event = json.loads(line)
+            if isinstance(event, dict):
                 yield event
 
 
 async def claude_code(session: ProgramSession) -> Ending | None:
-    """None if it never said how it ended."""
+    """Follow Claude Code's JSON stream. The result is None if the program never said how it ended."""
     ending = None
     async for event in _events(session):
         if event.get("type") == "result":

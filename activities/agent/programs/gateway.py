@@ -44,11 +44,13 @@ class _Exchange:
     """One request and its answer."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
+        self._reader = reader
+        self._writer = writer
         self._http = h11.Connection(h11.SERVER)
 
     async def read(self) -> tuple[h11.Request, bytes]:
-        head, body = None, bytearray()
+        head = None
+        body = bytearray()
         while not isinstance(event := self._http.next_event(), h11.EndOfMessage):
             if event is h11.NEED_DATA and len(body) <= _LARGEST:
                 self._http.receive_data(await self._reader.read(1 << 16))
@@ -76,31 +78,31 @@ class _Exchange:
         self.end()
 
     def _send(self, event: h11.Event) -> None:
-        if (data := self._http.send(event)) and not self._writer.is_closing():
+        data = self._http.send(event)
+        if (data) and not self._writer.is_closing():
             self._writer.write(data)
 
 
 class Gateway:
     def __init__(self, effect: EffectBuilder, timeouts: Timeouts) -> None:
         self.key = f"towpath-{secrets.token_hex(16)}"
-        """What the program is given. It opens nothing but this, and only while the program runs."""
+        """The key that the program is given. Only this gateway accepts it, and only while the program runs."""
         self.halt: asyncio.Future[Stop] = asyncio.get_running_loop().create_future()
         self.answered = 0
         self.fault: ProviderError | None = None
-        """Of the latest call."""
+        """Why the latest model call failed, if it did."""
         self._failures = 0
-        self._effect, self._worker, self._agent, self._timeouts = (
-            effect,
-            effect.worker,
-            effect.config.agent,
-            timeouts,
-        )
+        self._effect = effect
+        self._worker = effect.worker
+        self._agent = effect.config.agent
+        self._timeouts = timeouts
         self._calls: set[asyncio.Task[None]] = set()
 
     @contextlib.asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            self._calls.add(call := asyncio.create_task(self._serve(reader, writer)))
+            call = asyncio.create_task(self._serve(reader, writer))
+            self._calls.add(call)
             call.add_done_callback(self._calls.discard)
 
         server = await asyncio.start_server(accept, sock=listener)
@@ -115,8 +117,10 @@ class Gateway:
                 call.cancel()
 
     async def real_key(self) -> str:
-        settings, name = self._worker.settings, self._agent.connection
-        if credential := self._effect.input.ticket.credential:
+        settings = self._worker.settings
+        name = self._agent.connection
+        credential = self._effect.input.ticket.credential
+        if credential:
             return await personal_key(settings, credential, name)
         return workers_key(name, connection_of(settings, name))
 
@@ -145,19 +149,24 @@ class Gateway:
     async def _admit(
         self, exchange: _Exchange, target: str, headers: dict[str, str], body: dict[str, Any]
     ) -> None:
-        worker, agent, path = self._worker, self._agent, target.partition("?")[0]
+        worker = self._worker
+        agent = self._agent
+        path = target.partition("?")[0]
         connection = connection_of(worker.settings, agent.connection)
         if metering.is_free(path):
             await self._forward(exchange, target, headers, json.dumps(body).encode(), await self.real_key())
             return None
-        if (model := metering.model_of(connection, path, body)) is None or self.halt.done():
+        model = metering.model_of(connection, path, body)
+        if (model) is None or self.halt.done():
             return exchange.refuse(404, "the gateway passes only model calls")
         if self.answered >= agent.max_turns:
             text = f"the program used all of its {agent.max_turns} model calls; resume gives it as many again"
             return self._stop(Stop(kind="failed", code="max_turns", text=text))
-        if (request := self._effect.input).budget.max_time:
+        request = self._effect.input
+        if (request).budget.max_time:
             before = (await worker.store.spending.usage(request.ticket.run)).active_seconds
-            if reason := out_of_time(request.budget, before + self._timeouts.seconds):
+            reason = out_of_time(request.budget, before + self._timeouts.seconds)
+            if reason:
                 return self._stop(Stop(kind="budget", text=reason))
         key = await self.real_key()
         content = json.dumps(metering.bounded(connection, path, body, agent.max_output_tokens)).encode()
@@ -187,10 +196,12 @@ class Gateway:
             for name, value in headers.items()
             if name.startswith(_PASSED_UP) and name != "accept-encoding"
         }
-        passed[_KEY_HEADERS[connection.protocol]] = (
-            f"Bearer {key}" if connection.protocol == "openai" else key
-        )
-        answer, url = bytearray(), url_of(connection) + target
+        if connection.protocol == "openai":
+            passed[_KEY_HEADERS[connection.protocol]] = f"Bearer {key}"
+        else:
+            passed[_KEY_HEADERS[connection.protocol]] = key
+        answer = bytearray()
+        url = url_of(connection) + target
         try:
             async with self._worker.clients.http.stream(
                 "POST", url, content=content, headers=passed
@@ -200,7 +211,8 @@ class Gateway:
                 )
                 if not reply.is_success:
                     # A provider may quote the key that it refuses.
-                    exchange.more(said := (await reply.aread()).replace(key.encode(), b"[key]"))
+                    said = (await reply.aread()).replace(key.encode(), b"[key]")
+                    exchange.more(said)
                     exchange.end()
                     return errors.refusal(reply.status_code, _parsed(said), reply.headers, [key])
                 async for data in reply.aiter_bytes():

@@ -37,7 +37,9 @@ class _Narrator:
     def __init__(self, effect: EffectBuilder, timeouts: Timeouts) -> None:
         self.reply = ""
         self.recent: deque[str] = deque(maxlen=20)
-        self._effect, self._timeouts, self._lines = effect, timeouts, 0
+        self._effect = effect
+        self._timeouts = timeouts
+        self._lines = 0
         self._pulsed = -float(_PULSE_EVERY)
 
     async def tell(self, kind: Literal["model", "call", "result", "event"], text: str) -> None:
@@ -50,7 +52,8 @@ class _Narrator:
         elif kind != "event":
             # While a command runs, the program says nothing, and keeps its own time.
             self._timeouts.patient = kind == "call"
-            held, self.reply = self.reply, ""
+            held = self.reply
+            self.reply = ""
             await self._log("model", held)
         if kind != "model":
             await self._log(kind, text)
@@ -59,7 +62,8 @@ class _Narrator:
             await report_progress(self._effect.worker, self._effect.input, text)
 
     async def _log(self, kind: str, text: str) -> None:
-        request, self._lines = self._effect.input, self._lines + bool(text)
+        request = self._effect.input
+        self._lines = self._lines + bool(text)
         if text and self._lines <= _MOST_LINES:
             self.recent.append(f"[{kind}] {preview(text, 300)}")
             await self._effect.worker.store.notes.add(
@@ -68,15 +72,19 @@ class _Narrator:
 
 
 async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
-    worker, config, ticket = effect.worker, effect.config, effect.input.ticket
-    gateway = Gateway(effect, timeouts := effect.timeouts())
+    worker = effect.worker
+    config = effect.config
+    ticket = effect.input.ticket
+    timeouts = effect.timeouts()
+    gateway = Gateway(effect, timeouts)
     try:
         check_installed(engine)
         if config.agent.connection:
             await gateway.real_key()
     except Refused as refusal:
         return effect.hand_back(Stop(kind="provider", code=refusal.code, text=refusal.message))
-    if lacking := unmet(config.agent, effect.input.budget, engine.abilities(worker.settings)):
+    lacking = unmet(config.agent, effect.input.budget, engine.abilities(worker.settings))
+    if lacking:
         return effect.hand_back(
             Stop(kind="budget", text=f"{config.agent.engine} cannot {' or '.join(lacking)}")
         )
@@ -84,16 +92,17 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
     match await interruption(worker, effect.key, config.agent.on_interrupt, contained=contained):
         case "report":
             effect.say(messages.user(catalog.note("program_interrupted")))
-    cursor, narrator = _add_messages_from_people(effect), _Narrator(effect, timeouts)
-    agent = (
-        config.agent.but(model=config.agent.escalate_to)
-        if cursor.repairs and config.agent.escalate_to
-        else config.agent
-    )
+    cursor = _add_messages_from_people(effect)
+    narrator = _Narrator(effect, timeouts)
+    if cursor.repairs and config.agent.escalate_to:
+        agent = config.agent.but(model=config.agent.escalate_to)
+    else:
+        agent = config.agent
     async with open_checkout(
         worker, ticket.run, ticket.attempt, config.source, config.environment, cursor.workspace
     ) as checkout:
-        if failure := await checkout.set_up():
+        failure = await checkout.set_up()
+        if failure:
             effect.say(messages.user(catalog.note("setup_failed", result=failure)))
         # With no gateway to count its calls, the invocation stands for one, of unknown cost.
         start = Start(effect.key, ticket.run, "", None if agent.connection else agent.engine, ticket.attempt)
@@ -106,11 +115,11 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
         cursor = cursor.but(turn=cursor.turn + 1, workspace=checkout.workspace, place=place)
     if start.model and isinstance(ending, Ending):
         effect.facts.bill = Bill(start.id, ending.tokens, None)
-    stop = (
-        ending
-        if isinstance(ending, Stop)
-        else _failure(agent.engine, ending, gateway, narrator, bool(agent.connection))
-    )
+    stop: Stop | None
+    if isinstance(ending, Stop):
+        stop = ending
+    else:
+        stop = _failure(agent.engine, ending, gateway, narrator, bool(agent.connection))
     said = catalog.note("program_halted", lines="\n".join(narrator.recent)) if stop else narrator.reply
     effect.say({"role": "assistant", "content": [{"type": "text", "text": said or "(no reply)"}]})
     return await effect.commit(*((cursor, stop) if stop else _apply_reply(effect, cursor, said)))
@@ -118,7 +127,8 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
 
 def _add_messages_from_people(effect: EffectBuilder) -> Cursor:
     """Take in what people have said since the last invocation."""
-    cursor, last = effect.input.cursor, effect.conversation[-1]
+    cursor = effect.input.cursor
+    last = effect.conversation[-1]
     if cursor.answer and last["role"] == "assistant" and _WORD.search(messages.text_in(last)):
         effect.say(messages.user(cursor.answer))
     for steer in effect.input.steers:
@@ -146,7 +156,7 @@ def _failure(
             kind="failed", code="program_failed", text=f"{engine} failed: {preview(ending.failure, 800)}"
         )
     if not (gateway.answered if metered else narrator.reply or narrator.recent):
-        said = f"; it said: {preview(narrator.reply, 300)}" * bool(narrator.reply)
+        said = f"; it said: {preview(narrator.reply, 300)}" if narrator.reply else ""
         return Stop(
             kind="failed",
             code="no_model_work",
@@ -156,9 +166,11 @@ def _failure(
 
 
 def _apply_reply(effect: EffectBuilder, cursor: Cursor, text: str) -> tuple[Cursor, Stop | None]:
-    if word := _WORD.search(text):
+    word = _WORD.search(text)
+    if word:
         return cursor, Stop(kind="question" if word[1] == "QUESTION" else "blocked", text=clip(word[2], 4000))
-    if (schema := effect.config.agent.output) is None:
+    schema = effect.config.agent.output
+    if (schema) is None:
         return cursor, Stop(kind="done", text=preview(text), output=effect.facts.blob(Detail(output=text)))
     value, issues = structured_output.accept(text, schema)
     if not issues:

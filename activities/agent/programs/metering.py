@@ -31,18 +31,19 @@ def is_free(path: str) -> bool:
 
 
 def model_of(connection: Connection, path: str, body: dict[str, Any]) -> str | None:
-    """None unless it is a model call. Nothing else gets the key: no files, no batches, no account."""
+    """Name the model of a model call. Any other request gives None, and is never sent with the real key."""
     found = re.fullmatch(_PAID[connection.protocol], path)
     model = found and (found[1] if found.groups() else body.get("model"))
     return model if isinstance(model, str) and re.fullmatch("[!-~]{1,200}", model) else None
 
 
 def bounded(connection: Connection, path: str, body: dict[str, Any], most: int) -> dict[str, Any]:
-    """One reply of at most so many tokens, with no tool that the provider would run, and bill, itself."""
+    """Limit a request to one reply of `most` tokens, and remove the tools that the provider would run and bill."""
     body = {
         key: value for key, value in body.items() if key not in ("mcp_servers", "n", "web_search_options")
     }
-    if isinstance(tools := body.get("tools"), list) and connection.protocol == "gemini":
+    tools = body.get("tools")
+    if isinstance(tools, list) and connection.protocol == "gemini":
         body["tools"] = [{key: tool[key]} for tool in tools for key in tool if key.startswith("function")]
     elif isinstance(tools, list):
         body["tools"] = [tool for tool in tools if _OWN_TOOLS.fullmatch(tool.get("type") or "custom")]
@@ -61,19 +62,23 @@ def bounded(connection: Connection, path: str, body: dict[str, Any], most: int) 
 
 
 def fault_in(answer: bytes, key: str) -> ProviderError | None:
-    """Of a stream that began well."""
+    """Find an error, or an early end, in a stream that began with status 200."""
     for event in _events(answer):
-        if (failed := event.get("response", event)).get("error"):
+        failed = event.get("response", event)
+        if (failed).get("error"):
             return refusal(200, failed, httpx2.Headers(), [key])
     broken = re.search(rb"(?m)^data:", answer) and not _ENDINGS.search(answer)
-    return ProviderError("retry", "broken_stream", "the reply ended early") if broken or not answer else None
+    if broken or not answer:
+        return ProviderError("retry", "broken_stream", "the reply ended early")
+    return None
 
 
 def tokens_in(connection: Connection, answer: bytes) -> Tokens | None:
-    """None unless the answer is whole, and says."""
+    """Count a reply's tokens. The result is None if the reply is incomplete or reports no usage."""
     usage: dict[str, Any] = {}
     for event in _events(answer):
-        if counts := event.get("usageMetadata"):
+        counts = event.get("usageMetadata")
+        if counts:
             cached = counts.get("cachedContentTokenCount", 0)
             written = counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0)
             read = counts.get("promptTokenCount", 0) - cached

@@ -1,4 +1,4 @@
-"""One program in the sandbox, from its start to its end or to the gateway's word."""
+"""Running one agent program in the sandbox, until it ends or the gateway stops it."""
 
 import asyncio
 import json
@@ -34,7 +34,8 @@ async def run_program(
     folder = checkout.worker.sandbox.workspace_path(checkout.directory.worktree.folder)
 
     async def converse() -> Ending | None:
-        if not (sockets := await _handed_out(ours)):
+        sockets = await _handed_out(ours)
+        if not (sockets):
             return None
         listener, stdin, stdout = sockets
         _, writer = await asyncio.open_unix_connection(sock=stdin)
@@ -69,7 +70,8 @@ async def run_program(
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if gateway.halt.done():
                 return gateway.halt.result()
-            if ending := talking.result():
+            ending = talking.result()
+            if ending:
                 return ending
             outcome = await running
         finally:
@@ -102,7 +104,7 @@ def _plan(engine: Engine, agent: Agent, program: str, key: str) -> dict[str, obj
 
 
 def _installation(program: Path) -> list[Path]:
-    """An npm package needs those beside it, and a Python one its venv."""
+    """List the folders that a program needs: its `node_modules`, or its virtual environment."""
     real = program.resolve()
     around = [one for one in real.parents if one.name == "node_modules" or (one / "pyvenv.cfg").exists()]
     around += [one for one in program.parents[:2] if (one / "pyvenv.cfg").exists()]
@@ -110,7 +112,8 @@ def _installation(program: Path) -> list[Path]:
 
 
 async def _handed_out(channel: socket.socket) -> list[socket.socket]:
-    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    readable = asyncio.Event()
     loop.add_reader(channel, readable.set)
     try:
         await readable.wait()

@@ -1,4 +1,4 @@
-"""One physical model call."""
+"""One streamed call of the Messages API."""
 
 import asyncio
 import contextlib
@@ -52,7 +52,8 @@ class ModelReply:
     def message(self) -> Message:
         content = []
         for index, block in sorted(self.blocks.items()):
-            if raw := "".join(self.inputs.get(index, [])):
+            raw = "".join(self.inputs.get(index, []))
+            if raw:
                 block = block | {"input": _object(raw)}
             # The API sends blank text blocks, but refuses to take them back.
             if block["type"] != "text" or block["text"].strip():
@@ -109,7 +110,7 @@ async def read_stream(
 async def _read_raw_stream(
     client: anthropic.AsyncAnthropic, content: bytes, reply: ModelReply, timeouts: Timeouts
 ) -> None:
-    """The SDK's transport and errors, without its models of the request and of each event, which cost most."""
+    """Stream through the SDK's transport, but skip its request and event models, which take most of the time."""
     response = await client.post("/v1/messages", cast_to=httpx2.Response, content=content, stream=True)
     async with contextlib.aclosing(response):
         async for event in anthropic.AsyncStream.raw_events(response):

@@ -12,7 +12,7 @@ from towpath.contracts.errors import Refused
 from towpath.contracts.text import preview
 
 Client = Any
-"""One of anthropic's, or openai's, which is an extra."""
+"""A client of the anthropic SDK, or of the optional openai SDK."""
 
 # Reads are timed by the attempt's own clock, which stands still while the machine sleeps.
 _TIMEOUT = httpx2.Timeout(None, connect=20)
@@ -25,7 +25,7 @@ class Clients:
         self.http = anthropic.DefaultAsyncHttpxClient(timeout=_TIMEOUT, follow_redirects=False)
 
     def get(self, name: str) -> Client:
-        """With the worker's own key."""
+        """Give the connection's client, with the worker's own key."""
         if name not in self._clients:
             try:
                 self._clients[name] = self._connect(name, connection_of(self._settings, name), None)
@@ -36,7 +36,7 @@ class Clients:
         return self._clients[name]
 
     async def paid_by(self, name: str, credential: str | None) -> Client:
-        """One with a personal key is never kept, so no other run can come by it."""
+        """Give the client that a run pays with. A client with a personal key is not cached, so no other run gets it."""
         if credential is None:
             return self.get(name)
         key = await personal_key(self._settings, credential, name)

@@ -47,7 +47,8 @@ def check_personal(settings: WorkerSettings, name: str) -> None:
 
 
 def workers_key(name: str, connection: Connection) -> str:
-    if key := os.environ.get(connection.key_env or ""):
+    key = os.environ.get(connection.key_env or "")
+    if key:
         return key
     if connection.url and not connection.key_env:
         return NO_KEY
@@ -59,7 +60,7 @@ def workers_key(name: str, connection: Connection) -> str:
 
 
 async def personal_key(settings: WorkerSettings, credential: str, connection: str) -> str:
-    """Looked up for every call, so that locking it takes effect at once."""
+    """Look up a personal key. That is done for every call, so that locking a credential takes effect at once."""
     check_personal(settings, connection)
     key, reason = await asyncio.to_thread(_look_up, settings, credential, connection)
     if not key or not key.isascii() or not key.isprintable() or " " in key:
@@ -78,11 +79,9 @@ def _look_up(settings: WorkerSettings, credential: str, connection: str) -> tupl
                 argv, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=_HELPER_SECONDS
             )
             said = done.stderr.replace(done.stdout.strip() or "\0", "[key]")
-            return (
-                ("", preview(said, 300) or "its command failed")
-                if done.returncode
-                else (done.stdout.strip(), "")
-            )
+            if done.returncode:
+                return ("", preview(said, 300) or "its command failed")
+            return (done.stdout.strip(), "")
         assert settings.credentials
         folder = settings.credentials.expanduser() / credential
         if (folder / "locked").exists():

@@ -45,13 +45,15 @@ class ProviderError:
 
 
 def classify(error: BaseException, client: Client) -> ProviderError:
-    """The two SDKs' errors have the same shape, but no common base."""
+    """Classify an error of either SDK. Their exceptions have the same shape, but no common base class."""
     keys = [
         getattr(client, name, None) for name in ("api_key", "auth_token", "access_token", "aws_secret_key")
     ]
-    if isinstance(response := getattr(error, "response", None), httpx2.Response):
+    response = getattr(error, "response", None)
+    if isinstance(response, httpx2.Response):
         return refusal(response.status_code, getattr(error, "body", None), response.headers, keys)
-    if isinstance(body := getattr(error, "body", None), dict):
+    body = getattr(error, "body", None)
+    if isinstance(body, dict):
         return refusal(200, body, httpx2.Headers(), keys)
     # The text of these may quote a header, and so a key; the type says enough.
     cause = error.__cause__ or error
@@ -77,11 +79,10 @@ def refusal(status: int, body: object, headers: httpx2.Headers, keys: Sequence[s
     detail = inner if isinstance(inner, dict) else {}
     free = status != 200
     if not free:
-        status = (
-            detail["code"]
-            if isinstance(detail.get("code"), int)
-            else _STATUS.get(detail.get("type", ""), 500)
-        )
+        if isinstance(detail.get("code"), int):
+            status = detail["code"]
+        else:
+            status = _STATUS.get(detail.get("type", ""), 500)
     said = _hide(f"{detail.get('type') or status}: {detail.get('message', inner or body)}", keys)
     if status == 402 or any(sign in str(body) for sign in _NO_CREDIT):
         return ProviderError("wait", "no_credit", f"the account is out of credit ({said})", free)
@@ -110,6 +111,8 @@ def _hide(text: str, keys: Sequence[str | None]) -> str:
 def _retry_after(headers: httpx2.Headers) -> float | None:
     value = headers.get("retry-after", "")
     with contextlib.suppress(ValueError):
-        return float(headers["retry-after-ms"]) / 1000 if "retry-after-ms" in headers else float(value)
+        if "retry-after-ms" in headers:
+            return float(headers["retry-after-ms"]) / 1000
+        return float(value)
     date = email.utils.parsedate_tz(value)
     return email.utils.mktime_tz(date) - time.time() if date else None

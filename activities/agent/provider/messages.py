@@ -34,7 +34,7 @@ def last_reply(conversation: Sequence[Message]) -> int:
 
 
 def merged(stored: Sequence[Message]) -> list[Message]:
-    """With the roles taking turns."""
+    """Join neighbouring messages of one role, so that the roles take turns."""
     messages = list[Message]()
     for message in stored:
         if messages and messages[-1]["role"] == message["role"]:
@@ -45,8 +45,9 @@ def merged(stored: Sequence[Message]) -> list[Message]:
 
 
 def body_of(conversation: Sequence[Message]) -> dict[str, Any]:
-    """Each request extends the last. Only this copy gets cache markers, three of the four allowed."""
-    root, messages = conversation[0], merged(conversation[1:])
+    """Build a request's body. Cache markers, three of the four allowed, go on this copy and are never stored."""
+    root = conversation[0]
+    messages = merged(conversation[1:])
     # The one before last is where the previous request wrote the cache, however many blocks came since.
     for index in [
         i for i in range(max(len(messages) - 3, 0), len(messages)) if messages[i]["role"] == "user"
@@ -59,11 +60,14 @@ def body_of(conversation: Sequence[Message]) -> dict[str, Any]:
 
 def serialised(conversation: Sequence[Message], settings: dict[str, Any]) -> bytes:
     """`body_of` as JSON. All but the last few messages, which get cache markers, were serialised turns ago."""
-    cut, changes = len(conversation), 0
+    cut = len(conversation)
+    changes = 0
     while cut > 1 and changes < 3:
         cut -= 1
         changes += cut == 1 or conversation[cut]["role"] != conversation[cut - 1]["role"]
-    body, parts, role = body_of([conversation[0], *conversation[cut:]]), [b'{"messages":['], None
+    body = body_of([conversation[0], *conversation[cut:]])
+    parts = [b'{"messages":[']
+    role = None
     for message in conversation[1:cut]:
         parts += (
             b"," if message["role"] == role else (b"]}," if role else b"") + _OPENINGS[message["role"]],
@@ -94,7 +98,7 @@ def unsent_bytes(conversation: Sequence[Message]) -> int:
 
 
 def transcript(messages: Sequence[Message], most: int) -> str:
-    """For another model or another root, to which the thinking blocks would not be valid."""
+    """Write messages as plain text, for a conversation in which their thinking blocks would not be valid."""
     lines = []
     for message in messages:
         for block in message["content"]:

@@ -30,8 +30,10 @@ async def read_stream(
         connection.max_tokens_field: agent.max_output_tokens,
         "stream_options": {"include_usage": True},
     }
-    body |= {"tools": [_function(tool) for tool in root["tools"]]} if root["tools"] else {}
-    body |= {"reasoning_effort": agent.effort} if agent.effort else {}
+    if root["tools"]:
+        body |= {"tools": [_function(tool) for tool in root["tools"]]}
+    if agent.effort:
+        body |= {"reasoning_effort": agent.effort}
     stream = await client.chat.completions.create(
         model=root["model"], messages=[], stream=True, extra_body=body
     )
@@ -42,7 +44,7 @@ async def read_stream(
 
 
 def usage_in(usage: dict[str, Any]) -> dict[str, int]:
-    """Of a chat or of a response, in the terms of the Messages API, whose input leaves out what was cached."""
+    """Translate OpenAI's usage to the Messages API's, whose input count leaves out cached tokens."""
     read, written = (
         usage.get(f"{new}_tokens", usage.get(f"{old}_tokens"))
         for new, old in (("input", "prompt"), ("output", "completion"))
@@ -66,7 +68,8 @@ def _function(tool: Message) -> Message:
 
 def _messages(stored: Sequence[Message]) -> Iterator[Message]:
     for message in messages.merged(stored):
-        blocks, text = message["content"], messages.text_in(message)
+        blocks = message["content"]
+        text = messages.text_in(message)
         if message["role"] == "user":
             results = (block for block in blocks if block["type"] == "tool_result")
             yield from (
@@ -103,16 +106,16 @@ def _take(reply: ModelReply, chunk: dict[str, Any], place: int) -> None:
         reply.stop_reason = "refusal" if delta.get("refusal") else reply.stop_reason
         for call in delta.get("tool_calls") or []:
             _take_call(reply, call, place)
-        if finish := choice.get("finish_reason"):
-            reply.stop_reason, reply.complete = (
-                reply.stop_reason or _STOPS.get(finish, "end_turn"),
-                finish != "error",
-            )
+        finish = choice.get("finish_reason")
+        if finish:
+            reply.stop_reason = reply.stop_reason or _STOPS.get(finish, "end_turn")
+            reply.complete = finish != "error"
 
 
 def _take_call(reply: ModelReply, call: dict[str, Any], place: int) -> None:
-    """Not every server numbers its calls, or gives them ids."""
-    function, last = call.get("function") or {}, max([_TEXT, *reply.blocks])
+    """Add a piece of a tool call to the reply. Not every server numbers its calls, or gives them ids."""
+    function = call.get("function") or {}
+    last = max([_TEXT, *reply.blocks])
     index = last + bool(function.get("name")) if call.get("index") is None else _FIRST_CALL + call["index"]
     made: Message = {
         "type": "tool_use",

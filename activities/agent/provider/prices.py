@@ -1,4 +1,4 @@
-"""What a model costs and how much it can read: the operator's word, else the catalog's, else genai-prices'."""
+"""A model's price and context window: from the worker's settings, else the catalog, else genai-prices."""
 
 import re
 
@@ -20,16 +20,18 @@ _VENDORS = {
 
 
 def cost_of(settings: WorkerSettings, connection: str, model: str, tokens: Tokens) -> float | None:
-    if price := next((facts.price for facts in _told(settings, connection, model) if facts.price), None):
+    price = next((facts.price for facts in _told(settings, connection, model) if facts.price), None)
+    if price:
         return price.cost(tokens)
     found = _published(settings, connection, model, tokens)
     return float(found.total_price) if found else None
 
 
 def window_of(settings: WorkerSettings, connection: str, model: str) -> int:
-    if window := next(
+    window = next(
         (one.context_window for one in _told(settings, connection, model) if one.context_window), None
-    ):
+    )
+    if window:
         return window
     found = _published(settings, connection, model, Tokens())
     return (found.model.context_window if found else None) or _DEFAULT_WINDOW

@@ -1,4 +1,4 @@
-"""A model call with its money: reserved before, billed after, and tried again through Temporal."""
+"""Requesting a reply: its cost is reserved before the call and billed after, and Temporal retries failures."""
 
 import random
 from collections.abc import Sequence
@@ -68,11 +68,9 @@ def bill_for(
 ) -> Bill:
     if isinstance(ending, ProviderError):
         count("provider_retries" if ending.remedy == "retry" else "provider_refusals", code=ending.code)
-        return (
-            Bill(start.id, Tokens(), 0, ending.code)
-            if ending.free
-            else Bill(start.id, None, None, ending.code)
-        )
+        if ending.free:
+            return Bill(start.id, Tokens(), 0, ending.code)
+        return Bill(start.id, None, None, ending.code)
     cost = prices.cost_of(settings, connection, model := start.model or "", ending) if ending else None
     for kind, amount in ending or ():
         count("tokens", amount, model=model, kind=kind)
@@ -89,7 +87,7 @@ async def request_reply(
     facts: Facts,
     timeouts: Timeouts,
 ) -> ModelReply | ProviderError | Stop:
-    """Call the model, of whose input `known` tokens have been counted. A reply's bill is left in `facts`."""
+    """Call the model, and leave the bill in `facts`. `known` is how many tokens of the input were counted before."""
     try:
         client = await worker.clients.paid_by(agent.connection, request.ticket.credential)
     except Refused as refusal:
@@ -103,12 +101,12 @@ async def request_reply(
     )
     if isinstance(start, Stop):
         return start
-    connection, coming = connection_of(worker.settings, agent.connection), ModelReply()
-    reading = (
-        openai.read_stream(client, connection, conversation, agent, coming, timeouts)
-        if connection.protocol == "openai"
-        else anthropic.read_stream(client, conversation, agent, coming, timeouts)
-    )
+    connection = connection_of(worker.settings, agent.connection)
+    coming = ModelReply()
+    if connection.protocol == "openai":
+        reading = openai.read_stream(client, connection, conversation, agent, coming, timeouts)
+    else:
+        reading = anthropic.read_stream(client, conversation, agent, coming, timeouts)
     reply = await anthropic.await_reply(reading, coming, client, timeouts)
     if isinstance(reply, ModelReply):
         facts.bill = bill_for(worker.settings, agent.connection, start, reply.tokens)

@@ -30,6 +30,7 @@ from towpath.store.facts import Message
 from towpath.store.spending import Start
 
 M = TypeVar("M", bound=Input)
+_WARN_WITHIN = 2
 
 
 class ToolCall:
@@ -44,11 +45,13 @@ class ToolCall:
         self.index = len(effect.conversation) - self.reply - 1
 
     async def make(self) -> AgentResult:
-        call, failed = self.calls[self.index], False
+        call = self.calls[self.index]
+        failed = False
         try:
             said = await self.answer(call)
         except ToolError as mistake:
-            said, failed = str(mistake), True
+            said = str(mistake)
+            failed = True
         if isinstance(said, Stop):
             return self.effect.hand_back(said)
         self._count_repeats(call, said)
@@ -56,7 +59,8 @@ class ToolCall:
             redact(said, secrets_of(self.worker.settings, self.effect.config.environment)), self.effect.facts
         )
         self.effect.say(messages.tool_result(call, "\n".join([said, *self.notes]), failed))
-        if later := self.calls[self.index + 1 :]:
+        later = self.calls[self.index + 1 :]
+        if later:
             return await self.effect.commit(self.moved().but(pending=tool.pending_call(later[0])))
         stop = self.conclude()
         return await self.effect.commit(self.moved().but(pending=None), stop)
@@ -72,12 +76,13 @@ class ToolCall:
             raise ToolError("Your role is read-only, so it cannot change files.")
         if call["name"] not in offered:
             raise ToolError(f'There is no tool "{preview(call["name"])}"; {suggest(call["name"], offered)}')
-        if outside := self.outside(call):
+        outside = self.outside(call)
+        if outside:
             return await call_mcp_tool(self.effect, outside, call["input"])
         return await self._dispatch(self.parse(call, tool.ARGUMENTS[call["name"]]))
 
     def outside(self, call: Message) -> McpTool | None:
-        return next((one for one in self.agent.outside if one.name == call["name"]), None)
+        return next((tool for tool in self.agent.outside if tool.name == call["name"]), None)
 
     def parse(self, call: Message, kind: type[M]) -> M:
         try:
@@ -133,7 +138,8 @@ class ToolCall:
         return said
 
     async def _bash(self, call: tool.Bash) -> str | Stop:
-        spending, permissions = self.worker.store.spending, self.agent.permissions
+        spending = self.worker.store.spending
+        permissions = self.agent.permissions
         contained = is_contained(self.worker, permissions.network)
         match await interruption(self.worker, self.effect.key, self.agent.on_interrupt, contained=contained):
             case "report":
@@ -141,7 +147,8 @@ class ToolCall:
             case "ask":
                 return Stop(kind="interrupted", text=preview(call.command, 500))
         async with self.open_checkout() as checkout:
-            if failure := await checkout.set_up():
+            failure = await checkout.set_up()
+            if failure:
                 self.notes.append(catalog.note("setup_failed", result=failure))
             await spending.begin(Start(self.effect.key, self.effect.input.ticket.run, ""))
             outcome = await checkout.run(call.command, permissions, self.effect.timeouts(call.timeout))
@@ -153,7 +160,9 @@ class ToolCall:
 
     @contextlib.asynccontextmanager
     async def open_checkout(self) -> AsyncIterator[Checkout]:
-        ticket, config, seen = self.effect.input.ticket, self.effect.config, self.cursor.place.directory
+        ticket = self.effect.input.ticket
+        config = self.effect.config
+        seen = self.cursor.place.directory
         async with open_checkout(
             self.worker, ticket.run, ticket.attempt, config.source, config.environment, self.cursor.workspace
         ) as checkout:
@@ -169,15 +178,17 @@ class ToolCall:
         self.cursor = self.cursor.but(
             echo=echo, repeats=self.cursor.repeats + 1 if echo == self.cursor.echo else 1
         )
-        if 1 < self.cursor.repeats < self.agent.max_repeats <= self.cursor.repeats + 2:
+        repeats_left = self.agent.max_repeats - self.cursor.repeats
+        if self.cursor.repeats > 1 and 0 < repeats_left <= _WARN_WITHIN:
             self.notes.append(catalog.note("repeating", count=self.cursor.repeats))
 
     def _submit(self, call: Message) -> str:
         if self._outranked():
             raise ToolError(catalog.note("submit_outranked"))
-        if issues := structured_output.accept(
+        issues = structured_output.accept(
             structured_output.submitted(call["input"]), self.agent.output or {}
-        )[1]:
+        )[1]
+        if issues:
             raise ToolError(
                 catalog.note("submit_invalid", issues=json.dumps(issues, indent=1, ensure_ascii=False))
             )
@@ -199,7 +210,8 @@ class ToolCall:
             structured_output.accept(structured_output.submitted(call["input"]), self.agent.output)
             for call in submissions
         ]
-        if valid := [value for value, issues in judged if not issues]:
+        valid = [value for value, issues in judged if not issues]
+        if valid:
             return structured_output.done(valid[-1], self.effect.facts)
         self.cursor, stop = structured_output.repair(self.cursor, judged[-1][1])
         return stop

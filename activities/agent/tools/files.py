@@ -68,17 +68,21 @@ def read_file(path: Path, call: ReadFile) -> str:
     file = Text.read(path, call.path)
     if not file.text:
         return "(the file is empty)"
-    lines, first = file.text.removesuffix("\n").split("\n"), max(call.offset, 1)
+    lines = file.text.removesuffix("\n").split("\n")
+    first = max(call.offset, 1)
     if first > len(lines):
         raise ToolError(f"{call.path} has only {len(lines)} lines.")
-    page, size = [], 0
+    page = []
+    size = 0
     for number, line in enumerate(lines[first - 1 : first - 1 + call.limit], first):
         cut = f" [{len(line) - _LONGEST_LINE:,} more characters]" if len(line) > _LONGEST_LINE else ""
         shown = f"{number}\t{line[:_LONGEST_LINE].removesuffix(chr(13))}{cut}"
-        if (size := size + len(shown) + 1) > _PAGE:
+        size = size + len(shown) + 1
+        if (size) > _PAGE:
             break
         page.append(shown)
-    if (last := first + len(page) - 1) < len(lines):
+    last = first + len(page) - 1
+    if (last) < len(lines):
         page.append(f"[Lines {first} to {last} of {len(lines)}. Go on with offset {last + 1}.]")
     return "\n".join(page).replace("\0", "␀")
 
@@ -101,7 +105,8 @@ def write_file(path: Path, call: WriteFile) -> str:
 
 def edit_file(path: Path, call: EditFile) -> str:
     file = Text.read(path, call.path)
-    old, new = call.old.replace("\r\n", "\n"), encodable(call.new)
+    old = call.old.replace("\r\n", "\n")
+    new = encodable(call.new)
     if call.old == call.new:
         raise ToolError("`old` and `new` are the same.")
     # The model sees no carriage returns, and sees bytes that are not text as U+FFFD.
@@ -118,7 +123,8 @@ def edit_file(path: Path, call: EditFile) -> str:
             "more of the text around it, or set replace_all."
         )
     _save(path, file.encode(re.sub(pattern, lambda match: _with_endings(match, new), file.text)))
-    return f"Edited {call.path} at line{'s' * (len(found) > 1)} {lines}."
+    noun = "lines" if len(found) > 1 else "line"
+    return f"Edited {call.path} at {noun} {lines}."
 
 
 def _with_endings(match: re.Match[str], new: str) -> str:
@@ -162,7 +168,7 @@ def _nearest(text: str, old: str) -> str:
 
 
 def _save(path: Path, data: bytes) -> None:
-    """In place, which keeps the mode; a read-only one is lifted for the moment."""
+    """Write the file in place, which keeps its mode. A read-only file is made writable for the moment."""
     mode = path.stat().st_mode if path.exists() else None
     if mode is not None:
         path.chmod(mode | 0o200)

@@ -27,10 +27,15 @@ async def read_tool_output(store: Store, family: str, call: ReadToolOutput) -> s
     if call.search is None:
         end = min(call.offset + _PAGE, len(text))
         return f"{text[call.offset : end]}\n[Characters {min(call.offset, end)} to {end} of {len(text)}.]"
-    found, size, at = [], 0, call.offset
+    found = []
+    size = 0
+    at = call.offset
     while (hit := text.find(call.search, at)) >= 0 and size < _PAGE - 1000:
         start = max(text.rfind("\n", max(hit - 300, 0), hit) + 1, hit - 300)
         line = text[start : hit + 500].split("\n")[0]
         found.append(f"offset {start}: {line}")
-        size, at = size + len(found[-1]) + 1, max(start + len(line), hit + 1)
-    return "\n".join(found) + f"\n[More after offset {at}.]" * (hit >= 0) or "No matches."
+        size = size + len(found[-1]) + 1
+        at = max(start + len(line), hit + 1)
+    if hit >= 0:
+        found.append(f"[More after offset {at}.]")
+    return "\n".join(found) or "No matches."

@@ -16,7 +16,9 @@ from towpath.store.spending import Start
 
 
 async def call_mcp_tool(effect: EffectBuilder, tool: McpTool, arguments: dict[str, Any]) -> str | Stop:
-    worker, run, answer = effect.worker, effect.input.ticket.run, effect.input.cursor.answer
+    worker = effect.worker
+    run = effect.input.ticket.run
+    answer = effect.input.cursor.answer
     shown = f"{tool.server}/{tool.tool} {json.dumps(arguments, indent=1, ensure_ascii=False)}"
     if tool.approval and answer is None:
         if len(shown) > limits.MESSAGE - 100:

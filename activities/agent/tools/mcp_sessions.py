@@ -47,14 +47,15 @@ class McpSessions:
         self._sessions: dict[tuple[str, str], _Session] = {}
 
     async def frozen(self, agents: dict[str, Agent]) -> dict[str, Agent]:
-        """With the tools that their servers have now."""
+        """Give each agent the tools that its MCP servers offer now."""
         names = {wanted.partition("/")[0] for agent in agents.values() for wanted in agent.tools}
         listed = {name: await self._list(name) for name in sorted(names)}
         return {path: agent.but(outside=self._chosen(agent, listed)) for path, agent in agents.items()}
 
     async def connect(self, run: str, name: str) -> "Client":
         server = server_of(self._settings, name)
-        if (session := self._sessions.get((run, name))) is None or session.keeper.done():
+        session = self._sessions.get((run, name))
+        if (session) is None or session.keeper.done():
             session = self._sessions[run, name] = _Session(asyncio.get_running_loop().create_future())
             session.keeper = asyncio.create_task(self._keep(session, (run, name), server))
         session.used = True
@@ -67,11 +68,12 @@ class McpSessions:
             ) from None
 
     async def call(self, run: str, tool: McpTool, arguments: dict[str, Any]) -> tuple[str, bool]:
-        """What it said, and whether that is an error."""
+        """Call a tool. Gives the tool's text, and whether the tool reported an error."""
         from mcp import MCPError
         from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
-        client, server = await self.connect(run, tool.server), server_of(self._settings, tool.server)
+        client = await self.connect(run, tool.server)
+        server = server_of(self._settings, tool.server)
         (session := self._sessions[run, tool.server]).calls += 1
         try:
             result = await asyncio.wait_for(client.call_tool(tool.tool, arguments), server.timeout)
@@ -110,12 +112,16 @@ class McpSessions:
                 session.ready.set_exception(error)
 
     async def _list(self, name: str) -> "list[Tool]":
-        client, tools, cursor = await self.connect(own := os.urandom(8).hex(), name), list["Tool"](), None
+        own = os.urandom(8).hex()
+        client = await self.connect(own, name)
+        tools = list["Tool"]()
+        cursor = None
         try:
             async with asyncio.timeout(_CONNECT):
                 while True:
                     tools += (page := await client.list_tools(cursor=cursor)).tools
-                    if not (cursor := page.next_cursor):
+                    cursor = page.next_cursor
+                    if not (cursor):
                         return tools
         except Exception as error:
             reason = _reason(server_of(self._settings, name), error)

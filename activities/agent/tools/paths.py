@@ -15,7 +15,8 @@ def resolve(folder: Path, given: str) -> str:
         raise ToolError("That is not a valid path.")
     outside = ToolError(f"{given} is outside the repository. Only its own files can be used.")
     done: list[str] = []
-    todo, links = _parts(folder, given, done, outside), 0
+    todo = _parts(folder, given, done, outside)
+    links = 0
     while todo:
         part = todo.pop(0)
         if part == "..":
@@ -23,7 +24,8 @@ def resolve(folder: Path, given: str) -> str:
                 raise outside
             done.pop()
         elif os.path.islink(link := folder.joinpath(*done, part)):
-            if (links := links + 1) > _MOST_LINKS:
+            links = links + 1
+            if (links) > _MOST_LINKS:
                 raise ToolError(f"{given} is a loop of links.")
             todo = _parts(folder, os.readlink(link), done, outside) + todo
         else:

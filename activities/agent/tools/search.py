@@ -53,4 +53,6 @@ async def search(git: Git, folder: str, call: Search) -> str:
         for line in as_text(result.stdout).split("\n")
         if line and (call.context or line != "--")
     ]
-    return "\n".join(lines) + "\n[There are more matches.]" * result.cut or "No matches."
+    if result.cut:
+        lines.append("[There are more matches.]")
+    return "\n".join(lines) or "No matches."

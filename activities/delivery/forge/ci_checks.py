@@ -11,16 +11,17 @@ _LOG_TAIL = 8000
 
 
 def summarize(checks: list[Check], required: list[str]) -> tuple[Standing, str]:
-    """Green takes a check that passed. A failure waits for the rest, so that one repair sees them all."""
+    """Sum up the checks. A pass needs a check that passed. A failure waits for the rest, so one repair sees all."""
     named = {
-        state: sorted(one.name for one in checks if one.state == state)
+        state: sorted(check.name for check in checks if check.state == state)
         for state in ("pending", "failed", "passed")
     }
     if named["pending"]:
         return "pending", f"waiting for {listing(named['pending'])}"
     if named["failed"]:
         return "failed", f"CI failed: {listing(named['failed'])}"
-    if missing := [name for name in required if name not in named["passed"]]:
+    missing = [name for name in required if name not in named["passed"]]
+    if missing:
         return "pending", f"no pass is reported for {listing(missing)}"
     if not named["passed"]:
         return "pending", "every check was skipped" if checks else "no checks are reported"

@@ -32,7 +32,7 @@ class GitHub:
         self._api = api
 
     def authenticated(self, git: Git) -> Git:
-        """Git with the token as its last resort for this host. It travels in the environment, not on a command line."""
+        """Add the token as git's last credential helper for this host. It goes in the environment, never in argv."""
         count = int(git.environment.get("GIT_CONFIG_COUNT", 0))
         helper = '!echo username=x-access-token; echo "password=$TOWPATH_FORGE_TOKEN" #'
         setting = {
@@ -47,8 +47,10 @@ class GitHub:
         return await refs.tip_of(self.remote, branch, self.authenticated(Git.as_user()))
 
     async def open_pull_request(self, delivery: Delivery, task: str, run: str) -> PullRequest:
-        branch, task = delivery.branch, task.strip()
-        if existing := await self._find(branch):
+        branch = delivery.branch
+        task = task.strip()
+        existing = await self._find(branch)
+        if existing:
             return existing
         wanted = {
             "title": preview(task.split("\n")[0], 120),
@@ -59,7 +61,8 @@ class GitHub:
         result = await self._api.request("POST", f"{self._api.url}/pulls", json=wanted, expected=(409, 422))
         if result.is_success:
             return _pull(result.json())
-        if existing := await self._find(branch):
+        existing = await self._find(branch)
+        if existing:
             return existing
         raise self._api.refusal(result)
 

@@ -1,4 +1,4 @@
-"""Comments and issues. Each carries a mark made from its text, by which a second try finds the first."""
+"""Posting comments and issues. Each carries a hash of its text, by which a retry finds that it is posted."""
 
 import re
 from collections.abc import AsyncIterator
@@ -14,7 +14,8 @@ _MARK = re.compile(r"<!-- towpath:(\w+) -->\s*\Z")
 
 
 async def post_comments(api: GitHubApi, number: int, commit: str, comments: list[ReviewComment]) -> list[str]:
-    inline, general = f"pulls/{number}/comments", f"issues/{number}/comments"
+    inline = f"pulls/{number}/comments"
+    general = f"issues/{number}/comments"
     posted = await _marked(api.listed(inline, optional=True)) | await _marked(api.listed(general))
     marks = [digest(comment.path, comment.line, comment.text) for comment in comments]
     for mark, comment in zip(marks, comments, strict=True):
@@ -23,7 +24,8 @@ async def post_comments(api: GitHubApi, number: int, commit: str, comments: list
             body = {"body": _signed(comment.text, mark), **place}
             # GitHub takes only lines of the diff, and Gitea has no such call.
             result = await api.request("POST", f"{api.url}/{inline}", body, expected=(404, 405, 422))
-            posted |= {mark: result.json()["html_url"]} if result.is_success else {}
+            if result.is_success:
+                posted |= {mark: result.json()["html_url"]}
         if mark not in posted:
             where = ":".join(str(part) for part in (comment.path, comment.line) if part).replace("`", "")
             body = {"body": _signed(f"`{where}`\n\n{comment.text}" if where else comment.text, mark)}
@@ -49,7 +51,7 @@ async def _marked(items: AsyncIterator[Any]) -> dict[str, str]:
 
 
 def _signed(text: str, mark: str) -> str:
-    """Outside code, a model's text can neither summon a person, hide anything nor load an image."""
+    """Add the mark, and defuse mentions, HTML and images in a model's text. Code spans are left as they are."""
     parts = re.split(r"((?m:^)```.*?\n```|`[^`\n]+`)", printable(text), flags=re.DOTALL)
     parts[::2] = [
         re.sub(r"@(?=\w)|!(?=\[)", "\\g<0>\u200b", part.replace("<", "&lt;")) for part in parts[::2]

@@ -79,7 +79,7 @@ class RunView:
 
 
 async def gather(worker: WorkerContext, run_id: str, seen: State | None, room: PageBudget) -> RunView:
-    """`seen` is the run as a client has it, which knows more of a live one than its journal does."""
+    """Collect what the page shows. `seen` is the client's state of the run, which is newer than its journal."""
     store = worker.store
     run = await RunContext.load(worker, await store.journals.last_head(run_id))
     state = state_of(run.position, await store.spending.usage(run_id))
@@ -88,8 +88,11 @@ async def gather(worker: WorkerContext, run_id: str, seen: State | None, room: P
         deliveries=(await store.deliveries.of([run_id])).get(run_id, []),
         **({"status": seen.status, "error": seen.error, "stall": seen.stall} if seen else {}),
     )
-    spent, starts = await store.spending.by_attempt(run_id), _starts(run)
-    inherited, steps, costs = _inherited(run), defaultdict[str, list[AttemptView]](list), dict[str, Usage]()
+    spent = await store.spending.by_attempt(run_id)
+    starts = _starts(run)
+    inherited = _inherited(run)
+    steps = defaultdict[str, list[AttemptView]](list)
+    costs = dict[str, Usage]()
     for attempt in state.attempts:
         usage = spent.get(attempt.id, None if attempt.id in inherited else Usage())
         view = AttemptView(attempt, f"towpath fork {run_id} --at {shlex.quote(attempt.id)}", usage)
@@ -112,7 +115,8 @@ async def gather(worker: WorkerContext, run_id: str, seen: State | None, room: P
 def _starts(run: RunContext) -> dict[str, Snapshot]:
     first, *rest = run.journal.entries
     assert isinstance(first, Admitted)
-    position, starts = admit(first), {}
+    position = admit(first)
+    starts = {}
     for entry in rest:
         position = fold(position, entry)
         if isinstance(entry, Begun):
@@ -129,12 +133,16 @@ def _inherited(run: RunContext) -> set[str]:
 async def _fill(run: RunContext, view: AttemptView, start: Snapshot, room: PageBudget) -> None:
     own = [entry for entry in run.journal.entries if getattr(entry, "attempt", None) == view.attempt.id]
     view.decisions = [entry for entry in own if isinstance(entry, Decided) and entry.action != "expire"]
-    results, end = [entry.result for entry in own if isinstance(entry, Finished)], start
-    if cursors := [entry.cursor for entry in own if isinstance(entry, AgentReady | AgentReturned)]:
+    results = [entry.result for entry in own if isinstance(entry, Finished)]
+    end = start
+    cursors = [entry.cursor for entry in own if isinstance(entry, AgentReady | AgentReturned)]
+    if cursors:
         end = await _turns(run, view, cursors[0].head, cursors[-1].trail, start, room)
     if results:
-        detail, end = await run.scopes.detail(results[-1].detail), snapshot_of(results[-1].workspace)
-        view.output, view.files = room.fit(_as_text(detail.output), 20_000), detail.files
+        detail = await run.scopes.detail(results[-1].detail)
+        end = snapshot_of(results[-1].workspace)
+        view.output = room.fit(_as_text(detail.output), 20_000)
+        view.files = detail.files
     view.diff = await _diff(run, start, end, room)
 
 
@@ -142,27 +150,29 @@ def _as_text(output: object) -> str:
     if isinstance(output, dict) and "exit_code" in output and isinstance(output.get("output"), str):
         command = f"$ {output['command']}\n" if "command" in output else ""
         return f"{command}{output['output']}\n[exit code {output['exit_code']}]"
-    return (
-        output
-        if isinstance(output, str)
-        else json.dumps(output, indent=1, ensure_ascii=False)
-        if output
-        else ""
-    )
+    if isinstance(output, str):
+        return output
+    if output:
+        return json.dumps(output, indent=1, ensure_ascii=False)
+    return ""
 
 
 async def _turns(
     run: RunContext, view: AttemptView, prompt: str, trail: str, files: Snapshot, room: PageBudget
 ) -> Snapshot:
-    store, run_id, attempt = run.worker.store, run.id, view.attempt.id
-    opened = (frame := run.position.frames.get(scope_of(attempt))) and frame.open
+    store = run.worker.store
+    run_id = run.id
+    attempt = view.attempt.id
+    frame = run.position.frames.get(scope_of(attempt))
+    opened = (frame) and frame.open
     results = await store.facts.agent_results(run_id, attempt, trail, bool(opened and opened.id == attempt))
     messages = await store.facts.messages([prompt, *(name for _, names in results for name in names)])
     turns = {0: TurnView(0, [(kind, room.fit(text, 30_000)) for kind, text in said_in(messages[prompt])])}
     for number, kind, text in await store.notes.of(run_id, attempt):
         turns.setdefault(number, TurnView(number)).lines.append((kind, room.fit(text, _LINE)))
     for result, names in results:
-        turn = turns.setdefault(number := result.cursor.turn, TurnView(number))
+        number = result.cursor.turn
+        turn = turns.setdefault(number, TurnView(number))
         turn.lines += [
             (kind, room.fit(text, _LINE)) for name in names for kind, text in said_in(messages[name])
         ]

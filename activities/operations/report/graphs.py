@@ -30,8 +30,10 @@ def anchor(run: str, name: str = "") -> str:
 
 
 def of_block(run: RunContext, state: State, parent: str = "") -> Graph:
-    pipeline, execution = run.definition.pipeline, run.definition.execution
-    block, latest = pipeline.block(parent), {one.step: one.outcome for one in state.attempts}
+    pipeline = run.definition.pipeline
+    execution = run.definition.execution
+    block = pipeline.block(parent)
+    latest = {attempt.step: attempt.outcome for attempt in state.attempts}
     paths = {step.id: f"{parent}/{step.id}".removeprefix("/") for step in block}
     nodes = [
         Node(
@@ -59,7 +61,8 @@ def of_block(run: RunContext, state: State, parent: str = "") -> Graph:
         if isinstance(entry, Finished) and path_of(scope_of(entry.attempt)) == parent and not entry.detour
     )
     ways = [(step.id, to, outcome) for step in block for outcome, to in edges(pipeline, block, step).items()]
-    nodes += [Node(END)] * (END not in paths)
+    if END not in paths:
+        nodes.append(Node(END))
     return laid_out(Graph(nodes, _joined([*ways, *taken], taken), inner))
 
 
@@ -70,7 +73,7 @@ def _joined(ways: Iterable[tuple[str, str, str]], taken: Counter[tuple[str, str,
         pairs.setdefault((source, target), []).append(outcome)
     joined = []
     for pair, outcomes in pairs.items():
-        counts = {one: taken[(*pair, one)] for one in outcomes}
+        counts = {outcome: taken[(*pair, outcome)] for outcome in outcomes}
         label = ", ".join(f"{one} ({count})" if count > 1 else one for one, count in counts.items())
         joined.append(Edge(*pair, label, sum(counts.values())))
     return joined

@@ -46,18 +46,24 @@ def laid_out(graph: Graph) -> Graph:
         node.y = 10 + index * _PITCH
     lanes: dict[int, list[list[Edge]]] = {1: [], -1: []}
     for edge in sorted(graph.edges, key=lambda edge: abs(row[edge.source] - row[edge.target])):
-        start, end = row[edge.source], row[edge.target]
+        start = row[edge.source]
+        end = row[edge.target]
         if end == start + 1:
-            edge.x, edge.y = WIDTH // 2 + 8, graph.nodes[start].y + HEIGHT + 20
+            edge.x = WIDTH // 2 + 8
+            edge.y = graph.nodes[start].y + HEIGHT + 20
             edge.path = f"M{WIDTH // 2} {graph.nodes[start].y + HEIGHT} V{graph.nodes[end].y - 2}"
             continue
         side = lanes[1 if end > start else -1]
         free = (lane for lane in side if not any(_overlap(row, edge, other) for other in lane))
-        if (lane := next(free, None)) is None:
-            side.append(lane := [])
+        lane = next(free, None)
+        if (lane) is None:
+            lane = []
+            side.append(lane)
         lane.append(edge)
     reach = {sign: _place(graph, row, side, sign) for sign, side in lanes.items()}
-    graph.left, graph.width, graph.height = -reach[-1], reach[-1] + WIDTH + reach[1], len(row) * _PITCH - 10
+    graph.left = -reach[-1]
+    graph.width = reach[-1] + WIDTH + reach[1]
+    graph.height = len(row) * _PITCH - 10
     return graph
 
 
@@ -68,13 +74,16 @@ def _overlap(row: dict[str, int], one: Edge, other: Edge) -> bool:
 
 def _place(graph: Graph, row: dict[str, int], lanes: list[list[Edge]], sign: int) -> int:
     """Each lane leaves room for its labels. Gives how far out they reach."""
-    border, out = WIDTH if sign > 0 else 0, _LANE
+    border = WIDTH if sign > 0 else 0
+    out = _LANE
     for lane in lanes:
         for edge in lane:
             start, end = (graph.nodes[row[name]].y + HEIGHT // 2 for name in (edge.source, edge.target))
             x = border + sign * out
             apart = 7 if start == end else 7 * sign
             edge.path = f"M{border} {start + apart} H{x} V{end - apart} H{border + 2 * sign}"
-            edge.x, edge.y, edge.anchor = x + 5 * sign, (start + end) // 2 + 4, "start" if sign > 0 else "end"
+            edge.x = x + 5 * sign
+            edge.y = (start + end) // 2 + 4
+            edge.anchor = "start" if sign > 0 else "end"
         out += _LANE + _CHARACTER * max(len(edge.label) + 4 for edge in lane)
     return out

@@ -32,8 +32,11 @@ _JINJA.filters["zip"] = zip
 
 
 async def save_report(worker: WorkerContext, state: State) -> Page:
-    store, room, graph = worker.store, PageBudget(), None
-    if moment := await store.chains.latest(state.id):
+    store = worker.store
+    room = PageBudget()
+    graph = None
+    moment = await store.chains.latest(state.id)
+    if moment:
         graph = graphs.of_chain((await store.facts.value(moment.position.frozen, FrozenChain)).chain, state)
         begun = [spec.run_id for spec in state.specs if spec.run_id and await store.journals.run(spec.run_id)]
         runs = [await gather(worker, run, None, room) for run in begun]
@@ -50,7 +53,8 @@ async def save_report(worker: WorkerContext, state: State) -> Page:
         "now": datetime.now(UTC),
     }
     template = _JINJA.from_string((_HERE / "page.html").read_text(encoding="utf-8"))
-    html, name = await asyncio.to_thread(template.render, values), secrets.token_hex(16)
+    html = await asyncio.to_thread(template.render, values)
+    name = secrets.token_hex(16)
     await store.database.row(
         "with old as (delete from reports where at < now() - interval '10 minutes')"
         " insert into reports values ($1, $2) on conflict do nothing",

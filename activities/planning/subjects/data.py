@@ -49,13 +49,13 @@ class DataFolder:
                 f"{preview(request.location, 300)} is no folder that the worker can "
                 "see; data takes an absolute path, and no base"
             )
-        files = await asyncio.to_thread(_files, folder := folder.resolve())
+        folder = folder.resolve()
+        files = await asyncio.to_thread(_files, folder)
         if not any(map(_is_table, files)):
             raise InvalidInput(f"{folder} holds no CSV, TSV or Parquet file")
         empty = Snapshot(commit=EMPTY_COMMIT, tree="")
-        snapshots = worker.snapshots(
-            source := Source(repo=str(folder), base=EMPTY_COMMIT, origin=empty, family=facts.family)
-        )
+        source = Source(repo=str(folder), base=EMPTY_COMMIT, origin=empty, family=facts.family)
+        snapshots = worker.snapshots(source)
         await snapshots.ensure()
         with snapshots.scratch() as (copy, index):
             await asyncio.to_thread(
@@ -77,7 +77,9 @@ class DataFolder:
         try:
             from towpath.activities.planning.subjects.tables import describe
         except ImportError:
-            raise Refused("the worker has no DuckDB; install towpath[data] there") from None
+            raise Refused(
+                "the worker has no DuckDB; run `pip install '.[data]'` in its Towpath checkout"
+            ) from None
         tables = [name for name in self.sizes if _is_table(name)]
         facts = [
             f"{len(tables)} tables in {self.source.repo}. Your tools see only the first 32 KiB of each file."
@@ -96,7 +98,12 @@ class DataFolder:
     def issues(step: PlanStep, ground: PlanRules) -> Iterator[Issue]:
         """An analysis has no network, so it can use only what is installed. An unknown inventory forbids nothing."""
         inventory = next(
-            (one for one in ground.inventories if one.name == _PACKAGES and not one.failure), None
+            (
+                inventory
+                for inventory in ground.inventories
+                if inventory.name == _PACKAGES and not inventory.failure
+            ),
+            None,
         )
         installed = [_package_name(item) for item in inventory.items] if inventory else []
         for index, package in enumerate(step.packages):
@@ -119,7 +126,7 @@ def _package_name(text: str) -> str:
 
 
 async def _packages() -> list[str]:
-    """Those of the Python that a step's commands will find."""
+    """List the packages of the Python that a step's commands will find."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         "python3", "-I", "-c", _LIST_PACKAGES, env=environment(os.devnull), stdout=pipe, stderr=pipe
@@ -131,7 +138,7 @@ async def _packages() -> list[str]:
 
 
 def _files(folder: Path) -> dict[str, os.stat_result]:
-    """Without hidden files, which may be secrets, and without links, which may lead anywhere."""
+    """List the folder's files. Hidden files may be secrets and links may lead anywhere, so both are left out."""
     found = {}
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))

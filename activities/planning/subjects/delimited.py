@@ -23,9 +23,8 @@ class Sheet:
 
 def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
     for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t"):
-        if any(cells := [cell.strip().strip("\ufeff\u200b\x1a") for cell in row]) and not cells[0].startswith(
-            "```"
-        ):
+        cells = [cell.strip().strip("\ufeff\u200b\x1a") for cell in row]
+        if any(cells) and not cells[0].startswith("```"):
             yield cells
 
 
@@ -74,8 +73,10 @@ def normalise(source: Path, target: Path) -> Sheet:
                 _width(row) for row in (header, *_rows(sample[hinted:], delimiter)) if len(row) <= len(header)
             )
         ]
-        odd, writer = Counter[str](), csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        if headless := all(re.fullmatch(r"[-+]?[\d.,:/ -]*", cell) for cell in header):
+        odd = Counter[str]()
+        writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        headless = all(re.fullmatch(r"[-+]?[\d.,:/ -]*", cell) for cell in header)
+        if headless:
             writer.writerow(header)
         for row in rows:
             if row[: len(header)] == header and not headless:
@@ -85,7 +86,8 @@ def normalise(source: Path, target: Path) -> Sheet:
             elif _width(row) > len(header):
                 odd["have more cells than the header, and are left out"] += 1
             else:
-                odd["have fewer cells than the header"] += len(row) < len(header)
+                if len(row) < len(header):
+                    odd["have fewer cells than the header"] += 1
                 writer.writerow((row + [""] * len(header))[: len(header)])
     concerns = [f"{count:,} rows {what}" for what, count in odd.items() if count]
     if above:

@@ -61,7 +61,7 @@ def _is_free(folder: Path) -> bool:
 
 
 async def bootstrap(definition: Definition, plan: Plan, run: str) -> None:
-    """Make the repository. Done again after a crash, it finishes its own and touches no other."""
+    """Make the repository. After a crash it finishes the one that it began, and it never touches another."""
     assert plan.blueprint
     folder = Path(definition.source.repo)
     mark = folder / ".git" / f"towpath-{run}"

@@ -27,7 +27,7 @@ class Subject(Protocol):
     async def pin(cls, worker: WorkerContext, request: PlanRequest, facts: Facts) -> "Subject": ...
 
     async def profile(self) -> list[str]:
-        """Facts about it, one a line, the most important first."""
+        """List facts about the subject, one a line, the most important first."""
 
     def inventories(self) -> dict[str, Callable[[], Awaitable[list[str]]]]: ...
 

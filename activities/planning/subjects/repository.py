@@ -86,9 +86,11 @@ class Repository:
         return {"toolchains": toolchains, "dependencies": self._dependencies}
 
     async def _dependencies(self) -> list[str]:
-        files, found = RepoConfig(self.mirror, self.version), []
+        files = RepoConfig(self.mirror, self.version)
+        found = []
         for name, read in _MANIFESTS.items():
-            if content := await files.read(name):
+            content = await files.read(name)
+            if content:
                 try:
                     found += [f"{one} ({name})" for one in read(content.decode("utf-8-sig"))]
                 except (ValueError, AttributeError, TypeError):
@@ -97,7 +99,7 @@ class Repository:
 
     @staticmethod
     def issues(step: PlanStep, ground: PlanRules) -> Iterator[Issue]:
-        """None: a step may add a dependency to a repository."""
+        """Find no issues: a step may add any dependency to a repository."""
         return iter(())
 
 

@@ -52,7 +52,8 @@ def describe(path: Path, name: str) -> list[str]:
                     database, "select (select count(*) from t), count(*) from (select distinct * from t)"
                 )
                 facts = [f"{name}: {rows:,} rows, {len(columns)} columns, {path.stat().st_size:,} bytes"]
-                concerns += [f"{rows - distinct:,} rows are duplicates"] * (rows > distinct)
+                if rows > distinct:
+                    concerns.append(f"{rows - distinct:,} rows are duplicates")
                 for index, (column, declared) in enumerate(columns[: limits.PROFILED_COLUMNS]):
                     fact, doubts = _column(database, f"c{index}", declared, rows)
                     facts.append(f'{name} column "{column}": {fact}')
@@ -105,19 +106,24 @@ def _column(
         *(pattern for _, pattern, _ in _KINDS),
     )
     if not present:
-        return "empty", ["every value is missing"] * bool(rows)
-    doubts = [f"{rows - present:,} of {rows:,} values are missing"] * (present < rows)
-    doubts += ["every value is the same"] * (distinct == 1 < present) + [
-        "some values differ only in case"
-    ] * (folded < distinct)
+        return "empty", ["every value is missing"] if rows else []
+    doubts = []
+    if present < rows:
+        doubts.append(f"{rows - present:,} of {rows:,} values are missing")
+    if distinct == 1 and present > 1:
+        doubts.append("every value is the same")
+    if folded < distinct:
+        doubts.append("some values differ only in case")
     fits[0] = fits[0] if zeros else 0
     kind, _, warning = _KINDS[fits.index(best := max(fits))]
     if declared and declared != "varchar":
         kind = declared
     elif best == present:
-        doubts += [f"the values {warning}"] * bool(warning)
+        if warning:
+            doubts.append(f"the values {warning}")
     else:
-        doubts += [f"{present - best:,} values are not {kind} like the rest"] * (best >= 0.7 * present)
+        if best >= 0.7 * present:
+            doubts.append(f"{present - best:,} values are not {kind} like the rest")
         kind = "text"
     span = f", from {low:.10g} to {high:.10g}" if fits[2] == present and kind != "text" else ""
     return f"{kind}, {distinct:,} distinct{span}", doubts

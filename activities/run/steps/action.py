@@ -1,4 +1,4 @@
-"""Steps in which the worker itself acts, with its own credentials. Each may be done again harmlessly."""
+"""The action step, in which the worker itself acts with its own credentials. Every action is safe to repeat."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -35,7 +35,8 @@ async def action(context: StepContext, step: ActionStep) -> NextEntry:
             case actions.Comment():
                 return await _comment(context, given)
             case actions.FileIssues():
-                since, family = context.run.position.started_at, context.facts.family
+                since = context.run.position.started_at
+                family = context.facts.family
                 forge = await _forge(context)
                 urls = await forge.file_issues(given.issues, family, since)
                 return context.result("ok", f"filed {listing(urls)}", Detail(output={"urls": list(urls)}))
@@ -58,7 +59,8 @@ async def _publish(context: StepContext) -> NextEntry:
         return context.result("unavailable", f"a {mode} delivery pushes nothing; --deliver pr or auto does")
     if context.definition.source.members or context.definition.source.branch is None:
         return context.result("unavailable", "it takes a run on one repository that started from a branch")
-    if (delivery := await publish(context.run, await _forge(context), context.workspace)) is None:
+    delivery = await publish(context.run, await _forge(context), context.workspace)
+    if (delivery) is None:
         return context.result("unavailable", "nothing has changed")
     assert delivery.pull_request
     output: Any = {
@@ -72,7 +74,8 @@ async def _publish(context: StepContext) -> NextEntry:
 
 
 async def _checks(context: StepContext, given: actions.Checks, patience: float) -> NextEntry:
-    run, before = context.run, context.attempt.wait
+    run = context.run
+    before = context.attempt.wait
     published = run.published()
     if published is None or (
         before is None and await final_change(run, context.workspace) != published.commit
@@ -91,7 +94,7 @@ async def _checks(context: StepContext, given: actions.Checks, patience: float) 
         poll = context.worker.settings.pull_poll
         return context.sleep(poll if standing == "pending" else min(poll, _SECOND_LOOK), summary)
     failed = [one for one in found if one.state == "failed"]
-    report = "\n\n".join([await ci_checks.explain(forge, one) for one in failed[:10]])
+    report = "\n\n".join([await ci_checks.explain(forge, check) for check in failed[:10]])
     detail = Detail(
         output={"commit": published.commit, "checks": {one.name: one.state for one in found}},
         feedback=catalog.note("ci_failed", report=clip(report, 30_000)) if failed else "",
@@ -104,10 +107,13 @@ async def _checks(context: StepContext, given: actions.Checks, patience: float) 
 
 
 async def _comment(context: StepContext, given: actions.Comment) -> NextEntry:
-    if reviewed := context.definition.pull:
-        number, commit = reviewed.number, reviewed.head
+    reviewed = context.definition.pull
+    if reviewed:
+        number = reviewed.number
+        commit = reviewed.head
     elif (own := context.run.published()) and own.pull_request:
-        number, commit = own.pull_request.number, own.commit
+        number = own.pull_request.number
+        commit = own.commit
     else:
         return context.result("unavailable", "the run has no pull request")
     forge = await _forge(context)

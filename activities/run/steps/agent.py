@@ -26,7 +26,8 @@ _FILES_IN_STATE = 10
 
 async def advance(context: StepContext, step: AgentStep) -> NextEntry:
     attempt = context.attempt
-    stop, decision = attempt.stop, attempt.decision
+    stop = attempt.stop
+    decision = attempt.decision
     if not (attempt.agent and attempt.cursor and stop):
         return await _prepare(context, step)
     if decision:
@@ -79,18 +80,20 @@ async def _prepare(context: StepContext, step: AgentStep) -> NextEntry:
     parts += [one.tells for one in (await context.run.scopes.provided(context.scope)).values() if one.tells]
     if not untouched and (diffstat := (await context.run.change(context.workspace)).diffstat):
         parts.append(catalog.note("earlier_work", diffstat=diffstat, base=definition.source.base[:12]))
-    if (feedback := await context.run.scopes.feedback(context.scope)) and "feedback" not in references(
-        step.prompt
-    )[0]:
+    feedback = await context.run.scopes.feedback(context.scope)
+    if (feedback) and "feedback" not in references(step.prompt)[0]:
         parts.append(catalog.note("feedback", feedback=feedback))
     parts += [catalog.note("steer", text=text) for text in _heard_by_discarded_tries(context)]
-    if not (prompt := "\n\n".join(parts).strip()):
+    prompt = "\n\n".join(parts).strip()
+    if not (prompt):
         return context.failure("template_error", "the prompt is empty")
     program = bool(engine_of(context.worker.settings, agent.engine).dialect)
     system = [_system(agent, definition.checks_in(context.scope), program)]
-    if scope := definition.environment.scope:
+    scope = definition.environment.scope
+    if scope:
         system.append(catalog.note("scope", scope=scope))
-    if members := definition.source.members:
+    members = definition.source.members
+    if members:
         system.append(catalog.note("members", folders=", ".join(f"{member.folder}/" for member in members)))
     if step.drops_changes:
         system.append(catalog.note("stored", folder=OUT_FOLDER) if store else catalog.note("scratch"))
@@ -109,7 +112,8 @@ async def _with_model(context: StepContext, agent: Agent) -> Agent:
 def _heard_by_discarded_tries(context: StepContext) -> list[str]:
     """A retry is a new conversation, and what people said to the old one still holds."""
     said: list[str] = []
-    retrying, unheard = False, len(context.run.position.steers)
+    retrying = False
+    unheard = len(context.run.position.steers)
     for entry in context.run.journal.entries:
         if isinstance(entry, Steered):
             said.append(entry.text)
@@ -122,7 +126,8 @@ def _heard_by_discarded_tries(context: StepContext) -> list[str]:
 def begin(
     context: StepContext, agent: Agent, system: str, tools: list[dict[str, Any]], prompt: str
 ) -> AgentReady:
-    definition, facts = context.definition, context.facts
+    definition = context.definition
+    facts = context.facts
     root = facts.message(None, {"model": agent.model, "system": system, "tools": tools})
     cursor = Cursor(
         head=facts.message(root, messages.user(prompt)),
@@ -160,14 +165,17 @@ def _system(agent: Agent, checks: list[str], program: bool) -> str:
 
 
 async def _result_of(context: StepContext, step: AgentStep, stop: Stop) -> Result:
-    output, outcome = (await context.run.scopes.detail(stop.output)).output, "ok"
+    output = (await context.run.scopes.detail(stop.output)).output
+    outcome = "ok"
     for name, test in step.outcomes.items():
         if await context.evaluate(test, output=output):
             outcome = name
             break
     template = "{{ output }}" if step.feedback is None else step.feedback
-    feedback, files = "" if outcome == "ok" else await context.render(template, output=output), []
-    if (store := await context.file_store(step)) and context.attempt.cursor:
+    feedback = "" if outcome == "ok" else await context.render(template, output=output)
+    files = []
+    store = await context.file_store(step)
+    if (store) and context.attempt.cursor:
         async with context.open_checkout(context.attempt.cursor.workspace) as checkout:
             files = await store.collect(context.run.id, checkout.directory.worktree.folder)
     rating = output.get("rating") if isinstance(output, dict) else None

@@ -1,4 +1,4 @@
-"""Steps that wait for a person."""
+"""The approval and question steps, which wait for a person."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -10,7 +10,8 @@ from towpath.contracts.run.journal import Detail
 
 
 async def approval(context: StepContext, step: ApprovalStep) -> NextEntry:
-    wait, decision = context.attempt.wait, context.attempt.decision
+    wait = context.attempt.wait
+    decision = context.attempt.decision
     if wait is None or decision is None:
         people = {"approvers": step.approvers, "quorum": step.quorum, "until": deadline(step)}
         return await context.wait(
@@ -51,5 +52,5 @@ async def question(context: StepContext, step: QuestionStep) -> NextEntry:
 
 
 def deadline(step: Timers) -> datetime | None:
-    """Only the step's own timeout: one meant for agents and commands must not hurry a person."""
+    """Give the wait's deadline. Timeouts are not inherited: one meant for commands must not hurry a person."""
     return datetime.now(UTC) + timedelta(seconds=step.timeout) if step.timeout else None

@@ -17,16 +17,18 @@ from towpath.contracts.text import clip, preview
 from towpath.language import templates
 
 _DETAILS = 40_000
-"""Characters for all items together, since a wait is kept in history."""
+"""The characters for all items' details together. The wait is kept in history, so it must stay small."""
 
 
 async def choice(context: StepContext, step: ChoiceStep) -> NextEntry:
-    items = (
-        await context.evaluate(step.items) if isinstance(step.items, str) else await context.fill(step.items)
-    )
+    if isinstance(step.items, str):
+        items = await context.evaluate(step.items)
+    else:
+        items = await context.fill(step.items)
     if not isinstance(items, list) or len(items) > limits.CHOICE_ITEMS:
         return context.failure("template_error", f"`items` must give a list of at most {limits.CHOICE_ITEMS}")
-    if decision := context.attempt.decision:
+    decision = context.attempt.decision
+    if decision:
         if decision.action == "expire":
             return context.failure("timeout", f"nobody chose within {step.timeout:g} s")
         return _result(context, step, items, decision.picks, decision.by or "someone")

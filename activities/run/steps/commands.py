@@ -32,7 +32,7 @@ def last_line(done: CommandResult) -> str:
 
 
 def effect_key(context: StepContext) -> str:
-    """After a wait the commands are run again, as a new effect."""
+    """Give the key of the attempt's effect. It counts the waits, so that commands run again after one."""
     return digest(
         context.run.id, context.attempt.id, snapshot_of(context.workspace).commit, context.attempt.waits
     )
@@ -52,8 +52,10 @@ def command_result(context: StepContext, checkout: Checkout, command: str, outpu
 async def run_once(
     context: StepContext, work: Callable[[Checkout, Timeouts], Awaitable[CommandResult]]
 ) -> CommandResult | WaitOpened:
-    worker, key = context.worker, effect_key(context)
-    if stored := await worker.store.facts.effect(key, CommandResult):
+    worker = context.worker
+    key = effect_key(context)
+    stored = await worker.store.facts.effect(key, CommandResult)
+    if stored:
         return stored
     budget = context.run.position.budget
     if (
@@ -64,10 +66,12 @@ async def run_once(
         )
     ):
         return await context.wait("budget", reason, ["resume"])
-    timers, began = timers_for(context.definition.pipeline, context.path, _DEFAULT_TIMERS), worker.clock.now()
+    timers = timers_for(context.definition.pipeline, context.path, _DEFAULT_TIMERS)
+    began = worker.clock.now()
     async with context.open_checkout() as checkout:
         # A release is tried regardless: what it leaves behind may cost more than a failed command.
-        if (failure := await checkout.set_up()) and not _releases(context):
+        failure = await checkout.set_up()
+        if (failure) and not _releases(context):
             done = command_result(context, checkout, "setup", failure).but(exit_code=1, setup=True)
         else:
             done = await work(checkout, Timeouts(worker.clock, timers.timeout or 0, timers.idle_timeout or 0))

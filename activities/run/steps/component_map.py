@@ -1,4 +1,4 @@
-"""Steps that open scopes: a component has one, a map has one for each item."""
+"""The component and map steps. A component opens one scope, and a map opens one for each item."""
 
 import asyncio
 
@@ -27,7 +27,9 @@ def _open(
 
 
 async def component(context: StepContext, step: ComponentStep) -> NextEntry:
-    used, scope, run = context.definition.pipeline.components[step.use], context.attempt.id, context.run
+    used = context.definition.pipeline.components[step.use]
+    scope = context.attempt.id
+    run = context.run
     if context.attempt.branches is None:
         inputs = used.variables | {
             name: value if name in used.verbatim else await context.fill(value)
@@ -82,12 +84,19 @@ async def fan_out(context: StepContext, step: MapStep) -> NextEntry:
 
 
 async def _join(context: StepContext, step: MapStep, branches: Branched) -> Result:
-    run, start = context.run, snapshot_of(context.workspace)
-    merged, failed, conflicts, feedback, output = start, [], [], [], list[JsonValue]()
+    run = context.run
+    start = snapshot_of(context.workspace)
+    merged = start
+    failed = []
+    conflicts = []
+    feedback = []
+    output = list[JsonValue]()
     for scope in branches.scopes:
-        frame, names = run.position.frames[scope], await run.scopes.names(scope)
+        frame = run.position.frames[scope]
+        names = await run.scopes.names(scope)
         assert frame.left
-        outcome, theirs = frame.left.outcome, snapshot_of(frame.workspace)
+        outcome = frame.left.outcome
+        theirs = snapshot_of(frame.workspace)
         if outcome != "ok":
             failed.append(scope)
             feedback.append(frame.left.error.message if frame.left.error else f"{scope} ended with {outcome}")
@@ -108,7 +117,8 @@ async def _join(context: StepContext, step: MapStep, branches: Branched) -> Resu
                 merged = joined
         steps = {inner.id: names["steps"][inner.id] for inner in step.steps}
         output.append({"item": names[step.item], "outcome": outcome, "steps": steps})
-    context.workspace, total = workspace_of(merged), len(branches.scopes)
+    context.workspace = workspace_of(merged)
+    total = len(branches.scopes)
     summary = f"{total - len(failed)} of {total} branches succeeded" + (f"; {feedback[0]}" if failed else "")
     detail = Detail(output=output, feedback=clip("\n\n".join(feedback), 100_000))
     if (step.join == "all_ok" and failed) or (step.join == "any_ok" and len(failed) == total):

@@ -1,4 +1,4 @@
-"""Steps that only compute."""
+"""The condition, set and end steps, which only compute."""
 
 import json
 

@@ -32,7 +32,8 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
     permissions = Permissions(
         access=step.access, artifacts="write" if store else step.artifacts, network=step.network
     )
-    spending, key = context.worker.store.spending, effect_key(context)
+    spending = context.worker.store.spending
+    key = effect_key(context)
     contained = is_contained(context.worker, step.network)
     mode = await interruption(context.worker, key, step.on_interrupt, contained=contained, default="ask")
 

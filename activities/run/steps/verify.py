@@ -19,7 +19,8 @@ from towpath.language.templates import render_command
 
 
 async def verify(context: StepContext, step: VerifyStep) -> NextEntry:
-    wait, decision = context.attempt.wait, context.attempt.decision
+    wait = context.attempt.wait
+    decision = context.attempt.decision
     if wait and decision and decision.action == "request-changes":
         said = catalog.note("changes_requested", by=decision.by or "someone", text=decision.text)
         return _checked(context, False, wait.summary, Detail(feedback=f"{wait.summary}\n\n{said}"))
@@ -46,7 +47,8 @@ async def verify(context: StepContext, step: VerifyStep) -> NextEntry:
 
 
 async def _verdict(context: StepContext, step: VerifyStep, done: CommandResult) -> NextEntry:
-    ending, shown = describe_ending(done.ending, done.exit_code), clip(str(done), FEEDBACK_LENGTH)
+    ending = describe_ending(done.ending, done.exit_code)
+    shown = clip(str(done), FEEDBACK_LENGTH)
     output = Detail(
         output={
             "command": done.command,

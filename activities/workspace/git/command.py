@@ -45,14 +45,14 @@ class Git:
 
     @classmethod
     def sealed(cls, git_dir: Path) -> Self:
-        """No hook, filter or helper that anyone configured can run."""
+        """Make a git that reads nobody's configuration, so that no hook, filter or helper can run."""
         return cls(
             {"PATH": os.environ.get("PATH", os.defpath), **_SEALED, "GIT_DIR": str(git_dir)}, Path("/")
         )
 
     @classmethod
     def as_user(cls, cwd: Path = Path("/")) -> Self:
-        """With the user's credential helpers and URL rewrites, but never a prompt."""
+        """Make a git with the user's credential helpers and URL rewrites, which never prompts."""
         own = {
             name: value
             for name, value in os.environ.items()
@@ -67,7 +67,7 @@ class Git:
         return replace(self, environment={**self.environment, **added}, cwd=cwd or self.cwd)
 
     async def run(self, *arguments: str | Path, stdin: bytes = b"", limit: int | None = None) -> GitResult:
-        """Run git. Its output is cut off at `most` bytes."""
+        """Run git and give its result, whatever its exit code. The output is cut off at `limit` bytes."""
         process = await asyncio.create_subprocess_exec(
             *("git", *arguments),
             env=self.environment,

@@ -34,7 +34,9 @@ async def deliverable(snapshots: Snapshots, snapshot: Snapshot, archive: str = "
     submodules = [item.path for item in base if item.mode == GITLINK]
     left_out = {
         "they are inside a submodule": {
-            item.path for item in changed if any(trees.is_under(item.path, one) for one in submodules)
+            item.path
+            for item in changed
+            if any(trees.is_under(item.path, submodule) for submodule in submodules)
         },
         "they are links that lead out of the repository": await _escaping(
             snapshots.git, changed, bool(source.members)
@@ -79,7 +81,9 @@ async def patch(snapshots: Snapshots, before: str, after: str, binary: bool = Tr
 def _archived(item: Item, archive: str) -> Item | None:
     if not trees.is_under(item.path, SPEC_FOLDER):
         return item
-    return Item(item.mode, item.blob, archive + item.path.removeprefix(SPEC_FOLDER)) if archive else None
+    if archive:
+        return Item(item.mode, item.blob, archive + item.path.removeprefix(SPEC_FOLDER))
+    return None
 
 
 async def _excluded(git: Git, file: Path, patterns: list[str], changed: list[Item]) -> set[str]:

@@ -24,13 +24,15 @@ async def first_snapshot(snapshots: Snapshots, facts: Facts, notices: list[str])
         return base
     entries = []
     for part in snapshots.source.parts:
-        own, prefix = await trees.items(snapshots.git, part.base), f"{part.folder}/".lstrip("/")
+        own = await trees.items(snapshots.git, part.base)
+        prefix = f"{part.folder}/".lstrip("/")
         entries += await _filled(snapshots, own, part.base, part.repo, prefix, notices, 0)
     with snapshots.scratch() as (folder, index):
         converting = snapshots.converting.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
         raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
         await trees.stage(converting, entries)
-        if filtered := sorted(await trees.filtered(converting, [item.path for item in entries])):
+        filtered = sorted(await trees.filtered(converting, [item.path for item in entries]))
+        if filtered:
             notices.append(
                 f"git filters such as LFS are never run, so the agent sees the stored form of {listing(filtered, 5)}, "
                 "and changes to filtered files are not delivered"
@@ -87,7 +89,9 @@ async def _submodule_source(snapshots: Snapshots, commit: str, repo: str, path: 
         scheme, mark, rest = repo.rpartition("://")
         url = scheme + mark + posixpath.normpath(f"{rest}/{url}")
     # A repository from elsewhere must not be able to name one on the worker's disk.
-    return url if url and "::" not in url and (_is_local(repo) or not _is_local(url)) else None
+    if url and "::" not in url and (_is_local(repo) or not _is_local(url)):
+        return url
+    return None
 
 
 def _is_local(repo: str) -> bool:

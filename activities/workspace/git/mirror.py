@@ -22,7 +22,7 @@ from towpath.contracts.text import preview, suggest
 
 
 class Mirror:
-    """Holds base commits with their history. It borrows nothing, so pruning the source cannot hurt it."""
+    """Holds base commits with their history. It has its own objects, so pruning the source cannot break it."""
 
     def __init__(self, home: Path, repo: str) -> None:
         self.repo = repo
@@ -42,9 +42,12 @@ class Mirror:
         """The branch that `base` names, if it names one."""
         if base and base != "HEAD":
             name = base.removeprefix("refs/heads/")
-            return name if f"refs/heads/{name}" in await refs_of(self.repo, f"refs/heads/{name}") else None
+            if f"refs/heads/{name}" in await refs_of(self.repo, f"refs/heads/{name}"):
+                return name
+            return None
         head = await Git.as_user().run("ls-remote", "--symref", "--", self.repo, "HEAD")
-        return found[1] if (found := re.match(r"ref: refs/heads/(\S+)", os.fsdecode(head.stdout))) else None
+        found = re.match(r"ref: refs/heads/(\S+)", os.fsdecode(head.stdout))
+        return found[1] if (found) else None
 
     async def pin(self, base: str | None) -> str:
         """The commit that `base` names now, fetched."""
@@ -84,7 +87,8 @@ class Mirror:
         return await _commit(self.git, name)
 
     async def fetch(self, commit: str, source: str | None = None) -> None:
-        ref, source = f"refs/bases/{commit}", source or self.repo
+        ref = f"refs/bases/{commit}"
+        source = source or self.repo
         if self.holds(commit):
             return
         async with self._writing():

@@ -19,8 +19,9 @@ async def tip_of(repo: str, branch: str, git: Git | None = None) -> str | None:
 
 
 async def move(git: Git, repo: str, ref: str, old: str | None, new: str | None) -> None:
-    """Compare and swap; None is no ref. One that is already at `new` was moved by an earlier try."""
-    name, shown = ref.removeprefix("refs/heads/"), re.sub(r"://[^/]*@", "://", repo)
+    """Move a ref from `old` to `new` by compare-and-swap. None means no ref. A ref already at `new` is a success."""
+    name = ref.removeprefix("refs/heads/")
+    shown = re.sub(r"://[^/]*@", "://", repo)
     for pause in _PAUSES:
         result = await git.run(
             "push", *_OPTIONS, f"--force-with-lease={ref}:{old or ''}", "--", repo, f"{new or ''}:{ref}"
@@ -61,8 +62,9 @@ async def checkout_of(repo: str, branch: str) -> Path | None:
 
 
 async def advance(mirror: Mirror, repo: str, branch: str, old: str, new: str) -> None:
-    """Where the branch is checked out, git's own fast-forward keeps uncommitted edits or refuses."""
-    if (folder := await checkout_of(repo, branch)) is None:
+    """Move a branch forward. If it is checked out, git's fast-forward keeps uncommitted edits, or refuses."""
+    folder = await checkout_of(repo, branch)
+    if (folder) is None:
         return await move(mirror.remote, repo, f"refs/heads/{branch}", old, new)
     carrier = f"refs/towpath/incoming/{new}"
     await move(mirror.remote, repo, carrier, None, new)
@@ -71,9 +73,8 @@ async def advance(mirror: Mirror, repo: str, branch: str, old: str, new: str) ->
             raise Refused(f"{branch} moved while the merge was being checked; try again", "branch_moved")
         # Without hooks: a repository may track them, and the agent may just have written one.
         options = ("--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore")
-        if (
-            result := await Git.as_user(folder).run("-c", "core.hooksPath=/dev/null", "merge", *options, new)
-        ).code:
+        result = await Git.as_user(folder).run("-c", "core.hooksPath=/dev/null", "merge", *options, new)
+        if (result).code:
             raise Refused(f"{folder} was left as it is: {result.stderr}", "checkout_in_the_way")
     finally:
         await move(mirror.remote, repo, carrier, new, None)

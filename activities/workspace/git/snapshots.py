@@ -30,7 +30,7 @@ class Snapshots:
         shallow = self.mirror.path / "shallow"
         self.git = Git.sealed(self.path).using(GIT_SHALLOW_FILE=shallow)
         self.converting = self.mirror.git.using(GIT_OBJECT_DIRECTORY=self.path / "objects")
-        """The same objects, but under the repository's own attributes."""
+        """A git for the same objects, which applies the repository's attributes such as line-ending rules."""
 
     async def ensure(self, *snapshots: Snapshot) -> None:
         if self.source.members and not self.mirror.holds(self.source.base):
@@ -60,7 +60,7 @@ class Snapshots:
                 )
 
     async def commit(self, tree: str, parent: Snapshot, facts: Facts) -> Snapshot:
-        """The same tree on the same parent is always the same snapshot."""
+        """Snapshot a tree, and add its pack to `facts`. The same tree and parent always give the same commit."""
         if tree == parent.tree:
             return parent
         git = signed(self.git)

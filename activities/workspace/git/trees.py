@@ -38,7 +38,10 @@ async def merge(git: Git, ours: str, theirs: str) -> tuple[str, list[str]]:
     if result.code > 1 or not result.stdout:
         raise GitError(f"git merge-tree failed: {result.stderr}")
     tree, *paths = result.stdout.decode(errors="replace").split("\0")
-    return tree, [path for path in paths if path] or ["a renamed folder"] * result.code
+    conflicts = [path for path in paths if path]
+    if result.code and not conflicts:
+        conflicts = ["a renamed folder"]
+    return tree, conflicts
 
 
 async def stage(git: Git, entries: list[Item]) -> None:

@@ -62,7 +62,8 @@ class Worktree:
         tracked, new = ([only], []) if alone else await self._survey()
         kept = [path for path in (*tracked, *new) if may_write(path)]
         sizes = await asyncio.to_thread(self._sizes, kept)
-        if reason := _excess(sizes):
+        reason = _excess(sizes)
+        if reason:
             await self.restore(parent)
             return Capture(parent, too_large=reason)
         snapshot = parent
@@ -98,8 +99,9 @@ class Worktree:
         return await self.git.paths("ls-files", "-z", "--others", "--exclude-standard", *options)
 
     async def adopt_as_cache(self, empty: list[str]) -> None:
-        """Ignore from now on whatever is not in the snapshot, but no folder that was there, `empty`, as a whole."""
-        files, untracked = await self.untracked(), []
+        """Ignore from now on all that is not in the snapshot. The folders in `empty` are never ignored as a whole."""
+        files = await self.untracked()
+        untracked = []
         for path in await self.untracked("--directory"):
             inside = [file for file in files if file.startswith(path)] if path.endswith("/") else [path]
             # A small folder, such as fixtures under a new `tests/`, may yet get files that must be kept.
@@ -155,7 +157,7 @@ class Worktree:
             await trees.stage(self.git, [trees.Item("100644", _EMPTY_BLOB, path) for path in nested])
 
     async def _recent(self) -> list[str]:
-        """Git compares whole seconds, so it misses a same-size rewrite in the second of the last snapshot."""
+        """List files touched since the last snapshot. Git compares whole seconds, so it misses a same-size rewrite."""
         since = self._stamp.stat().st_ctime_ns
         if self._opened - since > 2e9:
             return []
@@ -165,7 +167,8 @@ class Worktree:
         )
 
     def _touched(self, paths: list[str], since: int) -> list[str]:
-        touched, root = [], f"{self.folder}/"
+        touched = []
+        root = f"{self.folder}/"
         for path in paths:
             try:
                 if os.lstat(root + path).st_ctime_ns >= since:
@@ -206,7 +209,8 @@ class Worktree:
         sizes = {}
         for path in paths:
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                if (full := self._inside(path)) and stat.S_IFMT((info := full.lstat()).st_mode) in (
+                full = self._inside(path)
+                if (full) and stat.S_IFMT((info := full.lstat()).st_mode) in (
                     stat.S_IFREG,
                     stat.S_IFLNK,
                 ):
@@ -217,7 +221,8 @@ class Worktree:
 
     def _remove(self, paths: list[str]) -> None:
         for path in paths:
-            if (full := self._inside(path)) and os.path.lexists(full):
+            full = self._inside(path)
+            if (full) and os.path.lexists(full):
                 full.parent.chmod(full.parent.stat().st_mode | stat.S_IRWXU)
                 if full.is_dir() and not full.is_symlink():
                     remove_tree(full)
@@ -231,7 +236,8 @@ class _Unreadable(GitError):
 
 def _excess(sizes: dict[str, int]) -> str:
     advice = "ignore it in .gitignore, or put it under /tmp"
-    if large := [path for path, size in sizes.items() if size > limits.SNAPSHOT_FILE]:
+    large = [path for path, size in sizes.items() if size > limits.SNAPSHOT_FILE]
+    if large:
         return f"{large[0]} is over {limits.SNAPSHOT_FILE // limits.MIB} MiB; {advice}"
     if len(sizes) > limits.SNAPSHOT_FILES or sum(sizes.values()) > limits.SNAPSHOT_BYTES:
         limit = f"{limits.SNAPSHOT_FILES:,} files or {limits.SNAPSHOT_BYTES // limits.MIB} MiB"
@@ -240,7 +246,7 @@ def _excess(sizes: dict[str, int]) -> str:
 
 
 def make_accessible(folder: Path) -> None:
-    """A command may have taken away its owner's permissions."""
+    """Give the owner access to every folder again, since a command may have taken it away."""
     with contextlib.suppress(OSError):
         folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
     for parent, folders, _ in os.walk(folder):

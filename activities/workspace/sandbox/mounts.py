@@ -93,7 +93,7 @@ def _toolchains() -> Iterator[Path]:
 
 
 def _installation(folder: Path) -> Iterator[Path]:
-    """A toolchain needs all of its prefix. Any other `bin` may have its owner's credentials beside it."""
+    """List what a folder on PATH needs. Only a toolchain's whole prefix is shown: another may hold credentials."""
     prefix = folder.parent
     toolchain = any(os.path.exists(prefix / sign) for sign in _TOOLCHAIN_SIGNS) and not os.path.exists(
         prefix / ".env"
@@ -107,7 +107,7 @@ def _installation(folder: Path) -> Iterator[Path]:
 
 
 def _private(folder: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
-    """What only its owner may read. A worker that runs as root is that owner."""
+    """Hide what only its owner may read, because a worker that runs as root is that owner."""
     with contextlib.suppress(OSError):
         for entry in os.scandir(folder):
             mode = entry.stat(follow_symlinks=False).st_mode

@@ -22,7 +22,7 @@ def _syscall(*arguments: int | bytes) -> int:
 
 
 def _allow_all_but(ports: frozenset[int]) -> int | None:
-    """None where the kernel has no Landlock rules for the network, which came with Linux 6.7."""
+    """Make a ruleset that allows every TCP port but these. The result is None on Linux before 6.7."""
     handled = struct.pack("QQ", 0, _CONNECT_TCP)
     ruleset = _syscall(_CREATE_RULESET, handled, len(handled), 0)
     if ruleset < 0:

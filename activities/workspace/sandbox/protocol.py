@@ -23,7 +23,7 @@ class CommandSpec:
     variables: dict[str, str] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict)
     shown: list[Path] = field(default_factory=list)
-    """More that it may read."""
+    """More folders that the command may read."""
     descriptors: list[int] = field(default_factory=list)
 
 

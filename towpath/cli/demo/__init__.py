@@ -52,7 +52,8 @@ def run_demo(as_json: bool) -> None:
         f"real.\nThe project, with one failing test: {repo}"
     )
     environment = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    if problem := asyncio.run(make_sandbox(load_settings())).problem:
+    problem = asyncio.run(make_sandbox(load_settings())).problem
+    if problem:
         narrate(f"No sandbox works here ({problem}), so the script's few commands run without one.")
         environment["TOWPATH_SANDBOX"] = "none"
     with ScriptedModel() as model, LocalStack(folder, model, environment) as stack:
@@ -73,7 +74,7 @@ async def _story(stack: LocalStack, repo: Path, narrate: Callable[[str], None]) 
         narrate(f'\n$ towpath run fix --id demo --task "{_TASK}"')
         run = await client.start("fix", repo=repo, task=_TASK, id="demo")
         async for state in run.watch():
-            if any(_SLOW_TESTS in one.doing for one in state.progress):
+            if any(_SLOW_TESTS in progress.doing for progress in state.progress):
                 break
         await asyncio.sleep(0.5)
         seen = await _recount(run, 0, narrate)

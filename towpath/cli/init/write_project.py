@@ -38,7 +38,8 @@ def initialize(repo: Path, force: bool, analyse: bool, analysis: str | None, as_
     file = root / PROJECT_FILE
     if file.exists() and not force:
         raise Refused(f"{file} exists; edit it, or replace it with --force")
-    drafted, detected = _drafted(root, analysis) if analyse or analysis else {}, detect(root)
+    drafted = _drafted(root, analysis) if analyse or analysis else {}
+    detected = detect(root)
     fields = drafted | detected
     origins = {key: "detected" if key in detected else "drafted by a model" for key in fields}
     try:
@@ -53,11 +54,10 @@ def initialize(repo: Path, force: bool, analyse: bool, analysis: str | None, as_
     trials = asyncio.run(_try(root, project))
     file.write_text(_text(fields, origins), encoding="utf-8")
     passed = all(trial["passed"] for trial in trials)
-    advice = (
-        'Next: towpath run fix --task "..."'
-        if passed
-        else "A command failed, as shown above. If the command is to blame, correct it there."
-    )
+    if passed:
+        advice = 'Next: towpath run fix --task "..."'
+    else:
+        advice = "A command failed, as shown above. If the command is to blame, correct it there."
     show(
         {
             "path": str(file),
@@ -75,7 +75,8 @@ def initialize(repo: Path, force: bool, analyse: bool, analysis: str | None, as_
 
 async def _try(root: Path, project: Project) -> list[dict[str, Any]]:
     settings = load_settings()
-    sandbox, git = await make_sandbox(settings), Git.as_user(root)
+    sandbox = await make_sandbox(settings)
+    git = Git.as_user(root)
     require_working(sandbox)
     if (await git.run("rev-parse", "--verify", "HEAD")).code:
         raise InvalidInput(f"{root} has no commits; make one first", "no_commits")
@@ -109,11 +110,13 @@ def _drafted(root: Path, analysis: str | None) -> dict[str, Any]:
 
     async def work(client: Client) -> Any:
         task = catalog.note("analyse")
-        run = (
-            client.get(analysis) if analysis else await client.start(_ANALYST, repo=root, task=task, setup=[])
-        )
+        if analysis:
+            run = client.get(analysis)
+        else:
+            run = await client.start(_ANALYST, repo=root, task=task, setup=[])
         tell(f"Waiting for the analyst, run {run.id}.")
-        if (state := await run.wait()).pipeline != _ANALYST:
+        state = await run.wait()
+        if (state).pipeline != _ANALYST:
             raise InvalidInput(f"run {run.id} is no run of {_ANALYST}")
         if state.status != "succeeded":
             raise Refused(
@@ -138,15 +141,18 @@ def _text(fields: dict[str, Any], origins: dict[str, str]) -> str:
 
     lines = ["version: 1"]
     for key, comment in _COMMENTS.items():
-        lines += [*(["", f"# {comment}"] if comment else []), *entry(key)] if key in fields else []
-    if recipe := _recipe(fields):
+        if key in fields:
+            lines += [*(["", f"# {comment}"] if comment else []), *entry(key)]
+    recipe = _recipe(fields)
+    if recipe:
         missing = [
             key for key, field in Recipe.model_fields.items() if field.is_required() and key not in recipe
         ]
         block = ["environment:", *(f"  {line}" for key in recipe for line in entry(key))]
-        advice = (
-            f"Add {' and '.join(missing)}, and uncomment it." if missing else "Read it before a run does."
-        )
+        if missing:
+            advice = f"Add {' and '.join(missing)}, and uncomment it."
+        else:
+            advice = "Read it before a run does."
         lines += ["", f"# For `deploy` and `dispose`; not tried. {advice}"]
         lines += [f"# {line}" if missing else line for line in block]
     return "\n".join(lines) + "\n"

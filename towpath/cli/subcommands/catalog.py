@@ -78,7 +78,8 @@ def pipelines(
         return _copied(built_ins.copy_pipeline(name or "", repo), as_json)
     if name:
         return show({"name": name, "text": (text := built_ins.pipeline_text(name))}, text.rstrip(), as_json)
-    project, found = checkout.project_in(repo), dict[str, tuple[Listed, dict[str, Any]]]()
+    project = checkout.project_in(repo)
+    found = dict[str, tuple[Listed, dict[str, Any]]]()
     files = {name: ("built-in", text) for name, text in catalog.pipelines().items()}
     files |= {name: ("repository", read_file(file)) for name, file in checkout.own_pipelines_in(repo).items()}
     for name, (source, content) in files.items():

@@ -37,9 +37,9 @@ def act(
     taken, state = reach(need).do(work)
     said = f"Nothing more to do; the status of {id} is {state.status}." if taken.repeat else done
     said += "".join(
-        f" {one.step} has {len(one.approved_by)} of {one.quorum} approvals."
-        for one in state.waiting
-        if one.approved_by
+        f" {wait.step} has {len(wait.approved_by)} of {wait.quorum} approvals."
+        for wait in state.waiting
+        if wait.approved_by
     )
     onward = f"Next: towpath {'show' if state.ended else 'wait'} {id}"
     show(

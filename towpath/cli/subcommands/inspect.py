@@ -60,11 +60,9 @@ def list_runs(
     states = reach("servers").do(lambda client: client.list(**selector, limit=limit))
     rows = [["ID", "STATUS", "PIPELINE", "AGE", "COST", "TASK"]]
     for state in states:
-        cost = (
-            ""
-            if state.usage.cost_usd is None
-            else f"{'≥' * state.usage.lower_bound}${state.usage.cost_usd:.2f}"
-        )
+        cost = "" if state.usage.cost_usd is None else f"${state.usage.cost_usd:.2f}"
+        if cost and state.usage.lower_bound:
+            cost = f"≥{cost}"
         task = state.task or (state.error.message if state.error else "")
         rows.append(
             [
@@ -149,11 +147,10 @@ def output(
     from towpath.cli.connection import reach
 
     given = reach("servers").on(id, lambda run: run.output(at))
-    text = (
-        given.output
-        if isinstance(given.output, str)
-        else json.dumps(given.output, indent=2, ensure_ascii=False)
-    )
+    if isinstance(given.output, str):
+        text = given.output
+    else:
+        text = json.dumps(given.output, indent=2, ensure_ascii=False)
     show(given, "\n".join([text, *(f"file: {file.location}" for file in given.files)]), as_json)
 
 

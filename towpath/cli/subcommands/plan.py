@@ -48,7 +48,8 @@ def new(
     """Have a planner study the subject and store a plan."""
     from towpath.cli.follow import launch
 
-    cost, seconds = options.cost(max_cost), options.seconds(timeout) or 0
+    cost = options.cost(max_cost)
+    seconds = options.seconds(timeout) or 0
     launch(
         lambda client: client.plans.new(
             goal,
@@ -83,7 +84,7 @@ def show_plan(
     from towpath.contracts.errors import Refused
     from towpath.contracts.planner import rendering
 
-    if diff + mermaid + chain > 1:
+    if [diff, mermaid, chain].count(True) > 1:
         raise typer.BadParameter("choose one of --diff, --mermaid and --chain.")
 
     async def fetch(client: "Client") -> "tuple[StoredPlan, StoredPlan | None]":

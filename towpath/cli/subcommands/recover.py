@@ -42,7 +42,8 @@ def _bulk(verb: str, selector: dict[str, Any], yes: bool, as_json: bool, **given
     async def work(client: "Client") -> None:
         chosen = []
         for state in await client.list(**selector, limit=None):
-            if reason := why_not(state):
+            reason = why_not(state)
+            if reason:
                 note(state.id, "skipped", reason)
             elif yes:
                 chosen.append(state.id)
@@ -52,7 +53,12 @@ def _bulk(verb: str, selector: dict[str, Any], yes: bool, as_json: bool, **given
             note(swept.run, swept.result, swept.detail)
 
     reach("worker" if yes and verb == "resume" else "servers").do(work)
-    closing = "No run matches." if not results else "" if yes else "This is a preview; add --yes to do it."
+    if not results:
+        closing = "No run matches."
+    elif yes:
+        closing = ""
+    else:
+        closing = "This is a preview; add --yes to do it."
     show({"preview": not yes, "results": results}, closing, as_json)
     raise typer.Exit(any(one["result"] in ("refused", "unconfirmed") for one in results))
 
@@ -108,7 +114,8 @@ def resume(
     as_json: options.Json = False,
 ) -> None:
     """Go on with a run that failed, is paused, or hit its budget."""
-    cost, time = options.cost(max_cost), options.seconds(max_time)
+    cost = options.cost(max_cost)
+    time = options.seconds(max_time)
     selector = _selected(
         id, options.selector(status, error_code, label, since), max_tokens, time, from_step, attempt
     )
@@ -150,7 +157,8 @@ def fork(
     from towpath.cli import render
     from towpath.cli.connection import reach
 
-    variables, cost = options.variables(var), options.cost(max_cost)
+    variables = options.variables(var)
+    cost = options.cost(max_cost)
 
     async def work(client: "Client") -> "State":
         child = await (await client.find(id)).fork(

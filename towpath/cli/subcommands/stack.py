@@ -28,7 +28,8 @@ def up(
     from towpath.contracts.errors import Refused
     from towpath.workers.settings import load_settings
 
-    if cluster := external(load_settings()):
+    cluster = external(load_settings())
+    if cluster:
         raise Refused(
             f"Temporal is configured at {cluster.temporal_address}, so nothing "
             "embedded is started; run `towpath worker`"
@@ -73,8 +74,10 @@ def worker(as_json: options.Json = False) -> None:
     from towpath.workers.settings import load_settings
     from towpath.workers.worker import serve
 
-    cluster, settings = reach("servers"), load_settings()
-    if not (url := cluster.database_url):
+    cluster = reach("servers")
+    settings = load_settings()
+    url = cluster.database_url
+    if not (url):
         raise InvalidInput("a worker for your own Temporal needs TOWPATH_DATABASE_URL too")
     configure_logging(prose=settings.log_prose, metrics=settings.metrics_address)
 
@@ -177,7 +180,7 @@ def mcp(
         from towpath.cli.mcp_server import Tools, server_of
     except ModuleNotFoundError:
         raise Refused("this needs Towpath installed with its `mcp` extra", "missing_extra") from None
-    allowed = ["approve"] * allow_approve + ["merge"] * allow_merge
+    allowed = [tool for tool, granted in (("approve", allow_approve), ("merge", allow_merge)) if granted]
     reach("worker").do(
         lambda client: server_of(Tools(client, max_cost, credential), allowed).run_stdio_async()
     )
@@ -197,10 +200,10 @@ def gc(
     rows = [["removed" if yes else "would remove", run, ""] for run in found.removed]
     rows += [["kept", run, reason] for run, reason in found.kept.items()]
     total = f"Runs: {len(found.removed)}. Idle directories: {found.directories}."
-    advice = (
-        "There are more; run it again." * found.more
-        if yes
-        else "This is a preview; add --yes to remove them."
-    )
+    advice = ""
+    if not yes:
+        advice = "This is a preview; add --yes to remove them."
+    elif found.more:
+        advice = "There are more; run it again."
     document = found.model_dump() | {"preview": not yes}
     show(document, f"{table(rows)}\n{total} {advice}".strip(), as_json)

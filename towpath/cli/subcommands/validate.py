@@ -80,7 +80,8 @@ def validate(
             as_json,
         )
         raise typer.Exit(2) from None
-    digest, drawing = loading.canonical_hash(pipeline), graph.mermaid(pipeline) if mermaid else None
+    digest = loading.canonical_hash(pipeline)
+    drawing = graph.mermaid(pipeline) if mermaid else None
     document = {"valid": True, "problems": [], "id": pipeline.id, "hash": digest} | (
         {"mermaid": drawing} if drawing else {}
     )

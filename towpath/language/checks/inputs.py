@@ -25,7 +25,8 @@ def use_flaws(
         fields = actions.ARGUMENTS[step.do].model_fields
         yield from _names(step, step.do, fields, [name for name in fields if fields[name].is_required()])
         return
-    if (component := pipeline.components.get(step.use)) is None:
+    component = pipeline.components.get(step.use)
+    if (component) is None:
         known = [*pipeline.components, *catalog.components()]
         yield "unknown_component", ("use",), f'unknown component "{step.use}"', suggest(step.use, known)
         return

@@ -11,7 +11,7 @@ _OF_A_STEP = ["outcome", "output", "visit", "files", "earlier"]
 def misread(
     template: str, fields: Mapping[str, list[str] | None], own: list[str] | None
 ) -> Iterator[tuple[str, str]]:
-    """Each mistake and its suggestion. `fields` are by step; `own` are those of `output`."""
+    """Give each mistake and its suggestion. `fields` are each step's output fields, and `own` those of `output`."""
     for dotted in sorted(dotted_names(template)):
         match dotted:
             case ("steps", step, _) if step in fields:

@@ -62,7 +62,8 @@ def check_roles(document: Document, own: dict[str, Role], resolved: dict[str, Ro
             others = [one for one in resolved if one != name]
             document.report("unknown_role", (*where, "extends"), message, suggest(role.extends, others))
         servers = {tool.partition("/")[0] for tool in resolved.get(name, role).tools}
-        if idle := [tool for tool in role.approve if tool.partition("/")[0] not in servers]:
+        idle = [tool for tool in role.approve if tool.partition("/")[0] not in servers]
+        if idle:
             document.report(
                 "no_effect", (*where, "approve"), f"`tools` does not have {listing(idle)}", "add it there"
             )
@@ -90,7 +91,9 @@ def check_schema(document: Document, schema: dict[str, JsonValue] | None, where:
 
 def _with_likely_routes(step: Step, names: list[str]) -> Step:
     def likely(to: str) -> str:
-        return to if to in (*names, END) else next(iter(difflib.get_close_matches(to, names, n=1)), to)
+        if to in (*names, END):
+            return to
+        return next(iter(difflib.get_close_matches(to, names, n=1)), to)
 
     return step.but(next={outcome: likely(to) for outcome, to in step.routes.items()})
 
@@ -137,7 +140,8 @@ class Checker:
             nonlocal count
             sound = True
             for index, step in enumerate(block):
-                if (count := count + 1) > limits.STEPS or depth > _NESTING:
+                count = count + 1
+                if (count) > limits.STEPS or depth > _NESTING:
                     message = f"it unfolds to over {limits.STEPS:,} steps, or nests over {_NESTING} deep"
                     self._report("too_large", (*where, index), message, "split it into several pipelines")
                     return False
@@ -294,7 +298,7 @@ class Checker:
             )
 
     def _template(self, template: str, where: Where, visible: Visible, judged: Step | None = None) -> None:
-        """`judged` is the step whose `output` it may read."""
+        """Check one template. `judged` is the step whose `output` the template may read."""
         for name in (name for name in visible.steps if "-" in name and f"steps.{name}" in template):
             self._report(
                 "invalid_template", where, f"steps.{name} reads as a subtraction", f'write steps["{name}"]'
@@ -319,4 +323,6 @@ class Checker:
             )
 
     def _fields(self, step: Step) -> list[str] | None:
-        return None if step.description == BROKEN else self._pipeline.output_fields(step, self._roles)
+        if step.description == BROKEN:
+            return None
+        return self._pipeline.output_fields(step, self._roles)

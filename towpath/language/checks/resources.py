@@ -30,14 +30,14 @@ def flaws(pipeline: Pipeline) -> Iterator[Flaw]:
 
 
 def _pairing(pipeline: Pipeline, block: list[Step], step: Step) -> Iterator[tuple[str, str, str]]:
-    released = any(one.enabled and one.releases == step.acquires for one in block)
+    released = any(sibling.enabled and sibling.releases == step.acquires for sibling in block)
     if step.acquires and step.enabled and released == step.retain:
         if released:
             yield "retained_and_released", f'"{step.acquires}" is both retained and released', "keep one"
         else:
             advice = "add a step that releases it, such as the `dispose` component, or say `retain: true`"
             yield "never_released", f'nothing beside step "{step.id}" releases "{step.acquires}"', advice
-    if step.releases and not any(one.acquires == step.releases for one in block):
+    if step.releases and not any(sibling.acquires == step.releases for sibling in block):
         yield (
             "before_acquired",
             f'nothing beside step "{step.id}" acquires "{step.releases}"',
@@ -63,9 +63,10 @@ def _gives(pipeline: Pipeline, step: Step, name: str) -> bool:
 
 
 def _states(pipeline: Pipeline, path: str, name: str) -> set[str]:
-    """How `name` can stand when the step begins. A condition on its provider is taken to hold."""
+    """Find the states that the resource `name` can be in when the step begins, if its provider is not skipped."""
     parent, _, own = path.rpartition("/")
-    block, seen = pipeline.block(parent), set[tuple[str, str]]()
+    block = pipeline.block(parent)
+    seen = set[tuple[str, str]]()
     steps = {step.id: step for step in block}
     todo = [(block[0].id, state) for state in (_states(pipeline, parent, name) if parent else {"absent"})]
     while todo:
