@@ -4,17 +4,25 @@ READY := .venv/.ready
 # The tests start Python hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test slow llama deploy-check bench bench-scale lint chaos soak accept timings fixtures schemas lock
+.PHONY: demo unit test slow browser llama deploy-check bench bench-scale lint chaos soak accept timings fixtures schemas lock
 
 demo: $(READY)
 	$(BIN)/towpath demo
 
+# Needs no server.
+unit: $(READY)
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal tests/unit
+
 test: $(READY)
-	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m 'not slow'
+	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m 'not slow and not browser'
 
 # The tests that do not fit in ten minutes beside the others.
 slow: $(READY)
 	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m slow
+
+# Needs Chromium on the PATH, or its path in CHROMIUM.
+browser: $(READY)
+	$(BIN)/python -m pytest -q -m browser
 
 # Both model protocols against llama.cpp. Needs PyPI, conda-forge and Hugging Face.
 llama: $(READY)
@@ -64,6 +72,8 @@ schemas: $(READY)
 	$(BIN)/towpath schema pipeline > docs/schemas/pipeline.json
 	$(BIN)/towpath schema chain > docs/schemas/chain.json
 	$(BIN)/towpath schema project > docs/schemas/project.json
+	sed -i.old '/^|/d' docs/errors.md && rm docs/errors.md.old
+	$(BIN)/python -c 'from towpath.contracts import error_codes; print(error_codes.as_markdown())' >> docs/errors.md
 
 lock: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --group dev --no-header --no-annotate \

@@ -151,3 +151,12 @@ def describe_code(code: str) -> ErrorCode:
 
 def remedy_for(run: str, code: str) -> str:
     return describe_code(code).remedy.format(id=run)
+
+
+def as_markdown() -> str:
+    """Write the table for the manual."""
+    rows = ["| Code | Meaning | Retryable | Remedy |", "|---|---|---|---|"]
+    for name, code in ERROR_CODES.items():
+        retryable = "yes" if code.retryable else "no"
+        rows.append(f"| `{name}` | {code.meaning} | {retryable} | {code.remedy.format(id='ID')} |")
+    return "\n".join(rows)

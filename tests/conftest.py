@@ -78,6 +78,7 @@ def github_server():
 def towpath_stack(tmp_path_factory, github_server):
     with ScriptedModel() as model:
         environment = {name: value.replace("{url}", model.url) for name, value in WORKER.items()}
+        environment["PATH"] = programs.path_with_node()
         environment["TOWPATH_FORGES"] = json.dumps({GitHub.host: github_server.url})
         with LocalStack(tmp_path_factory.mktemp("stack"), model, environment) as stack:
             yield stack
@@ -113,7 +114,7 @@ def _breakable_stack(tmp_path_factory):
         'history.transferProcessorUpdateAckInterval="1s"',
         'history.visibilityProcessorUpdateAckInterval="1s"',
     ]
-    environment = OUTSIDE | {"TOWPATH_TEMPORAL_CONFIG": ",".join(config)}
+    environment = OUTSIDE | {"TOWPATH_TEMPORAL_CONFIG": ",".join(config), "PATH": programs.path_with_node()}
     with (
         ScriptedModel() as model,
         LocalStack(tmp_path_factory.mktemp("breakable"), model, environment) as stack,

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,8 @@ import towpath
 from tests.releases.record import KEPT, serve
 from tests.support.world import until
 from towpath.contracts import names
+from towpath.contracts.pipeline.definition import Definition
+from towpath.contracts.run.journal import ENTRY
 from towpath.testing import git, histories_from_files, replay, say
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/states.json"))
@@ -73,3 +76,17 @@ async def test_a_releases_database_is_shown_reported_forked_and_resumed(world, r
         assert (await world.settled(fork)).deliveries
         await client.get("open").resume()
         await world.settled(client.get("open"), "waiting")
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_stored_journal_entries_and_definitions_keep_their_bytes(release):
+    """Their hashes are made from these bytes, so a new field must not appear in an old value."""
+    dump = gzip.decompress((release / "towpath.sql.gz").read_bytes()).decode()
+    bodies = [bytes.fromhex(body) for body in re.findall(r"\\x(7b22[0-9a-f]+)", dump)]
+    entries = [body for body in bodies if body.startswith(b'{"kind":')]
+    definitions = [body for body in bodies if body.startswith(b'{"pipeline":{')]
+    assert len(entries) > 50 and definitions
+    assert [ENTRY.validate_json(body).model_dump_json().encode() for body in entries] == entries
+    assert [
+        Definition.model_validate_json(body).model_dump_json().encode() for body in definitions
+    ] == definitions

@@ -1,17 +1,31 @@
 """The real agent programs, from npm, in a folder of their own. None that the machine has is ever used."""
 
 import os
+import shutil
 import subprocess
+from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
+
+from towpath.workers.settings import Settings
+from towpath.workers.stack.binaries import Program, obtain
 
 PACKAGES = {
     "claude": "@anthropic-ai/claude-code@2.1.358",
     "codex": "@openai/codex@0.177.3",
     "gemini": "@google/gemini-cli@0.72.0",
 }
+NODE = Program("node", "nodejs", "==24.16.0", r"v(\d+)", (20,), beside="npm")
 FOLDER = platformdirs.user_cache_path("towpath") / "test-programs"
+
+
+def path_with_node():
+    """The PATH, with a Node on it that is fetched if the machine has none."""
+    node = obtain(NODE, Settings().downloads)
+    if shutil.which("node") and node == Path(shutil.which("node")).resolve():
+        return os.environ["PATH"]
+    return f"{node.parent}{os.pathsep}{os.environ['PATH']}"
 
 
 def executable(name):
@@ -29,6 +43,8 @@ def install(name):
                 if not key.startswith(("CLAUDE", "CODEX_", "GEMINI_"))
             }
             subprocess.run(
-                ["npm", "install", "--silent", "--prefix", prefix, PACKAGES[name]], env=own, check=True
+                ["npm", "install", "--silent", "--prefix", prefix, PACKAGES[name]],
+                env=own | {"PATH": path_with_node()},
+                check=True,
             )
             (prefix / "complete").touch()

@@ -1,14 +1,11 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import towpath
 from tests.support.deliveries import edits, files_on, states
 from tests.support.plans import PLANNER, plan, step
 from tests.support.world import Gate
-from towpath.contracts.chains import ChainSpec, in_order
 from towpath.testing import Failure, call, git, in_turn, say
 
 
@@ -30,28 +27,6 @@ async def chain_of(world, tasks, settings=None, **options):
 
 async def paused(world, chain):
     return (await world.settled(chain, "waiting")).waiting[0].reason
-
-
-@given(
-    st.dictionaries(
-        st.sampled_from("abcdef"),
-        st.tuples(st.lists(st.sampled_from("abcdef")), st.integers(0, 2)),
-        min_size=1,
-    )
-)
-def test_the_order_is_stable_and_breaks_a_need_only_in_a_cycle_that_it_reports(graph):
-    specs = [ChainSpec(id=name, task="t", needs=needs, order=order) for name, (needs, order) in graph.items()]
-    ordered, forced = in_order(specs)
-    ids = [spec.id for spec in ordered]
-    assert sorted(ids) == sorted(graph) and in_order(specs[::-1]) == (ordered, forced)
-    early = [
-        spec.id
-        for spec in ordered
-        if any(ids.index(need) >= ids.index(spec.id) for need in spec.needs if need in graph)
-    ]
-    assert early == forced
-    if not any(spec.needs for spec in specs):
-        assert ordered == sorted(specs, key=lambda spec: (spec.order, spec.id))
 
 
 async def test_specs_stack_and_merging_one_marks_those_beneath_it(world):

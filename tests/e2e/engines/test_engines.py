@@ -9,9 +9,8 @@ import pytest
 import towpath
 from tests.support import programs
 from tests.support.world import Gate
-from towpath.activities.agent.programs import metering
 from towpath.activities.agent.provider.clients import Clients
-from towpath.activities.runtime.settings import Connection, WorkerSettings
+from towpath.activities.runtime.settings import WorkerSettings
 from towpath.testing import Failure, call, in_turn, say
 
 
@@ -100,22 +99,6 @@ async def test_the_loop_keeps_its_guarantees_on_an_openai_endpoint(world):
     assert world.changed(state) == ["b"] and state.usage.model_calls == 5 and state.usage.lower_bound
     fork = await world.settled(await world.run.fork(at="work", turn=2, start=True))
     assert world.changed(fork) == ["b"] and fork.usage.model_calls == 1
-
-
-def test_the_gateway_passes_only_bounded_model_calls():
-    connection = Connection(protocol="anthropic")
-    assert [
-        metering.model_of(connection, path, {"model": "m"}) for path in ("/v1/messages", "/v1/files")
-    ] == ["m", None]
-    asked = {
-        "max_tokens": 10**6,
-        "mcp_servers": [{}],
-        "tools": [{"name": "Bash"}, {"type": "web_search_20250305"}],
-    }
-    assert metering.bounded(connection, "/v1/messages", asked, 100) == {
-        "max_tokens": 100,
-        "tools": [{"name": "Bash"}],
-    }
 
 
 async def test_a_personal_credential_pays_for_its_run_alone_and_never_falls_back(world):

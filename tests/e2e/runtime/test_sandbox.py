@@ -2,8 +2,6 @@ import pytest
 
 import towpath
 from tests.support.world import running, unique_sleep
-from towpath.activities.runtime.settings import WorkerSettings
-from towpath.activities.workspace.sandbox.mounts import host_mounts
 from towpath.activities.workspace.sandbox.port_filter import PortFilter
 from towpath.testing import call, say
 
@@ -149,17 +147,3 @@ async def test_with_no_sandbox_a_run_is_refused_until_the_operator_allows_it(bre
         and after.startswith("one")
     )
     assert "no sandbox" in state.notices[0] and running(sleep) == []
-
-
-def test_a_program_on_the_path_does_not_bring_its_owners_credentials(tmp_path, monkeypatch):
-    for file in (".cloud/bin/cloud", ".cloud/token", "venv/bin/python", "venv/pyvenv.cfg", "project/deploy"):
-        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / file).touch()
-    (tmp_path / ".cloud/bin/deploy").symlink_to(tmp_path / "project/deploy")
-    monkeypatch.setenv("PATH", f"{tmp_path}/.cloud/bin:{tmp_path}/venv/bin")
-    mounted = {
-        str(path.relative_to(tmp_path))
-        for path in host_mounts(WorkerSettings())
-        if path.is_relative_to(tmp_path)
-    }
-    assert mounted == {".cloud/bin", "project/deploy", "venv"}

@@ -1,10 +1,6 @@
 import re
 
-import pytest
-
 from tests.support.world import running, unique_sleep
-from towpath.activities.agent.tools.declarations import EditFile, ToolError
-from towpath.activities.agent.tools.files import edit_file
 from towpath.testing import call, git, say
 
 
@@ -161,11 +157,3 @@ async def test_an_agent_that_repeats_one_call_is_warned_and_stopped(world):
 async def test_a_repeated_call_that_changes_files_is_not_stopped(world):
     world.model.on("", *[call("bash", command="echo >> a.txt")] * 7, say("done"))
     assert (await world.finish()).attempts[0].turns == 8
-
-
-def test_an_edit_never_overwrites_bytes_that_the_model_cannot_see(tmp_path):
-    (path := tmp_path / "f").write_bytes("é\n".encode() + b"// \x81\nint a;\n")
-    edit_file(path, EditFile(path="f", old="// \ufffd\nint a;", new="// \ufffd\nint b;"))
-    assert path.read_bytes().endswith(b"// \x81\nint b;\n")
-    with pytest.raises(ToolError, match="overwrite"):
-        edit_file(path, EditFile(path="f", old="// \ufffd", new="# \ufffd"))

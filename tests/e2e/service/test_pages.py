@@ -17,7 +17,7 @@ NASTY = '<img src=x onerror="document.title=1"> | `x` [link](http://example.test
 EDIT = call("bash", command="echo more >> a.txt")
 
 
-@pytest.mark.slow
+@pytest.mark.browser
 async def test_temporals_ui_tells_a_runs_story(world):
     world.model.on("", EDIT, say(NASTY))
     state = await world.finish(
@@ -47,6 +47,7 @@ async def test_temporals_ui_tells_a_runs_story(world):
     assert "Remedy: " in history.events[-1].workflow_execution_failed_event_attributes.failure.message
 
 
+@pytest.mark.browser
 async def test_the_report_shows_a_forks_turns_diffs_and_costs_with_the_models_text_as_text(world):
     world.model.on("", EDIT, lambda it: say(NASTY) if "AGAIN" in it.said else Failure(404, "not_found_error"))
     inner = "components: {part: {steps: [{id: work, kind: agent, role: coder, model: unpriced}]}}"
@@ -100,6 +101,7 @@ async def test_a_report_covers_chains_and_plans(world):
         assert "needed by" in html and html.count(">Turn 1") == 2
 
 
+@pytest.mark.browser
 async def test_the_example_service_takes_a_ticket_shows_progress_and_approves_by_a_click(world, monkeypatch):
     monkeypatch.setenv("TOWPATH_HOME", str(world.stack.home))
     monkeypatch.setenv("REPO", str(world.commit({"towpath.yaml": "checks: [true]"})))

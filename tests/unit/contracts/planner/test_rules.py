@@ -13,7 +13,7 @@ from towpath.contracts.planner.rules import (
     knowledge_of,
     select_outcome,
 )
-from towpath.contracts.planner.scheduling import Execution, Job
+from towpath.contracts.planner.scheduling import Execution, ScheduledStep
 from towpath.contracts.planner.validation import Citable, check_plan, fitting
 from towpath.contracts.plans import Resources
 
@@ -135,7 +135,7 @@ def test_a_schedule_keeps_to_its_budgets_and_skips_only_what_depends_on_a_failur
     for n in range(data.draw(st.integers(1, 8))):
         needs = data.draw(st.lists(st.sampled_from([job.id for job in jobs]))) if jobs else []
         jobs.append(
-            Job(
+            ScheduledStep(
                 id=str(n),
                 title="",
                 task="",
