@@ -11,7 +11,7 @@ _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 def parse(text: str) -> float:
     found = re.match(_PATTERN, text)
-    if not (found):
+    if not found:
         raise ValueError('a duration is a number of seconds, or such as "90s", "10m" or "2h"')
     return float(found[1]) * _UNITS[found[2]]
 

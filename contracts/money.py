@@ -120,7 +120,7 @@ class Charge(Model):
 def shortfall(budget: Budget, spent: Charge, wanted: Charge) -> str | None:
     """Why `wanted` does not fit in the budget, if it does not."""
     cap = budget.cost_cap
-    if (cap) is not None and spent.cost + wanted.cost > cap:
+    if cap is not None and spent.cost + wanted.cost > cap:
         return (
             f"${spent.cost:.2f} of the ${cap:.2f} cost cap is used, "
             f"and the next call could cost ${wanted.cost:.2f}"

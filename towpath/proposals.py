@@ -29,7 +29,7 @@ def parse_proposals(text: str, *, streaming: bool = False) -> Proposals:
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     for line in lines:
         marked = _FENCE.fullmatch(line[:300])
-        marks, tag = marked.groups() if (marked) else ("", "")
+        marks, tag = marked.groups() if marked else ("", "")
         # Until its line is whole, a fence may still turn out to be a launch block's, or not to be.
         if streaming and not fence and not line.endswith("\n") and _may_open(line):
             block = [] if tag.lower() in _TAGS else None

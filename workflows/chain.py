@@ -148,7 +148,7 @@ class ChainWorkflow:
             self.move(self.position.but(runs=[*self.position.runs[: self.position.done], run]))
             refusal = await self.child(run, launch.request or again)
             launch = await self.examine()
-            if (launch).status == "new":
+            if launch.status == "new":
                 self.position = self.position.but(runs=self.position.runs[: self.position.done])
                 return self.pause("launch_refused", refusal or f"the id {run} is taken")
             if launch.status == "running" and refusal is None:

@@ -37,7 +37,7 @@ class RepoConfig:
     async def project(self, folder: str = "") -> Project:
         for name in loading.PROJECT_FILES:
             content = await self.read(folder + name)
-            if (content) is not None:
+            if content is not None:
                 return await asyncio.to_thread(loading.load_project, content, folder + name)
         return Project()
 

@@ -33,7 +33,7 @@ async def take_turn(worker: WorkerContext, request: AgentInput) -> AgentResult:
         model=agent.model,
     ):
         engine = engine_of(worker.settings, agent.engine)
-        if (engine).dialect:
+        if engine.dialect:
             from towpath.activities.agent.programs.invocation import invoke
 
             result = await invoke(effect, engine)

@@ -21,7 +21,7 @@ async def delivery_of(run: RunContext, member: Member, tree: str) -> Delivery | 
     definition = run.definition
     run_id = run.id
     diffstat = await run.snapshots.git.text("diff-tree", "-r", "-M", "--shortstat", member.base, tree)
-    if not (diffstat):
+    if not diffstat:
         return None
     message = commit_message(definition.task, run_id)
     return Delivery(
@@ -46,13 +46,13 @@ async def _so_far(run: RunContext, workspace: Workspace) -> Delivery | None:
 async def final_change(run: RunContext, workspace: Workspace) -> str | None:
     """The commit that the run would deliver if it ended now."""
     delivery = await _so_far(run, workspace)
-    return delivery.commit if (delivery) else None
+    return delivery.commit if delivery else None
 
 
 def refuse_if_published(run: RunContext) -> None:
     """Refuse to end with no change while a pull request still holds an earlier one."""
     earlier = run.published()
-    if (earlier) and earlier.pull_request:
+    if earlier and earlier.pull_request:
         message = f"all of the change was taken back, but {earlier.pull_request.url} still has it; close that"
         raise InvalidInput(message, "change_withdrawn")
 
@@ -61,7 +61,7 @@ async def publish(run: RunContext, forge: Forge, workspace: Workspace) -> Delive
     """Push the work so far and open its pull request. A push replaces only this run's own previous push."""
     earlier = run.published()
     delivery = await _so_far(run, workspace)
-    if (delivery) is None:
+    if delivery is None:
         refuse_if_published(run)
         return None
     if earlier:

@@ -84,7 +84,7 @@ async def _deliver(run: RunContext, member: Member, whole: str) -> Delivery | No
             )
         return receipt.delivery
     delivery = await delivery_of(run, member, tree)
-    if (delivery) is None:
+    if delivery is None:
         refuse_if_published(run)
         return None
     if run.published():
@@ -120,7 +120,7 @@ async def _held(run: RunContext, change: Deliverable, late: bool) -> str | None:
     if late:
         return "the forge has not checked these files"
     review = state_of(run.position, Usage()).review
-    if (review) and review.void:
+    if review and review.void:
         return "the files changed after their review"
     if change.notices:
         return "some changes were left out, so the checks saw other files than these"

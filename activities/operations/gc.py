@@ -145,7 +145,7 @@ async def remove_directories(worker: WorkerContext, request: GcRequest) -> GcPas
     for folder in idle if request.apply else ():
         # Renamed first, so that nobody finds half of it.
         trash = home / "workspaces/trash"
-        (trash).mkdir(parents=True, exist_ok=True)
+        trash.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(OSError):
             await asyncio.to_thread(remove_tree, folder.rename(trash / f"{folder.parent.name}-{folder.name}"))
     return GcPass(directories=len(idle), queues=[worker.queue])

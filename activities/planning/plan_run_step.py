@@ -25,7 +25,7 @@ async def advance(context: StepContext, step: MapStep) -> NextEntry:
     joined: dict[str, bool] = {}
     for name, scope in latest.items():
         left = position.frames[scope].left
-        if (left) is None:
+        if left is None:
             statuses[name] = "running" if scope in attempt.going else "pending"
         elif left.outcome != "ok":
             statuses[name] = "failed"

@@ -100,7 +100,7 @@ class PlannerToolCall(ToolCall):
         source = self.effect.config.source
         ground = self.planning.ground
         snapshots = self.worker.snapshots(source)
-        await (snapshots).ensure(source.origin)
+        await snapshots.ensure(source.origin)
         files = {item.path: item.blob for item in await trees.items(snapshots.git, source.origin.tree)}
         checked = await asyncio.to_thread(
             check_plan,

@@ -74,7 +74,7 @@ class InFlight:
 
     def _land(self, key: str, task: asyncio.Task[Any]) -> None:
         entry = self._work.get(key)
-        if (entry) and entry.task is task:
+        if entry and entry.task is task:
             del self._work[key]
         if not task.cancelled():
             task.exception()

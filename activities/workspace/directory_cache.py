@@ -129,7 +129,7 @@ class DirectoryCache:
                         return root, lock, released
                 self._discard(root)
                 lock.release()
-        # It is locked before it appears in the lane, where anyone may find it.
+        # It is locked before it appears in the slot, where anyone may find it.
         draft = self._root / "drafts" / uuid.uuid4().hex[:12]
         draft.mkdir(parents=True)
         lock = try_lock(draft / "lock")
@@ -142,7 +142,7 @@ class DirectoryCache:
 
     def _discard(self, root: Path) -> None:
         trash = self._root / "trash"
-        (trash).mkdir(exist_ok=True)
+        trash.mkdir(exist_ok=True)
         with contextlib.suppress(OSError):
             root.rename(trash / uuid.uuid4().hex)
         for old in trash.iterdir():

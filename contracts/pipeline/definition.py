@@ -83,7 +83,7 @@ class Definition(Model):
         if name is None:
             return None if "{" in (template or "") else template
         parent = path.rpartition("/")[0]
-        if not (parent):
+        if not parent:
             given = self.variables.get(name[1])
             return given if isinstance(given, str) else None
         owner = self.pipeline.step(parent)

@@ -36,7 +36,7 @@ class Execution(Model):
 
     def step_of(self, scope: str) -> ScheduledStep | None:
         index = self.index_of(scope)
-        return None if (index) is None else self.jobs[index]
+        return None if index is None else self.jobs[index]
 
     def startable(self, statuses: Mapping[str, StepStatus], going: Sequence[str]) -> list[str]:
         """The steps to add to those `going`: in the plan's order, each whose needs have merged and that fits."""

@@ -170,7 +170,7 @@ class ChainMoment(Model):
     def state(self) -> State:
         """Give the chain's state for when Temporal no longer has its history."""
         state = self.position.state()
-        if (state).ended:
+        if state.ended:
             return state
         lost = error_for("history_lost", "Temporal no longer has this chain; resume it")
         return state.but(

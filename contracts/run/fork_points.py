@@ -56,7 +56,7 @@ def cut(journal: FoldedJournal, attempt: str, prepared: bool) -> tuple[int, list
             raise InvalidInput(f"{attempt} has no turns; fork it without a turn", "unknown_cut")
         shared = agents[0] + 1
     then = FoldedJournal.of(entries[:shared]).position
-    scopes = set((then).frames)
+    scopes = set(then.frames)
     if then.unwinding(scope_of(attempt)):
         raise InvalidInput(f"{attempt} only cleaned up; fork from an earlier attempt", "unknown_cut")
     pauses = {entry.pause.id for entry in entries if isinstance(entry, Forked) and entry.pause}

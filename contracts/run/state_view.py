@@ -55,7 +55,7 @@ def state_of(position: Position, usage: Usage, reports: Sequence[ProgressReport]
     waits = position.waits
     main = position.main_scope()
     opened = position.frames[main].open
-    agent = opened.agent if (opened) else None
+    agent = opened.agent if opened else None
     live = [
         report.cursor.workspace
         for report in reports

@@ -42,9 +42,8 @@ def install(name):
                 for key, value in os.environ.items()
                 if not key.startswith(("CLAUDE", "CODEX_", "GEMINI_"))
             }
+            own["PATH"] = path_with_node()
             subprocess.run(
-                ["npm", "install", "--silent", "--prefix", prefix, PACKAGES[name]],
-                env=own | {"PATH": path_with_node()},
-                check=True,
+                ["npm", "install", "--silent", "--prefix", prefix, PACKAGES[name]], env=own, check=True
             )
             (prefix / "complete").touch()

@@ -38,7 +38,7 @@ def follow(cluster: Cluster, run_id: str, timeout: float | None, as_json: bool) 
     async def work(client: Client) -> State:
         run = await client.find(run_id)
         state = await run.state()
-        if (state).status != "running":
+        if state.status != "running":
             return state
         with contextlib.suppress(TimeoutError), _status_line() as update:
             async with asyncio.timeout(timeout):

@@ -129,7 +129,7 @@ class Chain(Run):
         taken = await self._control(control)
         position = await self._position()
         run = await self._current()
-        if (run) and any("resume" in wait.actions for wait in (await run.state()).waiting):
+        if run and any("resume" in wait.actions for wait in (await run.state()).waiting):
             cap = position.budget.cost_cap
             share: arguments.Cost = "unlimited" if cap is None else max(cap - position.spent_before, 0.0001)
             await run.resume(max_cost=share if max_cost else None, request_id=control.request_id, **more)
@@ -187,7 +187,7 @@ class Chain(Run):
             position = state_view.chain_position(description.memo)
         else:
             position = (await self._transport.read_stored(self.id)).chain
-        if not (position):
+        if not position:
             raise NotFound(f"there is no chain {self.id} that a worker has admitted")
         return position
 
@@ -261,7 +261,7 @@ class Chain(Run):
                 if is_repeat((await self._transport.read_stored(earlier)).requests, request):
                     return Acknowledgement(run=self.id, request_id=request.request_id, repeat=True)
         run = await self._current()
-        if (run) is None or (taken := await run._update(name, request)) is None:
+        if run is None or (taken := await run._update(name, request)) is None:
             raise Refused(f"no spec of chain {self.id} is running")
         return taken
 

@@ -51,7 +51,7 @@ async def current(transport: Transport, state: State) -> list[Delivery]:
                     raise
                 break
         found = (await described.memo()).get(state_view.DELIVERIES)
-        if (found) is not None:
+        if found is not None:
             return [Delivery.model_validate(one) for one in found]
         # A decision that another workflow began has no memo for its first moment.
         await asyncio.sleep(0.1)

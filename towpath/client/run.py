@@ -138,7 +138,7 @@ class Run:
         if wait_id and not waits:
             raise Refused(f"that wait of run {self.id} is not open", "stale_wait")
         snapshot = (waits[0].commit if len(waits) == 1 else "") or state.snapshot
-        if not (snapshot):
+        if not snapshot:
             return ""
         whole = await self._transport.read_whole(ReadRequest(what="diff", run=self.id, snapshot=snapshot))
         return whole.decode(errors="surrogateescape")
@@ -377,7 +377,7 @@ class Run:
                     await asyncio.sleep(0.1)
         except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError, Unavailable):
             task = asyncio.current_task()
-            if (task) and task.cancelling():
+            if task and task.cancelling():
                 raise asyncio.CancelledError from None
             raise Unconfirmed(request.request_id) from None
         return None

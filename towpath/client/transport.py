@@ -217,7 +217,7 @@ class Transport:
         ):
             return None
         description = await self.opening(state.id)
-        refusal = (description).refusal
+        refusal = description.refusal
         if refusal:
             raise exception_for(refusal)
         if not description.opened:
@@ -311,7 +311,7 @@ class Transport:
         parts = []
         while True:
             page = await self.read(request)
-            parts.append(base64.b64decode((page).data))
+            parts.append(base64.b64decode(page.data))
             if page.next is None:
                 return b"".join(parts)
             request = request.but(after=page.next)

@@ -27,7 +27,7 @@ def reachable(pipeline: Pipeline, block: list[Step]) -> set[str]:
     todo = [block[0].id]
     while todo:
         name = todo.pop()
-        if (name) not in seen:
+        if name not in seen:
             seen.add(name)
             step = steps.get(name)
             if step:

@@ -58,7 +58,7 @@ _JINJA = _Sandbox(undefined=StrictUndefined, finalize=_show, trim_blocks=True, l
 def bare(expression: str) -> str:
     """An expression may be written with braces or without."""
     found = _LONE.fullmatch(expression)
-    return found[1] if (found) else expression
+    return found[1] if found else expression
 
 
 @lru_cache(maxsize=2048)
@@ -182,7 +182,7 @@ def _render(jinja: ImmutableSandboxedEnvironment, template: str, values: Values)
             for part in compiled.generate(values):
                 parts.append(part)
                 size = size + len(part)
-                if (size) > limits.RENDERED:
+                if size > limits.RENDERED:
                     raise OverflowError("the result is over 1 MiB")
     return encodable("".join(parts))
 

@@ -141,7 +141,7 @@ async def _applied(connection: Connection) -> int:
 
 async def _check(connection: Connection) -> None:
     applied = await _applied(connection)
-    if (applied) != max(_MIGRATIONS):
+    if applied != max(_MIGRATIONS):
         advice = "upgrade it" if applied > max(_MIGRATIONS) else "a worker of its release migrates it"
         raise OtherSchema(
             f"the database has schema {applied}, and this Towpath knows {max(_MIGRATIONS)}; {advice}"
@@ -153,7 +153,7 @@ async def _migrate(connection: Connection) -> None:
     if not await connection.fetchval("select count(*) from pg_namespace where nspname = 'towpath'"):
         await connection.execute("create schema towpath")
     applied = await _applied(connection)
-    if not (applied):
+    if not applied:
         await connection.execute("create table migrations (number integer primary key)")
     for number in sorted(number for number in _MIGRATIONS if number > applied):
         await connection.execute(_MIGRATIONS[number].read_text())

@@ -60,7 +60,7 @@ class Spending:
         tokens = budget.max_tokens
         room = (cost and cost - wanted.cost, tokens and tokens - wanted.tokens, budget.max_time or None)
         row = await self._database.row("select * from reserve($1, $2, $3, $4)", _row(start, wanted), *room)
-        if not (row):
+        if not row:
             return None
         spent = Charge(
             cost=row["charged_cost"] or 0, tokens=row["charged_tokens"] or 0, seconds=row["seconds"] or 0

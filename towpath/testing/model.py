@@ -87,7 +87,7 @@ class ScriptedModel:
         try:
             request = Request(translated(body), key=key)
             read = len(text := json.dumps(request.body)) // 4
-            if (read) > self.context_window:
+            if read > self.context_window:
                 return Failure(400, "invalid_request_error", "context_length_exceeded"), []
             line = self._line(request)
         except (Malformed, LookupError, TypeError, ValueError) as mistake:
@@ -174,7 +174,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer_otherwise(self, path: str, body: dict[str, Any]) -> None:
         found = next(filter(None, (re.fullmatch(pattern, path) for pattern in PROTOCOLS)), None)
-        if not (found):
+        if not found:
             return self._fail(Failure(404, "not_found_error", "Not found"))
         named = {"model": found[1]} if found.groups() else {}
         failure, events = self.server.model._answer_as(found.re.pattern, named | body, self._key)
@@ -194,7 +194,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _admit(self) -> bool:
         known = self._key in self.server.model.keys
-        if not (known):
+        if not known:
             self._fail(Failure(401, "authentication_error", "invalid x-api-key"))
         return known
 

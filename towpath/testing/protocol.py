@@ -60,7 +60,7 @@ class Conversation:
         else:
             bare = part
         text = json.dumps(bare)
-        self._hash.update((text).encode())
+        self._hash.update(text.encode())
         self._characters += len(text)
         self.prefixes.append((self.signature, self.tokens))
         if bare != part:

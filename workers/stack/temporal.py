@@ -47,7 +47,7 @@ class Temporal:
         for tries_left in reversed(range(3)):
             ports = {name: _free(port) for name, port in self.ports.items()}
             draft = self._file.with_suffix(".draft")
-            (draft).write_text(json.dumps(ports))
+            draft.write_text(json.dumps(ports))
             draft.replace(self._file)
             options = [
                 ("--dynamic-config-value", value) for value in (*_TUNING, *self._settings.temporal_config)

@@ -38,7 +38,7 @@ async def _events(session: ProgramSession) -> AsyncIterator[dict[str, Any]]:
         # A line that is too long, or is no JSON, is some tool's noise.
         with contextlib.suppress(ValueError):
             line = await session.reader.readline()
-            if not (line):
+            if not line:
                 return
             event = json.loads(line)
             if isinstance(event, dict):

@@ -79,7 +79,7 @@ class _Exchange:
 
     def _send(self, event: h11.Event) -> None:
         data = self._http.send(event)
-        if (data) and not self._writer.is_closing():
+        if data and not self._writer.is_closing():
             self._writer.write(data)
 
 
@@ -157,13 +157,13 @@ class Gateway:
             await self._forward(exchange, target, headers, json.dumps(body).encode(), await self.real_key())
             return None
         model = metering.model_of(connection, path, body)
-        if (model) is None or self.halt.done():
+        if model is None or self.halt.done():
             return exchange.refuse(404, "the gateway passes only model calls")
         if self.answered >= agent.max_turns:
             text = f"the program used all of its {agent.max_turns} model calls; resume gives it as many again"
             return self._stop(Stop(kind="failed", code="max_turns", text=text))
         request = self._effect.input
-        if (request).budget.max_time:
+        if request.budget.max_time:
             before = (await worker.store.spending.usage(request.ticket.run)).active_seconds
             reason = out_of_time(request.budget, before + self._timeouts.seconds)
             if reason:

@@ -170,7 +170,7 @@ def _apply_reply(effect: EffectBuilder, cursor: Cursor, text: str) -> tuple[Curs
     if word:
         return cursor, Stop(kind="question" if word[1] == "QUESTION" else "blocked", text=clip(word[2], 4000))
     schema = effect.config.agent.output
-    if (schema) is None:
+    if schema is None:
         return cursor, Stop(kind="done", text=preview(text), output=effect.facts.blob(Detail(output=text)))
     value, issues = structured_output.accept(text, schema)
     if not issues:

@@ -65,7 +65,7 @@ def fault_in(answer: bytes, key: str) -> ProviderError | None:
     """Find an error, or an early end, in a stream that began with status 200."""
     for event in _events(answer):
         failed = event.get("response", event)
-        if (failed).get("error"):
+        if failed.get("error"):
             return refusal(200, failed, httpx2.Headers(), [key])
     broken = re.search(rb"(?m)^data:", answer) and not _ENDINGS.search(answer)
     if broken or not answer:

@@ -35,7 +35,7 @@ async def run_program(
 
     async def converse() -> Ending | None:
         sockets = await _handed_out(ours)
-        if not (sockets):
+        if not sockets:
             return None
         listener, stdin, stdout = sockets
         _, writer = await asyncio.open_unix_connection(sock=stdin)

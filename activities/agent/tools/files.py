@@ -78,11 +78,11 @@ def read_file(path: Path, call: ReadFile) -> str:
         cut = f" [{len(line) - _LONGEST_LINE:,} more characters]" if len(line) > _LONGEST_LINE else ""
         shown = f"{number}\t{line[:_LONGEST_LINE].removesuffix(chr(13))}{cut}"
         size = size + len(shown) + 1
-        if (size) > _PAGE:
+        if size > _PAGE:
             break
         page.append(shown)
     last = first + len(page) - 1
-    if (last) < len(lines):
+    if last < len(lines):
         page.append(f"[Lines {first} to {last} of {len(lines)}. Go on with offset {last + 1}.]")
     return "\n".join(page).replace("\0", "␀")
 

@@ -55,7 +55,7 @@ class McpSessions:
     async def connect(self, run: str, name: str) -> "Client":
         server = server_of(self._settings, name)
         session = self._sessions.get((run, name))
-        if (session) is None or session.keeper.done():
+        if session is None or session.keeper.done():
             session = self._sessions[run, name] = _Session(asyncio.get_running_loop().create_future())
             session.keeper = asyncio.create_task(self._keep(session, (run, name), server))
         session.used = True
@@ -121,7 +121,7 @@ class McpSessions:
                 while True:
                     tools += (page := await client.list_tools(cursor=cursor)).tools
                     cursor = page.next_cursor
-                    if not (cursor):
+                    if not cursor:
                         return tools
         except Exception as error:
             reason = _reason(server_of(self._settings, name), error)

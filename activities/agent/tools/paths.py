@@ -25,7 +25,7 @@ def resolve(folder: Path, given: str) -> str:
             done.pop()
         elif os.path.islink(link := folder.joinpath(*done, part)):
             links = links + 1
-            if (links) > _MOST_LINKS:
+            if links > _MOST_LINKS:
                 raise ToolError(f"{given} is a loop of links.")
             todo = _parts(folder, os.readlink(link), done, outside) + todo
         else:

@@ -164,7 +164,7 @@ async def _turns(
     run_id = run.id
     attempt = view.attempt.id
     frame = run.position.frames.get(scope_of(attempt))
-    opened = (frame) and frame.open
+    opened = frame and frame.open
     results = await store.facts.agent_results(run_id, attempt, trail, bool(opened and opened.id == attempt))
     messages = await store.facts.messages([prompt, *(name for _, names in results for name in names)])
     turns = {0: TurnView(0, [(kind, room.fit(text, 30_000)) for kind, text in said_in(messages[prompt])])}

@@ -56,7 +56,7 @@ def laid_out(graph: Graph) -> Graph:
         side = lanes[1 if end > start else -1]
         free = (lane for lane in side if not any(_overlap(row, edge, other) for other in lane))
         lane = next(free, None)
-        if (lane) is None:
+        if lane is None:
             lane = []
             side.append(lane)
         lane.append(edge)

@@ -60,7 +60,7 @@ async def _publish(context: StepContext) -> NextEntry:
     if context.definition.source.members or context.definition.source.branch is None:
         return context.result("unavailable", "it takes a run on one repository that started from a branch")
     delivery = await publish(context.run, await _forge(context), context.workspace)
-    if (delivery) is None:
+    if delivery is None:
         return context.result("unavailable", "nothing has changed")
     assert delivery.pull_request
     output: Any = {

@@ -81,11 +81,11 @@ async def _prepare(context: StepContext, step: AgentStep) -> NextEntry:
     if not untouched and (diffstat := (await context.run.change(context.workspace)).diffstat):
         parts.append(catalog.note("earlier_work", diffstat=diffstat, base=definition.source.base[:12]))
     feedback = await context.run.scopes.feedback(context.scope)
-    if (feedback) and "feedback" not in references(step.prompt)[0]:
+    if feedback and "feedback" not in references(step.prompt)[0]:
         parts.append(catalog.note("feedback", feedback=feedback))
     parts += [catalog.note("steer", text=text) for text in _heard_by_discarded_tries(context)]
     prompt = "\n\n".join(parts).strip()
-    if not (prompt):
+    if not prompt:
         return context.failure("template_error", "the prompt is empty")
     program = bool(engine_of(context.worker.settings, agent.engine).dialect)
     system = [_system(agent, definition.checks_in(context.scope), program)]
@@ -175,7 +175,7 @@ async def _result_of(context: StepContext, step: AgentStep, stop: Stop) -> Resul
     feedback = "" if outcome == "ok" else await context.render(template, output=output)
     files = []
     store = await context.file_store(step)
-    if (store) and context.attempt.cursor:
+    if store and context.attempt.cursor:
         async with context.open_checkout(context.attempt.cursor.workspace) as checkout:
             files = await store.collect(context.run.id, checkout.directory.worktree.folder)
     rating = output.get("rating") if isinstance(output, dict) else None

@@ -71,7 +71,7 @@ async def run_once(
     async with context.open_checkout() as checkout:
         # A release is tried regardless: what it leaves behind may cost more than a failed command.
         failure = await checkout.set_up()
-        if (failure) and not _releases(context):
+        if failure and not _releases(context):
             done = command_result(context, checkout, "setup", failure).but(exit_code=1, setup=True)
         else:
             done = await work(checkout, Timeouts(worker.clock, timers.timeout or 0, timers.idle_timeout or 0))

@@ -47,7 +47,7 @@ class Mirror:
             return None
         head = await Git.as_user().run("ls-remote", "--symref", "--", self.repo, "HEAD")
         found = re.match(r"ref: refs/heads/(\S+)", os.fsdecode(head.stdout))
-        return found[1] if (found) else None
+        return found[1] if found else None
 
     async def pin(self, base: str | None) -> str:
         """The commit that `base` names now, fetched."""

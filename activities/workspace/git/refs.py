@@ -64,7 +64,7 @@ async def checkout_of(repo: str, branch: str) -> Path | None:
 async def advance(mirror: Mirror, repo: str, branch: str, old: str, new: str) -> None:
     """Move a branch forward. If it is checked out, git's fast-forward keeps uncommitted edits, or refuses."""
     folder = await checkout_of(repo, branch)
-    if (folder) is None:
+    if folder is None:
         return await move(mirror.remote, repo, f"refs/heads/{branch}", old, new)
     carrier = f"refs/towpath/incoming/{new}"
     await move(mirror.remote, repo, carrier, None, new)
@@ -74,7 +74,7 @@ async def advance(mirror: Mirror, repo: str, branch: str, old: str, new: str) ->
         # Without hooks: a repository may track them, and the agent may just have written one.
         options = ("--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore")
         result = await Git.as_user(folder).run("-c", "core.hooksPath=/dev/null", "merge", *options, new)
-        if (result).code:
+        if result.code:
             raise Refused(f"{folder} was left as it is: {result.stderr}", "checkout_in_the_way")
     finally:
         await move(mirror.remote, repo, carrier, new, None)

@@ -210,7 +210,7 @@ class Worktree:
         for path in paths:
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                 full = self._inside(path)
-                if (full) and stat.S_IFMT((info := full.lstat()).st_mode) in (
+                if full and stat.S_IFMT((info := full.lstat()).st_mode) in (
                     stat.S_IFREG,
                     stat.S_IFLNK,
                 ):
@@ -222,7 +222,7 @@ class Worktree:
     def _remove(self, paths: list[str]) -> None:
         for path in paths:
             full = self._inside(path)
-            if (full) and os.path.lexists(full):
+            if full and os.path.lexists(full):
                 full.parent.chmod(full.parent.stat().st_mode | stat.S_IRWXU)
                 if full.is_dir() and not full.is_symlink():
                     remove_tree(full)

@@ -116,7 +116,7 @@ def _drafted(root: Path, analysis: str | None) -> dict[str, Any]:
             run = await client.start(_ANALYST, repo=root, task=task, setup=[])
         tell(f"Waiting for the analyst, run {run.id}.")
         state = await run.wait()
-        if (state).pipeline != _ANALYST:
+        if state.pipeline != _ANALYST:
             raise InvalidInput(f"run {run.id} is no run of {_ANALYST}")
         if state.status != "succeeded":
             raise Refused(

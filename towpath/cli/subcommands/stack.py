@@ -77,7 +77,7 @@ def worker(as_json: options.Json = False) -> None:
     cluster = reach("servers")
     settings = load_settings()
     url = cluster.database_url
-    if not (url):
+    if not url:
         raise InvalidInput("a worker for your own Temporal needs TOWPATH_DATABASE_URL too")
     configure_logging(prose=settings.log_prose, metrics=settings.metrics_address)
 

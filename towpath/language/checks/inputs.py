@@ -26,7 +26,7 @@ def use_flaws(
         yield from _names(step, step.do, fields, [name for name in fields if fields[name].is_required()])
         return
     component = pipeline.components.get(step.use)
-    if (component) is None:
+    if component is None:
         known = [*pipeline.components, *catalog.components()]
         yield "unknown_component", ("use",), f'unknown component "{step.use}"', suggest(step.use, known)
         return

@@ -141,7 +141,7 @@ class Checker:
             sound = True
             for index, step in enumerate(block):
                 count = count + 1
-                if (count) > limits.STEPS or depth > _NESTING:
+                if count > limits.STEPS or depth > _NESTING:
                     message = f"it unfolds to over {limits.STEPS:,} steps, or nests over {_NESTING} deep"
                     self._report("too_large", (*where, index), message, "split it into several pipelines")
                     return False
