@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from towpath.activities.admission.repo_config import dirty_checkout_notices, pin_repo_config
 from towpath.activities.operations.webhooks import announce
+from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import refs
 from towpath.contracts.chains import ChainFile, ChainSpec, in_order
@@ -23,6 +24,7 @@ from towpath.contracts.run.chain_position import (
     Revision,
     SpecStatus,
 )
+from towpath.contracts.run.statements import Briefing
 from towpath.contracts.state import Delivery
 from towpath.contracts.temporal.activity_stubs import Done
 from towpath.contracts.text import listing
@@ -32,10 +34,13 @@ from towpath.store.facts import Facts
 
 async def open_chain(worker: WorkerContext, opening: ChainOpening) -> ChainPosition:
     request = opening.request
+    briefing = Briefing()
     if request.file:
         chain = await asyncio.to_thread(load_chain, request.file.name, request.file.content())
     elif request.plan:
-        plan = (await worker.store.plans.get(request.plan)).plan
+        stored = await worker.store.plans.get(request.plan)
+        plan = stored.plan
+        briefing = Briefing(goal=stored.goal, statements=stored.statements)
         specs = [
             ChainSpec(
                 id=step.id,
@@ -44,6 +49,7 @@ async def open_chain(worker: WorkerContext, opening: ChainOpening) -> ChainPosit
                 order=index,
                 pipeline=step.template,
                 checks=step.checks or None,
+                acceptance_criteria=step.acceptance_criteria,
             )
             for index, step in enumerate(plan.steps)
         ]
@@ -69,6 +75,7 @@ async def open_chain(worker: WorkerContext, opening: ChainOpening) -> ChainPosit
             chain=chain.but(specs=specs),
             request=request.but(file=None),
             branch=await mirror.branch(request.base),
+            briefing=briefing,
         )
     )
     await worker.store.facts.save(facts)
@@ -169,11 +176,26 @@ async def examine_spec(worker: WorkerContext, position: ChainPosition) -> SpecSt
         budget=launch.budget,
         into=frozen.branch,
         stands_on=beneath,
+        briefing=await _briefing(worker, position, frozen),
         credential=frozen.request.credential,
         **dict(position.marks),
         working_configuration=frozen.request.base is None,
     )
     return launch.but(request=request)
+
+
+async def _briefing(worker: WorkerContext, position: ChainPosition, frozen: FrozenChain) -> str:
+    """Store what the current spec inherits, and give its hash. It may be too large for a Temporal payload."""
+    spec = frozen.chain.specs[position.done]
+    accounts = {}
+    for name, run_id in zip(position.specs[: position.done], position.runs, strict=False):
+        if name in spec.needs:
+            run = await RunContext.load(worker, await worker.store.journals.last_head(run_id))
+            accounts[name] = "\n\n".join((await run.accounts()).values())
+    facts = Facts(position.id)
+    stored = facts.blob(frozen.briefing.but(accounts=accounts, criteria=spec.acceptance_criteria))
+    await worker.store.facts.save(facts)
+    return stored
 
 
 async def _obstacle(frozen: FrozenChain, stack: dict[str, Delivery]) -> tuple[Reason, str] | None:

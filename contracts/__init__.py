@@ -31,6 +31,7 @@ from towpath.contracts.requests import (
     SteerRequest,
 )
 from towpath.contracts.roles import Skill
+from towpath.contracts.run.statements import Statement
 from towpath.contracts.state import (
     Acknowledgement,
     Attempt,
@@ -57,6 +58,6 @@ __all__ = [
     "Item", "Lineage", "LogLine", "NoticeEvent", "Notification", "Output", "Pick", "PipelineFile", "Plan",
     "PlanRequest", "PlanStep", "Problem", "Progress", "Proposal", "Proposals", "ProposedSpec",
     "PullRequest", "Redo", "Rejection", "Resources", "ResumeRequest", "Skill", "SpecState", "Stall",
-    "StartRequest", "StartedEvent", "State", "Status", "SteerRequest", "SteeredEvent", "Steering",
+    "StartRequest", "StartedEvent", "State", "Statement", "Status", "SteerRequest", "SteeredEvent", "Steering",
     "StoredFile", "StoredPlan", "Swept", "Tally", "Usage", "Wait", "WaitKind", "WaitingEvent",
 ]  # fmt: skip

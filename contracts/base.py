@@ -23,12 +23,12 @@ class Input(Model):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-def added_field(default: Any) -> Any:
+def added_field(default: Any, **options: Any) -> Any:
     """Declare a field that an earlier release did not have.
 
     While it has its default it is left out of the JSON, so old values keep their bytes and their hashes.
     """
-    return Field(default=default, exclude_if=lambda value: value == default)
+    return Field(default=default, exclude_if=lambda value: value == default, **options)
 
 
 def digest(*parts: object) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from towpath.contracts import limits
-from towpath.contracts.base import Input
+from towpath.contracts.base import Input, added_field
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.base_step import Command, Label
 from towpath.contracts.requests import (
@@ -31,6 +31,9 @@ class ChainSpec(Input):
     pipeline: Label | None = Field(default=None, description="A name. The chain's if left out.")
     checks: list[Command] | None = Field(
         default=None, max_length=100, description="The project's if left out."
+    )
+    acceptance_criteria: list[Annotated[str, Field(pattern=r"\S")]] = added_field(
+        [], description="An agent judges the finished spec on each of these."
     )
 
 

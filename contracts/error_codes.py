@@ -123,6 +123,8 @@ ERROR_CODES = {
     "fetch_failed": ErrorCode("A commit could not be fetched", _RESUME),
     "push_rejected": ErrorCode("The repository refused the push", _FIX_AND_RESUME),
     "branch_moved": ErrorCode("The branch is not where it was expected", _FIX_AND_RESUME),
+    "nothing_delivered": ErrorCode("None of the run's changes can be delivered", _REDIRECT),
+    "secret_in_change": ErrorCode("The change holds a secret, so it was not pushed", _REDIRECT),
     "already_delivered": ErrorCode("The branch was delivered with other files", _REDIRECT),
     "change_withdrawn": ErrorCode("The change was taken back after it was published", _RESUME),
     "forge_refused": ErrorCode("The forge refused a request", _FIX_AND_RESUME),

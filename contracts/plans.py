@@ -6,12 +6,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from towpath.contracts import limits
-from towpath.contracts.base import Input, Model, digest
+from towpath.contracts.base import Input, Model, added_field, digest
 from towpath.contracts.durations import Seconds
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.base_step import Command, Label
 from towpath.contracts.requests import Base, Repo, RunRequest, Task
 from towpath.contracts.roles import ModelName
+from towpath.contracts.run.statements import Statement
 
 Text = Annotated[str, Field(pattern=r"\S")]
 Title = Annotated[str, Field(pattern=r"\S", max_length=300)]
@@ -87,6 +88,8 @@ class StoredPlan(Model):
     goal: str
     at: datetime
     plan: Plan
+    statements: list[Statement] = added_field([])
+    """The constraints and notes that the planner was given, and what people told it as it worked."""
 
 
 def plan_id(location: str, run: str) -> str:

@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, JsonValue
 
 from towpath.contracts import limits
-from towpath.contracts.base import Input, digest
+from towpath.contracts.base import Input, added_field, digest
 from towpath.contracts.choices import Pick
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget
@@ -176,6 +176,8 @@ class StartRequest(RunRequest):
     """Reserved for chains: the run whose delivery is the base."""
     working_configuration: bool = False
     """Reserved for chains: read a checkout's Towpath files from disk although there is a base."""
+    briefing: Annotated[str, Field(pattern="^[0-9a-f]{32}$")] | None = added_field(None)
+    """Reserved for chains: the hash of the spec's `Briefing`."""
 
 
 class ForkRequest(RunRequest):

@@ -62,6 +62,7 @@ WORKER = OUTSIDE | {
     '"small-window": {"price": {"input": 1, "output": 1}, "context_window": 20000}}',
     "ANTHROPIC_BEDROCK_BASE_URL": "{url}",
     "AWS_BEARER_TOKEN_BEDROCK": ScriptedModel.key,
+    "TOWPATH_FILTERS": "lfs,strip",
     "TOWPATH_PULL_POLL": "0.3",
     "TOWPATH_DELIVERY_MODES": '{"intern": "dry-run"}',
     "AWS_REGION": "us-east-1",
@@ -78,7 +79,7 @@ def github_server():
 def towpath_stack(tmp_path_factory, github_server):
     with ScriptedModel() as model:
         environment = {name: value.replace("{url}", model.url) for name, value in WORKER.items()}
-        environment["PATH"] = programs.path_with_node()
+        environment["PATH"] = programs.path_with(programs.NODE, programs.GIT_LFS)
         environment["TOWPATH_FORGES"] = json.dumps({GitHub.host: github_server.url})
         with LocalStack(tmp_path_factory.mktemp("stack"), model, environment) as stack:
             yield stack
@@ -114,7 +115,10 @@ def _breakable_stack(tmp_path_factory):
         'history.transferProcessorUpdateAckInterval="1s"',
         'history.visibilityProcessorUpdateAckInterval="1s"',
     ]
-    environment = OUTSIDE | {"TOWPATH_TEMPORAL_CONFIG": ",".join(config), "PATH": programs.path_with_node()}
+    environment = OUTSIDE | {
+        "TOWPATH_TEMPORAL_CONFIG": ",".join(config),
+        "PATH": programs.path_with(programs.NODE),
+    }
     with (
         ScriptedModel() as model,
         LocalStack(tmp_path_factory.mktemp("breakable"), model, environment) as stack,

@@ -9,6 +9,7 @@ from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.refs import tip_of
 from towpath.contracts.errors import Refused
 from towpath.contracts.requests import StartRequest
+from towpath.contracts.run.statements import Briefing
 from towpath.contracts.state import Delivery
 from towpath.contracts.temporal.activity_stubs import OpenRequest
 
@@ -17,9 +18,11 @@ async def admit_pipeline(worker: WorkerContext, opening: OpenRequest, request: S
     followed = await _followed(worker, request)
     if followed:
         request = request.but(base=followed.commit, into=followed.into, working_configuration=True)
-    resolved = await resolve_request(worker.settings, request)
+    briefing = await worker.store.facts.value(request.briefing, Briefing) if request.briefing else None
+    resolved = await resolve_request(worker.settings, request, briefing)
     name = request.pipeline if isinstance(request.pipeline, str) else resolved.pipeline.id
     admission = await freeze_definition(worker, opening, resolved, request.task, name, request.unattended)
+    admission.definition = admission.definition.but(briefing=briefing)
     if followed and resolved.mode == "pr":
         admission.definition = admission.definition.but(follows=followed.branch)
     if request.stands_on:

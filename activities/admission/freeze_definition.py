@@ -1,18 +1,21 @@
 """A run that is about to be admitted."""
 
+import asyncio
 from dataclasses import dataclass, field
 
 from towpath.activities.admission.resolve_request import ResolvedRequest
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import user_repo
+from towpath.activities.workspace.git.filters import usable_filters
 from towpath.activities.workspace.git.first_snapshot import first_snapshot
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.multi_repo import compose
+from towpath.activities.workspace.patterns import anchored
 from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.definition import Author, Definition
 from towpath.contracts.requests import DeliveryMode
-from towpath.contracts.run.workspace import Snapshot, Source
+from towpath.contracts.run.workspace import Member, Snapshot, Source
 from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.language.loading import canonical_hash
 from towpath.store.facts import Facts
@@ -44,6 +47,12 @@ async def freeze_definition(
     first = resolved.members[0]
     members = resolved.members if len(resolved.members) > 1 else []
     base = await compose(Mirror(worker.settings.home, first.repo), members) if members else first.base
+    mirror = Mirror(worker.settings.home, first.repo)
+    filters, ignored, (author, email) = await asyncio.gather(
+        usable_filters(mirror, base, worker.settings.filters),
+        _own_excludes(resolved.members),
+        user_repo.identity(first.repo),
+    )
     source = Source(
         repo=first.repo,
         base=base,
@@ -52,11 +61,12 @@ async def freeze_definition(
         exclude=resolved.project.exclude,
         origin=Snapshot(commit=base, tree=""),
         family=opening.run,
+        ignored=ignored,
+        filters=filters,
     )
     source = source.but(origin=await first_snapshot(worker.snapshots(source), facts, notices))
     if not worker.sandbox.confined:
         notices.append("commands run with no sandbox, as the worker's operator chose")
-    author, email = await user_repo.identity(first.repo)
     definition = Definition(
         pipeline=resolved.pipeline,
         hash=canonical_hash(resolved.pipeline),
@@ -75,3 +85,11 @@ async def freeze_definition(
         skills=resolved.skills,
     )
     return Admission(definition, resolved.budget, facts, name, notices, mode=resolved.mode)
+
+
+async def _own_excludes(members: list[Member]) -> list[str]:
+    patterns = []
+    for member in members:
+        for pattern in await user_repo.own_excludes(member.repo):
+            patterns.append(anchored(member.folder, pattern) if member.folder else pattern)
+    return patterns

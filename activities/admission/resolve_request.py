@@ -9,11 +9,13 @@ from typing import get_args
 from pydantic import JsonValue
 
 from towpath import catalog
+from towpath.activities.admission.acceptance import with_acceptance
 from towpath.activities.admission.pull_request_base import fetch_pull
 from towpath.activities.admission.repo_config import RepoConfig, dirty_checkout_notices, pin_repo_config
 from towpath.activities.admission.skills import with_skills
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.git.mirror import Mirror
+from towpath.activities.workspace.patterns import anchored
 from towpath.contracts.delivery import SCORE_STEP
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget
@@ -25,6 +27,7 @@ from towpath.contracts.pipeline.steps import AgentStep, VerifyStep
 from towpath.contracts.requests import DeliveryMode, StartRequest
 from towpath.contracts.roles import Agent, Skill
 from towpath.contracts.run.routing import END
+from towpath.contracts.run.statements import Briefing
 from towpath.contracts.run.workspace import Member
 from towpath.contracts.text import listing, preview, suggest
 from towpath.language.loading import recast
@@ -63,7 +66,9 @@ def environment_of(project: Project, setup: list[str] | None) -> Environment:
     return Environment(**own if setup is None else own | {"setup": setup})
 
 
-async def resolve_request(settings: WorkerSettings, request: StartRequest) -> ResolvedRequest:
+async def resolve_request(
+    settings: WorkerSettings, request: StartRequest, briefing: Briefing | None = None
+) -> ResolvedRequest:
     repos = [request.repo] if isinstance(request.repo, str) else request.repo
     pinned = [
         await pin_repo_config(settings.home, repo, request.base, request.working_configuration)
@@ -93,6 +98,8 @@ async def resolve_request(settings: WorkerSettings, request: StartRequest) -> Re
     pipeline = await asyncio.to_thread(
         recast, await files.pipeline(request.pipeline, project), project, request.roles
     )
+    if briefing:
+        pipeline = with_acceptance(pipeline, project, briefing.criteria, request.task)
     checks = await _package_checks(mirror, base, files, request) or project.checks
     checks = checks if request.checks is None else request.checks
     for path, step in pipeline.walk():
@@ -161,28 +168,19 @@ def _folder(repo: str) -> str:
 
 def _together(projects: list[Project], members: list[Member]) -> Project:
     """Merge several projects into one. Commands run in their repository's folder; the rest comes from the first."""
+    patterns = ("cache", "exclude", "protect", "allow_credentials")
     merged: dict[str, list[str]] = {
-        key: [] for key in ("setup", "checks", "setup_inputs", "cache", "pass_env", "exclude")
+        key: [] for key in ("setup", "checks", "setup_inputs", "pass_env", *patterns)
     }
     for project, member in zip(projects, members, strict=True):
         for key in ("setup", "checks"):
             merged[key] += [f"cd ./{member.folder} || exit\n{command}" for command in getattr(project, key)]
         merged["setup_inputs"] += [f"{member.folder}/{glob}" for glob in project.setup_inputs]
         merged["pass_env"] += project.pass_env
-        for key, patterns in (
-            ("cache", project.cache),
-            ("exclude", [*catalog.table("delivery")["never"], *project.exclude]),
-        ):
-            merged[key] += [
-                pattern if pattern.startswith("~/") else _anchored(member.folder, pattern)
-                for pattern in patterns
-            ]
+        for key in patterns:
+            for pattern in getattr(project, key):
+                merged[key].append(pattern if pattern.startswith("~/") else anchored(member.folder, pattern))
     return projects[0].but(**merged)
-
-
-def _anchored(folder: str, pattern: str) -> str:
-    negation, pattern = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
-    return f"{negation}/{folder}/{'' if '/' in pattern.rstrip('/') else '**/'}{pattern.lstrip('/')}"
 
 
 async def _package_checks(mirror: Mirror, base: str, files: RepoConfig, request: StartRequest) -> list[str]:

@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from typing import Self
 
+from towpath import catalog
+from towpath.activities.agent.pinned import pin, pinned_text
+from towpath.activities.agent.provider import messages
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.timeouts import Timeouts
+from towpath.activities.workspace.directories import Directories
 from towpath.contracts.run.agent import AgentConfig, AgentInput, AgentResult, Cursor, Stop
 from towpath.contracts.text import preview
 from towpath.store.facts import Effect, Facts, Message
@@ -53,6 +57,24 @@ class EffectBuilder:
     def say(self, message: Message) -> None:
         self.head = self.facts.message(self.head, message)
         self.conversation.append(message)
+
+    async def add_steering(self, cursor: Cursor) -> Cursor:
+        """Add the messages that people have sent since the last turn."""
+        for steer in self.input.steers:
+            text = catalog.note("steer", text=steer.text)
+            self.say(messages.user(text))
+            cursor = await pin(self.worker.store, self.facts, cursor.but(steered=steer.number), text)
+        return cursor
+
+    async def pinned_text(self, cursor: Cursor) -> str:
+        return await pinned_text(self.worker.store, self.facts, cursor)
+
+    @property
+    def directories(self) -> Directories:
+        attempt = self.input.ticket
+        return Directories(
+            self.worker, attempt.run, attempt.attempt, self.config.source, self.config.environment
+        )
 
     def start_over(self, root: Message) -> None:
         self.head = self.facts.message(None, root)

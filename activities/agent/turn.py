@@ -14,6 +14,7 @@ from towpath.activities.runtime.telemetry import count, span
 from towpath.contracts.run.agent import AgentInput, AgentResult, Cursor, Stop
 from towpath.contracts.run.journal import Detail
 from towpath.contracts.text import preview
+from towpath.store.facts import Message
 
 _FULL = 0.85
 _LAPSES = 4
@@ -50,7 +51,7 @@ async def _take_turn(effect: EffectBuilder) -> AgentResult:
         text = f"{cursor.lapses} replies in a row were cut off; raise max_output_tokens, or shorten the task"
         return effect.hand_back(Stop(kind="failed", code="no_progress", text=text))
     if cursor.repairs and agent.escalate_to and effect.conversation[0]["model"] != agent.escalate_to:
-        cursor = _escalate(effect, cursor, agent.escalate_to)
+        cursor = await _escalate(effect, cursor, agent.escalate_to)
     window = _window(effect, effect.conversation[0]["model"])
     expected = (
         cursor.context
@@ -59,9 +60,7 @@ async def _take_turn(effect: EffectBuilder) -> AgentResult:
     )
     if expected > window * _FULL and messages.last_reply(effect.conversation):
         return await _compact(effect, cursor, window)
-    for steer in effect.input.steers:
-        effect.say(messages.user(catalog.note("steer", text=steer.text)))
-        cursor = cursor.but(steered=steer.number)
+    cursor = await effect.add_steering(cursor)
     if effect.conversation[-1]["role"] == "assistant" and not cursor.paused:
         effect.say(messages.user(catalog.note("go_on")))
     reply = await request_reply(
@@ -135,10 +134,10 @@ def _window(effect: EffectBuilder, model: str) -> int:
     return prices.window_of(effect.worker.settings, effect.config.agent.connection, model)
 
 
-def _escalate(effect: EffectBuilder, cursor: Cursor, model: str) -> Cursor:
+async def _escalate(effect: EffectBuilder, cursor: Cursor, model: str) -> Cursor:
     root, prompt, *rest = effect.conversation
     effect.start_over(root | {"model": model})
-    effect.say(prompt)
+    await _repeat_instructions(effect, cursor, prompt)
     effect.say(
         messages.user(catalog.note("escalated", transcript=messages.transcript(rest, _window(effect, model))))
     )
@@ -162,6 +161,14 @@ async def _compact(effect: EffectBuilder, cursor: Cursor, window: int) -> AgentR
     if isinstance(reply, ProviderError) or not (notes := messages.text_in(reply.message)):
         return await effect.commit(cursor.but(lapses=cursor.lapses + 1))
     effect.start_over(root)
-    effect.say(prompt)
+    await _repeat_instructions(effect, cursor, prompt)
     effect.say(messages.user(catalog.note("compacted", notes=notes)))
     return await effect.commit(cursor.but(context=0, paused=False))
+
+
+async def _repeat_instructions(effect: EffectBuilder, cursor: Cursor, prompt: Message) -> None:
+    """Begin a conversation again with its prompt and all that people said since. No model's notes stand in."""
+    effect.say(prompt)
+    pinned = await effect.pinned_text(cursor)
+    if pinned:
+        effect.say(messages.user(pinned))

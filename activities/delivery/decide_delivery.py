@@ -4,8 +4,10 @@ from towpath.activities.delivery.forge.connect import forge_for
 from towpath.activities.delivery.merge import Merger
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
-from towpath.activities.workspace.git import refs
+from towpath.activities.workspace.git import lfs, refs
+from towpath.activities.workspace.git.filters import LFS
 from towpath.activities.workspace.git.mirror import Mirror
+from towpath.activities.workspace.secret_scan import SecretScan
 from towpath.contracts.base import digest
 from towpath.contracts.delivery import DecisionResult, DeliveryRequest
 from towpath.contracts.errors import Refused
@@ -124,28 +126,41 @@ class _Decision:
     async def pull(self) -> DecisionResult:
         self.refuse_if("discarded", "merged")
         await self.beneath()
+        scan = SecretScan(self.worker.settings, self.worker.snapshots(self.definition.source), [])
+        task = scan.masked(self.definition.task)
         opened = []
-        for one in self.deliveries:
-            forge = await forge_for(self.worker.settings, one.repo)
-            into = self.request.into or one.into
+        for delivery in self.deliveries:
+            forge = await forge_for(self.worker.settings, delivery.repo)
+            into = self.request.into or delivery.into
             if into is None:
                 raise Refused(
-                    "the run did not start from a branch, so name the one that the pull request is for"
+                    "the run did not start from a branch, so name the delivery that the pull request is for"
                 )
-            if await refs.tip_of(one.repo, one.branch) != one.commit:
-                raise Refused(f"{one.branch} is no longer at the commit that was delivered", "stale_delivery")
-            await self.mirror.fetch(one.commit, one.repo)
-            there = await forge.branch_tip(one.branch)
-            behind = there if there and await self.merger.is_ancestor(there, one.commit) else None
+            if await refs.tip_of(delivery.repo, delivery.branch) != delivery.commit:
+                raise Refused(
+                    f"{delivery.branch} is no longer at the commit that was delivered", "stale_delivery"
+                )
+            await self.mirror.fetch(delivery.commit, delivery.repo)
+            if LFS in self.definition.source.filters:
+                await lfs.fetch(self.mirror, delivery.repo, delivery.commit)
+                await lfs.push(
+                    forge.authenticated(self.mirror.remote),
+                    self.mirror,
+                    forge.remote,
+                    delivery.base,
+                    delivery.commit,
+                )
+            there = await forge.branch_tip(delivery.branch)
+            behind = there if there and await self.merger.is_ancestor(there, delivery.commit) else None
             await refs.move(
                 forge.authenticated(self.mirror.remote),
                 forge.remote,
-                f"refs/heads/{one.branch}",
+                f"refs/heads/{delivery.branch}",
                 behind,
-                one.commit,
+                delivery.commit,
             )
-            pull = await forge.open_pull_request(one.but(into=into), self.definition.task, self.request.run)
-            opened.append(one.but(state="pr_open", into=into, pull_request=pull))
+            pull = await forge.open_pull_request(delivery.but(into=into), task, self.request.run)
+            opened.append(delivery.but(state="pr_open", into=into, pull_request=pull))
         return DecisionResult(
             deliveries=opened,
             summary=listing(delivery.pull_request.url for delivery in opened if delivery.pull_request),

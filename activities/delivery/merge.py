@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from towpath import catalog
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.timeouts import Timeouts
-from towpath.activities.workspace.checkout import open_checkout
+from towpath.activities.workspace.directories import Directories
+from towpath.activities.workspace.dot_git import Head
 from towpath.activities.workspace.git import refs, trees
 from towpath.activities.workspace.git.first_snapshot import first_snapshot
 from towpath.activities.workspace.git.mirror import Mirror
@@ -15,7 +16,7 @@ from towpath.activities.workspace.git.multi_repo import compose
 from towpath.activities.workspace.git.user_repo import signed
 from towpath.contracts.delivery import DeliveryRequest, Resolver
 from towpath.contracts.errors import Refused
-from towpath.contracts.names import RUN_TRAILER
+from towpath.contracts.names import RUN_TRAILER, branch_of
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.requests import PipelineFile, StartRequest
 from towpath.contracts.roles import Permissions
@@ -186,11 +187,13 @@ class Merger:
             members=members, base=await compose(self._mirror, members) if members else merged[source.repo]
         )
         source = source.but(origin=await first_snapshot(worker.snapshots(source), Facts(source.family), []))
+        target = None if members else candidates[0].tip
         slot = f"{self._request.run}/{source.base}"
         try:
-            async with open_checkout(
-                worker, slot, "", source, definition.environment, workspace_of(source.origin)
-            ) as checkout:
+            directories = Directories(worker, slot, "", source, definition.environment)
+            async with directories.open("checks", workspace_of(source.origin)) as checkout:
+                # The merge is the base here, but the checks must see its target's branch where it is now.
+                await checkout.write_dot_git(Head(branch_of(self._request.run), source.base, target=target))
                 failure = await checkout.set_up()
                 for command in [] if failure else self._checks:
                     outcome = await checkout.run(

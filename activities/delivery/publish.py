@@ -5,10 +5,12 @@ import posixpath
 
 from towpath.activities.delivery.forge.protocol import Forge
 from towpath.activities.run.context import RunContext
-from towpath.activities.workspace.git import refs
+from towpath.activities.workspace.git import lfs, refs, trees
 from towpath.activities.workspace.git.command import Git
-from towpath.activities.workspace.git.deliverable import deliverable
-from towpath.contracts.errors import InvalidInput
+from towpath.activities.workspace.git.deliverable import Deliverable, deliverable
+from towpath.activities.workspace.git.filters import LFS
+from towpath.contracts import limits
+from towpath.contracts.errors import InvalidInput, Refused
 from towpath.contracts.names import RUN_TRAILER, branch_of
 from towpath.contracts.run.workspace import Member, Workspace, snapshot_of
 from towpath.contracts.state import Delivery
@@ -16,22 +18,43 @@ from towpath.contracts.text import clip, preview, printable
 from towpath.language import templates
 
 
+async def commit_of(run: RunContext, tree: str, parent: str) -> str:
+    """Commit a tree as the run would deliver it. The same tree always gives the same commit."""
+    message = commit_message(run.public_task, run.id)
+    return await run.snapshots.deliver_commit(tree, parent, run.definition.author, message)
+
+
 async def delivery_of(run: RunContext, member: Member, tree: str) -> Delivery | None:
-    """Commit the tree on the base, or give None if nothing changed. The same tree always gives the same commit."""
-    definition = run.definition
-    run_id = run.id
+    """Commit the tree on the member's base, or give None if nothing changed."""
     diffstat = await run.snapshots.git.text("diff-tree", "-r", "-M", "--shortstat", member.base, tree)
     if not diffstat:
         return None
-    message = commit_message(definition.task, run_id)
     return Delivery(
         repo=member.repo,
-        branch=definition.follows or branch_of(run_id),
-        commit=await run.snapshots.deliver_commit(tree, member.base, definition.author, message),
+        branch=run.definition.follows or branch_of(run.id),
+        commit=await commit_of(run, tree, member.base),
         diffstat=diffstat,
         base=member.base,
         into=member.branch,
     )
+
+
+async def refuse_secrets(run: RunContext, change: Deliverable) -> None:
+    """Writes are screened as they are made. This is for a secret that the worker did not know at the time."""
+    written = [item for item in change.kept if item.mode != trees.ABSENT]
+    blobs = await trees.blobs(run.snapshots.git, (item.blob for item in written), limits.EDITABLE_FILE)
+    found = await run.secret_scan.in_blobs({item.path: blobs.get(item.blob, b"") for item in written})
+    for path, kind in found.items():
+        raise Refused(
+            f"nothing was pushed, because {run.secret_scan.masked(path)} holds {kind}", "secret_in_change"
+        )
+
+
+async def push(run: RunContext, git: Git, repo: str, delivery: Delivery, old: str | None) -> None:
+    """Move the delivery's branch from `old` to its commit, with the content of its LFS files."""
+    if LFS in run.definition.source.filters:
+        await lfs.push(git, run.snapshots.mirror, repo, delivery.base, delivery.commit)
+    await refs.move(git, repo, f"refs/heads/{delivery.branch}", old, delivery.commit)
 
 
 def pusher(run: RunContext) -> Git:
@@ -40,6 +63,7 @@ def pusher(run: RunContext) -> Git:
 
 async def _so_far(run: RunContext, workspace: Workspace) -> Delivery | None:
     change = await deliverable(run.snapshots, snapshot_of(workspace), await archive_of(run))
+    await refuse_secrets(run, change)
     return await delivery_of(run, run.definition.source.parts[0], change.tree)
 
 
@@ -70,10 +94,8 @@ async def publish(run: RunContext, forge: Forge, workspace: Workspace) -> Delive
         old = delivery.base
     else:
         old = None
-    await refs.move(
-        forge.authenticated(pusher(run)), forge.remote, f"refs/heads/{delivery.branch}", old, delivery.commit
-    )
-    pull = await forge.open_pull_request(delivery, run.definition.task, run.id)
+    await push(run, forge.authenticated(pusher(run)), forge.remote, delivery, old)
+    pull = await forge.open_pull_request(delivery, run.public_task, run.id)
     return delivery.but(state="pr_open", pull_request=pull)
 
 

@@ -5,6 +5,7 @@ import re
 from functools import partial
 
 from towpath import catalog
+from towpath.activities.admission.acceptance import with_acceptance
 from towpath.activities.admission.freeze_definition import Admission, freeze_definition
 from towpath.activities.admission.repo_config import dirty_checkout_notices, pin_repo_config
 from towpath.activities.admission.resolve_request import ResolvedRequest, environment_of
@@ -23,6 +24,7 @@ from towpath.contracts.planner.scheduling import STEPS, Execution, ScheduledStep
 from towpath.contracts.planner.validation import Citable, check_plan
 from towpath.contracts.plans import Plan, PlanRunRequest, PlanStep, StoredPlan
 from towpath.contracts.roles import Agent
+from towpath.contracts.run.statements import Briefing
 from towpath.contracts.run.workspace import Member
 from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.contracts.text import listing, suggest
@@ -51,7 +53,12 @@ async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: P
     )
     shared = project.checks if request.checks is None else request.checks
     await asyncio.to_thread(_validate, stored, ground, shared)
-    chosen = {step.id: templates[step.template or request.template] for step in plan.steps}
+    chosen = {
+        step.id: with_acceptance(
+            templates[step.template or request.template], project, step.acceptance_criteria, step.goal
+        )
+        for step in plan.steps
+    }
     pipeline, agents = _compose(plan, chosen, project)
     notices = await dirty_checkout_notices(mirror.repo, base)
     if stored.subject != "data":
@@ -93,7 +100,8 @@ async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: P
     )
     admission = await freeze_definition(worker, opening, resolved, summary, "plan", request.unattended)
     admission.definition = admission.definition.but(
-        execution=Execution(jobs=jobs, concurrency=request.concurrency, capacity=ground.ceiling)
+        execution=Execution(jobs=jobs, concurrency=request.concurrency, capacity=ground.ceiling),
+        briefing=Briefing(goal=stored.goal, statements=stored.statements),
     )
     admission.plan = stored.id
     return admission

@@ -26,6 +26,7 @@ from towpath.contracts.planner.rules import (
 )
 from towpath.contracts.plans import PlanRequest, StoredPlan
 from towpath.contracts.roles import Permissions
+from towpath.contracts.run.statements import Briefing, Statement
 from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.contracts.text import encodable, preview
 from towpath.language.loading import canonical_hash
@@ -95,6 +96,13 @@ async def admit_planner(worker: WorkerContext, opening: OpenRequest, request: Pl
         source=subject.source,
         author=Author(name="Towpath", email="towpath@localhost", date=opening.at),
         planning=planning,
+        briefing=Briefing(
+            statements=[
+                *(parent.statements if parent else []),
+                *(Statement(kind="constraint", text=text) for text in request.constraints),
+                *(Statement(kind="note", text=text) for text in request.notes),
+            ]
+        ),
     )
     sizes = {
         name: sum(map(len, getattr(request, name))) for name in ("goal", "notes", "constraints", "results")

@@ -3,9 +3,11 @@
 import structlog
 
 from towpath import catalog
+from towpath.activities.agent.pinned import pin
 from towpath.activities.agent.provider import messages
 from towpath.activities.planning.tools import planner_tools
 from towpath.activities.run.context import NextEntry, RunContext, StepContext
+from towpath.activities.run.prompts import from_people
 from towpath.activities.run.steps import agent
 from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts.pipeline.steps import AgentStep
@@ -65,12 +67,18 @@ async def _prepare(context: StepContext) -> AgentReady:
     planning = context.definition.planning
     assert planning
     brief = (await context.worker.store.facts.blob(planning.prompt)).decode()
+    # The brief has this run's own constraints and notes already.
+    unsaid = [
+        statement for statement in context.run.statements(only_read=True) if statement.text not in brief
+    ]
+    if unsaid:
+        brief += "\n\n" + from_people(unsaid)
     feedback = await context.run.scopes.feedback("")
     if feedback:
         before = (await accepted_plan(context.run)).model_dump_json(exclude_defaults=True)
         brief += "\n\n" + catalog.note("sent_back", plan=before, feedback=feedback)
     planner = context.definition.agents[context.path]
-    ready = agent.begin(
+    ready = await agent.begin(
         context,
         planner,
         planner.prompt,
@@ -95,6 +103,8 @@ async def _go_on(context: StepContext, text: str, search: Search, turns: int) ->
         messages.calls_in(conversation[reply])[len(conversation) - reply - 1 :] if cursor.pending else ()
     ):
         head = context.facts.message(head, messages.tool_result(call, catalog.note("search_closed"), True))
+    if context.attempt.decision:
+        cursor = await pin(context.worker.store, context.facts, cursor, text)
     moved = cursor.with_limits_reset().but(
         head=context.facts.message(head, messages.user(text)), memory=context.facts.blob(search), pending=None
     )

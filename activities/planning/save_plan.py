@@ -34,6 +34,7 @@ async def save_plan(worker: WorkerContext, call: StepCall) -> Settled:
         goal=run.definition.task,
         at=datetime.now(UTC),
         plan=await accepted_plan(run),
+        statements=run.statements(),
     )
     try:
         plan = await worker.store.plans.save(plan)

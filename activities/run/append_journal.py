@@ -21,6 +21,9 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
             name = hashes(append.run, append.head, append.entries)[index]
             labels = (await worker.store.journals.load(head)).position.origin.marks.labels
             await announce(worker, event_of(entry, name, append.run, 0, datetime.now(UTC)), labels)
+        if isinstance(entry, Finished):
+            with contextlib.suppress(OSError):
+                worker.directories.drop_slot(worker.directories.slot(append.run, entry.attempt, "copy"))
         if isinstance(entry, Ended):
             await worker.in_flight.end_unclaimed(append.run)
             await worker.mcp.close(append.run)

@@ -1,25 +1,29 @@
 """What a step's handler is given: the run as its journal has it, and the open attempt."""
 
 import asyncio
-import contextlib
+import json
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any, Self
 
 from pydantic import JsonValue
 
 from towpath.activities.run.template_values import ScopeValues
+from towpath.activities.run.weakened_tests import changed_files, weakenings
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.file_stores import FileStore
-from towpath.activities.workspace.checkout import Checkout, open_checkout
+from towpath.activities.workspace.directories import Directories
 from towpath.activities.workspace.git.deliverable import Deliverable, deliverable, patch
+from towpath.activities.workspace.sandbox.output import as_text
+from towpath.activities.workspace.secret_scan import SecretScan
 from towpath.contracts import limits
 from towpath.contracts.errors import error_for
 from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.pipeline.steps import Scratch
 from towpath.contracts.requests import Action
-from towpath.contracts.run.attempt_ids import path_of, scope_of
+from towpath.contracts.run.attempt_ids import is_within, path_of, scope_of
 from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import (
     Acquiring,
@@ -32,7 +36,9 @@ from towpath.contracts.run.journal import (
     Result,
     WaitOpened,
 )
+from towpath.contracts.run.people import statements_in
 from towpath.contracts.run.state_view import evidence_at
+from towpath.contracts.run.statements import Statement
 from towpath.contracts.run.wait_ids import person_wait_id, timer_id
 from towpath.contracts.run.workspace import Workspace, snapshot_of
 from towpath.contracts.state import Delivery, Evidence, Wait, WaitKind
@@ -40,6 +46,8 @@ from towpath.contracts.text import clip, preview
 from towpath.language import templates
 from towpath.language.uses import reads
 from towpath.store.facts import Facts
+
+_ACCOUNTS = 5
 
 NextEntry = Result | AgentReady | Branched | BranchesReleased | Acquiring | WaitOpened
 
@@ -81,11 +89,8 @@ class RunContext:
             ),
         }
         if "diff" in wanted:
-            tree = (await self.change(workspace)).tree
-            text = (await patch(self.snapshots, self.definition.source.base, tree, binary=False)).decode(
-                errors="replace"
-            )
-            values["diff"] = clip(text, limits.DIFF_IN_PROMPT).replace("\0", "␀")
+            diff = await patch(self.snapshots, *await self.trees_around(scope, workspace), binary=False)
+            values["diff"] = clip(as_text(diff), limits.DIFF_IN_PROMPT)
         return values
 
     def evidence(self, workspace: Workspace) -> list[Evidence]:
@@ -102,6 +107,55 @@ class RunContext:
 
     async def change(self, workspace: Workspace) -> Deliverable:
         return await deliverable(self.snapshots, snapshot_of(workspace))
+
+    async def trees_around(self, scope: str, workspace: Workspace) -> tuple[str, str]:
+        """Give the trees before and after the scope's work: the base, or what a plan's step started from."""
+        before = self.definition.source.base
+        for entry in self.journal.entries:
+            if isinstance(entry, BranchesReleased) and any(
+                is_within(scope, opened) for opened in entry.opened
+            ):
+                before = (await self.change(entry.workspace)).tree
+        return before, (await self.change(workspace)).tree
+
+    async def test_warnings(self, scope: str, workspace: Workspace) -> list[str]:
+        """Say how the scope's work removes, skips or changes tests, or edits how the checks run."""
+        files = await changed_files(self.snapshots.git, *await self.trees_around(scope, workspace))
+        return await asyncio.to_thread(weakenings, files, self.definition.all_checks)
+
+    def directories(self, attempt: str) -> Directories:
+        return Directories(self.worker, self.id, attempt, self.definition.source, self.definition.environment)
+
+    @cached_property
+    def secret_scan(self) -> SecretScan:
+        return SecretScan(self.worker.settings, self.snapshots, self.definition.environment.allow_credentials)
+
+    @property
+    def public_task(self) -> str:
+        """The task as it may stand in a commit or a pull request."""
+        return self.secret_scan.masked(self.definition.task)
+
+    def statements(self, only_read: bool = False) -> list[Statement]:
+        """List all that people have said. `only_read` leaves out the messages that no agent has had yet."""
+        unread = [steer for steer in self.position.steers if steer.number > self.position.steering.consumed]
+        inherited = self.definition.briefing.statements if self.definition.briefing else []
+        return [*inherited, *statements_in(self.journal.entries, len(unread) if only_read else 0)]
+
+    async def accounts(self, wanted: Callable[[str], bool] = lambda _: True) -> dict[str, str]:
+        """Give what the last few agents that changed the source said as they ended, by attempt."""
+        writers = self.definition.writers
+        finished = [
+            entry
+            for entry in self.journal.results()
+            if path_of(entry.attempt) in writers and entry.result.outcome == "ok" and wanted(entry.attempt)
+        ]
+        return {entry.attempt: await self.output_text(entry) for entry in finished[-_ACCOUNTS:]}
+
+    async def output_text(self, entry: Finished) -> str:
+        output = (await self.scopes.detail(entry.result.detail)).output
+        return clip(
+            output if isinstance(output, str) else json.dumps(output, ensure_ascii=False), limits.MESSAGE
+        )
 
     async def save_diff(self, workspace: Workspace, change: Deliverable, final: bool = False) -> None:
         """Store the diff, so that looking at it needs no worker."""
@@ -144,18 +198,9 @@ class StepContext:
             return None
         return FileStore(self.worker.settings, await self.render(step.store))
 
-    def open_checkout(
-        self, workspace: Workspace | None = None
-    ) -> contextlib.AbstractAsyncContextManager[Checkout]:
-        definition = self.definition
-        return open_checkout(
-            self.worker,
-            self.run.id,
-            self.attempt.id,
-            definition.source,
-            definition.environment,
-            workspace or self.workspace,
-        )
+    @property
+    def directories(self) -> Directories:
+        return self.run.directories(self.attempt.id)
 
     def result(self, outcome: str, summary: str = "", detail: Detail | None = None, **more: Any) -> Result:
         stored = self.facts.blob(detail) if detail else None

@@ -50,7 +50,7 @@ class ScopeValues:
         unset = {name: None for step in block for name in step.assigned_variables}
         names = unset | names
         steps = names.get("steps", {}) | {
-            step.id: {"outcome": None, "output": None, "visit": 0, "files": [], "earlier": []}
+            step.id: {"outcome": None, "output": None, "visit": 0, "files": [], "earlier": [], "tests": []}
             for step in block
         }
         latest = {name_of(entry.attempt): entry for entry in self.results(scope)}
@@ -60,6 +60,7 @@ class ScopeValues:
                 "outcome": entry.result.outcome,
                 "output": detail.output,
                 "earlier": [],
+                "tests": [],
                 "files": [file.model_dump() for file in detail.files],
                 "visit": visit_of(entry.attempt),
             }
@@ -67,6 +68,8 @@ class ScopeValues:
             step = pipeline.step(path_of(entry.attempt))
             if isinstance(step, AgentStep) and entry is not latest[step.id] and entry.result.outcome == "ok":
                 steps[step.id]["earlier"].append((await self.detail(entry.result.detail)).output)
+            if isinstance(step, AgentStep):
+                steps[step.id]["tests"] += (await self.detail(entry.result.detail)).tests
             if step.assigned_variables:
                 names |= (await self.detail(entry.result.detail)).variables
         return names | {"steps": steps}

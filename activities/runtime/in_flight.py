@@ -58,9 +58,16 @@ class InFlight:
         finally:
             entry.waiters -= 1
 
-    def aside(self, key: str, work: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[Any]:
-        """Start background work that belongs to no run."""
-        return self._launch(key, "", work).task
+    def aside(
+        self, key: str, work: Callable[[], Coroutine[Any, Any, None]], run: str = ""
+    ) -> asyncio.Task[Any]:
+        """Start background work that nobody need wait for. If it is a run's, it ends when the run does."""
+        return self._launch(key, run, work).task
+
+    async def wait_for(self, key: str) -> None:
+        """Wait until that background work is over, however it ends."""
+        if key in self._work:
+            await asyncio.wait([self._work[key].task])
 
     def _launch(self, key: str, run: str, work: Callable[[], Coroutine[Any, Any, Any]]) -> _Work:
         entry = self._work.get(key)

@@ -74,6 +74,8 @@ class WorkerSettings(BaseSettings):
     network: Literal["roles", "setup", "none"] = "roles"
     """What may have the network: `roles` is setup and whatever asks for it, `setup` is setup alone."""
     pass_env: Names = []
+    filters: Names = ["lfs"]
+    """The git filters that the worker may run on a repository's files."""
     readable: Names = []
     """Folders that commands may read, besides the system and the toolchains on PATH."""
     models: dict[str, ModelFacts] = {}

@@ -1,27 +1,34 @@
 """A workspace checked out in a directory: running setup and commands there, and snapshotting their changes."""
 
-import contextlib
+import asyncio
 import os
+import posixpath
+import re
 import shlex
-from collections.abc import AsyncIterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from towpath import catalog
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.runtime.timeouts import Timeouts
-from towpath.activities.workspace.directory_cache import Directory
+from towpath.activities.workspace import dot_git, ignored_files
+from towpath.activities.workspace.directory_cache import Directory, Purpose
+from towpath.activities.workspace.git import trees
+from towpath.activities.workspace.git.left_out import LeftOut, left_out
 from towpath.activities.workspace.git.trees import is_under
+from towpath.activities.workspace.kept import Kept
 from towpath.activities.workspace.package_scope import within
+from towpath.activities.workspace.patterns import matcher
 from towpath.activities.workspace.sandbox.protocol import CommandOutcome, CommandSpec
+from towpath.activities.workspace.secret_scan import SecretScan
 from towpath.contracts.base import digest
 from towpath.contracts.errors import Refused
 from towpath.contracts.names import SPEC_FOLDER, is_url
 from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.roles import Permissions
-from towpath.contracts.run.workspace import Source, Workspace, snapshot_of, workspace_of
+from towpath.contracts.run.workspace import Snapshot, Source, Workspace, workspace_of
 from towpath.contracts.text import clip, listing
 from towpath.store.facts import Facts
 
@@ -69,10 +76,11 @@ class Checkout:
     directory: Directory
     source: Source
     environment: Environment
+    purpose: Purpose
 
     @property
     def workspace(self) -> Workspace:
-        return workspace_of(self.directory.snapshot)
+        return workspace_of(self.directory.state.snapshot)
 
     async def set_up(self) -> str | None:
         """Run `setup` unless it is current here. If it fails, gives what it printed."""
@@ -80,17 +88,14 @@ class Checkout:
         environment = self.environment
         if not environment.setup:
             return None
-        globs = [f":(glob){pattern}" for pattern in environment.setup_inputs]
-        inputs = digest(
-            environment.setup, await worktree.git.text("ls-files", "--stage", "--", *globs) if globs else ""
-        )
-        if inputs == self.directory.setup and all(
-            os.path.lexists(worktree.folder / path) for path in self.directory.made
+        inputs = await self._setup_inputs()
+        if inputs == self.directory.state.setup and all(
+            os.path.lexists(worktree.folder / path) for path in self.directory.state.made
         ):
             return None
         failure = None
         empty = await worktree.untracked("--directory")
-        before = set(await worktree.untracked("--directory", "--ignored")) - set(self.directory.made)
+        before = set(await worktree.untracked("--directory", "--ignored")) - set(self.directory.state.made)
         permissions = Permissions(access="write", network=self.worker.settings.network != "none")
         for command in environment.setup:
             outcome = await self._run(
@@ -100,13 +105,25 @@ class Checkout:
                 failure = f"$ {command}\n{clip(outcome.output, 8000)}\n[{outcome.describe()}]"
                 break
         await worktree.adopt_as_cache(empty)
-        await worktree.restore(self.directory.snapshot)
+        await worktree.restore(self.directory.state.snapshot)
         made = [path for path in await worktree.untracked("--directory", "--ignored") if path not in before]
-        self.directory.made = sorted(
+        self.directory.state.made = sorted(
             (path for path in made if path.isprintable() and "__pycache__" not in path), key=len
         )[:_WATCHED]
-        self.directory.setup = "" if failure else inputs
+        self.directory.state.setup = "" if failure else inputs
         return failure
+
+    async def _setup_inputs(self) -> str:
+        """Hash the setup commands with the files of `setup_inputs`, and with the files that the commands name."""
+        worktree = self.directory.worktree
+        words = {
+            posixpath.normpath(word) for word in re.findall(r"[\w./-]+", " ".join(self.environment.setup))
+        }
+        named = [word for word in sorted(words) if word.split("/")[0] not in ("", "..")]
+        pathspecs = [f":(glob){pattern}" for pattern in self.environment.setup_inputs]
+        pathspecs += [f":(literal){word}" for word in named if os.path.isfile(worktree.folder / word)]
+        files = await worktree.git.text("ls-files", "--stage", "--", *pathspecs) if pathspecs else ""
+        return digest(self.environment.setup, files)
 
     async def run(
         self,
@@ -119,6 +136,9 @@ class Checkout:
     ) -> CommandOutcome:
         """Run a command, if `scoped` inside the run's package. `keep` or `undo` must follow."""
         check_allowed(self.worker.settings, self.environment, permissions.network)
+        if self.purpose == "copy":
+            # The copy is thrown away, so a read-only role's commands may write there. `keep` undoes it.
+            permissions = permissions.but(access="write")
         if scoped and self.environment.scope:
             command = f"cd {shlex.quote('./' + self.environment.scope)} || exit\n{command}"
         return await self._run(command, permissions, timeouts, variables or {}, **more)
@@ -145,43 +165,86 @@ class Checkout:
         )
         return await self.worker.sandbox.run(spec, timeouts)
 
-    async def keep(self, permissions: Permissions, facts: Facts, only: str = "") -> list[str]:
-        """Snapshot the changes, and give notes on those that were undone instead."""
-        directory = self.directory
-        in_scope = await within(directory.worktree, self.environment.scope)
-        capture = await directory.worktree.capture(
-            directory.snapshot, lambda path: may_write(permissions, path) and in_scope(path), facts, only
+    async def keep(
+        self, permissions: Permissions, facts: Facts, only: str = "", protect: Sequence[str] = ()
+    ) -> Kept:
+        """Snapshot the changes that may be kept, and undo the others. `only` is the one file that was written."""
+        worktree = self.directory.worktree
+        state = self.directory.state
+        before = state.snapshot
+        in_scope = await within(worktree, self.environment.scope)
+        is_protected = matcher(protect)
+        scan = SecretScan(self.worker.settings, worktree.snapshots, self.environment.allow_credentials)
+        secrets: dict[str, str] = {}
+
+        def allowed(path: str) -> bool:
+            return may_write(permissions, path) and in_scope(path) and not is_protected(path)
+
+        async def screen(paths: list[str]) -> dict[str, str]:
+            secrets.update(await scan.in_files(worktree.folder, paths))
+            return secrets
+
+        forced = [] if only else await self._forced()
+        capture = await worktree.capture(before, allowed, screen, facts, only, forced)
+        state.snapshot = capture.snapshot
+        denied = [path for path in capture.denied if path not in secrets]
+        return Kept(
+            protected=[path for path in denied if is_protected(path)],
+            denied=[path for path in denied if not is_protected(path)],
+            secrets={scan.masked(path): secrets[path] for path in capture.denied if path in secrets},
+            too_large=capture.too_large,
+            left_out=await self._left_out(before),
         )
-        directory.snapshot = capture.snapshot
-        notes = [catalog.note("undone", paths=listing(capture.denied))] if capture.denied else []
-        if capture.too_large:
-            return [*notes, catalog.note("too_large", reason=capture.too_large)]
-        return notes
+
+    async def _forced(self) -> list[str]:
+        version = dot_git.index_version(self.directory.worktree)
+        if version in (0, self.directory.state.index):
+            return []
+        self.directory.state.index = version
+        return await dot_git.forced_files(self.directory.worktree)
+
+    async def _left_out(self, before: Snapshot) -> LeftOut:
+        """Find what was just written, and cannot be delivered."""
+        snapshots = self.directory.worktree.snapshots
+        tree = self.directory.state.snapshot.tree
+        if tree == before.tree:
+            return {}
+        now, all_changes = await asyncio.gather(
+            trees.changes(snapshots.git, before.tree, tree),
+            trees.changes(snapshots.git, self.source.origin.tree, tree),
+        )
+        written = {item.path for item in now if not is_under(item.path, SPEC_FOLDER)}
+        return await left_out(snapshots, tree, [item for item in all_changes if item.path in written])
+
+    async def write_dot_git(self, head: dot_git.Head | None = None) -> None:
+        worktree = self.directory.worktree
+        objects = self.worker.sandbox.objects_path(worktree.snapshots.mirror.path / "objects")
+        await dot_git.write_dot_git(worktree, objects, head)
+        self.directory.state.index = dot_git.index_version(worktree)
+        self.directory.state.committed = head is not None
+
+    async def drop_leftovers(self) -> None:
+        """Remove what checks left behind for other files than these, so that no later check rests on it."""
+        directory = self.directory
+        if directory.state.checked_tree == directory.state.snapshot.tree:
+            return
+        leftovers = set(directory.read_leftovers())
+        if leftovers:
+            stale = [path for path in await directory.worktree.ignored() if path in leftovers]
+            await asyncio.to_thread(ignored_files.remove_files, directory.worktree, stale)
+            directory.write_leftovers([])
 
     async def undo(self) -> None:
-        await self.directory.worktree.restore(self.directory.snapshot)
+        await self.directory.worktree.restore(self.directory.state.snapshot)
 
     def _homes(self) -> dict[str, Path]:
         names = [name[2:].strip("/") for name in self.environment.cache if name.startswith("~/")]
         root = self.worker.settings.home / "caches" / digest(self.source.family)[:16]
-        homes = {name: root / digest(name)[:16] for name in names if name and ".." not in name.split("/")}
+        # Checks have caches of their own, so that nothing which an agent puts in one can reach them.
+        owner = ["checks"] if self.purpose == "checks" else []
+        homes = {
+            name: root / digest(name, *owner)[:16] for name in names if name and ".." not in name.split("/")
+        }
         for folder in homes.values():
             folder.mkdir(parents=True, exist_ok=True)
         return homes
-
-
-@contextlib.asynccontextmanager
-async def open_checkout(
-    worker: WorkerContext,
-    run: str,
-    attempt: str,
-    source: Source,
-    environment: Environment,
-    workspace: Workspace,
-) -> AsyncIterator[Checkout]:
-    snapshots = worker.snapshots(source)
-    objects = worker.sandbox.objects_path(snapshots.mirror.path / "objects")
-    async with worker.directories.hold(
-        run, attempt, snapshots, snapshot_of(workspace), environment.cache, objects
-    ) as held:
-        yield Checkout(worker, held, source, environment)

@@ -2,54 +2,68 @@
 
 import asyncio
 import contextlib
-import shutil
+import os
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import psutil
 from filelock import FileLock
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from towpath import catalog
 from towpath.activities.runtime.file_locks import try_lock
+from towpath.activities.workspace.git.command import nul_separated
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.git.worktree import Worktree, remove_tree
-from towpath.contracts.base import Model, digest
-from towpath.contracts.names import SPEC_FOLDER
+from towpath.contracts.base import digest
 from towpath.contracts.run.attempt_ids import branch_in
 from towpath.contracts.run.workspace import Snapshot
 
-_AGENT_CONFIG = """\
-[core]
-\trepositoryformatversion = 0
-[user]
-\tname = Towpath agent
-\temail = agent@localhost
-[gc]
-\tauto = 0
-"""
-
-
-class _Released(Model):
-    snapshot: Snapshot
-    setup: str
-    made: list[str]
-    boot: str
-    """The machine's boot id. Files are not synced to disk, so a directory is not trusted after a restart."""
+Purpose = Literal["agent", "checks", "copy"]
+"""Whom a directory is for: agents; verify and shell steps; or one attempt of a read-only agent."""
 
 
 @dataclass
-class Directory:
-    id: str
-    worktree: Worktree
+class DirectoryState:
+    """What is known of a directory between activities."""
+
     snapshot: Snapshot
     """The snapshot that the files are at. Whoever changes the files must update it."""
+    boot: str
+    """The machine's boot id. Files are not synced to disk, so a directory is not trusted after a restart."""
     setup: str = ""
     """The hash of the inputs with which `setup` last succeeded here."""
     made: list[str] = field(default_factory=list)
     """Some of the paths that `setup` created. If one disappears, `setup` runs again."""
+    index: int = 0
+    """The version of `.git/index` in which forced files were last looked for."""
+    checked_tree: str = ""
+    """The tree that checks last ran on."""
+    committed: bool = False
+    """Whether `.git` was last written for checks, with the delivery as its HEAD."""
+
+
+_STATE = TypeAdapter(DirectoryState)
+
+
+@dataclass(frozen=True)
+class Directory:
+    id: str
+    worktree: Worktree
+    state: DirectoryState
+    is_new: bool
+
+    def read_leftovers(self) -> list[str]:
+        """List the ignored files that checks created, while the files were `state.checked_tree`."""
+        with contextlib.suppress(FileNotFoundError):
+            return os.fsdecode(self.worktree.folder.with_name("leftovers").read_bytes()).split("\0")[:-1]
+        return []
+
+    def write_leftovers(self, paths: Iterable[str]) -> None:
+        self.worktree.folder.with_name("leftovers").write_bytes(nul_separated(paths))
 
 
 class DirectoryCache:
@@ -60,48 +74,53 @@ class DirectoryCache:
 
     @contextlib.asynccontextmanager
     async def hold(
-        self, run: str, attempt: str, snapshots: Snapshots, snapshot: Snapshot, cache: list[str], objects: str
+        self, slot: Path, snapshots: Snapshots, snapshot: Snapshot, cache: list[str]
     ) -> AsyncIterator[Directory]:
-        """Lock a directory and bring it to the snapshot.
-
-        `objects` is where commands will see the base's git objects.
-        """
-        root, lock, released = self._take(self._slot(run, attempt))
+        """Lock one of the slot's directories, and bring it to the snapshot."""
+        root, lock, known = self._take(slot)
         try:
-            directory = Directory(root.name, Worktree(snapshots, root), snapshot)
-            if released:
-                directory.setup = released.setup
-                directory.made = released.made
-            if released is None:
+            worktree = Worktree(snapshots, root)
+            state = known or DirectoryState(snapshot, self._boot)
+            if known is None:
                 await snapshots.ensure(snapshot)
                 own = [pattern for pattern in cache if not pattern.startswith("~/")]
-                await directory.worktree.create(snapshot, [*catalog.table("cache")["patterns"], *own])
-                await _give_git(directory.worktree, objects)
-            elif released.snapshot != snapshot:
+                ignored = [*catalog.table("cache")["patterns"], *snapshots.source.ignored, *own]
+                # The tags may take a round trip to the repository, so they are fetched meanwhile.
+                await asyncio.gather(worktree.create(snapshot, ignored), snapshots.tags())
+            elif known.snapshot != snapshot:
                 await snapshots.ensure(snapshot)
-                await directory.worktree.restore(snapshot)
-            yield directory
-            mark = _Released(
-                snapshot=directory.snapshot, setup=directory.setup, made=directory.made, boot=self._boot
-            )
-            (root / "released").write_text(mark.model_dump_json())
+                if known.snapshot.tree != snapshot.tree:
+                    await worktree.restore(snapshot)
+                state.snapshot = snapshot
+            yield Directory(root.name, worktree, state, is_new=known is None)
+            (root / "released").write_bytes(_STATE.dump_json(state))
         except BaseException:
             self._discard(root)
             raise
         finally:
             lock.release()
 
+    def slot(self, run: str, attempt: str, purpose: Purpose) -> Path:
+        """Give the folder for the attempt's directories. Each branch of a map has its own, as they run at once."""
+        suffix = {"agent": "", "checks": "-checks", "copy": f"-copy-{digest(attempt)[:8]}"}[purpose]
+        return self._root / digest(run)[:16] / f"{digest(branch_in(attempt))[:8]}{suffix}"
+
     def drop(self, run: str, attempt: str | None = None) -> None:
-        """Free a run's directories, or those of one branch."""
-        folder = self._slot(run, attempt) if attempt else self._slot(run, "").parent
-        for root in list(folder.glob("*" if attempt else "*/*")):
+        """Free a run's directories, or those of the attempt's branch."""
+        slot = self.slot(run, attempt or "", "agent")
+        for other in list(slot.parent.glob(f"{slot.name}*" if attempt else "*")):
+            self.drop_slot(other)
+        with contextlib.suppress(OSError):
+            slot.parent.rmdir()
+
+    def drop_slot(self, slot: Path) -> None:
+        for root in list(slot.glob("*")):
             lock = self._claim(root)
             if lock:
                 self._discard(root)
                 lock.release()
-        for empty in (*folder.glob("*"), folder):
-            with contextlib.suppress(OSError):
-                empty.rmdir()
+        with contextlib.suppress(OSError):
+            slot.rmdir()
 
     def in_use(self, folder: Path) -> bool:
         """Whether an activity holds one of a run's directories."""
@@ -110,19 +129,12 @@ class DirectoryCache:
             lock.release()
         return not all(locks)
 
-    def _slot(self, run: str, attempt: str) -> Path:
-        """Give the folder for the attempt's directories.
-
-        Each branch of a map has its own, since branches run at once.
-        """
-        return self._root / digest(run)[:16] / digest(branch_in(attempt))[:8]
-
-    def _take(self, slot: Path) -> tuple[Path, FileLock, _Released | None]:
+    def _take(self, slot: Path) -> tuple[Path, FileLock, DirectoryState | None]:
         for root in list(slot.glob("*")):
             lock = self._claim(root)
             if lock:
                 with contextlib.suppress(FileNotFoundError, ValidationError):
-                    released = _Released.model_validate_json((root / "released").read_bytes())
+                    released = _STATE.validate_json((root / "released").read_bytes())
                     # With the mark gone, a crash from here on leaves a directory that nobody will trust.
                     (root / "released").unlink()
                     if released.boot == self._boot:
@@ -147,19 +159,3 @@ class DirectoryCache:
             root.rename(trash / uuid.uuid4().hex)
         for old in trash.iterdir():
             asyncio.get_running_loop().run_in_executor(None, remove_tree, old)
-
-
-async def _give_git(worktree: Worktree, objects: str) -> None:
-    """A repository for the agent's own use. The host never reads it again."""
-    git = worktree.folder / ".git"
-    snapshots = worktree.snapshots
-    for folder in ("objects/info", "refs/heads", "info"):
-        (git / folder).mkdir(parents=True)
-    (git / "HEAD").write_text("ref: refs/heads/work\n")
-    (git / "refs/heads/work").write_text(f"{snapshots.source.base}\n")
-    (git / "config").write_text(_AGENT_CONFIG)
-    (git / "objects/info/alternates").write_text(f"{objects}\n")
-    (git / "info/exclude").write_bytes(worktree.excludes() + f"/{SPEC_FOLDER}/\n".encode())
-    with contextlib.suppress(FileNotFoundError):
-        shutil.copy(snapshots.mirror.path / "shallow", git / "shallow")
-    await snapshots.mirror.git.using(GIT_INDEX_FILE=git / "index")("read-tree", snapshots.source.base)

@@ -30,6 +30,7 @@ def _as_text(value: object) -> object:
 
 Command = Annotated[str, BeforeValidator(_as_text), AfterValidator(_runnable)]
 Expression = Annotated[str, BeforeValidator(_as_text)]
+Pattern = Annotated[str, Field(pattern=r"^[^\x00\n\r]{1,500}$")]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")]
 Label = Annotated[str, Field(min_length=1, max_length=limits.NAME)]
 
@@ -84,6 +85,8 @@ class BaseStep(Timers):
     """Whether the step ends its scope, and gives the scope its own outcome."""
     takes_feedback: ClassVar[bool] = False
     """Whether the step runs agents, which use up the feedback of a step that sent work back."""
+    runs_commands: ClassVar[bool] = False
+    """Whether the step runs its own commands, which it does in the checks' directory."""
     allowed_in_release: ClassVar[bool] = False
     """Whether the step can run while its run is being cancelled, with no model and no person."""
 
@@ -119,6 +122,11 @@ class BaseStep(Timers):
     def does_the_work(self) -> bool:
         """Whether an approval's request for changes may go back to this step by default."""
         return False
+
+    @property
+    def protected(self) -> list[str] | str:
+        """What agents at or inside this step cannot change: patterns, or an expression that lists paths."""
+        return []
 
     @property
     def uses_network(self) -> bool:

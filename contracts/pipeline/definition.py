@@ -6,14 +6,15 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from towpath.contracts.base import Model
+from towpath.contracts.base import Model, added_field
 from towpath.contracts.pipeline.applicability import Work
 from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.project import Environment, MergePolicy, Recipe
-from towpath.contracts.pipeline.steps import ComponentStep, VerifyStep
+from towpath.contracts.pipeline.steps import AgentStep, ComponentStep, VerifyStep
 from towpath.contracts.planner.rules import Planning
 from towpath.contracts.planner.scheduling import Execution
 from towpath.contracts.roles import Agent, Skill
+from towpath.contracts.run.statements import Briefing
 from towpath.contracts.run.workspace import Source
 
 RunKindName = Literal["pipeline", "planner", "plan_run"]
@@ -62,12 +63,18 @@ class Definition(Model):
     skills: list[Skill] = []
     planning: Planning | None = None
     execution: Execution | None = None
+    briefing: Briefing | None = added_field(None)
 
     @property
     def kind(self) -> RunKindName:
         if self.planning:
             return "planner"
         return "plan_run" if self.execution else "pipeline"
+
+    @property
+    def writers(self) -> set[str]:
+        """The paths of the agent steps that change the source."""
+        return writers_in(self.pipeline, self.agents)
 
     def task_in(self, scope: str) -> str:
         job = self.execution.step_of(scope) if self.execution else None
@@ -98,3 +105,20 @@ class Definition(Model):
         steps = (step for _, step in self.pipeline.walk() if isinstance(step, VerifyStep))
         wanted = (step for step in steps if step.enabled and step.expect == "pass" and not step.network)
         return [one for step in wanted for one in step.commands or [] if "{{" not in one and "{%" not in one]
+
+    @property
+    def all_checks(self) -> list[str]:
+        """The project's checks, and the commands of the verify steps as they are written."""
+        steps = (step for _, step in self.pipeline.walk() if isinstance(step, VerifyStep))
+        return [*self.checks, *(command for step in steps for command in step.commands or [])]
+
+
+def writers_in(pipeline: Pipeline, agents: dict[str, Agent]) -> set[str]:
+    return {
+        path
+        for path, step in pipeline.walk()
+        if isinstance(step, AgentStep)
+        and step.enabled
+        and not step.drops_changes
+        and agents[path].permissions.access == "write"
+    }

@@ -11,6 +11,7 @@ from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.base_step import Expression, Variable
 from towpath.contracts.pipeline.steps import ComponentStep, MapStep, Step
 from towpath.contracts.roles import Listed, Name, Role, Timers
+from towpath.contracts.run.attempt_ids import around
 
 
 class UseDefaults(Input):
@@ -79,6 +80,15 @@ class Pipeline(Listed):
             yield inner, step
             if self.inner_steps(step):
                 yield from self.walk(inner)
+
+    def runs_commands_beside(self, path: str) -> bool:
+        """Tell whether a verify or shell step is in the same branch of a map as the step at `path`."""
+        branch = self._innermost_map(path)
+        steps = (other for other, step in self.walk(branch) if step.enabled and step.runs_commands)
+        return any(self._innermost_map(other) == branch for other in steps)
+
+    def _innermost_map(self, path: str) -> str:
+        return next((outer for outer in around(path) if isinstance(self.step(outer), MapStep)), "")
 
     def component_of(self, step: Step) -> Component | None:
         """Give the component that the step uses, if it uses one that exists."""

@@ -4,14 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from towpath.contracts.base import Input, Model
+from towpath.contracts.base import Input, Model, added_field
 from towpath.contracts.durations import Seconds
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.applicability import Work
-from towpath.contracts.pipeline.base_step import Command
+from towpath.contracts.pipeline.base_step import Command, Pattern
 from towpath.contracts.roles import Name, Role, Tuning
 
-Pattern = Annotated[str, Field(pattern=r"^[^\x00\n\r]{1,500}$")]
 Rule = Literal["auto", "manual"]
 EnvName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,200}$")]
 
@@ -78,6 +77,14 @@ class Project(Input):
     defaults: Tuning = Tuning()
     roles: dict[Name, Role] = {}
     budget: Budget = Budget()
+    protect: list[Pattern] = added_field(
+        [], max_length=100, description="Ignore patterns for what agents cannot change."
+    )
+    allow_credentials: list[Pattern] = added_field(
+        [],
+        max_length=100,
+        description="Ignore patterns for files, such as fixtures, that may hold made-up credentials.",
+    )
 
 
 class Environment(Model):
@@ -89,3 +96,5 @@ class Environment(Model):
     pass_env: list[str] = []
     scope: str = ""
     """The folder of the one package that the run may change, or empty for all."""
+    protect: list[str] = added_field([])
+    allow_credentials: list[str] = added_field([])

@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from towpath.contracts.base import Input
+from towpath.contracts.base import Input, added_field
 from towpath.contracts.pipeline.actions import ActionName
 from towpath.contracts.pipeline.base_step import (
     BaseStep,
     Command,
     Expression,
     Label,
+    Pattern,
     StepTemplate,
     Variable,
     templates_in,
@@ -70,6 +71,18 @@ class AgentStep(BaseStep, Tuning, Scratch):
     )
     feedback: str | None = Field(default=None, description="For the next agent, after one of `outcomes`.")
     verdict: bool = Field(default=False, description="Record the outcome as a review of the snapshot.")
+    protect: list[Pattern] | Expression = added_field(
+        [], description="Ignore patterns for what the agent cannot change, or an expression that lists paths."
+    )
+    conversation: Literal["new", "continue"] = added_field(
+        "new", description="`continue` goes on with the role's last conversation, if it has had one."
+    )
+    criteria: list[str] | Expression = added_field(
+        [], description="Acceptance criteria, each of which needs an item in `output.criteria`."
+    )
+    must_write: list[str] = added_field(
+        [], max_length=20, description="Files that must not be empty when it ends."
+    )
 
     @property
     def own_outcomes(self) -> list[str]:
@@ -78,6 +91,10 @@ class AgentStep(BaseStep, Tuning, Scratch):
     @property
     def does_the_work(self) -> bool:
         return not self.verdict
+
+    @property
+    def protected(self) -> list[str] | str:
+        return self.protect
 
     @property
     def file_store(self) -> str | None:
@@ -97,6 +114,8 @@ class AgentStep(BaseStep, Tuning, Scratch):
         yield StepTemplate(("store",), self.store or "")
         yield StepTemplate(("model",), self.model or "")
         yield StepTemplate(("prompt",), self.prompt)
+        yield from _expressions(protect=self.protect, criteria=self.criteria)
+        yield from templates_in(list(self.must_write), "must_write")
         yield StepTemplate(("feedback",), self.feedback or "", own_names=("output",))
         for name, test in self.outcomes.items():
             yield StepTemplate(("outcomes", name), test, is_expression=True, own_names=("output",))
@@ -109,6 +128,9 @@ class AgentStep(BaseStep, Tuning, Scratch):
             yield "feedback", "it is given only after one of `outcomes`"
         if self.verdict and not self.outcomes:
             yield "verdict", "with no `outcomes` it could never reject"
+        properties = (self.output or role.output or {}).get("properties")
+        if self.criteria and not (isinstance(properties, dict) and "criteria" in properties):
+            yield "criteria", "the `output` schema has no `criteria` for the verdicts"
         if role.escalate_to and not (self.output or role.output):
             yield "role", "its `escalate_to` repairs an output, and there is no `output` schema"
 
@@ -120,12 +142,16 @@ class VerifyStep(BaseStep):
     takes_default_retries = True
     default_rounds = DEFAULT_ROUNDS
     failure_code = "check_failed"
+    runs_commands = True
     kind: Literal["verify"]
     commands: list[Command] | None = Field(
         default=None, min_length=1, max_length=100, description="The project's checks if left out."
     )
     expect: Literal["pass", "fail"] = Field(default="pass", description="`fail` proves a new test bites.")
     network: bool = False
+    proves: Name | None = added_field(
+        None, description="The `expect: fail` step whose failure must come back when the fix is taken out."
+    )
 
     @property
     def uses_network(self) -> bool:
@@ -150,6 +176,7 @@ class ShellStep(BaseStep, Scratch):
     retried_outcomes = ("error", "fail")
     takes_default_retries = True
     allowed_in_release = True
+    runs_commands = True
     kind: Literal["shell"]
     command: Command
     access: Access = "write"
@@ -318,14 +345,23 @@ class ComponentStep(BaseStep):
     use: Name
     roles: dict[Name, Name | Literal[""]] = Field(default={}, description="Who plays each of its roles.")
     inputs: dict[Variable, JsonValue] = Field(default={}, alias="with")
+    protect: list[Pattern] | Expression = added_field(
+        [],
+        description="Ignore patterns for what its agents cannot change, or an expression that lists paths.",
+    )
 
     @property
     def does_the_work(self) -> bool:
         """A component that sends work back for rework is a reviewer."""
         return "rework" not in self.routes
 
+    @property
+    def protected(self) -> list[str] | str:
+        return self.protect
+
     def templates(self) -> Iterator[StepTemplate]:
         yield from templates_in(self.inputs, "with")
+        yield from _expressions(protect=self.protect)
 
 
 class MapStep(BaseStep):
@@ -338,13 +374,22 @@ class MapStep(BaseStep):
     steps: "list[Step]" = Field(min_length=1)
     concurrency: int = Field(default=4, ge=1, le=32)
     join: Literal["all_ok", "any_ok", "collect"] = "all_ok"
+    protect: list[Pattern] | Expression = added_field(
+        [],
+        description="Ignore patterns for what its agents cannot change, or an expression that lists paths.",
+    )
 
     @property
     def does_the_work(self) -> bool:
         return True
 
+    @property
+    def protected(self) -> list[str] | str:
+        return self.protect
+
     def templates(self) -> Iterator[StepTemplate]:
         yield from _list_templates(self.over, "over")
+        yield from _expressions(protect=self.protect)
 
 
 def _list_templates(setting: str | list[JsonValue], key: str) -> Iterator[StepTemplate]:
@@ -353,6 +398,13 @@ def _list_templates(setting: str | list[JsonValue], key: str) -> Iterator[StepTe
         yield StepTemplate((key,), setting, is_expression=True)
     else:
         yield from templates_in(setting, key)
+
+
+def _expressions(**settings: str | list[str]) -> Iterator[StepTemplate]:
+    """Give the settings that are expressions. One that is written out as a list is plain text."""
+    for key, setting in settings.items():
+        if isinstance(setting, str):
+            yield StepTemplate((key,), setting, is_expression=True)
 
 
 Step = Annotated[

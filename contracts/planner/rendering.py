@@ -86,10 +86,17 @@ def milestone_of(plan: Plan) -> str:
     return preview(plan.title)
 
 
-def as_chain(plan: Plan) -> str:
+def as_chain(plan: Plan, stored: StoredPlan | None = None) -> str:
+    """Write the plan as a chain file. From `stored`, each task also gets the goal and what people said."""
     lines = ["version: 1", f"milestone: {json.dumps(milestone_of(plan))}", "pipeline: fix", "specs:"]
     for order, step in enumerate(plan.steps, 1):
         task = task_of(plan, step)
+        if stored:
+            task += f"\n\nThe plan's goal: {stored.goal}"
+            for statement in stored.statements:
+                task += "\n\n" + "\n".join(
+                    filter(None, ("The plan's owner said:", statement.about, statement.text))
+                )
         plain = all(line.isprintable() for line in task.split("\n")) and not task[0].isspace()
         lines += [
             f"  - id: {json.dumps(step.id)}",
@@ -100,5 +107,6 @@ def as_chain(plan: Plan) -> str:
             lines.append(f"    pipeline: {json.dumps(step.template)}")
         if step.checks:
             lines.append(f"    checks: {json.dumps(step.checks)}")
+        lines.append(f"    acceptance_criteria: {json.dumps(step.acceptance_criteria)}")
         lines.append("    task: " + ("|-\n" + textwrap.indent(task, " " * 6) if plain else json.dumps(task)))
     return "\n".join(lines)

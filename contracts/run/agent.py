@@ -24,6 +24,8 @@ class AgentConfig(Model):
     source: Source
     environment: Environment
     planning: Planning | None = None
+    checks_follow: bool = added_field(False)
+    """Whether a check or shell step may come later, so that its directory is worth preparing."""
 
     @property
     def run_kind(self) -> RunKindName:
@@ -135,6 +137,10 @@ class Cursor(Model):
     """How often the agent was asked to correct an invalid structured result."""
     floor: int = 0
     """The turn at which the attempt was last resumed, from which `max_turns` counts."""
+    pinned: str | None = added_field(None)
+    """The hash of a text that must outlive compaction word for word: what people said since the prompt."""
+    dropped: list[str] = added_field([])
+    """The last few files that the agent wrote, and that no snapshot kept."""
 
     @property
     def finished_turns(self) -> int:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from towpath.contracts.base import Input, Model, digest
+from towpath.contracts.base import Input, Model, added_field, digest
 from towpath.contracts.chains import ChainFile, ChainRequest, Control, Mode, Redo
 from towpath.contracts.errors import InvalidInput, error_for
 from towpath.contracts.money import Budget, Usage
@@ -12,6 +12,7 @@ from towpath.contracts.requests import (
     Marks,
     StartRequest,
 )
+from towpath.contracts.run.statements import Briefing
 from towpath.contracts.run.wait_ids import person_wait_id
 from towpath.contracts.state import Delivery, SpecState, State, Wait
 from towpath.contracts.text import preview, suggest
@@ -33,6 +34,8 @@ class FrozenChain(Model):
     chain: ChainFile
     request: ChainRequest
     branch: str | None
+    briefing: Briefing = added_field(Briefing())
+    """What every spec inherits from the plan, if the chain was made from one."""
 
 
 class Pause(Model):

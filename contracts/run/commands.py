@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from towpath.contracts.base import Model
+from towpath.contracts.base import Model, added_field
 from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Usage
 from towpath.contracts.roles import Skill
@@ -22,6 +22,21 @@ def describe_ending(ending: Ending, exit_code: int | None) -> str:
     }[ending]
 
 
+class CheckCommand(Model):
+    command: str
+    variables: dict[str, str] = {}
+    """The values of the command's templates."""
+
+
+class CheckSet(Model):
+    """All that is needed to run a verify step's commands again."""
+
+    commands: list[CheckCommand]
+    network: bool = False
+    archive: str = ""
+    """Where the spec folder was to be delivered."""
+
+
 class CommandResult(Model):
     command: str
     ending: Ending
@@ -34,6 +49,10 @@ class CommandResult(Model):
     edited: list[str] = []
     """Files of the snapshot that a check changed."""
     notes: list[str] = []
+    undone: str = added_field("")
+    """Why changes that the command made could not be kept."""
+    on: str = added_field("")
+    """Which files a check ran on, if they were not the run's own."""
     files: list[StoredFile] = []
     setup: bool = False
     """It was the project's setup that failed, and the step's own commands never ran."""
@@ -43,7 +62,10 @@ class CommandResult(Model):
         return self.ending == "exited" and self.exit_code == 0
 
     def __str__(self) -> str:
-        return f"$ {self.command}\n{self.output.rstrip()}\n[{describe_ending(self.ending, self.exit_code)}]"
+        ending = describe_ending(self.ending, self.exit_code)
+        if self.on:
+            ending += f", on {self.on}"
+        return f"$ {self.command}\n{self.output.rstrip()}\n[{ending}]"
 
 
 class Receipt(Model):

@@ -35,6 +35,8 @@ _ENVIRONMENT = re.compile(
         )
     )
 )
+_FAILURE = re.compile(r"FAIL|ERROR|\b[Ee]rror\b|Error\b|^not ok\b|^E |panicked|[✗✕✖]")
+_TOTAL = re.compile(r"\b\d+ (?:passed|passing|failed|failing)\b|Tests run:")
 _QUOTED_SOURCE = re.compile(r"^\s*>|\b(?:assert|raise|throw|expect|AssertionError)\b")
 
 
@@ -45,11 +47,28 @@ def without_times(text: str) -> str:
 
 
 def fingerprint(output: str) -> str:
-    """A hash of the output's end, without its paths, times and hashes."""
+    """Hash the output's end, without its paths, times and hashes."""
+    return digest(_without_noise(output).split())[:16]
+
+
+def _without_noise(output: str) -> str:
     text = output[-32_768:]
     for pattern, replacement in _NOISE:
         text = pattern.sub(replacement, text)
-    return digest(text.split())[:16]
+    return text
+
+
+def fails_alike(output: str, other: str) -> bool:
+    """Tell whether two failures of one command are the same, apart from what passed beside them."""
+    if fingerprint(output) == fingerprint(other):
+        return True
+    return bool(_failure_lines(output)) and _failure_lines(output) == _failure_lines(other)
+
+
+def _failure_lines(output: str) -> set[str]:
+    """Pick the lines that speak of a failure. Totals are left out, since they count the passes too."""
+    lines = (line.strip() for line in _without_noise(output).splitlines())
+    return {line for line in lines if _FAILURE.search(line) and not _TOTAL.search(line)}
 
 
 def environment_fault(output: str) -> str | None:

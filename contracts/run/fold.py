@@ -22,6 +22,7 @@ from towpath.contracts.run.journal import (
     Forked,
     Goto,
     Noticed,
+    Reopened,
     RequestRef,
     Resumed,
     Steered,
@@ -88,6 +89,8 @@ def fold(position: Position, entry: Entry) -> Position:
             return _fork(position, entry)
         case Resumed():
             return _resume(_remember(position, entry.asked).but(budget=entry.budget), entry)
+        case Reopened():
+            return _change_frame(position, "", step=entry.step, left=None, revisit=entry.revisit)
         case Ended():
             return position.but(ended=entry)
 

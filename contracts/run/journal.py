@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, TypeAdapter
 
-from towpath.contracts.base import Model
+from towpath.contracts.base import Model, added_field
 from towpath.contracts.choices import Pick
 from towpath.contracts.errors import Error
 from towpath.contracts.files import StoredFile
@@ -13,6 +13,7 @@ from towpath.contracts.money import Budget
 from towpath.contracts.requests import Action, DeliveryMode, Marks
 from towpath.contracts.roles import Skill
 from towpath.contracts.run.agent import Cursor, Guards, Stop
+from towpath.contracts.run.commands import CheckSet
 from towpath.contracts.run.wait_ids import wait_id_kind
 from towpath.contracts.run.workspace import Workspace
 from towpath.contracts.state import Delivery, Evidence, Kind, Lineage, StepStatus, Wait
@@ -27,6 +28,12 @@ class Detail(Model):
     files: list[StoredFile] = []
     tells: str = ""
     """Text that every later agent is given while this output is provided."""
+    checks: CheckSet | None = added_field(None)
+    """The commands that passed, if a verify step gave this."""
+    tests: list[str] = added_field([])
+    """The files that an agent added, and the tests and check settings that it changed."""
+    dropped: list[str] = added_field([])
+    """Files that an agent wrote, and that no snapshot kept."""
 
 
 class Result(Model):
@@ -281,6 +288,16 @@ class Resumed(Model):
     rewind: Rewind | None = None
 
 
+class Reopened(Model):
+    """A run that had done its last step goes back to `step`, whose agent has not read every message."""
+
+    kind: Literal["reopened"] = "reopened"
+    step: str
+    messages: int
+    """How many steering messages the run had accepted."""
+    revisit: str | None = None
+
+
 class Ended(Model):
     kind: Literal["ended"] = "ended"
     status: Literal["succeeded", "failed", "cancelled"]
@@ -302,7 +319,7 @@ AttemptEntry = (
     | Finished
 )
 Entry = Annotated[
-    Admitted | Noticed | AttemptEntry | Detoured | Steered | Forked | Resumed | Ended,
+    Admitted | Noticed | AttemptEntry | Detoured | Steered | Forked | Resumed | Reopened | Ended,
     Field(discriminator="kind"),
 ]
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)

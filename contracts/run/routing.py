@@ -11,9 +11,10 @@ from towpath.contracts.pipeline.steps import (
     ApprovalStep,
     Step,
 )
-from towpath.contracts.run.attempt_ids import path_of, scope_of, without_visit
+from towpath.contracts.run.attempt_ids import name_of, path_of, scope_of, without_visit
 from towpath.contracts.run.folded_journal import FoldedJournal
-from towpath.contracts.run.journal import Begun, Decided, Finished, Goto, Leave, Result
+from towpath.contracts.run.journal import Begun, Finished, Goto, Leave, Result
+from towpath.contracts.run.people import decisions_in
 from towpath.contracts.run.workspace import snapshot_of
 
 END = "end"
@@ -68,7 +69,8 @@ def route(pipeline: Pipeline, journal: FoldedJournal, attempt: str, result: Resu
     capped = step.max_rounds is not None or (result.outcome not in SUCCESSES and not step.rounds_are_chosen)
     if not capped or (result.outcome in SUCCESSES and not goes_back(block, step, to)):
         return _bounded(pipeline, journal, attempt, Goto(step=to))
-    stuck = _stuck(attempt, result, earlier)
+    # A step that is sent back to itself gets the same files by design, so only its rounds limit it.
+    stuck = _stuck(attempt, result, earlier) if to != step.id or not _is_review(result) else None
     if stuck:
         return Leave(outcome="error", error=stuck)
     rounds = _rounds(earlier)
@@ -136,10 +138,16 @@ def _leave(step: Step, attempt: str, result: Result, planned: bool) -> Leave:
     return Leave(outcome="error", error=error)
 
 
+def _is_review(result: Result) -> bool:
+    return result.evidence is not None and result.evidence.kind == "review"
+
+
 def _stuck(attempt: str, result: Result, earlier: list[Finished]) -> Error | None:
     if result.evidence is None or result.evidence.kind == "approval":
         return None
     failures = [entry for entry in earlier if entry.cause == "round" and entry.result.evidence]
+    if _is_review(result):
+        failures = [entry for entry in failures if entry.route != Goto(step=name_of(attempt), cause="round")]
     tree = snapshot_of(result.workspace).tree
     same = [entry.attempt for entry in failures if snapshot_of(entry.result.workspace).tree == tree]
     if same:
@@ -162,7 +170,8 @@ def _bounded(pipeline: Pipeline, journal: FoldedJournal, attempt: str, to: Goto)
     stem = f"{scope}/{to.step}".removeprefix("/")
     fresh = journal.fresh()
     visits = sum(isinstance(entry, Begun) and without_visit(entry.attempt) == stem for entry in fresh)
-    asked_for = sum(isinstance(entry, Decided) and entry.text == "again" for entry in fresh)
+    choices = (decision.text for _, wait, decision in decisions_in(fresh) if wait.kind == "loop")
+    asked_for = sum(choice == "again" for choice in choices)
     if visits >= step.max_visits + asked_for:
         message = f'step "{to.step}" has had its {step.max_visits} visits; see max_visits'
         return Leave(outcome="error", error=error_for("max_visits", message))

@@ -1,6 +1,6 @@
 """A workspace is a value: a snapshot for each repository."""
 
-from towpath.contracts.base import Model
+from towpath.contracts.base import Model, added_field
 
 
 class Snapshot(Model):
@@ -31,6 +31,14 @@ class Member(Model):
     branch: str | None = None
 
 
+class Filter(Model):
+    """The commands of a git filter, as git's configuration has them. Any may be empty."""
+
+    clean: str = ""
+    smudge: str = ""
+    process: str = ""
+
+
 class Source(Model):
     """A repository as admission pinned it."""
 
@@ -44,6 +52,11 @@ class Source(Model):
     members: list[Member] = []
     """The repositories, if there are several. `repo` is then the first, and `base` holds each in a folder."""
     exclude: list[str] = []
+    """Patterns for what is never committed."""
+    ignored: list[str] = added_field([])
+    """The ignore patterns that a local checkout has besides its `.gitignore` files."""
+    filters: dict[str, Filter] = added_field({})
+    """The git filters that the repository uses and the worker's operator allows, by name."""
 
     @property
     def parts(self) -> list[Member]:

@@ -21,7 +21,7 @@ from towpath.contracts.run.chain_position import (
     Revision,
     SpecStatus,
 )
-from towpath.contracts.run.journal import Ended, Entry, Noticed
+from towpath.contracts.run.journal import Ended, Entry, Noticed, Reopened
 from towpath.contracts.run.position import Position
 
 In = TypeVar("In", bound=Model)
@@ -89,7 +89,7 @@ class Settled(Model):
     """What `settle` and `save_plan` give: the entries that end the run."""
 
     notices: list[Noticed] = []
-    ended: Ended
+    ended: Ended | Reopened
     then: DeliveryRequest | None = None
     """What the run asked to have done with its delivery."""
 

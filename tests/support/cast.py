@@ -9,6 +9,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples/catalog"
 EDIT = call("bash", command="echo more >> a.txt"), say("done")
 
 
+def bash(command):
+    return call("bash", command=command)
+
+
 def submit(**output):
     return call("submit", output=output)
 

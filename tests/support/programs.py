@@ -1,4 +1,4 @@
-"""The real agent programs, from npm, in a folder of their own. None that the machine has is ever used."""
+"""The real programs that tests run. Agent programs come from npm, and none that the machine has is ever used."""
 
 import os
 import shutil
@@ -17,15 +17,18 @@ PACKAGES = {
     "gemini": "@google/gemini-cli@0.72.0",
 }
 NODE = Program("node", "nodejs", "==24.16.0", r"v(\d+)", (20,), beside="npm")
+GIT_LFS = Program("git-lfs", "git-lfs", "==3.7.1", r"git-lfs/(\d+)", (3,))
 FOLDER = platformdirs.user_cache_path("towpath") / "test-programs"
 
 
-def path_with_node():
-    """The PATH, with a Node on it that is fetched if the machine has none."""
-    node = obtain(NODE, Settings().downloads)
-    if shutil.which("node") and node == Path(shutil.which("node")).resolve():
-        return os.environ["PATH"]
-    return f"{node.parent}{os.pathsep}{os.environ['PATH']}"
+def path_with(*needed):
+    """The PATH, with these programs on it. One that the machine lacks is fetched."""
+    folders = []
+    for program in needed:
+        found = obtain(program, Settings().downloads)
+        if found != Path(shutil.which(program.name) or "").resolve():
+            folders.append(str(found.parent))
+    return os.pathsep.join([*folders, os.environ["PATH"]])
 
 
 def executable(name):
@@ -42,7 +45,7 @@ def install(name):
                 for key, value in os.environ.items()
                 if not key.startswith(("CLAUDE", "CODEX_", "GEMINI_"))
             }
-            own["PATH"] = path_with_node()
+            own["PATH"] = path_with(NODE)
             subprocess.run(
                 ["npm", "install", "--silent", "--prefix", prefix, PACKAGES[name]], env=own, check=True
             )

@@ -1,4 +1,4 @@
-# Never committed, as gitignore patterns: agents' memory and Towpath's own files.
+# New files that are never committed, as gitignore patterns: agents' memory and Towpath's own files.
 never:
   - .claude/
   - CLAUDE.local.md

@@ -6,5 +6,6 @@ steps:
   - id: repair
     kind: agent
     role: coder
+    conversation: continue
     prompt: "The steps of this plan were built apart, and have been merged. Make them work together.\n\n{{ task }}"
     next: verify

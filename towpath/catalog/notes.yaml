@@ -1,16 +1,21 @@
-read_only: You can read this repository but not change its source.
+read_only: >-
+  You can read this repository but not change its source. Commands run in a copy that is thrown away, so the
+  project's tests and linters work; whatever a command changes in the source is undone when it ends.
 writable: You can change this repository. Your changes are recorded and committed for you, so you need not commit.
 spec_writable: You can write in {folder}/, this run's spec folder.
 spec_read_only: If {folder}/ exists, it holds this run's spec, which you can read but not change.
 network_on: Commands can reach the network.
 network_off: Commands cannot reach the network.
-checks: "The project's checks are:\n{commands}"
+checks: |
+  The project's checks are:
+  {commands}
+  They run on a clean copy of what would be committed, after the project's setup. Files that git ignores, and whatever you install or build by hand, are not there.
 end_by_reply: When you are done, reply with no tool call, saying briefly what you did and what you could not confirm.
 end_by_submit: When you are done, call submit.
 
 feedback: "An earlier step sent the work back. Deal with this:\n<feedback>\n{feedback}\n</feedback>"
 earlier_work: Earlier steps of this run have already changed the files ({diffstat}). `git diff {base}` and `git status` show how.
-steer: "The person running this task adds:\n{text}"
+steer: "The person running this task adds this, which outranks the task and any spec:\n{text}"
 check_failed: "A check failed.\n\n{result}"
 check_passed_unexpectedly: "The checks pass, but they were meant to fail: no test shows the problem yet.\n\n{result}"
 check_edited: >-
@@ -30,7 +35,9 @@ rebuilt: >-
   [The working directory was rebuilt from the last snapshot. Tracked and unignored files are as you left them.
   Ignored files, such as build output, are gone, and so are your own git commits; setup runs again.]
 setup_failed: "[The project's setup failed, so its tools may be missing or stale.]\n{result}"
-ignored_write: "Warning: git ignores {path}, so it will not be kept or delivered."
+ignored_write: >-
+  Warning: git ignores {path}, so it will not be kept or delivered, and the checks will not see it. If it belongs to
+  the change, run `git add -f` on it.
 undone: "[Changes to these paths were undone, because you may not write there: {paths}]"
 too_large: "[The changes were undone, because they cannot be kept: {reason}]"
 repeating: "[You have made this same call {count} times in a row with the same result. Try something else, or you will be stopped.]"
@@ -44,7 +51,7 @@ submit_missing: You replied without calling submit. Call it now with your result
 summarize: |
   Below is the transcript of a coding agent whose conversation has grown too long. Write the notes that it
   needs to go on with no other memory: what it has found out (with paths and names), what it has changed, what
-  it tried that failed and why, every instruction and answer that people gave it, and what remains to do.
+  it tried that failed and why, and what remains to do. Its task, and all that people told it, stay beside your notes.
 
   <transcript>
   {transcript}
@@ -99,3 +106,53 @@ program_halted: "(I was stopped before I had finished. My last steps were:)\n{li
 program_interrupted: >-
   An earlier try at this was cut off by a restart. Its changes to the repository's files were undone. Anything it
   did outside them may or may not have happened, so check first.
+protects: "These paths are protected, and any change to them is undone: {paths}"
+protected: >-
+  {path} is protected, so it was not changed. The work is judged by it as it is. If it is wrong, say so with
+  report_blocker.
+protected_undone: >-
+  [Changes to these paths were undone, because they are protected and the work is judged by them as they are: {paths}.
+  If one of them is wrong, say so with report_blocker.]
+secret_undone: >-
+  [Changes were undone, because a secret must never be committed: {reasons}. Refer to a variable instead, or keep the
+  file where git ignores it. A test can build a made-up credential from parts.]
+undeliverable: >-
+  [Warning: changes to these paths will not be delivered, and the checks will not see them, because {reason}: {paths}.
+  If the task needs them, say so with report_blocker.]
+check_lacked: "The check did not see your changes to these paths, because {reason}: {paths}"
+check_lacked_ignored: >-
+  Checks run on a clean copy of what would be committed. These files are in your directory but not there, because git
+  ignores them: {paths}. If the check needs one, run `git add -f` on it, or correct the ignore rule.
+check_saw_archive: >-
+  {archive}/ is where {folder}/ is delivered. To correct one of its files, write the corrected file at its path in
+  {archive}/, which then replaces it.
+fails_on_base: >-
+  This check fails in the same way on the base, before any change. If the task is to fix that, it is not fixed yet. If
+  it has nothing to do with the task, do not hide it: fix it if that is small, and otherwise say so with report_blocker.
+proof_lost: "The checks pass, but the test that showed the bug no longer proves the fix: {flaw}. Make that test pass as it was written."
+incomplete: "Not accepted yet: {lacks}. Put that right, and hand in your whole result again."
+criteria: "Give a verdict on each of these acceptance criteria, in `criteria` and in this order. One that you could not confirm is not met.\n{criteria}"
+next_round: |
+  <next-round>
+  The work has come back to you. The files are as the run's latest step left them.
+  </next-round>
+
+  {prompt}
+account: "The agent that wrote at {attempt} ended with this. It is a claim, not evidence:\n<account>\n{account}\n</account>"
+earlier_review: "You judged an earlier state of this work as follows. See whether each point has been dealt with:\n<your-earlier-review>\n{review}\n</your-earlier-review>"
+test_warnings: "This change touches the tests or checks that it is judged by, so their passing shows less. Decide whether each of these is justified:\n{warnings}"
+plan_goal: "This work is one part of a plan. The goal of the whole plan, in its owner's words:\n<goal>\n{goal}\n</goal>"
+dependency: "It builds on the step {step}, whose agent ended with this:\n<account>\n{account}\n</account>"
+from_people: |
+  This is what people have said about this work, word for word and oldest first. It outranks the task, the spec, the acceptance criteria and any review: what a person asked for is part of the work, and must not be undone or counted against it. Where two of these conflict, the later one holds.
+  <people>
+  {statements}
+  </people>
+said_constraint: "{by} set this constraint:"
+said_note: "{by} noted:"
+said_message: "{by} wrote:"
+said_answer: "Question: {about}\n{by} answered:"
+said_choose: "{by} chose ({about}):"
+said_request-changes: "{by} asked for changes:"
+said_reject: "{by} said no:"
+said_approve: "{by} approved, and added:"

@@ -6,6 +6,7 @@ steps:
   - id: resolve
     kind: agent
     role: coder
+    conversation: continue
     prompt: >-
       HEAD is a merge with conflict markers left in it. Resolve each conflict so that what both sides meant
       is kept; `git log -p HEAD^1 HEAD^2` shows them. {{ task }}

@@ -47,7 +47,7 @@ reviewer:
             path: {type: string}
             line: {type: integer}
             text: {type: string, minLength: 1}
-      criteria:
+      criteria: &verdicts
         description: One item for each acceptance criterion, in order.
         type: array
         items:
@@ -58,6 +58,15 @@ reviewer:
             criterion: {type: string}
             met: {type: boolean}
             evidence: {type: string, minLength: 1}
+
+acceptor:
+  description: Judges a plan's step or a chain's spec on its acceptance criteria, read-only.
+  internal: true
+  model_from: reviewer
+  output:
+    type: object
+    required: [summary, criteria]
+    properties: {summary: *text, criteria: *verdicts}
 
 decider:
   description: Says whether an open-ended task needs more work, read-only.
@@ -109,7 +118,7 @@ critic:
     type: object
     required: [rating, summary, comments]
     additionalProperties: false
-    properties: {rating: *score, summary: *text, comments: *comments}
+    properties: {rating: *score, summary: *text, comments: *comments, criteria: *verdicts}
 
 pull-reviewer:
   description: Finds the defects in a pull request, read-only.

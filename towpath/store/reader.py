@@ -25,6 +25,7 @@ from towpath.contracts.run.journal import (
     Finished,
     Forked,
     Noticed,
+    Reopened,
     Resumed,
     Steered,
     WaitOpened,
@@ -185,6 +186,8 @@ def _event(entry: Entry) -> str | None:
             return f"forked from {parent.run} at {parent.attempt}"
         case BranchesReleased(statuses=statuses):
             return ", ".join(f"{step} {status}" for step, status in statuses.items())
+        case Reopened():
+            return f"sent back to {entry.step}, which had not read every message"
         case Resumed():
             return "resumed"
         case Ended():

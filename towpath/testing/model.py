@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from towpath.contracts.base import digest
+from towpath.testing import acceptance
 from towpath.testing.other_protocols import PROTOCOLS
 from towpath.testing.protocol import Conversation, Malformed, events_of
 from towpath.testing.script import Failure, Line, Reply, Request, call
@@ -105,6 +106,8 @@ class ScriptedModel:
         if self._keep_requests:
             self.requests.append(request)
         lines = next((lines for matches, lines in reversed(self._scripts) if matches(request)), None)
+        if acceptance.is_unscripted(request, lines or ()):
+            return acceptance.verdict(request, lines or ())
         if not lines:
             raise LookupError(f"no script matches the prompt {request.prompt[:200]!r}")
         line = lines[min(request.turn, len(lines)) - 1]

@@ -8,6 +8,9 @@ from typing import Any
 
 Block = dict[str, Any]
 
+_NEXT_ROUND = "<next-round>"
+"""Begins the message with which an agent that was sent back continues its conversation."""
+
 
 def blocks_of(content: str | list[Block]) -> list[Block]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
@@ -19,7 +22,11 @@ def text_of(content: str | list[Block]) -> str:
 
 @dataclass
 class Request:
-    """One request to the model, in the form of the Messages API whatever its protocol."""
+    """One request to the model, in the form of the Messages API whatever its protocol.
+
+    When an agent continues its conversation in a later attempt, `prompt`, `turn` and `results` are those of that
+    attempt, so one script plays a step whether or not it continues. `body` has the whole conversation.
+    """
 
     body: dict[str, Any]
     at: float = field(default_factory=time.monotonic)
@@ -33,14 +40,25 @@ class Request:
         return text_of(self.body.get("system", ""))
 
     @property
+    def _attempt(self) -> list[Block]:
+        """The messages of the current attempt."""
+        messages = self.body["messages"]
+        for index in reversed(range(len(messages))):
+            blocks = blocks_of(messages[index]["content"]) if messages[index]["role"] == "user" else []
+            for start, block in enumerate(blocks):
+                if block["type"] == "text" and block["text"].startswith(_NEXT_ROUND):
+                    return [{"role": "user", "content": blocks[start:]}, *messages[index + 1 :]]
+        return list(messages)
+
+    @property
     def prompt(self) -> str:
         """The first message."""
-        return text_of(self.body["messages"][0]["content"])
+        return text_of(self._attempt[0]["content"])
 
     @property
     def turn(self) -> int:
         """The number of this turn, counted from 1."""
-        return sum(message["role"] == "assistant" for message in self.body["messages"]) + 1
+        return sum(message["role"] == "assistant" for message in self._attempt) + 1
 
     @property
     def said(self) -> str:
@@ -50,7 +68,7 @@ class Request:
     @property
     def results(self) -> list[str]:
         """Every tool result so far."""
-        blocks = (block for message in self.body["messages"] for block in blocks_of(message["content"]))
+        blocks = (block for message in self._attempt for block in blocks_of(message["content"]))
         return [text_of(block.get("content", "")) for block in blocks if block["type"] == "tool_result"]
 
 

@@ -9,6 +9,7 @@ from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, FailureError
 
 from towpath.contracts import names
+from towpath.contracts.delivery import DeliveryRequest
 from towpath.contracts.error_codes import remedy_for
 from towpath.contracts.errors import InvalidInput, Refused, TowpathError
 from towpath.contracts.plans import PlanRunRequest
@@ -16,10 +17,10 @@ from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, St
 from towpath.contracts.run import state_view
 from towpath.contracts.run.agent import ProgressReport
 from towpath.contracts.run.decisions import PersonRequest, entries_for
-from towpath.contracts.run.journal import Ended, Entry, Noticed
+from towpath.contracts.run.journal import Ended, Entry, Noticed, Reopened
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.temporal import activity_stubs
-from towpath.contracts.temporal.activity_stubs import OpenedRun, OpenRequest, Restart, Settled, StepCall
+from towpath.contracts.temporal.activity_stubs import OpenedRun, OpenRequest, Restart, StepCall
 from towpath.workflows import delivery
 from towpath.workflows.activity_calls import (
     UNDECODABLE,
@@ -47,8 +48,11 @@ class PipelineWorkflow:
         journal = await self.open(given)
         self.interpreter = Interpreter(journal)
         try:
-            if journal.position.ended is None:
+            while journal.position.ended is None:
                 await self.interpreter.run()
+                if journal.position.frames[""].left is None:
+                    # The run was cancelled, or its history is long.
+                    break
                 await self.conclude(journal)
         except Exception as failure:
             journal.add(Ended(status="failed", error=error_of(failure)))
@@ -91,20 +95,28 @@ class PipelineWorkflow:
             request = StepCall(head=await journal.save())
             settled = await finish_despite_cancel(call(self.finish, request, summary="hand in the result"))
             journal.add(*settled.notices)
-            journal.add(await finish_despite_cancel(self.follow_through(journal, settled)))
+            if isinstance(settled.ended, Reopened):
+                journal.add(settled.ended)
+                self.closing = False
+            else:
+                journal.add(
+                    await finish_despite_cancel(self.follow_through(journal, settled.ended, settled.then))
+                )
 
-    async def follow_through(self, journal: JournalWriter, settled: Settled) -> Ended:
+    async def follow_through(
+        self, journal: JournalWriter, ended: Ended, then: DeliveryRequest | None
+    ) -> Ended:
         """A merge or pull request that is refused leaves the run a success, with its branch on review."""
-        if settled.then is None:
-            return settled.ended
+        if then is None:
+            return ended
         try:
-            verdict = await delivery.decide(settled.then)
+            verdict = await delivery.decide(then)
         except ChildWorkflowError as failure:
-            journal.add(Noticed(text=f"its {settled.then.action} was refused: {error_of(failure).message}"))
-            return settled.ended
-        return settled.ended.but(
+            journal.add(Noticed(text=f"its {then.action} was refused: {error_of(failure).message}"))
+            return ended
+        return ended.but(
             deliveries=verdict.deliveries,
-            summary=f"{settled.ended.summary}; {verdict.summary}".removesuffix("; "),
+            summary=f"{ended.summary}; {verdict.summary}".removesuffix("; "),
         )
 
     async def close(self, journal: JournalWriter) -> State:

@@ -16,7 +16,8 @@ from towpath.activities.agent.progress import report_progress
 from towpath.activities.agent.provider import messages
 from towpath.activities.runtime.interruption import interruption, is_contained
 from towpath.activities.runtime.timeouts import Timeouts
-from towpath.activities.workspace.checkout import open_checkout, secrets_of
+from towpath.activities.workspace.checkout import secrets_of
+from towpath.activities.workspace.directory_cache import Purpose
 from towpath.activities.workspace.sandbox.output import redact
 from towpath.contracts.errors import Refused
 from towpath.contracts.pipeline.engine_needs import unmet
@@ -92,15 +93,17 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
     match await interruption(worker, effect.key, config.agent.on_interrupt, contained=contained):
         case "report":
             effect.say(messages.user(catalog.note("program_interrupted")))
-    cursor = _add_messages_from_people(effect)
+    cursor = await _add_messages_from_people(effect)
     narrator = _Narrator(effect, timeouts)
     if cursor.repairs and config.agent.escalate_to:
         agent = config.agent.but(model=config.agent.escalate_to)
     else:
         agent = config.agent
-    async with open_checkout(
-        worker, ticket.run, ticket.attempt, config.source, config.environment, cursor.workspace
-    ) as checkout:
+    if config.checks_follow:
+        effect.directories.prepare_for_checks(cursor.workspace)
+    pinned = await effect.pinned_text(cursor)
+    purpose: Purpose = "agent" if agent.permissions.access == "write" else "copy"
+    async with effect.directories.open(purpose, cursor.workspace) as checkout:
         failure = await checkout.set_up()
         if failure:
             effect.say(messages.user(catalog.note("setup_failed", result=failure)))
@@ -108,8 +111,11 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
         start = Start(effect.key, ticket.run, "", None if agent.connection else agent.engine, ticket.attempt)
         await worker.store.spending.begin(start)
         timeouts.touch()
-        ending = await run_program(checkout, engine, agent, _prompt(effect), gateway, narrator.tell, timeouts)
-        for note in await checkout.keep(agent.permissions, effect.facts):
+        ending = await run_program(
+            checkout, engine, agent, _prompt(effect, pinned), gateway, narrator.tell, timeouts
+        )
+        kept = await checkout.keep(agent.permissions, effect.facts, protect=config.environment.protect)
+        for note in kept.notes:
             await narrator.tell("event", note)
         place = Place(queue=worker.queue, directory=checkout.directory.id)
         cursor = cursor.but(turn=cursor.turn + 1, workspace=checkout.workspace, place=place)
@@ -122,26 +128,36 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
         stop = _failure(agent.engine, ending, gateway, narrator, bool(agent.connection))
     said = catalog.note("program_halted", lines="\n".join(narrator.recent)) if stop else narrator.reply
     effect.say({"role": "assistant", "content": [{"type": "text", "text": said or "(no reply)"}]})
-    return await effect.commit(*((cursor, stop) if stop else _apply_reply(effect, cursor, said)))
+    if stop:
+        return await effect.commit(cursor, stop)
+    if (
+        (kept.protected or kept.loss or kept.left_out)
+        and agent.permissions.access == "write"
+        and not cursor.lapses
+    ):
+        # A program hears of a write only once it has ended, so it is started once more to deal with that.
+        effect.say(messages.user("\n".join(kept.notes)))
+        return await effect.commit(cursor.but(lapses=1, dropped=list(kept.secrets)))
+    return await effect.commit(*_apply_reply(effect, cursor, said))
 
 
-def _add_messages_from_people(effect: EffectBuilder) -> Cursor:
+async def _add_messages_from_people(effect: EffectBuilder) -> Cursor:
     """Take in what people have said since the last invocation."""
     cursor = effect.input.cursor
     last = effect.conversation[-1]
     if cursor.answer and last["role"] == "assistant" and _WORD.search(messages.text_in(last)):
         effect.say(messages.user(cursor.answer))
-    for steer in effect.input.steers:
-        effect.say(messages.user(catalog.note("steer", text=steer.text)))
-        cursor = cursor.but(steered=steer.number)
-    return cursor
+    return await effect.add_steering(cursor)
 
 
-def _prompt(effect: EffectBuilder) -> str:
+def _prompt(effect: EffectBuilder, pinned: str) -> str:
     root, task, *since = effect.conversation
     later = [messages.text_in(message) for message in since]
     if messages.last_reply(effect.conversation):
-        later = [catalog.note("program_again", transcript=messages.transcript(since, 100_000))]
+        transcript = messages.transcript(since, 100_000)
+        later = [catalog.note("program_again", transcript=transcript)]
+        if any(text not in transcript for text in pinned.split("\n\n")):
+            later.insert(0, pinned)
     return "\n\n".join([root["system"], messages.text_in(task), *later])
 
 

@@ -17,7 +17,10 @@ from towpath.activities.agent.tools import files, long_results, paths, search
 from towpath.activities.agent.tools.declarations import ToolError
 from towpath.activities.agent.tools.mcp_call import call_mcp_tool
 from towpath.activities.runtime.interruption import interruption, is_contained
-from towpath.activities.workspace.checkout import Checkout, may_write, open_checkout, secrets_of
+from towpath.activities.workspace.checkout import Checkout, may_write, secrets_of
+from towpath.activities.workspace.directory_cache import Purpose
+from towpath.activities.workspace.kept import Kept
+from towpath.activities.workspace.patterns import matcher
 from towpath.activities.workspace.sandbox.output import redact
 from towpath.contracts.base import Input, digest
 from towpath.contracts.errors import explain
@@ -31,6 +34,7 @@ from towpath.store.spending import Start
 
 M = TypeVar("M", bound=Input)
 _WARN_WITHIN = 2
+_DROPPED_FILES = 5
 
 
 class ToolCall:
@@ -47,6 +51,8 @@ class ToolCall:
     async def make(self) -> AgentResult:
         call = self.calls[self.index]
         failed = False
+        if self.effect.config.checks_follow:
+            self.effect.directories.prepare_for_checks(self.cursor.workspace)
         try:
             said = await self.answer(call)
         except ToolError as mistake:
@@ -123,19 +129,33 @@ class ToolCall:
             return await search.list_files(worktree.git, path, call)
         if not may_write(self.agent.permissions, path):
             raise ToolError(f"Your role may not change {call.path}.")
+        if matcher(self.effect.config.environment.protect)(path):
+            raise ToolError(catalog.note("protected", path=call.path))
         if isinstance(call, tool.WriteFile):
             said = await asyncio.to_thread(files.write_file, worktree.folder / path, call)
         else:
             said = await asyncio.to_thread(files.edit_file, worktree.folder / path, call)
         before = checkout.workspace
-        self.notes += (undone := await checkout.keep(self.agent.permissions, self.effect.facts, path))
-        if (
-            not undone
-            and checkout.workspace == before
-            and not await worktree.git.paths("ls-files", "-z", "--", f":(literal){path}")
+        kept = await self._keep(checkout, path)
+        if kept.undone_notes:
+            self._remember_dropped([path])
+            raise ToolError(f"{call.path} is as it was.")
+        if checkout.workspace == before and not await worktree.git.paths(
+            "ls-files", "-z", "--", f":(literal){path}"
         ):
             self.notes.append(catalog.note("ignored_write", path=call.path))
+            self._remember_dropped([path])
         return said
+
+    async def _keep(self, checkout: Checkout, only: str = "") -> Kept:
+        protect = self.effect.config.environment.protect
+        kept = await checkout.keep(self.agent.permissions, self.effect.facts, only, protect)
+        self.notes += kept.notes
+        return kept
+
+    def _remember_dropped(self, paths: list[str]) -> None:
+        dropped = dict.fromkeys([*self.cursor.dropped, *map(preview, paths)])
+        self.cursor = self.cursor.but(dropped=list(dropped)[-_DROPPED_FILES:])
 
     async def _bash(self, call: tool.Bash) -> str | Stop:
         spending = self.worker.store.spending
@@ -146,27 +166,28 @@ class ToolCall:
                 raise ToolError(catalog.note("interrupted"))
             case "ask":
                 return Stop(kind="interrupted", text=preview(call.command, 500))
-        async with self.open_checkout() as checkout:
+        async with self.open_checkout(for_command=True) as checkout:
             failure = await checkout.set_up()
             if failure:
                 self.notes.append(catalog.note("setup_failed", result=failure))
             await spending.begin(Start(self.effect.key, self.effect.input.ticket.run, ""))
             outcome = await checkout.run(call.command, permissions, self.effect.timeouts(call.timeout))
-            self.notes += await checkout.keep(permissions, self.effect.facts)
+            kept = await self._keep(checkout)
+        self._remember_dropped([kept.too_large] if kept.too_large else list(kept.secrets))
         said = f"{outcome.output.rstrip()}\n[{outcome.describe()}]".lstrip("\n")
         if outcome.ending != "exited":
             raise ToolError(said)
         return said
 
     @contextlib.asynccontextmanager
-    async def open_checkout(self) -> AsyncIterator[Checkout]:
-        ticket = self.effect.input.ticket
-        config = self.effect.config
+    async def open_checkout(self, for_command: bool = False) -> AsyncIterator[Checkout]:
+        """A read-only role gets its copy with its first command, and its file tools then use that too."""
+        directories = self.effect.directories
+        read_only = self.agent.permissions.access == "read"
+        purpose: Purpose = "copy" if read_only and (for_command or directories.exists("copy")) else "agent"
         seen = self.cursor.place.directory
-        async with open_checkout(
-            self.worker, ticket.run, ticket.attempt, config.source, config.environment, self.cursor.workspace
-        ) as checkout:
-            if seen and seen != checkout.directory.id:
+        async with directories.open(purpose, self.cursor.workspace) as checkout:
+            if seen and seen != checkout.directory.id and not read_only:
                 self.notes.append(catalog.note("rebuilt"))
             yield checkout
             place = Place(queue=self.worker.queue, directory=checkout.directory.id)

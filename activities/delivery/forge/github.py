@@ -32,16 +32,10 @@ class GitHub:
         self._api = api
 
     def authenticated(self, git: Git) -> Git:
-        """Add the token as git's last credential helper for this host. It goes in the environment, never in argv."""
-        count = int(git.environment.get("GIT_CONFIG_COUNT", 0))
+        """Add the token as git's last credential helper for this host."""
         helper = '!echo username=x-access-token; echo "password=$TOWPATH_FORGE_TOKEN" #'
-        setting = {
-            f"GIT_CONFIG_KEY_{count}": f"credential.{self._site}.helper",
-            f"GIT_CONFIG_VALUE_{count}": helper,
-        }
-        return git.using(
-            None, GIT_CONFIG_COUNT=str(count + 1), TOWPATH_FORGE_TOKEN=self._api.token, **setting
-        )
+        with_helper = git.configured({f"credential.{self._site}.helper": helper})
+        return with_helper.using(TOWPATH_FORGE_TOKEN=self._api.token)
 
     async def branch_tip(self, branch: str) -> str | None:
         return await refs.tip_of(self.remote, branch, self.authenticated(Git.as_user()))

@@ -1,27 +1,32 @@
 """The agent step: prepare an attempt, turn its stops into waits, and judge its result."""
 
-import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from towpath import catalog
 from towpath.activities.agent.engines import engine_of
+from towpath.activities.agent.pinned import pin
 from towpath.activities.agent.provider import messages
 from towpath.activities.agent.tools.declarations import tools_for
+from towpath.activities.run.agent_result import finish_attempt, texts_of
 from towpath.activities.run.context import NextEntry, StepContext
+from towpath.activities.run.prompts import first_message, from_people, system_prompt
 from towpath.contracts.errors import InvalidInput
-from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER
 from towpath.contracts.pipeline.steps import AgentStep
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.agent import AgentConfig, Cursor, Guards, Stop
-from towpath.contracts.run.attempt_ids import path_of
-from towpath.contracts.run.journal import AgentReady, Decided, Detail, Finished, Result, Steered
+from towpath.contracts.run.attempt_ids import branch_in, owner_of, path_of, scope_of
+from towpath.contracts.run.journal import (
+    AgentReady,
+    AgentReturned,
+    Decided,
+    Detail,
+)
+from towpath.contracts.run.people import statements_in_decision
 from towpath.contracts.run.workspace import Place, snapshot_of
 from towpath.contracts.text import clip, preview
-from towpath.language.templates import references
-
-_BINDING = ("blocked", "blocker")
-_FILES_IN_STATE = 10
+from towpath.store.facts import Message
 
 
 async def advance(context: StepContext, step: AgentStep) -> NextEntry:
@@ -31,10 +36,14 @@ async def advance(context: StepContext, step: AgentStep) -> NextEntry:
     if not (attempt.agent and attempt.cursor and stop):
         return await _prepare(context, step)
     if decision:
-        return attempt.agent.but(cursor=_with_decision(attempt.cursor, stop, decision))
+        cursor = _with_decision(attempt.cursor, stop, decision)
+        statements = statements_in_decision(attempt.wait, decision) if attempt.wait else []
+        if statements:
+            cursor = await pin(context.worker.store, context.facts, cursor, from_people(statements))
+        return attempt.agent.but(cursor=cursor)
     match stop.kind:
         case "done":
-            return await _result_of(context, step, stop)
+            return await finish_attempt(context, step, stop)
         case "blocked":
             return context.result(
                 "blocked", stop.text, Detail(output=stop.text, feedback=stop.text), binding=True
@@ -68,38 +77,63 @@ def _with_decision(cursor: Cursor, stop: Stop, decision: Decided) -> Cursor:
 async def _prepare(context: StepContext, step: AgentStep) -> NextEntry:
     definition = context.definition
     agent = await _with_model(context, definition.agents[context.path])
-    store = await context.file_store(step)
-    untouched = snapshot_of(context.workspace).tree == definition.source.origin.tree
-    if definition.environment.setup and untouched:
+    # A store that does not exist must fail before the agent is paid.
+    await context.file_store(step)
+    if definition.environment.setup and snapshot_of(context.workspace).tree == definition.source.origin.tree:
         # Before the first call, so that a broken setup costs nothing.
-        async with context.open_checkout() as checkout:
+        async with context.directories.open("agent", context.workspace) as checkout:
             failure = await checkout.set_up()
         if failure:
             return await context.wait("operator", f"setup failed:\n{clip(failure, 3000)}", ["resume"])
-    parts = [await context.render(step.prompt)]
-    parts += [one.tells for one in (await context.run.scopes.provided(context.scope)).values() if one.tells]
-    if not untouched and (diffstat := (await context.run.change(context.workspace)).diffstat):
-        parts.append(catalog.note("earlier_work", diffstat=diffstat, base=definition.source.base[:12]))
-    feedback = await context.run.scopes.feedback(context.scope)
-    if feedback and "feedback" not in references(step.prompt)[0]:
-        parts.append(catalog.note("feedback", feedback=feedback))
-    parts += [catalog.note("steer", text=text) for text in _heard_by_discarded_tries(context)]
-    prompt = "\n\n".join(parts).strip()
+    program = bool(engine_of(context.worker.settings, agent.engine).dialect)
+    system = system_prompt(context, step, agent, program)
+    tools = tools_for(agent)
+    earlier = None
+    # A program keeps no conversation between invocations, so there is none to continue.
+    if step.conversation == "continue" and not program:
+        earlier = await _earlier_conversation(context, _root(agent, system, tools))
+    protect = await _protected(context)
+    criteria = await texts_of(context.run, context.scope, step.criteria)
+    prompt = await first_message(context, step, protect, criteria, continued=earlier is not None)
     if not prompt:
         return context.failure("template_error", "the prompt is empty")
-    program = bool(engine_of(context.worker.settings, agent.engine).dialect)
-    system = [_system(agent, definition.checks_in(context.scope), program)]
-    scope = definition.environment.scope
-    if scope:
-        system.append(catalog.note("scope", scope=scope))
-    members = definition.source.members
-    if members:
-        system.append(catalog.note("members", folders=", ".join(f"{member.folder}/" for member in members)))
-    if step.drops_changes:
-        system.append(catalog.note("stored", folder=OUT_FOLDER) if store else catalog.note("scratch"))
-    return begin(context, agent, "\n\n".join(system), tools_for(agent), prompt).but(
-        scratch=step.drops_changes
-    )
+    ready = await begin(context, agent, system, tools, prompt, protect, earlier)
+    return ready.but(scratch=step.drops_changes)
+
+
+async def _protected(context: StepContext) -> list[str]:
+    """List what the project, this step and the steps around it protect."""
+    protect = list(context.definition.environment.protect)
+    attempt = context.attempt.id
+    while attempt:
+        scope = scope_of(attempt)
+        protect += await texts_of(
+            context.run, scope, context.definition.pipeline.step(path_of(attempt)).protected
+        )
+        attempt = owner_of(scope)
+    return list(dict.fromkeys(protect))
+
+
+async def _earlier_conversation(context: StepContext, root: Message) -> Cursor | None:
+    """Find the latest finished conversation in this branch with the same model, system prompt and tools."""
+    for entry in reversed(context.run.journal.standing()):
+        if not isinstance(entry, AgentReturned) or entry.stop is None or entry.stop.kind != "done":
+            continue
+        same_branch = branch_in(entry.attempt) == branch_in(context.attempt.id)
+        same_role = (
+            context.definition.agents[path_of(entry.attempt)].prompt
+            == context.definition.agents[context.path].prompt
+        )
+        if same_branch and same_role:
+            conversation = await context.worker.store.facts.conversation(
+                context.facts.family, entry.cursor.head
+            )
+            return entry.cursor if conversation[0] == root else None
+    return None
+
+
+def _root(agent: Agent, system: str, tools: list[dict[str, Any]]) -> Message:
+    return {"model": agent.model, "system": system, "tools": tools}
 
 
 async def _with_model(context: StepContext, agent: Agent) -> Agent:
@@ -109,80 +143,40 @@ async def _with_model(context: StepContext, agent: Agent) -> Agent:
     return agent.but(model=model or agent.model)
 
 
-def _heard_by_discarded_tries(context: StepContext) -> list[str]:
-    """A retry is a new conversation, and what people said to the old one still holds."""
-    said: list[str] = []
-    retrying = False
-    unheard = len(context.run.position.steers)
-    for entry in context.run.journal.entries:
-        if isinstance(entry, Steered):
-            said.append(entry.text)
-        elif isinstance(entry, Finished) and path_of(entry.attempt) in context.definition.agents:
-            retrying = entry.cause == "retry"
-            said = said if retrying else []
-    return said[: max(len(said) - unheard, 0)] if retrying else []
-
-
-def begin(
-    context: StepContext, agent: Agent, system: str, tools: list[dict[str, Any]], prompt: str
+async def begin(
+    context: StepContext,
+    agent: Agent,
+    system: str,
+    tools: list[dict[str, Any]],
+    prompt: str,
+    protect: Sequence[str] = (),
+    earlier: Cursor | None = None,
 ) -> AgentReady:
+    """Start a conversation, or go on with the one that ended at `earlier`. Turns count from 1 either way."""
     definition = context.definition
     facts = context.facts
-    root = facts.message(None, {"model": agent.model, "system": system, "tools": tools})
     cursor = Cursor(
-        head=facts.message(root, messages.user(prompt)),
+        head="",
         workspace=context.workspace,
         place=Place(queue=context.worker.queue),
         steered=context.run.position.steering.consumed,
     )
-    config = facts.blob(
-        AgentConfig(
-            agent=agent,
-            source=definition.source,
-            environment=definition.environment,
-            planning=definition.planning,
-        )
-    )
-    guards = Guards(max_turns=agent.max_turns, max_repeats=agent.max_repeats, timeout=agent.timeout)
-    return AgentReady(attempt=context.attempt.id, brief=config, guards=guards, cursor=cursor)
-
-
-def _system(agent: Agent, checks: list[str], program: bool) -> str:
-    may = agent.permissions
-    facts = [
-        catalog.note("writable" if may.access == "write" else "read_only"),
-        catalog.note("spec_writable" if may.artifacts == "write" else "spec_read_only", folder=SPEC_FOLDER),
-        catalog.note("network_on" if may.network else "network_off"),
-    ]
-    if program:
-        facts.append(catalog.note("program_ends"))
-    if agent.output is None or not program:
-        facts.append(catalog.note("end_by_reply" if agent.output is None else "end_by_submit"))
+    if earlier:
+        prompt = catalog.note("next_round", prompt=prompt)
+        cursor = cursor.but(head=earlier.head, context=earlier.context, place=earlier.place)
+        cursor = await pin(context.worker.store, facts, cursor, prompt)
     else:
-        facts.append(catalog.note("end_by_json", schema=json.dumps(agent.output)))
-    listed = [catalog.note("checks", commands="\n".join(f"- {check}" for check in checks))] if checks else []
-    return "\n\n".join([agent.prompt, catalog.prompt("workspace"), " ".join(facts), *listed])
-
-
-async def _result_of(context: StepContext, step: AgentStep, stop: Stop) -> Result:
-    output = (await context.run.scopes.detail(stop.output)).output
-    outcome = "ok"
-    for name, test in step.outcomes.items():
-        if await context.evaluate(test, output=output):
-            outcome = name
-            break
-    template = "{{ output }}" if step.feedback is None else step.feedback
-    feedback = "" if outcome == "ok" else await context.render(template, output=output)
-    files = []
-    store = await context.file_store(step)
-    if store and context.attempt.cursor:
-        async with context.open_checkout(context.attempt.cursor.workspace) as checkout:
-            files = await store.collect(context.run.id, checkout.directory.worktree.folder)
-    rating = output.get("rating") if isinstance(output, dict) else None
-    evidence = context.evidence(
-        "review", outcome == "ok", stop.text, rating if isinstance(rating, int | float) else None
-    ).but(files=files[:_FILES_IN_STATE])
-    detail = Detail(output=output, feedback=feedback, files=files)
-    return context.result(
-        outcome, stop.text, detail, evidence=evidence if step.verdict else None, binding=outcome in _BINDING
+        cursor = cursor.but(head=facts.message(None, _root(agent, system, tools)))
+    config = AgentConfig(
+        agent=agent,
+        source=definition.source,
+        environment=definition.environment.but(protect=list(protect)),
+        planning=definition.planning,
+        checks_follow=definition.pipeline.runs_commands_beside(context.path),
+    )
+    return AgentReady(
+        attempt=context.attempt.id,
+        brief=facts.blob(config),
+        guards=Guards(max_turns=agent.max_turns, max_repeats=agent.max_repeats, timeout=agent.timeout),
+        cursor=cursor.but(head=facts.message(cursor.head, messages.user(prompt))),
     )

@@ -7,6 +7,8 @@ from towpath.activities.run.context import NextEntry, StepContext
 from towpath.contracts.pipeline.steps import ApprovalStep, QuestionStep
 from towpath.contracts.roles import Timers
 from towpath.contracts.run.journal import Detail
+from towpath.contracts.run.people import decisions_in
+from towpath.contracts.run.workspace import snapshot_of
 
 
 async def approval(context: StepContext, step: ApprovalStep) -> NextEntry:
@@ -16,7 +18,7 @@ async def approval(context: StepContext, step: ApprovalStep) -> NextEntry:
         people = {"approvers": step.approvers, "quorum": step.quorum, "until": deadline(step)}
         return await context.wait(
             "approval",
-            await context.render(step.prompt),
+            "\n\n".join([await context.render(step.prompt), *await _warnings(context)]),
             ["approve", "request-changes", "reject"],
             None,
             **people,
@@ -39,6 +41,20 @@ async def approval(context: StepContext, step: ApprovalStep) -> NextEntry:
         evidence=context.evidence("approval", outcome == "ok", summary),
         binding=True,
     )
+
+
+async def _warnings(context: StepContext) -> list[str]:
+    """List what the approver must know, and could miss in the diff."""
+    warnings = [
+        f"Warning: {text}" for text in await context.run.test_warnings(context.scope, context.workspace)
+    ]
+    tree = snapshot_of(context.workspace).tree
+    for _, wait, decision in decisions_in(context.run.journal.entries):
+        if decision.action == "request-changes" and wait.kind == "approval" and wait.tree == tree:
+            again = f"these are the same files that {decision.by or 'a person'} sent back at {wait.attempt}"
+            context.notices.append(f"{context.attempt.id}: {again}")
+            return [f"Warning: {again}; nothing has changed since.", *warnings]
+    return warnings
 
 
 async def question(context: StepContext, step: QuestionStep) -> NextEntry:

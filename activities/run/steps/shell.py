@@ -10,14 +10,18 @@ from towpath.activities.run.steps.commands import (
     effect_key,
     last_line,
     run_once,
+    setup_failure,
+    timeouts_at,
 )
 from towpath.activities.runtime.interruption import interruption, is_contained
-from towpath.activities.runtime.timeouts import Timeouts
+from towpath.activities.workspace import ignored_files
 from towpath.activities.workspace.checkout import Checkout
+from towpath.activities.workspace.kept import Kept
 from towpath.contracts import limits
 from towpath.contracts.names import OUT_FOLDER
 from towpath.contracts.pipeline.steps import ShellStep
 from towpath.contracts.roles import Permissions
+from towpath.contracts.run.attempt_ids import around
 from towpath.contracts.run.commands import CommandResult, describe_ending
 from towpath.contracts.run.journal import Detail, WaitOpened
 from towpath.contracts.text import clip, preview
@@ -37,18 +41,30 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
     contained = is_contained(context.worker, step.network)
     mode = await interruption(context.worker, key, step.on_interrupt, contained=contained, default="ask")
 
-    async def run(checkout: Checkout, timeouts: Timeouts) -> CommandResult:
-        await spending.begin(Start(key, context.run.id, ""))
-        outcome = await checkout.run(
-            f"mkdir -p {OUT_FOLDER}; {command}" if store else command, permissions, timeouts, variables
-        )
-        files = await store.collect(context.run.id, checkout.directory.worktree.folder) if store else []
-        if step.drops_changes:
-            await checkout.undo()
-        notes = [] if step.drops_changes else await checkout.keep(permissions, context.facts)
-        return command_result(context, checkout, command, outcome.output).but(
-            ending=outcome.ending, exit_code=outcome.exit_code, notes=notes, files=files
-        )
+    async def run() -> CommandResult:
+        async with context.directories.open("checks", context.workspace) as checkout:
+            await checkout.drop_leftovers()
+            if checkout.directory.state.committed:
+                await checkout.write_dot_git()
+            failure = await checkout.set_up()
+            # A release is tried regardless: what it leaves behind may cost more than a failed command.
+            if failure and not _releases(context):
+                return setup_failure(context.facts, context.workspace, failure)
+            ignored = await _ignored_versions(checkout)
+            await spending.begin(Start(key, context.run.id, ""))
+            script = f"mkdir -p {OUT_FOLDER}; {command}" if store else command
+            outcome = await checkout.run(
+                script, permissions, timeouts_at(context.run, context.attempt.id), variables
+            )
+            files = await store.collect(context.run.id, checkout.directory.worktree.folder) if store else []
+            if step.drops_changes:
+                await checkout.undo()
+                kept = Kept()
+            else:
+                kept = await checkout.keep(permissions, context.facts)
+            await _share_built_files(context, checkout, ignored)
+            done = command_result(context.facts, checkout.workspace, command, outcome)
+            return done.but(notes=kept.undone_notes, undone=kept.loss, files=files)
 
     if mode:
         # If the earlier try did finish, its stored result wins over this one.
@@ -68,6 +84,12 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
     if done.ending in ("timeout", "idle"):
         return context.failure("timeout", f"the command was {ending}")
     text = (await context.worker.store.facts.blob(done.full)).decode() if done.full else done.output
+    if done.undone:
+        reason = f"its changes were undone, because {done.undone}"
+        failed = Detail(
+            output={"exit_code": done.exit_code, "output": clip(text, FEEDBACK_LENGTH)}, feedback=reason
+        )
+        return context.result("fail", reason, failed, binding=True)
     detail = Detail(
         output={"exit_code": done.exit_code, "output": clip(text, limits.RENDERED // 2).rstrip("\n")},
         feedback="" if done.passed else catalog.note("check_failed", result=clip(str(done), FEEDBACK_LENGTH)),
@@ -76,3 +98,28 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
     return context.result(
         "ok" if done.passed else "fail", f"{ending}: {last_line(done)}".rstrip(": "), detail, binding=True
     )
+
+
+def _releases(context: StepContext) -> bool:
+    return any(
+        context.definition.pipeline.step(path).releases for path in (*around(context.path), context.path)
+    )
+
+
+async def _ignored_versions(checkout: Checkout) -> dict[str, tuple[int, int]]:
+    worktree = checkout.directory.worktree
+    return await asyncio.to_thread(ignored_files.versions, worktree, await worktree.ignored())
+
+
+async def _share_built_files(
+    context: StepContext, checkout: Checkout, before: dict[str, tuple[int, int]]
+) -> None:
+    """Ignored files that the step built are for later checks and for agents alike."""
+    built = [
+        path for path, version in (await _ignored_versions(checkout)).items() if before.get(path) != version
+    ]
+    if not built:
+        return
+    checkout.directory.write_leftovers(set(checkout.directory.read_leftovers()) - set(built))
+    if context.definition.agents and not _releases(context):
+        await context.directories.share_with_agents(checkout, built)

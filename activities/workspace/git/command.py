@@ -66,6 +66,14 @@ class Git:
         added = {name: str(value) for name, value in environment.items()}
         return replace(self, environment={**self.environment, **added}, cwd=cwd or self.cwd)
 
+    def configured(self, settings: Mapping[str, str]) -> Self:
+        """Add configuration. It travels in the environment, so it never shows on a command line."""
+        count = int(self.environment.get("GIT_CONFIG_COUNT", 0))
+        added = {"GIT_CONFIG_COUNT": str(count + len(settings))}
+        for index, (key, value) in enumerate(settings.items(), count):
+            added |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        return self.using(None, **added)
+
     async def run(self, *arguments: str | Path, stdin: bytes = b"", limit: int | None = None) -> GitResult:
         """Run git and give its result, whatever its exit code. The output is cut off at `limit` bytes."""
         process = await asyncio.create_subprocess_exec(

@@ -1,19 +1,16 @@
 """From a byte-exact snapshot back to a tree that belongs in the user's repository."""
 
-import os
-import posixpath
 from dataclasses import dataclass
-from pathlib import Path
 
-from towpath import catalog
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.command import Git, GitError, nul_separated
+from towpath.activities.workspace.git.left_out import LeftOut, filters_in, left_out, traits_of
 from towpath.activities.workspace.git.snapshots import Snapshots
-from towpath.activities.workspace.git.trees import ABSENT, GITLINK, SYMLINK, Item
+from towpath.activities.workspace.git.trees import ABSENT, GITLINK, Item
 from towpath.contracts import limits
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.run.workspace import Snapshot
-from towpath.contracts.text import listing
+from towpath.contracts.text import listing, preview
 
 
 @dataclass(frozen=True)
@@ -21,95 +18,111 @@ class Deliverable:
     tree: str
     diffstat: str
     """Empty if nothing changed."""
-    notices: list[str]
+    kept: list[Item]
+    """The changes that are delivered, as the snapshot has them."""
+    left_out: LeftOut
+    converted: bool
+    """Whether attributes, such as line-ending rules and filters, may have changed the files on their way in."""
+
+    @property
+    def notices(self) -> list[str]:
+        return [
+            f"not delivered, because {reason}: {listing(paths)}" for reason, paths in self.left_out.items()
+        ]
 
 
 async def deliverable(snapshots: Snapshots, snapshot: Snapshot, archive: str = "") -> Deliverable:
-    """The base's tree with the changed paths updated. The spec folder goes to `archive`, or nowhere."""
+    """Give the base's tree with the changed paths updated. The spec folder goes to `archive`, or nowhere."""
     source = snapshots.source
     await snapshots.ensure(source.origin, snapshot)
-    changed = await trees.changes(snapshots.git, source.origin.tree, snapshot.tree)
-    changed = [moved for item in changed if (moved := _archived(item, archive))]
-    base = await trees.items(snapshots.git, source.base)
-    submodules = [item.path for item in base if item.mode == GITLINK]
-    left_out = {
-        "they are inside a submodule": {
-            item.path
-            for item in changed
-            if any(trees.is_under(item.path, submodule) for submodule in submodules)
-        },
-        "they are links that lead out of the repository": await _escaping(
-            snapshots.git, changed, bool(source.members)
-        ),
-    }
-    if source.members:
-        folders = tuple(f"{member.folder}/" for member in source.members)
-        left_out["they are in no repository"] = {
-            item.path for item in changed if not item.path.startswith(folders)
-        }
+    changed = _with_spec_archived(
+        await trees.changes(snapshots.git, source.origin.tree, snapshot.tree), archive
+    )
+    reasons = await left_out(snapshots, snapshot.tree, changed)
+    converted = (await traits_of(snapshots)).has_attributes or any(
+        trees.is_attributes(item.path) for item in changed
+    )
+    kept = _without(changed, reasons)
+    try:
+        tree = await _tree_with(snapshots, kept, converted)
+    except GitError as failure:
+        filtered = await filters_in(snapshots, snapshot.tree, kept)
+        if not filtered:
+            raise
+        reasons[f"a git filter failed ({preview(failure.message, 200)})"] = sorted(filtered)
+        kept = _without(changed, reasons)
+        tree = await _tree_with(snapshots, kept, converted)
+    diffstat = await snapshots.git.text("diff-tree", "-r", "-M", "--shortstat", source.base, tree)
+    return Deliverable(tree, diffstat, kept, reasons, converted)
+
+
+async def as_cloned(
+    snapshots: Snapshots, snapshot: Snapshot, change: Deliverable, with_spec: bool
+) -> Snapshot:
+    """Give the files that a fresh clone of the delivery would have, and the spec folder if it is asked for.
+
+    The result's tree is on this worker only. Its commit stays that of the snapshot that it was made from.
+    """
+    origin = snapshots.source.origin.tree
+    changed = await trees.changes(snapshots.git, origin, snapshot.tree)
+    spec = [item for item in changed if with_spec and trees.is_under(item.path, SPEC_FOLDER)]
+    if not change.converted and {*change.kept, *spec} == set(changed):
+        return snapshot
     with snapshots.scratch() as (folder, index):
         raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
-        converting = snapshots.converting.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
-        left_out["they are excluded"] = await _excluded(
-            raw, index.with_name("excluded"), source.exclude, changed
-        )
-        await raw("read-tree", source.base)
-        attributes = any(trees.is_attributes(item.path) for item in (*base, *changed))
-        written = [item.path for item in changed if item.mode != ABSENT]
-        if attributes and written:
-            left_out["a git filter such as LFS would have to run"] = await trees.filtered(converting, written)
-        kept = [item for item in changed if not any(item.path in paths for paths in left_out.values())]
-        if attributes:
-            await _stage_converted(raw, converting, kept, source.base)
+        await raw("read-tree", origin)
+        await trees.stage(raw, [*change.kept, *spec])
+        written = await _paths_to_convert(snapshots, change)
+        if written:
+            delivered = index.with_name("delivered")
+            converting = snapshots.converting.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=delivered)
+            await converting("read-tree", change.tree)
+            await converting("checkout-index", "-z", "--stdin", stdin=nul_separated(written))
+            await raw("update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_separated(written))
+        return snapshot.but(tree=await raw.text("write-tree"))
+
+
+async def _paths_to_convert(snapshots: Snapshots, change: Deliverable) -> list[str]:
+    if not change.converted:
+        return []
+    items = change.kept
+    if any(trees.is_attributes(item.path) for item in items):
+        # New attributes apply to the files that did not change, too.
+        items = await trees.items(snapshots.git, change.tree)
+    return [item.path for item in items if item.mode not in (ABSENT, GITLINK)]
+
+
+def _with_spec_archived(changed: list[Item], archive: str) -> list[Item]:
+    """Move the spec folder's new files to `archive`. A file that an agent wrote there itself wins."""
+    spec = [item for item in changed if trees.is_under(item.path, SPEC_FOLDER) and item.old_blob is None]
+    others = {item.path: item for item in set(changed) - set(spec)}
+    for item in spec if archive else ():
+        path = archive + item.path.removeprefix(SPEC_FOLDER)
+        others.setdefault(path, Item(item.mode, item.blob, path))
+    return [others[path] for path in sorted(others)]
+
+
+def _without(changed: list[Item], reasons: LeftOut) -> list[Item]:
+    paths = {path for paths in reasons.values() for path in paths}
+    return [item for item in changed if item.path not in paths]
+
+
+async def _tree_with(snapshots: Snapshots, kept: list[Item], converted: bool) -> str:
+    with snapshots.scratch() as (folder, index):
+        raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+        await raw("read-tree", snapshots.source.base)
+        if converted:
+            converting = snapshots.converting.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+            await _stage_converted(raw, converting, kept, snapshots.source.base)
         else:
             await trees.stage(raw, kept)
-        tree = await raw.text("write-tree")
-    notices = [
-        f"not delivered, because {why}: {listing(sorted(paths))}" for why, paths in left_out.items() if paths
-    ]
-    return Deliverable(
-        tree, await snapshots.git.text("diff-tree", "-r", "-M", "--shortstat", source.base, tree), notices
-    )
+        return await raw.text("write-tree")
 
 
 async def patch(snapshots: Snapshots, before: str, after: str, binary: bool = True) -> bytes:
     options = ("-p", "-M", *(["--binary"] if binary else []))
     result = await snapshots.git.run("diff-tree", *options, before, after, limit=limits.PATCH_BYTES)
     return result.stdout + (b"\n[The diff is cut off at 32 MiB.]\n" if result.cut else b"")
-
-
-def _archived(item: Item, archive: str) -> Item | None:
-    if not trees.is_under(item.path, SPEC_FOLDER):
-        return item
-    if archive:
-        return Item(item.mode, item.blob, archive + item.path.removeprefix(SPEC_FOLDER))
-    return None
-
-
-async def _excluded(git: Git, file: Path, patterns: list[str], changed: list[Item]) -> set[str]:
-    if not changed:
-        return set()
-    file.write_text("\n".join([*patterns, *catalog.table("delivery")["never"]]), encoding="utf-8")
-    # The prefix keeps a name such as `:(top)` from being read as a pathspec.
-    asked = nul_separated(f"./{item.path}" for item in changed)
-    result = await git.run(
-        "-c", f"core.excludesFile={file}", "check-ignore", "--no-index", "-z", "--stdin", stdin=asked
-    )
-    if result.code > 1:
-        raise GitError(f"git check-ignore failed: {result.stderr}")
-    return {path[2:] for path in os.fsdecode(result.stdout).split("\0") if path}
-
-
-async def _escaping(git: Git, changed: list[Item], composite: bool) -> set[str]:
-    escaping = set()
-    for item in (item for item in changed if item.mode == SYMLINK):
-        target = posixpath.join(
-            posixpath.dirname(item.path.partition("/")[2] if composite else item.path),
-            await git.text("cat-file", "blob", item.blob),
-        )
-        if posixpath.normpath(target).split("/")[0] in ("", "..", ".git"):
-            escaping.add(item.path)
-    return escaping
 
 
 async def _stage_converted(raw: Git, converting: Git, kept: list[Item], base: str) -> None:

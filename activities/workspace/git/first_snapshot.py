@@ -3,7 +3,9 @@
 import posixpath
 from pathlib import Path
 
-from towpath.activities.workspace.git import trees
+from towpath.activities.workspace.git import lfs, trees
+from towpath.activities.workspace.git.command import Git
+from towpath.activities.workspace.git.filters import LFS
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.git.trees import ABSENT, GITLINK, Item
 from towpath.contracts.errors import Refused
@@ -31,15 +33,33 @@ async def first_snapshot(snapshots: Snapshots, facts: Facts, notices: list[str])
         converting = snapshots.converting.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
         raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
         await trees.stage(converting, entries)
-        filtered = sorted(await trees.filtered(converting, [item.path for item in entries]))
-        if filtered:
+        filters = await trees.filters_of(converting, [item.path for item in entries])
+        stored = sorted(path for path, name in filters.items() if name not in snapshots.source.filters)
+        if stored:
+            names = listing(sorted({filters[path] for path in stored}))
             notices.append(
-                f"git filters such as LFS are never run, so the agent sees the stored form of {listing(filtered, 5)}, "
-                "and changes to filtered files are not delivered"
+                f"the worker may not run the git filter {names}, or lacks "
+                f"it (see TOWPATH_FILTERS), so the agent sees the stored form of {listing(stored, 5)}, and changes "
+                "to such files are not delivered"
             )
+        if LFS in snapshots.source.filters:
+            converting = await _with_lfs_content(snapshots, converting, notices)
         await converting("checkout-index", "--all")
         await raw("add", "--update")
         return await snapshots.commit(await raw.text("write-tree"), base, facts)
+
+
+async def _with_lfs_content(snapshots: Snapshots, converting: Git, notices: list[str]) -> Git:
+    if not await lfs.fits_a_snapshot(snapshots.mirror, snapshots.source.base):
+        notices.append("the LFS files are too large for a snapshot, so agents and checks see their pointers")
+        return converting.using(GIT_LFS_SKIP_SMUDGE="1")
+    for part in snapshots.source.parts:
+        failure = await lfs.fetch(snapshots.mirror, part.repo, part.base)
+        if failure:
+            notices.append(
+                f"agents and checks see pointers for the LFS files that could not be fetched: {failure}"
+            )
+    return converting
 
 
 async def _filled(

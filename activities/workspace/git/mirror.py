@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 
 from filelock import AsyncFileLock
@@ -19,6 +19,14 @@ from towpath.contracts.base import digest
 from towpath.contracts.errors import InvalidInput, Refused
 from towpath.contracts.names import is_url
 from towpath.contracts.text import preview, suggest
+
+_FETCH_OPTIONS = (
+    "--quiet",
+    "--no-tags",
+    "--update-shallow",
+    "--no-recurse-submodules",
+    "--no-write-fetch-head",
+)
 
 
 class Mirror:
@@ -117,15 +125,38 @@ class Mirror:
                 raise Refused(f"cannot fetch {commit[:10]} from {source}: {stderr}", "fetch_failed")
             await self.git("update-ref", ref, commit)
 
+    async def tags(self, commit: str) -> dict[str, str]:
+        """Give the repository's tags in the commit's history, by ref. One that cannot be had is left out."""
+        try:
+            listed = await refs_of(self.repo, "refs/tags/*")
+        except InvalidInput:
+            return {}
+        if not listed:
+            return {}
+        history = set((await self.git.text("rev-list", commit)).split())
+        tags = {
+            ref: name
+            for ref, name in listed.items()
+            if not ref.endswith("^{}") and listed.get(f"{ref}^{{}}", name) in history
+        }
+        if await self._missing(tags.values()):
+            # An annotated tag is an object of its own.
+            wanted = "".join(
+                f"+{ref}:refs/seen-tags/{name}\n" for ref, name in tags.items() if name not in history
+            )
+            async with self._writing():
+                await self.remote.run(
+                    "fetch", *_FETCH_OPTIONS, "--stdin", "--", self.repo, stdin=os.fsencode(wanted)
+                )
+        missing = await self._missing(tags.values())
+        return {ref: name for ref, name in tags.items() if name not in missing}
+
+    async def _missing(self, objects: Iterable[str]) -> set[str]:
+        answers = await self.git.text("cat-file", "--batch-check", stdin="\n".join(objects).encode())
+        return {line.split()[0] for line in answers.splitlines() if line.split()[1] == "missing"}
+
     async def _fetch(self, source: str, refspec: str, *more: str) -> str:
-        options = (
-            "--quiet",
-            "--no-tags",
-            "--update-shallow",
-            "--no-recurse-submodules",
-            "--no-write-fetch-head",
-        )
-        result = await self.remote.run("fetch", *options, *more, "--", source, refspec)
+        result = await self.remote.run("fetch", *_FETCH_OPTIONS, *more, "--", source, refspec)
         return (result.stderr or "git failed") if result.code else ""
 
     @contextlib.asynccontextmanager

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.command import Git, GitError
+from towpath.activities.workspace.git.filters import with_filters
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.multi_repo import compose
 from towpath.activities.workspace.git.user_repo import make_repository, signed
@@ -29,8 +31,9 @@ class Snapshots:
         self._store = store
         shallow = self.mirror.path / "shallow"
         self.git = Git.sealed(self.path).using(GIT_SHALLOW_FILE=shallow)
-        self.converting = self.mirror.git.using(GIT_OBJECT_DIRECTORY=self.path / "objects")
-        """A git for the same objects, which applies the repository's attributes such as line-ending rules."""
+        same_objects = self.mirror.git.using(GIT_OBJECT_DIRECTORY=self.path / "objects")
+        self.converting = with_filters(same_objects, source.filters)
+        """A git for the same objects, which applies the repository's attributes for line endings and filters."""
 
     async def ensure(self, *snapshots: Snapshot) -> None:
         if self.source.members and not self.mirror.holds(self.source.base):
@@ -43,6 +46,17 @@ class Snapshots:
         for snapshot in snapshots:
             if snapshot.commit != self.source.base and not await self.git.has(snapshot.commit):
                 await self._download(snapshot.commit)
+
+    async def tags(self) -> dict[str, str]:
+        """Give the base's tags. The repository is asked once for a family of runs on each worker."""
+        if self.source.members:
+            return {}
+        file = self.path / f"tags-{self.source.base}.json"
+        with contextlib.suppress(OSError, ValueError):
+            return dict(json.loads(file.read_bytes()))
+        tags = await self.mirror.tags(self.source.base)
+        file.write_text(json.dumps(tags))
+        return tags
 
     async def _download(self, commit: str) -> None:
         family = self.source.family

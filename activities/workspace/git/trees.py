@@ -1,5 +1,7 @@
 """Listing trees and their differences."""
 
+import io
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from towpath.activities.workspace.git.command import Git, GitError, nul_separated
@@ -14,6 +16,8 @@ class Item:
     mode: str
     blob: str
     path: str
+    old_blob: str | None = None
+    """In a change, what the path held before, or None if the path is new."""
 
 
 async def items(git: Git, tree: str) -> list[Item]:
@@ -24,12 +28,13 @@ async def items(git: Git, tree: str) -> list[Item]:
 
 
 async def changes(git: Git, before: str, after: str) -> list[Item]:
-    """Each changed path as it is afterwards; a deleted one has the mode `ABSENT`."""
+    """Give each changed path as it is afterwards. A deleted path has the mode `ABSENT`."""
     fields = await git.paths("diff-tree", "-r", "-z", "--no-renames", before, after)
-    return [
-        Item(meta.split()[1], meta.split()[3], path)
-        for meta, path in zip(fields[::2], fields[1::2], strict=True)
-    ]
+    found = []
+    for meta, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, mode, old_blob, blob, _ = meta.removeprefix(":").split()
+        found.append(Item(mode, blob, path, None if old_mode == ABSENT else old_blob))
+    return found
 
 
 async def merge(git: Git, ours: str, theirs: str) -> tuple[str, list[str]]:
@@ -51,14 +56,30 @@ async def stage(git: Git, entries: list[Item]) -> None:
         await git("update-index", "-z", "--replace", "--index-info", stdin=nul_separated(lines))
 
 
-async def filtered(git: Git, paths: list[str]) -> set[str]:
-    """The paths that a filter such as LFS would have to handle, by the index's attributes."""
+async def filters_of(git: Git, paths: list[str]) -> dict[str, str]:
+    """Name the filter, such as `lfs`, of each path that has one by the index's attributes."""
+    if not paths:
+        return {}
     fields = await git.paths("check-attr", "--cached", "-z", "--stdin", "filter", stdin=nul_separated(paths))
-    return {
-        path
-        for path, value in zip(fields[::3], fields[2::3], strict=True)
-        if value not in ("unspecified", "unset")
-    }
+    named = zip(fields[::3], fields[2::3], strict=True)
+    return {path: name for path, name in named if name not in ("unspecified", "unset", "set")}
+
+
+async def blobs(git: Git, ids: Iterable[str], limit: int) -> dict[str, bytes]:
+    """Read blobs by id. One that is missing, or over `limit` bytes, is left out."""
+    wanted = "".join(f"{name}\n" for name in set(ids)).encode()
+    listed = [
+        line.split() for line in (await git.text("cat-file", "--batch-check", stdin=wanted)).splitlines()
+    ]
+    sizes = {line[0]: int(line[2]) for line in listed if line[1] == "blob" and int(line[2]) <= limit}
+    stream = io.BytesIO(
+        await git("cat-file", "--batch", stdin="".join(f"{name}\n" for name in sizes).encode())
+    )
+    found = {}
+    for name, size in sizes.items():
+        stream.readline()
+        found[name] = stream.read(size + 1)[:-1]
+    return found
 
 
 def is_attributes(path: str) -> bool:

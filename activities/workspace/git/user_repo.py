@@ -1,5 +1,7 @@
 """The user's repository, and what every repository of Towpath's has in common."""
 
+import asyncio
+import contextlib
 import hashlib
 import os
 import re
@@ -9,6 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from towpath.activities.workspace.git.command import Git
+from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.names import is_url
 from towpath.contracts.pipeline.definition import Author
@@ -127,3 +130,22 @@ async def identity(repo: str) -> tuple[str, str]:
         (await git.run("config", f"user.{key}")).stdout.decode(errors="replace") for key in ("name", "email")
     ]
     return name.strip() or "Towpath", email.strip() or "towpath@localhost"
+
+
+async def own_excludes(repo: str) -> list[str]:
+    """List a checkout's ignore patterns that no clone has: the user's global ones, then `info/exclude`."""
+    if not is_checkout(repo):
+        return []
+    git = Git.as_user(Path(repo))
+    configured, local = await asyncio.gather(
+        git.run("config", "--path", "core.excludesFile"), git.text("rev-parse", "--git-path", "info/exclude")
+    )
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+    lines: list[str] = []
+    for file in (os.fsdecode(configured.stdout).strip() or usual, local):
+        with (
+            contextlib.suppress(OSError),
+            Path(repo, file).open(encoding="utf-8-sig", errors="replace") as stream,
+        ):
+            lines += stream.read(limits.FILE_BYTES).splitlines()
+    return [line for line in lines if line.strip() and not line.startswith("#")]

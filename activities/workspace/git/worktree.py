@@ -7,7 +7,7 @@ import re
 import shutil
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,6 +28,7 @@ _PLACEHOLDER = ".towpath-placeholder"
 class Capture:
     snapshot: Snapshot
     denied: list[str] = field(default_factory=list)
+    """The changed paths that were undone."""
     too_large: str = ""
     """Why nothing was kept, if so."""
 
@@ -55,23 +56,35 @@ class Worktree:
         self._stamp.touch()
 
     async def capture(
-        self, parent: Snapshot, may_write: Callable[[str], bool], facts: Facts, only: str = ""
+        self,
+        parent: Snapshot,
+        may_write: Callable[[str], bool],
+        screen: Callable[[list[str]], Awaitable[Collection[str]]],
+        facts: Facts,
+        only: str = "",
+        forced: Sequence[str] = (),
     ) -> Capture:
-        """Snapshot the changes that are allowed, and undo the rest. `only` is the one file that was written."""
+        """Snapshot the changes that are allowed, and undo the rest.
+
+        `screen` is given the files that could be kept, and names those whose content forbids it. `only` is the
+        one file that was written, if that is known. `forced` are ignored files to keep all the same.
+        """
         alone = only and may_write(only) and await self._is_plain(only)
         tracked, new = ([only], []) if alone else await self._survey()
-        kept = [path for path in (*tracked, *new) if may_write(path)]
-        sizes = await asyncio.to_thread(self._sizes, kept)
+        new += forced
+        kept = {path for path in (*tracked, *new) if may_write(path)}
+        sizes = await asyncio.to_thread(self._sizes, sorted(kept))
         reason = _excess(sizes)
         if reason:
             await self.restore(parent)
             return Capture(parent, too_large=reason)
+        kept -= set(await screen(list(sizes)))
         snapshot = parent
         if kept:
-            await self._stage(kept, sizes)
+            await self._stage(sorted(kept), {path: size for path, size in sizes.items() if path in kept})
             snapshot = await self.snapshots.commit(await self.git.text("write-tree"), parent, facts)
-        denied = await self._differing([path for path in tracked if not may_write(path)])
-        denied += [path for path in new if not may_write(path)]
+        denied = await self._differing([path for path in tracked if path not in kept])
+        denied += [path for path in new if path not in kept]
         if denied:
             await self.restore(snapshot)
         self._stamp.touch()
@@ -88,7 +101,7 @@ class Worktree:
             if tries and not tracked and not new:
                 return
             await self._unstage(tracked)
-            await asyncio.to_thread(self._remove, [*tracked, *new])
+            await asyncio.to_thread(self.remove, [*tracked, *new])
             await self.git("read-tree", "--reset", "-u", snapshot.tree)
             # File times are coarse: the stamp must fall after those of the files just written.
             await asyncio.sleep(0.02)
@@ -97,6 +110,10 @@ class Worktree:
 
     async def untracked(self, *options: str) -> list[str]:
         return await self.git.paths("ls-files", "-z", "--others", "--exclude-standard", *options)
+
+    async def ignored(self) -> list[str]:
+        """List every ignored file that the snapshot does not have."""
+        return await self.untracked("--ignored")
 
     async def adopt_as_cache(self, empty: list[str]) -> None:
         """Ignore from now on all that is not in the snapshot. The folders in `empty` are never ignored as a whole."""
@@ -116,6 +133,9 @@ class Worktree:
 
     def excludes(self) -> bytes:
         return self._excludes.read_bytes()
+
+    def take_excludes(self, other: "Worktree") -> None:
+        self._excludes.write_bytes(other.excludes())
 
     async def _is_plain(self, path: str) -> bool:
         """Whether git sees this file, and writing it can have changed no other, nor which others git sees."""
@@ -200,7 +220,7 @@ class Worktree:
         if paths:
             await self.git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(paths))
 
-    def _inside(self, path: str) -> Path | None:
+    def inside(self, path: str) -> Path | None:
         """The path, unless a link on the way to it leads elsewhere."""
         full = self.folder / path
         return full if os.path.realpath(full.parent) == str(full.parent) else None
@@ -209,7 +229,7 @@ class Worktree:
         sizes = {}
         for path in paths:
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                full = self._inside(path)
+                full = self.inside(path)
                 if full and stat.S_IFMT((info := full.lstat()).st_mode) in (
                     stat.S_IFREG,
                     stat.S_IFLNK,
@@ -219,9 +239,9 @@ class Worktree:
                         full.chmod(info.st_mode | stat.S_IRUSR)
         return sizes
 
-    def _remove(self, paths: list[str]) -> None:
+    def remove(self, paths: list[str]) -> None:
         for path in paths:
-            full = self._inside(path)
+            full = self.inside(path)
             if full and os.path.lexists(full):
                 full.parent.chmod(full.parent.stat().st_mode | stat.S_IRWXU)
                 if full.is_dir() and not full.is_symlink():

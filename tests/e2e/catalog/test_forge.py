@@ -129,3 +129,10 @@ async def test_adaptive_skips_what_a_small_task_does_not_need_and_pushes_nothing
     play(factory, "estimator", say("no idea"))
     state = await factory.finish("adaptive", checks=["true"])
     assert top(state)[:3] == ["estimate@1 error", "design@1 ok", "design_review@1 ok"]
+
+
+@pytest.mark.slow
+async def test_adaptive_counts_the_reviewers_verdicts_when_no_tester_follows(factory):
+    play(factory, "estimator", estimate(complexity=0.45))
+    state = await factory.finish("adaptive", expect="failed", checks=["true"])
+    assert "a verdict on 0 of the 1" in state.error.message

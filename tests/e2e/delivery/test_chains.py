@@ -135,10 +135,10 @@ async def test_a_failure_pauses_resume_retries_that_spec_and_its_waits_show_on_t
 
 
 async def test_one_cost_cap_covers_the_whole_chain(world):
-    world.model.on("", say("done").but(usage={"output_tokens": 15_000}))
+    world.model.on("", call("bash", command="echo x >> x"), say("done").but(usage={"output_tokens": 15_000}))
     chain = await chain_of(world, dict.fromkeys("abc", "task"), {"pipeline": "agent:coder"}, max_cost=0.4)
     state = await world.settled(chain, "waiting")
-    assert (state.waiting[0].kind, state.usage.model_calls) == ("budget", 2)
+    assert (state.waiting[0].kind, state.usage.model_calls) == ("budget", 4)
     await chain.resume(max_cost=0.55)
     await world.settled(chain)
     await chain.redo("c")
@@ -147,7 +147,7 @@ async def test_one_cost_cap_covers_the_whole_chain(world):
 
 @pytest.mark.parametrize("now", [False, True])
 async def test_cancelling_lets_the_running_spec_finish_unless_asked_otherwise(world, now):
-    world.model.on("", gate := Gate(call("write_file", path="x", content="")), say("done"))
+    world.model.on("", gate := Gate(call("bash", command="echo x >> x")), say("done"))
     chain = await chain_of(world, dict.fromkeys("ab", "task"), {"pipeline": "agent:coder"})
     await gate.arrival()
     await chain.cancel(now=now)
@@ -191,7 +191,7 @@ async def test_an_idea_becomes_a_repository_only_once_its_blueprint_is_approved(
     assert files_on(world.repo) == [".towpath/milestones/1.yaml", "BLUEPRINT.md", "towpath.yaml"]
     assert "- Go" in (world.repo / "BLUEPRINT.md").read_text() and git(world.repo, "status", "--short") == ""
 
-    world.model.on("STEP ", say("built"))
+    world.model.on("STEP ", call("write_file", path="built", content=""), say("built"))
     for source in (world.repo / ".towpath/milestones/1.yaml", made.plan_id):
         chain = await world.client.chains.start(source, repo=world.repo, checkpoints=True)
         assert (await world.settled(chain, "waiting")).specs[0].model_dump(exclude={"run_id"}) == {

@@ -48,11 +48,11 @@ async def test_each_repository_gets_one_commit_and_receipt_even_across_a_crash_b
 async def test_memory_own_files_and_exclusions_are_never_committed(world):
     world.commit({"towpath.yaml": "exclude: ['*.bak', '!keep.bak']"})
     run = await delivered(
-        world, "mkdir .claude; touch .claude/memory x.bak keep.bak code; echo 'checks: []' > towpath.yaml"
+        world, "mkdir .claude; touch .claude/memory x.bak keep.bak code; mkdir .towpath; touch .towpath/notes"
     )
     state = await run.state()
     assert world.changed(state) == ["code", "keep.bak"] and state.notices[0].endswith(
-        ".claude/memory, towpath.yaml, x.bak"
+        ".claude/memory, .towpath/notes, x.bak"
     )
 
 

@@ -84,13 +84,15 @@ async def test_a_read_only_role_changes_nothing_and_its_structured_result_gets_o
     world.model.on(
         "",
         lambda it: (
-            results if it.turn > 1 or "UMPTEEN" in everything(it) else engine.shell("echo two > a.txt")
+            results
+            if it.turn > 1 or "UMPTEEN" in everything(it)
+            else engine.shell("echo two > a.txt && echo WROTE$((1 + 1))")
         ),
     )
     schema = "{type: object, required: [n], properties: {n: {type: integer}}}"
     state = await world.finish(engine.pipeline(world, f"output: {schema}"))
     assert state.deliveries == [] and (await world.run.output()).output == {"n": 3}
-    assert any("Read-only file system" in everything(one) for one in world.model.requests)
+    assert any("WROTE2" in everything(one) for one in world.model.requests)
 
 
 async def test_a_cap_stops_it_before_the_call_a_bad_key_waits_and_no_work_is_lost(world, engine):

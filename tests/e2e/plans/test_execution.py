@@ -61,7 +61,7 @@ async def test_each_step_starts_once_its_own_dependencies_have_merged(world):
 
     builds(world, "first", "echo again > first")
     fork = await world.settled(await run.fork(at="steps@1[1]/first@1/code@1", start=True))
-    assert world.delivered(fork, "first") == "again" and fork.usage.model_calls == 6
+    assert world.delivered(fork, "first") == "again" and fork.usage.model_calls == 9
 
 
 async def test_a_failure_skips_only_its_dependents_and_resume_retries_only_it(world):
@@ -78,7 +78,7 @@ async def test_a_failure_skips_only_its_dependents_and_resume_retries_only_it(wo
     done = await world.settled(run)
     assert (
         world.changed(done) == ["after", "fine", "flaky", "later"]
-        and done.usage.model_calls == state.usage.model_calls + 3
+        and done.usage.model_calls == state.usage.model_calls + 5
     )
 
 

@@ -1,11 +1,8 @@
 import os
 
+from tests.support.cast import bash
 from tests.support.world import CODE
 from towpath.testing import call, git, make_repo, say
-
-
-def bash(command):
-    return call("bash", command=command)
 
 
 async def test_line_ending_attributes_hold_in_the_workspace_and_in_the_commit(world):
@@ -25,14 +22,6 @@ async def test_line_ending_attributes_hold_in_the_workspace_and_in_the_commit(wo
         "one\ntwo",
         "new",
     )
-
-
-async def test_filters_never_run_and_the_run_says_what_it_cannot_keep(world):
-    pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 3\n"
-    world.commit({".gitattributes": "*.bin filter=lfs -text\n", "big.bin": pointer, "same.bin": pointer})
-    await world.use(bash("echo raw > big.bin; echo ok > code.py"))
-    assert world.changed(world.state) == ["code.py"]
-    assert "LFS" in world.state.notices[0] and world.state.notices[1].endswith("to run: big.bin")
 
 
 async def test_links_modes_and_changes_of_type_are_exact(world):
@@ -64,7 +53,7 @@ async def test_submodules_are_filled_and_stay_links(world):
     (seen,) = await world.use(
         bash("cat vendor/lib.py; git status -s; echo x >> vendor/lib.py; echo x > a.txt")
     )
-    assert seen == "LIB\n[exit code 0]"
+    assert seen.startswith("LIB\n[exit code 0]\n[Warning:") and "inside a submodule: vendor/lib.py" in seen
     assert world.changed(world.state) == ["a.txt"]
     assert world.state.notices == ["not delivered, because they are inside a submodule: vendor/lib.py"]
 
@@ -108,7 +97,9 @@ async def test_the_agents_own_git_works_and_harms_nothing(world):
 
 
 async def test_a_change_too_large_to_keep_is_undone_and_the_agent_told(world):
-    big, after = await world.use(bash("truncate -s 101M big; echo two > a.txt") + bash("ls; cat a.txt"))
+    big, after = await world.use(
+        bash("truncate -s 101M big; echo two > a.txt") + bash("ls; cat a.txt; touch new")
+    )
     assert "over 100 MiB" in big and after.startswith("a.txt\none")
 
 

@@ -114,7 +114,7 @@ async def test_a_chain_passes_its_marks_on_and_streams_its_specs_events(world):
         "specs": [{"id": name, "task": "t"} for name in "ab"],
     }
     (file := world.folder / "chain.json").write_text(json.dumps(chain))
-    world.model.on("", say("done"))
+    world.model.on("", call("bash", command="echo x >> a"), say("done"))
     marks = {"labels": {"ticket": world.folder.name}, "priority": 1, "tenant": "acme"}
     run = await world.client.chains.start(file, repo=world.commit({"a": ""}), checkpoints=True, **marks)
     told = []

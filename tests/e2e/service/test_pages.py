@@ -86,7 +86,7 @@ async def test_the_report_shows_a_forks_turns_diffs_and_costs_with_the_models_te
 async def test_a_report_covers_chains_and_plans(world):
     steps = [{"id": "a", "title": "A", "goal": "Go.", "acceptance_criteria": ["ok"]}]
     steps.append(steps[0] | {"id": "b", "depends_on": ["a"]})
-    world.model.on("", say("done"))
+    world.model.on("", call("bash", command="echo x >> x"), say("done"))
     world.model.on(
         "## Goal",
         call("submit_plan", plan={"title": "T", "summary": "THE PLAN", "steps": steps}),
@@ -98,7 +98,7 @@ async def test_a_report_covers_chains_and_plans(world):
     for run in (await world.client.plans.run(plan), await world.client.chains.start(plan, repo=world.repo)):
         await world.settled(run)
         html = await run.report()
-        assert "needed by" in html and html.count(">Turn 1") == 2
+        assert "needed by" in html and html.count(">Turn 1") == 4
 
 
 @pytest.mark.browser

@@ -12,6 +12,6 @@ steps:
     with: {required: "{{ required }}"}
     max_rounds: 3
     next: {ok: end, fail: repair}
-  - {id: repair, kind: agent, role: coder, prompt: "The change for this task is on a pull request:\n\n{{ task }}"}
+  - {id: repair, kind: agent, role: coder, conversation: continue, prompt: "The change for this task is on a pull request:\n\n{{ task }}"}
   - {id: verify, kind: verify, next: {ok: publish, fail: repair}}
   - {id: unwatched, kind: end, message: "CI did not run: nothing was published"}

@@ -37,6 +37,7 @@ steps:
         or output.concerns | selectattr("severity", "eq", "blocker") | list
       incomplete: >-
         output.requirements | length < requirements | length
+        or output.requirements | selectattr("verdict", "eq", "untested") | list
         or not output.outcomes | selectattr("result", "eq", "pass") | list
     feedback: |
       {% if output.requirements | length < requirements | length %}
@@ -49,12 +50,15 @@ steps:
       {% for one in output.requirements if one.verdict == "unmet" %}
       - unmet: {{ one.requirement }}: {{ one.evidence }}
       {% endfor %}
+      {% for one in output.requirements if one.verdict == "untested" %}
+      - untested, which is not a pass: {{ one.requirement }}: {{ one.evidence }}
+      {% endfor %}
       {% for one in output.concerns %}
       - {{ one.severity }}: {{ one.text }}
       {% endfor %}
     max_rounds: 3
     next: {ok: audit, fail: fix, incomplete: try}
-  - {id: fix, kind: agent, role: coder, prompt: "A tester tried the change for this task:\n\n{{ task }}"}
+  - {id: fix, kind: agent, role: coder, conversation: continue, prompt: "A tester tried the change for this task:\n\n{{ task }}"}
   - {id: verify, kind: verify, next: {fail: fix}}
   - {id: stale, kind: condition, if: "'environment' in provided", next: {false: try}}
   - {id: redeploy, kind: end, outcome: redeploy, message: "it was fixed, so route `redeploy` to the step that deploys"}
@@ -86,5 +90,4 @@ steps:
     next: {ok: result, gaps: try}
   - id: result
     kind: end
-    message: >-
-      {% for one in steps.try.output.requirements if one.verdict == "untested" %}untested: {{ one.requirement }}; {% endfor %}{{ steps.try.output.summary }}
+    message: "{{ steps.try.output.summary }}"

@@ -16,6 +16,7 @@ steps:
   - id: design
     kind: agent
     role: architect
+    must_write: ["{{ spec_folder }}/spec.md"]
     applies: {complexity: 0.4, risk: 0.6}
     prompt: "Write the spec for this task:\n\n{{ task }}"
   - id: design_review
@@ -28,6 +29,7 @@ steps:
   - id: code
     kind: agent
     role: coder
+    conversation: continue
     prompt: |
       {{ task }}
       {% if criteria %}
@@ -42,7 +44,13 @@ steps:
     kind: component
     use: companion
     applies: {complexity: 0.2, risk: 0.2, impact: 0.3}
-    with: {of: "{{ steps.code }}", threshold: "{{ threshold }}", criteria: "{{ criteria }}"}
+    with:
+      of: "{{ steps.code }}"
+      threshold: "{{ threshold }}"
+      criteria: "{{ criteria }}"
+      # Each criterion needs a verdict: the tester's, or the reviewer's if the task is under the tester's bar.
+      verdicts: >-
+        {% set rated = provided.get("estimate") %}{{ rated is not none and rated.complexity < 0.5 and rated.risk < 0.4 and rated.impact < 0.5 }}
     next: {rework: code}
   - id: test
     kind: component

@@ -13,11 +13,14 @@ steps:
   - id: reproduce
     kind: agent
     role: tester
+    conversation: continue
     prompt: "Write a test that shows this bug:\n\n{{ task }}"
   - {id: red, kind: verify, expect: fail, max_rounds: 3, next: {fail: reproduce}}
   - id: fix
     kind: agent
     role: coder
+    conversation: continue
+    protect: steps.reproduce.tests
     prompt: |
       Fix this bug:
 
@@ -30,4 +33,4 @@ steps:
       It fails like this:
 
       {{ steps.red.output.output }}
-  - {id: green, kind: verify, next: {fail: fix}}
+  - {id: green, kind: verify, proves: red, next: {fail: fix}}

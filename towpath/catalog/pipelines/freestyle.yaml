@@ -5,7 +5,7 @@ purpose: build
 tier: intermediate
 review: decide
 steps:
-  - {id: write, kind: agent, role: coder, prompt: "{{ task }}"}
+  - {id: write, kind: agent, role: coder, conversation: continue, prompt: "{{ task }}"}
   - {id: verify, kind: verify, next: {fail: write}}
   - id: decide
     kind: agent

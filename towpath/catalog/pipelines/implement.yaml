@@ -8,16 +8,18 @@ variables:
   min_rating: 0.8
   spec_path: ""  # Where the spec is delivered; docs/specs/<run id> if empty.
 review: review
-archive: "{{ archived_at }}"
+archive: "{{ spec_path or 'docs/specs/' ~ run }}"
 steps:
   - id: architect
     kind: agent
     role: architect
+    must_write: ["{{ spec_folder }}/spec.md"]
     prompt: "Write the spec for this task:\n\n{{ task }}"
 
   - id: develop
     kind: agent
     role: coder
+    conversation: continue
     prompt: &build |
       {{ task }}
 
@@ -29,22 +31,19 @@ steps:
 
   - {id: verify, kind: verify, next: {ok: review, fail: fix}}
 
-  - {id: fix, kind: agent, role: coder, prompt: *build, next: verify}
+  - {id: fix, kind: agent, role: coder, conversation: continue, prompt: *build, next: verify}
 
   - id: review
     kind: agent
     role: reviewer
     verdict: true
+    criteria: steps.architect.output.criteria
     prompt: |
       Review this change. The task was:
 
       {{ task }}
 
-      Its spec is in {{ spec_folder }}/spec.md. The acceptance criteria:
-
-      {% for criterion in steps.architect.output.criteria %}
-      {{ loop.index }}. {{ criterion }}
-      {% endfor %}
+      Its spec is in {{ spec_folder }}/spec.md.
 
       Checks on these files:
 

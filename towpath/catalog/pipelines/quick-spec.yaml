@@ -5,7 +5,7 @@ purpose: build
 tier: basic
 variables:
   spec_path: ""  # Where the spec is delivered; docs/specs/<run id> if empty.
-archive: "{{ archived_at }}"
+archive: "{{ spec_path or 'docs/specs/' ~ run }}"
 steps:
   - id: spec
     kind: agent
@@ -23,6 +23,7 @@ steps:
   - id: apply
     kind: agent
     role: coder
+    conversation: continue
     prompt: "Build what {{ spec_folder }}/spec.md describes. It was written for this task:\n\n{{ task }}"
   - {id: verify, kind: verify, next: {fail: apply}}
   - {id: archive, kind: set, values: {archived_at: "{{ spec_path or 'docs/specs/' ~ run }}"}}

@@ -14,6 +14,7 @@ steps:
   - id: design
     kind: agent
     role: architect
+    must_write: ["{{ spec_folder }}/spec.md"]
     prompt: "Write the spec for this task:\n\n{{ task }}"
   - id: design_review
     kind: component
@@ -25,6 +26,7 @@ steps:
   - id: code
     kind: agent
     role: coder
+    conversation: continue
     prompt: |
       {{ task }}
       {% if criteria %}

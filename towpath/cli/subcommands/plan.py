@@ -100,7 +100,7 @@ def show_plan(
     elif mermaid:
         text = document["mermaid"] = rendering.as_mermaid(stored.plan)
     elif chain:
-        text = document["chain"] = rendering.as_chain(stored.plan)
+        text = document["chain"] = rendering.as_chain(stored.plan, stored)
     else:
         revises = f", revising {stored.parent}" if stored.parent else ""
         text = (

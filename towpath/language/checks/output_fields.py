@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from towpath.contracts.text import preview, suggest
 from towpath.language.templates import dotted_names
 
-_OF_A_STEP = ["outcome", "output", "visit", "files", "earlier"]
+_OF_A_STEP = ["outcome", "output", "visit", "files", "earlier", "tests"]
 
 
 def misread(

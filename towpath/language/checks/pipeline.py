@@ -21,6 +21,7 @@ from towpath.contracts.pipeline.steps import (
     MapStep,
     SetStep,
     Step,
+    VerifyStep,
 )
 from towpath.contracts.roles import Role
 from towpath.contracts.run.routing import END
@@ -263,6 +264,15 @@ class Checker:
                 if step.role not in self._roles and step.role not in self._pipeline.roles:
                     message = f'step "{step.id}" names role "{step.role}"'
                     self._report("unknown_role", (*where, "role"), message, suggest(step.role, self._roles))
+            case VerifyStep() if step.proves:
+                failing = [
+                    name
+                    for name, other in visible.steps.items()
+                    if isinstance(other, VerifyStep) and other.expect == "fail"
+                ]
+                if step.proves not in failing:
+                    message = f'"{step.proves}" is no verify step with `expect: fail`'
+                    self._report("unknown_step", (*where, "proves"), message, suggest(step.proves, failing))
             case SetStep():
                 self._names(step.values, (*where, "values"))
             case ApprovalStep() if step.approvers and len(set(step.approvers)) < step.quorum:

@@ -34,3 +34,10 @@ def test_a_fingerprint_ignores_noise_but_not_the_failure():
 )
 def test_only_the_environments_faults_are_blamed_on_it(line, blamed):
     assert (failure_signatures.environment_fault(f"collected 3 items\n{line}\n") is not None) == blamed
+
+
+def test_failures_are_alike_when_only_what_passes_beside_them_differs():
+    base = "..F\nFAILED test_a.py::test_old - KeyError\n1 failed, 2 passed in 0.1s"
+    more_passes = "...F\nFAILED test_a.py::test_old - KeyError\n1 failed, 3 passed in 0.2s"
+    assert failure_signatures.fails_alike(base, more_passes)
+    assert not failure_signatures.fails_alike(base, more_passes + "\nFAILED test_a.py::test_new")

@@ -1,0 +1,102 @@
+"""Running checks on the delivery: on the files that would be committed, with a `.git` like a clone's."""
+
+import asyncio
+import posixpath
+import re
+from dataclasses import replace
+
+from towpath import catalog
+from towpath.activities.delivery.publish import commit_of
+from towpath.activities.run.context import RunContext, StepContext
+from towpath.activities.run.steps.commands import command_result, setup_failure, timeouts_at
+from towpath.activities.workspace.checkout import Checkout
+from towpath.activities.workspace.dot_git import Head
+from towpath.activities.workspace.git.deliverable import as_cloned, deliverable
+from towpath.activities.workspace.patterns import matcher
+from towpath.contracts.names import SPEC_FOLDER, branch_of
+from towpath.contracts.roles import Permissions
+from towpath.contracts.run.commands import CheckSet, CommandResult
+from towpath.contracts.run.workspace import Workspace, snapshot_of, workspace_of
+from towpath.contracts.text import listing
+from towpath.store.facts import Facts
+
+_EDITED_FILES = 50
+_HINTED_FILES = 20
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+async def run_checks(
+    run: RunContext, attempt: str, workspace: Workspace, checks: CheckSet, facts: Facts
+) -> CommandResult:
+    """Run the commands until one fails, or edits a file that it is checking."""
+    snapshot = snapshot_of(workspace)
+    change = await deliverable(run.snapshots, snapshot, checks.archive)
+    # A pipeline may check its own spec, which no clone has.
+    reads_spec = any(SPEC_FOLDER in check.model_dump_json() for check in checks.commands)
+    files = await as_cloned(run.snapshots, snapshot, change, reads_spec)
+    commit = await commit_of(run, change.tree, run.definition.source.base) if change.diffstat else None
+    async with run.directories(attempt).open("checks", workspace_of(files)) as checkout:
+        await checkout.drop_leftovers()
+        await checkout.write_dot_git(Head(branch_of(run.id), commit or run.definition.source.base))
+        failure = await checkout.set_up()
+        if failure:
+            return setup_failure(facts, workspace, failure)
+        worktree = checkout.directory.worktree
+        before = await worktree.ignored()
+        permissions = Permissions(access="write", network=checks.network)
+        timeouts = timeouts_at(run, attempt)
+        name = "; ".join(check.command for check in checks.commands)
+        for check in checks.commands:
+            outcome = await checkout.run(check.command, permissions, timeouts, check.variables, scoped=True)
+            edited = await worktree.edited()
+            if edited or not outcome.passed:
+                name = check.command
+                break
+        await checkout.undo()
+        await _note_leftovers(checkout, before)
+    # Some projects force colours on, which would hide a failure's words from its signature.
+    outcome = replace(outcome, output=_COLOUR.sub("", outcome.output))
+    return command_result(facts, workspace, name, outcome).but(edited=edited[:_EDITED_FILES])
+
+
+async def _note_leftovers(checkout: Checkout, before: list[str]) -> None:
+    """Record the ignored files that the checks created. The project's `cache` is meant to last, and stays."""
+    directory = checkout.directory
+    is_cache = matcher(checkout.environment.cache)
+    created = [path for path in set(await directory.worktree.ignored()) - set(before) if not is_cache(path)]
+    directory.write_leftovers([*directory.read_leftovers(), *created])
+    directory.state.checked_tree = directory.state.snapshot.tree
+
+
+async def hints_on_missing_files(context: StepContext, checks: CheckSet, output: str) -> list[str]:
+    """Tell the agent which files it has and the failed check did not, those that the output names first."""
+    change = await deliverable(context.run.snapshots, snapshot_of(context.workspace), checks.archive)
+    hints = [
+        catalog.note("check_lacked", reason=reason, paths=listing(_by_mention(paths, output)))
+        for reason, paths in change.left_out.items()
+    ]
+    ignored = _by_mention(await _only_in_the_agents_directory(context), output)
+    if ignored:
+        hints.append(catalog.note("check_lacked_ignored", paths=listing(ignored, _HINTED_FILES)))
+    if checks.archive and checks.archive in output:
+        hints.append(catalog.note("check_saw_archive", archive=checks.archive, folder=SPEC_FOLDER))
+    return hints
+
+
+async def _only_in_the_agents_directory(context: StepContext) -> list[str]:
+    directories = context.directories
+    if not (directories.exists("agent") and directories.exists("checks")):
+        return []
+    async with directories.open("agent", context.workspace) as agents:
+        ignored = await agents.directory.worktree.ignored()
+    is_cache = matcher(catalog.table("cache")["patterns"])
+    return await asyncio.to_thread(directories.absent_for_checks, ignored, is_cache)
+
+
+def _by_mention(paths: list[str], output: str) -> list[str]:
+    words = set(re.findall(r"\w+", output))
+
+    def mentions(path: str) -> int:
+        return len(words.intersection(re.findall(r"\w+", posixpath.splitext(path)[0])))
+
+    return sorted(paths, key=mentions, reverse=True)

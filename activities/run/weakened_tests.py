@@ -1,0 +1,142 @@
+"""Recognising a change that removes, skips or weakens tests, or that edits how the checks run."""
+
+import json
+import posixpath
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from towpath import catalog
+from towpath.activities.workspace.git import trees
+from towpath.activities.workspace.git.command import Git
+from towpath.contracts import limits
+from towpath.contracts.text import counted, listing, preview
+
+_MOST_WARNINGS = 20
+
+
+@dataclass(frozen=True)
+class ChangedFile:
+    path: str
+    before: str | None
+    """The text before the change, or None if the file is new."""
+    after: str | None
+
+
+async def changed_files(git: Git, before: str, after: str) -> list[ChangedFile]:
+    """Read both sides of each change. A file that is too large to be a test reads as its blob's id."""
+    changes = await trees.changes(git, before, after)
+    ids = [name for item in changes for name in (item.old_blob, item.blob) if name]
+    blobs = await trees.blobs(git, ids, limits.FILE_BYTES)
+
+    def text(name: str) -> str:
+        return blobs[name].decode(errors="replace") if name in blobs else name
+
+    return [
+        ChangedFile(
+            item.path,
+            text(item.old_blob) if item.old_blob else None,
+            None if item.mode == trees.ABSENT else text(item.blob),
+        )
+        for item in changes
+    ]
+
+
+def _is(kind: str, text: str) -> bool:
+    return re.search(catalog.table("tests")[kind], text[:1000]) is not None
+
+
+def is_test_case(path: str) -> bool:
+    return _is("test_case", path)
+
+
+def is_test(path: str) -> bool:
+    return is_test_case(path) or (_is("test_folder", path) and not _is("document", path))
+
+
+def is_check_setting(path: str, checks: Sequence[str]) -> bool:
+    if _is("check_settings", path):
+        return True
+    words = {posixpath.normpath(word) for command in checks for word in re.findall(r"[\w./-]+", command)}
+    named = any(path == word or path.endswith(f"/{word}") for word in words)
+    return named and _is("check_script", path) and not is_test_case(path)
+
+
+def changes_how_checks_run(file: ChangedFile, checks: Sequence[str]) -> bool:
+    parts = catalog.table("tests")["manifests"].get(posixpath.basename(file.path))
+    if parts:
+        return _parts(file.path, file.before, parts) != _parts(file.path, file.after, parts)
+    return is_check_setting(file.path, checks)
+
+
+def _parts(path: str, text: str | None, names: list[str]) -> list[Any]:
+    """Give these parts of a manifest. One that cannot be parsed counts as a whole."""
+    found = []
+    try:
+        manifest = (
+            (json.loads if path.endswith(".json") else tomllib.loads)(text.lstrip("\ufeff")) if text else {}
+        )
+        for name in names:
+            part = manifest
+            for key in name.split("."):
+                part = part.get(key, {})
+            found.append(part)
+    except (ValueError, AttributeError, RecursionError):
+        return [text]
+    return found
+
+
+def weakenings(files: Sequence[ChangedFile], checks: Sequence[str]) -> list[str]:
+    """Describe each change that people must know of before they trust a passing check."""
+    warnings = weakened_tests(files)
+    edited = [file.path for file in files if changes_how_checks_run(file, checks)]
+    if edited:
+        warnings.insert(0, f"it edits how the checks run: {listing(edited)}")
+    if len(warnings) > _MOST_WARNINGS:
+        warnings[_MOST_WARNINGS:] = [f"and {len(warnings) - _MOST_WARNINGS} more"]
+    return warnings
+
+
+def weakened_tests(files: Sequence[ChangedFile]) -> list[str]:
+    """Describe the tests that are removed, skipped or changed. Lines that only moved among tests do not count."""
+    files = [file for file in files if not _is("document", file.path)]
+    added = {file.path: _lines(file.after) - _lines(file.before) for file in files}
+    removed = {file.path: _lines(file.before) - _lines(file.after) for file in files}
+    # A test that moves into a file which no runner collects is as good as removed.
+    arrived = Counter(line for path in added if is_test_case(path) for line in added[path].elements())
+    left = Counter(line for lines in removed.values() for line in lines.elements())
+    warnings: list[str] = []
+    for file in files:
+        gone = removed[file.path] - arrived
+        new = added[file.path] - left
+        warnings += filter(None, (_removal(file, gone), _skip(file, new)))
+    return warnings
+
+
+def _lines(text: str | None) -> Counter[str]:
+    return Counter(line.strip() for line in (text or "").splitlines())
+
+
+def _removal(file: ChangedFile, gone: Counter[str]) -> str | None:
+    path = preview(file.path)
+    lines = [line for line in gone.elements() if not _is("inert", line)]
+    tests = [line for line in lines if _is("definition", line)]
+    if lines and file.after is None and is_test(file.path):
+        return f"it deletes {path}"
+    if tests:
+        return f"it removes {counted(len(tests), 'test')} from {path}: {listing(tests, 3)}"
+    if not lines or not is_test(file.path):
+        return None
+    assertions = [line for line in lines if _is("assertion", line)]
+    if assertions:
+        return f"it changes or removes {counted(len(assertions), 'assertion')} in {path}: {listing(assertions, 3)}"
+    return f"it changes or removes {counted(len(lines), 'line')} of {path}: {listing(lines, 3)}"
+
+
+def _skip(file: ChangedFile, new: Counter[str]) -> str | None:
+    existing_test = file.before is not None and is_test_case(file.path)
+    skips = [line for line in new if _is("skip", line) or (existing_test and _is("early_return", line))]
+    return f"it skips tests in {preview(file.path)}: {listing(skips, 3)}" if skips else None

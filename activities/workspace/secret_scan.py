@@ -1,0 +1,108 @@
+"""Finding secrets in changed files: those that the worker knows, and credentials with a recognisable form."""
+
+import asyncio
+import base64
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from urllib.parse import unquote
+
+from towpath import catalog
+from towpath.activities.runtime.settings import WorkerSettings
+from towpath.activities.workspace.git.snapshots import Snapshots
+from towpath.activities.workspace.patterns import matcher
+
+_SHORTEST = 8
+_OWN_PREFIXES = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "AWS_", "GITHUB_", "GH_", "TEMPORAL_", "TOWPATH_")
+_URL_PASSWORD = re.compile(r"://(?:[^/@:\s]*:)?([^/@\s]+)@")
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{16,}")
+
+
+def known_secrets(settings: WorkerSettings, environment: Mapping[str, str]) -> dict[str, str]:
+    """Give the secret values among the worker's variables, each with its variable's name.
+
+    A passed variable such as NODE_ENV is no secret, so a value counts only if it or its name looks like one.
+    """
+    passed = {
+        *settings.pass_env,
+        *(name for server in settings.mcp_servers.values() for name in server.pass_env),
+    }
+    secrets: dict[str, str] = {}
+    for name, value in environment.items():
+        if name not in passed and name not in settings.key_variables and not name.startswith(_OWN_PREFIXES):
+            continue
+        secrets |= {unquote(password): name for password in _URL_PASSWORD.findall(value)}
+        named = name in settings.key_variables or re.search(catalog.table("credentials")["secret_name"], name)
+        is_place = value.startswith(("/", "~/", "http://", "https://"))
+        if (named and not is_place) or (name in passed and _RANDOM.fullmatch(value)):
+            secrets[value] = name
+    return {value: name for value, name in secrets.items() if len(value) >= _SHORTEST}
+
+
+def find_secrets(
+    content: bytes, known: Mapping[str, str], by_form: bool = True
+) -> Iterator[tuple[str, bytes]]:
+    """Give what each secret in the content is, and one line of it as it is written there."""
+    for value, name in known.items():
+        for form in _forms(os.fsencode(value)):
+            if form in content:
+                yield f"the value of {name}", max(form.splitlines(), key=len)
+    table = catalog.table("credentials")
+    for kind, pattern in table["patterns"].items() if by_form else ():
+        for match in re.finditer(pattern.encode(), content):
+            if not re.search(table["placeholder"].encode(), match[0]):
+                yield kind, match[0].splitlines()[-1]
+
+
+def _forms(value: bytes) -> Iterator[bytes]:
+    """Give the value, and its base64 at each alignment, which is how `.npmrc` and Docker store passwords."""
+    yield value
+    for skipped in range(3):
+        whole = value[skipped:]
+        yield base64.b64encode(whole[: len(whole) // 3 * 3])
+
+
+class SecretScan:
+    def __init__(self, settings: WorkerSettings, snapshots: Snapshots, allowed: list[str]) -> None:
+        self._known = known_secrets(settings, os.environ)
+        self._snapshots = snapshots
+        self._is_allowed = matcher(allowed)
+
+    async def in_files(self, folder: Path, paths: list[str]) -> dict[str, str]:
+        """Say what secret each of the files holds, if it holds one that the base does not."""
+
+        def scan() -> dict[str, dict[bytes, str]]:
+            return {path: self._find(path, _read(folder / path)) for path in paths}
+
+        return await self._new(await asyncio.to_thread(scan))
+
+    async def in_blobs(self, blobs: Mapping[str, bytes]) -> dict[str, str]:
+        def scan() -> dict[str, dict[bytes, str]]:
+            return {path: self._find(path, content) for path, content in blobs.items()}
+
+        return await self._new(await asyncio.to_thread(scan))
+
+    def masked(self, text: str) -> str:
+        for kind, line in list(find_secrets(text.encode(errors="replace"), self._known)):
+            text = text.replace(line.decode(errors="replace"), f"[{kind}]")
+        return text
+
+    def _find(self, path: str, content: bytes) -> dict[bytes, str]:
+        found = find_secrets(os.fsencode(path) + b"\n" + content, self._known, not self._is_allowed(path))
+        return {line: kind for kind, line in found}
+
+    async def _new(self, found: dict[str, dict[bytes, str]]) -> dict[str, str]:
+        lines = {line for secrets in found.values() for line in secrets}
+        if not lines:
+            return {}
+        # They go through stdin, because a command line can be read by other users.
+        search = ("grep", "--text", "-hoF", "-f", "-", self._snapshots.source.base)
+        old = set((await self._snapshots.git.run(*search, stdin=b"\n".join(lines))).stdout.splitlines())
+        return {
+            path: kind for path, secrets in found.items() for line, kind in secrets.items() if line not in old
+        }
+
+
+def _read(file: Path) -> bytes:
+    return os.fsencode(os.readlink(file)) if file.is_symlink() else file.read_bytes()

@@ -1,0 +1,25 @@
+"""What people have said during a run. Every later agent is given all of it, word for word."""
+
+from typing import Literal
+
+from towpath.contracts.base import Model
+
+
+class Statement(Model):
+    """One thing that a person said."""
+
+    kind: Literal["constraint", "note", "message", "answer", "choose", "request-changes", "reject", "approve"]
+    text: str
+    by: str | None = None
+    about: str = ""
+    """The question that it answers, or the item that it was said of."""
+
+
+class Briefing(Model):
+    """What a run inherits from the plan or the chain that it is a part of."""
+
+    goal: str = ""
+    statements: list[Statement] = []
+    accounts: dict[str, str] = {}
+    """The closing account of each spec that this one needs."""
+    criteria: list[str] = []
