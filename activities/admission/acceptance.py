@@ -28,7 +28,7 @@ def with_acceptance(pipeline: Pipeline, project: Project, criteria: list[str], t
     judge = AgentStep.model_validate(catalog.table("acceptance"))
     while any(step.id == judge.id for step in pipeline.steps):
         judge = judge.but(id=f"{judge.id}_")
-    judge = judge.but(criteria=criteria, next={"unmet": writing[-1]})
+    judge = judge.but(criteria=criteria, next={"blocker": writing[-1]})
     if not criteria:
         judge = judge.but(
             criteria=[f"This is done already: {clip(task, _TASK_AS_CRITERION)}"], when="not diff"

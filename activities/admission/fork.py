@@ -40,11 +40,12 @@ async def fork_journal(
         raise InvalidInput(
             f"run {request.source} is paid for by a personal credential, so its fork must name one too"
         )
-    if request.turn == 0 and path_of(attempt) not in before.agents:
+    began = any(isinstance(entry, AgentReady) and entry.attempt == attempt for entry in source.entries)
+    if (request.turn and not began) or (request.turn == 0 and path_of(attempt) not in before.agents):
         raise InvalidInput(f"{attempt} has no turns; fork it without a turn", "unknown_cut")
-    shared, entries = cut(source, attempt, prepared=bool(request.turn))
-    if request.turn:
-        result = await _result_at(worker, source, attempt, request.turn)
+    result = await _result_at(worker, source, attempt, request.turn) if request.turn else None
+    shared, entries = cut(source, attempt, result.cursor if result else None)
+    if result:
         entries.append(
             AgentReturned(
                 attempt=attempt,

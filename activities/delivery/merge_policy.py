@@ -3,6 +3,7 @@
 import re
 
 from towpath import catalog
+from towpath.activities.delivery.shippable import unread_by_writers
 from towpath.activities.run.context import RunContext
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.deliverable import Deliverable
@@ -29,6 +30,8 @@ async def why_held(run: RunContext, change: Deliverable, late: bool, warnings: l
         return "the files changed after their review"
     if change.notices:
         return "some changes were left out"
+    if unread_by_writers(run) > 0:
+        return "a message came after the last agent that writes"
     if warnings:
         return "it changes tests, or how the checks run"
     if any(entry.result.waived for entry in run.journal.results()):

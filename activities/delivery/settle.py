@@ -13,7 +13,7 @@ from towpath.activities.delivery.publish import (
     refuse_if_published,
     refuse_secrets,
 )
-from towpath.activities.delivery.shippable import losses_of, reopening, why_not_a_success
+from towpath.activities.delivery.shippable import losses_of, reopening, unread_by_writers, why_not_a_success
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git.deliverable import Deliverable, deliverable
@@ -41,9 +41,11 @@ async def settle(worker: WorkerContext, call: StepCall) -> Settled:
     losses = await losses_of(run, change)
     warnings = await run.test_warnings("", workspace) if change.diffstat else []
     notices = [*losses, *(f"check this before you merge: {warning}" for warning in warnings)]
-    unheard = run.position.steering.accepted - run.position.steering.consumed
-    if unheard:
-        notices.append(f"no agent ran after the last {counted(unheard, 'message')}, so none heard it")
+    unheard = unread_by_writers(run)
+    if unheard > 0:
+        notices.append(
+            f"no agent wrote after the last {counted(unheard, 'message')}, so none heard it in time"
+        )
     error = await why_not_a_success(run, change, archive, losses)
     if error:
         return Settled(

@@ -13,25 +13,36 @@ from towpath.contracts.text import clip, listing
 from towpath.store.facts import Facts
 
 
+def unread_by_writers(run: RunContext) -> int:
+    """Count the steering messages that came too late for every agent that changes the source."""
+    steering = run.position.steering
+    writers = run.definition.writers
+    read = [
+        entry.cursor.steered
+        for entry in run.journal.entries
+        if isinstance(entry, AgentReturned) and path_of(entry.attempt) in writers
+    ]
+    return steering.accepted - max(read, default=steering.consumed)
+
+
 def reopening(run: RunContext) -> Reopened | None:
-    """Send the run back to its last writing agent, if a steering message came too late for that agent."""
+    """Send the run back to the last top-level agent that wrote, if a steering message came too late for it.
+
+    A step that never ran is no place to go back to: the way there may lead through an approval.
+    """
     accepted = run.position.steering.accepted
     writers = run.definition.writers
-    heard = 0
-    for entry in run.journal.entries:
-        if isinstance(entry, AgentReturned) and path_of(entry.attempt) in writers:
-            heard = max(heard, entry.cursor.steered)
-        elif isinstance(entry, Reopened):
-            # The step may have been skipped, and going back a second time would not help.
-            heard = max(heard, entry.messages)
-    if accepted <= heard:
-        return None
-    top = [step.id for step in run.definition.pipeline.steps if step.id in writers]
-    visited = [attempt.step for attempt in run.position.attempts if attempt.step in top and attempt.turns]
-    if not top:
+    wrote = [
+        attempt.step
+        for attempt in run.position.attempts
+        if not attempt.scope and attempt.step in writers and attempt.turns
+    ]
+    # The step may have been skipped when the run went back, and going back a second time would not help.
+    tried = any(isinstance(entry, Reopened) and entry.messages == accepted for entry in run.journal.entries)
+    if unread_by_writers(run) <= 0 or not wrote or tried:
         return None
     scored = any(step.id == SCORE_STEP for step in run.definition.pipeline.steps)
-    return Reopened(step=(visited or top)[-1], messages=accepted, revisit=SCORE_STEP if scored else None)
+    return Reopened(step=wrote[-1], messages=accepted, revisit=SCORE_STEP if scored else None)
 
 
 async def losses_of(run: RunContext, change: Deliverable) -> list[str]:

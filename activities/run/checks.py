@@ -10,6 +10,7 @@ from towpath.activities.delivery.publish import commit_of
 from towpath.activities.run.context import RunContext, StepContext
 from towpath.activities.run.steps.commands import command_result, setup_failure, timeouts_at
 from towpath.activities.workspace.checkout import Checkout
+from towpath.activities.workspace.directory_cache import Purpose
 from towpath.activities.workspace.dot_git import Head
 from towpath.activities.workspace.git.deliverable import as_cloned, deliverable
 from towpath.activities.workspace.patterns import matcher
@@ -26,7 +27,12 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 async def run_checks(
-    run: RunContext, attempt: str, workspace: Workspace, checks: CheckSet, facts: Facts
+    run: RunContext,
+    attempt: str,
+    workspace: Workspace,
+    checks: CheckSet,
+    facts: Facts,
+    purpose: Purpose = "checks",
 ) -> CommandResult:
     """Run the commands until one fails, or edits a file that it is checking."""
     snapshot = snapshot_of(workspace)
@@ -35,7 +41,7 @@ async def run_checks(
     reads_spec = any(SPEC_FOLDER in check.model_dump_json() for check in checks.commands)
     files = await as_cloned(run.snapshots, snapshot, change, reads_spec)
     commit = await commit_of(run, change.tree, run.definition.source.base) if change.diffstat else None
-    async with run.directories(attempt).open("checks", workspace_of(files)) as checkout:
+    async with run.directories(attempt).open(purpose, workspace_of(files)) as checkout:
         await checkout.drop_leftovers()
         await checkout.write_dot_git(Head(branch_of(run.id), commit or run.definition.source.base))
         failure = await checkout.set_up()
@@ -59,12 +65,22 @@ async def run_checks(
     return command_result(facts, workspace, name, outcome).but(edited=edited[:_EDITED_FILES])
 
 
+async def check_other_files(
+    context: StepContext, other: Workspace, checks: CheckSet, name: str
+) -> CommandResult:
+    """Run checks on other files than the run's, in a spare directory if what was built would not suit them."""
+    async with context.directories.open("checks", context.workspace) as checkout:
+        purpose: Purpose = "checks" if await checkout.suits(snapshot_of(other)) else "spare"
+    result = await run_checks(context.run, context.attempt.id, other, checks, context.facts, purpose)
+    return result.but(on=name)
+
+
 async def _note_leftovers(checkout: Checkout, before: list[str]) -> None:
     """Record the ignored files that the checks created. The project's `cache` is meant to last, and stays."""
     directory = checkout.directory
     is_cache = matcher(checkout.environment.cache)
     created = [path for path in set(await directory.worktree.ignored()) - set(before) if not is_cache(path)]
-    directory.write_leftovers([*directory.read_leftovers(), *created])
+    directory.write_paths("leftovers", [*directory.read_paths("leftovers"), *created])
     directory.state.checked_tree = directory.state.snapshot.tree
 
 

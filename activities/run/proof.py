@@ -2,20 +2,20 @@
 
 import asyncio
 
-from towpath.activities.run.checks import run_checks
+from towpath.activities.run.checks import check_other_files
 from towpath.activities.run.context import StepContext
 from towpath.activities.run.steps.commands import as_effect, effect_key
 from towpath.activities.run.weakened_tests import (
     changed_files,
     changes_how_checks_run,
     is_test,
-    is_test_case,
     weakened_tests,
 )
 from towpath.activities.workspace.git import trees
 from towpath.contracts.base import digest
 from towpath.contracts.run.attempt_ids import is_visible_from, name_of
 from towpath.contracts.run.commands import CheckSet, CommandResult
+from towpath.contracts.run.failure_signatures import shows_failures_of
 from towpath.contracts.run.workspace import snapshot_of, workspace_of
 from towpath.contracts.text import listing
 
@@ -47,8 +47,7 @@ async def flaw_in_proof(context: StepContext, step: str, checks: CheckSet) -> st
     harness = {
         file.path
         for file in fix
-        if changes_how_checks_run(file, context.definition.all_checks)
-        or (is_test(file.path) and not is_test_case(file.path))
+        if changes_how_checks_run(file, context.definition.all_checks) or is_test(file.path)
     }
     if not harness:
         # Those are the very files on which `step` saw the failure.
@@ -65,14 +64,20 @@ async def flaw_in_proof(context: StepContext, step: str, checks: CheckSet) -> st
             await git("read-tree", failing.tree)
             await trees.stage(git, changes)
             unfixed = await snapshots.commit(await git.text("write-tree"), failing, context.facts)
-        result = await run_checks(
-            context.run, context.attempt.id, workspace_of(unfixed), checks, context.facts
+        return await check_other_files(
+            context, workspace_of(unfixed), checks, "the files with the fix taken out"
         )
-        return result.but(on="the files with the fix taken out")
 
     result = await as_effect(context, digest(effect_key(context), "proof"), check_without_the_fix)
     if result.passed:
         return (
             f"the checks pass with the fix taken out too, through the changes to {listing(sorted(harness))}"
+        )
+    shown = (await context.run.scopes.detail(seen[-1].result.detail)).output
+    if isinstance(shown, dict) and not shows_failures_of(result.output, str(shown.get("output"))):
+        # An honest new test may import what the fix adds, and stop the whole suite without it.
+        context.notices.append(
+            f"with the fix taken out, the checks fail in another way than at {seen[-1].attempt}, "
+            "so make sure that the test of the bug still runs"
         )
     return None

@@ -14,7 +14,7 @@ from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace import dot_git, ignored_files
-from towpath.activities.workspace.directory_cache import Directory, Purpose
+from towpath.activities.workspace.directory_cache import Directory, PathList, Purpose
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.left_out import LeftOut, left_out
 from towpath.activities.workspace.git.trees import is_under
@@ -82,22 +82,40 @@ class Checkout:
     def workspace(self) -> Workspace:
         return workspace_of(self.directory.state.snapshot)
 
+    @property
+    def _is_for_checks(self) -> bool:
+        return self.purpose in ("checks", "spare")
+
     async def set_up(self) -> str | None:
         """Run `setup` unless it is current here. If it fails, gives what it printed."""
+        if not self.environment.setup:
+            return None
         worktree = self.directory.worktree
-        environment = self.environment
-        if not environment.setup:
+        state = self.directory.state
+        pathspecs = self._setup_pathspecs()
+        files = await worktree.git.text("ls-files", "--stage", "--", *pathspecs) if pathspecs else ""
+        inputs = digest(self.environment.setup, files)
+        if inputs == state.setup and all(os.path.lexists(worktree.folder / path) for path in state.made):
             return None
-        inputs = await self._setup_inputs()
-        if inputs == self.directory.state.setup and all(
-            os.path.lexists(worktree.folder / path) for path in self.directory.state.made
-        ):
-            return None
+        if self._is_for_checks:
+            # A package that is no longer asked for must be gone, as it would be from a fresh clone.
+            await self._remove("installed")
+            before = set(await worktree.ignored())
+            failure = await self._run_setup()
+            self.directory.write_paths("installed", set(await worktree.ignored()) - before)
+        else:
+            failure = await self._run_setup()
+        state.setup = "" if failure else inputs
+        return failure
+
+    async def _run_setup(self) -> str | None:
+        worktree = self.directory.worktree
+        state = self.directory.state
         failure = None
         empty = await worktree.untracked("--directory")
-        before = set(await worktree.untracked("--directory", "--ignored")) - set(self.directory.state.made)
+        before = set(await worktree.untracked("--directory", "--ignored")) - set(state.made)
         permissions = Permissions(access="write", network=self.worker.settings.network != "none")
-        for command in environment.setup:
+        for command in self.environment.setup:
             outcome = await self._run(
                 command, permissions, Timeouts(self.worker.clock, _SETUP_TIMEOUT, _SETUP_IDLE), {}
             )
@@ -105,25 +123,30 @@ class Checkout:
                 failure = f"$ {command}\n{clip(outcome.output, 8000)}\n[{outcome.describe()}]"
                 break
         await worktree.adopt_as_cache(empty)
-        await worktree.restore(self.directory.state.snapshot)
+        await worktree.restore(state.snapshot)
         made = [path for path in await worktree.untracked("--directory", "--ignored") if path not in before]
-        self.directory.state.made = sorted(
-            (path for path in made if path.isprintable() and "__pycache__" not in path), key=len
-        )[:_WATCHED]
-        self.directory.state.setup = "" if failure else inputs
+        watched = (path for path in made if path.isprintable() and "__pycache__" not in path)
+        state.made = sorted(watched, key=len)[:_WATCHED]
         return failure
 
-    async def _setup_inputs(self) -> str:
-        """Hash the setup commands with the files of `setup_inputs`, and with the files that the commands name."""
-        worktree = self.directory.worktree
+    def _setup_pathspecs(self) -> list[str]:
+        """Select the files of `setup_inputs`, and those that the setup commands name."""
+        folder = self.directory.worktree.folder
         words = {
             posixpath.normpath(word) for word in re.findall(r"[\w./-]+", " ".join(self.environment.setup))
         }
         named = [word for word in sorted(words) if word.split("/")[0] not in ("", "..")]
         pathspecs = [f":(glob){pattern}" for pattern in self.environment.setup_inputs]
-        pathspecs += [f":(literal){word}" for word in named if os.path.isfile(worktree.folder / word)]
-        files = await worktree.git.text("ls-files", "--stage", "--", *pathspecs) if pathspecs else ""
-        return digest(self.environment.setup, files)
+        return pathspecs + [f":(literal){word}" for word in named if os.path.isfile(folder / word)]
+
+    async def suits(self, other: Snapshot) -> bool:
+        """Tell whether all that was built here would be the same for another snapshot."""
+        state = self.directory.state
+        pathspecs = self._setup_pathspecs() if self.environment.setup else []
+        if state.built or not pathspecs:
+            return not state.built
+        git = self.directory.worktree.git
+        return not await git("diff-tree", "-r", state.snapshot.tree, other.tree, "--", *pathspecs)
 
     async def run(
         self,
@@ -225,14 +248,18 @@ class Checkout:
 
     async def drop_leftovers(self) -> None:
         """Remove what checks left behind for other files than these, so that no later check rests on it."""
+        state = self.directory.state
+        if state.checked_tree != state.snapshot.tree:
+            await self._remove("leftovers")
+
+    async def _remove(self, name: PathList) -> None:
+        """Remove the files on that list, apart from any that the snapshot has taken in since."""
         directory = self.directory
-        if directory.state.checked_tree == directory.state.snapshot.tree:
-            return
-        leftovers = set(directory.read_leftovers())
-        if leftovers:
-            stale = [path for path in await directory.worktree.ignored() if path in leftovers]
+        listed = set(directory.read_paths(name))
+        if listed:
+            stale = [path for path in await directory.worktree.ignored() if path in listed]
             await asyncio.to_thread(ignored_files.remove_files, directory.worktree, stale)
-            directory.write_leftovers([])
+            directory.write_paths(name, [])
 
     async def undo(self) -> None:
         await self.directory.worktree.restore(self.directory.state.snapshot)
@@ -241,7 +268,7 @@ class Checkout:
         names = [name[2:].strip("/") for name in self.environment.cache if name.startswith("~/")]
         root = self.worker.settings.home / "caches" / digest(self.source.family)[:16]
         # Checks have caches of their own, so that nothing which an agent puts in one can reach them.
-        owner = ["checks"] if self.purpose == "checks" else []
+        owner = ["checks"] if self._is_for_checks else []
         homes = {
             name: root / digest(name, *owner)[:16] for name in names if name and ".." not in name.split("/")
         }

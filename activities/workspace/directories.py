@@ -1,4 +1,4 @@
-"""The three directories in which a run's commands work.
+"""The directories in which a run's commands work.
 
 Agents share one. Verify and shell steps share another, so that nothing which an agent leaves outside the snapshot
 can reach a check. A read-only agent that runs commands gets a copy of the first, for that one attempt.

@@ -22,8 +22,11 @@ from towpath.contracts.base import digest
 from towpath.contracts.run.attempt_ids import branch_in
 from towpath.contracts.run.workspace import Snapshot
 
-Purpose = Literal["agent", "checks", "copy"]
-"""Whom a directory is for: agents; verify and shell steps; or one attempt of a read-only agent."""
+Purpose = Literal["agent", "checks", "spare", "copy"]
+"""Whom a directory is for: agents; verify and shell steps; a check of other files; or one read-only attempt."""
+
+PathList = Literal["installed", "leftovers"]
+"""The ignored files that `setup` created; those that checks created, while the files were `checked_tree`."""
 
 
 @dataclass
@@ -42,6 +45,8 @@ class DirectoryState:
     """The version of `.git/index` in which forced files were last looked for."""
     checked_tree: str = ""
     """The tree that checks last ran on."""
+    built: bool = False
+    """Whether a shell step has built ignored files here."""
     committed: bool = False
     """Whether `.git` was last written for checks, with the delivery as its HEAD."""
 
@@ -56,14 +61,13 @@ class Directory:
     state: DirectoryState
     is_new: bool
 
-    def read_leftovers(self) -> list[str]:
-        """List the ignored files that checks created, while the files were `state.checked_tree`."""
+    def read_paths(self, name: PathList) -> list[str]:
         with contextlib.suppress(FileNotFoundError):
-            return os.fsdecode(self.worktree.folder.with_name("leftovers").read_bytes()).split("\0")[:-1]
+            return os.fsdecode(self.worktree.folder.with_name(name).read_bytes()).split("\0")[:-1]
         return []
 
-    def write_leftovers(self, paths: Iterable[str]) -> None:
-        self.worktree.folder.with_name("leftovers").write_bytes(nul_separated(paths))
+    def write_paths(self, name: PathList, paths: Iterable[str]) -> None:
+        self.worktree.folder.with_name(name).write_bytes(nul_separated(paths))
 
 
 class DirectoryCache:
@@ -102,7 +106,12 @@ class DirectoryCache:
 
     def slot(self, run: str, attempt: str, purpose: Purpose) -> Path:
         """Give the folder for the attempt's directories. Each branch of a map has its own, as they run at once."""
-        suffix = {"agent": "", "checks": "-checks", "copy": f"-copy-{digest(attempt)[:8]}"}[purpose]
+        suffix = {
+            "agent": "",
+            "checks": "-checks",
+            "spare": "-spare",
+            "copy": f"-copy-{digest(attempt)[:8]}",
+        }[purpose]
         return self._root / digest(run)[:16] / f"{digest(branch_in(attempt))[:8]}{suffix}"
 
     def drop(self, run: str, attempt: str | None = None) -> None:

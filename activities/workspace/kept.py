@@ -25,6 +25,11 @@ class Kept:
         return self.too_large or "; ".join(self._secrets)
 
     @property
+    def dropped(self) -> list[str]:
+        """Name what was undone, for the run's notices."""
+        return [self.too_large] if self.too_large else [*self.protected, *self.secrets]
+
+    @property
     def _secrets(self) -> list[str]:
         return [f"{preview(path)} holds {kind}" for path, kind in list(self.secrets.items())[:10]]
 

@@ -15,7 +15,9 @@ from towpath.activities.workspace.patterns import matcher
 
 _SHORTEST = 8
 _OWN_PREFIXES = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "AWS_", "GITHUB_", "GH_", "TEMPORAL_", "TOWPATH_")
-_URL_PASSWORD = re.compile(r"://(?:[^/@:\s]*:)?([^/@\s]+)@")
+_URL_LOGIN = re.compile(r"://([^/@:\s]*)(?::([^/@\s]+))?@")
+_WORD = re.compile(r"[a-z]{1,10}")
+"""A password such as `postgres` protects nothing, and ordinary code is full of it."""
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{16,}")
 
 
@@ -32,12 +34,18 @@ def known_secrets(settings: WorkerSettings, environment: Mapping[str, str]) -> d
     for name, value in environment.items():
         if name not in passed and name not in settings.key_variables and not name.startswith(_OWN_PREFIXES):
             continue
-        secrets |= {unquote(password): name for password in _URL_PASSWORD.findall(value)}
+        for user, password in _URL_LOGIN.findall(value):
+            if password or _RANDOM.fullmatch(user):
+                secrets[unquote(password or user)] = name
         named = name in settings.key_variables or re.search(catalog.table("credentials")["secret_name"], name)
         is_place = value.startswith(("/", "~/", "http://", "https://"))
         if (named and not is_place) or (name in passed and _RANDOM.fullmatch(value)):
             secrets[value] = name
-    return {value: name for value, name in secrets.items() if len(value) >= _SHORTEST}
+    return {
+        value: name
+        for value, name in secrets.items()
+        if len(value) >= _SHORTEST and not _WORD.fullmatch(value)
+    }
 
 
 def find_secrets(

@@ -15,6 +15,9 @@ from towpath.contracts.planner.rules import Planning
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.wait_ids import wait_id_kind
 from towpath.contracts.run.workspace import Place, Source, Workspace
+from towpath.contracts.text import preview
+
+_DROPPED_FILES = 5
 
 
 class AgentConfig(Model):
@@ -165,6 +168,10 @@ class Cursor(Model):
 
     def with_limits_reset(self) -> "Cursor":
         return self.but(floor=self.turn, seconds=0, elapsed=0, repeats=0, lapses=0)
+
+    def with_dropped(self, paths: list[str]) -> Self:
+        dropped = dict.fromkeys([*self.dropped, *map(preview, paths)])
+        return self.but(dropped=list(dropped)[-_DROPPED_FILES:])
 
 
 class AgentResult(Model):

@@ -36,7 +36,7 @@ _ENVIRONMENT = re.compile(
     )
 )
 _FAILURE = re.compile(r"FAIL|ERROR|\b[Ee]rror\b|Error\b|^not ok\b|^E |panicked|[✗✕✖]")
-_TOTAL = re.compile(r"\b\d+ (?:passed|passing|failed|failing)\b|Tests run:")
+_TOTAL = re.compile(r"\b\d+ (?:passed|passing|failed|failing)\b|Tests run:|^FAILED \(")
 _QUOTED_SOURCE = re.compile(r"^\s*>|\b(?:assert|raise|throw|expect|AssertionError)\b")
 
 
@@ -63,6 +63,11 @@ def fails_alike(output: str, other: str) -> bool:
     if fingerprint(output) == fingerprint(other):
         return True
     return bool(_failure_lines(output)) and _failure_lines(output) == _failure_lines(other)
+
+
+def shows_failures_of(output: str, earlier: str) -> bool:
+    """Tell whether the output has each of the earlier one's failures, whatever else it has."""
+    return _failure_lines(earlier) <= _failure_lines(output)
 
 
 def _failure_lines(output: str) -> set[str]:

@@ -1,6 +1,7 @@
 """Finding the moment that a fork or `resume --from` goes back to."""
 
 from towpath.contracts.errors import InvalidInput
+from towpath.contracts.run.agent import Cursor
 from towpath.contracts.run.attempt_ids import is_within, owner_of, path_of, scope_of
 from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import (
@@ -14,6 +15,7 @@ from towpath.contracts.run.journal import (
     Forked,
     Resumed,
     Rewind,
+    Steered,
 )
 from towpath.contracts.text import listing, preview
 
@@ -41,26 +43,27 @@ def find_attempt(journal: FoldedJournal, at: str) -> str:
     )
 
 
-def cut(journal: FoldedJournal, attempt: str, prepared: bool) -> tuple[int, list[Entry]]:
+def cut(journal: FoldedJournal, attempt: str, cursor: Cursor | None) -> tuple[int, list[Entry]]:
     """How many entries a fork shares with its source, and the later ones of siblings that it keeps.
 
-    The cut is before the attempt begins or, if `prepared`, just after its agent got its prompt.
+    The cut is before the attempt begins or, with a `cursor`, where its agent last set off before that turn.
     """
     entries = list(journal.entries)
     shared = entries.index(Begun(attempt=attempt))
-    if prepared:
-        agents = [
-            i for i, entry in enumerate(entries) if isinstance(entry, AgentReady) and entry.attempt == attempt
-        ]
-        if not agents:
-            raise InvalidInput(f"{attempt} has no turns; fork it without a turn", "unknown_cut")
-        shared = agents[0] + 1
+    if cursor:
+        shared = 1 + max(
+            index
+            for index, entry in enumerate(entries)
+            if isinstance(entry, AgentReady) and entry.attempt == attempt and _is_before(entry.cursor, cursor)
+        )
     then = FoldedJournal.of(entries[:shared]).position
     scopes = set(then.frames)
     if then.unwinding(scope_of(attempt)):
         raise InvalidInput(f"{attempt} only cleaned up; fork from an earlier attempt", "unknown_cut")
     pauses = {entry.pause.id for entry in entries if isinstance(entry, Forked) and entry.pause}
-    kept: list[Entry] = []
+    # What the agent had been told by that turn must reach the agents after it too.
+    read = max(cursor.steered - then.steering.accepted, 0) if cursor else 0
+    kept: list[Entry] = [*[entry for entry in entries[shared:] if isinstance(entry, Steered)][:read]]
     for entry in entries[shared:]:
         if entry.kind == "ended" or (isinstance(entry, Resumed) and entry.rewind):
             break
@@ -77,6 +80,10 @@ def cut(journal: FoldedJournal, attempt: str, prepared: bool) -> tuple[int, list
             kept.append(entry)
             scopes.update(entry.scopes if isinstance(entry, Branched) else ())
     return shared, kept
+
+
+def _is_before(start: Cursor, cursor: Cursor) -> bool:
+    return start.turn < cursor.turn or (start.turn == cursor.turn and start.pending is not None)
 
 
 def _in_sibling(other: str, scope: str) -> bool:

@@ -112,7 +112,7 @@ class Simulation:
         return self
 
     def fork(self, attempt):
-        shared, kept = cut(self.journal, attempt, prepared=False)
+        shared, kept = cut(self.journal, attempt, None)
         parent = Lineage(run=self.position.run, attempt=attempt)
         forked = journal.Forked(run="fork", parent=parent, definition="d", budget=Budget(), at=NOW)
         return Simulation(self.pipeline, [*self.journal.entries[:shared], *kept, forked], self.random)

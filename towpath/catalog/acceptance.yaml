@@ -20,7 +20,8 @@ prompt: |
   Nothing was changed for it, so it is done only if the repository met every criterion already.
   {% endif %}
 outcomes:
-  unmet: output.criteria | rejectattr("met") | list
+  # Not even an unattended run goes past an outcome of this name.
+  blocker: output.criteria | rejectattr("met") | list
 feedback: |
   The work does not meet its acceptance criteria yet: {{ output.summary }}
   {% for one in output.criteria if not one.met %}

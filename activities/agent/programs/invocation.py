@@ -128,16 +128,13 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
         stop = _failure(agent.engine, ending, gateway, narrator, bool(agent.connection))
     said = catalog.note("program_halted", lines="\n".join(narrator.recent)) if stop else narrator.reply
     effect.say({"role": "assistant", "content": [{"type": "text", "text": said or "(no reply)"}]})
+    cursor = cursor.with_dropped(kept.dropped)
     if stop:
         return await effect.commit(cursor, stop)
-    if (
-        (kept.protected or kept.loss or kept.left_out)
-        and agent.permissions.access == "write"
-        and not cursor.lapses
-    ):
+    if (kept.dropped or kept.left_out) and agent.permissions.access == "write" and not cursor.lapses:
         # A program hears of a write only once it has ended, so it is started once more to deal with that.
         effect.say(messages.user("\n".join(kept.notes)))
-        return await effect.commit(cursor.but(lapses=1, dropped=list(kept.secrets)))
+        return await effect.commit(cursor.but(lapses=1))
     return await effect.commit(*_apply_reply(effect, cursor, said))
 
 

@@ -34,7 +34,6 @@ from towpath.store.spending import Start
 
 M = TypeVar("M", bound=Input)
 _WARN_WITHIN = 2
-_DROPPED_FILES = 5
 
 
 class ToolCall:
@@ -130,6 +129,7 @@ class ToolCall:
         if not may_write(self.agent.permissions, path):
             raise ToolError(f"Your role may not change {call.path}.")
         if matcher(self.effect.config.environment.protect)(path):
+            self.cursor = self.cursor.with_dropped([path])
             raise ToolError(catalog.note("protected", path=call.path))
         if isinstance(call, tool.WriteFile):
             said = await asyncio.to_thread(files.write_file, worktree.folder / path, call)
@@ -138,13 +138,13 @@ class ToolCall:
         before = checkout.workspace
         kept = await self._keep(checkout, path)
         if kept.undone_notes:
-            self._remember_dropped([path])
+            self.cursor = self.cursor.with_dropped([path])
             raise ToolError(f"{call.path} is as it was.")
         if checkout.workspace == before and not await worktree.git.paths(
             "ls-files", "-z", "--", f":(literal){path}"
         ):
             self.notes.append(catalog.note("ignored_write", path=call.path))
-            self._remember_dropped([path])
+            self.cursor = self.cursor.with_dropped([path])
         return said
 
     async def _keep(self, checkout: Checkout, only: str = "") -> Kept:
@@ -152,10 +152,6 @@ class ToolCall:
         kept = await checkout.keep(self.agent.permissions, self.effect.facts, only, protect)
         self.notes += kept.notes
         return kept
-
-    def _remember_dropped(self, paths: list[str]) -> None:
-        dropped = dict.fromkeys([*self.cursor.dropped, *map(preview, paths)])
-        self.cursor = self.cursor.but(dropped=list(dropped)[-_DROPPED_FILES:])
 
     async def _bash(self, call: tool.Bash) -> str | Stop:
         spending = self.worker.store.spending
@@ -173,7 +169,7 @@ class ToolCall:
             await spending.begin(Start(self.effect.key, self.effect.input.ticket.run, ""))
             outcome = await checkout.run(call.command, permissions, self.effect.timeouts(call.timeout))
             kept = await self._keep(checkout)
-        self._remember_dropped([kept.too_large] if kept.too_large else list(kept.secrets))
+        self.cursor = self.cursor.with_dropped(kept.dropped)
         said = f"{outcome.output.rstrip()}\n[{outcome.describe()}]".lstrip("\n")
         if outcome.ending != "exited":
             raise ToolError(said)

@@ -107,9 +107,11 @@ async def _protected(context: StepContext) -> list[str]:
     attempt = context.attempt.id
     while attempt:
         scope = scope_of(attempt)
-        protect += await texts_of(
-            context.run, scope, context.definition.pipeline.step(path_of(attempt)).protected
-        )
+        setting = context.definition.pipeline.step(path_of(attempt)).protected
+        for text in await texts_of(context.run, scope, setting):
+            # An expression lists paths, so its `index.js` is one file, and not that name in every folder.
+            is_bare_name = isinstance(setting, str) and re.fullmatch(r"[^/*?]+", text)
+            protect.append(f"/{text}" if is_bare_name else text)
         attempt = owner_of(scope)
     return list(dict.fromkeys(protect))
 

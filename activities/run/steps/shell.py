@@ -120,6 +120,8 @@ async def _share_built_files(
     ]
     if not built:
         return
-    checkout.directory.write_leftovers(set(checkout.directory.read_leftovers()) - set(built))
+    directory = checkout.directory
+    directory.state.built = True
+    directory.write_paths("leftovers", set(directory.read_paths("leftovers")) - set(built))
     if context.definition.agents and not _releases(context):
         await context.directories.share_with_agents(checkout, built)

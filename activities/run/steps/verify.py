@@ -4,7 +4,7 @@ import asyncio
 
 from towpath import catalog
 from towpath.activities.delivery.publish import archive_of
-from towpath.activities.run.checks import hints_on_missing_files, run_checks
+from towpath.activities.run.checks import check_other_files, hints_on_missing_files, run_checks
 from towpath.activities.run.context import NextEntry, StepContext
 from towpath.activities.run.proof import flaw_in_proof
 from towpath.activities.run.steps.commands import (
@@ -110,14 +110,9 @@ async def _fails_alike_on_the_base(context: StepContext, checks: CheckSet, done:
     if await _passed_on(context, origin.tree, checks):
         return False
     key = digest(context.run.id, "base", checks.model_dump(mode="json"))
-
-    async def check_base() -> CommandResult:
-        result = await run_checks(
-            context.run, context.attempt.id, workspace_of(origin), checks, context.facts
-        )
-        return result.but(on="the base")
-
-    base = await as_effect(context, key, check_base)
+    base = await as_effect(
+        context, key, lambda: check_other_files(context, workspace_of(origin), checks, "the base")
+    )
     alike = base.command == done.command and (base.ending, base.exit_code) == (done.ending, done.exit_code)
     return alike and failure_signatures.fails_alike(base.output, done.output)
 

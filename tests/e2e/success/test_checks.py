@@ -120,3 +120,19 @@ async def test_forced_colours_are_taken_out_of_a_checks_output(world):
         world.pipeline(CHECK), "failed", checks=[r"printf '\033[31mFAILED\033[0m x'; false"]
     )
     assert state.attempts[0].summary.endswith(": FAILED x")
+
+
+async def test_what_setup_no_longer_installs_is_gone_for_the_checks(world):
+    config = "setup: ['mkdir -p packages; cd packages; touch $(cat ../deps)']\nsetup_inputs: [deps]"
+    world.commit({"towpath.yaml": config, ".gitignore": "packages/\n", "deps": "used other\n"})
+    world.model.on("", bash("echo other > deps"), say("done"))
+    pipeline = world.pipeline("{id: before, kind: verify}", CODE, CHECK)
+    state = await world.finish(pipeline, "failed", checks=["test -f packages/used"])
+    assert outcomes(state)[-1] == "check@1 fail"
+
+
+async def test_the_base_is_not_blamed_for_what_was_built_from_the_change(world):
+    world.commit({".gitignore": "built\n", "a.txt": "one\n"})
+    world.model.on("", bash("echo broken > a.txt"), say("done"))
+    pipeline = world.pipeline(CODE, "{id: build, kind: shell, command: cp a.txt built}", CHECK)
+    assert (await world.finish(pipeline, "failed", checks=["grep one built"])).notices == []

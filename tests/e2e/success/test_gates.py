@@ -56,14 +56,18 @@ async def test_bugfix_undoes_a_change_to_its_proof(world, cheat):
     assert "skip" not in world.delivered(state, "test_bug.py") and state.notices == []
 
 
-async def test_bugfix_sends_back_a_fix_that_keeps_the_proof_from_running(world):
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [("check.sh", "python3 -m unittest test_calc"), ("test_a.py", "import test_bug\ndel test_bug.T")],
+)
+async def test_bugfix_sends_back_a_fix_that_keeps_the_proof_from_running(world, path, text):
     world.commit(PROJECT)
     play(world, "tester", *PROOF)
-    play(world, "coder", bash("echo python3 -m unittest test_calc > check.sh"), *FIX)
-    world.model.on("<feedback>", bash("git checkout check.sh"), say("put back"))
+    play(world, "coder", call("write_file", path=path, content=text), *FIX)
+    world.model.on("<feedback>", bash(f"rm {path}; git checkout check.sh"), say("put back"))
     state = await world.finish("bugfix")
     assert outcomes(state)[-3:] == ["green@1 fail", "fix@2 ok", "green@2 ok"]
-    assert "pass with the fix taken out too, through the changes to check.sh" in world.prompts()[-1]
+    assert f"pass with the fix taken out too, through the changes to {path}" in world.prompts()[-1]
 
 
 async def test_weakened_tests_are_shown_to_reviewer_and_approver_and_never_merge_by_themselves(world):
@@ -142,3 +146,20 @@ async def test_the_word_again_in_a_request_for_changes_lifts_no_limit(world):
     for _ in range(2):
         await run.request_changes((await world.settled(run, "waiting")).waiting[0].id, "again")
     assert "its 2 visits" in (await world.settled(run, "failed")).error.message
+
+
+async def test_work_that_is_all_protected_is_no_success(world):
+    world.commit({"towpath.yaml": "protect: [a.txt]", "a.txt": "one\n"})
+    world.model.on("", bash("echo two > a.txt"), say("done"))
+    assert (await world.finish(expect="failed")).error.code == "nothing_delivered"
+
+
+@pytest.mark.slow
+async def test_an_unattended_plan_does_not_go_past_unmet_criteria(world):
+    plan_id = (await planned(world, submit_plan(step("only")))).plan_id
+    play(world, "coder", bash("echo more >> a.txt"), say("built"))
+    play(world, "acceptor", submit(summary="judged", criteria=verdicts(False)))
+    state = await world.settled(
+        await world.client.plans.run(plan_id, checks=["true"], unattended=True), "waiting"
+    )
+    assert state.waiting[0].attempt.endswith("acceptance@4")

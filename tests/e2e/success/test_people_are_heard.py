@@ -5,7 +5,7 @@ import pytest
 from tests.support.cast import asked, bash, play, submit
 from tests.support.plans import planned, step
 from tests.support.plans import submit as submit_plan
-from tests.support.world import CODE
+from tests.support.world import CODE, Gate
 from towpath.testing import Failure, call, in_turn, say
 
 SAID = "also emit a warning: {{ 7 * 7 }} “exactly”"
@@ -100,3 +100,28 @@ async def test_a_plans_steps_get_the_goal_the_constraints_and_their_dependencies
     coders, judges = asked(world, "coder"), asked(world, "acceptor")
     assert len(coders) == len(judges) == 2 and "THE ACCOUNT OF A" in coders[1].prompt
     assert all(SAID in request.prompt and "<goal>\nthe goal" in request.prompt for request in coders + judges)
+
+
+async def test_a_late_message_does_not_lead_round_a_rejection(world):
+    pipeline = world.pipeline("{id: gate, kind: approval, next: {rejected: end}}", CODE)
+    (wait,) = (await world.finish(pipeline, "waiting")).waiting
+    await world.run.steer(SAID)
+    await world.run.reject(wait.id)
+    assert "none heard it" in (await world.settled(world.run)).notices[0] and world.model.requests == []
+
+
+async def test_a_fork_at_a_turn_keeps_what_was_said_before_it_for_later_agents(world):
+    held = Gate(bash("touch first"))
+    play(world, "coder", call("ask_user", question="Which?"), held, bash("touch second"), say("done"))
+    play(world, "reviewer", review("fine"))
+    pipeline = world.pipeline(CODE, "{id: review, kind: agent, role: reviewer}")
+    (wait,) = (await world.finish(pipeline, "waiting")).waiting
+    await world.run.answer(wait.id, "THE BLUE ONE")
+    await held.arrival()
+    await world.run.steer(SAID)
+    held.open()
+    await world.settled(world.run)
+    for turn, heard in ((1, [True, False]), (3, [True, True])):
+        await world.settled(await world.run.fork(at="code", turn=turn, message="IN THE FORK", start=True))
+        prompt = asked(world, "reviewer")[-1].prompt
+        assert ["THE BLUE ONE" in prompt, SAID in prompt] == heard and "IN THE FORK" in prompt

@@ -15,6 +15,8 @@ def test_only_values_that_look_secret_are_known():
         "INDEX": "https://me:pass%2Fword1@packages.example/simple",
         "GITHUB_TOKEN": "the-workers-own",
         "AWS_SHARED_CREDENTIALS_FILE": "/etc/aws/credentials",
+        "TOWPATH_DATABASE_URL": "postgresql://the_service@db/x",
+        "AWS_SECRET_ACCESS_KEY": "minioadmin",
         "OTHER_TOKEN": "nothing-passes-this",
     }
     settings = WorkerSettings(pass_env=["NPM_TOKEN", "NODE_ENV", "INDEX"])

@@ -70,7 +70,7 @@ def test_every_run_ends_in_bounds_and_succeeds_only_through_its_check_and_its_ga
 @given(journals(), st.data())
 def test_a_cut_stands_just_before_its_attempt_with_that_moments_files(journal, data):
     attempt = data.draw(st.sampled_from(journal.position.attempts)).id
-    shared, kept = cut(journal, attempt, prepared=False)
+    shared, kept = cut(journal, attempt, None)
     position = FoldedJournal.of(list(journal.entries[:shared])).position
     assert (position.next_attempt(""), kept) == (attempt, [])
     assert rewind_to(journal, attempt).workspace == position.frames[""].workspace
