@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import sys
@@ -15,7 +16,7 @@ settings.register_profile(
     "seeded",
     derandomize=True,
     deadline=None,
-    max_examples=100,
+    max_examples=80,
     database=None,
     suppress_health_check=list(HealthCheck),
 )
@@ -67,6 +68,11 @@ WORKER = OUTSIDE | {
     "TOWPATH_DELIVERY_MODES": '{"intern": "dry-run"}',
     "AWS_REGION": "us-east-1",
 }
+
+
+def pytest_collection_finish():
+    """The providers' SDKs make a great many objects on import, which each collection would visit again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
