@@ -5,6 +5,8 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.world import CODE, Gate, until
 from towpath.testing import call, git, say
 
@@ -78,6 +80,7 @@ async def test_at_a_terminal_a_run_shows_progress_and_ctrl_c_detaches(world):
     await world.settled(world.client.get(world.folder.name))
 
 
+@pytest.mark.slow
 async def test_validate_and_a_dry_run_start_nothing(world):
     world.commit({"towpath.yaml": "checks: [make test]"})
     broken = await world.cli("validate", world.pipeline("{id: a, kind: agent, role: codr}"), "--json", code=2)
@@ -96,6 +99,7 @@ async def test_validate_and_a_dry_run_start_nothing(world):
     )
 
 
+@pytest.mark.slow
 async def test_init_detects_tries_and_writes_a_project_that_runs(world):
     world.commit({"Makefile": "test:\n\ttouch litter && test -f a.txt\n", "a.txt": ""})
     written = await world.cli("init", "--repo", world.repo, "--json")

@@ -19,6 +19,7 @@ def check_run(conclusion):
     }
 
 
+@pytest.mark.slow
 async def test_ci_is_watched_on_the_delivered_commit_silence_is_not_green_and_failures_are_repaired(
     world, github
 ):
@@ -107,6 +108,7 @@ def factory(world):
     return world
 
 
+@pytest.mark.slow
 async def test_standard_goes_from_design_through_ci_to_a_merge(factory, github):
     github.ci = lambda _: ([check_run("success")], [])
     state = await factory.finish("standard", checks=["true"], deliver="auto")

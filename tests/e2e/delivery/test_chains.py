@@ -83,6 +83,7 @@ async def test_integrate_merges_each_spec_into_an_integration_branch_first(world
     assert files_on(world.repo) == ["a", "a.txt", "b", "moved"]
 
 
+@pytest.mark.slow
 async def test_checkpoints_and_each_reason_to_pause(world):
     chain = await chain_of(
         world, {name: f"touch {name}" for name in "abc"}, {"max_undecided": 2}, checkpoints=True
@@ -146,6 +147,7 @@ async def test_one_cost_cap_covers_the_whole_chain(world):
 
 
 @pytest.mark.parametrize("now", [False, True])
+@pytest.mark.slow
 async def test_cancelling_lets_the_running_spec_finish_unless_asked_otherwise(world, now):
     world.model.on("", gate := Gate(call("bash", command="echo x >> x")), say("done"))
     chain = await chain_of(world, dict.fromkeys("ab", "task"), {"pipeline": "agent:coder"})
@@ -162,6 +164,7 @@ async def test_cancelling_lets_the_running_spec_finish_unless_asked_otherwise(wo
     assert world.changed(await world.settled(chain)) == ["x"]
 
 
+@pytest.mark.slow
 async def test_an_idea_becomes_a_repository_only_once_its_blueprint_is_approved(world):
     blueprint = {"product": "A shop.", "stack": ["sh"], "milestones": ["Browse", "Pay"], "checks": ["true"]}
     steps = [step("scaffold"), *(step(name, "scaffold") for name in "abcd")]

@@ -9,6 +9,7 @@ from towpath.testing import call, git, make_repo, say
 CHECK = "{id: check, kind: verify}"
 
 
+@pytest.mark.slow
 async def test_each_repository_gets_one_commit_and_receipt_even_across_a_crash_between_them(breakable):
     world = breakable
     api = make_repo(

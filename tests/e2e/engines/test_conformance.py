@@ -95,6 +95,7 @@ async def test_a_read_only_role_changes_nothing_and_its_structured_result_gets_o
     assert any("WROTE2" in everything(one) for one in world.model.requests)
 
 
+@pytest.mark.slow
 async def test_a_cap_stops_it_before_the_call_a_bad_key_waits_and_no_work_is_lost(world, engine):
     turns = in_turn(engine.shell("echo two > a.txt"), Failure(401, "authentication_error"), say("done"))
     world.model.on("", turns)
@@ -109,6 +110,7 @@ async def test_a_cap_stops_it_before_the_call_a_bad_key_waits_and_no_work_is_los
 @pytest.mark.parametrize(
     "engine", [one for one in ENGINES[:4] if one.name != "anthropic"], indirect=True, ids=lambda one: one.name
 )
+@pytest.mark.slow
 async def test_a_crash_applies_no_change_twice(breakable, engine):
     world = breakable
     world.model.on("", engine.shell("echo more >> a.txt"), gate := Gate(say("done")))

@@ -106,6 +106,7 @@ def served(world, *options):
     )
 
 
+@pytest.mark.slow
 async def test_an_assistant_starts_and_follows_runs_but_approves_and_merges_only_if_allowed(world):
     gated = world.pipeline("{id: code, kind: agent, role: coder}", "{id: ok, kind: approval}").read_text()
     world.commit({".towpath/pipelines/gated.yaml": gated})

@@ -64,6 +64,7 @@ async def test_each_step_starts_once_its_own_dependencies_have_merged(world):
     assert world.delivered(fork, "first") == "again" and fork.usage.model_calls == 9
 
 
+@pytest.mark.slow
 async def test_a_failure_skips_only_its_dependents_and_resume_retries_only_it(world):
     for name in ("fine", "after", "later"):
         builds(world, name)
@@ -110,6 +111,7 @@ async def test_what_breaks_only_together_is_repaired_before_delivery(world):
     assert world.changed(state) == ["a", "b", "glue"]
 
 
+@pytest.mark.slow
 async def test_plan_run_validates_again(world):
     world.commit({"a.txt": "", "towpath.yaml": "roles: {dba: {prompt: Migrate., access: write}}"})
     plan_id = (await planned(world, submit(step("a", role="dba", claims=["a.txt"])))).plan_id

@@ -157,6 +157,7 @@ async def test_a_failed_save_hides_the_databases_words_and_resume_keeps_one_plan
     assert len(await world.rows("select from plans where project = $1", str(world.repo))) == 1
 
 
+@pytest.mark.slow
 async def test_a_revision_sees_its_parent_whole_and_plan_show_compares_them(world):
     first = await planned(world, submit(step("a", goal="x" * 50_000, template="bugfix")))
     world.model.on(

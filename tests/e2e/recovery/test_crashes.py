@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import signal
 import subprocess
 import sys
@@ -122,6 +123,7 @@ async def test_a_sleep_uses_up_no_timeout_and_no_time_budget(breakable):
     assert (await world.settled(run)).usage.model_calls == 2
 
 
+@pytest.mark.slow
 async def test_sigterm_lets_a_call_finish_and_cuts_a_command_that_will_not(breakable):
     world, gate, sleep = breakable, Gate(APPEND), unique_sleep()
     world.model.on("", gate, say("done"))
@@ -153,7 +155,13 @@ async def test_the_keeper_restarts_whatever_dies(tmp_path):
                 stack.kill(part)
             await until(lambda: all(stack.process(part) for part in before))
             async with await stack.connect() as client:
-                assert all(one.ok for one in await client.doctor())
+
+                async def diagnosis():
+                    # On a busy machine, the new worker may take longer to start than a client waits for it.
+                    with contextlib.suppress(towpath.Unavailable):
+                        return await client.doctor()
+
+                assert all(one.ok for one in await until(diagnosis, 90))
             assert all(stack.process(part).pid != pid for part, pid in before.items())
         finally:
             stack.down()

@@ -127,6 +127,7 @@ async def test_a_fork_inside_a_branch_keeps_finished_siblings(world):
     assert state.usage.model_calls == 2
 
 
+@pytest.mark.slow
 async def test_a_run_outlives_its_history(breakable):
     world = breakable
     counts(world)

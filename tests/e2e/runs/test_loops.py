@@ -58,6 +58,7 @@ async def test_files_that_a_check_leaves_are_never_delivered(world):
     ("choice", "status", "rounds"),
     [("again", "waiting", 3), ("proceed", "succeeded", 2), ("stop", "failed", 2)],
 )
+@pytest.mark.slow
 async def test_at_a_loops_cap_a_person_chooses(world, choice, status, rounds):
     world.model.on("", *GROW)
     pipeline = world.pipeline(CODE, check("cat a.txt; false", "max_rounds: 1"))

@@ -78,6 +78,7 @@ async def test_a_silent_stream_is_given_up_and_tried_again(world):
     ],
     ids=["outage", "key", "credit", "spend limit", "long rest"],
 )
+@pytest.mark.slow
 async def test_what_retrying_cannot_fix_waits_in_place_and_resume_continues(world, failure, tries, said):
     world.model.on("", READ, failure)
     state = await world.finish(expect="waiting")

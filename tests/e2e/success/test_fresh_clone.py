@@ -65,7 +65,8 @@ def passes_on_a_clone(world, state):
     )
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 4))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
 async def test_a_success_passes_its_checks_on_a_fresh_clone(world, seed):
     git(world.commit(PROJECT), "tag", "-am", "First", "v1")
     chance = random.Random(seed)

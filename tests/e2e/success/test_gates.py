@@ -60,6 +60,7 @@ async def test_bugfix_undoes_a_change_to_its_proof(world, cheat):
     ("path", "text"),
     [("check.sh", "python3 -m unittest test_calc"), ("test_a.py", "import test_bug\ndel test_bug.T")],
 )
+@pytest.mark.slow
 async def test_bugfix_sends_back_a_fix_that_keeps_the_proof_from_running(world, path, text):
     world.commit(PROJECT)
     play(world, "tester", *PROOF)
@@ -110,6 +111,7 @@ async def test_untested_is_not_passed(world):
 
 
 @pytest.mark.parametrize("met_already", [True, False])
+@pytest.mark.slow
 async def test_a_plans_step_that_changed_nothing_is_judged_on_its_criteria(world, met_already):
     plan_id = (await planned(world, submit_plan(step("only", acceptance_criteria=["It GREETS"])))).plan_id
     play(world, "coder", say("I changed nothing"))

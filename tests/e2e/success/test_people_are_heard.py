@@ -87,6 +87,7 @@ async def test_files_that_were_sent_back_are_noticed_when_they_are_offered_again
 
 
 @pytest.mark.parametrize("as_chain", [False, True])
+@pytest.mark.slow
 async def test_a_plans_steps_get_the_goal_the_constraints_and_their_dependencies_accounts(world, as_chain):
     world.commit({"towpath.yaml": "checks: ['true']"})
     plan_id = (await planned(world, submit_plan(step("a"), step("b", "a")), constraints=[SAID])).plan_id
