@@ -92,6 +92,7 @@ async def open_chain(worker: WorkerContext, opening: ChainOpening) -> ChainPosit
         checkpoints=request.checkpoints,
         notices=notices,
         marks=request.marks,
+        task_queue=worker.shared_queue,
     )
 
 
@@ -132,7 +133,7 @@ async def examine_spec(worker: WorkerContext, position: ChainPosition) -> SpecSt
     launch = SpecStatus(usage=await store.spending.usage(*others, run), spent_before=spent, status="new")
     deliveries = await store.deliveries.of([*position.runs[: position.done], run])
     try:
-        ended = (await store.journals.load(await store.journals.last_head(run))).position.ended
+        ended = (await store.journals.of(run)).position.ended
         error = ended.error.message if ended and ended.error else ""
         launch = launch.but(
             status=ended.status if ended else "running", error=error, delivery=deliveries.get(run, [None])[0]
@@ -190,7 +191,7 @@ async def _briefing(worker: WorkerContext, position: ChainPosition, frozen: Froz
     accounts = {}
     for name, run_id in zip(position.specs[: position.done], position.runs, strict=False):
         if name in spec.needs:
-            run = await RunContext.load(worker, await worker.store.journals.last_head(run_id))
+            run = await RunContext.latest(worker, run_id)
             accounts[name] = "\n\n".join((await run.accounts()).values())
     facts = Facts(position.id)
     stored = facts.blob(frozen.briefing.but(accounts=accounts, criteria=spec.acceptance_criteria))

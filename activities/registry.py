@@ -8,6 +8,7 @@ import asyncpg
 import structlog
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
 
 from towpath.activities.admission.open_run import open_run
 from towpath.activities.agent.call_model import call_model
@@ -22,8 +23,11 @@ from towpath.activities.planning.save_plan import save_plan
 from towpath.activities.run.append_journal import append_journal
 from towpath.activities.run.run_step import run_step
 from towpath.activities.runtime.context import WorkerContext
-from towpath.contracts.base import digest
-from towpath.contracts.errors import TowpathError
+from towpath.activities.runtime.ownership import Claims
+from towpath.contracts import limits
+from towpath.contracts.base import digest, json_size
+from towpath.contracts.errors import Refused, TowpathError
+from towpath.contracts.run.agent import Redirectable
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.activity_stubs import In, Out, Stub
 from towpath.contracts.text import clip
@@ -61,15 +65,24 @@ def _bind(
     worker: WorkerContext, stub: Stub[In, Out], body: Callable[[WorkerContext, In], Coroutine[Any, Any, Out]]
 ) -> Callable[..., Any]:
     async def run(request: In) -> Out:
-        key = digest(stub.name, request.model_dump_json())
+        key = digest(stub.name, request.model_dump_json(exclude={"passed_over"}))
         run_id = (activity.info().workflow_id or "").partition("/")[0]
+        claims = Claims(run_id, activity.info().task_token)
+        if isinstance(request, Redirectable):
+            claims.passed_over = request.passed_over
         beating = asyncio.create_task(_beat(worker))
         try:
-            return await worker.in_flight.join(
-                key, run_id, lambda: body(worker, request), stub.name == "call_model"
+            result = await worker.in_flight.join(
+                key, claims, lambda: body(worker, request), stub.name == "call_model"
             )
+            # Temporal would refuse the result, and have the work repeated for ever.
+            if json_size(result) > limits.PAYLOAD_BYTES:
+                raise Refused(f"the result of {stub.name} is over Temporal's limit of 2 MiB", "too_large")
+            return result
         except ApplicationError:
             raise
+        except RPCError as error:
+            raise ApplicationError(f"Temporal did not answer: {error.message}", type="unavailable") from None
         except TowpathError as error:
             raise ApplicationError(error.message, type=error.code, non_retryable=True) from None
         except Exception as error:

@@ -38,3 +38,8 @@ def digest(*parts: object) -> str:
 
 def digest_bytes(body: bytes) -> str:
     return hashlib.sha256(body).hexdigest()[:32]
+
+
+def json_size(value: BaseModel) -> int:
+    """Count the bytes that a value takes in a payload."""
+    return len(value.model_dump_json().encode())

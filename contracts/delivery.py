@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from towpath.contracts.base import Model
+from towpath.contracts.base import Model, added_field
 from towpath.contracts.pipeline.base_step import Label
 from towpath.contracts.pipeline.project import Scores
 from towpath.contracts.requests import Base, Request, RunId, StartRequest
@@ -31,6 +31,8 @@ class DeliveryRequest(Request):
     resolve: bool = False
     resolution: RunId | None = None
     """The run whose agent resolved the conflict."""
+    landed: str | None = added_field(None, pattern="^[0-9a-f]{40}$")
+    """For `observe`: the commit with which a run stacked on this one has brought it into `into`."""
 
 
 class Resolver(Model):

@@ -44,6 +44,7 @@ ERROR_CODES = {
     "no_commits": _invalid("The repository has no commits"),
     "unknown_cut": _invalid("The run has no such attempt or turn"),
     "ambiguous_cut": _invalid("Several attempts fit that name"),
+    "too_large": _invalid("A value does not fit in a Temporal payload", "shorten it, and start again"),
     "usage": _invalid("The command line is wrong", "see `towpath --help`"),
     "conflict": ErrorCode("The id was used with other arguments", "use another id", raised_as="Conflict"),
     "not_found": ErrorCode("There is no such run, plan or attempt", _CORRECT, raised_as="NotFound"),
@@ -76,6 +77,9 @@ ERROR_CODES = {
     "unknown_server": ErrorCode("The worker has no such MCP server or tool", _WORKER),
     "unpriced_model": ErrorCode("The model has no known price", _WORKER),
     "engine_cannot": ErrorCode("The engine cannot do what the role asks", _CORRECT),
+    "other_namespace": ErrorCode(
+        "The database belongs to another Temporal namespace", "use that namespace's own"
+    ),
     "no_forge": ErrorCode("The repository is on no forge that the worker knows", _WORKER),
     "no_token": ErrorCode("The worker has no token for the forge", _WORKER),
     # Steps and loops.

@@ -19,7 +19,7 @@ class Error(Model):
 
 
 def error_for(code: str, message: str) -> Error:
-    return Error(code=code, message=message, retryable=describe_code(code).retryable)
+    return Error(code=code, message=clip(message, 8000), retryable=describe_code(code).retryable)
 
 
 def _codes_raised_as(name: str) -> tuple[str, ...]:

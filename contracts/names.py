@@ -16,6 +16,7 @@ ATTEMPT_WORKFLOW = "towpath.attempt"
 WEBHOOK_WORKFLOW = "towpath.webhook"
 GC_WORKFLOW = "towpath.gc"
 READ_WORKFLOW = "towpath.read"
+REQUEST_WORKFLOW = "towpath.request"
 RUN_WORKFLOWS = (PIPELINE_WORKFLOW, PLANNER_WORKFLOW, CHAIN_WORKFLOW)
 
 DECIDE_UPDATE = "decide"
@@ -71,6 +72,10 @@ def branch_of(run_id: str) -> str:
 
 def delivery_id(run_id: str) -> str:
     return f"{run_id}/delivery"
+
+
+def urgent_queue(task_queue: str) -> str:
+    return f"{task_queue}@urgent"
 
 
 def is_chain_id(chain_id: str) -> bool:

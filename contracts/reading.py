@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from towpath.contracts.base import Input, Model
+from towpath.contracts.base import Input, Model, added_field
 from towpath.contracts.events import Event
 from towpath.contracts.files import StoredFile
 from towpath.contracts.plans import StoredPlan
@@ -41,7 +41,7 @@ class Output(Model):
 
 
 class ReadRequest(Input):
-    what: Literal["record", "logs", "diff", "health", "plan", "output", "events", "report"]
+    what: Literal["record", "logs", "diff", "health", "plan", "output", "events", "report", "state"]
     run: RunId = "none"
     after: int = Field(default=0, ge=0, lt=2**62)
     """A log line's cursor, or an offset in the diff."""
@@ -51,6 +51,8 @@ class ReadRequest(Input):
     state: State | None = None
     """For a report: the run as the client sees it."""
     plan: str = Field(default="", max_length=200)
+    head: str | None = added_field(None, pattern="^[0-9a-f]{32}$")
+    """The journal's head as history has it. After a reset, the newest entry in the database may be an undone one."""
 
 
 class Page(Model):

@@ -6,10 +6,10 @@ import re
 import zlib
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, JsonValue
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from towpath.contracts import limits
-from towpath.contracts.base import Input, added_field, digest
+from towpath.contracts.base import Input, added_field, digest, json_size
 from towpath.contracts.choices import Pick
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget
@@ -140,6 +140,12 @@ class RunRequest(Request, Marks):
 
     credential: Credential | None = None
     """The name of the key that pays for it, which only the worker can resolve."""
+
+    @model_validator(mode="after")
+    def _fits_a_payload(self) -> Self:
+        if json_size(self) > limits.REQUEST_BYTES:
+            raise ValueError("the request is over 2 MiB as JSON; commit the long parts, and name their files")
+        return self
 
     @property
     def marks(self) -> Marks:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from towpath.contracts.base import Model
+from towpath.contracts.base import Model, added_field
 from towpath.contracts.choices import Choice
 from towpath.contracts.errors import Error
 from towpath.contracts.files import StoredFile
@@ -57,6 +57,8 @@ class Wait(Model):
     approvers: list[str] = []
     quorum: int = 1
     approved_by: list[str] = []
+    abridged: bool = added_field(False)
+    """Its texts are cut short, because it is too large for Temporal to hold. The journal has them whole."""
 
 
 class Attempt(Model):
@@ -189,6 +191,11 @@ class State(Model):
     """The plan that the run made, or carries out."""
     steps: dict[str, StepStatus] = {}
     """The status of each step of the plan that the run carries out."""
+
+    task_queue: str | None = None
+    """The queue that the run began on. Its resumes, forks and merges stay on it."""
+    abridged: bool = False
+    """Waits, attempts or texts are left out: they are too large for Temporal, and no database or worker gave them."""
 
     @property
     def ended(self) -> bool:

@@ -17,7 +17,8 @@ async def main(address: str, database_url: str) -> None:
     from towpath.workers.stack.parts import Parts
     from towpath.workers.worker import serve
 
-    settings = load_settings()
+    # The embedded stack owns both servers, so its database follows its Temporal even if that began afresh.
+    settings = load_settings().model_copy(update={"take_over_database": True})
     configure_logging(prose=settings.log_prose, metrics=settings.metrics_address)
     mark = Parts(settings.home).folder / "worker.ready"
     await serve(

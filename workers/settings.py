@@ -21,6 +21,8 @@ class Settings(WorkerSettings):
     log_prose: bool = True
     metrics_address: Address | None = None
     health_address: Address | None = None
+    take_over_database: bool = False
+    """Bind the database to this worker's Temporal namespace, although it belongs to another."""
     task_queue: str = TASK_QUEUE
     drain_seconds: float = Field(default=30, ge=0)
     max_activities: int = Field(default=500, ge=1)

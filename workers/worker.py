@@ -20,6 +20,8 @@ from towpath.activities.runtime.timeouts import Clock, Timeouts
 from towpath.activities.workspace.sandbox.bubblewrap import Bubblewrap
 from towpath.activities.workspace.sandbox.protocol import Sandbox
 from towpath.activities.workspace.sandbox.unconfined import Unconfined
+from towpath.client.cluster import namespace_id
+from towpath.contracts import names
 from towpath.contracts.base import digest
 from towpath.store import Store
 from towpath.workers import probes
@@ -31,6 +33,8 @@ from towpath.workers.workflow_sandbox import workflow_runner
 from towpath.workflows import WORKFLOWS
 
 log = structlog.get_logger()
+
+_URGENT_ACTIVITIES = 1000
 
 
 async def make_sandbox(settings: Settings) -> Sandbox:
@@ -69,11 +73,14 @@ async def running_workers(
     async with contextlib.AsyncExitStack() as cleanup:
         store = await Store.open(database_url, worker=True)
         cleanup.push_async_callback(store.close)
+        await store.owner.claim(client.namespace, await namespace_id(client), settings.take_over_database)
         await register_attributes(client)
         own_queue = f"{settings.task_queue}@{digest(socket.gethostname(), str(settings.home))[:12]}"
         worker = WorkerContext(settings, store, await make_sandbox(settings), settings.task_queue, own_queue)
         cleanup.push_async_callback(worker.clients.close)
         cleanup.push_async_callback(worker.mcp.close)
+        cleanup.push_async_callback(worker.templates.close)
+        await worker.templates.warm_up()
         cleanup.push_async_callback(worker.in_flight.end_unclaimed)
         cleanup.callback(asyncio.create_task(worker.clock.keep()).cancel)
         workers = _workers(settings, client, worker)
@@ -97,7 +104,6 @@ def _workers(settings: Settings, client: Client, worker: WorkerContext) -> list[
         "identity": f"{os.getpid()}@{socket.gethostname()} {worker.queue}",
         # Temporal would otherwise hash every loaded module to make one up.
         "build_id": "towpath",
-        "max_concurrent_activities": settings.max_activities,
         "graceful_shutdown_timeout": timedelta(seconds=settings.drain_seconds),
         # A cancellation reaches an activity only in the answer to a heartbeat.
         "max_heartbeat_throttle_interval": timedelta(seconds=0.5),
@@ -107,7 +113,25 @@ def _workers(settings: Settings, client: Client, worker: WorkerContext) -> list[
         task_queue=settings.task_queue,
         workflows=WORKFLOWS,
         workflow_runner=workflow_runner(),
+        max_concurrent_activities=settings.max_activities,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         **shared,
     )
-    return [main, Worker(client, task_queue=worker.queue, **shared)]
+    return [
+        main,
+        Worker(client, task_queue=worker.queue, max_concurrent_activities=settings.max_activities, **shared),
+        Worker(
+            client,
+            task_queue=names.urgent_queue(settings.task_queue),
+            max_concurrent_activities=_URGENT_ACTIVITIES,
+            **shared,
+        ),
+        # While the process is frozen, each open poll can swallow a retry for one heartbeat timeout.
+        Worker(
+            client,
+            task_queue=worker.process_queue,
+            max_concurrent_activities=2 * settings.max_activities,
+            max_concurrent_activity_task_polls=1,
+            **shared,
+        ),
+    ]

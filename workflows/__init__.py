@@ -8,6 +8,7 @@ from towpath.workflows.milestone import MilestoneWorkflow
 from towpath.workflows.pipeline.workflow import PipelineWorkflow
 from towpath.workflows.planner import PlannerWorkflow
 from towpath.workflows.read import ReadWorkflow
+from towpath.workflows.request import RequestWorkflow
 from towpath.workflows.webhook import WebhookWorkflow
 
 WORKFLOWS = [
@@ -20,4 +21,5 @@ WORKFLOWS = [
     ReadWorkflow,
     WebhookWorkflow,
     GcWorkflow,
+    RequestWorkflow,
 ]

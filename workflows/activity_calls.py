@@ -1,17 +1,21 @@
 """How workflows call activities, and what they make of failures."""
 
 import asyncio
-from collections.abc import Awaitable
+import contextlib
+from collections.abc import Awaitable, Iterator
 from datetime import timedelta
 from typing import TypeVar
 
 from pydantic import ValidationError
 from temporalio import workflow
-from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, FailureError
+from temporalio.common import RawValue, RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, FailureError, TimeoutType
+from temporalio.exceptions import TimeoutError as ActivityTimeout
 
+from towpath.contracts import names
 from towpath.contracts.errors import Error, InvalidInput, TowpathError, error_for, explain
-from towpath.contracts.temporal.activity_stubs import In, Out, Stub
+from towpath.contracts.temporal import activity_stubs
+from towpath.contracts.temporal.activity_stubs import In, Out, Starter, Stub
 from towpath.contracts.text import clip
 
 T = TypeVar("T")
@@ -20,10 +24,12 @@ TASK_TIMEOUT = timedelta(seconds=5)
 UNDECODABLE = [ValidationError, KeyError, UnicodeDecodeError]
 """What Temporal's converter raises for bad input. Unless it is listed, the workflow stays RUNNING."""
 
+_FAIL_A_WORKFLOW = (ValidationError, KeyError, UnicodeDecodeError, TypeError, AttributeError, TimeoutError)
 _HEARTBEAT = timedelta(seconds=5)
 # Activities keep their own timers, which stand still in an outage. Temporal's would not.
 _NO_LIMIT = timedelta(days=365)
 _UNTIL_DONE = RetryPolicy(initial_interval=timedelta(seconds=0.1), maximum_interval=timedelta(seconds=2))
+_TO_ANSWER = 2
 _ONCE = RetryPolicy(maximum_attempts=1)
 
 
@@ -31,35 +37,61 @@ def cancelling() -> bool:
     return workflow.cancellation_reason() is not None
 
 
-async def call(stub: Stub[In, Out], request: In, *, summary: str | None = None, near: str = "") -> Out:
-    """Run an activity, first on the worker queue `near` if one is given."""
-    if near:
+async def call(
+    stub: Stub[In, Out], request: In, *, summary: str | None = None, near: str = "", cleanup: bool = False
+) -> Out:
+    """Run an activity, first on the worker queue `near` if one is given.
+
+    If it finds that another worker has its effect under way, it is sent to that worker. A `cleanup`
+    is sent on even while the workflow is being cancelled.
+    """
+    queue = near
+    starter: Starter | None = None
+    while True:
         try:
-            return await _execute(stub, request, summary, near)
+            return await _execute(stub, request, summary, queue, starter.patience if starter else _TO_ANSWER)
         except ActivityError as error:
-            if (
-                cancelling()
-                or isinstance(error.cause, CancelledError)
-                or (isinstance(error.cause, ApplicationError) and error.cause.non_retryable)
-            ):
+            cause = error.cause
+            if (cancelling() and not cleanup) or isinstance(cause, CancelledError):
                 raise
-    return await _execute(stub, request, summary, None)
+            if isinstance(cause, ApplicationError) and cause.type == activity_stubs.UNDER_WAY:
+                starter = Starter.model_validate(cause.details[0])
+                queue = starter.queue
+                continue
+            if not queue or (isinstance(cause, ApplicationError) and cause.non_retryable):
+                raise
+            if starter and isinstance(cause, ActivityTimeout) and cause.type == TimeoutType.SCHEDULE_TO_START:
+                request = request.but(passed_over=queue)
+            queue = ""
+            starter = None
 
 
-async def _execute(stub: Stub[In, Out], request: In, summary: str | None, queue: str | None) -> Out:
-    result: Out = await workflow.execute_activity(
+async def _execute(stub: Stub[In, Out], request: In, summary: str | None, queue: str, patience: float) -> Out:
+    """Run an activity once on one worker's `queue`, or with no queue on any worker until it is done."""
+    shared = names.urgent_queue(workflow.info().task_queue) if stub.urgent else None
+    result: RawValue = await workflow.execute_activity(
         stub.name,
         request,
-        result_type=stub.gives,
-        task_queue=queue,
+        # Decoded here, so that a result which this code cannot read holds the workflow like any other bug.
+        result_type=RawValue,
+        task_queue=queue or shared,
         summary=summary,
-        schedule_to_start_timeout=timedelta(seconds=2) if queue else None,
+        schedule_to_start_timeout=timedelta(seconds=patience) if queue else None,
         start_to_close_timeout=_NO_LIMIT,
         heartbeat_timeout=_HEARTBEAT,
         retry_policy=_ONCE if queue else _UNTIL_DONE,
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
     )
-    return result
+    return workflow.payload_converter().from_payload(result.payload, stub.gives)
+
+
+@contextlib.contextmanager
+def holding_on_bugs() -> Iterator[None]:
+    """Have a bug fail the workflow task, which Temporal retries until a fix is deployed, and not the workflow."""
+    try:
+        yield
+    except _FAIL_A_WORKFLOW as bug:
+        raise RuntimeError(f"a bug in Towpath: {type(bug).__name__}: {bug}") from bug
 
 
 async def finish_despite_cancel(work: Awaitable[T]) -> T:

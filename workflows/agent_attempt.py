@@ -25,6 +25,7 @@ from towpath.workflows.activity_calls import (
     error_of,
     finish_despite_cancel,
     history_is_long,
+    holding_on_bugs,
 )
 
 _REPORT_EVERY = timedelta(seconds=4)
@@ -43,6 +44,10 @@ class AttemptWorkflow:
 
     @workflow.run
     async def run(self, request: AgentInput) -> AgentResult:
+        with holding_on_bugs():
+            return await self.within_deadline(request)
+
+    async def within_deadline(self, request: AgentInput) -> AgentResult:
         self.steers |= {steer.number: steer for steer in request.steers}
         guards = request.guards
         began = workflow.now()

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.common import WorkflowIDReusePolicy
-from temporalio.exceptions import ChildWorkflowError, FailureError, WorkflowAlreadyStartedError
+from temporalio.exceptions import ActivityError, ChildWorkflowError, FailureError, WorkflowAlreadyStartedError
 
 from towpath.contracts import names
 from towpath.contracts.base import Model, digest
@@ -15,7 +15,7 @@ from towpath.contracts.chains import ChainRequest, Control
 from towpath.contracts.delivery import DeliveryRequest
 from towpath.contracts.errors import InvalidInput, Refused, TowpathError
 from towpath.contracts.requests import ResumeRequest
-from towpath.contracts.run import state_view
+from towpath.contracts.run import memos
 from towpath.contracts.run.chain_position import (
     ChainMoment,
     ChainOpening,
@@ -26,7 +26,6 @@ from towpath.contracts.run.chain_position import (
     SpecStatus,
 )
 from towpath.contracts.run.decisions import is_repeat
-from towpath.contracts.run.fold import request_key
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.activity_stubs import Restart
@@ -39,6 +38,7 @@ from towpath.workflows.activity_calls import (
     failure_of,
     finish_despite_cancel,
     history_is_long,
+    holding_on_bugs,
 )
 from towpath.workflows.delivery import decide
 from towpath.workflows.visibility import MemoMirror
@@ -59,25 +59,26 @@ class ChainWorkflow:
     @workflow.run
     async def run(self, *given: Any) -> State:
         """Takes one `ChainRequest`."""
-        try:
-            claim = await finish_despite_cancel(self.begin(given))
-        except (TowpathError, ValidationError, FailureError) as failure:
-            error = error_of(failure)
-            workflow.upsert_memo(
-                {state_view.OPENING: {"refusal": error}, "status": "failed", "error": error, "kind": "chain"}
-            )
-            raise failure_of(error) from None
-        await finish_despite_cancel(self.go())
-        self.open = False
-        claim.cancel()
-        with contextlib.suppress(ChildWorkflowError):
-            await finish_despite_cancel(claim)
-        await finish_despite_cancel(workflow.wait_condition(workflow.all_handlers_finished))
-        if self.position.done == len(self.position.specs):
-            return self.position.state()
-        if cancelling():
-            raise asyncio.CancelledError
-        workflow.continue_as_new(ChainRestart(position=self.position), memo=self.shown.memo)
+        with holding_on_bugs():
+            try:
+                claim = await finish_despite_cancel(self.begin(given))
+            except (TowpathError, ValidationError, FailureError) as failure:
+                error = error_of(failure)
+                workflow.upsert_memo(
+                    {memos.OPENING: {"refusal": error}, "status": "failed", "error": error, "kind": "chain"}
+                )
+                raise failure_of(error) from None
+            await finish_despite_cancel(self.go())
+            self.open = False
+            claim.cancel()
+            with contextlib.suppress(ChildWorkflowError):
+                await finish_despite_cancel(claim)
+            await finish_despite_cancel(workflow.wait_condition(workflow.all_handlers_finished))
+            if self.position.done == len(self.position.specs):
+                return self.position.state()
+            if cancelling():
+                raise asyncio.CancelledError
+            workflow.continue_as_new(ChainRestart(position=self.position), memo=self.shown.memo)
 
     async def begin(self, given: tuple[Any, ...]) -> workflow.ChildWorkflowHandle[Any, None]:
         info = workflow.info()
@@ -209,8 +210,8 @@ class ChainWorkflow:
 
     def move(self, to: ChainPosition) -> None:
         self.position = to
-        arguments = self.shown.memo.get(state_view.ARGUMENTS, {})
-        self.shown.show(to.state(), state_view.chain_memo(to) | {state_view.ARGUMENTS: arguments})
+        arguments = self.shown.memo.get(memos.ARGUMENTS, {})
+        self.shown.show(to.state(), memos.chain_memo(to) | {memos.ARGUMENTS: arguments})
 
     async def save_position(self) -> None:
         moment = ChainMoment(
@@ -222,24 +223,26 @@ class ChainWorkflow:
 
     @workflow.update(name=names.CONTROL_UPDATE)
     async def control(self, control: Control) -> Acknowledgement:
-        return await self.obey(control)
+        with holding_on_bugs():
+            return await self.obey(control)
 
     async def obey(self, control: Control) -> Acknowledgement:
         self.check(control)
         repeat = is_repeat(self.position.requests, control)
         if repeat:
             return Acknowledgement(run=self.position.id, request_id=control.request_id, repeat=repeat)
-        self.position = self.position.but(
-            requests=self.position.requests | {request_key(control.request_id): control.fingerprint()}
-        )
         if control.redo:
             self.open = False
             try:
                 self.position = await call(
                     activity_stubs.revise_chain, Revision(position=self.position, redo=control.redo)
                 )
+            except ActivityError as failure:
+                raise failure_of(error_of(failure)) from None
             finally:
                 self.open = True
+        # Only now, so that a redo which failed is done when it is sent again.
+        self.position = self.position.having_taken(control)
         checkpoints = self.position.checkpoints if control.checkpoints is None else control.checkpoints
         waived = (
             self.position.pause is not None and self.position.pause.reason == "checkpoint" and not checkpoints
@@ -259,7 +262,7 @@ class ChainWorkflow:
                 raise Refused("the chain is opening or closing its history; try again", "busy")
             if is_repeat(self.position.requests, control) or not control.redo:
                 return
-            self.position.check_reached(control.redo.spec)
+            self.position.check_redo(control.redo.spec)
             if self.busy:
                 raise Refused("a spec is running; redo once the chain has paused or ended")
         except TowpathError as refusal:

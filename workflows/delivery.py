@@ -11,7 +11,7 @@ from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlr
 from towpath.contracts import names
 from towpath.contracts.delivery import DecisionResult, DeliveryRequest, Resolver
 from towpath.contracts.errors import error_for
-from towpath.contracts.run import state_view
+from towpath.contracts.run import memos
 from towpath.contracts.temporal import activity_stubs
 from towpath.workflows.activity_calls import (
     TASK_TIMEOUT,
@@ -20,6 +20,7 @@ from towpath.workflows.activity_calls import (
     error_of,
     failure_of,
     history_is_long,
+    holding_on_bugs,
 )
 
 _AT_ONCE = 8
@@ -53,6 +54,10 @@ _INDEPENDENT: dict[str, Any] = {
 class DeliveryWorkflow:
     @workflow.run
     async def run(self, request: DeliveryRequest) -> DecisionResult:
+        with holding_on_bugs():
+            return await self.carry_out(request)
+
+    async def carry_out(self, request: DeliveryRequest) -> DecisionResult:
         if request.action == "follow":
             return await self.follow(request)
         if workflow.info().workflow_id != names.delivery_id(request.run):
@@ -72,10 +77,18 @@ class DeliveryWorkflow:
                 self.mirror(await call(activity_stubs.recall_delivery, request))
             raise failure_of(error_of(failure)) from None
         self.mirror(result)
-        into = result.deliveries[0].merged_into
+        own = result.deliveries[0]
         for start in range(0, len(result.ancestors), _AT_ONCE):
             looks = [
-                decide(DeliveryRequest(run=run, action="observe", into=into, request_id=workflow.uuid4().hex))
+                decide(
+                    DeliveryRequest(
+                        run=run,
+                        action="observe",
+                        into=own.merged_into,
+                        landed=own.landed,
+                        request_id=workflow.uuid4().hex,
+                    )
+                )
                 for run in result.ancestors[start : start + _AT_ONCE]
             ]
             await asyncio.gather(*looks, return_exceptions=True)
@@ -88,7 +101,7 @@ class DeliveryWorkflow:
         return result
 
     def mirror(self, result: DecisionResult) -> None:
-        workflow.upsert_memo({state_view.DELIVERIES: result.deliveries})
+        workflow.upsert_memo({memos.DELIVERIES: result.deliveries})
 
     async def resolve(self, resolver: Resolver) -> None:
         with contextlib.suppress(WorkflowAlreadyStartedError):

@@ -18,6 +18,7 @@ class WebhookWorkflow:
         await workflow.execute_activity(
             activity_stubs.send_webhook.name,
             notification,
+            task_queue=names.urgent_queue(workflow.info().task_queue),
             summary=notification.event.type,
             start_to_close_timeout=timedelta(seconds=30),
             schedule_to_close_timeout=timedelta(days=3),

@@ -89,6 +89,7 @@ async def _admit(worker: WorkerContext, opening: OpenRequest, admission: Admissi
         skills=definition.skills,
         credential=definition.credential,
         marks=opening.start.marks if opening.start else Marks(),
+        task_queue=worker.shared_queue,
     )
     await worker.store.facts.save(admission.facts)
     step = definition.pipeline.steps[0].id

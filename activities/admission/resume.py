@@ -4,9 +4,11 @@ from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.telemetry import trace_id
 from towpath.contracts.errors import NotFound, Refused, TowpathError, error_for
 from towpath.contracts.requests import ResumeRequest
+from towpath.contracts.run.abridging import abridged_position
 from towpath.contracts.run.decisions import asked_by, is_repeat
 from towpath.contracts.run.fork_points import rewind_to
-from towpath.contracts.run.journal import Ended, Resumed
+from towpath.contracts.run.journal import Ended, Entry, Noticed, Resumed
+from towpath.contracts.run.resources import may_remain
 from towpath.contracts.temporal.activity_stubs import OpenedRun
 from towpath.store.journals import RunRow
 
@@ -40,15 +42,13 @@ async def _still_ended(worker: WorkerContext, run: RunRow, opened: OpenedRun) ->
     if opened.position.ended:
         return opened
     error = error_for("terminated", "its workflow was ended in Temporal")
-    return await opened_at(
-        worker,
-        run,
-        await worker.store.journals.append(run.id, opened.head, [Ended(status="failed", error=error)]),
-    )
+    entries: list[Entry] = [Noticed(text=text) for text in may_remain(opened.position.unreleased)]
+    entries.append(Ended(status="failed", error=error))
+    return await opened_at(worker, run, await worker.store.journals.append(run.id, opened.head, entries))
 
 
 async def opened_at(worker: WorkerContext, run: RunRow, head: str) -> OpenedRun:
-    position = (await worker.store.journals.load(head)).position
+    position = abridged_position((await worker.store.journals.load(head)).position, head)
     return OpenedRun(
         head=head, position=position, usage=await worker.store.spending.usage(run.id), arguments=run.arguments
     )

@@ -9,7 +9,7 @@ from towpath.activities.agent.provider import messages
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.directories import Directories
-from towpath.contracts.run.agent import AgentConfig, AgentInput, AgentResult, Cursor, Stop
+from towpath.contracts.run.agent import AgentConfig, AgentInput, AgentResult, Cursor, Steer, Stop
 from towpath.contracts.text import preview
 from towpath.store.facts import Effect, Facts, Message
 from towpath.store.reader import said_in
@@ -29,6 +29,9 @@ class EffectBuilder:
 
     @classmethod
     async def load(cls, worker: WorkerContext, request: AgentInput) -> Self | AgentResult:
+        if request.cursor.long_answer:
+            answer = (await worker.store.facts.blob(request.cursor.long_answer)).decode()
+            request = request.but(cursor=request.cursor.but(answer=answer, long_answer=None))
         stored = await worker.store.facts.effect(request.cursor.key(request.ticket), AgentResult)
         if stored:
             return stored
@@ -61,10 +64,16 @@ class EffectBuilder:
     async def add_steering(self, cursor: Cursor) -> Cursor:
         """Add the messages that people have sent since the last turn."""
         for steer in self.input.steers:
-            text = catalog.note("steer", text=steer.text)
+            text = catalog.note("steer", text=await self._text_of(steer))
             self.say(messages.user(text))
             cursor = await pin(self.worker.store, self.facts, cursor.but(steered=steer.number), text)
         return cursor
+
+    async def _text_of(self, steer: Steer) -> str:
+        if steer.head is None:
+            return steer.text
+        position = (await self.worker.store.journals.load(steer.head)).position
+        return next(one.text for one in position.steers if one.number == steer.number)
 
     async def pinned_text(self, cursor: Cursor) -> str:
         return await pinned_text(self.worker.store, self.facts, cursor)

@@ -1,6 +1,5 @@
 """A run's one commit, and putting it on the forge before the run has ended."""
 
-import asyncio
 import posixpath
 
 from towpath.activities.delivery.forge.protocol import Forge
@@ -42,8 +41,11 @@ async def delivery_of(run: RunContext, member: Member, tree: str) -> Delivery | 
 async def refuse_secrets(run: RunContext, change: Deliverable) -> None:
     """Writes are screened as they are made. This is for a secret that the worker did not know at the time."""
     written = [item for item in change.kept if item.mode != trees.ABSENT]
-    blobs = await trees.blobs(run.snapshots.git, (item.blob for item in written), limits.EDITABLE_FILE)
-    found = await run.secret_scan.in_blobs({item.path: blobs.get(item.blob, b"") for item in written})
+    found = await run.secret_scan.in_blobs({item.path: b"" for item in written})
+    async for blobs in trees.blobs(run.snapshots.git, (item.blob for item in written), limits.EDITABLE_FILE):
+        found |= await run.secret_scan.in_blobs(
+            {item.path: blobs[item.blob] for item in written if item.blob in blobs}
+        )
     for path, kind in found.items():
         raise Refused(
             f"nothing was pushed, because {run.secret_scan.masked(path)} holds {kind}", "secret_in_change"
@@ -109,7 +111,7 @@ def commit_message(task: str, run: str) -> str:
 
 async def archive_of(run: RunContext) -> str:
     template = run.definition.pipeline.archive or ""
-    folder = (await asyncio.to_thread(templates.render, template, await run.values("", ()))).strip()
+    folder = (await run.template(templates.render, template, await run.values("", ()))).strip()
     parts = posixpath.normpath(folder).split("/")
     if folder and (parts[0] in ("", ".", "..") or ".git" in map(str.lower, parts) or "\0" in folder):
         raise InvalidInput(

@@ -3,20 +3,21 @@
 import asyncio
 import contextlib
 import time
+import uuid
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
 from temporalio import activity
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest, DescribeTaskQueueRequest
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import WorkflowExecutionStatus
-from temporalio.service import RPCError, RPCStatusCode
 
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.file_stores import FileStore
+from towpath.activities.runtime.ownership import confirm_ownership
 from towpath.activities.workspace.git.worktree import remove_tree
+from towpath.client.cluster import namespace_id, pollers_of, unless_missing
 from towpath.client.selection import executions_of
 from towpath.contracts.base import digest
 from towpath.contracts.collection import GcPass, GcRequest, spread
@@ -31,6 +32,9 @@ _RECENT = ""
 
 async def remove_runs(worker: WorkerContext, request: GcRequest) -> GcPass:
     database = worker.store.database
+    client = activity.client()
+    # Another namespace may have taken the database over since this worker started.
+    await worker.store.owner.claim(client.namespace, await namespace_id(client))
     cutoff = datetime.now(UTC) - timedelta(seconds=request.older_than)
     runs = await removal.runs(database)
     chains = await removal.chains(database)
@@ -63,13 +67,18 @@ async def remove_runs(worker: WorkerContext, request: GcRequest) -> GcPass:
     stores = [FileStore(worker.settings, name) for name in {"default", *worker.settings.stores}]
     for store in stores:
         await store.check()
-    removed = []
-    for name in doomed[:_AT_ONCE]:
-        members = [run.id for run in families.get(name, [])] or [name]
-        if not request.apply or await _remove(worker, stores, name, members, families.get(name)):
-            removed += members
+    if request.apply:
+        removed = await _finish_removals(worker, stores)
+    else:
+        removed = list(await removal.unfinished(database))
+    while doomed and len(removed) < _AT_ONCE:
+        name = doomed.pop(0)
+        if not request.apply:
+            removed += [run.id for run in families.get(name, [])] or [name]
+        elif await _remove_rows(worker, name, families.get(name)):
+            removed += await _finish_removals(worker, stores)
     told = {name: kept[name] for name in [name for name in old if name in kept][:_AT_ONCE]}
-    return GcPass(removed=removed, kept=told, more=len(doomed) > _AT_ONCE, queues=await _homes(worker))
+    return GcPass(removed=removed, kept=told, more=bool(doomed), queues=await _homes(worker))
 
 
 async def _live() -> set[str]:
@@ -78,49 +87,48 @@ async def _live() -> set[str]:
     return {one.id.partition("/")[0] async for one in activity.client().list_workflows(query)}
 
 
-async def _remove(
-    worker: WorkerContext,
-    stores: list[FileStore],
-    name: str,
-    members: list[str],
-    family: list[removal.StoredRun] | None,
-) -> bool:
-    client = activity.client()
+async def _remove_rows(worker: WorkerContext, name: str, family: list[removal.StoredRun] | None) -> bool:
+    """Delete a family's or a chain's rows, unless it has come to life."""
     # Temporal's index may lag, and its description of a run does not.
-    for member in members:
-        try:
-            if (
-                await client.get_workflow_handle(member).describe()
-            ).status == WorkflowExecutionStatus.RUNNING:
+    for member in [run.id for run in family] if family else [name]:
+        with unless_missing():
+            described = await activity.client().get_workflow_handle(member).describe()
+            if described.status == WorkflowExecutionStatus.RUNNING:
                 return False
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
-    if family is None:
-        await removal.remove_chain(worker.store.database, name)
-    elif not await removal.remove_family(worker.store.database, name, family):
-        return False
-    for member in members:
-        for store in stores:
-            await store.forget(member)
-        async for one in executions_of(client, member, _OURS):
-            execution = WorkflowExecution(workflow_id=one.id, run_id=one.run_id)
-            with contextlib.suppress(RPCError):
-                await client.workflow_service.delete_workflow_execution(
-                    DeleteWorkflowExecutionRequest(namespace=client.namespace, workflow_execution=execution)
-                )
+    await confirm_ownership()
+    if family:
+        return await removal.remove_family(worker.store.database, name, family)
+    await removal.remove_chain(worker.store.database, name)
     return True
+
+
+async def _finish_removals(worker: WorkerContext, stores: list[FileStore]) -> list[str]:
+    """Delete the files and histories of runs whose rows are gone, also after a `gc` that was killed."""
+    client = activity.client()
+    unfinished = await removal.unfinished(worker.store.database)
+    for run, removed_at in unfinished.items():
+        await confirm_ownership()
+        # A new run may have been given the id meanwhile.
+        reused = await worker.store.journals.run(run) or await worker.store.chains.latest(run)
+        for store in [] if reused else stores:
+            await store.forget(run)
+        async for one in executions_of(client, run, f"{_OURS} AND ExecutionStatus != 'Running'"):
+            if reused and one.start_time > removed_at:
+                continue
+            execution = WorkflowExecution(workflow_id=one.id, run_id=one.run_id)
+            with unless_missing():
+                await client.workflow_service.delete_workflow_execution(
+                    DeleteWorkflowExecutionRequest(namespace=client.namespace, workflow_execution=execution),
+                    retry=True,
+                )
+        await removal.finish(worker.store.database, run)
+    return list(unfinished)
 
 
 async def _homes(worker: WorkerContext) -> list[str]:
     """List the task queue of each worker home. A worker's identity ends in that queue's name."""
-    client = activity.client()
     shared = worker.shared_queue
-    kind = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
-    request = DescribeTaskQueueRequest(
-        namespace=client.namespace, task_queue=TaskQueue(name=shared), task_queue_type=kind
-    )
-    pollers = (await client.workflow_service.describe_task_queue(request)).pollers
+    pollers = await pollers_of(activity.client(), shared, TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY)
     return sorted(
         {
             worker.queue,
@@ -142,10 +150,13 @@ async def remove_directories(worker: WorkerContext, request: GcRequest) -> GcPas
         folder for folder in folders if folder.name[:16] not in needed and folder.stat().st_mtime < cutoff
     ]
     idle = [folder for folder in idle if not worker.directories.in_use(folder)]
-    for folder in idle if request.apply else ():
-        # Renamed first, so that nobody finds half of it.
+    if request.apply:
         trash = home / "workspaces/trash"
         trash.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(OSError):
-            await asyncio.to_thread(remove_tree, folder.rename(trash / f"{folder.parent.name}-{folder.name}"))
+        for folder in idle:
+            # Renamed first, so that nobody finds half of it.
+            with contextlib.suppress(OSError):
+                folder.rename(trash / uuid.uuid4().hex)
+        for folder in list(trash.iterdir()):
+            await asyncio.to_thread(remove_tree, folder)
     return GcPass(directories=len(idle), queues=[worker.queue])

@@ -1,13 +1,16 @@
 """The `read` activity: reads for a client that has no database, and what only a worker can answer."""
 
+import secrets
+
 from towpath.activities.operations import doctor
-from towpath.activities.operations.report.page import save_report
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git.deliverable import deliverable, patch
+from towpath.activities.workspace.sandbox.output import as_text
 from towpath.contracts.reading import Page, ReadRequest
-from towpath.contracts.run.workspace import Snapshot
+from towpath.contracts.run.workspace import Snapshot, Source
 from towpath.contracts.state import State
+from towpath.report.page import render_report
 from towpath.store import reader
 
 
@@ -18,10 +21,28 @@ async def read(worker: WorkerContext, request: ReadRequest) -> Page:
     if page:
         return page
     if request.what == "report":
-        return await save_report(worker, request.state or State(id=request.run))
-    snapshots = (await RunContext.load(worker, await worker.store.journals.last_head(request.run))).snapshots
+        return await _save_report(worker, request)
+    snapshots = (await RunContext.latest(worker, request.run)).snapshots
     change = await deliverable(snapshots, Snapshot(commit=request.snapshot, tree=request.snapshot))
     await worker.store.facts.save_patch(
         request.run, request.snapshot, await patch(snapshots, snapshots.source.base, change.tree)
     )
     return await reader.read(worker.store, request) or Page()
+
+
+async def _save_report(worker: WorkerContext, request: ReadRequest) -> Page:
+    """Write the report, and keep it until the client has read its pages."""
+
+    async def differ(source: Source, before: Snapshot, after: Snapshot) -> str:
+        snapshots = worker.snapshots(source)
+        await snapshots.ensure(before, after)
+        return as_text(await patch(snapshots, before.tree, after.tree, binary=False))
+
+    html = await render_report(worker.store, request.state or State(id=request.run), request.head, differ)
+    name = secrets.token_hex(16)
+    await worker.store.database.row(
+        "with old as (delete from reports where at < now() - interval '10 minutes')"
+        " insert into reports values ($1, $2) on conflict do nothing",
+        *(name, html.encode()),
+    )
+    return Page(report=name)

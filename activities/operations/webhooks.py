@@ -11,6 +11,7 @@ from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.runtime.ownership import confirm_ownership
 from towpath.activities.runtime.telemetry import count
 from towpath.contracts import names
 from towpath.contracts.events import EndedEvent, Event, Notification, WaitingEvent
@@ -50,6 +51,7 @@ async def send_webhook(worker: WorkerContext, notification: Notification) -> Don
         "webhook-timestamp": str(int(now.timestamp())),
         "webhook-signature": Webhook(secret.get_secret_value()).sign(notification.event.id, now, body),
     }
+    await confirm_ownership()
     # The URL may hold a token, so no failure quotes it.
     try:
         async with worker.clients.http.stream(

@@ -1,6 +1,5 @@
 """Judging what an agent handed in: whether it is complete, and which outcome it has."""
 
-import asyncio
 import itertools
 import json
 
@@ -30,7 +29,7 @@ async def texts_of(run: RunContext, scope: str, setting: list[str] | str) -> lis
     """Give a setting that is a list of texts, or an expression for one."""
     if not isinstance(setting, str):
         return setting
-    value = await asyncio.to_thread(templates.evaluate, setting, await run.values(scope, ()))
+    value = await run.template(templates.evaluate, setting, await run.values(scope, ()))
     if not isinstance(value, list):
         raise InvalidInput(f"`{preview(setting)}` must give a list", "template_error")
     return [item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in value]

@@ -9,12 +9,13 @@ from towpath.activities.run.kinds import RUN_KINDS
 from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts.events import event_of
 from towpath.contracts.run.attempt_ids import branch_index, scope_of
-from towpath.contracts.run.journal import Ended, Finished, Leave, WaitOpened
+from towpath.contracts.run.journal import Ended, Entry, Finished, Leave, WaitOpened
 from towpath.contracts.temporal.activity_stubs import Append, Appended
 from towpath.store.journals import hashes
 
 
 async def append_journal(worker: WorkerContext, append: Append) -> Appended:
+    append = append.but(entries=[await _whole(worker, entry) for entry in append.entries])
     head = await worker.store.journals.append(append.run, append.head, append.entries)
     for index, entry in enumerate(append.entries):
         if isinstance(entry, WaitOpened | Ended):
@@ -37,6 +38,12 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
         ):
             _free(worker, append.run, entry.attempt)
     return Appended(head=head, usage=await worker.store.spending.usage(append.run))
+
+
+async def _whole(worker: WorkerContext, entry: Entry) -> Entry:
+    if isinstance(entry, WaitOpened) and entry.whole:
+        return await worker.store.facts.value(entry.whole, WaitOpened)
+    return entry
 
 
 def _free(worker: WorkerContext, run: str, attempt: str | None) -> None:

@@ -9,11 +9,13 @@ from towpath import catalog
 from towpath.activities.delivery.publish import commit_of
 from towpath.activities.run.context import RunContext, StepContext
 from towpath.activities.run.steps.commands import command_result, setup_failure, timeouts_at
+from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.checkout import Checkout
 from towpath.activities.workspace.directory_cache import Purpose
 from towpath.activities.workspace.dot_git import Head
 from towpath.activities.workspace.git.deliverable import as_cloned, deliverable
 from towpath.activities.workspace.patterns import matcher
+from towpath.activities.workspace.sandbox.protocol import CommandOutcome
 from towpath.contracts.names import SPEC_FOLDER, branch_of
 from towpath.contracts.roles import Permissions
 from towpath.contracts.run.commands import CheckSet, CommandResult
@@ -47,22 +49,27 @@ async def run_checks(
         failure = await checkout.set_up()
         if failure:
             return setup_failure(facts, workspace, failure)
-        worktree = checkout.directory.worktree
-        before = await worktree.ignored()
-        permissions = Permissions(access="write", network=checks.network)
-        timeouts = timeouts_at(run, attempt)
-        name = "; ".join(check.command for check in checks.commands)
-        for check in checks.commands:
-            outcome = await checkout.run(check.command, permissions, timeouts, check.variables, scoped=True)
-            edited = await worktree.edited()
-            if edited or not outcome.passed:
-                name = check.command
-                break
-        await checkout.undo()
+        before = await checkout.directory.worktree.ignored()
+        name, outcome, edited = await run_commands(checkout, checks, timeouts_at(run, attempt))
         await _note_leftovers(checkout, before)
-    # Some projects force colours on, which would hide a failure's words from its signature.
-    outcome = replace(outcome, output=_COLOUR.sub("", outcome.output))
     return command_result(facts, workspace, name, outcome).but(edited=edited[:_EDITED_FILES])
+
+
+async def run_commands(
+    checkout: Checkout, checks: CheckSet, timeouts: Timeouts
+) -> tuple[str, CommandOutcome, list[str]]:
+    """Give the command that failed, or else all of them; the last one's outcome; and the files that it edited."""
+    permissions = Permissions(access="write", network=checks.network)
+    name = "; ".join(check.command for check in checks.commands)
+    for check in checks.commands:
+        outcome = await checkout.run(check.command, permissions, timeouts, check.variables, scoped=True)
+        edited = await checkout.directory.worktree.edited()
+        if edited or not outcome.passed:
+            name = check.command
+            break
+    await checkout.undo()
+    # Some projects force colours on, which would hide a failure's words from its signature.
+    return name, replace(outcome, output=_COLOUR.sub("", outcome.output)), edited
 
 
 async def check_other_files(

@@ -5,7 +5,7 @@ import json
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar, TypeVarTuple
 
 from pydantic import JsonValue
 
@@ -47,6 +47,9 @@ from towpath.language import templates
 from towpath.language.uses import reads
 from towpath.store.facts import Facts
 
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
 _ACCOUNTS = 5
 
 NextEntry = Result | AgentReady | Branched | BranchesReleased | Acquiring | WaitOpened
@@ -71,6 +74,11 @@ class RunContext:
             worker, journal, await worker.store.facts.value(journal.position.origin.definition, Definition)
         )
 
+    @classmethod
+    async def latest(cls, worker: WorkerContext, run: str) -> Self:
+        """Load a run that has ended, at its newest entry."""
+        return await cls.load(worker, await worker.store.journals.last_head(run))
+
     async def values(self, scope: str, wanted: Iterable[str]) -> dict[str, Any]:
         workspace = self.position.frames[scope].latest
         wanted = set(wanted)
@@ -92,6 +100,10 @@ class RunContext:
             diff = await patch(self.snapshots, *await self.trees_around(scope, workspace), binary=False)
             values["diff"] = clip(as_text(diff), limits.DIFF_IN_PROMPT)
         return values
+
+    async def template(self, function: Callable[[*Ts], T], *arguments: *Ts) -> T:
+        """Call a function of `templates` within the limits on a template's time and memory."""
+        return await self.worker.templates.call(self.id, function, *arguments)
 
     def evidence(self, workspace: Workspace) -> list[Evidence]:
         return [one for one in evidence_at(self.position, snapshot_of(workspace).tree) if not one.void]
@@ -185,13 +197,13 @@ class StepContext:
         return await self.run.values(self.scope, reads(self.step))
 
     async def render(self, template: str, **more: JsonValue) -> str:
-        return await asyncio.to_thread(templates.render, template, await self.values() | more)
+        return await self.run.template(templates.render, template, await self.values() | more)
 
     async def evaluate(self, expression: str, /, **more: JsonValue) -> JsonValue:
-        return await asyncio.to_thread(templates.evaluate, expression, await self.values() | more)
+        return await self.run.template(templates.evaluate, expression, await self.values() | more)
 
     async def fill(self, value: JsonValue) -> JsonValue:
-        return await asyncio.to_thread(templates.fill, value, await self.values())
+        return await self.run.template(templates.fill, value, await self.values())
 
     async def file_store(self, step: Scratch) -> FileStore | None:
         if step.store is None:

@@ -15,9 +15,10 @@ from towpath.activities.run.steps import (
     verify,
 )
 from towpath.activities.runtime.context import WorkerContext
-from towpath.contracts.errors import InvalidInput
+from towpath.contracts.errors import InvalidInput, TowpathError
 from towpath.contracts.pipeline.applicability import why_skipped
 from towpath.contracts.run import routing
+from towpath.contracts.run.abridging import abridged_wait
 from towpath.contracts.run.attempt_ids import path_of
 from towpath.contracts.run.journal import Acquiring, Finished, Goto, Leave, Noticed, Result, WaitOpened
 from towpath.contracts.run.position import OpenAttempt
@@ -53,6 +54,10 @@ async def run_step(worker: WorkerContext, call: StepCall) -> StepEntries:
             entry = context.failure("release_failed", entry.wait.summary)
         if isinstance(entry, Result):
             entry = await _finish(context, entry)
+    if isinstance(entry, WaitOpened):
+        wait = abridged_wait(entry.wait, len(context.run.position.frames))
+        if wait.abridged:
+            entry = WaitOpened(attempt=entry.attempt, wait=wait, whole=context.facts.blob(entry))
     await worker.store.facts.save(context.facts)
     return StepEntries(entries=[*(Noticed(text=text) for text in context.notices), entry], queue=worker.queue)
 
@@ -63,6 +68,11 @@ async def _handle(context: StepContext) -> NextEntry:
         return before or await _handler(context)(context, context.step)
     except InvalidInput as mistake:
         return context.failure(mistake.code, mistake.message)
+    except (TowpathError, OSError) as fault:
+        if not context.run.position.unwinding(context.scope):
+            raise
+        # As a result it is retried, and the run goes on to release its other resources.
+        return context.failure("release_failed", str(fault))
 
 
 async def _before(context: StepContext) -> NextEntry | None:

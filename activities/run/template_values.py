@@ -28,7 +28,7 @@ class ScopeValues:
             self._results.setdefault(scope_of(entry.attempt), []).append(entry)
 
     async def detail(self, name: str | None) -> Detail:
-        return await self._store.facts.value(name, Detail) if name else Detail()
+        return await self._store.facts.detail(name)
 
     def results(self, scope: str) -> list[Finished]:
         return self._results.get(scope, [])

@@ -16,6 +16,7 @@ from towpath.contracts import limits
 from towpath.contracts.text import counted, listing, preview
 
 _MOST_WARNINGS = 20
+_MOST_BYTES = 16 * limits.MIB
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,14 @@ class ChangedFile:
 
 
 async def changed_files(git: Git, before: str, after: str) -> list[ChangedFile]:
-    """Read both sides of each change. A file that is too large to be a test reads as its blob's id."""
+    """Read both sides of each change. A large file, or the largest of a huge change, reads as its blob's id."""
     changes = await trees.changes(git, before, after)
     ids = [name for item in changes for name in (item.old_blob, item.blob) if name]
-    blobs = await trees.blobs(git, ids, limits.FILE_BYTES)
+    blobs: dict[str, bytes] = {}
+    async for batch in trees.blobs(git, ids, limits.FILE_BYTES):
+        blobs |= batch
+        if sum(map(len, blobs.values())) > _MOST_BYTES:
+            break
 
     def text(name: str) -> str:
         return blobs[name].decode(errors="replace") if name in blobs else name

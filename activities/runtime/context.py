@@ -1,11 +1,13 @@
 """What a worker gives to every activity."""
 
+import os
 from dataclasses import dataclass, field
 
 from towpath.activities.agent.provider.clients import Clients
 from towpath.activities.agent.tools.mcp_sessions import McpSessions
 from towpath.activities.runtime.in_flight import InFlight
 from towpath.activities.runtime.settings import WorkerSettings
+from towpath.activities.runtime.template_pool import TemplatePool
 from towpath.activities.runtime.timeouts import Clock
 from towpath.activities.workspace.directory_cache import DirectoryCache
 from towpath.activities.workspace.git.snapshots import Snapshots
@@ -23,6 +25,7 @@ class WorkerContext:
     """The task queue that all of the workers serve."""
     queue: str
     """The task queue of the workers that share this home, and so its directories."""
+    templates: TemplatePool = field(default_factory=TemplatePool)
     clock: Clock = field(default_factory=Clock)
     in_flight: InFlight = field(default_factory=InFlight)
     clients: Clients = field(init=False)
@@ -33,6 +36,11 @@ class WorkerContext:
         self.clients = Clients(self.settings)
         self.mcp = McpSessions(self.settings)
         self.directories = DirectoryCache(self.settings.home / "workspaces")
+
+    @property
+    def process_queue(self) -> str:
+        """The task queue that only this process serves."""
+        return f"{self.queue}#{os.getpid()}"
 
     def snapshots(self, source: Source) -> Snapshots:
         return Snapshots(self.settings.home, source, self.store)

@@ -11,6 +11,7 @@ import obstore
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
+from towpath.activities.runtime.ownership import confirm_ownership
 from towpath.activities.runtime.settings import Bucket, WorkerSettings
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput, Refused
@@ -52,6 +53,7 @@ class FileStore:
         key = f"{folder.strip('/')}/{file.name}"
         if not file.key.startswith("runs/") or key.startswith("runs/") or not _is_plain(key):
             raise InvalidInput(f'"{preview(key)}" is no place to keep a file; name a folder outside runs/')
+        await confirm_ownership()
         with self._explained():
             await obstore.copy_async(self._store, file.key, key)
         return file.but(key=key, location=f"{self._root}/{key}")

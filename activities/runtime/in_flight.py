@@ -5,22 +5,22 @@ the first would pay for a model call twice or cut a command short, so the second
 """
 
 import asyncio
+import contextvars
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 from temporalio import activity
 
-T = TypeVar("T")
+from towpath.activities.runtime.ownership import CLAIMS, GRACE, Claims
 
-_GRACE = 20.0
+T = TypeVar("T")
 
 
 @dataclass
 class _Work:
-    run: str
+    claims: Claims
     task: asyncio.Task[Any]
-    waiters: int = 0
     expiry: asyncio.TimerHandle | None = None
 
 
@@ -31,15 +31,18 @@ class InFlight:
     def __len__(self) -> int:
         return len(self._work)
 
-    async def join(self, key: str, run: str, work: Callable[[], Coroutine[Any, Any, T]], paid: bool) -> T:
+    async def join(
+        self, key: str, claims: Claims, work: Callable[[], Coroutine[Any, Any, T]], paid: bool
+    ) -> T:
         """Start the work, or wait for it if it is under way.
 
         Unclaimed `paid` work runs to its end; other work expires.
         """
-        entry = self._launch(key, run, work)
+        token = activity.info().task_token
+        entry = self._launch(key, claims, work)
         if entry.expiry:
             entry.expiry.cancel()
-        entry.waiters += 1
+        entry.claims.tokens.append(token)
         try:
             result: T = await asyncio.shield(entry.task)
             return result
@@ -47,37 +50,42 @@ class InFlight:
             # Temporal also cancels an activity that it has timed out. Only a real cancellation or a
             # shutdown ends the work; otherwise the retry is expected to claim it.
             why = activity.cancellation_details()
-            if entry.waiters == 1 and (why is None or why.cancel_requested or why.worker_shutdown):
+            alone = entry.claims.tokens == [token]
+            if alone and (why is None or why.cancel_requested or why.worker_shutdown):
                 await _end([entry])
                 # Work that finished all the same has been stored, so the workflow must hear of it.
                 if not entry.task.cancelled():
                     return cast(T, entry.task.result())
-            elif entry.waiters == 1 and not paid:
-                entry.expiry = asyncio.get_running_loop().call_later(_GRACE, entry.task.cancel)
+            elif alone and not paid:
+                entry.expiry = asyncio.get_running_loop().call_later(GRACE, entry.task.cancel)
             raise
         finally:
-            entry.waiters -= 1
+            entry.claims.tokens.remove(token)
 
     def aside(
         self, key: str, work: Callable[[], Coroutine[Any, Any, None]], run: str = ""
     ) -> asyncio.Task[Any]:
         """Start background work that nobody need wait for. If it is a run's, it ends when the run does."""
-        return self._launch(key, run, work).task
+        return self._launch(key, Claims(run), work).task
 
     async def wait_for(self, key: str) -> None:
         """Wait until that background work is over, however it ends."""
         if key in self._work:
             await asyncio.wait([self._work[key].task])
 
-    def _launch(self, key: str, run: str, work: Callable[[], Coroutine[Any, Any, Any]]) -> _Work:
+    def _launch(self, key: str, claims: Claims, work: Callable[[], Coroutine[Any, Any, Any]]) -> _Work:
         entry = self._work.get(key)
         if entry is None or entry.task.cancelling():
-            entry = self._work[key] = _Work(run, asyncio.create_task(work()))
+            context = contextvars.copy_context()
+            context.run(CLAIMS.set, claims)
+            claims.task = asyncio.create_task(work(), context=context)
+            entry = self._work[key] = _Work(claims, claims.task)
             entry.task.add_done_callback(lambda task: self._land(key, task))
         return entry
 
     async def end_unclaimed(self, run: str | None = None) -> None:
-        await _end([one for one in self._work.values() if not one.waiters and run in (None, one.run)])
+        unclaimed = [entry for entry in self._work.values() if not entry.claims.tokens]
+        await _end([entry for entry in unclaimed if run in (None, entry.claims.run)])
 
     def _land(self, key: str, task: asyncio.Task[Any]) -> None:
         entry = self._work.get(key)

@@ -1,7 +1,9 @@
 """Timeouts that count only the time during which the worker is awake."""
 
 import asyncio
+import contextlib
 import time
+from collections.abc import Iterator
 from typing import Any, Literal
 
 _TICK = 0.25
@@ -45,6 +47,14 @@ class Timeouts:
 
     def touch(self) -> None:
         self._stirred = self._clock.now()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        before = self._clock.now()
+        yield
+        seconds = self._clock.now() - before
+        self._began += seconds
+        self._stirred += seconds
 
     async def until(self, work: asyncio.Future[Any]) -> Literal["timeout", "idle"] | None:
         """Wait for the work, or for a timer. The work is left running."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.runtime.ownership import await_ownership
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace import dot_git, ignored_files
@@ -186,6 +187,8 @@ class Checkout:
             secrets=secrets_of(self.worker.settings, self.environment),
             **more,
         )
+        with timeouts.paused():
+            await await_ownership()
         return await self.worker.sandbox.run(spec, timeouts)
 
     async def keep(

@@ -12,8 +12,11 @@ from towpath import catalog
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.patterns import matcher
+from towpath.contracts import limits
 
 _SHORTEST = 8
+_WINDOW = 2 * limits.MIB
+_OVERLAP = 64 * limits.KIB
 _OWN_PREFIXES = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "AWS_", "GITHUB_", "GH_", "TEMPORAL_", "TOWPATH_")
 _URL_LOGIN = re.compile(r"://([^/@:\s]*)(?::([^/@\s]+))?@")
 _WORD = re.compile(r"[a-z]{1,10}")
@@ -81,7 +84,11 @@ class SecretScan:
         """Say what secret each of the files holds, if it holds one that the base does not."""
 
         def scan() -> dict[str, dict[bytes, str]]:
-            return {path: self._find(path, _read(folder / path)) for path in paths}
+            found: dict[str, dict[bytes, str]] = {path: {} for path in paths}
+            for path in paths:
+                for window in _windows(folder / path):
+                    found[path] |= self._find(path, window)
+            return found
 
         return await self._new(await asyncio.to_thread(scan))
 
@@ -112,5 +119,14 @@ class SecretScan:
         }
 
 
-def _read(file: Path) -> bytes:
-    return os.fsencode(os.readlink(file)) if file.is_symlink() else file.read_bytes()
+def _windows(file: Path) -> Iterator[bytes]:
+    """Read a file in parts, which overlap by more than any secret's length."""
+    if file.is_symlink():
+        yield os.fsencode(os.readlink(file))
+        return
+    with file.open("rb") as stream:
+        window = stream.read(_WINDOW)
+        yield window
+        while more := stream.read(_WINDOW):
+            window = window[-_OVERLAP:] + more
+            yield window

@@ -100,13 +100,6 @@ class Definition(Model):
         return self.literal(parent, template)
 
     @property
-    def literal_checks(self) -> list[str]:
-        """The commands of its verify steps that need no run to fill them in."""
-        steps = (step for _, step in self.pipeline.walk() if isinstance(step, VerifyStep))
-        wanted = (step for step in steps if step.enabled and step.expect == "pass" and not step.network)
-        return [one for step in wanted for one in step.commands or [] if "{{" not in one and "{%" not in one]
-
-    @property
     def all_checks(self) -> list[str]:
         """The project's checks, and the commands of the verify steps as they are written."""
         steps = (step for _, step in self.pipeline.walk() if isinstance(step, VerifyStep))

@@ -115,6 +115,8 @@ class Cursor(Model):
     """The tool call that comes next, or None when the model is called next."""
     answer: str | None = None
     """A person's reply to the pending call: an answer, a reason to refuse, or the id of the closed wait."""
+    long_answer: str | None = added_field(None)
+    """In place of `answer`, the hash of one that is too long to carry through history."""
     call_allowed: bool | None = added_field(None)
     """Whether a person allowed the pending call, once one has decided."""
     place: Place = Place()
@@ -187,9 +189,18 @@ class AgentResult(Model):
 class Steer(Model):
     number: int
     text: str
+    head: str | None = added_field(None)
+    """If the text is left out to keep history small, a journal entry at which the position has it."""
 
 
-class AgentInput(Model):
+class Redirectable(Model):
+    """The input of an activity that can ask to be sent to the worker which has its effect under way."""
+
+    passed_over: str = added_field("")
+    """That worker's queue, once it has failed to answer."""
+
+
+class AgentInput(Redirectable):
     """The input of a model call or a tool call."""
 
     ticket: AttemptRef

@@ -3,15 +3,17 @@
 from datetime import datetime
 from typing import Literal
 
+from towpath.contracts import limits
 from towpath.contracts.base import Input, Model, added_field, digest
 from towpath.contracts.chains import ChainFile, ChainRequest, Control, Mode, Redo
-from towpath.contracts.errors import InvalidInput, error_for
+from towpath.contracts.errors import InvalidInput, Refused, error_for
 from towpath.contracts.money import Budget, Usage
 from towpath.contracts.names import branch_of
 from towpath.contracts.requests import (
     Marks,
     StartRequest,
 )
+from towpath.contracts.run.fold import request_key
 from towpath.contracts.run.statements import Briefing
 from towpath.contracts.run.wait_ids import person_wait_id
 from towpath.contracts.state import Delivery, SpecState, State, Wait
@@ -70,6 +72,7 @@ class ChainPosition(Model):
     pauses: int = 0
     requests: dict[str, str] = {}
     marks: Marks = Marks()
+    task_queue: str | None = added_field(None)
 
     @property
     def run(self) -> str:
@@ -95,9 +98,16 @@ class ChainPosition(Model):
             pause=Pause(reason=reason, text=preview(text, 1000), since=now), pauses=self.pauses + 1
         )
 
-    def check_reached(self, spec: str) -> None:
-        if spec not in (begun := self.specs[: self.done + 1]):
+    def having_taken(self, control: Control) -> "ChainPosition":
+        requests = [*self.requests.items(), (request_key(control.request_id), control.fingerprint())]
+        return self.but(requests=dict(requests[-limits.REQUESTS :]))
+
+    def check_redo(self, spec: str) -> None:
+        begun = self.specs[: self.done + 1]
+        if spec not in begun:
             raise InvalidInput(f'the chain has not reached a spec "{spec}"; {suggest(spec, begun)}')
+        if len(self.redone(spec).earlier) > limits.REDONE_RUNS:
+            raise Refused(f"redos may replace {limits.REDONE_RUNS:,} runs of a chain; start another chain")
 
     def redone(self, spec: str) -> "ChainPosition":
         index = self.specs.index(spec)
@@ -137,6 +147,7 @@ class ChainPosition(Model):
         return State(
             id=self.id,
             kind="chain",
+            task_queue=self.task_queue,
             status="succeeded" if self.done == len(self.specs) else "waiting" if waits else "running",
             waiting=waits,
             specs=specs + [SpecState(id=name) for name in self.specs[len(specs) :]],

@@ -2,6 +2,7 @@
 
 from towpath.contracts import limits
 from towpath.contracts.chains import Control
+from towpath.contracts.choices import EVERY
 from towpath.contracts.errors import Conflict, InvalidInput, Refused
 from towpath.contracts.requests import Decision, ResumeRequest, SteerRequest
 from towpath.contracts.run.fold import request_key
@@ -44,6 +45,10 @@ def entries_for(position: Position, request: PersonRequest, consumed: int) -> li
                 raise Refused(
                     f"{limits.PENDING_STEERS} messages are already waiting for the agent's next turn"
                 )
+            if len(position.steers) >= limits.WAITING_STEERS:
+                raise Refused(
+                    f"{limits.WAITING_STEERS:,} messages are kept for an agent that waits; let it go on first"
+                )
             return [Steered(text=request.text, by=request.by, asked=asked_by(request))]
 
 
@@ -60,13 +65,17 @@ def _decide(position: Position, decision: Decision) -> Decided:
     if wait.only_options and decision.text not in wait.options:
         raise InvalidInput(f"the answer must be one of: {listing(wait.options, 20)}")
     _check_person(wait, decision)
+    picks = wait.choice.resolve(decision.picks) if wait.choice else []
+    named = {pick.item for pick in decision.picks}
+    defaulted = [pick.item for pick in picks if pick.item not in named and EVERY not in named]
     return Decided(
         attempt=wait.attempt,
         wait=wait.id,
         action=decision.action,
         by=decision.by,
         text=decision.text,
-        picks=wait.choice.resolve(decision.picks) if wait.choice else [],
+        picks=picks,
+        defaulted=defaulted if wait.abridged else [],
         asked=asked_by(decision),
     )
 

@@ -125,9 +125,13 @@ def _change_open(position: Position, attempt: str, **changes: Any) -> Position:
 
 
 def _change_attempt(position: Position, attempt: str, **changes: Any) -> Position:
-    return position.but(
-        attempts=[one.but(**changes) if one.id == attempt else one for one in position.attempts]
-    )
+    attempts = position.attempts.copy()
+    # An attempt that changes is nearly always a recent one, so a long run's are searched from the end.
+    for index in reversed(range(len(attempts))):
+        if attempts[index].id == attempt:
+            attempts[index] = attempts[index].but(**changes)
+            break
+    return position.but(attempts=attempts)
 
 
 def _begin(position: Position, attempt: str) -> Position:
@@ -177,7 +181,7 @@ def _decide(position: Position, entry: Decided) -> Position:
         wait = wait.but(approved_by=[*wait.approved_by, entry.by or "someone"])
         closed = len(wait.approved_by) >= wait.quorum
         return _change_open(position, entry.attempt, wait=wait, decision=entry if closed else None)
-    return _change_open(position, entry.attempt, decision=entry)
+    return _change_open(position, entry.attempt, decision=entry.completed_from(wait))
 
 
 def _finish(position: Position, entry: Finished) -> Position:

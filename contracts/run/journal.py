@@ -90,6 +90,7 @@ class RunInfo(Model):
     skills: list[Skill] = []
     credential: str | None = None
     marks: Marks = Marks()
+    task_queue: str | None = added_field(None)
 
 
 class RequestRef(Model):
@@ -214,6 +215,8 @@ class WaitOpened(Model):
     wait: Wait
     held: Result | None = None
     """The result whose route a loop's cap holds back."""
+    whole: str | None = added_field(None)
+    """If the wait is abridged, the hash of the whole entry. It is that entry which goes into the journal."""
 
 
 class Decided(Model):
@@ -226,11 +229,20 @@ class Decided(Model):
     by: str | None = None
     text: str = ""
     picks: list[Pick] = []
+    defaulted: list[str] = added_field([])
+    """The items that took their defaults from an abridged wait, and whose picks therefore lack their texts."""
     asked: RequestRef | None = None
 
     @property
     def ends_timer(self) -> bool:
         return wait_id_kind(self.wait) == "timer"
+
+    def completed_from(self, wait: Wait | None) -> "Decided":
+        """Put back the texts of the defaults that were taken."""
+        if not (self.defaulted and wait and wait.choice):
+            return self
+        defaults = {item.id: item.default for item in wait.choice.items if item.id in self.defaulted}
+        return self.but(picks=[defaults.get(pick.item) or pick for pick in self.picks])
 
 
 class Finished(Model):

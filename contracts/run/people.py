@@ -14,7 +14,7 @@ def decisions_in(entries: Sequence[Entry]) -> Iterator[tuple[int, Wait, Decided]
         if isinstance(entry, WaitOpened):
             waits[entry.wait.id] = entry.wait
         elif isinstance(entry, Decided) and entry.wait in waits:
-            yield index, waits[entry.wait], entry
+            yield index, waits[entry.wait], entry.completed_from(waits[entry.wait])
 
 
 def statements_in(entries: Sequence[Entry], unread: int = 0) -> list[Statement]:

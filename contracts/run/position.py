@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from towpath.contracts.base import Model
+from towpath.contracts.base import Model, added_field
 from towpath.contracts.money import Budget
 from towpath.contracts.run.agent import Cursor, Steer, Stop
 from towpath.contracts.run.attempt_ids import attempt_id, is_within, scope_of
@@ -107,6 +107,8 @@ class Position(Model):
     pause: Wait | None = None
     """The wait of a fork that has not been started yet."""
     ended: Ended | None = None
+    abridged: bool = added_field(False)
+    """This is a workflow's copy, which lacks some of what people are shown."""
 
     @property
     def waits(self) -> list[Wait]:
@@ -134,6 +136,12 @@ class Position(Model):
 
     def holding(self, scope: str) -> bool:
         return any(frame.to_release for name, frame in self.frames.items() if is_within(name, scope))
+
+    @property
+    def unreleased(self) -> list[str]:
+        """The resources that may exist, and that a step is meant to release."""
+        holds = (item for frame in self.frames.values() for item in frame.holds.items())
+        return [name for name, hold in holds if hold.live and hold.release]
 
     def opened(self, attempt: str) -> OpenAttempt:
         found = self.frames[scope_of(attempt)].open

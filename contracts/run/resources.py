@@ -1,8 +1,11 @@
 """The part of the fold that tracks resources, such as deployments, and the detours that release them."""
 
+from collections.abc import Sequence
+
 from towpath.contracts.run.attempt_ids import name_of
 from towpath.contracts.run.journal import Acquiring, Detoured, Finished, Goto, Hold, Leave
 from towpath.contracts.run.position import Detour, Frame
+from towpath.contracts.text import listing
 
 
 def acquire(frame: Frame, entry: Acquiring) -> Frame:
@@ -57,3 +60,8 @@ def end_detour(frame: Frame, entry: Finished) -> Frame:
     if entry.route.error and not saved.releasing:
         return frame.but(open=None, failed=saved.open, left=entry.route)
     return frame
+
+
+def may_remain(names: Sequence[str]) -> list[str]:
+    """Give the notice for a run that ends without having released these."""
+    return [f"{listing(names)} could not be released, and may still exist"] if names else []

@@ -1,25 +1,16 @@
-"""From a position to the state document, and from that to a workflow's memo and back."""
+"""From a position to the state document."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from towpath.contracts.money import Usage
 from towpath.contracts.run.agent import ProgressReport
 from towpath.contracts.run.attempt_ids import path_of
-from towpath.contracts.run.chain_position import ChainPosition
 from towpath.contracts.run.journal import Ended
 from towpath.contracts.run.position import Position
 from towpath.contracts.run.workspace import snapshot_of
 from towpath.contracts.state import Evidence, Progress, State
 
-_PAGE = 10
 _OUTCOMES = ("blocker", "no_outcome", "timeout", "invalid_parent", "save_failed", "partial", "rejected")
-
-HEAD = "head"
-DELIVERIES = "deliveries"
-ARGUMENTS = "arguments"
-OPENING = "opening"
-"""How the request that started this execution was received; absent until a worker has seen it."""
 
 
 def evidence_at(position: Position, tree: str) -> list[Evidence]:
@@ -65,15 +56,17 @@ def state_of(position: Position, usage: Usage, reports: Sequence[ProgressReport]
     evidence = evidence_at(position, snapshot.tree)
     reviews = [one for one in evidence if path_of(one.attempt) == origin.review]
     consumed = max([position.steering.consumed, *(report.cursor.steered for report in reports)])
+    attempts = position.attempts
+    if ended:
+        attempts = [attempt if attempt.outcome else attempt.but(outcome=ended.status) for attempt in attempts]
     return State(
         id=position.run,
+        task_queue=origin.task_queue,
+        abridged=position.abridged or any(wait.abridged for wait in waits),
         status=ended.status if ended else "waiting" if waits else "running",
         error=ended.error if ended else None,
         waiting=waits,
-        attempts=[
-            attempt if attempt.outcome or not ended else attempt.but(outcome=ended.status)
-            for attempt in position.attempts
-        ],
+        attempts=attempts,
         usage=usage,
         deliveries=ended.deliveries if ended else [],
         summary=ended.summary if ended else "",
@@ -111,44 +104,3 @@ def state_of(position: Position, usage: Usage, reports: Sequence[ProgressReport]
             for step, status in position.steps.items()
         },
     )
-
-
-def _paged(data: dict[str, Any], *keys: str) -> dict[str, Any]:
-    """Lists that grow are paged, so that one more item adds a constant to history."""
-    lists = {key: data.pop(key) for key in keys}
-    return data | {
-        f"{key}.{at // _PAGE:04}": items[at : at + _PAGE]
-        for key, items in lists.items()
-        for at in range(0, len(items), _PAGE)
-    }
-
-
-def _unpaged(memo: Mapping[str, Any], *keys: str) -> dict[str, Any]:
-    return {**memo} | {
-        key: [one for page in sorted(memo) if page.startswith(f"{key}.") for one in memo[page]]
-        for key in keys
-    }
-
-
-def memo_of(state: State) -> dict[str, Any]:
-    return _paged(
-        state.model_dump(mode="json", exclude={"id", "forks", "stall"}, exclude_none=True), "attempts"
-    )
-
-
-def state_from(run: str, memo: Mapping[str, Any]) -> State:
-    chain = chain_position(memo)
-    if chain:
-        return chain.state()
-    return State.model_validate(_unpaged(memo, "attempts") | {"id": run})
-
-
-def chain_memo(position: ChainPosition) -> dict[str, Any]:
-    data = position.model_dump(mode="json", exclude_none=True)
-    return _paged(data, "runs", "earlier") | {HEAD: position.frozen, OPENING: {}}
-
-
-def chain_position(memo: Mapping[str, Any]) -> ChainPosition | None:
-    if "frozen" in memo:
-        return ChainPosition.model_validate(_unpaged(memo, "runs", "earlier"))
-    return None

@@ -13,7 +13,8 @@ from towpath.contracts.money import Usage
 from towpath.contracts.plans import PlanRequest, PlanRunRequest
 from towpath.contracts.reading import Page, ReadRequest
 from towpath.contracts.requests import ForkRequest, ResumeRequest, StartRequest
-from towpath.contracts.run.agent import AgentInput, AgentResult
+from towpath.contracts.run.abridging import PackedPosition
+from towpath.contracts.run.agent import AgentInput, AgentResult, Redirectable
 from towpath.contracts.run.chain_position import (
     ChainMoment,
     ChainOpening,
@@ -22,7 +23,6 @@ from towpath.contracts.run.chain_position import (
     SpecStatus,
 )
 from towpath.contracts.run.journal import Ended, Entry, Noticed, Reopened
-from towpath.contracts.run.position import Position
 
 In = TypeVar("In", bound=Model)
 Out = TypeVar("Out", bound=Model)
@@ -33,13 +33,27 @@ class Stub(Generic[In, Out]):
     name: str
     takes: type[In]
     gives: type[Out]
+    urgent: bool = False
+    """Whether it has a task queue of its own, so that it never waits behind model calls and commands."""
+
+
+UNDER_WAY = "under_way"
+"""The type of the failure with which an activity asks to be sent to a `Starter`."""
+
+
+class Starter(Model):
+    """A worker process that started an effect, and may still be at it."""
+
+    queue: str
+    patience: float
+    """The seconds that it has to take the activity."""
 
 
 class OpenedRun(Model):
     """A journal entry to start the interpreter at."""
 
     head: str
-    position: Position
+    position: PackedPosition
     usage: Usage
     arguments: dict[str, str]
     refusal: Error | None = None
@@ -75,7 +89,7 @@ class Appended(Model):
     usage: Usage
 
 
-class StepCall(Model):
+class StepCall(Redirectable):
     head: str
     attempt: str = ""
 
@@ -98,20 +112,20 @@ class Done(Model):
     """The result of an activity that has none."""
 
 
-open_run = Stub("open_run", OpenRequest, OpenedRun)
-append_journal = Stub("append_journal", Append, Appended)
+open_run = Stub("open_run", OpenRequest, OpenedRun, urgent=True)
+append_journal = Stub("append_journal", Append, Appended, urgent=True)
 run_step = Stub("run_step", StepCall, StepEntries)
 settle = Stub("settle", StepCall, Settled)
-save_plan = Stub("save_plan", StepCall, Settled)
+save_plan = Stub("save_plan", StepCall, Settled, urgent=True)
 call_model = Stub("call_model", AgentInput, AgentResult)
 use_tool = Stub("use_tool", AgentInput, AgentResult)
-read = Stub("read", ReadRequest, Page)
-decide_delivery = Stub("decide_delivery", DeliveryRequest, DecisionResult)
-recall_delivery = Stub("recall_delivery", DeliveryRequest, DecisionResult)
-open_chain = Stub("open_chain", ChainOpening, ChainPosition)
-revise_chain = Stub("revise_chain", Revision, ChainPosition)
-examine_spec = Stub("examine_spec", ChainPosition, SpecStatus)
-record_chain = Stub("record_chain", ChainMoment, Done)
-send_webhook = Stub("send_webhook", Notification, Done)
-remove_runs = Stub("remove_runs", GcRequest, GcPass)
+read = Stub("read", ReadRequest, Page, urgent=True)
+decide_delivery = Stub("decide_delivery", DeliveryRequest, DecisionResult, urgent=True)
+recall_delivery = Stub("recall_delivery", DeliveryRequest, DecisionResult, urgent=True)
+open_chain = Stub("open_chain", ChainOpening, ChainPosition, urgent=True)
+revise_chain = Stub("revise_chain", Revision, ChainPosition, urgent=True)
+examine_spec = Stub("examine_spec", ChainPosition, SpecStatus, urgent=True)
+record_chain = Stub("record_chain", ChainMoment, Done, urgent=True)
+send_webhook = Stub("send_webhook", Notification, Done, urgent=True)
+remove_runs = Stub("remove_runs", GcRequest, GcPass, urgent=True)
 remove_directories = Stub("remove_directories", GcRequest, GcPass)

@@ -1,6 +1,7 @@
 """A command's way to its cluster: the configured one, or the embedded stack, started if need be."""
 
 import asyncio
+import contextlib
 import logging
 import os
 from collections.abc import Awaitable, Callable
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 from urllib.parse import quote
 
-from towpath.cli.output import tell
+from towpath.cli.output import tell, telling_of_delay
 from towpath.client import Client, Run, connect
 from towpath.client.connecting import configured
 from towpath.contracts.errors import InvalidInput
@@ -31,10 +32,15 @@ class Cluster:
             return f"{self.ui_url}/namespaces/{quote(self.namespace)}/workflows/{run}"
         return None
 
-    def do(self, work: Callable[[Client], Awaitable[T]]) -> T:
+    def do(self, work: Callable[[Client], Awaitable[T]], narrated: bool = False) -> T:
+        """Do the work with a client. Unless it is `narrated`, and so prints as it goes, a delay is explained."""
+
         async def connected() -> T:
-            async with await connect(self.temporal_address, database_url=self.database_url) as client:
-                return await work(client)
+            with telling_of_delay(lambda: f"Temporal at {self.temporal_address}"):
+                client = await connect(self.temporal_address, database_url=self.database_url)
+            async with client:
+                with contextlib.nullcontext() if narrated else telling_of_delay(lambda: client.awaited):
+                    return await work(client)
 
         return asyncio.run(connected())
 
@@ -67,7 +73,8 @@ def reach(need: Need) -> Cluster:
     stack = Stack(settings, os.environ)
     if not stack.parts.process("temporal"):
         tell(f"Starting Temporal and Postgres in {settings.home}; `towpath down` stops them.")
-    endpoints = stack.up(need)
+    with telling_of_delay(lambda: "the embedded stack to start"):
+        endpoints = stack.up(need)
     if stack.renewed:
         tell(f"The worker was restarted to take up {', '.join(stack.renewed)}.")
     return Cluster(endpoints.temporal_address, endpoints.database_url, endpoints.ui_url)

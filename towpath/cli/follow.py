@@ -9,7 +9,7 @@ import typer
 
 from towpath.cli import render
 from towpath.cli.connection import Cluster, reach
-from towpath.cli.output import show, tell
+from towpath.cli.output import show, tell, telling_of_delay
 from towpath.client import Client, Run
 from towpath.contracts.errors import TowpathError
 from towpath.contracts.state import State
@@ -36,8 +36,9 @@ def launch(start: Callable[[Client], Awaitable[Run]], detach: bool, as_json: boo
 
 def follow(cluster: Cluster, run_id: str, timeout: float | None, as_json: bool) -> None:
     async def work(client: Client) -> State:
-        run = await client.find(run_id)
-        state = await run.state()
+        with telling_of_delay(lambda: client.awaited):
+            run = await client.find(run_id)
+            state = await run.state()
         if state.status != "running":
             return state
         with contextlib.suppress(TimeoutError), _status_line() as update:
@@ -50,7 +51,7 @@ def follow(cluster: Cluster, run_id: str, timeout: float | None, as_json: bool) 
         return await run.state()
 
     try:
-        state = cluster.do(work)
+        state = cluster.do(work, narrated=True)
     except KeyboardInterrupt:
         tell(f"\nDetached; the run goes on.\n  towpath wait {run_id}\n  towpath cancel {run_id}")
         raise
@@ -62,7 +63,7 @@ async def _warn_of_stalls(run: Run) -> None:
     told = None
     while True:
         await asyncio.sleep(5)
-        with contextlib.suppress(TowpathError):
+        with contextlib.suppress(TowpathError), telling_of_delay(lambda: "Temporal to answer"):
             state = await run.state()
             if state.stall and state.stall.reason != told:
                 tell(f"Stalled: {render.stall(state)}")

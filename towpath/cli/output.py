@@ -1,8 +1,14 @@
 """Everything that the command line prints goes through here, and so cannot control the terminal."""
 
+import contextlib
 import json
 import sys
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
+
+_FIRST_WORD = 6
+_LATER_WORDS = 20
 
 
 def say(text: str) -> None:
@@ -39,3 +45,21 @@ def _fit(text: str) -> str:
 
     encoding = sys.stdout.encoding or "utf-8"
     return printable(text).encode(encoding, "replace").decode(encoding)
+
+
+@contextlib.contextmanager
+def telling_of_delay(awaited: Callable[[], str]) -> Iterator[None]:
+    """Say what the block waits for once it has taken a few seconds, and again from time to time."""
+    done = threading.Event()
+
+    def keep_telling() -> None:
+        pause = _FIRST_WORD
+        while not done.wait(pause):
+            tell(f"Waiting for {awaited()}.")
+            pause = _LATER_WORDS
+
+    threading.Thread(target=keep_telling, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

@@ -68,6 +68,10 @@ def describe(state: State, link: str | None) -> str:
         ],
         ["forks", ", ".join(state.forks)],
         *(["notice", notice] for notice in state.notices),
+        [
+            "abridged",
+            "start a worker, or set TOWPATH_DATABASE_URL, to see all of it" if state.abridged else "",
+        ],
         ["web UI", link or ""],
     ]
     headline = f"{state.id}: {state.status}"

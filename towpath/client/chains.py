@@ -18,7 +18,7 @@ from towpath.contracts.errors import InvalidInput, NotFound, Refused
 from towpath.contracts.money import Budget
 from towpath.contracts.reading import LogLine
 from towpath.contracts.requests import PipelineFile
-from towpath.contracts.run import state_view
+from towpath.contracts.run import memos
 from towpath.contracts.run.chain_position import ChainPosition, ChainRestart
 from towpath.contracts.run.decisions import is_repeat
 from towpath.contracts.state import Acknowledgement, State, Tally
@@ -184,7 +184,7 @@ class Chain(Run):
     async def _position(self) -> ChainPosition:
         description = await self._transport.describe(self.id)
         if description:
-            position = state_view.chain_position(description.memo)
+            position = memos.chain_position(description.memo)
         else:
             position = (await self._transport.read_stored(self.id)).chain
         if not position:
@@ -211,6 +211,8 @@ class Chain(Run):
         ):
             return state
         inner = description.state
+        if inner.waiting:
+            inner = await self._transport.unabridged(inner)
         waits = [
             wait.but(reason="provider_limit") if wait.kind == "provider" else wait for wait in inner.waiting
         ]
@@ -276,11 +278,11 @@ class Chain(Run):
             if not (control.resume or control.redo):
                 raise Refused(f"chain {self.id} has ended", "run_ended")
             if control.redo:
-                position.check_reached(control.redo.spec)
+                position.check_redo(control.redo.spec)
             taken = await self._transport.reopen(
                 position.state(),
                 ChainRestart(position=position, control=control),
-                description.memo if description else state_view.chain_memo(position),
+                description.memo if description else memos.chain_memo(position),
                 control.request_id,
             )
             if taken:

@@ -18,7 +18,7 @@ from towpath.client.connecting import connect_temporal, with_our_payloads
 from towpath.client.plans import Plans
 from towpath.client.run import Run
 from towpath.client.stalls import stall_of
-from towpath.client.transport import Transport, translated
+from towpath.client.transport import PATIENCE, Transport, translated
 from towpath.contracts import names
 from towpath.contracts.collection import Collected, GcRequest
 from towpath.contracts.errors import NotFound
@@ -39,6 +39,11 @@ class Client:
         self._transport = Transport(self.temporal, queue, database_url)
         self.chains = Chains(self._transport)
         self.plans = Plans(self._transport)
+
+    @property
+    def awaited(self) -> str:
+        """What the latest slow request is waiting for, in words."""
+        return self._transport.awaited or "Temporal or Postgres to answer"
 
     async def __aenter__(self) -> Self:
         return self
@@ -135,12 +140,18 @@ class Client:
 
         async def examined(state: State) -> State:
             async with slots:
+                if state.status == "waiting":
+                    return await self._transport.unabridged(state)
                 return state.but(stall=await stall_of(self.temporal, state.id))
 
         running = {
             one.id: one
             for one in await asyncio.gather(
-                *(examined(state) for state in states if state.status == "running")
+                *(
+                    examined(state)
+                    for state in states
+                    if state.status == "running" or (state.waiting and state.abridged)
+                )
             )
         }
         return [running.get(state.id, state) for state in states]
@@ -180,13 +191,17 @@ class Client:
         with translated():
             request = GcRequest(older_than=older_than, apply=apply)
             await self._transport.await_worker()
-            collected: Collected = await self.temporal.execute_workflow(
+            queue = self._transport.task_queue
+            handle = await self.temporal.start_workflow(
                 names.GC_WORKFLOW,
                 request,
                 id=f"/gc/{uuid.uuid4().hex}",
-                task_queue=self._transport.task_queue,
+                task_queue=queue,
                 result_type=Collected,
             )
+        collected: Collected = await self._transport.result_of(
+            handle, "a worker to go through the old runs", queue, PATIENCE
+        )
         return collected
 
     async def inbox(self) -> builtins.list[State]:

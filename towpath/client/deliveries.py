@@ -1,37 +1,60 @@
 """Deciding on a run's deliveries, and reading how they stand."""
 
 import asyncio
-import contextlib
 from datetime import timedelta
 
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from towpath.client.transport import Transport, translated
+from towpath.client.transport import PATIENCE, NoWorker, Transport, translated
 from towpath.contracts import names
 from towpath.contracts.delivery import DeliveryRequest, DeliveryResult
-from towpath.contracts.run import state_view
+from towpath.contracts.errors import TowpathError, Unconfirmed
+from towpath.contracts.run import memos
 from towpath.contracts.state import Delivery, State
 
 
 async def decide(transport: Transport, request: DeliveryRequest, before: list[Delivery]) -> DeliveryResult:
     """Wait for this decision's turn, and for its end."""
-    await transport.await_worker()
+    queue = transport.queue_of(request.run)
+    workflow_id = names.delivery_id(request.run)
+    await transport.await_worker(queue)
     while True:
-        with translated(), contextlib.suppress(WorkflowAlreadyStartedError):
-            result: DeliveryResult = await transport.temporal.execute_workflow(
-                names.DELIVERY_WORKFLOW,
-                request,
-                id=names.delivery_id(request.run),
-                task_queue=transport.task_queue,
-                id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
-                task_timeout=timedelta(seconds=5),
-                memo={state_view.DELIVERIES: before},
-                result_type=DeliveryResult,
-            )
-            return result
-        await asyncio.sleep(0.2)
+        try:
+            with translated():
+                handle = await transport.temporal.start_workflow(
+                    names.DELIVERY_WORKFLOW,
+                    request,
+                    id=workflow_id,
+                    task_queue=queue,
+                    id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
+                    task_timeout=timedelta(seconds=5),
+                    memo={memos.DELIVERIES: before},
+                    result_type=DeliveryResult,
+                )
+            break
+        except WorkflowAlreadyStartedError:
+            await _await_earlier(transport, workflow_id, queue)
+    doing = (
+        "the merge, its checks, and merges queued before it" if request.action == "merge" else "the decision"
+    )
+    try:
+        result: DeliveryResult = await transport.result_of(handle, doing, queue, PATIENCE)
+    except NoWorker:
+        raise Unconfirmed(request.request_id) from None
+    return result
+
+
+async def _await_earlier(transport: Transport, workflow_id: str, queue: str) -> None:
+    earlier = transport.temporal.get_workflow_handle(workflow_id)
+    try:
+        await transport.result_of(earlier, "an earlier decision on this run", queue, PATIENCE)
+    except NoWorker:
+        raise
+    except TowpathError:
+        # How it ended is for whoever asked for it.
+        await asyncio.sleep(0.05)
 
 
 async def current(transport: Transport, state: State) -> list[Delivery]:
@@ -50,7 +73,7 @@ async def current(transport: Transport, state: State) -> list[Delivery]:
                 if error.status != RPCStatusCode.NOT_FOUND:
                     raise
                 break
-        found = (await described.memo()).get(state_view.DELIVERIES)
+        found = (await described.memo()).get(memos.DELIVERIES)
         if found is not None:
             return [Delivery.model_validate(one) for one in found]
         # A decision that another workflow began has no memo for its first moment.

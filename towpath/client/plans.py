@@ -80,8 +80,7 @@ class Plans:
         with translated():
             request = ReadRequest(what="plan", plan=plan_id)
         plan = (await self._transport.read(request)).plan
-        assert plan
-        return plan
+        return plan or StoredPlan.model_validate_json(await self._transport.read_whole(request))
 
     async def run(
         self,

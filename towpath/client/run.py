@@ -3,16 +3,18 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, Unpack
 
 from pydantic import JsonValue
 from temporalio.client import WorkflowUpdateRPCTimeoutOrCancelledError
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
-from towpath.client import arguments, deliveries
+from towpath.client import arguments, cancelling, deliveries
+from towpath.client.cluster import unless_missing
+from towpath.client.description import RunDescription
 from towpath.client.stalls import stall_of
-from towpath.client.transport import WORKFLOWS, RunDescription, Transport, translated
+from towpath.client.transport import WORKFLOWS, NoWorker, Transport, translated
 from towpath.contracts import names
 from towpath.contracts.chains import Control
 from towpath.contracts.choices import Pick
@@ -28,7 +30,7 @@ from towpath.contracts.events import Event, unrecorded_end
 from towpath.contracts.money import Budget, Usage
 from towpath.contracts.reading import LogLine, Output, ReadRequest
 from towpath.contracts.requests import Action, Decision, ForkRequest, Marks, ResumeRequest, SteerRequest
-from towpath.contracts.run import state_view
+from towpath.contracts.run import memos
 from towpath.contracts.run.decisions import PersonRequest, is_repeat
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.temporal import visibility
@@ -52,7 +54,8 @@ class Run:
 
     async def state(self) -> State:
         """Give the run's state. This needs no worker, as long as Temporal has the run's history."""
-        return await self._completed(await self._examined(await self._state()))
+        state = await self._transport.unabridged(await self._state())
+        return await self._completed(await self._examined(state))
 
     async def watch(self) -> AsyncIterator[State]:
         """The state whenever it changes, until the run ends or needs a person. Outages are waited out."""
@@ -121,12 +124,22 @@ class Run:
             await asyncio.sleep(0.3)
 
     async def report(self) -> str:
-        """One self-contained HTML page."""
-        description = (await self.state()).but(attempts=[], evidence=[])
-        saved = await self._transport.read(ReadRequest(what="report", run=self.id, state=description))
-        return (
-            await self._transport.read_whole(ReadRequest(what="report", run=self.id, snapshot=saved.report))
-        ).decode()
+        """One self-contained HTML page. With no worker up it is written from the database, without diffs."""
+        state = memos.bounded((await self.state()).but(attempts=[], evidence=[]))
+        head = None if state.kind == "chain" else await self._transport.head_of(self.id)
+        try:
+            saved = await self._transport.read(
+                ReadRequest(what="report", run=self.id, state=state, head=head)
+            )
+        except NoWorker:
+            from towpath.report.page import render_report
+
+            store = await self._transport.store()
+            if store is None:
+                raise
+            return await render_report(store, state, head, None)
+        page = ReadRequest(what="report", run=self.id, snapshot=saved.report)
+        return (await self._transport.read_whole(page)).decode()
 
     async def diff(self, wait_id: str | None = None) -> str:
         """The work so far against the base, as `git apply` takes it. Bytes that are not UTF-8 are surrogates.
@@ -145,8 +158,9 @@ class Run:
 
     async def output(self, at: str = "") -> Output:
         """What an attempt gave, or a step's latest, or else the run's latest."""
+        head = await self._transport.head_of(self.id)
         with translated():
-            request = ReadRequest(what="output", run=self.id, at=at)
+            request = ReadRequest(what="output", run=self.id, at=at, head=head)
         return Output.model_validate_json(await self._transport.read_whole(request))
 
     async def choose(
@@ -187,21 +201,7 @@ class Run:
 
     async def cancel(self, *, request_id: str | None = None) -> Acknowledgement:
         """Cancel the run. This is accepted with no worker up, and a run that has ended stays as it is."""
-        request_id = arguments.request_id(request_id)
-        description = await self._transport.describe(self.id)
-        if description is None:
-            await self._transport.read_stored(self.id)
-        elif description.live and not description.cancelling:
-            with translated():
-                try:
-                    await self._transport.temporal.get_workflow_handle(self.id).cancel(
-                        reason=request_id[:200]
-                    )
-                    return Acknowledgement(run=self.id, request_id=request_id)
-                except RPCError as error:
-                    if error.status != RPCStatusCode.NOT_FOUND:
-                        raise
-        return Acknowledgement(run=self.id, request_id=request_id, repeat=True)
+        return await cancelling.cancel(self._transport, self.id, arguments.request_id(request_id))
 
     async def resume(
         self,
@@ -266,7 +266,7 @@ class Run:
                 budget=Budget(max_cost=max_cost),
                 start=start,
                 **given,
-                head=description.memo.get(state_view.HEAD) if description else None,
+                head=description.memo.get(memos.HEAD) if description else None,
             )
         child = names.fork_id(self.id, arguments.request_id(request_id))
         await self._transport.admit(
@@ -275,6 +275,7 @@ class Run:
             request.arguments(),
             visibility.summary(f"fork of {self.id}", at),
             WORKFLOWS[state.kind],
+            state.task_queue,
         )
         return Run(self._transport, child)
 
@@ -363,10 +364,13 @@ class Run:
         """Send an update, or give None if the run has ended. Temporal's update ids are unused: they ignore payloads."""
         handle = self._transport.temporal.get_workflow_handle(self.id)
         try:
-            async with asyncio.timeout(_CONFIRMED_WITHIN if await self._transport.has_worker() else _ALONE):
+            await self._transport.describe(self.id)
+            has_worker = await self._transport.has_worker(self._transport.queue_of(self.id))
+            self._transport.awaited = f"a worker to take the request to {self.id}"
+            async with asyncio.timeout(_CONFIRMED_WITHIN if has_worker else _ALONE):
                 while (description := await self._transport.describe(self.id)) and description.live:
                     try:
-                        with translated(), _unless_closed():
+                        with translated(), unless_missing():
                             done: Acknowledgement = await handle.execute_update(
                                 name, request, result_type=Acknowledgement
                             )
@@ -399,14 +403,5 @@ class Run:
         if not state.base:
             raise Refused(f"run {self.id} was never admitted, so there is nothing to resume; start it again")
         memo = description.memo if description and description.admitted else {}
-        restart = Restart(resume=request.but(head=memo.get(state_view.HEAD)))
+        restart = Restart(resume=request.but(head=memo.get(memos.HEAD)))
         return await self._transport.reopen(state, restart, memo, request.request_id)
-
-
-@contextlib.contextmanager
-def _unless_closed() -> Iterator[None]:
-    try:
-        yield
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise

@@ -8,7 +8,8 @@ from pydantic import Field
 from temporalio.client import Client, WorkflowExecution
 from temporalio.client import WorkflowExecutionStatus as Execution
 
-from towpath.client.transport import RunDescription, Transport, translated
+from towpath.client.description import RunDescription
+from towpath.client.transport import Transport, translated
 from towpath.contracts import names
 from towpath.contracts.base import Input
 from towpath.contracts.errors import InvalidInput, Refused, TowpathError, Unconfirmed

@@ -17,7 +17,8 @@ from towpath.contracts.state import Stall
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.text import preview
 
-_PATIENCE = 5
+UNCLAIMED = 5
+"""The seconds after which a task that no worker has taken counts as a stall."""
 _CHILDREN = 8
 _NO_WORKER = Stall(
     reason="no_worker", detail="no worker has taken its next task; it goes on as soon as one is free"
@@ -34,7 +35,7 @@ async def stall_of(temporal: Client, workflow: str) -> Stall | None:
                 reason="replay_failure", detail=f"the workers' code fails on {workflow} ({failure}); {advice}"
             )
         unclaimed = task.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
-        if unclaimed and time.time() - task.original_scheduled_time.seconds > _PATIENCE:
+        if unclaimed and time.time() - task.original_scheduled_time.seconds > UNCLAIMED:
             return _NO_WORKER
         found = [await _held_up(temporal, pending) for pending in described.pending_activities]
         children = [
@@ -52,7 +53,7 @@ async def stall_of(temporal: Client, workflow: str) -> Stall | None:
 async def _held_up(temporal: Client, pending: PendingActivityInfo) -> Stall | None:
     due = pending.next_attempt_schedule_time.seconds or pending.scheduled_time.seconds
     started = pending.state != PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
-    if not started and time.time() - due > _PATIENCE:
+    if not started and time.time() - due > UNCLAIMED:
         return _NO_WORKER
     # A heartbeat has details for no other reason.
     if started and pending.heartbeat_details.payloads:
@@ -60,7 +61,7 @@ async def _held_up(temporal: Client, pending: PendingActivityInfo) -> Stall | No
             reason="database", detail="Postgres does not answer its worker; it goes on as soon as that does"
         )
     # A retry that has been under way for a while is being answered.
-    answered = started and time.time() - pending.last_started_time.seconds > _PATIENCE
+    answered = started and time.time() - pending.last_started_time.seconds > UNCLAIMED
     if pending.activity_type.name != activity_stubs.call_model.name or answered:
         return None
     if not pending.last_failure.HasField("application_failure_info"):

@@ -3,31 +3,32 @@
 import asyncio
 import base64
 import contextlib
-import json
 import time
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from cachetools import LRUCache
 from pydantic import ValidationError
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-from temporalio.client import Client, WorkflowExecution, WorkflowFailureError, WorkflowUpdateFailedError
-from temporalio.client import WorkflowExecutionStatus as Execution
+from temporalio.client import (
+    Client,
+    WorkflowFailureError,
+    WorkflowHandle,
+    WorkflowUpdateFailedError,
+)
 from temporalio.common import Priority
 from temporalio.common import WorkflowIDReusePolicy as Reuse
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from towpath.client.encryption import no_key
+from towpath.client.cluster import has_worker
+from towpath.client.description import RunDescription
+from towpath.client.stalls import UNCLAIMED, stall_of
 from towpath.contracts import names
 from towpath.contracts.base import Model
 from towpath.contracts.errors import (
     Conflict,
-    Error,
     InvalidInput,
     NotFound,
     Unavailable,
@@ -38,7 +39,7 @@ from towpath.contracts.errors import (
 )
 from towpath.contracts.reading import Page, ReadRequest
 from towpath.contracts.requests import Marks, conflict_between
-from towpath.contracts.run import state_view
+from towpath.contracts.run import memos
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.temporal import visibility
 from towpath.contracts.temporal.activity_stubs import Restart
@@ -47,6 +48,8 @@ from towpath.contracts.text import preview
 if TYPE_CHECKING:
     from towpath.store import Store
 
+T = TypeVar("T")
+
 NO_WORKER = "no worker answered; start one with `towpath up` or `towpath worker`"
 PATIENCE = 30.0
 WORKFLOWS = {
@@ -54,8 +57,13 @@ WORKFLOWS = {
     "planner": names.PLANNER_WORKFLOW,
     "chain": names.CHAIN_WORKFLOW,
 }
-_LONGEST_POLL = 70
 _RESTART = 15
+
+
+class NoWorker(Unavailable):
+    def __init__(self, queue: str) -> None:
+        where = "" if queue == names.TASK_QUEUE else f' (the task queue is "{queue}")'
+        super().__init__(NO_WORKER + where)
 
 
 @contextlib.contextmanager
@@ -72,84 +80,6 @@ def translated() -> Iterator[None]:
         raise Unavailable(NO_WORKER) from None
 
 
-async def _memo(execution: WorkflowExecution) -> dict[str, Any]:
-    """Decode a memo as one JSON text. Decoding each payload alone would take most of a long list's time."""
-    fields = execution.raw_info.memo.fields
-    keys = list(fields)
-    payloads = list(fields.values())
-    codec = execution.data_converter.payload_codec
-    if codec:
-        payloads = await codec.decode(payloads)
-    try:
-        return dict(
-            zip(
-                keys,
-                json.loads(b"[%b]" % b",".join([payload.data or b"null" for payload in payloads])),
-                strict=True,
-            )
-        )
-    except ValueError:
-        name = payloads[0].metadata.get("encryption-key-id")
-        if name:
-            raise no_key(name.decode(errors="replace")) from None
-        return dict(await execution.memo())
-
-
-@dataclass(frozen=True)
-class RunDescription:
-    """A run's latest execution, as Temporal describes it."""
-
-    id: str
-    execution: Execution | None
-    memo: dict[str, Any]
-    cancelling: bool = False
-    workflow: str = ""
-
-    @classmethod
-    async def of(cls, listed: WorkflowExecution) -> "RunDescription":
-        return cls(listed.id, listed.status, await _memo(listed))
-
-    @property
-    def live(self) -> bool:
-        return self.execution in (Execution.RUNNING, Execution.CONTINUED_AS_NEW)
-
-    @property
-    def admitted(self) -> bool:
-        return state_view.HEAD in self.memo
-
-    @property
-    def opened(self) -> bool:
-        """Whether a worker has dealt with the request that started this execution."""
-        return state_view.OPENING in self.memo or not self.live
-
-    @property
-    def refusal(self) -> Error | None:
-        refusal = self.memo.get(state_view.OPENING, {}).get("refusal")
-        return Error.model_validate(refusal) if refusal else None
-
-    @property
-    def state(self) -> State:
-        state = state_view.state_from(self.id, self.memo)
-        if self.live:
-            settled = state.ended or self.cancelling or not self.opened
-            return state.but(status="running", waiting=[], error=None) if settled else state
-        if state.ended:
-            return state
-        state = state.but(waiting=[], progress=[])
-        if self.execution == Execution.CANCELED:
-            return state.but(status="cancelled")
-        how = self.execution.name.lower() if self.execution else "closed"
-        if not self.admitted:
-            return state.but(
-                status="failed",
-                error=error_for("invalid_input", f"its workflow {how} before admission"),
-            )
-        return state.but(
-            status="failed",
-            error=error_for(how, f"its workflow was {how} in Temporal"),
-        )
-
-
 class Transport:
     def __init__(self, temporal: Client, task_queue: str, database_url: str | None) -> None:
         self.temporal = temporal
@@ -157,6 +87,9 @@ class Transport:
         self._database_url = database_url
         self._store: Store | None = None
         self._opening = asyncio.Lock()
+        self._queues: LRUCache[str, str] = LRUCache(1024)
+        self.awaited = ""
+        """What a request is waiting for, if that is more than Temporal's answer."""
 
     async def close(self) -> None:
         if self._store:
@@ -174,9 +107,12 @@ class Transport:
         if described.workflow_type not in names.RUN_WORKFLOWS:
             raise Conflict(f"{run} is the id of a workflow that is no Towpath run")
         cancelling = described.raw_description.workflow_extended_info.cancel_requested
-        return RunDescription(
-            run, described.status, await _memo(described), cancelling, described.workflow_type
-        )
+        self._queues[run] = described.task_queue
+        return await RunDescription.of(described, cancelling)
+
+    def queue_of(self, run: str) -> str:
+        """Give the task queue of a run that was just looked at."""
+        return self._queues.get(run, self.task_queue)
 
     async def open(
         self,
@@ -186,6 +122,7 @@ class Transport:
         summary: str,
         kind: str,
         marks: Marks | State,
+        queue: str | None = None,
         again: bool = False,
     ) -> bool:
         """Start an execution. False means that another got there first."""
@@ -195,7 +132,7 @@ class Transport:
                     kind,
                     request,
                     id=run,
-                    task_queue=self.task_queue,
+                    task_queue=queue or self.task_queue,
                     id_reuse_policy=Reuse.ALLOW_DUPLICATE if again else Reuse.ALLOW_DUPLICATE_FAILED_ONLY,
                     task_timeout=timedelta(seconds=5),
                     memo=memo,
@@ -210,10 +147,17 @@ class Transport:
         self, state: State, restart: Model, memo: dict[str, Any], request_id: str
     ) -> Acknowledgement | None:
         """Give a closed run a new execution. None means that another got there first."""
-        memo = {key: value for key, value in memo.items() if key != state_view.OPENING}
+        memo = {key: value for key, value in memo.items() if key != memos.OPENING}
         summary = visibility.summary(state.pipeline, state.task)
         if not await self.open(
-            state.id, restart, memo, summary, WORKFLOWS[state.kind], state, state.kind == "chain"
+            state.id,
+            restart,
+            memo,
+            summary,
+            WORKFLOWS[state.kind],
+            state,
+            self.queue_of(state.id),
+            state.kind == "chain",
         ):
             return None
         description = await self.opening(state.id)
@@ -222,7 +166,7 @@ class Transport:
             raise exception_for(refusal)
         if not description.opened:
             raise Unconfirmed(request_id)
-        repeat = description.memo.get(state_view.OPENING, {}).get("repeat", False)
+        repeat = description.memo.get(memos.OPENING, {}).get("repeat", False)
         return Acknowledgement(run=state.id, request_id=request_id, repeat=repeat)
 
     async def opening(self, run: str) -> RunDescription:
@@ -233,46 +177,88 @@ class Transport:
         while True:
             description = await self.describe(run)
             assert description
+            self.awaited = "" if description.opened else f"a worker to admit {run}"
             if description.opened:
                 return description
             if time.monotonic() - began > patience:
-                if patience > PATIENCE or not await self.has_worker():
+                if patience > PATIENCE or not await self.has_worker(self.queue_of(run)):
                     return description
                 patience += 2
             pause = min(pause * 1.3, 0.3)
             await asyncio.sleep(pause)
 
-    async def has_worker(self) -> bool:
-        """Tell whether a worker has polled lately. It may have died since."""
-        request = DescribeTaskQueueRequest(
-            namespace=self.temporal.namespace,
-            task_queue=TaskQueue(name=self.task_queue),
-            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-        )
+    async def has_worker(self, queue: str | None = None) -> bool:
         with translated():
-            pollers = (await self.temporal.workflow_service.describe_task_queue(request, retry=True)).pollers
-        return any(time.time() - poller.last_access_time.seconds < _LONGEST_POLL for poller in pollers)
+            return await has_worker(self.temporal, queue or self.task_queue)
 
-    async def await_worker(self) -> None:
+    async def await_worker(self, queue: str | None = None) -> None:
         deadline = time.monotonic() + _RESTART
-        while not await self.has_worker():
+        while not await self.has_worker(queue):
+            self.awaited = f'a worker on the task queue "{queue or self.task_queue}"'
             if time.monotonic() > deadline:
-                raise Unavailable(NO_WORKER)
+                raise NoWorker(queue or self.task_queue)
             await asyncio.sleep(0.3)
 
+    async def result_of(
+        self, handle: WorkflowHandle[Any, T], what: str, queue: str, patience: float = _RESTART
+    ) -> T:
+        """Wait for a workflow's result. Raises `NoWorker` once no worker has taken its task for `patience` seconds."""
+        self.awaited = what
+        result = asyncio.ensure_future(handle.result())
+        progressed = time.monotonic()
+        try:
+            while not (await asyncio.wait([result], timeout=1))[0]:
+                stall = await stall_of(self.temporal, handle.id)
+                self.awaited = f"{what}: {stall.detail}" if stall else what
+                if stall is None or stall.reason != "no_worker":
+                    progressed = time.monotonic()
+                elif time.monotonic() - progressed + UNCLAIMED >= patience:
+                    raise NoWorker(queue)
+            with translated():
+                return result.result()
+        finally:
+            result.cancel()
+            self.awaited = ""
+
     async def state(self, run: str) -> State:
+        """Give the run's state. While it runs this may be abridged, since that is when it is asked for often."""
         description = await self.describe(run)
         # A conflicting start, made after Temporal dropped the run, must not hide it.
         if description and (
             description.admitted or not description.refusal or description.refusal.code != "conflict"
         ):
-            return description.state
-        state = (await self.read_stored(run)).state
-        assert state
-        return state
+            state = description.state
+        else:
+            stored = (await self.read_stored(run)).state
+            assert stored
+            state = stored
+            self._queues[run] = state.task_queue or self.task_queue
+        return state if state.status == "running" else await self.unabridged(state)
+
+    async def unabridged(self, state: State) -> State:
+        """Fill in what was too large for the memo, if the database or a worker can say."""
+        if not state.abridged or not (await self.store() or await self.has_worker(self.queue_of(state.id))):
+            return state
+        request = ReadRequest(what="state", run=state.id, head=await self.head_of(state.id))
+        try:
+            whole = State.model_validate_json(await self.read_whole(request))
+        except NoWorker:
+            return state
+        return state.but(
+            waiting=state.waiting and (whole.waiting or state.waiting),
+            attempts=whole.attempts,
+            evidence=whole.evidence,
+            review=whole.review,
+            notices=state.notices if state.ended and not whole.ended else whole.notices,
+            abridged=False,
+        )
+
+    async def head_of(self, run: str) -> str | None:
+        description = await self.describe(run)
+        return description.memo.get(memos.HEAD) if description else None
 
     async def read_stored(self, run: str) -> Page:
-        if not (await self.store() or await self.has_worker()):
+        if not (await self.store() or await self.has_worker(await self._reading_queue(run))):
             raise NotFound(f"Temporal has no run {run}, and no worker is up to look for an older one")
         return await self.read(ReadRequest(what="record", run=run))
 
@@ -280,11 +266,11 @@ class Transport:
         async with self._opening:
             if self._database_url and self._store is None:
                 from towpath.store import Store
-                from towpath.store.database import OtherSchema
+                from towpath.store.schema import OtherSchema
 
                 # A worker can read for a client of another release.
                 with contextlib.suppress(OtherSchema):
-                    self._store = await Store.open(self._database_url)
+                    self._store = await Store.open(self._database_url, namespace=self.temporal.namespace)
         return self._store
 
     async def read(self, request: ReadRequest) -> Page:
@@ -295,17 +281,31 @@ class Transport:
             page = await reader.read(store, request)
             if page:
                 return page
-        await self.await_worker()
+        queue = await self._reading_queue(request.run)
+        # With a store, the caller writes a report itself sooner than wait for a worker to restart.
+        hurried = store is not None and request.state is not None
+        if hurried and not await self.has_worker(queue):
+            raise NoWorker(queue)
+        await self.await_worker(queue)
         with translated():
-            answer: Page = await self.temporal.execute_workflow(
+            handle = await self.temporal.start_workflow(
                 names.READ_WORKFLOW,
                 request,
                 id=f"{request.run}/read/{uuid.uuid4().hex}",
-                task_queue=self.task_queue,
+                task_queue=queue,
                 result_type=Page,
+                task_timeout=timedelta(seconds=5),
                 execution_timeout=timedelta(seconds=PATIENCE * (20 if request.state else 2)),
             )
+        answer: Page = await self.result_of(
+            handle, f"a worker to read the {request.what}", queue, UNCLAIMED if hurried else _RESTART
+        )
         return answer
+
+    async def _reading_queue(self, run: str) -> str:
+        """A read changes nothing, so any worker may do it if the run's own are down."""
+        queue = self.queue_of(run)
+        return queue if queue == self.task_queue or await self.has_worker(queue) else self.task_queue
 
     async def read_whole(self, request: ReadRequest) -> bytes:
         parts = []
@@ -323,6 +323,7 @@ class Transport:
         arguments: dict[str, str],
         summary: str,
         kind: str = names.PIPELINE_WORKFLOW,
+        queue: str | None = None,
     ) -> None:
         """Start a run or a fork, or find the same one already there."""
         description = await self.describe(run)
@@ -330,9 +331,9 @@ class Transport:
         if description is None or not (description.live or description.admitted):
             marks = request.fork if isinstance(request, Restart) else request
             assert isinstance(marks, Marks)
-            await self.open(run, request, {state_view.ARGUMENTS: arguments}, summary, kind, marks)
+            await self.open(run, request, {memos.ARGUMENTS: arguments}, summary, kind, marks, queue)
         description = await self.opening(run)
-        conflict = conflict_between(run, description.memo.get(state_view.ARGUMENTS, arguments), arguments)
+        conflict = conflict_between(run, description.memo.get(memos.ARGUMENTS, arguments), arguments)
         if conflict:
             raise Conflict(conflict)
         if description.refusal and not description.admitted:

@@ -1,14 +1,14 @@
-"""Templates and conditions, in Jinja's sandbox. A value is never read as a template or as shell."""
+"""Templates and conditions, in Jinja's sandbox. A value is never read as a template or as shell.
+
+Jinja's sandbox bounds neither loops nor memory, so a worker evaluates templates through its `TemplatePool`.
+"""
 
 import contextlib
 import json
 import re
-import sys
-import time
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 from jinja2 import StrictUndefined, Template, TemplateError, Undefined, meta, nodes
 from jinja2.environment import TemplateExpression
@@ -22,7 +22,6 @@ from towpath.contracts.text import encodable, preview
 
 Values = Mapping[str, Any]
 
-_SECONDS = 5
 _LONE = re.compile(r"\s*\{\{((?:(?!\{\{|\}\}).)*)\}\}\s*", re.DOTALL)
 _AFTER_STATEMENTS = re.compile(rf"(\s*\{{%(?:(?!\{{\{{).)*%\}}){_LONE.pattern}", re.DOTALL)
 
@@ -55,6 +54,23 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 _JINJA = _Sandbox(undefined=StrictUndefined, finalize=_show, trim_blocks=True, lstrip_blocks=True)
 
 
+def _not_now(*_: object, **__: object) -> NoReturn:
+    raise nodes.Impossible
+
+
+class _Parser(_Sandbox):
+    """Reads templates and computes nothing. Jinja would work out constant parts, however large, as it compiles."""
+
+    intercepted_binops = frozenset(_Sandbox.default_binop_table)
+
+    def __init__(self) -> None:
+        super().__init__(trim_blocks=True, lstrip_blocks=True)
+        self.filters = dict.fromkeys(self.filters, _not_now)
+
+
+_PARSER = _Parser()
+
+
 def bare(expression: str) -> str:
     """An expression may be written with braces or without."""
     found = _LONE.fullmatch(expression)
@@ -65,7 +81,7 @@ def bare(expression: str) -> str:
 def references(template: str) -> tuple[frozenset[str], frozenset[str]]:
     """The variables and the steps that a template reads."""
     with _explained():
-        variables = meta.find_undeclared_variables(_JINJA.parse(template))
+        variables = meta.find_undeclared_variables(_PARSER.parse(template))
     return frozenset(variables), frozenset(
         dotted[1] for dotted in dotted_names(template) if dotted[0] == "steps"
     )
@@ -84,7 +100,7 @@ def dotted_names(template: str) -> frozenset[tuple[str, ...]]:
         return (node.name,) if isinstance(node, nodes.Name) else ()
 
     return frozenset(
-        filter(None, map(dotted, _JINJA.parse(template).find_all((nodes.Getattr, nodes.Getitem))))
+        filter(None, map(dotted, _PARSER.parse(template).find_all((nodes.Getattr, nodes.Getitem))))
     )
 
 
@@ -92,8 +108,16 @@ def render(template: str, values: Values) -> str:
     return _render(_JINJA, template, values)
 
 
+def render_for_each(texts: list[str], values: Values, items: list[JsonValue]) -> list[list[str]]:
+    """Render the templates once for each item, which they see as `item` and `index`."""
+    return [
+        [render(text, {**values, "item": item, "index": index}).strip() for text in texts]
+        for index, item in enumerate(items)
+    ]
+
+
 def evaluate(expression: str, values: Values) -> JsonValue:
-    with _explained(), _deadline():
+    with _explained():
         return _as_json(_expression(expression)(values))
 
 
@@ -178,12 +202,11 @@ def _render(jinja: ImmutableSandboxedEnvironment, template: str, values: Values)
     size = 0
     with _explained():
         compiled = _template(template) if jinja is _JINJA else jinja.from_string(template)
-        with _deadline():
-            for part in compiled.generate(values):
-                parts.append(part)
-                size = size + len(part)
-                if size > limits.RENDERED:
-                    raise OverflowError("the result is over 1 MiB")
+        for part in compiled.generate(values):
+            parts.append(part)
+            size += len(part)
+            if size > limits.RENDERED:
+                raise OverflowError("the result is over 1 MiB")
     return encodable("".join(parts))
 
 
@@ -204,26 +227,8 @@ def _explained() -> Iterator[None]:
         TypeError,
         ValueError,
         RecursionError,
-        TimeoutError,
+        AttributeError,
     ) as error:
         raise InvalidInput(
             f"template error: {preview(getattr(error, 'message', None) or str(error), 300)}", "template_error"
         ) from None
-
-
-@contextlib.contextmanager
-def _deadline() -> Iterator[None]:
-    """Stop a template that runs too long. Jinja's sandbox does not bound loops, and a thread cannot be killed."""
-    until = time.thread_time() + _SECONDS
-    before = sys.gettrace()
-
-    def trace(frame: FrameType, event: str, _: object) -> Any:
-        if time.thread_time() > until:
-            raise TimeoutError(f"it ran for over {_SECONDS} s")
-        return trace if frame.f_code.co_filename == "<template>" else None
-
-    sys.settrace(trace)
-    try:
-        yield
-    finally:
-        sys.settrace(before)

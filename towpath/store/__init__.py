@@ -6,8 +6,10 @@ from towpath.store.deliveries import Deliveries
 from towpath.store.facts import FactStore
 from towpath.store.journals import Journals
 from towpath.store.notes import Notes
+from towpath.store.owner import Owner
 from towpath.store.plans import Plans
 from towpath.store.spending import Spending
+from towpath.store.turns import Turns
 
 
 class Store:
@@ -18,12 +20,22 @@ class Store:
         self.deliveries = Deliveries(database)
         self.chains = Chains(database)
         self.notes = Notes(database)
+        self.owner = Owner(database)
+        self.turns = Turns(database)
         self.plans = Plans(database)
         self.spending = Spending(database)
 
     @classmethod
-    async def open(cls, url: str, *, worker: bool = False) -> "Store":
-        return cls(await Database.open(url, worker=worker))
+    async def open(cls, url: str, *, worker: bool = False, namespace: str | None = None) -> "Store":
+        """Connect. A client names its Temporal `namespace`, and is refused if the database is another's."""
+        store = cls(await Database.open(url, worker=worker))
+        try:
+            if namespace:
+                await store.owner.check(namespace)
+        except BaseException:
+            await store.close()
+            raise
+        return store
 
     async def close(self) -> None:
         await self.database.close()

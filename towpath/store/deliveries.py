@@ -36,9 +36,14 @@ class Deliveries:
         await self._database.row("insert into stacks values ($1, $2) on conflict do nothing", run, beneath)
 
     async def above(self, run: str) -> list[str]:
-        return [
-            row["run"] for row in await self._database.rows("select run from stacks where beneath = $1", run)
-        ]
+        """List the runs that are stacked on this run, the nearest first."""
+        rows = await self._database.rows(
+            "with recursive up as (select run, 0 as depth from stacks where beneath = $1 union all"
+            " select s.run, depth + 1 from up join stacks s on s.beneath = up.run where depth < 10000"
+            ") select run from up order by depth",
+            run,
+        )
+        return [row["run"] for row in rows]
 
     async def beneath(self, run: str) -> list[str]:
         """List the runs that this run is stacked on, the nearest first."""

@@ -2,18 +2,23 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import asyncpg
 from cachetools import LRUCache
 
+from towpath.contracts import limits
 from towpath.contracts.base import Model, digest_bytes
 from towpath.contracts.errors import NotFound
 from towpath.contracts.run.agent import AgentResult
+from towpath.contracts.run.journal import Detail
 from towpath.store.database import Database
 from towpath.store.spending import Bill
 
 M = TypeVar("M", bound=Model)
+
+_PACK_PART = 4 * limits.MIB
+_PACK_SIGNATURE = b"PACK"
 
 Message = dict[str, Any]
 """A message in the Messages API's form. A conversation's first one holds the model, system prompt and tools."""
@@ -140,6 +145,9 @@ class FactStore:
         self._values[name] = value
         return value
 
+    async def detail(self, name: str | None) -> Detail:
+        return await self.value(name, Detail) if name else Detail()
+
     async def conversation(self, family: str, head: str) -> tuple[Message, ...]:
         known = self._conversations.get(head)
         if known:
@@ -158,12 +166,29 @@ class FactStore:
         self._conversations[head] = conversation
         return conversation
 
-    async def pack(self, family: str, commit: str) -> bytes:
+    async def add_pack(self, facts: Facts, commit: str, parent: str, file: IO[bytes]) -> None:
+        """Add a snapshot's pack to `facts`. A large one is stored at once as blobs, and its row lists those."""
+        pack = file.read(_PACK_PART)
+        if len(pack) == _PACK_PART:
+            names = []
+            while pack:
+                part = Facts(facts.family)
+                names.append(part.blob(pack))
+                await self.save(part)
+                pack = file.read(_PACK_PART)
+            pack = json.dumps(names).encode()
+        facts.packs.append((commit, parent, pack))
+
+    async def read_pack(self, family: str, commit: str, file: IO[bytes]) -> None:
         row = await self._database.row(
             "select pack from snapshots where commit = $1 and family = $2", commit, family
         )
         assert row is not None
-        return bytes(row["pack"])
+        if row["pack"].startswith(_PACK_SIGNATURE):
+            file.write(row["pack"])
+            return
+        for name in json.loads(row["pack"]):
+            file.write(await self.blob(name, family))
 
     async def ancestry(self, family: str, commit: str) -> list[str]:
         """A snapshot and those that it was made from, oldest first."""

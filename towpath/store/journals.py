@@ -7,9 +7,11 @@ from cachetools import LRUCache
 
 from towpath.contracts.base import digest_bytes
 from towpath.contracts.errors import NotFound
+from towpath.contracts.money import Budget
 from towpath.contracts.run.folded_journal import FoldedJournal
-from towpath.contracts.run.journal import ENTRY, Entry
-from towpath.store.database import Connection, Database
+from towpath.contracts.run.journal import ENTRY, Entry, Resumed
+from towpath.store.database import Database
+from towpath.store.pool import Connection
 
 _Row = tuple[str, str | None, str, bytes]
 
@@ -94,6 +96,10 @@ class Journals:
         self._journals[head] = journal
         return journal
 
+    async def of(self, run_id: str, head: str | None = None) -> FoldedJournal:
+        """Load a run's journal at the head that its history names, or else at its newest entry."""
+        return await self.load(head or await self.last_head(run_id))
+
     async def entries(self, head: str) -> list[tuple[str, Entry]]:
         rows = await self._database.rows(
             "with recursive back as ("
@@ -114,6 +120,15 @@ class Journals:
         if row is None:
             raise NotFound(f"there is no run {run_id}; see `towpath list`")
         return str(row["hash"])
+
+    async def budget(self, run_id: str, before: Budget) -> Budget:
+        """Give the caps that a person last set with `resume`, or `before` if nobody has."""
+        row = await self._database.row(
+            "select body from journal where run = $1"
+            """ and substring(body for 17) = '{"kind":"resumed"'::bytea order by seq desc limit 1""",
+            run_id,
+        )
+        return Resumed.model_validate_json(row["body"]).budget if row else before
 
 
 def hashes(run_id: str, previous: str, entries: list[Entry]) -> list[str]:

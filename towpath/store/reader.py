@@ -1,14 +1,17 @@
 """Logs, diffs and old states, read straight from the facts."""
 
 import base64
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from towpath.contracts import limits
+from towpath.contracts.base import Model, json_size
 from towpath.contracts.errors import NotFound, error_for
 from towpath.contracts.events import event_of
 from towpath.contracts.reading import LogLine, Output, Page, ReadRequest
+from towpath.contracts.run import memos
 from towpath.contracts.run.attempt_ids import name_of, path_of
 from towpath.contracts.run.commands import CommandResult
 from towpath.contracts.run.journal import (
@@ -18,7 +21,6 @@ from towpath.contracts.run.journal import (
     Begun,
     BranchesReleased,
     Decided,
-    Detail,
     Detoured,
     Ended,
     Entry,
@@ -30,8 +32,10 @@ from towpath.contracts.run.journal import (
     Steered,
     WaitOpened,
 )
+from towpath.contracts.run.resources import may_remain
 from towpath.contracts.run.state_view import state_of
 from towpath.contracts.run.wait_ids import FIRST_TIMER
+from towpath.contracts.state import State
 from towpath.contracts.text import clip, listing, preview
 from towpath.store import Store
 from towpath.store.facts import Message
@@ -39,6 +43,7 @@ from towpath.store.facts import Message
 _ROWS = 100
 _EVENTS = 20
 _LINE = 4000
+_ROW = 128_000
 
 
 async def read(store: Store, request: ReadRequest) -> Page | None:
@@ -57,13 +62,15 @@ async def read(store: Store, request: ReadRequest) -> Page | None:
             )
             return _page(row["part"], request.after) if row else None
         case "plan":
-            return Page(plan=await store.plans.get(request.plan))
+            plan = await store.plans.get(request.plan)
+            return Page(plan=plan) if json_size(plan) < limits.MIB else _part_of(plan, request.after)
+        case "state":
+            return _part_of(await state_at(store, request.run, request.head), request.after)
         case "diff":
             part = await store.facts.patch(request.run, request.snapshot, request.after, limits.PAGE_BYTES)
             return None if part is None else _page(part, request.after)
         case "output":
-            whole = (await _output(store, request.run, request.at)).model_dump_json().encode()
-            return _page(whole[request.after : request.after + limits.PAGE_BYTES], request.after)
+            return _part_of(await _output(store, request.run, request.head, request.at), request.after)
     return None
 
 
@@ -72,11 +79,22 @@ def _page(part: bytes, offset: int) -> Page:
     return Page(data=base64.b64encode(part).decode(), next=more)
 
 
-async def _output(store: Store, run: str, at: str) -> Output:
-    results = (await store.journals.load(await store.journals.last_head(run))).results()
+def _part_of(value: Model, offset: int) -> Page:
+    return _page(value.model_dump_json().encode()[offset : offset + limits.PAGE_BYTES], offset)
+
+
+async def state_at(store: Store, run: str, head: str | None) -> State:
+    """Give the run's whole state, as far as the database knows it."""
+    state = state_of((await store.journals.of(run, head)).position, await store.spending.usage(run))
+    deliveries = (await store.deliveries.of([run])).get(run, state.deliveries)
+    return state.but(forks=await store.journals.forks(run), deliveries=deliveries)
+
+
+async def _output(store: Store, run: str, head: str | None, at: str) -> Output:
+    results = (await store.journals.of(run, head)).results()
     for entry in reversed(results):
         if at in ("", entry.attempt, path_of(entry.attempt), name_of(entry.attempt)):
-            detail = await store.facts.value(entry.result.detail, Detail) if entry.result.detail else Detail()
+            detail = await store.facts.detail(entry.result.detail)
             return Output(
                 attempt=entry.attempt, outcome=entry.result.outcome, output=detail.output, files=detail.files
             )
@@ -92,12 +110,16 @@ async def _events(store: Store, run: str, after: int) -> Page:
         "select hash, run, seq, at, body from journal where run = any($1) and seq > $2 order by seq limit $3"
     )
     rows = await store.database.rows(query, runs, after, _EVENTS)
+    sizes = itertools.accumulate((len(row["body"]) for row in rows), initial=0)
+    fitting = [row for row, before in zip(rows, sizes, strict=False) if before < limits.PAGE_BYTES]
     found = [
         event_of(ENTRY.validate_json(row["body"]), row["hash"], row["run"], row["seq"], row["at"])
         for row in rows
     ]
     own = await store.chains.events(run, after, _EVENTS) if moment else []
     cursors = sorted([*(row["seq"] for row in rows), *(event.cursor for event in own)])[:_EVENTS]
+    if len(fitting) < len(rows):
+        cursors = [cursor for cursor in cursors if cursor <= fitting[-1]["seq"]]
     events = sorted(
         (one for one in (*found, *own) if one and one.cursor in cursors), key=lambda one: one.cursor
     )
@@ -108,13 +130,14 @@ async def _record(store: Store, run: str) -> Page:
     moment = await store.chains.latest(run)
     if moment:
         return Page(state=moment.state(), chain=moment.position)
-    position = (await store.journals.load(await store.journals.last_head(run))).position
-    state = state_of(position, await store.spending.usage(run)).but(forks=await store.journals.forks(run))
-    state = state.but(deliveries=(await store.deliveries.of([run])).get(run, state.deliveries))
+    head = await store.journals.last_head(run)
+    position = (await store.journals.load(head)).position
+    state = await state_at(store, run, head)
     if not state.ended:
         error = error_for("history_lost", "Temporal no longer has this run; resume it")
-        state = state.but(status="failed", error=error, waiting=[])
-    return Page(state=state, requests=position.requests)
+        notices = [*state.notices, *may_remain(position.unreleased)]
+        state = state.but(status="failed", error=error, waiting=[], notices=notices)
+    return Page(state=memos.bounded(state), requests=position.requests)
 
 
 async def _logs(store: Store, run: str, after: int) -> Page:
@@ -146,8 +169,11 @@ async def _logs(store: Store, run: str, after: int) -> Page:
             said.append(("command", str(CommandResult.model_validate_json(row["body"]))))
         place = {"cursor": row["seq"], "at": row["at"], "turn": row["turn"]}
         attempt = row["attempt"] or getattr(entry, "attempt", "")
-        lines += [LogLine(**place, attempt=attempt, kind=kind, text=clip(text, _LINE)) for kind, text in said]
-        size += sum(min(len(text), _LINE) for _, text in said)
+        # A page ends only between rows, so one reply of very many tool calls must fit in it.
+        length = min(_LINE, _ROW // max(len(said), 1))
+        added = [LogLine(**place, attempt=attempt, kind=kind, text=clip(text, length)) for kind, text in said]
+        lines += added
+        size += sum(map(json_size, added))
         if size > limits.PAGE_BYTES:
             return Page(lines=lines, next=row["seq"])
     return Page(lines=lines, next=rows[-1]["seq"] if rows else None)

@@ -3,10 +3,24 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from towpath.store.database import Connection, Database
+from towpath.store.database import Database
+from towpath.store.pool import Connection
 
-_BY_RUN = ("journal", "effects", "starts", "totals", "notes", "patches", "receipts", "decisions", "stacks")
+_BY_RUN = (
+    "journal",
+    "effects",
+    "starts",
+    "totals",
+    "notes",
+    "patches",
+    "receipts",
+    "decisions",
+    "stacks",
+    "starters",
+    "turns",
+)
 _BY_FAMILY = ("blobs", "messages", "snapshots", "runs")
+_NOTE_REMOVALS = "insert into removals select unnest($1::text[]) on conflict do nothing"
 _LATEST = """
 select id, family, s.beneath, (select max(seq) from journal where run = id) as seq,
     (select at from journal where run = id order by seq desc limit 1) as at
@@ -52,12 +66,25 @@ async def remove_family(database: Database, family: str, members: list[StoredRun
             await connection.execute(f"delete from {table} where run = any($1)", names)
         for table in _BY_FAMILY:
             await connection.execute(f"delete from {table} where family = $1", family)
+        await connection.execute(_NOTE_REMOVALS, names)
         return True
 
     return await database.transact(delete)
 
 
 async def remove_chain(database: Database, chain: str) -> None:
-    await database.row(
-        "with gone as (delete from blobs where family = $1) delete from chains where id = $1", chain
-    )
+    async def delete(connection: Connection) -> None:
+        await connection.execute("delete from blobs where family = $1", chain)
+        await connection.execute("delete from chains where id = $1", chain)
+        await connection.execute(_NOTE_REMOVALS, [chain])
+
+    await database.transact(delete)
+
+
+async def unfinished(database: Database) -> dict[str, datetime]:
+    """Give the runs whose rows are gone and whose histories or files may remain, with when the rows went."""
+    return {row["run"]: row["at"] for row in await database.rows("select run, at from removals")}
+
+
+async def finish(database: Database, run: str) -> None:
+    await database.row("delete from removals where run = $1", run)

@@ -16,6 +16,9 @@ select coalesce(sum(calls), 0) as calls, coalesce(sum(priced), 0) as priced, coa
     coalesce(sum(seconds), 0) as seconds
 from totals where run = any($1)
 """
+_RESERVE = """
+with starter as (insert into starters values ($5, $6, $7) on conflict do nothing) select * from reserve($1, $2, $3, $4)
+"""
 _BY_ATTEMPT = """
 select attempt, coalesce(calls, 0) as calls, priced, cost, input, output, cache_read, cache_write, seconds from (
     select attempt, count(*) as calls, count(u.cost) as priced, sum(u.cost) as cost, sum(input) as input,
@@ -31,6 +34,8 @@ class Start:
     run: str
     round: str
     """The id of the workflow that made the call. A `resume` starts a new one, so failures count from zero."""
+    queue: str
+    """The task queue that only the starting worker process serves."""
     model: str | None = None
     attempt: str = ""
     id: UUID = field(default_factory=uuid4)
@@ -59,7 +64,7 @@ class Spending:
         cost = budget.cost_cap
         tokens = budget.max_tokens
         room = (cost and cost - wanted.cost, tokens and tokens - wanted.tokens, budget.max_time or None)
-        row = await self._database.row("select * from reserve($1, $2, $3, $4)", _row(start, wanted), *room)
+        row = await self._database.row(_RESERVE, _row(start, wanted), *room, start.id, start.run, start.queue)
         if not row:
             return None
         spent = Charge(
@@ -68,10 +73,22 @@ class Spending:
         return shortfall(budget, spent, wanted) or "the cost cap is reached"
 
     async def begin(self, start: Start) -> None:
-        await self._database.row("select reserve($1, null, null, null)", _row(start, Charge()))
+        no_caps = (None, None, None)
+        await self._database.row(_RESERVE, _row(start, Charge()), *no_caps, start.id, start.run, start.queue)
 
     async def began(self, key: str) -> int:
         return len(await self._database.rows("select 1 from starts where key = $1", key))
+
+    async def unfinished_on(self, key: str) -> str | None:
+        """Give the queue of the worker process that last started this effect, unless that try is known to be over."""
+        row = await self._database.row(
+            "select queue from (select id from starts where key = $1 order by at desc limit 1) latest"
+            " join starters on start = id"
+            " where not exists (select from usage where start = id)"
+            " and not exists (select from effects where key = $1)",
+            key,
+        )
+        return row["queue"] if row else None
 
     async def failures(self, key: str, round_: str) -> int:
         """Count the tries of a call that the provider failed. A try that a worker's crash cut short is not counted."""

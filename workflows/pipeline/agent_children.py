@@ -6,7 +6,7 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, FailureError
 
-from towpath.contracts import names
+from towpath.contracts import limits, names
 from towpath.contracts.run.agent import AgentInput, AgentResult, AttemptRef, ProgressReport, Stop
 from towpath.contracts.run.journal import AgentReturned
 from towpath.contracts.run.position import OpenAttempt
@@ -59,8 +59,7 @@ class AgentChildren:
             guards=attempt.agent.guards,
             steers=position.steers_after(attempt.cursor),
         )
-        # A reset draws other random numbers, so it never collides with a child that it left behind.
-        child = f"{position.run}/{attempt.id[-300:]}/{workflow.uuid4().hex[:12]}"
+        child = _child_id(position.run, attempt.id)
         self._children[child] = None
         self._started += 1
         self.take_report(
@@ -109,6 +108,18 @@ class AgentChildren:
         self.journal.mirror()
         return True
 
+    async def steer(self) -> None:
+        """Send the agents the message that was just added."""
+        steer = self.journal.position.steers[-1]
+        if workflow.patched("steer-by-reference"):
+            # Once it is stored, a long message travels as a reference.
+            await self.journal.save()
+            unread = [one for one in self.journal.position.steers if one.number == steer.number]
+            if not unread:
+                return
+            (steer,) = unread
+        await self.signal(names.STEER_SIGNAL, steer)
+
     async def signal(self, name: str, *args: object) -> None:
         for handle in list(self._children.values()):
             # A child that has just returned is continued, if need be, from the position.
@@ -120,3 +131,12 @@ class AgentChildren:
         for handle in self._children.values():
             if handle:
                 handle.cancel()
+
+
+def _child_id(run: str, attempt: str) -> str:
+    # A reset draws other random numbers, so it never collides with a child that it left behind.
+    unique = workflow.uuid4().hex[:12]
+    room = limits.WORKFLOW_ID - len(f"{run}//{unique}")
+    if len(attempt) <= room or not workflow.patched("short-child-ids"):
+        room = 300
+    return f"{run}/{attempt[-room:]}/{unique}"

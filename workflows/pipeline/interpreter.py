@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 from temporalio import workflow
-from temporalio.exceptions import ActivityError
+from temporalio.exceptions import ActivityError, FailureError
 
 from towpath.contracts import names
 from towpath.contracts.run.attempt_ids import scope_of
@@ -12,7 +12,7 @@ from towpath.contracts.run.journal import Begun, Branched, Decided, Detoured
 from towpath.contracts.run.position import Frame, OpenAttempt
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.activity_stubs import StepCall
-from towpath.workflows.activity_calls import call, cancelling, finish_despite_cancel, history_is_long
+from towpath.workflows.activity_calls import call, cancelling, history_is_long
 from towpath.workflows.pipeline.agent_children import AgentChildren
 from towpath.workflows.pipeline.journal_writer import JournalWriter
 
@@ -22,6 +22,7 @@ class Interpreter:
         self.journal = journal
         self.agents = AgentChildren(journal)
         self._queue = ""
+        self._bug = asyncio.Future[None]()
         self._steps: list[asyncio.Task[activity_stubs.StepEntries]] = []
 
     @property
@@ -33,7 +34,11 @@ class Interpreter:
         watcher = asyncio.create_task(self._watch())
         try:
             # Cancellation must not tear through the scopes: each stops by itself, and releases what it holds.
-            await finish_despite_cancel(self._drive(""))
+            driving = asyncio.create_task(self._drive(""))
+            while not (driving.done() or self._bug.done()):
+                with contextlib.suppress(asyncio.CancelledError):
+                    await workflow.wait([driving, self._bug], return_when=asyncio.FIRST_COMPLETED)
+            (self._bug if self._bug.done() else driving).result()
         finally:
             watcher.cancel()
 
@@ -49,10 +54,21 @@ class Interpreter:
             step.cancel()
 
     async def _drive(self, scope: str) -> None:
-        await workflow.wait_condition(lambda: self.journal.position.pause is None or self.halting)
+        try:
+            await workflow.wait_condition(lambda: self.journal.position.pause is None or self.halting)
+            await self._go_and_unwind(scope)
+        except FailureError:
+            raise
+        except Exception as bug:
+            # It must fail this very workflow task. Were other branches to go on, no fix could replay the history.
+            if not self._bug.done():
+                self._bug.set_exception(bug)
+            raise
+
+    async def _go_and_unwind(self, scope: str) -> None:
         try:
             await self._go(scope)
-        except Exception:
+        except FailureError:
             with contextlib.suppress(ActivityError):
                 await self._unwind(scope)
             raise
@@ -152,7 +168,7 @@ class Interpreter:
         request = StepCall(head=await self.journal.save(), attempt=attempt.id)
         if self.journal.position.unwinding(scope_of(attempt.id)):
             # A release is not among `_steps`, so cancelling the run cannot interrupt it.
-            cleaned = await call(activity_stubs.run_step, request, summary=_label(attempt))
+            cleaned = await call(activity_stubs.run_step, request, summary=_label(attempt), cleanup=True)
             return self.journal.add(*cleaned.entries)
         # Storing the journal let other tasks run, and an update may have changed the attempt meanwhile.
         if cancelling() or self.journal.position.opened(attempt.id) != attempt:

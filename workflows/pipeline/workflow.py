@@ -14,7 +14,7 @@ from towpath.contracts.error_codes import remedy_for
 from towpath.contracts.errors import InvalidInput, Refused, TowpathError
 from towpath.contracts.plans import PlanRunRequest
 from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, SteerRequest
-from towpath.contracts.run import state_view
+from towpath.contracts.run import memos
 from towpath.contracts.run.agent import ProgressReport
 from towpath.contracts.run.decisions import PersonRequest, entries_for
 from towpath.contracts.run.journal import Ended, Entry, Noticed, Reopened
@@ -29,6 +29,7 @@ from towpath.workflows.activity_calls import (
     error_of,
     failure_of,
     finish_despite_cancel,
+    holding_on_bugs,
 )
 from towpath.workflows.pipeline.interpreter import Interpreter
 from towpath.workflows.pipeline.journal_writer import JournalWriter
@@ -45,22 +46,31 @@ class PipelineWorkflow:
     @workflow.run
     async def run(self, *given: Any) -> State:
         """Takes a `StartRequest` or a `PlanRunRequest`, parsed here so that bad input fails with a reason."""
-        journal = await self.open(given)
-        self.interpreter = Interpreter(journal)
+        with holding_on_bugs():
+            journal = await self.open(given)
+            self.interpreter = Interpreter(journal)
+            await self.interpret(self.interpreter)
+            # From here updates are refused as `busy`, so none is accepted and then lost when the history closes.
+            self.closing = True
+            await journal.save()
+            await finish_despite_cancel(workflow.wait_condition(workflow.all_handlers_finished))
+            stopped_for_history = journal.position.ended is None and journal.position.unreleased
+            if stopped_for_history and cancelling() and workflow.patched("release-after-late-cancel"):
+                await self.interpret(self.interpreter)
+                await journal.save()
+            return await self.close(journal)
+
+    async def interpret(self, interpreter: Interpreter) -> None:
+        journal = interpreter.journal
         try:
             while journal.position.ended is None:
-                await self.interpreter.run()
+                await interpreter.run()
                 if journal.position.frames[""].left is None:
                     # The run was cancelled, or its history is long.
                     break
                 await self.conclude(journal)
-        except Exception as failure:
-            journal.add(Ended(status="failed", error=error_of(failure)))
-        # From here updates are refused as `busy`, so none is accepted and then lost when the history closes.
-        self.closing = True
-        await journal.save()
-        await finish_despite_cancel(workflow.wait_condition(workflow.all_handlers_finished))
-        return await self.close(journal)
+        except FailureError as failure:
+            journal.end(Ended(status="failed", error=error_of(failure)))
 
     async def open(self, given: tuple[Any, ...]) -> JournalWriter:
         try:
@@ -75,10 +85,10 @@ class PipelineWorkflow:
             )
         except (TowpathError, ValidationError, FailureError) as failure:
             error = error_of(failure)
-            workflow.upsert_memo({"status": "failed", "error": error, state_view.OPENING: {"refusal": error}})
+            workflow.upsert_memo({"status": "failed", "error": error, memos.OPENING: {"refusal": error}})
             raise failure_of(error) from None
         journal = JournalWriter(opened)
-        journal.mirror(**{state_view.OPENING: opened.model_dump(mode="json", include={"refusal", "repeat"})})
+        journal.mirror(**{memos.OPENING: opened.model_dump(mode="json", include={"refusal", "repeat"})})
         return journal
 
     def started(self, opening: OpenRequest, request: dict[str, Any]) -> OpenRequest:
@@ -89,7 +99,7 @@ class PipelineWorkflow:
     async def conclude(self, journal: JournalWriter) -> None:
         left = journal.position.frames[""].left
         if left and left.error:
-            journal.add(Ended(status="failed", error=left.error))
+            journal.end(Ended(status="failed", error=left.error))
         elif left:
             self.closing = True
             request = StepCall(head=await journal.save())
@@ -99,7 +109,7 @@ class PipelineWorkflow:
                 journal.add(settled.ended)
                 self.closing = False
             else:
-                journal.add(
+                journal.end(
                     await finish_despite_cancel(self.follow_through(journal, settled.ended, settled.then))
                 )
 
@@ -121,7 +131,7 @@ class PipelineWorkflow:
 
     async def close(self, journal: JournalWriter) -> State:
         if journal.position.ended is None and cancelling():
-            journal.add(Ended(status="cancelled"))
+            journal.end(Ended(status="cancelled"))
             await journal.save()
         ended = journal.position.ended
         if ended is None:
@@ -131,17 +141,19 @@ class PipelineWorkflow:
             raise failure_of(ended.error.but(message=f"{ended.error.message}\n\nRemedy: {remedy}"))
         if ended.status == "cancelled" and cancelling():
             raise asyncio.CancelledError
-        return journal.state
+        return memos.bounded(journal.state)
 
     @workflow.query(name=names.STATE_QUERY)
     def state(self) -> State:
         if self.interpreter:
-            return self.interpreter.journal.state
+            return memos.bounded(self.interpreter.journal.state)
         return State(id=workflow.info().workflow_id)
 
     @workflow.signal(name=names.PROGRESS_SIGNAL)
     async def progress(self, report: ProgressReport) -> None:
-        if not (self.interpreter and self.interpreter.agents.take_report(report)):
+        with holding_on_bugs():
+            is_ours = self.interpreter and self.interpreter.agents.take_report(report)
+        if not is_ours:
             with contextlib.suppress(FailureError):
                 await workflow.get_external_workflow_handle(report.child).cancel()
 
@@ -182,14 +194,15 @@ class PipelineWorkflow:
             raise failure_of(refusal.error) from None
 
     async def act(self, request: PersonRequest) -> Acknowledgement:
-        # Judged again here because a reset applies old updates without their validators.
-        entries = self.entries_for(request)
-        assert self.interpreter
-        journal = self.interpreter.journal
-        journal.add(*entries)
-        if entries and isinstance(request, SteerRequest):
-            await self.interpreter.agents.signal(names.STEER_SIGNAL, journal.position.steers[-1])
-        await journal.save()
+        with holding_on_bugs():
+            # Judged again here because a reset applies old updates without their validators.
+            entries = self.entries_for(request)
+            assert self.interpreter
+            journal = self.interpreter.journal
+            journal.add(*entries)
+            if entries and isinstance(request, SteerRequest):
+                await self.interpreter.agents.steer()
+            await journal.save()
         return Acknowledgement(run=journal.position.run, request_id=request.request_id, repeat=not entries)
 
 

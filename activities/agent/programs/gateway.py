@@ -163,9 +163,10 @@ class Gateway:
             text = f"the program used all of its {agent.max_turns} model calls; resume gives it as many again"
             return self._stop(Stop(kind="failed", code="max_turns", text=text))
         request = self._effect.input
-        if request.budget.max_time:
+        budget = await worker.store.journals.budget(request.ticket.run, request.budget)
+        if budget.max_time:
             before = (await worker.store.spending.usage(request.ticket.run)).active_seconds
-            reason = out_of_time(request.budget, before + self._timeouts.seconds)
+            reason = out_of_time(budget, before + self._timeouts.seconds)
             if reason:
                 return self._stop(Stop(kind="budget", text=reason))
         key = await self.real_key()

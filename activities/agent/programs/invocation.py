@@ -14,7 +14,7 @@ from towpath.activities.agent.programs.gateway import Gateway
 from towpath.activities.agent.programs.process import run_program
 from towpath.activities.agent.progress import report_progress
 from towpath.activities.agent.provider import messages
-from towpath.activities.runtime.interruption import interruption, is_contained
+from towpath.activities.runtime.interruption import interruption, is_contained, policy_for
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.checkout import secrets_of
 from towpath.activities.workspace.directory_cache import Purpose
@@ -90,9 +90,11 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
             Stop(kind="budget", text=f"{config.agent.engine} cannot {' or '.join(lacking)}")
         )
     contained = is_contained(worker, config.agent.permissions.network)
-    match await interruption(worker, effect.key, config.agent.on_interrupt, contained=contained):
-        case "report":
-            effect.say(messages.user(catalog.note("program_interrupted")))
+    if (
+        await interruption(worker, effect.key, policy_for(config.agent.on_interrupt, contained=contained))
+        == "report"
+    ):
+        effect.say(messages.user(catalog.note("program_interrupted")))
     cursor = await _add_messages_from_people(effect)
     narrator = _Narrator(effect, timeouts)
     if cursor.repairs and config.agent.escalate_to:
@@ -108,7 +110,8 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
         if failure:
             effect.say(messages.user(catalog.note("setup_failed", result=failure)))
         # With no gateway to count its calls, the invocation stands for one, of unknown cost.
-        start = Start(effect.key, ticket.run, "", None if agent.connection else agent.engine, ticket.attempt)
+        model = None if agent.connection else agent.engine
+        start = Start(effect.key, ticket.run, "", worker.process_queue, model, ticket.attempt)
         await worker.store.spending.begin(start)
         timeouts.touch()
         ending = await run_program(

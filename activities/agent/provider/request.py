@@ -14,6 +14,8 @@ from towpath.activities.agent.provider.anthropic import ModelReply
 from towpath.activities.agent.provider.connections import connection_of
 from towpath.activities.agent.provider.errors import ProviderError
 from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.runtime.interruption import defer_to_starter
+from towpath.activities.runtime.ownership import await_ownership_if_late
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.runtime.telemetry import count
 from towpath.activities.runtime.timeouts import Timeouts
@@ -54,12 +56,15 @@ async def reserve(
 ) -> Start | Stop:
     """Record that a call starts, if the budget covers the most that it could take."""
     cost = prices.cost_of(worker.settings, connection, model, most)
-    if cost is None and request.budget.cost_cap is not None:
+    attempt = request.ticket
+    budget = await worker.store.journals.budget(attempt.run, request.budget)
+    if cost is None and budget.cost_cap is not None:
         raise _unpriced(model)
-    start = Start(key, request.ticket.run, activity.info().workflow_id or "", model, request.ticket.attempt)
-    reason = await worker.store.spending.reserve(
-        start, request.budget, Charge(cost=cost or 0, tokens=most.total)
+    await await_ownership_if_late()
+    start = Start(
+        key, attempt.run, activity.info().workflow_id or "", worker.process_queue, model, attempt.attempt
     )
+    reason = await worker.store.spending.reserve(start, budget, Charge(cost=cost or 0, tokens=most.total))
     return Stop(kind="budget", text=reason) if reason else start
 
 
@@ -96,9 +101,11 @@ async def request_reply(
         cache_write=known + messages.unsent_bytes(conversation) + FRAMING_TOKENS,
         output=agent.max_output_tokens,
     )
-    start = await reserve(
-        worker, request, request.cursor.key(request.ticket), agent.connection, conversation[0]["model"], most
-    )
+    key = request.cursor.key(request.ticket)
+    if activity.info().attempt > 1:
+        await defer_to_starter(worker, key)
+    with timeouts.paused():
+        start = await reserve(worker, request, key, agent.connection, conversation[0]["model"], most)
     if isinstance(start, Stop):
         return start
     connection = connection_of(worker.settings, agent.connection)

@@ -16,7 +16,7 @@ from towpath.activities.agent.tools import declarations as tool
 from towpath.activities.agent.tools import files, long_results, paths, search
 from towpath.activities.agent.tools.declarations import ToolError
 from towpath.activities.agent.tools.mcp_call import call_mcp_tool
-from towpath.activities.runtime.interruption import interruption, is_contained
+from towpath.activities.runtime.interruption import interruption, is_contained, policy_for, record_start
 from towpath.activities.workspace.checkout import Checkout, may_write, secrets_of
 from towpath.activities.workspace.directory_cache import Purpose
 from towpath.activities.workspace.kept import Kept
@@ -30,7 +30,6 @@ from towpath.contracts.run.failure_signatures import without_times
 from towpath.contracts.run.workspace import Place, snapshot_of
 from towpath.contracts.text import preview, suggest
 from towpath.store.facts import Message
-from towpath.store.spending import Start
 
 M = TypeVar("M", bound=Input)
 _WARN_WITHIN = 2
@@ -154,10 +153,10 @@ class ToolCall:
         return kept
 
     async def _bash(self, call: tool.Bash) -> str | Stop:
-        spending = self.worker.store.spending
         permissions = self.agent.permissions
         contained = is_contained(self.worker, permissions.network)
-        match await interruption(self.worker, self.effect.key, self.agent.on_interrupt, contained=contained):
+        policy = policy_for(self.agent.on_interrupt, contained=contained)
+        match await interruption(self.worker, self.effect.key, policy):
             case "report":
                 raise ToolError(catalog.note("interrupted"))
             case "ask":
@@ -166,7 +165,7 @@ class ToolCall:
             failure = await checkout.set_up()
             if failure:
                 self.notes.append(catalog.note("setup_failed", result=failure))
-            await spending.begin(Start(self.effect.key, self.effect.input.ticket.run, ""))
+            await record_start(self.worker, self.effect.key, self.effect.input.ticket.run, policy)
             outcome = await checkout.run(call.command, permissions, self.effect.timeouts(call.timeout))
             kept = await self._keep(checkout)
         self.cursor = self.cursor.with_dropped(kept.dropped)

@@ -7,12 +7,11 @@ from towpath import catalog
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.tools.declarations import ToolError
 from towpath.activities.agent.tools.mcp_sessions import Unanswered
-from towpath.activities.runtime.interruption import interruption
+from towpath.activities.runtime.interruption import interruption, policy_for, record_start
 from towpath.contracts import limits
 from towpath.contracts.errors import Refused
 from towpath.contracts.roles import McpTool
 from towpath.contracts.run.agent import Stop
-from towpath.store.spending import Start
 
 
 async def call_mcp_tool(effect: EffectBuilder, tool: McpTool, arguments: dict[str, Any]) -> str | Stop:
@@ -29,15 +28,15 @@ async def call_mcp_tool(effect: EffectBuilder, tool: McpTool, arguments: dict[st
     if effect.input.cursor.refusal is not None:
         raise ToolError(effect.input.cursor.refusal)
     # A tool that only reads is always safe to call again, whatever the role says.
-    setting = None if tool.read_only else effect.config.agent.on_interrupt
-    match await interruption(worker, effect.key, setting, contained=tool.read_only):
+    policy = "rerun" if tool.read_only else policy_for(effect.config.agent.on_interrupt, contained=False)
+    match await interruption(worker, effect.key, policy):
         case "report":
             raise ToolError(catalog.note("call_interrupted"))
         case "ask":
             return Stop(kind="interrupted", text=shown[:500])
     try:
         await worker.mcp.connect(run, tool.server)
-        await worker.store.spending.begin(Start(effect.key, run, ""))
+        await record_start(worker, effect.key, run, policy)
         said, failed = await worker.mcp.call(run, tool, arguments)
     except Refused as refusal:
         raise ToolError(f"The call was not made: {refusal.message}") from None

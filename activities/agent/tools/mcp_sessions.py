@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import httpx2
 
+from towpath.activities.runtime.ownership import await_ownership
 from towpath.activities.runtime.settings import McpServer, WorkerSettings
 from towpath.activities.workspace.sandbox.output import redact
 from towpath.contracts import limits
@@ -72,6 +73,7 @@ class McpSessions:
         from mcp import MCPError
         from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
+        await await_ownership()
         client = await self.connect(run, tool.server)
         server = server_of(self._settings, tool.server)
         (session := self._sessions[run, tool.server]).calls += 1

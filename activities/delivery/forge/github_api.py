@@ -10,6 +10,7 @@ import httpx2
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
+from towpath.activities.runtime.ownership import confirm_ownership
 from towpath.contracts.errors import Refused
 from towpath.contracts.text import preview
 
@@ -52,6 +53,7 @@ class GitHubApi:
             "accept": "application/vnd.github+json",
             "user-agent": "towpath",
         }
+        await confirm_ownership()
         try:
             async with httpx2.AsyncClient(timeout=30, follow_redirects=method == "GET") as client:
                 result = await client.request(

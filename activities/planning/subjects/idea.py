@@ -8,6 +8,7 @@ from typing import Self
 
 from towpath import catalog
 from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.runtime.ownership import confirm_ownership
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.command import Git
 from towpath.contracts.errors import InvalidInput, Refused
@@ -67,6 +68,7 @@ async def bootstrap(definition: Definition, plan: Plan, run: str) -> None:
     mark = folder / ".git" / f"towpath-{run}"
     if not mark.exists() and not _is_free(folder) and [path.name for path in folder.rglob("*")] != [".git"]:
         raise Refused(f"{folder} is no longer empty; empty it, then resume", "folder_taken")
+    await confirm_ownership()
     mark.parent.mkdir(parents=True, exist_ok=True)
     mark.touch()
     name, email = await user_repo.identity(str(folder.parent))

@@ -15,6 +15,7 @@ from towpath.activities.run.prompts import first_message, from_people, system_pr
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.pipeline.steps import AgentStep
 from towpath.contracts.roles import Agent
+from towpath.contracts.run.abridging import SHORT_TEXT
 from towpath.contracts.run.agent import AgentConfig, Cursor, Guards, Stop
 from towpath.contracts.run.attempt_ids import branch_in, owner_of, path_of, scope_of
 from towpath.contracts.run.journal import (
@@ -25,7 +26,7 @@ from towpath.contracts.run.journal import (
 )
 from towpath.contracts.run.people import statements_in_decision
 from towpath.contracts.run.workspace import Place, snapshot_of
-from towpath.contracts.text import clip, preview
+from towpath.contracts.text import clip, encodable, preview
 from towpath.store.facts import Message
 
 
@@ -36,7 +37,11 @@ async def advance(context: StepContext, step: AgentStep) -> NextEntry:
     if not (attempt.agent and attempt.cursor and stop):
         return await _prepare(context, step)
     if decision:
-        cursor = _with_decision(attempt.cursor, stop, decision)
+        cursor = _with_decision(attempt.cursor.but(long_answer=None), stop, decision)
+        if cursor.answer and len(cursor.answer) > SHORT_TEXT:
+            cursor = cursor.but(
+                answer=None, long_answer=context.facts.blob(encodable(cursor.answer).encode())
+            )
         statements = statements_in_decision(attempt.wait, decision) if attempt.wait else []
         if statements:
             cursor = await pin(context.worker.store, context.facts, cursor, from_people(statements))

@@ -1,6 +1,5 @@
 """The choice step: items are put to a person, who says what happens to each."""
 
-import asyncio
 import contextlib
 from typing import Any
 
@@ -32,7 +31,7 @@ async def choice(context: StepContext, step: ChoiceStep) -> NextEntry:
         if decision.action == "expire":
             return context.failure("timeout", f"nobody chose within {step.timeout:g} s")
         return _result(context, step, items, decision.picks, decision.by or "someone")
-    offer = await asyncio.to_thread(_offer, step, items, await context.values() | {"items": items})
+    offer = await _offer(context, step, items)
     if not items or (step.unasked and await context.evaluate(step.unasked, items=items)):
         return _result(context, step, items, offer.resolve([]), None)
     if context.definition.unattended and any(item.default for item in offer.items):
@@ -44,24 +43,25 @@ async def choice(context: StepContext, step: ChoiceStep) -> NextEntry:
     return await context.wait("choice", prompt, ["choose"], choice=offer, until=deadline(step))
 
 
-def _offer(step: ChoiceStep, items: list[JsonValue], values: dict[str, Any]) -> Choice:
-    def offered(index: int, item: JsonValue) -> Item:
-        label, detail, verb, text = (
-            templates.render(template, values | {"item": item, "index": index}).strip()
-            for template in (step.label, step.detail, step.default, step.default_text)
-        )
+async def _offer(context: StepContext, step: ChoiceStep, items: list[JsonValue]) -> Choice:
+    texts = [step.label, step.detail, step.default, step.default_text]
+    values = await context.values() | {"items": items}
+    rendered = await context.run.template(templates.render_for_each, texts, values, items)
+
+    def offered(index: int) -> Item:
+        label, detail, verb, text = rendered[index]
         if verb and verb not in step.verbs:
             raise InvalidInput(f'the default "{preview(verb)}" is none of the verbs', "template_error")
         share = _DETAILS // len(items)
         default = Pick(item=str(index + 1), verb=verb, text=clip(text, min(share, 8000))) if verb else None
         return Item(id=str(index + 1), label=preview(label, 300), detail=clip(detail, share), default=default)
 
-    most = templates.evaluate(step.most, values) if isinstance(step.most, str) else step.most
+    most = await context.evaluate(step.most, items=items) if isinstance(step.most, str) else step.most
     if most is not None and (not isinstance(most, int) or most < 1):
         raise InvalidInput("`most` must give a number from 1, or none", "template_error")
     least = len(items) if step.least == "all" else min(step.least, len(items))
     return Choice(
-        items=[offered(index, item) for index, item in enumerate(items)],
+        items=[offered(index) for index in range(len(items))],
         least=min(least, most or least),
         most=most,
         **step.model_dump(include={"verbs", "with_text", "replies"}),

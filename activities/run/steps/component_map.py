@@ -1,7 +1,5 @@
 """The component and map steps. A component opens one scope, and a map opens one for each item."""
 
-import asyncio
-
 from pydantic import JsonValue
 
 from towpath import catalog
@@ -50,8 +48,8 @@ async def component(context: StepContext, step: ComponentStep) -> NextEntry:
             "error", frame.left.error.message, Detail(feedback=feedback), error=frame.left.error, binding=True
         )
     values = await run.values(scope, ["diff"] if "diff" in str(used.outputs) else [])
-    output = await asyncio.to_thread(templates.fill, used.outputs, values)
-    tells = await asyncio.to_thread(templates.render, used.tells, values)
+    output = await run.template(templates.fill, used.outputs, values)
+    tells = await run.template(templates.render, used.tells, values)
     return context.result(
         frame.left.outcome,
         last.summary,

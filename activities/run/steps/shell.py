@@ -13,7 +13,7 @@ from towpath.activities.run.steps.commands import (
     setup_failure,
     timeouts_at,
 )
-from towpath.activities.runtime.interruption import interruption, is_contained
+from towpath.activities.runtime.interruption import interruption, is_contained, policy_for, record_start
 from towpath.activities.workspace import ignored_files
 from towpath.activities.workspace.checkout import Checkout
 from towpath.activities.workspace.kept import Kept
@@ -27,19 +27,18 @@ from towpath.contracts.run.journal import Detail, WaitOpened
 from towpath.contracts.text import clip, preview
 from towpath.language.templates import render_command
 from towpath.store.facts import Effect
-from towpath.store.spending import Start
 
 
 async def shell(context: StepContext, step: ShellStep) -> NextEntry:
-    command, variables = await asyncio.to_thread(render_command, step.command, await context.values())
+    command, variables = await context.run.template(render_command, step.command, await context.values())
     store = await context.file_store(step)
     permissions = Permissions(
         access=step.access, artifacts="write" if store else step.artifacts, network=step.network
     )
-    spending = context.worker.store.spending
     key = effect_key(context)
     contained = is_contained(context.worker, step.network)
-    mode = await interruption(context.worker, key, step.on_interrupt, contained=contained, default="ask")
+    policy = policy_for(step.on_interrupt, contained=contained, default="ask")
+    mode = await interruption(context.worker, key, policy)
 
     async def run() -> CommandResult:
         async with context.directories.open("checks", context.workspace) as checkout:
@@ -51,7 +50,7 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
             if failure and not _releases(context):
                 return setup_failure(context.facts, context.workspace, failure)
             ignored = await _ignored_versions(checkout)
-            await spending.begin(Start(key, context.run.id, ""))
+            await record_start(context.worker, key, context.run.id, policy)
             script = f"mkdir -p {OUT_FOLDER}; {command}" if store else command
             outcome = await checkout.run(
                 script, permissions, timeouts_at(context.run, context.attempt.id), variables

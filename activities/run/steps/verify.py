@@ -1,7 +1,5 @@
 """The verify step: run checks, and record their result as evidence."""
 
-import asyncio
-
 from towpath import catalog
 from towpath.activities.delivery.publish import archive_of
 from towpath.activities.run.checks import check_other_files, hints_on_missing_files, run_checks
@@ -41,7 +39,7 @@ async def _checks_of(context: StepContext, step: VerifyStep) -> CheckSet:
     commands = [CheckCommand(command=command) for command in context.definition.checks_in(context.scope)]
     if step.commands:
         values = await context.values()
-        rendered = [await asyncio.to_thread(render_command, command, values) for command in step.commands]
+        rendered = [await context.run.template(render_command, command, values) for command in step.commands]
         commands = [CheckCommand(command=command, variables=variables) for command, variables in rendered]
     try:
         archive = await archive_of(context.run)

@@ -8,7 +8,7 @@ import signal
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from towpath.contracts.errors import TowpathError
 from towpath.contracts.text import preview
@@ -74,30 +74,46 @@ class Git:
             added |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         return self.using(None, **added)
 
-    async def run(self, *arguments: str | Path, stdin: bytes = b"", limit: int | None = None) -> GitResult:
-        """Run git and give its result, whatever its exit code. The output is cut off at `limit` bytes."""
+    async def run(
+        self,
+        *arguments: str | Path,
+        stdin: bytes | IO[bytes] = b"",
+        stdout: IO[bytes] | None = None,
+        limit: int | None = None,
+    ) -> GitResult:
+        """Run git and give its result, whatever its exit code. The output is cut off at `limit` bytes.
+
+        Input and output that may be large are given as files.
+        """
+        given = stdin if isinstance(stdin, bytes) else None
+        source: int | IO[bytes] = asyncio.subprocess.PIPE if given else asyncio.subprocess.DEVNULL
+        if not isinstance(stdin, bytes):
+            source = stdin
         process = await asyncio.create_subprocess_exec(
             *("git", *arguments),
             env=self.environment,
             cwd=self.cwd,
-            stdin=asyncio.subprocess.PIPE if stdin else asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
+            stdin=source,
+            stdout=stdout or asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
             # In a session of its own it has no terminal to prompt at, and a Ctrl-C leaves no lock behind.
             start_new_session=True,
         )
         try:
-            stdout, stderr = await (
-                process.communicate(stdin or None) if limit is None else _read(process, limit)
+            output, stderr = await (
+                process.communicate(given or None) if limit is None else _read(process, limit)
             )
         finally:
             _end(process)
-        cut = limit is not None and len(stdout) > limit
+        output = output or b""
+        cut = limit is not None and len(output) > limit
         said = re.sub(r"://[^/\s]*@", "://", stderr.decode(errors="replace"))
-        return GitResult(0 if cut else process.returncode or 0, stdout[:limit], preview(said, 600), cut)
+        return GitResult(0 if cut else process.returncode or 0, output[:limit], preview(said, 600), cut)
 
-    async def __call__(self, *arguments: str | Path, stdin: bytes = b"") -> bytes:
-        result = await self.run(*arguments, stdin=stdin)
+    async def __call__(
+        self, *arguments: str | Path, stdin: bytes | IO[bytes] = b"", stdout: IO[bytes] | None = None
+    ) -> bytes:
+        result = await self.run(*arguments, stdin=stdin, stdout=stdout)
         if result.code:
             raise GitError(f"git {arguments[0]} failed: {result.stderr}")
         return result.stdout

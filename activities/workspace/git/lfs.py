@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from towpath.activities.runtime.ownership import confirm_ownership
 from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.contracts import limits
@@ -34,6 +35,7 @@ async def push(git: Git, mirror: Mirror, repo: str, base: str, commit: str) -> N
     ours = sorted(oid for oid in added if (store / oid[:2] / oid[2:4] / oid).exists())
     git = await _at_server(git, repo, base)
     for start in range(0, len(ours), _AT_ONCE):
+        await confirm_ownership()
         result = await git.run("lfs", "push", "--object-id", _url(repo), *ours[start : start + _AT_ONCE])
         if result.code:
             raise Refused(

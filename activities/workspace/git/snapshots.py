@@ -66,12 +66,10 @@ class Snapshots:
         known = await self.git.text("cat-file", "--batch-check", stdin="\n".join(line).encode())
         for answer in known.splitlines():
             if answer.endswith("missing"):
-                await self.git(
-                    "index-pack",
-                    "--stdin",
-                    "--fix-thin",
-                    stdin=await self._store.facts.pack(family, answer[:40]),
-                )
+                with tempfile.TemporaryFile(dir=self.path) as file:
+                    await self._store.facts.read_pack(family, answer[:40], file)
+                    file.seek(0)
+                    await self.git("index-pack", "--stdin", "--fix-thin", stdin=file)
 
     async def commit(self, tree: str, parent: Snapshot, facts: Facts) -> Snapshot:
         """Snapshot a tree, and add its pack to `facts`. The same tree and parent always give the same commit."""
@@ -80,8 +78,12 @@ class Snapshots:
         git = signed(self.git)
         commit = await git.text("commit-tree", "-p", parent.commit, "-m", "snapshot", tree)
         wanted = f"{commit}\n^{parent.commit}\n".encode()
-        pack = await self.git("pack-objects", "--quiet", "--revs", "--thin", "--stdout", stdin=wanted)
-        facts.packs.append((commit, parent.commit, pack))
+        with tempfile.TemporaryFile(dir=self.path) as file:
+            await self.git(
+                "pack-objects", "--quiet", "--revs", "--thin", "--stdout", stdin=wanted, stdout=file
+            )
+            file.seek(0)
+            await self._store.facts.add_pack(facts, commit, parent.commit, file)
         return Snapshot(commit=commit, tree=tree)
 
     async def merge(self, ours: Snapshot, theirs: Snapshot, facts: Facts) -> Snapshot | list[str]:

@@ -1,7 +1,7 @@
 """Listing trees and their differences."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 
 from towpath.activities.workspace.git.command import Git, GitError, nul_separated
@@ -9,6 +9,7 @@ from towpath.activities.workspace.git.command import Git, GitError, nul_separate
 GITLINK = "160000"
 SYMLINK = "120000"
 ABSENT = "000000"
+_BATCH_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -65,21 +66,28 @@ async def filters_of(git: Git, paths: list[str]) -> dict[str, str]:
     return {path: name for path, name in named if name not in ("unspecified", "unset", "set")}
 
 
-async def blobs(git: Git, ids: Iterable[str], limit: int) -> dict[str, bytes]:
-    """Read blobs by id. One that is missing, or over `limit` bytes, is left out."""
+async def blobs(git: Git, ids: Iterable[str], limit: int) -> AsyncIterator[dict[str, bytes]]:
+    """Read blobs by id, a few MiB at a time and the smallest first. One over `limit` bytes is left out."""
     wanted = "".join(f"{name}\n" for name in set(ids)).encode()
     listed = [
         line.split() for line in (await git.text("cat-file", "--batch-check", stdin=wanted)).splitlines()
     ]
     sizes = {line[0]: int(line[2]) for line in listed if line[1] == "blob" and int(line[2]) <= limit}
-    stream = io.BytesIO(
-        await git("cat-file", "--batch", stdin="".join(f"{name}\n" for name in sizes).encode())
-    )
-    found = {}
-    for name, size in sizes.items():
-        stream.readline()
-        found[name] = stream.read(size + 1)[:-1]
-    return found
+    left = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    while left:
+        batch = []
+        room = _BATCH_BYTES
+        while left and room > 0:
+            batch.append(left.pop())
+            room -= sizes[batch[-1]]
+        stream = io.BytesIO(
+            await git("cat-file", "--batch", stdin="".join(f"{name}\n" for name in batch).encode())
+        )
+        found = {}
+        for name in batch:
+            stream.readline()
+            found[name] = stream.read(sizes[name] + 1)[:-1]
+        yield found
 
 
 def is_attributes(path: str) -> bool:

@@ -36,7 +36,9 @@ async def test_merge_advances_the_branch_and_keeps_uncommitted_edits_or_refuses(
 
 async def test_when_the_base_has_moved_the_merged_files_are_checked_again(world):
     world.commit({"towpath.yaml": "checks: ['test ! -f ours -o ! -f bad']"})
-    run = await delivered(world, "touch ours")
+    await world.settled(
+        run := await world.start(edits(world, "{id: check, kind: verify}"), task="touch ours")
+    )
     world.commit({"bad": ""})
     with pytest.raises(towpath.Refused, match="fail a check"):
         await run.merge()

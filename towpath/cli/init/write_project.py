@@ -124,7 +124,7 @@ def _drafted(root: Path, analysis: str | None) -> dict[str, Any]:
             )
         return (await run.output()).output
 
-    draft = reach("worker").do(work)
+    draft = reach("worker").do(work, narrated=True)
     tell(f"The analyst says: {draft.get('summary')}")
     return {key: draft[key] for key in (*_COMMENTS, *Recipe.model_fields) if draft.get(key)}
 

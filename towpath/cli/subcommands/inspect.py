@@ -113,7 +113,7 @@ def logs(
                 say(render.log_line(line))
         show({"id": id, "lines": lines}, "", as_json)
 
-    reach("servers").do(work)
+    reach("servers").do(work, narrated=follow)
 
 
 @app.command()

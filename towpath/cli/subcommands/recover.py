@@ -52,7 +52,7 @@ def _bulk(verb: str, selector: dict[str, Any], yes: bool, as_json: bool, **given
         async for swept in getattr(client, f"{verb}_many")(chosen, **given):
             note(swept.run, swept.result, swept.detail)
 
-    reach("worker" if yes and verb == "resume" else "servers").do(work)
+    reach("worker" if yes and verb == "resume" else "servers").do(work, narrated=yes and not as_json)
     if not results:
         closing = "No run matches."
     elif yes:

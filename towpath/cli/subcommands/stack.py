@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from towpath.cli import options
-from towpath.cli.output import show, table
+from towpath.cli.output import show, table, telling_of_delay
 
 if TYPE_CHECKING:
     from towpath.client import Client
@@ -54,7 +54,8 @@ def down(as_json: options.Json = False) -> None:
     from towpath.workers.settings import load_settings
     from towpath.workers.stack.control import Stack
 
-    stopped = Stack(load_settings(), os.environ).down()
+    with telling_of_delay(lambda: "the worker to finish what it has under way"):
+        stopped = Stack(load_settings(), os.environ).down()
     show(
         {"stopped": stopped},
         f"Stopped: {', '.join(stopped)}." if stopped else "Nothing was running.",
@@ -153,7 +154,7 @@ def replay(
     if what and ("/" in what or what.endswith(".json") or os.path.isfile(what)):
         configure_logging(logging.ERROR)
         replayed = asyncio.run(replaying.replay(replaying.histories_from_files(Path(what))))
-    elif not (replayed := reach("servers").do(on_server)) and what:
+    elif not (replayed := reach("servers").do(on_server, narrated=True)) and what:
         raise NotFound(f"Temporal has no history of run {what}")
     diverged = [one for one in replayed if one.divergence]
     lines = [f"{one.workflow} (execution {one.execution}) diverges: {one.divergence}" for one in diverged]

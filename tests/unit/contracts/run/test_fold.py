@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.support.simulation import MAX_TRANSITIONS, runs
 from towpath.contracts.money import Usage
-from towpath.contracts.run import state_view
+from towpath.contracts.run import memos, state_view
 from towpath.contracts.run.attempt_ids import is_within, path_of, scope_of
 from towpath.contracts.run.fold import fold
 from towpath.contracts.run.folded_journal import FoldedJournal
@@ -52,7 +52,7 @@ def test_a_position_carried_through_json_at_any_entry_folds_to_the_same_end(run,
         position = fold(position, ENTRY.validate_json(entry.model_dump_json()))
     assert position == run.position
     state = state_view.state_of(position, Usage(model_calls=1))
-    assert state_view.state_from("run", state_view.memo_of(state)) == state
+    assert memos.state_from("run", state_view.memo_of(state)) == state
 
 
 @given(runs(), st.data())

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from towpath.activities.operations.report.layout import Edge, Graph, Node, laid_out
-from towpath.activities.run.context import RunContext
 from towpath.contracts.base import digest
 from towpath.contracts.chains import ChainFile
 from towpath.contracts.planner.scheduling import STEPS
@@ -13,6 +11,8 @@ from towpath.contracts.run.journal import Finished, Goto
 from towpath.contracts.run.routing import END
 from towpath.contracts.state import State
 from towpath.language.graph import edges
+from towpath.report.layout import Edge, Graph, Node, laid_out
+from towpath.report.stored_run import StoredRun
 
 _TONES = {
     **dict.fromkeys(("ok", "true", "false", "succeeded", "merged"), "good"),
@@ -29,7 +29,7 @@ def anchor(run: str, name: str = "") -> str:
     return f"a{digest(run, name)[:10]}"
 
 
-def of_block(run: RunContext, state: State, parent: str = "") -> Graph:
+def of_block(run: StoredRun, state: State, parent: str = "") -> Graph:
     pipeline = run.definition.pipeline
     execution = run.definition.execution
     block = pipeline.block(parent)

@@ -5,15 +5,10 @@ import shlex
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from towpath.activities.operations.report import graphs
-from towpath.activities.operations.report.layout import Graph
-from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.context import WorkerContext
-from towpath.activities.workspace.git.deliverable import patch
-from towpath.activities.workspace.sandbox.output import as_text
 from towpath.contracts.errors import TowpathError
 from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Usage
+from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.run.attempt_ids import scope_of
 from towpath.contracts.run.fold import admit, fold
 from towpath.contracts.run.journal import (
@@ -25,11 +20,14 @@ from towpath.contracts.run.journal import (
     Finished,
     Forked,
 )
-from towpath.contracts.run.state_view import state_of
 from towpath.contracts.run.workspace import Snapshot, snapshot_of
 from towpath.contracts.state import Attempt, State
 from towpath.contracts.text import clip
-from towpath.store.reader import said_in
+from towpath.report import graphs
+from towpath.report.layout import Graph
+from towpath.report.stored_run import Differ, StoredRun
+from towpath.store import Store
+from towpath.store.reader import said_in, state_at
 
 _LINE, _DIFF = 6000, 100_000
 
@@ -78,16 +76,16 @@ class RunView:
     lineage: list[Forked]
 
 
-async def gather(worker: WorkerContext, run_id: str, seen: State | None, room: PageBudget) -> RunView:
+async def gather(
+    store: Store, differ: Differ | None, run_id: str, head: str | None, seen: State | None, room: PageBudget
+) -> RunView:
     """Collect what the page shows. `seen` is the client's state of the run, which is newer than its journal."""
-    store = worker.store
-    run = await RunContext.load(worker, await store.journals.last_head(run_id))
-    state = state_of(run.position, await store.spending.usage(run_id))
-    state = state.but(
-        forks=await store.journals.forks(run_id),
-        deliveries=(await store.deliveries.of([run_id])).get(run_id, []),
-        **({"status": seen.status, "error": seen.error, "stall": seen.stall} if seen else {}),
-    )
+    journal = await store.journals.of(run_id, head)
+    definition = await store.facts.value(journal.position.origin.definition, Definition)
+    run = StoredRun(store, journal, definition, differ)
+    state = await state_at(store, run_id, head)
+    if seen:
+        state = state.but(status=seen.status, error=seen.error, stall=seen.stall)
     spent = await store.spending.by_attempt(run_id)
     starts = _starts(run)
     inherited = _inherited(run)
@@ -112,7 +110,7 @@ async def gather(worker: WorkerContext, run_id: str, seen: State | None, room: P
     )
 
 
-def _starts(run: RunContext) -> dict[str, Snapshot]:
+def _starts(run: StoredRun) -> dict[str, Snapshot]:
     first, *rest = run.journal.entries
     assert isinstance(first, Admitted)
     position = admit(first)
@@ -124,13 +122,13 @@ def _starts(run: RunContext) -> dict[str, Snapshot]:
     return starts
 
 
-def _inherited(run: RunContext) -> set[str]:
+def _inherited(run: StoredRun) -> set[str]:
     entries = run.journal.entries
     cut = max((index for index, entry in enumerate(entries) if isinstance(entry, Forked)), default=0)
     return {entry.attempt for entry in entries[:cut] if isinstance(entry, Finished)}
 
 
-async def _fill(run: RunContext, view: AttemptView, start: Snapshot, room: PageBudget) -> None:
+async def _fill(run: StoredRun, view: AttemptView, start: Snapshot, room: PageBudget) -> None:
     own = [entry for entry in run.journal.entries if getattr(entry, "attempt", None) == view.attempt.id]
     view.decisions = [entry for entry in own if isinstance(entry, Decided) and entry.action != "expire"]
     results = [entry.result for entry in own if isinstance(entry, Finished)]
@@ -139,7 +137,7 @@ async def _fill(run: RunContext, view: AttemptView, start: Snapshot, room: PageB
     if cursors:
         end = await _turns(run, view, cursors[0].head, cursors[-1].trail, start, room)
     if results:
-        detail = await run.scopes.detail(results[-1].detail)
+        detail = await run.store.facts.detail(results[-1].detail)
         end = snapshot_of(results[-1].workspace)
         view.output = room.fit(_as_text(detail.output), 20_000)
         view.files = detail.files
@@ -158,10 +156,10 @@ def _as_text(output: object) -> str:
 
 
 async def _turns(
-    run: RunContext, view: AttemptView, prompt: str, trail: str, files: Snapshot, room: PageBudget
+    run: StoredRun, view: AttemptView, prompt: str, trail: str, files: Snapshot, room: PageBudget
 ) -> Snapshot:
-    store = run.worker.store
-    run_id = run.id
+    store = run.store
+    run_id = run.position.run
     attempt = view.attempt.id
     frame = run.position.frames.get(scope_of(attempt))
     opened = frame and frame.open
@@ -183,14 +181,15 @@ async def _turns(
     return files
 
 
-async def _diff(run: RunContext, before: Snapshot, after: Snapshot, room: PageBudget) -> str:
+async def _diff(run: StoredRun, before: Snapshot, after: Snapshot, room: PageBudget) -> str:
     if before.tree == after.tree:
         return ""
+    if run.differ is None:
+        return "[No worker was up to make this diff.]"
     room.diffs -= 1
     try:
         if room.diffs < 0:
             return "[The page has no room for more diffs.]"
-        await run.snapshots.ensure(before, after)
-        return room.fit(as_text(await patch(run.snapshots, before.tree, after.tree, binary=False)), _DIFF)
+        return room.fit(await run.differ(run.definition.source, before, after), _DIFF)
     except TowpathError as error:
         return f"[This diff cannot be made: {error.message}]"

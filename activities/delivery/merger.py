@@ -1,0 +1,162 @@
+"""Merging a run's deliveries: each is assembled in Towpath's own repository, and advanced once it is checked."""
+
+import contextlib
+import shlex
+from dataclasses import dataclass, field
+
+from towpath import catalog
+from towpath.activities.delivery.own_change import OwnChange, apply_change, is_ancestor, own_change
+from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.workspace.git import checked_out, refs, trees
+from towpath.activities.workspace.git.mirror import Mirror
+from towpath.activities.workspace.git.user_repo import signed
+from towpath.contracts.delivery import DeliveryRequest, Resolver
+from towpath.contracts.errors import Refused
+from towpath.contracts.names import RUN_TRAILER
+from towpath.contracts.pipeline.definition import Definition
+from towpath.contracts.requests import PipelineFile, StartRequest
+from towpath.contracts.state import Delivery
+from towpath.contracts.text import listing, preview
+
+_RESOLVERS_CHECKS = 100
+
+
+@dataclass(frozen=True)
+class MergeCandidate:
+    delivery: Delivery
+    into: str
+    tip: str
+    commit: str
+    conflicts: list[str] = field(default_factory=list)
+    carried: list[Delivery] = field(default_factory=list)
+    """The deliveries beneath that land with this one."""
+
+
+class Merger:
+    def __init__(self, worker: WorkerContext, definition: Definition, request: DeliveryRequest) -> None:
+        self._worker = worker
+        self._definition = definition
+        self._request = request
+        self._mirror = Mirror(worker.settings.home, definition.source.repo)
+        self._litter: dict[str, str] = {}
+        self._git = signed(self._mirror.git, definition.author)
+
+    async def contains(self, tip: str, delivery: Delivery) -> bool:
+        await self._mirror.fetch(tip, delivery.repo)
+        if not await self._mirror.git.has(delivery.commit) and await refs.tip_of(
+            delivery.repo, delivery.branch
+        ):
+            await self._mirror.fetch(delivery.commit, delivery.repo)
+        return await is_ancestor(self._git, delivery.commit, tip)
+
+    def target_of(self, delivery: Delivery) -> str:
+        into = self._request.into or delivery.into
+        if into is None:
+            raise Refused("the run did not start from a branch, so name the one to merge into")
+        return into
+
+    async def assemble(self, delivery: Delivery, beneath: list[Delivery]) -> MergeCandidate:
+        """Make the commit that lands. `beneath` are the deliveries that this one is stacked on, nearest first."""
+        into = self.target_of(delivery)
+        tip = await self._tip_of(delivery, into)
+        if await self.contains(tip, delivery):
+            return MergeCandidate(delivery, into, tip, tip)
+        if await refs.tip_of(delivery.repo, delivery.branch) != delivery.commit:
+            raise Refused(
+                f"{delivery.branch} is no longer at the commit that was delivered", "stale_delivery"
+            )
+        change = await own_change(self._git, tip, into, delivery, beneath)
+        if change.in_history and await is_ancestor(self._git, tip, delivery.commit):
+            return MergeCandidate(delivery, into, tip, delivery.commit, carried=change.carried)
+        if change.in_history:
+            tree, conflicts = await trees.merge(self._git, tip, delivery.commit)
+        else:
+            tree, conflicts = await apply_change(self._git, change.base, delivery.commit, tip)
+        commit = await self._commit(tip, tree, delivery, change)
+        if conflicts and self._request.resolution:
+            commit = await self._commit(tip, await self._resolved(delivery, commit), delivery, change)
+            conflicts = []
+        elif not conflicts and tree == await self._git.text("rev-parse", f"{tip}^{{tree}}"):
+            commit = tip
+        return MergeCandidate(delivery, into, tip, commit, conflicts, change.carried)
+
+    async def _tip_of(self, delivery: Delivery, into: str) -> str:
+        if not self._request.dry_run:
+            await checked_out.undo_cut_off_merge(delivery.repo, into)
+        tip = await refs.tip_of(delivery.repo, into)
+        if tip:
+            return tip
+        if not self._request.create:
+            raise Refused(
+                f"{delivery.repo} has no branch {into}; if it was renamed, give the new name with --into"
+            )
+        await self._mirror.fetch(delivery.base, delivery.repo)
+        await refs.move(self._mirror.remote, delivery.repo, f"refs/heads/{into}", None, delivery.base)
+        return delivery.base
+
+    async def _commit(self, tip: str, tree: str, delivery: Delivery, change: OwnChange) -> str:
+        message = f"Merge {delivery.branch}\n\n{RUN_TRAILER}: {self._request.run}\n".encode()
+        parents = ["-p", tip]
+        if change.in_history:
+            parents += ["-p", delivery.commit]
+        elif change.base == delivery.base:
+            message = await self._git("log", "-1", "--format=format:%B", delivery.commit)
+        commit = await self._git.text("commit-tree", *parents, tree, stdin=message)
+        await self._mirror.keep(commit)
+        return commit
+
+    async def resolver(self, candidate: MergeCandidate, checks: list[str]) -> Resolver:
+        """Describe a run that resolves the conflict. Its base is the merge commit with the conflict markers in it."""
+        definition = self._definition
+        repo = candidate.delivery.repo
+        await refs.move(
+            self._mirror.remote, repo, f"refs/towpath/conflicts/{candidate.commit}", None, candidate.commit
+        )
+        scope = definition.environment.scope
+        confined = bool(scope) and all(trees.is_under(path, scope) for path in candidate.conflicts)
+        request = StartRequest(
+            pipeline=PipelineFile.of("resolve.yaml", catalog.text("resolve.yaml")),
+            repo=repo,
+            base=candidate.commit,
+            task=f"The conflicts are in {listing(candidate.conflicts, 50)}. "
+            f"The change being merged: {preview(definition.task, 2000)}",
+            checks=[
+                f"cd {shlex.quote(scope)} || exit\n{command}" if scope and not confined else command
+                for command in checks[:_RESOLVERS_CHECKS]
+            ]
+            or ["true"],
+            setup=definition.environment.setup,
+            scope=scope if confined else None,
+            credential=definition.credential,
+        )
+        return Resolver(run=self._resolver_id(candidate.commit), request=request)
+
+    def _resolver_id(self, conflicted: str) -> str:
+        """Name the resolving run after the conflict, so that a second try finds what the first one paid for."""
+        return f"{self._request.run[:150]}-resolve-{conflicted[:8]}"
+
+    async def _resolved(self, delivery: Delivery, conflicted: str) -> str:
+        journals = self._worker.store.journals
+        run = self._request.resolution or ""
+        ended = (await journals.of(run)).position.ended
+        if run != self._resolver_id(conflicted) or ended is None or ended.status != "succeeded":
+            raise Refused(
+                f"run {run} has not succeeded, or the branch has moved since; try again",
+                "conflict_unresolved",
+            )
+        self._litter = {f"refs/towpath/conflicts/{conflicted}": conflicted}
+        # A conflict with no markers, such as a deletion against an edit, may be rightly resolved by no change.
+        for one in ended.deliveries:
+            conflicted = one.commit
+            await self._mirror.fetch(conflicted, delivery.repo)
+            self._litter[f"refs/heads/{one.branch}"] = one.commit
+        return await self._git.text("rev-parse", f"{conflicted}^{{tree}}")
+
+    async def advance(self, candidate: MergeCandidate) -> None:
+        if candidate.commit != candidate.tip:
+            await checked_out.advance(
+                self._mirror, candidate.delivery.repo, candidate.into, candidate.tip, candidate.commit
+            )
+        for ref, commit in self._litter.items():
+            with contextlib.suppress(Refused):
+                await refs.move(self._mirror.remote, candidate.delivery.repo, ref, commit, None)

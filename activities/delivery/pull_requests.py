@@ -1,0 +1,79 @@
+"""Opening a run's pull requests, and looking at how its deliveries stand."""
+
+from towpath.activities.delivery.decision import DeliveryDecision
+from towpath.activities.delivery.forge.connect import forge_for
+from towpath.activities.delivery.own_change import is_ancestor
+from towpath.activities.workspace.git import lfs, refs
+from towpath.activities.workspace.git.filters import LFS
+from towpath.activities.workspace.secret_scan import SecretScan
+from towpath.contracts.delivery import DecisionResult
+from towpath.contracts.errors import Refused
+from towpath.contracts.text import listing
+
+
+async def open_pull_requests(decision: DeliveryDecision) -> DecisionResult:
+    decision.refuse_if("discarded", "merged")
+    await decision.beneath()
+    scan = SecretScan(decision.worker.settings, decision.worker.snapshots(decision.definition.source), [])
+    task = scan.masked(decision.definition.task)
+    opened = []
+    for delivery in decision.deliveries:
+        forge = await forge_for(decision.worker.settings, delivery.repo)
+        into = decision.request.into or delivery.into
+        if into is None:
+            raise Refused("the run did not start from a branch, so name the one that the pull request is for")
+        if await refs.tip_of(delivery.repo, delivery.branch) != delivery.commit:
+            raise Refused(
+                f"{delivery.branch} is no longer at the commit that was delivered", "stale_delivery"
+            )
+        await decision.mirror.fetch(delivery.commit, delivery.repo)
+        if LFS in decision.definition.source.filters:
+            await lfs.fetch(decision.mirror, delivery.repo, delivery.commit)
+            await lfs.push(
+                forge.authenticated(decision.mirror.remote),
+                decision.mirror,
+                forge.remote,
+                delivery.base,
+                delivery.commit,
+            )
+        there = await forge.branch_tip(delivery.branch)
+        behind = there if there and await is_ancestor(decision.mirror.git, there, delivery.commit) else None
+        await refs.move(
+            forge.authenticated(decision.mirror.remote),
+            forge.remote,
+            f"refs/heads/{delivery.branch}",
+            behind,
+            delivery.commit,
+        )
+        pull = await forge.open_pull_request(delivery.but(into=into), task, decision.request.run)
+        opened.append(delivery.but(state="pr_open", into=into, pull_request=pull))
+    return DecisionResult(
+        deliveries=opened,
+        summary=listing(delivery.pull_request.url for delivery in opened if delivery.pull_request),
+    )
+
+
+async def observe(decision: DeliveryDecision) -> DecisionResult:
+    """Bring the deliveries up to date with what git and the forge say."""
+    seen = []
+    for delivery in decision.deliveries:
+        if delivery.pull_request and delivery.pull_request.state == "open":
+            pull = await (await forge_for(decision.worker.settings, delivery.repo)).pull_request(
+                delivery.pull_request.number
+            )
+            state = {"open": delivery.state, "merged": "merged", "closed": "pr_closed"}[pull.state]
+            delivery = delivery.but(
+                pull_request=pull,
+                state=delivery.state if delivery.state in ("merged", "discarded") else state,
+            )
+            if pull.state == "merged":
+                delivery = delivery.but(merged_into=delivery.into, landed=pull.merge_commit)
+        into = decision.request.into or delivery.into
+        if decision.request.action != "follow" and into and delivery.merged_into != into:
+            tip = await refs.tip_of(delivery.repo, into)
+            if tip and await decision.merger.contains(tip, delivery):
+                delivery = delivery.but(state="merged", merged_into=into)
+            elif decision.request.landed:
+                delivery = delivery.but(state="merged", merged_into=into, landed=decision.request.landed)
+        seen.append(delivery)
+    return DecisionResult(deliveries=seen)

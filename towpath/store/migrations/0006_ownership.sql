@@ -1,0 +1,34 @@
+-- The one Temporal namespace whose runs this database holds.
+create table owner (
+    only_row boolean primary key default true check (only_row),
+    namespace text not null,
+    namespace_id text not null
+);
+
+-- The task queue of the worker process that made a start, so that a retry can be sent to it.
+create table starters (
+    start uuid primary key,
+    run text not null,
+    queue text not null
+);
+create index on starters (run);
+
+-- Activities that asked for a turn at something, such as a branch. Temporal says whether each still wants it.
+create table turns (
+    subject text not null,
+    run text not null,
+    workflow text not null,
+    execution text not null,
+    activity text not null,
+    seq bigint not null default nextval('facts'),
+    primary key (subject, execution, activity)
+);
+
+-- Runs whose rows `gc` has deleted, and whose histories and files it has still to delete.
+create table removals (
+    run text primary key,
+    at timestamptz not null default now()
+);
+
+-- Finds a run's latest caps.
+create index journal_resumes on journal (run, seq) where substring(body for 17) = '{"kind":"resumed"'::bytea;
