@@ -4,7 +4,7 @@ READY := .venv/.ready
 # The tests start Python hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo unit test slow browser llama deploy-check bench bench-scale lint chaos soak accept timings fixtures schemas lock
+.PHONY: demo unit test slow browser llama deploy-check bench bench-scale bench-limits lint chaos soak accept timings fixtures schemas lock
 
 demo: $(READY)
 	$(BIN)/towpath demo
@@ -16,7 +16,7 @@ unit: $(READY)
 test: $(READY)
 	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m 'not slow and not browser'
 
-# The tests that do not fit in ten minutes beside the others.
+# The tests that do not fit in ten minutes beside the others. Needs PgBouncer.
 slow: $(READY)
 	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m slow
 
@@ -35,7 +35,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Kills and freezes the worker, Temporal and Postgres at random. SEED picks the faults.
+# Kills and freezes two workers, Temporal and Postgres. SEED lists the seeds, and FAULTS is the number for each.
 chaos: $(READY)
 	$(BIN)/python -m pytest -q -s soaks/test_chaos.py
 
@@ -60,6 +60,9 @@ bench: $(READY)
 
 bench-scale: $(READY)
 	$(BIN)/python -m benchmarks.scale
+
+bench-limits: $(READY)
+	$(BIN)/python -m benchmarks.limits
 
 timings: $(READY)
 	$(BIN)/python -m benchmarks.recovery

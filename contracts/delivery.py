@@ -17,7 +17,7 @@ SCORE_STEP = "merge-score"
 class DeliveryRequest(Request):
     """The input of the delivery workflow."""
 
-    incidental = {"request_id", "resolution"}
+    incidental = {"request_id", "resolution", "whole_stack"}
 
     run: RunId
     action: Literal["merge", "pr", "discard", "observe", "follow"]
@@ -31,6 +31,8 @@ class DeliveryRequest(Request):
     resolve: bool = False
     resolution: RunId | None = None
     """The run whose agent resolved the conflict."""
+    whole_stack: bool = added_field(False)
+    """Also bring back the deliveries beneath that were merged and then taken off `into`, as merging a chain does."""
     landed: str | None = added_field(None, pattern="^[0-9a-f]{40}$")
     """For `observe`: the commit with which a run stacked on this one has brought it into `into`."""
 

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import programs
 from tests.support.github import GitHub
+from tests.support.outside import Outside
 from tests.support.world import World
 from towpath.testing import LocalStack, ScriptedModel, git
 
@@ -145,3 +146,9 @@ async def breakable(_breakable_stack, tmp_path):
         stack.environment = environment
         await world.up()
     assert stack.model.refused == []
+
+
+@pytest.fixture
+def outside():
+    with Outside() as server:
+        yield server

@@ -13,6 +13,7 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 from temporalio.exceptions import TimeoutError as ActivityTimeout
 
 from towpath.contracts import names
+from towpath.contracts.base import Model
 from towpath.contracts.errors import Error, InvalidInput, TowpathError, error_for, explain
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.activity_stubs import In, Out, Starter, Stub
@@ -120,6 +121,12 @@ def error_of(failure: BaseException) -> Error:
 
 def failure_of(error: Error) -> ApplicationError:
     return ApplicationError(error.message, type=error.code, non_retryable=True)
+
+
+def require_input(given: object, kind: type[Model]) -> None:
+    """Temporal decodes no argument if it is given too many, and the workflow would take that for a bug."""
+    if not isinstance(given, kind):
+        raise failure_of(error_for("invalid_input", f"the input must be one {kind.__name__}"))
 
 
 def history_is_long() -> bool:

@@ -26,6 +26,7 @@ from towpath.workflows.activity_calls import (
     finish_despite_cancel,
     history_is_long,
     holding_on_bugs,
+    require_input,
 )
 
 _REPORT_EVERY = timedelta(seconds=4)
@@ -44,6 +45,7 @@ class AttemptWorkflow:
 
     @workflow.run
     async def run(self, request: AgentInput) -> AgentResult:
+        require_input(request, AgentInput)
         with holding_on_bugs():
             return await self.within_deadline(request)
 

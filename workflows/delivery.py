@@ -21,6 +21,7 @@ from towpath.workflows.activity_calls import (
     failure_of,
     history_is_long,
     holding_on_bugs,
+    require_input,
 )
 
 _AT_ONCE = 8
@@ -54,6 +55,7 @@ _INDEPENDENT: dict[str, Any] = {
 class DeliveryWorkflow:
     @workflow.run
     async def run(self, request: DeliveryRequest) -> DecisionResult:
+        require_input(request, DeliveryRequest)
         with holding_on_bugs():
             return await self.carry_out(request)
 

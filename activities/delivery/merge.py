@@ -46,6 +46,11 @@ async def _merge_once(decision: DeliveryDecision) -> DecisionResult:
     if conflicted:
         return await _resolve_or_refuse(decision, conflicted)
     warnings = await _check(decision, candidates, below)
+    returning = [one.branch for one in candidates[0].carried if one.merged_into == candidates[0].into]
+    if returning:
+        warnings.append(
+            f"this brings back {listing(returning)}, which had been taken off {candidates[0].into}"
+        )
     targets = listing(dict.fromkeys(candidate.into for candidate in candidates))
     if decision.request.dry_run:
         return DecisionResult(

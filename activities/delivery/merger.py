@@ -65,7 +65,11 @@ class Merger:
             raise Refused(
                 f"{delivery.branch} is no longer at the commit that was delivered", "stale_delivery"
             )
-        change = await own_change(self._git, tip, into, delivery, beneath)
+        # One that was merged and then taken off the target comes back only with its whole chain.
+        merged = [one for one in beneath if one.merged_into == into]
+        if self._request.whole_stack:
+            merged = [one for one in merged if one.landed and await is_ancestor(self._git, one.landed, tip)]
+        change = await own_change(self._git, tip, delivery, beneath, {one.commit for one in merged})
         if change.in_history and await is_ancestor(self._git, tip, delivery.commit):
             return MergeCandidate(delivery, into, tip, delivery.commit, carried=change.carried)
         if change.in_history:

@@ -4,7 +4,7 @@ Git's own merge brings along every commit under the delivery that the target lac
 was rewound, rebased or given a squash, so the change is measured from a base that is chosen here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from towpath.activities.workspace.git import trees
@@ -26,15 +26,17 @@ class OwnChange:
 
 
 async def own_change(
-    git: Git, tip: str, into: str, delivery: Delivery, beneath: Sequence[Delivery]
+    git: Git, tip: str, delivery: Delivery, beneath: Sequence[Delivery], settled: Collection[str] = ()
 ) -> OwnChange:
-    """`beneath` are the deliveries that this one is stacked on, nearest first."""
+    """`beneath` are the deliveries that this one is stacked on, nearest first.
+
+    Those whose commits are `settled` are never carried, whether or not the target still has them.
+    """
     absent = set((await git.text("rev-list", delivery.commit, f"^{tip}")).split())
     base = delivery.base
     carried: list[Delivery] = []
     for one in beneath:
-        # One that was merged and then taken off the target must not come back.
-        if one.commit not in absent or one.merged_into == into:
+        if one.commit not in absent or one.commit in settled:
             if await is_ancestor(git, one.commit, base):
                 base = one.commit
             break

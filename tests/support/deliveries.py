@@ -1,5 +1,7 @@
 """What the delivery tests share. Most need no agent, so a shell step makes the change."""
 
+import json
+
 from towpath.testing import git
 
 
@@ -20,3 +22,19 @@ def files_on(repo, ref="main"):
 
 async def states(run):
     return [one.state for one in (await run.state()).deliveries]
+
+
+def chain_file(world, tasks, **more):
+    if not world.repo.exists():
+        world.commit({"a.txt": "one\n"})
+    specs = [{"id": name, "task": task, "order": order} for order, (name, task) in enumerate(tasks.items())]
+    (file := world.folder / "chain.json").write_text(
+        json.dumps({"version": 1, "pipeline": edits(world).name, "specs": specs} | more)
+    )
+    return file
+
+
+async def chain_of(world, tasks, settings=None, **options):
+    return await world.client.chains.start(
+        chain_file(world, tasks, **settings or {}), repo=world.repo, **options
+    )

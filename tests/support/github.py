@@ -15,6 +15,7 @@ class GitHub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.on_pull = lambda: None
         self.serve(None)
 
     def __enter__(self):
@@ -139,7 +140,9 @@ class _Handler(BaseHTTPRequestHandler):
             errors.append({"code": "custom", "message": "A pull request already exists"})
         if errors or not body.get("title"):
             return 422, {"message": "Validation Failed", "errors": errors}
-        return 201, hub.add(body["head"], body["base"], title=body["title"], body=body.get("body"))
+        pull = hub.add(body["head"], body["base"], title=body["title"], body=body.get("body"))
+        hub.on_pull()
+        return 201, pull
 
     def reply(self, status, body, headers=None):
         self.send_response(status)

@@ -63,6 +63,16 @@ def running(command):
     return found
 
 
+@contextlib.contextmanager
+def frozen(process):
+    process.suspend()
+    try:
+        yield
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.resume()
+
+
 def outcomes(state):
     return [f"{attempt.id} {attempt.outcome}" for attempt in state.attempts]
 
@@ -161,3 +171,11 @@ class World:
 
         await until(all_closed)
         return [history async for history in histories_from_server(self.client.temporal, run.id)]
+
+
+def stalled(run, reason):
+    async def look():
+        state = await run.state()
+        return state if state.stall and state.stall.reason == reason else None
+
+    return until(look)

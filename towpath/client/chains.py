@@ -159,8 +159,14 @@ class Chain(Run):
             raise InvalidInput(f'no spec "{through[:80]}" has succeeded; {suggest(through, done)}')
         for run in reversed(position.runs[: done.index(through) + 1 if through else position.done]):
             if (await Run(self._transport, run).state()).deliveries:
-                return await Run(self._transport, run).merge(
-                    into=into, resolve=resolve, dry_run=dry_run, commit=commit, request_id=request_id
+                return await Run(self._transport, run)._deliver(
+                    "merge",
+                    request_id,
+                    into=into,
+                    resolve=resolve,
+                    dry_run=dry_run,
+                    commit=commit,
+                    whole_stack=True,
                 )
         raise Refused(f"chain {self.id} has delivered nothing", "no_delivery")
 

@@ -1,6 +1,4 @@
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -12,38 +10,20 @@ from towpath.testing import Failure, in_turn, say
 
 
 @pytest.fixture
-def cloud(world):
+def cloud(world, outside):
     """A deployment target on loopback, and a project whose recipe calls it."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            _, verb, run = self.path.split("/")
-            server.calls.append((verb, run))
-            if verb == "up":
-                server.pause.wait(60)
-            self.send_response(500 if verb in server.broken else 200)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.calls, server.broken, server.pause = [], set(), threading.Event()
-        server.pause.set()
-        server.seen = lambda run: [verb for verb, whose in server.calls if whose == run.id]
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        recipe = {
-            "deploy": [f"curl -sf {url}/up/$TOWPATH_RUN", f"touch litter; echo {url}/health/$TOWPATH_RUN"],
-            "health": 'curl -sf "$TOWPATH_URL"',
-            "health_timeout": 0,
-            "dispose": [f"curl -sf {url}/down/$TOWPATH_RUN"],
-        }
-        world.commit({"towpath.yaml": json.dumps({"environment": recipe})})
-        play(world, "coder", say("done"))
-        yield server
-        server.pause.set()
-        server.shutdown()
+    recipe = {
+        "deploy": [
+            outside.curl("up", "$TOWPATH_RUN"),
+            f"touch litter; echo {outside.url}/health/$TOWPATH_RUN",
+        ],
+        "health": 'curl -sf "$TOWPATH_URL"',
+        "health_timeout": 0,
+        "dispose": [outside.curl("down", "$TOWPATH_RUN")],
+    }
+    world.commit({"towpath.yaml": json.dumps({"environment": recipe})})
+    play(world, "coder", say("done"))
+    return outside
 
 
 @pytest.mark.slow
@@ -85,7 +65,7 @@ async def test_cancelling_disposes_even_of_half_a_deployment(world, cloud):
     gate.open()
     assert cloud.seen(run) == ["up", "health", "down"]
 
-    cloud.pause.clear()
+    cloud.hold("up")
     run = await start(world, "environment")
     await until(lambda: cloud.seen(run))
     await run.cancel()

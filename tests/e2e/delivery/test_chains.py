@@ -1,28 +1,10 @@
-import json
-
 import pytest
 
 import towpath
-from tests.support.deliveries import edits, files_on, states
+from tests.support.deliveries import chain_file, chain_of, edits, files_on, states
 from tests.support.plans import PLANNER, plan, step
 from tests.support.world import Gate
 from towpath.testing import Failure, call, git, in_turn, say
-
-
-def chain_file(world, tasks, **more):
-    if not world.repo.exists():
-        world.commit({"a.txt": "one\n"})
-    specs = [{"id": name, "task": task, "order": order} for order, (name, task) in enumerate(tasks.items())]
-    (file := world.folder / "chain.json").write_text(
-        json.dumps({"version": 1, "pipeline": edits(world).name, "specs": specs} | more)
-    )
-    return file
-
-
-async def chain_of(world, tasks, settings=None, **options):
-    return await world.client.chains.start(
-        chain_file(world, tasks, **settings or {}), repo=world.repo, **options
-    )
 
 
 async def paused(world, chain):
@@ -208,7 +190,8 @@ async def test_an_idea_becomes_a_repository_only_once_its_blueprint_is_approved(
 async def test_a_merge_trusts_git_over_its_own_record_and_runs_the_checks_of_all_that_it_brings(world):
     world.commit({"towpath.yaml": "checks: [true]"})
     specs = [{"id": "a", "task": "touch a", "checks": ["test ! -f bad"]}, {"id": "b", "task": "touch b"}]
-    state = await world.settled(chain := await chain_of(world, {}, {"specs": specs}))
+    pipeline = edits(world, "{id: check, kind: verify}").name
+    state = await world.settled(chain := await chain_of(world, {}, {"specs": specs, "pipeline": pipeline}))
     world.commit({"bad": ""})
     with pytest.raises(towpath.Refused, match="test ! -f bad"):
         await chain.merge()
@@ -217,8 +200,12 @@ async def test_a_merge_trusts_git_over_its_own_record_and_runs_the_checks_of_all
     await chain.merge(through="a")
     git(world.repo, "reset", "--hard", state.base)
     world.commit({"other": ""})
-    await chain.merge()
+    assert "brings back" in (await chain.merge()).warnings[0]
     assert files_on(world.repo) == ["a", "b", "other", "towpath.yaml"]
+
+    git(world.repo, "reset", "--hard", state.base)
+    await world.client.get(state.specs[1].run_id).merge()
+    assert files_on(world.repo) == ["b", "towpath.yaml"]
 
 
 async def test_a_chain_never_adopts_another_run_of_the_same_id(world):
@@ -228,3 +215,16 @@ async def test_a_chain_never_adopts_another_run_of_the_same_id(world):
     assert await paused(world, chain) == "launch_refused"
     await chain.redo("a")
     assert world.changed(await world.settled(chain)) == ["a"]
+
+
+@pytest.mark.slow
+async def test_a_redo_that_failed_is_done_when_it_is_sent_again(world):
+    chain = await chain_of(world, {"a": "touch a", "b": "touch b"}, checkpoints=True)
+    await paused(world, chain)
+    allowed = f"run <> '{chain.id}-a' or request <> 'replaced'"
+    await world.rows(f"alter table decisions add constraint broken check ({allowed})")
+    with pytest.raises(towpath.Refused, match="revise_chain"):
+        await chain.redo("a", request_id="again")
+    await world.rows("alter table decisions drop constraint broken")
+    assert not (await chain.redo("a", request_id="again")).repeat
+    assert (await world.settled(chain, "waiting")).specs[0].run_id.endswith("redo1")

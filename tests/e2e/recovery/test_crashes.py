@@ -1,13 +1,12 @@
 import asyncio
 import contextlib
 import signal
-import subprocess
-import sys
 
 import pytest
 
 import towpath
-from tests.support.world import CODE, Gate, running, unique_sleep, until
+from tests.support.other_worker import OtherWorker
+from tests.support.world import CODE, Gate, frozen, running, unique_sleep, until
 from towpath.testing import LocalStack, ScriptedModel, call, say
 
 APPEND = call("bash", command="echo two >> a.txt")
@@ -77,23 +76,10 @@ async def test_another_worker_with_an_empty_disk_takes_over_and_the_frozen_one_d
     world.model.on("", APPEND, lambda request: APPEND if gate.reached else gate, say("done"))
     run = await world.start()
     await gate.arrival()
-    frozen, endpoints = world.stack.process("worker"), world.stack.endpoints
-    frozen.suspend()
-    gate.open()
-    elsewhere = {
-        "TOWPATH_HOME": str(world.folder / "elsewhere"),
-        "TEMPORAL_ADDRESS": endpoints.temporal_address,
-        "TOWPATH_DATABASE_URL": endpoints.database_url,
-    }
-    second = subprocess.Popen(
-        [sys.executable, "-m", "towpath", "worker"], env=world.stack.environment | elsewhere
-    )
-    try:
-        state = await world.settled(run)
-    finally:
-        frozen.resume()
-        second.terminate()
-        assert await asyncio.to_thread(second.wait) == 0
+    with frozen(world.stack.process("worker")):
+        gate.open()
+        async with OtherWorker(world, "elsewhere"):
+            state = await world.settled(run)
     assert not (world.folder / "elsewhere/stack").exists()
 
     async def billed():

@@ -1,10 +1,11 @@
-import uuid
-
 import pytest
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from temporalio.api.enums.v1 import ResetReapplyExcludeType
 
-from tests.support.world import CODE, Gate, until
+import towpath
+from tests.support.other_worker import OtherWorker
+from tests.support.releases import release
+from tests.support.resets import reset
+from tests.support.world import CODE, Gate, stalled, until
 from towpath.testing import call, say
 
 APPEND = call("bash", command="echo more >> a.txt")
@@ -58,23 +59,6 @@ async def test_a_long_run_continues_as_new_and_keeps_what_it_knew(breakable):
     assert (await (await run.fork(at="code", turn=4)).diff()).endswith("+0\n+3\n")
 
 
-async def reset(world, run, before):
-    """As Temporal's UI does it: to the workflow task that made the first event that `before` picks."""
-    history = await world.client.temporal.get_workflow_handle(run.id).fetch_history()
-    index = next(index for index, event in enumerate(history.events) if before(event))
-    task = next(
-        e for e in reversed(history.events[:index]) if e.HasField("workflow_task_completed_event_attributes")
-    )
-    await world.client.temporal.workflow_service.reset_workflow_execution(
-        ResetWorkflowExecutionRequest(
-            namespace="default",
-            workflow_execution=WorkflowExecution(workflow_id=run.id, run_id=history.run_id),
-            workflow_task_finish_event_id=task.event_id,
-            request_id=str(uuid.uuid4()),
-        )
-    )
-
-
 def starts_child(event):
     return event.HasField("start_child_workflow_execution_initiated_event_attributes")
 
@@ -116,3 +100,39 @@ async def test_a_reset_never_approves_a_snapshot_that_nobody_saw(world):
     await run.answer(wait.id, "unseen")
     (wait,) = (await world.settled(run, "waiting")).waiting
     assert wait.step == "gate" and wait.id != approved.id and "+unseen" in await run.diff()
+
+
+async def test_after_a_reset_that_leaves_out_updates_the_output_is_that_of_the_historys_head(world):
+    steps = (
+        "{id: first, kind: set, values: {a: 1}}",
+        "{id: ask, kind: question, prompt: Which}",
+        "{id: hold, kind: approval}",
+    )
+    (wait,) = (await world.finish(world.pipeline(*steps), "waiting")).waiting
+    run = world.run
+    await run.answer(wait.id, "undone")
+    await world.settled(run, "waiting")
+    assert (await run.output()).output["answer"] == "undone"
+    await reset(
+        world,
+        run,
+        lambda event: event.HasField("activity_task_scheduled_event_attributes"),
+        reset_reapply_exclude_types=[ResetReapplyExcludeType.RESET_REAPPLY_EXCLUDE_TYPE_UPDATE],
+    )
+    assert (await world.settled(run, "waiting")).waiting[0].kind == "question"
+    assert (await run.output()).attempt == "first@1" and "undone" not in await run.report()
+
+
+@pytest.mark.slow
+async def test_a_bug_in_workflow_code_holds_the_run_and_its_other_branches_until_a_fix_is_deployed(world):
+    queue = {"TOWPATH_TASK_QUEUE": world.folder.name}
+    buggy = release(world.folder / "buggy", "{}['no such key']")
+    steps = "{id: a, kind: approval, when: 'item == 1'}, {id: b, kind: shell, command: sleep 1}"
+    branches = f"{{id: fan, kind: map, over: [1, 2], steps: [{steps}]}}"
+    client = towpath.Client(world.client.temporal, task_queue=world.folder.name)
+    async with OtherWorker(world, PYTHONPATH=buggy, **queue):
+        run = await client.start(world.pipeline(branches), repo=world.commit({"a": ""}), task="t")
+        assert "no such key" in (await stalled(run, "replay_failure")).stall.detail
+    async with OtherWorker(world, **queue):
+        await run.approve((await world.settled(run, "waiting")).waiting[0].id)
+        await world.settled(run)

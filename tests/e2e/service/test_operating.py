@@ -2,24 +2,15 @@
 
 import asyncio
 import contextlib
-import shutil
-from pathlib import Path
 
 import pytest
 
 import towpath
-from tests.support.world import CODE, Gate, until
+from tests.support.releases import release
+from tests.support.world import CODE, Gate, stalled, until
 from towpath.testing import Failure, call, in_turn, say
 
 GATE = "{id: gate, kind: approval}"
-
-
-def stalled(run, reason):
-    async def look():
-        state = await run.state()
-        return state if state.stall and state.stall.reason == reason else None
-
-    return until(look)
 
 
 async def test_a_run_that_the_provider_holds_up_shows_why_and_its_next_try(world):
@@ -62,15 +53,6 @@ async def test_bulk_actions_preview_report_each_run_and_clear_no_approval(world)
     assert (await world.run.state()).waiting == gated.waiting
     assert await results("cancel", "--yes") == ["skipped", "skipped", "done"]
     await world.settled(world.run, "cancelled")
-
-
-def release(folder, change):
-    """A copy of Towpath in which a run does one more thing before it waits."""
-    shutil.copytree(Path(towpath.__file__).parent, folder / "towpath")
-    file, line = folder / "towpath/workflows/pipeline/interpreter.py", "        assert wait\n"
-    assert line in file.read_text()
-    file.write_text(file.read_text().replace(line, f"{line}        {change}\n"))
-    return str(folder)
 
 
 @pytest.mark.slow

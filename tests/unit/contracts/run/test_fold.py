@@ -52,7 +52,7 @@ def test_a_position_carried_through_json_at_any_entry_folds_to_the_same_end(run,
         position = fold(position, ENTRY.validate_json(entry.model_dump_json()))
     assert position == run.position
     state = state_view.state_of(position, Usage(model_calls=1))
-    assert memos.state_from("run", state_view.memo_of(state)) == state
+    assert memos.state_from("run", memos.MemoBuilder().whole(state)) == state
 
 
 @given(runs(), st.data())
