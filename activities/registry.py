@@ -65,7 +65,7 @@ def _bind(
     worker: WorkerContext, stub: Stub[In, Out], body: Callable[[WorkerContext, In], Coroutine[Any, Any, Out]]
 ) -> Callable[..., Any]:
     async def run(request: In) -> Out:
-        key = digest(stub.name, request.model_dump_json(exclude={"passed_over"}))
+        key = digest(stub.name, request.model_dump_json(exclude={"passed_over", "budget_at"}))
         run_id = (activity.info().workflow_id or "").partition("/")[0]
         claims = Claims(run_id, activity.info().task_token)
         if isinstance(request, Redirectable):

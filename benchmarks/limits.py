@@ -54,7 +54,15 @@ async def long_replay(world: World) -> None:
     steps = [
         {"id": f"s{number}", "kind": "set", "values": {"n": number}, "max_visits": 20} for number in range(99)
     ]
-    steps.append({"id": "again", "kind": "condition", "if": "true", "next": {"true": "s0"}, "max_visits": 20})
+    steps.append(
+        {
+            "id": "again",
+            "kind": "condition",
+            "if": "true",
+            "next": {"true": "s0", "false": "end"},
+            "max_visits": 20,
+        }
+    )
     run = await world.start(
         world.pipeline(*map(json.dumps, steps), head="unverified: true\nmax_transitions: 2000")
     )

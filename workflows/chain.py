@@ -232,6 +232,8 @@ class ChainWorkflow:
         if repeat:
             return Acknowledgement(run=self.position.id, request_id=control.request_id, repeat=repeat)
         if control.redo:
+            if not workflow.patched("redo-taken-once-done"):
+                self.position = self.position.having_taken(control)
             self.open = False
             try:
                 self.position = await call(

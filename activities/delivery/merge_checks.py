@@ -1,5 +1,6 @@
 """Running the checks that a run passed again, on the files that its merge would give."""
 
+import itertools
 import shlex
 from dataclasses import dataclass, replace
 
@@ -22,29 +23,41 @@ from towpath.store.facts import Facts
 
 
 @dataclass(frozen=True)
-class PassedChecks:
+class PassedCheck:
     run: RunContext
     attempt: str
-    checks: CheckSet
+    command: CheckCommand
+    network: bool
     certain: bool
-    """Whether they are known to pass on the delivered files alone. One that passed on earlier files may not."""
+    """Whether it is known to pass on the delivered files alone. One that passed on earlier files may not."""
+    builds: bool = False
+    """It is a shell step's command, and is run only for the ignored files that it makes."""
 
 
-async def passed_checks(run: RunContext) -> list[PassedChecks]:
-    """List the verify steps whose last result in the run was a pass, as they were run."""
+async def passed_checks(run: RunContext) -> list[PassedCheck]:
+    """List the commands of the verify steps whose last result was a pass, and the builds before them."""
     delivered = snapshot_of(run.position.frames[""].workspace).tree
     latest = {without_visit(entry.attempt): entry for entry in run.journal.results()}
-    found = []
+    found: list[PassedCheck] = []
+    lacks_a_build = False
     for entry in latest.values():
         step = run.definition.pipeline.step(path_of(entry.attempt))
+        detail = await run.scopes.detail(entry.result.detail)
+        if detail.build and (detail.build.network or not run.worker.sandbox.confined):
+            # It may have effects outside, so it must not run again.
+            lacks_a_build = True
+        elif detail.build:
+            found.append(PassedCheck(run, entry.attempt, detail.build.commands[0], False, False, builds=True))
         if not (isinstance(step, VerifyStep) and step.expect == "pass" and entry.result.outcome == "ok"):
             continue
-        checks = (await run.scopes.detail(entry.result.detail)).checks
-        checks = checks or await _as_written(run, entry.attempt, step)
+        checks = detail.checks or await _as_written(run, entry.attempt, step)
         # A deployment and the spec folder are gone by the time of a merge.
-        needs_the_run = bool(step.needs) or SPEC_FOLDER in checks.but(archive="").model_dump_json()
-        certain = snapshot_of(entry.result.workspace).tree == delivered and not needs_the_run
-        found.append(PassedChecks(run, entry.attempt, checks.but(archive=""), certain))
+        certain = snapshot_of(entry.result.workspace).tree == delivered and not (step.needs or lacks_a_build)
+        for command in checks.commands:
+            reads_spec = SPEC_FOLDER in command.model_dump_json()
+            found.append(PassedCheck(run, entry.attempt, command, checks.network, certain and not reads_spec))
+    while found and found[-1].builds:
+        found.pop()
     return found
 
 
@@ -63,37 +76,40 @@ async def _as_written(run: RunContext, attempt: str, step: VerifyStep) -> CheckS
     return CheckSet(commands=commands, network=step.network)
 
 
-def without_repeats(passed: list[PassedChecks], beneath: list[PassedChecks]) -> list[PassedChecks]:
+def without_repeats(passed: list[PassedCheck], beneath: list[PassedCheck]) -> list[PassedCheck]:
     """Join a run's checks and those of the runs beneath it, whose files it may have changed since."""
-    unique: dict[str, PassedChecks] = {}
-    others = [replace(one, certain=False) for one in beneath]
-    for one in sorted([*passed, *others], key=lambda one: not one.certain):
-        unique.setdefault(one.checks.model_dump_json(), one)
+    unique: dict[str, PassedCheck] = {}
+    for one in [*passed, *(replace(other, certain=False) for other in beneath)]:
+        key = f"{one.network} {one.builds} {one.command.model_dump_json()}"
+        if key not in unique or one.certain:
+            unique[key] = one
     return list(unique.values())
 
 
 async def check_merge(
-    run: RunContext, passed: list[PassedChecks], merged: dict[str, str], delivered: dict[str, str], tip: str
+    run: RunContext, passed: list[PassedCheck], merged: dict[str, str], delivered: dict[str, str], tip: str
 ) -> list[str]:
     """Refuse if the merge breaks a check, and otherwise give warnings. The commits are given by repository."""
     failures = await _failures(run, passed, merged, tip)
-    doubtful = [one for one, _ in failures if not one.certain]
-    excused = [one for one, _ in await _failures(run, doubtful, delivered, None)]
-    for one, failure in failures:
+    excused = []
+    if failures and not any(one.certain for one, _ in failures):
+        failing_anyway = [one for one, _ in await _failures(run, passed, delivered, None)]
+        excused = [one for one, _ in failures if one in failing_anyway]
+    for one, failure in reversed(failures):
         if one not in excused:
             raise Refused(
                 f"the base has moved, and the merged files fail a check: {preview(failure, 800)}",
                 "check_failed",
             )
     return [
-        f"{one.attempt} of {one.run.id} says nothing about this merge: it fails on the delivered files too"
+        f"`{preview(one.command.command)}` of {one.attempt} says nothing here: it fails on the delivered files too"
         for one in excused
     ]
 
 
 async def _failures(
-    run: RunContext, passed: list[PassedChecks], commits: dict[str, str], tip: str | None
-) -> list[tuple[PassedChecks, str]]:
+    run: RunContext, passed: list[PassedCheck], commits: dict[str, str], tip: str | None
+) -> list[tuple[PassedCheck, str]]:
     """Run checks on these commits, up to the first failure of a certain one."""
     if not passed:
         return []
@@ -117,10 +133,11 @@ async def _failures(
                     f"the project's setup fails for the merge: {preview(setup_failure, 800)}", "check_failed"
                 )
             for one in passed:
+                checks = CheckSet(commands=[one.command], network=one.network)
                 command, outcome, edited = await run_commands(
-                    checkout, one.checks, timeouts_at(one.run, one.attempt)
+                    checkout, checks, timeouts_at(one.run, one.attempt)
                 )
-                if edited or not outcome.passed:
+                if not one.builds and (edited or not outcome.passed):
                     how = f"it changed {edited[0]}" if edited else outcome.describe()
                     failures.append((one, f"`{preview(command, 300)}`: {how}: {outcome.output[-400:]}"))
                     if one.certain:
@@ -130,11 +147,13 @@ async def _failures(
     return failures
 
 
-def for_a_resolver(passed: list[PassedChecks]) -> list[str]:
-    """Give the checks as plain commands. Those that need the network wait for the merge that follows."""
+def for_a_resolver(passed: list[PassedCheck]) -> list[str]:
+    """Give the checks as plain commands. Those that need more than the files wait for the merge that follows."""
     commands = []
-    for one in passed:
-        for check in one.checks.commands if one.certain and not one.checks.network else ():
-            exports = [f"export {name}={shlex.quote(value)}\n" for name, value in check.variables.items()]
-            commands.append("".join([*exports, check.command]))
+    for one in itertools.takewhile(lambda one: not one.builds, passed):
+        if one.certain and not one.network:
+            exports = [
+                f"export {name}={shlex.quote(value)}\n" for name, value in one.command.variables.items()
+            ]
+            commands.append("".join([*exports, one.command.command]))
     return list(dict.fromkeys(commands))

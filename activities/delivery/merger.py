@@ -76,12 +76,12 @@ class Merger:
             tree, conflicts = await trees.merge(self._git, tip, delivery.commit)
         else:
             tree, conflicts = await apply_change(self._git, change.base, delivery.commit, tip)
-        commit = await self._commit(tip, tree, delivery, change)
         if conflicts and self._request.resolution:
-            commit = await self._commit(tip, await self._resolved(delivery, commit), delivery, change)
+            tree = await self._resolved(delivery, tip)
             conflicts = []
-        elif not conflicts and tree == await self._git.text("rev-parse", f"{tip}^{{tree}}"):
-            commit = tip
+        if not conflicts and tree == await self._git.text("rev-parse", f"{tip}^{{tree}}"):
+            return MergeCandidate(delivery, into, tip, tip)
+        commit = await self._commit(tip, tree, delivery, change)
         return MergeCandidate(delivery, into, tip, commit, conflicts, change.carried)
 
     async def _tip_of(self, delivery: Delivery, into: str) -> str:
@@ -139,22 +139,30 @@ class Merger:
         """Name the resolving run after the conflict, so that a second try finds what the first one paid for."""
         return f"{self._request.run[:150]}-resolve-{conflicted[:8]}"
 
-    async def _resolved(self, delivery: Delivery, conflicted: str) -> str:
-        journals = self._worker.store.journals
+    async def _resolved(self, delivery: Delivery, tip: str) -> str:
+        """Give the tree of the resolution, with whatever has landed on the target since the conflict was found."""
         run = self._request.resolution or ""
-        ended = (await journals.of(run)).position.ended
-        if run != self._resolver_id(conflicted) or ended is None or ended.status != "succeeded":
-            raise Refused(
-                f"run {run} has not succeeded, or the branch has moved since; try again",
-                "conflict_unresolved",
-            )
+        position = (await self._worker.store.journals.of(run)).position
+        conflicted = position.origin.base
+        if (
+            run != self._resolver_id(conflicted)
+            or position.ended is None
+            or position.ended.status != "succeeded"
+        ):
+            raise Refused(f"run {run} has not succeeded; resume it, and try again", "conflict_unresolved")
         self._litter = {f"refs/towpath/conflicts/{conflicted}": conflicted}
         # A conflict with no markers, such as a deletion against an edit, may be rightly resolved by no change.
-        for one in ended.deliveries:
-            conflicted = one.commit
-            await self._mirror.fetch(conflicted, delivery.repo)
+        resolution = conflicted
+        for one in position.ended.deliveries:
+            resolution = one.commit
             self._litter[f"refs/heads/{one.branch}"] = one.commit
-        return await self._git.text("rev-parse", f"{conflicted}^{{tree}}")
+        await self._mirror.fetch(resolution, delivery.repo)
+        tree, conflicts = await apply_change(self._git, f"{conflicted}^", resolution, tip)
+        if conflicts:
+            raise Refused(
+                f"the target has changed {listing(conflicts)} again since; try again", "conflict_unresolved"
+            )
+        return tree
 
     async def advance(self, candidate: MergeCandidate) -> None:
         if candidate.commit != candidate.tip:

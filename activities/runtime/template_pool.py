@@ -20,17 +20,18 @@ from towpath.contracts.errors import InvalidInput
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
-_PROCESSES = 8
+_AT_ONCE = 4
 _FOR_ONE_RUN = 2
-_KEPT_IDLE = 2
-_SLOW = 2.0
-_LOWEST_PRIORITY = 19
+_KEPT_IDLE = 3
+_SLOW = 0.5
+"""The seconds after which a template no longer counts against `_AT_ONCE`, so that it holds up only its own run."""
+_LONGEST = 300
 
 
 class TemplatePool:
     def __init__(self) -> None:
         self._idle: list[Process] = []
-        self._slots = asyncio.Semaphore(_PROCESSES)
+        self._slots = asyncio.Semaphore(_AT_ONCE)
         self._slots_by_run: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def warm_up(self) -> None:
@@ -38,12 +39,14 @@ class TemplatePool:
 
     async def close(self) -> None:
         while self._idle:
-            await _stop(self._idle.pop())
+            process = self._idle.pop()
+            _kill(process)
+            await process.wait()
 
     async def call(self, run: str, function: Callable[[*Ts], T], *arguments: *Ts) -> T:
         """Call a function of `towpath.language.templates`. Its result comes back through JSON."""
         request = pickle.dumps((function.__name__, arguments))
-        async with self._slots_by_run.setdefault(run, asyncio.Semaphore(_FOR_ONE_RUN)), self._slots:
+        async with self._slots_by_run.setdefault(run, asyncio.Semaphore(_FOR_ONE_RUN)):
             reply = await self._exchange(request)
         if "error" in reply:
             raise InvalidInput(reply["error"], "template_error")
@@ -51,32 +54,26 @@ class TemplatePool:
         return result
 
     async def _exchange(self, request: bytes) -> dict[str, Any]:
-        process = self._idle.pop() if self._idle else await _start()
-        assert process.stdin and process.stdout
-        reading = asyncio.create_task(process.stdout.readline())
-        reusable = False
-        try:
-            process.stdin.write(request)
-            quick, _ = await asyncio.wait([reading], timeout=_SLOW)
-            if not quick:
-                # A priority cannot be raised again, so the process is not reused.
-                with contextlib.suppress(OSError):
-                    os.setpriority(os.PRIO_PROCESS, process.pid, _LOWEST_PRIORITY)
-            line = await reading
-            if line.endswith(b"\n"):
-                reusable = bool(quick)
-                return dict(json.loads(line))
-            if await process.wait() == -signal.SIGPROF:
-                return {"error": f"template error: it ran for over {limits.TEMPLATE_SECONDS} s"}
-            if process.returncode in (-signal.SIGKILL, -signal.SIGTERM):
-                raise ApplicationError("the template's process was killed", type="unavailable")
-            return {"error": "template error: its process failed; see the worker's log"}
-        finally:
-            reading.cancel()
-            if reusable and len(self._idle) < _KEPT_IDLE:
+        with contextlib.ExitStack() as unless_kept:
+            async with self._slots:
+                process = self._idle.pop() if self._idle else await _start()
+                unless_kept.callback(_kill, process)
+                assert process.stdin and process.stdout
+                reading = asyncio.create_task(process.stdout.readline())
+                unless_kept.callback(reading.cancel)
+                process.stdin.write(request)
+                await asyncio.wait([reading], timeout=_SLOW)
+            if not (reading.done() or self._idle):
+                await self.warm_up()
+            await asyncio.wait([reading], timeout=_LONGEST)
+            if not reading.done():
+                return {"error": f"template error: it had not ended after {_LONGEST} s"}
+            if not reading.result().endswith(b"\n"):
+                return _failure(await process.wait())
+            if len(self._idle) < _KEPT_IDLE and _has_usual_priority(process):
                 self._idle.append(process)
-            else:
-                await _stop(process)
+                unless_kept.pop_all()
+            return dict(json.loads(reading.result()))
 
 
 async def _start() -> Process:
@@ -91,7 +88,21 @@ async def _start() -> Process:
     )
 
 
-async def _stop(process: Process) -> None:
+def _kill(process: Process) -> None:
     with contextlib.suppress(ProcessLookupError):
         process.kill()
-    await process.wait()
+
+
+def _has_usual_priority(process: Process) -> bool:
+    """A process that has lowered its priority cannot raise it again."""
+    with contextlib.suppress(ProcessLookupError):
+        return os.getpriority(os.PRIO_PROCESS, process.pid) == os.getpriority(os.PRIO_PROCESS, 0)
+    return False
+
+
+def _failure(exit_code: int) -> dict[str, str]:
+    if exit_code in (-signal.SIGKILL, -signal.SIGTERM):
+        raise ApplicationError("the template's process was killed", type="unavailable")
+    if exit_code == -signal.SIGPROF:
+        return {"error": f"template error: it ran for over {limits.TEMPLATE_SECONDS} s"}
+    return {"error": "template error: its process failed; see the worker's log"}

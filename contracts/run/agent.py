@@ -207,6 +207,8 @@ class AgentInput(Redirectable):
     """Which attempt this is."""
     cursor: Cursor
     budget: Budget = Budget()
+    budget_at: datetime | None = added_field(None)
+    """When the run had that budget. Caps that a person has set since then replace it."""
     steers: list[Steer] = []
     guards: Guards
 

@@ -54,6 +54,8 @@ class CommandResult(Model):
     on: str = added_field("")
     """Which files a check ran on, if they were not the run's own."""
     files: list[StoredFile] = []
+    built: bool = added_field(False)
+    """Whether a shell step made ignored files, which later checks see."""
     setup: bool = False
     """It was the project's setup that failed, and the step's own commands never ran."""
 

@@ -30,6 +30,8 @@ class Detail(Model):
     """Text that every later agent is given while this output is provided."""
     checks: CheckSet | None = added_field(None)
     """The commands that passed, if a verify step gave this."""
+    build: CheckSet | None = added_field(None)
+    """The command of a shell step that made ignored files, which a merge's checks may need too."""
     tests: list[str] = added_field([])
     """The files that an agent added, and the tests and check settings that it changed."""
     dropped: list[str] = added_field([])

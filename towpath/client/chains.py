@@ -129,10 +129,14 @@ class Chain(Run):
         taken = await self._control(control)
         position = await self._position()
         run = await self._current()
-        if run and any("resume" in wait.actions for wait in (await run.state()).waiting):
-            cap = position.budget.cost_cap
-            share: arguments.Cost = "unlimited" if cap is None else max(cap - position.spent_before, 0.0001)
-            await run.resume(max_cost=share if max_cost else None, request_id=control.request_id, **more)
+        if run is None:
+            return taken
+        cap = position.budget.cost_cap
+        share: arguments.Cost = "unlimited" if cap is None else max(cap - position.spent_before, 0.0001)
+        state = await run.state()
+        caps = Budget(max_cost=share if max_cost else None, max_tokens=max_tokens, max_time=max_time)
+        if caps.over(state.budget) != state.budget or any("resume" in wait.actions for wait in state.waiting):
+            await run.resume(max_cost=caps.max_cost, request_id=control.request_id, **more)
         return taken
 
     async def cancel(self, *, request_id: str | None = None, now: bool = False) -> Acknowledgement:

@@ -6,6 +6,7 @@ It ends when stdin closes, and so with its worker.
 
 import contextlib
 import json
+import os
 import pickle
 import resource
 import signal
@@ -17,16 +18,22 @@ from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput
 from towpath.language import templates
 
+_USUAL_SECONDS = 0.1
+"""A template that takes longer gives way to everything else on the machine."""
+_LOWEST_PRIORITY = 19
+
 
 def main() -> None:
     most = psutil.Process().memory_info().vms + limits.TEMPLATE_MEMORY
     # macOS has no such limit.
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_AS, (most, most))
+    signal.signal(signal.SIGVTALRM, lambda *_: os.nice(_LOWEST_PRIORITY))
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         name, arguments = pickle.load(sys.stdin.buffer)
         # The signal's default action ends the process, which also stops a loop inside a C function.
         signal.setitimer(signal.ITIMER_PROF, limits.TEMPLATE_SECONDS)
+        signal.setitimer(signal.ITIMER_VIRTUAL, _USUAL_SECONDS)
         try:
             reply = json.dumps({"result": getattr(templates, name)(*arguments)})
             if len(reply) > limits.TEMPLATE_REPLY:
@@ -36,6 +43,7 @@ def main() -> None:
         except MemoryError:
             reply = json.dumps({"error": "template error: it needs too much memory"})
         signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         print(reply, flush=True)
 
 

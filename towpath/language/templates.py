@@ -66,6 +66,7 @@ class _Parser(_Sandbox):
     def __init__(self) -> None:
         super().__init__(trim_blocks=True, lstrip_blocks=True)
         self.filters = dict.fromkeys(self.filters, _not_now)
+        self.tests = dict.fromkeys(self.tests, _not_now)
 
 
 _PARSER = _Parser()

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from cachetools import LRUCache
 
@@ -13,6 +14,7 @@ from towpath.contracts.run.journal import ENTRY, Entry, Resumed
 from towpath.store.database import Database
 from towpath.store.pool import Connection
 
+_CLOCK_SKEW = timedelta(seconds=2)
 _Row = tuple[str, str | None, str, bytes]
 
 
@@ -121,14 +123,19 @@ class Journals:
             raise NotFound(f"there is no run {run_id}; see `towpath list`")
         return str(row["hash"])
 
-    async def budget(self, run_id: str, before: Budget) -> Budget:
-        """Give the caps that a person last set with `resume`, or `before` if nobody has."""
+    async def budget(self, run_id: str, known: Budget, known_at: datetime | None) -> Budget:
+        """Give the caps that a person has set since `known_at`, or else those that were known then.
+
+        Earlier ones do not count, because a reset may have undone them.
+        """
         row = await self._database.row(
-            "select body from journal where run = $1"
+            "select body, at from journal where run = $1"
             """ and substring(body for 17) = '{"kind":"resumed"'::bytea order by seq desc limit 1""",
             run_id,
         )
-        return Resumed.model_validate_json(row["body"]).budget if row else before
+        if row is None or (known_at and row["at"] < known_at - _CLOCK_SKEW):
+            return known
+        return Resumed.model_validate_json(row["body"]).budget
 
 
 def hashes(run_id: str, previous: str, entries: list[Entry]) -> list[str]:

@@ -56,6 +56,7 @@ class AgentChildren:
             ),
             cursor=attempt.cursor,
             budget=position.budget,
+            budget_at=workflow.now(),
             guards=attempt.agent.guards,
             steers=position.steers_after(attempt.cursor),
         )

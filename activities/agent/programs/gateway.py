@@ -163,7 +163,7 @@ class Gateway:
             text = f"the program used all of its {agent.max_turns} model calls; resume gives it as many again"
             return self._stop(Stop(kind="failed", code="max_turns", text=text))
         request = self._effect.input
-        budget = await worker.store.journals.budget(request.ticket.run, request.budget)
+        budget = await worker.store.journals.budget(request.ticket.run, request.budget, request.budget_at)
         if budget.max_time:
             before = (await worker.store.spending.usage(request.ticket.run)).active_seconds
             reason = out_of_time(budget, before + self._timeouts.seconds)

@@ -15,14 +15,14 @@ from towpath.activities.agent.provider.connections import connection_of
 from towpath.activities.agent.provider.errors import ProviderError
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.interruption import defer_to_starter
-from towpath.activities.runtime.ownership import await_ownership_if_late
+from towpath.activities.runtime.ownership import await_ownership_if_late, work_lost
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.runtime.telemetry import count
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.contracts.errors import Refused
 from towpath.contracts.money import Budget, Charge, Tokens
 from towpath.contracts.roles import Agent
-from towpath.contracts.run.agent import AgentInput, Stop
+from towpath.contracts.run.agent import AgentInput, AgentResult, Stop
 from towpath.contracts.text import counted, preview
 from towpath.store.facts import Facts, Message
 from towpath.store.spending import Bill, Start
@@ -57,7 +57,7 @@ async def reserve(
     """Record that a call starts, if the budget covers the most that it could take."""
     cost = prices.cost_of(worker.settings, connection, model, most)
     attempt = request.ticket
-    budget = await worker.store.journals.budget(attempt.run, request.budget)
+    budget = await worker.store.journals.budget(attempt.run, request.budget, request.budget_at)
     if cost is None and budget.cost_cap is not None:
         raise _unpriced(model)
     await await_ownership_if_late()
@@ -102,8 +102,11 @@ async def request_reply(
         output=agent.max_output_tokens,
     )
     key = request.cursor.key(request.ticket)
-    if activity.info().attempt > 1:
+    if await worker.store.spending.began(key):
         await defer_to_starter(worker, key)
+        if await worker.store.facts.effect(key, AgentResult):
+            # The other worker has stored its reply just now, and the next try finds that.
+            raise work_lost()
     with timeouts.paused():
         start = await reserve(worker, request, key, agent.connection, conversation[0]["model"], most)
     if isinstance(start, Stop):

@@ -22,7 +22,7 @@ from towpath.contracts.names import OUT_FOLDER
 from towpath.contracts.pipeline.steps import ShellStep
 from towpath.contracts.roles import Permissions
 from towpath.contracts.run.attempt_ids import around
-from towpath.contracts.run.commands import CommandResult, describe_ending
+from towpath.contracts.run.commands import CheckCommand, CheckSet, CommandResult, describe_ending
 from towpath.contracts.run.journal import Detail, WaitOpened
 from towpath.contracts.text import clip, preview
 from towpath.language.templates import render_command
@@ -61,9 +61,9 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
                 kept = Kept()
             else:
                 kept = await checkout.keep(permissions, context.facts)
-            await _share_built_files(context, checkout, ignored)
+            built = await _share_built_files(context, checkout, ignored)
             done = command_result(context.facts, checkout.workspace, command, outcome)
-            return done.but(notes=kept.undone_notes, undone=kept.loss, files=files)
+            return done.but(notes=kept.undone_notes, undone=kept.loss, files=files, built=built)
 
     if mode:
         # If the earlier try did finish, its stored result wins over this one.
@@ -94,6 +94,9 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
         feedback="" if done.passed else catalog.note("check_failed", result=clip(str(done), FEEDBACK_LENGTH)),
         files=done.files,
     )
+    if done.built and done.passed:
+        build = CheckCommand(command=command, variables=variables)
+        detail = detail.but(build=CheckSet(commands=[build], network=step.network))
     return context.result(
         "ok" if done.passed else "fail", f"{ending}: {last_line(done)}".rstrip(": "), detail, binding=True
     )
@@ -112,15 +115,16 @@ async def _ignored_versions(checkout: Checkout) -> dict[str, tuple[int, int]]:
 
 async def _share_built_files(
     context: StepContext, checkout: Checkout, before: dict[str, tuple[int, int]]
-) -> None:
-    """Ignored files that the step built are for later checks and for agents alike."""
+) -> bool:
+    """Tell whether the step built ignored files. They are for later checks and for agents alike."""
     built = [
         path for path, version in (await _ignored_versions(checkout)).items() if before.get(path) != version
     ]
     if not built:
-        return
+        return False
     directory = checkout.directory
     directory.state.built = True
     directory.write_paths("leftovers", set(directory.read_paths("leftovers")) - set(built))
     if context.definition.agents and not _releases(context):
         await context.directories.share_with_agents(checkout, built)
+    return True

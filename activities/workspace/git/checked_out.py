@@ -27,7 +27,7 @@ class _Merge(Model):
     old: str
     new: str
     edited: list[str]
-    """The paths that had local changes beforehand, as `ascii` writes them."""
+    """The paths that had local changes or were not checked out beforehand, as `ascii` writes them."""
 
 
 async def checkout_of(repo: str, branch: str) -> Path | None:
@@ -59,18 +59,27 @@ async def advance(mirror: Mirror, repo: str, branch: str, old: str, new: str) ->
         mirror.path,
         f"refs/bases/{new}",
     )
-    added = [item.path for item in await trees.changes(git, old, new) if item.old_blob is None]
+    changes = await trees.changes(git, old, new)
+    added = [item.path for item in changes if item.old_blob is None]
     edited = await git.paths("diff", "--name-only", "--no-renames", "-z", old, "--")
+    edited += await git.paths("diff", "--cached", "--name-only", "--no-renames", "-z", old, "--")
+    # In a sparse checkout, a file that is absent was never there.
+    edited += [line[2:] for line in await git.paths("ls-files", "-z", "-t") if line.startswith("S ")]
     edited += [path for path in added if os.path.lexists(folder / path)]
     mark = await _in_git_folder(git, _MARK)
     if await refs.tip_of(repo, branch) != old:
         raise Refused(f"{branch} moved while the merge was being checked; try again", "branch_moved")
     await confirm_ownership()
     draft = mark.with_suffix(".draft")
-    draft.write_text(_Merge(old=old, new=new, edited=list(map(ascii, edited))).model_dump_json())
+    draft.write_text(
+        _Merge(
+            old=old, new=new, edited=[ascii(path) for path in set(edited) & {item.path for item in changes}]
+        ).model_dump_json()
+    )
     draft.replace(mark)
     result = await git.run("merge", "--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore", new)
-    if result.code and "index.lock" not in result.stderr:
+    refused = "Aborting" in result.stderr or "index.lock" in result.stderr
+    if result.code and not refused:
         await _undo(folder, mark, branch)
     mark.unlink(missing_ok=True)
     if result.code and await refs.tip_of(repo, branch) != old:

@@ -58,12 +58,13 @@ async def test_a_spec_that_is_discarded_during_the_checks_of_a_merge_above_it_st
 
 @pytest.mark.slow
 async def test_exactly_the_checks_that_the_run_passed_are_run_again(world):
-    world.commit({"towpath.yaml": "checks: ['false']"})
+    world.commit({"towpath.yaml": "checks: ['false']", ".gitignore": "built"})
     pipeline = world.pipeline(
         "{id: before, kind: verify, commands: ['test ! -e ours']}",
         "{id: edit, kind: shell, command: touch ours}",
         "{id: skipped, kind: verify, when: 'false'}",
-        "{id: check, kind: verify, commands: ['test ! -e {{ task }}']}",
+        "{id: build, kind: shell, command: ls > built}",
+        "{id: check, kind: verify, commands: ['grep ours built', 'test ! -e {{ task }}']}",
     )
     await world.finish(pipeline, task="bad file")
     world.commit({"bad file": ""})
@@ -92,3 +93,13 @@ async def test_merges_to_one_branch_land_in_the_order_in_which_they_came(world, 
     subjects = git(world.repo, "log", "--first-parent", "--reverse", "--format=%s", "-6").split("\n")
     assert subjects == [f"Merge towpath/{run.id}" for run in runs]
     assert git(world.repo, "status", "--porcelain") == ""
+
+
+async def test_a_merge_that_git_refuses_keeps_what_is_only_staged(world):
+    run = await delivered(world, "echo two >> a.txt")
+    (world.repo / "a.txt").write_text("staged\n")
+    git(world.repo, "add", "a.txt")
+    (world.repo / "a.txt").write_text("one\n")
+    with pytest.raises(towpath.Refused, match="left as it is"):
+        await run.merge()
+    assert git(world.repo, "show", ":a.txt") == "staged"

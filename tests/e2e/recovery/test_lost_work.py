@@ -70,32 +70,28 @@ async def test_a_worker_that_wakes_in_a_merges_checks_moves_nothing(breakable, o
 async def test_after_an_outage_of_temporal_no_call_is_paid_twice_by_another_worker(breakable):
     world, gate = breakable, Gate(say("done"))
     world.model.on("", gate)
-    async with OtherWorker(world):
-        fan = f"{{id: fan, kind: map, over: {list(range(16))}, concurrency: 16, steps: [{CODE}]}}"
-        run = await world.start(world.pipeline(fan), max_cost="unlimited")
+
+    async def all_calls(condition):
+        with contextlib.suppress(RPCError):
+            handle = world.client.temporal.get_workflow_handle
+            parents = [(await handle(run.id).describe()).raw_description for run in runs]
+            children = [child for parent in parents for child in parent.pending_children]
+            described = [(await handle(child.workflow_id).describe()).raw_description for child in children]
+            return sum(condition(call) for one in described for call in one.pending_activities) == len(runs)
+
+    async with OtherWorker(world) as other:
+        runs = [await world.start() for _ in range(16)]
         await gate.arrival(16)
-        world.stack.process("temporal").suspend()
-        await asyncio.sleep(6)
-        world.stack.kill("temporal")
-        await world.up()
-
-        restarted = time.time()
-
-        async def all_claimed_again():
-            with contextlib.suppress(RPCError):
-                handle = world.client.temporal.get_workflow_handle
-                children = (await handle(run.id).describe()).raw_description.pending_children
-                described = [
-                    (await handle(child.workflow_id).describe()).raw_description for child in children
-                ]
-                pending = [activity for one in described for activity in one.pending_activities]
-                print([(one.activity_id, one.attempt, one.state) for one in pending])
-                await asyncio.sleep(1)
-                return sum(one.last_heartbeat_time.seconds > restarted for one in pending) == 16
-
-        await until(all_claimed_again, 90)
+        # The workers reach the new Temporal only once it has given up on every call.
+        with frozen(world.stack.process("worker")), frozen(other.process):
+            world.stack.kill("temporal")
+            await world.up()
+            await until(lambda: all_calls(lambda call: call.attempt > 1))
+        woken = time.time()
+        await until(lambda: all_calls(lambda call: call.last_heartbeat_time.seconds > woken), 90)
         gate.open()
-        await world.settled(run)
+        for run in runs:
+            await world.settled(run)
     assert gate.reached == 16
 
 
