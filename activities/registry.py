@@ -10,6 +10,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
+from towpath.activities.admission.adopt_edits import adopt_edits
 from towpath.activities.admission.open_run import open_run
 from towpath.activities.agent.call_model import call_model
 from towpath.activities.agent.use_tool import use_tool
@@ -42,6 +43,7 @@ _BEATS_A_SECOND = 100
 def activities_of(worker: WorkerContext) -> list[Callable[..., Any]]:
     return [
         _bind(worker, activity_stubs.open_run, open_run),
+        _bind(worker, activity_stubs.adopt_edits, adopt_edits),
         _bind(worker, activity_stubs.append_journal, append_journal),
         _bind(worker, activity_stubs.run_step, run_step),
         _bind(worker, activity_stubs.settle, settle),

@@ -44,9 +44,11 @@ async def looping_templates(world: World) -> None:
     fan = {"id": "fan", "kind": "map", "over": list(range(32)), "concurrency": 32, "steps": steps}
     spinning = await world.start(world.pipeline(json.dumps(fan)))
     await asyncio.sleep(3)
-    beside = max([await small_run() for _ in range(5)])
+    beside = sorted([await small_run() for _ in range(9)])
     await spinning.cancel()
-    print(f"a small run: {alone:.1f} s alone, and at worst {beside:.1f} s beside 32 looping templates")
+    print(
+        f"a small run: {alone:.1f} s alone; beside 32 looping templates {beside[4]:.1f} s, at worst {beside[-1]:.1f} s"
+    )
 
 
 async def long_replay(world: World) -> None:

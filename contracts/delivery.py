@@ -7,8 +7,8 @@ from pydantic import Field
 
 from towpath.contracts.base import Model, added_field
 from towpath.contracts.pipeline.base_step import Label
-from towpath.contracts.pipeline.project import Scores
-from towpath.contracts.requests import Base, Request, RunId, StartRequest
+from towpath.contracts.pipeline.project import PullSettings, Scores
+from towpath.contracts.requests import Base, CommitMessage, Request, RunId, StartRequest
 from towpath.contracts.state import Delivery
 
 SCORE_STEP = "merge-score"
@@ -33,6 +33,9 @@ class DeliveryRequest(Request):
     """The run whose agent resolved the conflict."""
     whole_stack: bool = added_field(False)
     """Also bring back the deliveries beneath that were merged and then taken off `into`, as merging a chain does."""
+    commit_message: CommitMessage | None = added_field(None)
+    pull: PullSettings | None = added_field(None)
+    """What is asked for the pull request, besides the project's settings."""
     landed: str | None = added_field(None, pattern="^[0-9a-f]{40}$")
     """For `observe`: the commit with which a run stacked on this one has brought it into `into`."""
 

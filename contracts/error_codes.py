@@ -16,10 +16,15 @@ class ErrorCode:
 
 
 _RESUME = "see `towpath logs {id}`; `towpath resume {id}` goes on from where it failed"
-_REDIRECT = (
-    "read `towpath logs {id}`, then `towpath fork {id} --at STEP --message TEXT --start` with what it missed"
+_REDIRECT = "read `towpath logs {id}`, then `towpath continue {id} TEXT` with what it missed"
+_RELOAD = "`towpath fork {id} --reload --start`"
+_LIMIT = f"`towpath resume {{id}}` gives it as much again; or raise the limit, and {_RELOAD}"
+_SETTING = f"correct the role or the pipeline, then {_RELOAD}"
+_STEP = (
+    "see `towpath logs {id}`. `towpath resume {id}` runs the step again; "
+    f"if the step itself is wrong, correct it, and {_RELOAD}"
 )
-_RESTART = "a run keeps the pipeline that it began with, so correct that and start another"
+_RESTART = f"correct the pipeline, then {_RELOAD}, which keeps the work"
 _FIX_AND_RESUME = "put that right, then `towpath resume {id}`"
 _CORRECT = "correct the request, and send it again"
 _LOOK = "see how it stands now, with `towpath show {id}`"
@@ -58,6 +63,8 @@ ERROR_CODES = {
     "already_approved": ErrorCode("That person has already approved", _LOOK),
     "branch_exists": ErrorCode("The run's branch name is taken", "rename the branch, or use another id"),
     "milestone_taken": ErrorCode("Another chain of the milestone is live", "wait for it, or cancel it"),
+    "edits_conflict": ErrorCode("The run has changed the lines that were edited", "check it out again"),
+    "pipeline_changed": ErrorCode("Today's pipeline lacks a step that has run", "`towpath retry {id}`"),
     "no_delivery": ErrorCode("The run has delivered nothing", _LOOK),
     "stale_delivery": ErrorCode("The delivery has been decided, moved or replaced", _LOOK),
     "merge_conflict": ErrorCode("The change conflicts with its target", "merge with `--resolve`"),
@@ -83,34 +90,46 @@ ERROR_CODES = {
     "no_forge": ErrorCode("The repository is on no forge that the worker knows", _WORKER),
     "no_token": ErrorCode("The worker has no token for the forge", _WORKER),
     # Steps and loops.
-    "step_failed": ErrorCode("A step failed, and has no route for that", _RESUME),
-    "check_failed": ErrorCode("A check failed, and has no route for that", _RESUME),
-    "timeout": ErrorCode("A step passed its timeout", _RESUME, retryable=True),
-    "blocked": ErrorCode("An agent reported a blocker", "clear what blocks it, then `towpath resume {id}`"),
+    "step_failed": ErrorCode("A step failed, and has no route for that", _STEP),
+    "check_failed": ErrorCode("A check failed, and has no route for that", _STEP),
+    "timeout": ErrorCode("A step passed its timeout", _LIMIT, retryable=True),
+    "blocked": ErrorCode(
+        "An agent reported a blocker",
+        "clear what blocks it, then `towpath resume {id}`; or tell it more, with `towpath continue {id} TEXT`",
+    ),
     "rejected": ErrorCode(
         "A person rejected the work",
-        "`towpath resume {id}` asks again; `towpath fork {id} --at STEP --message TEXT` tries another way",
+        "`towpath resume {id}` asks again; `towpath continue {id} TEXT` has the agent change it",
     ),
-    "repeated_snapshot": ErrorCode("Files that failed a check came back unchanged", _REDIRECT),
-    "repeated_failure": ErrorCode("A check failed in the same way three times", _REDIRECT),
+    "repeated_snapshot": ErrorCode(
+        "Files that failed a check came back unchanged",
+        f"{_REDIRECT}; if the check is wrong, correct it, and {_RELOAD}",
+    ),
+    "repeated_failure": ErrorCode(
+        "A check failed in the same way three times",
+        f"{_REDIRECT}; if the check is wrong, correct it, and {_RELOAD}",
+    ),
     "repeated_rejection": ErrorCode("A review rejected the same files twice", _REDIRECT),
     "loop_stopped": ErrorCode("A person stopped a loop at its cap", _REDIRECT),
-    "max_visits": ErrorCode("A step used all of its visits", _RESUME),
-    "max_transitions": ErrorCode("The run used all of its transitions", _RESUME),
+    "max_visits": ErrorCode("A step used all of its visits", _LIMIT),
+    "max_transitions": ErrorCode(
+        "The run used all of its transitions",
+        "`towpath resume {id}` gives it as many again, up to 2,000 attempts in all; past those, `towpath retry {id}`",
+    ),
     "template_error": ErrorCode("A template could not be filled in", _RESTART),
     "not_provided": ErrorCode("A step needs what a skipped step provides", _RESTART),
     "not_published": ErrorCode("CI was watched before anything was published", _RESTART),
     "release_failed": ErrorCode("A step that releases something could not run", _RESUME),
     # Agents and providers.
-    "max_turns": ErrorCode("The agent used all of its turns", _RESUME, retryable=True),
+    "max_turns": ErrorCode("The agent used all of its turns", _LIMIT, retryable=True),
     "repeated_call": ErrorCode("The agent kept making the same call", _RESUME, retryable=True),
     "invalid_output": ErrorCode("The agent's result or stored files are not valid", _RESUME, retryable=True),
-    "no_progress": ErrorCode("Several replies in a row were cut off", _RESUME),
-    "context_overflow": ErrorCode("The prompt alone does not fit the model's window", _RESUME),
+    "no_progress": ErrorCode("Several replies in a row were cut off", _SETTING),
+    "context_overflow": ErrorCode("The prompt alone does not fit the model's window", _SETTING),
     "model_refusal": ErrorCode("The model declined", _RESUME),
     "provider_refused": ErrorCode(
         "The provider refused the request",
-        "check the role's model and the worker's connection, then `towpath resume {id}`",
+        f"if the worker's connection is wrong, correct it and `towpath resume {{id}}`; else {_SETTING}",
     ),
     "program_failed": ErrorCode("An agent program failed", _RESUME),
     "no_model_work": ErrorCode("An agent program reported success and called no model", _RESUME),
@@ -126,10 +145,17 @@ ERROR_CODES = {
     "git_failed": ErrorCode("A git command failed on the worker", _RESUME),
     "fetch_failed": ErrorCode("A commit could not be fetched", _RESUME),
     "push_rejected": ErrorCode("The repository refused the push", _FIX_AND_RESUME),
-    "branch_moved": ErrorCode("The branch is not where it was expected", _FIX_AND_RESUME),
+    "signing_failed": ErrorCode("The worker cannot sign commits", _FIX_AND_RESUME),
+    "branch_moved": ErrorCode(
+        "The branch is not where it was expected",
+        "put the branch back, and `towpath resume {id}`; or build on it, with `towpath continue {id} TEXT`",
+    ),
     "nothing_delivered": ErrorCode("None of the run's changes can be delivered", _REDIRECT),
     "secret_in_change": ErrorCode("The change holds a secret, so it was not pushed", _REDIRECT),
-    "already_delivered": ErrorCode("The branch was delivered with other files", _REDIRECT),
+    "already_delivered": ErrorCode(
+        "The branch was delivered with other files",
+        "`towpath fork {id} --start` delivers these files on a new branch",
+    ),
     "change_withdrawn": ErrorCode("The change was taken back after it was published", _RESUME),
     "forge_refused": ErrorCode("The forge refused a request", _FIX_AND_RESUME),
     "forge_unavailable": ErrorCode("The forge is down, or limits the rate", _RESUME, retryable=True),
@@ -166,3 +192,15 @@ def as_markdown() -> str:
         retryable = "yes" if code.retryable else "no"
         rows.append(f"| `{name}` | {code.meaning} | {retryable} | {code.remedy.format(id='ID')} |")
     return "\n".join(rows)
+
+
+def ways_on(run: str, status: str) -> str:
+    """Say what can be done with a run that failed or was cancelled, since its id cannot start anew."""
+    ways = [
+        f"`towpath continue {run} TEXT` goes on from its work",
+        f"`towpath fork {run} --reload --start` does so with today's settings",
+        f"`towpath retry {run}` starts afresh",
+    ]
+    if status == "failed":
+        ways.insert(0, f"`towpath resume {run}` tries again from where it failed")
+    return "; ".join(ways)

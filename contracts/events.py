@@ -115,6 +115,8 @@ def event_of(entry: journal.Entry, id: str, run: str, cursor: int, at: datetime)
             )
         case journal.Noticed():
             return NoticeEvent(**common, text=entry.text)
+        case journal.FilesReplaced():
+            return NoticeEvent(**common, text=str(entry))
         case journal.Steered():
             return SteeredEvent(**common, text=entry.text)
         case journal.Ended():

@@ -10,6 +10,7 @@ NAME = 200
 TASK_BYTES = 256 * KIB
 VARIABLES_BYTES = 256 * KIB
 PACKED_PIPELINE = 1 * MIB
+PACKED_EDITS = 1400 * KIB
 MESSAGE = 16_000
 PENDING_STEERS = 20
 REQUESTS = 10_000
@@ -23,6 +24,7 @@ SPECS = 1_000
 REPOSITORIES = 10
 MAP_ITEMS = 200
 CHOICE_ITEMS = 100
+PULL_TEMPLATE = 16 * KIB
 SKILL_BYTES = 128 * KIB
 STORED_FILES = 200
 STORED_FILE = 2048 * MIB
@@ -52,5 +54,7 @@ PAGE_BYTES = 256 * KIB
 PAYLOAD_BYTES = 2 * MIB - 4 * KIB
 """Temporal's limit on one input or result, less room for its metadata."""
 REQUEST_BYTES = 2 * MIB - 16 * KIB
+HISTORY_EVENTS = 800
+"""A history that a slow worker can replay within one workflow task. Temporal suggests a new one only at 4,096."""
 WAITING_STEERS = 1_000
 REDONE_RUNS = 3_000

@@ -83,9 +83,10 @@ def is_chain_id(chain_id: str) -> bool:
     return re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,119}", chain_id) is not None
 
 
-def fork_id(source: str, request_id: str) -> str:
-    stem = source.split("-fork-")[0][: limits.RUN_ID - 20]
-    return f"{stem}-fork-{digest(source, request_id)[:12]}"
+def linked_id(source: str, kind: str, request_id: str) -> str:
+    """Name a fork, follow-up or retry after the first run of its line."""
+    stem = re.split("-fork-|-(?:next|retry)-[0-9a-f]{12}$", source)[0][: limits.RUN_ID - 20]
+    return f"{stem}-{kind}-{digest(source, request_id)[:12]}"
 
 
 def is_url(repo: str) -> bool:

@@ -5,12 +5,13 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from towpath.contracts.base import Input, Model, added_field
+from towpath.contracts.base import Input, Model, added_field, digest
 from towpath.contracts.events import Event
 from towpath.contracts.files import StoredFile
-from towpath.contracts.plans import StoredPlan
-from towpath.contracts.requests import Repo, RunId
+from towpath.contracts.plans import PlanRunRequest, StoredPlan
+from towpath.contracts.requests import Repo, RunId, StartRequest
 from towpath.contracts.run.chain_position import ChainPosition
+from towpath.contracts.run.workspace import Member
 from towpath.contracts.state import State
 
 
@@ -40,8 +41,17 @@ class Output(Model):
     files: list[StoredFile]
 
 
+class RunSource(Model):
+    """What a run was made from, and its files at the moment that was asked for."""
+
+    members: list[Member]
+    branch: str
+    snapshot: str
+    request: StartRequest | PlanRunRequest | None
+
+
 class ReadRequest(Input):
-    what: Literal["record", "logs", "diff", "health", "plan", "output", "events", "report", "state"]
+    what: Literal["record", "logs", "diff", "health", "plan", "output", "events", "report", "state", "source"]
     run: RunId = "none"
     after: int = Field(default=0, ge=0, lt=2**62)
     """A log line's cursor, or an offset in the diff."""
@@ -51,8 +61,17 @@ class ReadRequest(Input):
     state: State | None = None
     """For a report: the run as the client sees it."""
     plan: str = Field(default="", max_length=200)
+    turn: int | None = added_field(None, ge=0)
+    other: RunId | None = added_field(None)
+    """For a diff between two runs, the second. Its snapshot is `other_snapshot`."""
+    other_snapshot: str = added_field("", pattern="^[0-9a-f]*$")
     head: str | None = added_field(None, pattern="^[0-9a-f]{32}$")
     """The journal's head as history has it. After a reset, the newest entry in the database may be an undone one."""
+
+    @property
+    def patch_name(self) -> str:
+        """The name under which the diff that is asked for is stored."""
+        return digest(self.snapshot, self.other, self.other_snapshot) if self.other else self.snapshot
 
 
 class Page(Model):

@@ -79,6 +79,7 @@ Labels = Annotated[
     Field(max_length=16),
 ]
 Message = Annotated[str, Field(max_length=limits.MESSAGE)]
+CommitMessage = Annotated[Message, Field(pattern=r"\S")]
 Variables = Annotated[dict[Variable, JsonValue], AfterValidator(_variables)]
 
 
@@ -140,6 +141,8 @@ class RunRequest(Request, Marks):
 
     credential: Credential | None = None
     """The name of the key that pays for it, which only the worker can resolve."""
+    retries: RunId | None = added_field(None)
+    """The run whose request this one repeats."""
 
     @model_validator(mode="after")
     def _fits_a_payload(self) -> Self:
@@ -154,6 +157,8 @@ class RunRequest(Request, Marks):
 
 class StartRequest(RunRequest):
     """The input of the pipeline workflow."""
+
+    incidental = {"pipeline_path"}
 
     pipeline: Label | PipelineFile
     repo: Repo | Annotated[list[Repo], Field(min_length=2, max_length=limits.REPOSITORIES)]
@@ -184,13 +189,17 @@ class StartRequest(RunRequest):
     """Reserved for chains: read a checkout's Towpath files from disk although there is a base."""
     briefing: Annotated[str, Field(pattern="^[0-9a-f]{32}$")] | None = added_field(None)
     """Reserved for chains: the hash of the spec's `Briefing`."""
+    commit_message: CommitMessage | None = added_field(None)
+    pipeline_path: str | None = added_field(None, max_length=4096)
+    """Where the client read the pipeline file, so that a retry or a reload can read it again."""
 
 
 class ForkRequest(RunRequest):
     incidental = {"head"}
 
     source: RunId
-    at: str = Field(min_length=1, max_length=2000)
+    at: str = Field(default="", max_length=2000)
+    """The attempt to go back to. With none, the fork goes on from where the source stands."""
     turn: int | None = Field(default=None, ge=0)
     message: Message = ""
     variables: Variables = {}
@@ -199,6 +208,41 @@ class ForkRequest(RunRequest):
     start: bool = False
     head: str | None = None
     """The source's journal head as its history has it; absent once that history is gone."""
+    reload: bool = added_field(False)
+    """Take the project's and the pipeline's files as they are now."""
+    pipeline: PipelineFile | None = added_field(None)
+    """For a reload, the pipeline file as the client finds it now."""
+    checks: list[Command] | None = added_field(None, max_length=100)
+    setup: list[Command] | None = added_field(None, max_length=100)
+    take_over: bool = added_field(False)
+    """Deliver to the source's pull request, in place of the source's commit."""
+    follow_up: Annotated[Message, Field(pattern=r"\S")] | None = added_field(None)
+    """What a person asks for next. The fork then adds to the source's branch, as `continue` does."""
+    by: Label | None = added_field(None)
+    commit_message: CommitMessage | None = added_field(None)
+
+
+class Edits(Input):
+    """Changes that a person made by hand."""
+
+    packed: str = Field(max_length=limits.PACKED_EDITS)
+    """A binary git patch, compressed with zlib and in base64."""
+    onto: str | None = Field(default=None, pattern="^[0-9a-f]{40}$")
+    """The earlier snapshot that was edited, and that replaces the run's files. None means the present ones."""
+    by: Label | None = None
+
+    @staticmethod
+    def pack(patch: bytes) -> str:
+        packed = base64.b64encode(zlib.compress(patch)).decode()
+        if len(packed) > limits.PACKED_EDITS or len(patch) > limits.PATCH_BYTES:
+            raise InvalidInput("the edits are over 1 MiB compressed; ignore or remove what was generated")
+        return packed
+
+    def patch(self) -> bytes:
+        try:
+            return zlib.decompressobj().decompress(base64.b64decode(self.packed), limits.PATCH_BYTES)
+        except (ValueError, zlib.error) as error:
+            raise InvalidInput("edits.packed is not zlib data in base64") from error
 
 
 class ResumeRequest(Request):
@@ -211,6 +255,7 @@ class ResumeRequest(Request):
     from_step: str | None = Field(default=None, max_length=2000)
     head: str | None = None
     """Reserved for the client."""
+    edits: Edits | None = added_field(None)
 
 
 class Decision(Request):
@@ -224,6 +269,8 @@ class Decision(Request):
     by: Label | None = None
     text: Message = ""
     picks: Annotated[list[Pick], Field(max_length=limits.CHOICE_ITEMS + 1), AfterValidator(_picks)] = []
+    commit_message: CommitMessage | None = added_field(None)
+    """With an approval, the message that the run's commit is to have."""
 
 
 class SteerRequest(Request):
@@ -232,3 +279,8 @@ class SteerRequest(Request):
     request_id: Label
     text: Annotated[Message, Field(pattern=r"\S")]
     by: Label | None = None
+
+
+def todays_base(base: str | None, branch: str | None) -> str | None:
+    """Give the base with which a request starts from today's files: the branch that it named, if it named one."""
+    return base if base and branch and base.removeprefix("refs/heads/") == branch else None

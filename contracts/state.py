@@ -21,6 +21,19 @@ WaitKind = Literal[
 """A `timer` needs nobody, so a state shows it as progress and not as a wait."""
 
 
+class Remark(Model):
+    """A reviewer's comment."""
+
+    text: str
+    severity: str = ""
+    path: str = ""
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.path}:{self.line}" if self.path and self.line else self.path
+        return ": ".join(filter(None, (self.severity, place, self.text)))
+
+
 class Evidence(Model):
     """A check, review or approval, and the git tree that it saw."""
 
@@ -34,6 +47,8 @@ class Evidence(Model):
     """The first few that the step stored."""
     void: bool = False
     """The files, or a variable that it read, have changed since."""
+    comments: list[Remark] = added_field([])
+    """A review's comments, the most severe first."""
 
 
 class Wait(Model):
@@ -57,6 +72,12 @@ class Wait(Model):
     approvers: list[str] = []
     quorum: int = 1
     approved_by: list[str] = []
+    files: list[str] = added_field([])
+    """At an approval, the paths that changed. `diffstat` counts any that are past the first 200."""
+    account: str = added_field("")
+    """At an approval, all that the agents which wrote said as they ended."""
+    commit_message: str = added_field("")
+    """At an approval, what the commit will say."""
     abridged: bool = added_field(False)
     """Its texts are cut short, because it is too large for Temporal to hold. The journal has them whole."""
 
@@ -115,8 +136,9 @@ class Delivery(Model):
     landed: str | None = None
     """The commit that brought the change into its target. After a squash it is no descendant of `commit`."""
     replaced: bool = False
-    """A chain's redo has built the delivery's spec again."""
+    """A chain's redo has built the delivery's spec again, or a fork has taken over its pull request."""
     pull_request: PullRequest | None = None
+    tree: str = added_field("")
 
 
 class SpecState(Model):
@@ -140,6 +162,7 @@ class Lineage(Model):
     run: str
     attempt: str
     turn: int | None = None
+    kind: Literal["fork", "continue", "retry"] = added_field("fork")
 
 
 class Steering(Model):

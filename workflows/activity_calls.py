@@ -52,6 +52,9 @@ async def call(
         try:
             return await _execute(stub, request, summary, queue, starter.patience if starter else _TO_ANSWER)
         except ActivityError as error:
+            result = result_in(error, stub.gives)
+            if result:
+                return result
             cause = error.cause
             if (cancelling() and not cleanup) or isinstance(cause, CancelledError):
                 raise
@@ -119,6 +122,14 @@ def error_of(failure: BaseException) -> Error:
     return error_for("internal_error", clip(f"{type(failure).__name__}: {failure}", 2000))
 
 
+def result_in(failure: FailureError, kind: type[Out]) -> Out | None:
+    """Give the result of an attempt that failed only so that it shows as a failure."""
+    cause = failure.cause
+    if isinstance(cause, ApplicationError) and cause.type == activity_stubs.ATTEMPT_FAILED:
+        return kind.model_validate(cause.details[0])
+    return None
+
+
 def failure_of(error: Error) -> ApplicationError:
     return ApplicationError(error.message, type=error.code, non_retryable=True)
 
@@ -129,5 +140,7 @@ def require_input(given: object, kind: type[Model]) -> None:
         raise failure_of(error_for("invalid_input", f"the input must be one {kind.__name__}"))
 
 
-def history_is_long() -> bool:
-    return workflow.info().is_continue_as_new_suggested()
+def history_is_long(events: int = 0) -> bool:
+    """Tell whether Temporal suggests a new history, or this one has more than so many events."""
+    info = workflow.info()
+    return info.is_continue_as_new_suggested() or 0 < events < info.get_current_history_length()

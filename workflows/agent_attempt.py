@@ -4,7 +4,7 @@ import asyncio
 from datetime import timedelta
 
 from temporalio import workflow
-from temporalio.exceptions import FailureError
+from temporalio.exceptions import ApplicationError, FailureError
 
 from towpath.contracts import names
 from towpath.contracts.money import Usage
@@ -47,7 +47,11 @@ class AttemptWorkflow:
     async def run(self, request: AgentInput) -> AgentResult:
         require_input(request, AgentInput)
         with holding_on_bugs():
-            return await self.within_deadline(request)
+            result = await self.within_deadline(request)
+        stop = result.stop
+        if stop and stop.kind in ("failed", "blocked") and workflow.patched("fail-visibly"):
+            raise ApplicationError(stop.text, result, type=activity_stubs.ATTEMPT_FAILED, non_retryable=True)
+        return result
 
     async def within_deadline(self, request: AgentInput) -> AgentResult:
         self.steers |= {steer.number: steer for steer in request.steers}
@@ -77,7 +81,7 @@ class AttemptWorkflow:
         result = AgentResult(cursor=request.cursor)
         try:
             while result.stop is None and not (
-                self.yielding or self.expired or history_is_long() or cancelling()
+                self.yielding or self.expired or history_is_long(request.history_events) or cancelling()
             ):
                 stop = limit_reached(request.guards, result.cursor)
                 if stop:

@@ -22,11 +22,14 @@ async def admit_pipeline(worker: WorkerContext, opening: OpenRequest, request: S
     resolved = await resolve_request(worker.settings, request, briefing)
     name = request.pipeline if isinstance(request.pipeline, str) else resolved.pipeline.id
     admission = await freeze_definition(worker, opening, resolved, request.task, name, request.unattended)
-    admission.definition = admission.definition.but(briefing=briefing)
+    admission.definition = admission.definition.but(
+        briefing=briefing, commit=admission.definition.commit.but(message=request.commit_message)
+    )
     if followed and resolved.mode == "pr":
         admission.definition = admission.definition.but(follows=followed.branch)
-    if request.stands_on:
-        await worker.store.deliveries.stack(opening.run, request.stands_on)
+    beneath = request.stands_on or request.follows
+    if beneath:
+        await worker.store.deliveries.stack(opening.run, beneath)
     return admission
 
 

@@ -1,84 +1,164 @@
 """A fork's journal: its source's up to the cut, then what the fork changes."""
 
+from dataclasses import dataclass
+
+from towpath.activities.admission.draft import Draft
+from towpath.activities.admission.follow_up import follow_up, take_over
+from towpath.activities.admission.reload import reload
 from towpath.activities.admission.resolve_request import overridden
+from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.telemetry import trace_id
-from towpath.contracts.errors import InvalidInput
+from towpath.contracts.errors import InvalidInput, Refused
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.pipeline.steps import ConditionStep
-from towpath.contracts.requests import ForkRequest
-from towpath.contracts.run.agent import AgentResult
+from towpath.contracts.requests import ForkRequest, StartRequest
 from towpath.contracts.run.attempt_ids import around, path_of, scope_of, top_level_attempt
 from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.fork_points import cut, find_attempt, rewind_to
-from towpath.contracts.run.journal import AgentReady, AgentReturned, Entry, Forked, Steered
+from towpath.contracts.run.journal import (
+    AgentReady,
+    AgentReturned,
+    Entry,
+    FilesReplaced,
+    Forked,
+    Noticed,
+    Steered,
+)
 from towpath.contracts.run.position import Position
 from towpath.contracts.run.wait_ids import person_wait_id
+from towpath.contracts.run.ways_back import judged_again, present_files
 from towpath.contracts.run.workspace import snapshot_of
 from towpath.contracts.state import Lineage, Wait
 from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.language.uses import reads, steps_read
 from towpath.store.facts import Facts
+from towpath.store.moments import agent_results, result_at
 
 
-async def fork_journal(
-    worker: WorkerContext, opening: OpenRequest, request: ForkRequest
-) -> tuple[Definition, Budget, str, list[Entry]]:
-    """Give the fork's definition and budget, the last entry that it shares with its source, and its first entries."""
+@dataclass
+class Fork:
+    definition: Definition
+    budget: Budget
+    last_shared: str
+    """The hash of the last entry that the fork shares with its source."""
+    entries: list[Entry]
+    beneath: str | None
+    """The run whose delivery the fork stands on."""
+
+
+async def fork_journal(worker: WorkerContext, opening: OpenRequest, request: ForkRequest) -> Fork:
     journals = worker.store.journals
     chain = await journals.entries(request.head or await journals.last_head(request.source))
     source = FoldedJournal.of([entry for _, entry in chain])
     if source.position.run != request.source:
         raise InvalidInput(f"that journal is not the one of {request.source}")
-    attempt = find_attempt(source, request.at)
-    before = await worker.store.facts.value(source.position.origin.definition, Definition)
-    definition = _changed(before, request, attempt).but(
-        author=before.author.but(date=opening.at), follows=None, credential=request.credential
+    run = RunContext(
+        worker, source, await worker.store.facts.value(source.position.origin.definition, Definition)
     )
-    if before.credential and not request.credential:
+    if run.definition.credential and not request.credential:
         raise InvalidInput(
             f"run {request.source} is paid for by a personal credential, so its fork must name one too"
         )
-    began = any(isinstance(entry, AgentReady) and entry.attempt == attempt for entry in source.entries)
-    if (request.turn and not began) or (request.turn == 0 and path_of(attempt) not in before.agents):
-        raise InvalidInput(f"{attempt} has no turns; fork it without a turn", "unknown_cut")
-    result = await _result_at(worker, source, attempt, request.turn) if request.turn else None
-    shared, entries = cut(source, attempt, result.cursor if result else None)
-    if result:
-        entries.append(
-            AgentReturned(
-                attempt=attempt,
-                cursor=result.cursor.with_limits_reset(),
-                stop=None if request.message else result.stop,
-            )
-        )
+    attempt, shared, entries = await _cut(run, request)
     journal = FoldedJournal.of([*source.entries[:shared], *entries])
-    entries += await _siblings_progress(worker, source, journal.position, attempt)
-    position = journal.position
+    entries += await _siblings_progress(worker, source, journal.position, attempt if request.at else "")
+    journal = FoldedJournal.of([*source.entries[:shared], *entries])
     # The cut may lie before an earlier fork's changes, so it is the definition in force there that counts.
-    then = await worker.store.facts.value(position.origin.definition, Definition)
-    changed = {name for name, value in definition.variables.items() if value != then.variables[name]}
+    then = await worker.store.facts.value(journal.position.origin.definition, Definition)
+
+    draft = Draft(
+        definition=_on_base_of(then, run.definition).but(author=then.author.but(date=opening.at)),
+        budget=source.position.budget,
+        facts=Facts(then.source.family),
+        beneath=next(iter(await worker.store.deliveries.beneath(journal.position.run)), None),
+    )
+    if request.reload:
+        await reload(run, opening, request, journal, draft)
+    draft.definition = _changed(draft.definition, request, attempt)
+    if request.take_over:
+        await take_over(run, draft)
+    if request.follow_up:
+        await follow_up(run, request, draft)
+    elif not request.at or _changes_settings(request):
+        draft.replaced = _with_new_settings(journal, draft.definition, request)
+
+    definition = draft.definition
+    changed = {
+        name for name, value in definition.variables.items() if value != then.variables.get(name, value)
+    }
     voided, revisit = _voided(definition, journal, changed)
-    facts = Facts(before.source.family)
-    budget = request.budget.over(source.position.budget)
+    budget = request.budget.over(draft.budget)
     forked = Forked(
         run=opening.run,
-        parent=Lineage(run=request.source, attempt=attempt, turn=request.turn),
-        definition=facts.blob(definition),
+        parent=Lineage(
+            run=request.source,
+            attempt=attempt,
+            turn=request.turn,
+            kind="continue" if request.follow_up else "fork",
+        ),
+        definition=draft.facts.blob(definition),
         budget=budget,
         at=opening.at,
-        pause=None if request.start else _pause(opening, position, attempt),
+        pause=None if request.start else _pause(opening, journal.position, attempt),
         voided=voided,
         marks=request.marks,
         trace=trace_id(),
         credential=request.credential,
         revisit=path_of(revisit) if revisit else None,
         at_once=bool(revisit) and _unchanged_since(journal, revisit or ""),
+        mode=draft.mode,
+        base=None if definition.source.base == then.source.base else definition.source.base,
     )
-    await worker.store.facts.save(facts)
-    told = [Steered(text=request.message)] if request.message.strip() else []
-    return definition, budget, chain[shared - 1][0], [*entries, forked, *told]
+    await worker.store.facts.save(draft.facts)
+    entries += [forked, *filter(None, [draft.replaced]), *(Noticed(text=text) for text in draft.notices)]
+    if request.message.strip():
+        entries.append(Steered(text=request.message))
+    return Fork(definition, budget, chain[shared - 1][0], entries, draft.beneath)
+
+
+async def _cut(run: RunContext, request: ForkRequest) -> tuple[str, int, list[Entry]]:
+    """Give the attempt that the fork is at, how many entries it shares with its source, and its next entries."""
+    source = run.journal
+    if request.follow_up and (request.at or request.take_over):
+        raise InvalidInput("a follow-up goes on from the run's end, on the run's own branch")
+    if not request.at:
+        if request.turn is not None or request.model or not source.position.attempts:
+            raise InvalidInput("say which attempt to go back to, with --at", "unknown_cut")
+        if any(frame.detours for frame in source.position.frames.values()):
+            raise Refused(f"run {run.id} is acquiring or releasing a resource; try again in a moment")
+        return source.position.attempts[-1].id, len(source.entries), []
+    attempt = find_attempt(source, request.at)
+    began = any(isinstance(entry, AgentReady) and entry.attempt == attempt for entry in source.entries)
+    if (request.turn and not began) or (request.turn == 0 and path_of(attempt) not in run.definition.agents):
+        raise InvalidInput(f"{attempt} has no turns; fork it without a turn", "unknown_cut")
+    result = await result_at(run.worker.store, source, attempt, request.turn) if request.turn else None
+    shared, entries = cut(source, attempt, result.cursor if result else None)
+    if result:
+        stop = None if request.message else result.stop
+        entries.append(AgentReturned(attempt=attempt, cursor=result.cursor.with_limits_reset(), stop=stop))
+    return attempt, shared, entries
+
+
+def _on_base_of(then: Definition, latest: Definition) -> Definition:
+    """Give the latest settings with the base that the cut's files were made from, and a branch of its own."""
+    if then.source.base != latest.source.base:
+        latest = latest.but(source=then.source, diff_base=then.diff_base, commit=then.commit)
+    return latest.but(follows=None, takes_over=None)
+
+
+def _changes_settings(request: ForkRequest) -> bool:
+    return request.reload or request.checks is not None or request.setup is not None
+
+
+def _with_new_settings(journal: FoldedJournal, definition: Definition, request: ForkRequest) -> FilesReplaced:
+    """An agent at work has the old settings in its conversation's root, so it begins again with its files."""
+    files = present_files(journal.position)
+    entry = judged_again(journal, definition, files).but(restart_agents=_changes_settings(request))
+    if request.at and (entry.step is None or not journal.position.evidence):
+        return entry.but(step=None, revisit=entry.revisit if journal.position.evidence else None)
+    return entry
 
 
 def _changed(definition: Definition, request: ForkRequest, attempt: str) -> Definition:
@@ -90,21 +170,21 @@ def _changed(definition: Definition, request: ForkRequest, attempt: str) -> Defi
         )
     if request.model:
         agents = agents | {path: agents[path].but(model=request.model, model_template=None)}
-    return definition.but(agents=agents, variables=overridden(definition.variables, request.variables))
-
-
-async def _agent_results(worker: WorkerContext, source: FoldedJournal, attempt: str) -> list[AgentResult]:
-    cursors = [
-        e.cursor for e in source.entries if isinstance(e, AgentReady | AgentReturned) and e.attempt == attempt
-    ]
-    frame = source.position.frames.get(scope_of(attempt))
-    live = bool(frame and frame.open and frame.open.id == attempt)
-    return [
-        result
-        for result, _ in await worker.store.facts.agent_results(
-            source.position.run, attempt, cursors[-1].trail, live
-        )
-    ]
+    settings = request.model_dump(include={"checks", "setup"}, exclude_none=True)
+    if definition.request:
+        # A later reload or retry keeps what this fork was given.
+        asked = definition.request.but(**settings)
+        if isinstance(asked, StartRequest):
+            asked = asked.but(variables=asked.variables | request.variables)
+        definition = definition.but(request=asked)
+    return definition.but(
+        agents=agents,
+        variables=overridden(definition.variables, request.variables),
+        checks=settings.get("checks", definition.checks),
+        environment=definition.environment.but(setup=settings.get("setup", definition.environment.setup)),
+        commit=definition.commit.but(message=request.commit_message or definition.commit.message),
+        credential=request.credential,
+    )
 
 
 async def _siblings_progress(
@@ -117,22 +197,10 @@ async def _siblings_progress(
             other.id != attempt
             and other.cursor
             and not other.stop
-            and (results := await _agent_results(worker, source, other.id))
+            and (results := await agent_results(worker.store, source, other.id))
         ):
             entries.append(AgentReturned(attempt=other.id, cursor=results[-1].cursor, stop=results[-1].stop))
     return entries
-
-
-async def _result_at(worker: WorkerContext, source: FoldedJournal, attempt: str, turn: int) -> AgentResult:
-    """Where the attempt stood once that turn's tool calls all had their results."""
-    results = await _agent_results(worker, source, attempt)
-    whole = {result.cursor.turn: result for result in results if not result.cursor.pending}
-    if turn not in whole:
-        raise InvalidInput(
-            f"{attempt} has no finished turn {turn}; choose from 0 to {max(whole, default=0)}", "unknown_cut"
-        )
-    result = whole[turn]
-    return result if result.stop and result.stop.kind == "done" else result.but(stop=None)
 
 
 def _voided(
@@ -182,6 +250,6 @@ def _pause(opening: OpenRequest, position: Position, attempt: str) -> Wait:
         attempt=attempt,
         summary="the fork is ready, and starts when it is resumed",
         actions=["resume"],
-        tree=snapshot_of(position.frames[scope_of(attempt)].latest).tree,
+        tree=snapshot_of(position.frames.get(scope_of(attempt), position.frames[""]).latest).tree,
         since=opening.at,
     )

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from towpath.activities.admission.resolve_request import ResolvedRequest
+from towpath.activities.delivery import signing
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.filters import usable_filters
@@ -13,10 +14,11 @@ from towpath.activities.workspace.git.multi_repo import compose
 from towpath.activities.workspace.patterns import anchored
 from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget
-from towpath.contracts.pipeline.definition import Author, Definition
+from towpath.contracts.pipeline.definition import Author, CommitPolicy, Definition
 from towpath.contracts.requests import DeliveryMode
 from towpath.contracts.run.workspace import Member, Snapshot, Source
 from towpath.contracts.temporal.activity_stubs import OpenRequest
+from towpath.contracts.text import preview
 from towpath.language.loading import canonical_hash
 from towpath.store.facts import Facts
 
@@ -48,10 +50,12 @@ async def freeze_definition(
     members = resolved.members if len(resolved.members) > 1 else []
     base = await compose(Mirror(worker.settings.home, first.repo), members) if members else first.base
     mirror = Mirror(worker.settings.home, first.repo)
-    filters, ignored, (author, email) = await asyncio.gather(
+    filters, ignored, (author, email), sign, recent = await asyncio.gather(
         usable_filters(mirror, base, worker.settings.filters),
         _own_excludes(resolved.members),
         user_repo.identity(first.repo),
+        signing.is_wanted(first.repo),
+        mirror.git.run("log", "-12", "--no-merges", "--format=%s", first.base),
     )
     source = Source(
         repo=first.repo,
@@ -83,6 +87,12 @@ async def freeze_definition(
         work=resolved.work,
         recipe=resolved.project.environment,
         skills=resolved.skills,
+        commit=CommitPolicy(
+            settings=resolved.project.commit,
+            pull=resolved.project.pull_request,
+            sign=sign,
+            recent=[preview(line, 120) for line in recent.stdout.decode(errors="replace").splitlines()],
+        ),
     )
     return Admission(definition, resolved.budget, facts, name, notices, mode=resolved.mode)
 

@@ -14,15 +14,18 @@ from towpath.contracts.errors import Conflict, NotFound
 from towpath.contracts.events import event_of
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.definition import Definition
+from towpath.contracts.plans import PlanRunRequest
 from towpath.contracts.requests import (
     ForkRequest,
     Marks,
     RunRequest,
+    StartRequest,
     conflict_between,
 )
 from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import Admitted, Ended, Entry, Noticed, RunInfo
 from towpath.contracts.run.workspace import workspace_of
+from towpath.contracts.state import Lineage
 from towpath.contracts.temporal.activity_stubs import OpenedRun, OpenRequest
 from towpath.contracts.text import preview
 from towpath.store.journals import RunRow
@@ -49,21 +52,30 @@ async def open_run(worker: WorkerContext, opening: OpenRequest) -> OpenedRun:
     opened = await opened_at(worker, run, run.head)
     # These entries never pass through `append_journal`, which announces the others.
     if opened.position.pause or opened.position.ended:
-        for name, entry in (await journals.entries(run.head))[-2:]:
-            if entry.kind in ("forked", "ended"):
-                await announce(worker, event_of(entry, name, run.id, 0, opening.at), request.labels)
+        entries = await journals.entries(run.head)
+        name, entry = [pair for pair in entries if pair[1].kind in ("forked", "ended")][-1]
+        await announce(worker, event_of(entry, name, run.id, 0, opening.at), request.labels)
     return opened
 
 
 async def _create(worker: WorkerContext, opening: OpenRequest, request: RunRequest) -> RunRow:
-    parent = shared = None
+    parent = request.retries
+    shared = None
     if isinstance(request, ForkRequest):
         parent = request.source
-        definition, budget, shared, entries = await fork_journal(worker, opening, request)
-        await preflight(worker, opening.run, _fitted(worker, definition, budget))
+        fork = await fork_journal(worker, opening, request)
+        definition = fork.definition
+        shared = fork.last_shared
+        entries = fork.entries
+        await preflight(worker, opening.run, _fitted(worker, definition, fork.budget))
+        if fork.beneath:
+            await worker.store.deliveries.stack(opening.run, fork.beneath)
     else:
         admission = await kind_for_request(request).admit(worker, opening, request)
-        definition = admission.definition = admission.definition.but(credential=request.credential)
+        asked = request if isinstance(request, StartRequest | PlanRunRequest) else None
+        definition = admission.definition = admission.definition.but(
+            credential=request.credential, request=asked
+        )
         entries = await _admit(worker, opening, admission)
     row = RunRow(opening.run, definition.source.family, parent, opening.execution, request.arguments())
     return await worker.store.journals.create(row, shared, entries)
@@ -94,6 +106,7 @@ async def _admit(worker: WorkerContext, opening: OpenRequest, admission: Admissi
     await worker.store.facts.save(admission.facts)
     step = definition.pipeline.steps[0].id
     workspace = workspace_of(source.origin)
+    retries = opening.start.retries if opening.start else None
     entries: list[Entry] = [
         Admitted(
             run=opening.run,
@@ -104,6 +117,7 @@ async def _admit(worker: WorkerContext, opening: OpenRequest, admission: Admissi
             at=opening.at,
             trace=trace_id(),
             last=SCORE_STEP if admission.mode in ("auto", "dry-run") else None,
+            parent=Lineage(run=retries, attempt="", kind="retry") if retries else None,
         )
     ]
     entries += [Noticed(text=text) for text in admission.notices]

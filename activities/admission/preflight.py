@@ -2,16 +2,19 @@
 
 from towpath.activities.agent.engines import check_installed, engine_of, require_extra
 from towpath.activities.agent.provider.connections import check_personal, connection_of, workers_key
+from towpath.activities.delivery import signing
 from towpath.activities.run.kinds import RUN_KINDS
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.file_stores import FileStore
 from towpath.activities.workspace.checkout import check_allowed
 from towpath.activities.workspace.git import user_repo
+from towpath.activities.workspace.git.mirror import Mirror
+from towpath.activities.workspace.git.trees import is_under
 from towpath.activities.workspace.sandbox.protocol import require_working
 from towpath.contracts.errors import Refused
-from towpath.contracts.names import branch_of
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.roles import Agent
+from towpath.contracts.run.attempt_ids import around
 
 
 async def preflight(worker: WorkerContext, run: str, definition: Definition) -> None:
@@ -28,8 +31,10 @@ async def preflight(worker: WorkerContext, run: str, definition: Definition) -> 
             FileStore(worker.settings, store)
     if RUN_KINDS[definition.kind].delivers:
         require_working(worker.sandbox)
-        for member in definition.source.parts:
-            await _check_branch_is_free(member.repo, branch_of(run))
+        if definition.commit.sign:
+            await signing.try_out(Mirror(worker.settings.home, definition.source.repo), definition.author)
+        for member in [] if definition.follows or definition.takes_over else definition.source.parts:
+            await _check_branch_is_free(member.repo, definition.branch_of(run))
 
 
 def _check_agent(worker: WorkerContext, agent: Agent, credential: str | None) -> None:
@@ -48,9 +53,10 @@ def _check_agent(worker: WorkerContext, agent: Agent, credential: str | None) ->
 async def _check_branch_is_free(repo: str, branch: str) -> None:
     """Git cannot make a branch where another is named like its folder, or lies inside it."""
     ref = f"refs/heads/{branch}"
-    found = await user_repo.refs_of(repo, "refs/heads/towpath", ref, f"{ref}/*")
+    folders = [f"refs/heads/{folder}" for folder in around(branch)]
+    found = await user_repo.refs_of(repo, *folders, ref, f"{ref}/*")
     # ls-remote matches the end of a name, so it may list refs from elsewhere too.
-    taken = [name.removeprefix("refs/heads/") for name in found if name.startswith("refs/heads/towpath")]
+    taken = [name.removeprefix("refs/heads/") for name in found if name in folders or is_under(name, ref)]
     if taken:
         raise Refused(
             f"{repo} has a branch {taken[0]}, so {branch} cannot be made; rename it, or choose another id",

@@ -39,6 +39,9 @@ class RepoConfig:
             content = await self.read(folder + name)
             if content is not None:
                 return await asyncio.to_thread(loading.load_project, content, folder + name)
+        if self._commit and user_repo.is_checkout(self._mirror.repo):
+            # The file that `init` wrote is often not committed, or is newer than the base.
+            return await RepoConfig(self._mirror, None).project(folder)
         return Project()
 
     async def pipelines(self) -> dict[str, str]:

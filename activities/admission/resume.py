@@ -1,7 +1,10 @@
 """Going on with a run whose workflow has closed."""
 
+from towpath.activities.admission.adopt_edits import entries_for_edits
+from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.telemetry import trace_id
+from towpath.contracts import limits
 from towpath.contracts.errors import NotFound, Refused, TowpathError, error_for
 from towpath.contracts.requests import ResumeRequest
 from towpath.contracts.run.abridging import abridged_position
@@ -27,14 +30,18 @@ async def resume_run(worker: WorkerContext, run: RunRow, request: ResumeRequest)
         if position.ended and position.ended.error and position.ended.error.code == "invalid_parent":
             raise Refused(f"run {run.id} has no parent plan to revise; start another")
         if position.ended and position.ended.status == "cancelled":
-            raise Refused(f"run {run.id} was cancelled; fork it to go on from its work", "run_ended")
+            raise Refused(
+                f"run {run.id} was cancelled; `towpath continue {run.id} TEXT` goes on from its work",
+                "run_ended",
+            )
         rewind = rewind_to(journal, request.from_step) if request.from_step else None
+        edits = await entries_for_edits(await RunContext.load(worker, head), request) if request.edits else []
     except TowpathError as refusal:
         return (await _still_ended(worker, run, opened)).but(refusal=refusal.error)
     resumed = Resumed(
         asked=asked_by(request), budget=request.budget.over(position.budget), rewind=rewind, trace=trace_id()
     )
-    return await opened_at(worker, run, await journals.append(run.id, head, [resumed]))
+    return await opened_at(worker, run, await journals.append(run.id, head, [resumed, *edits]))
 
 
 async def _still_ended(worker: WorkerContext, run: RunRow, opened: OpenedRun) -> OpenedRun:
@@ -50,5 +57,9 @@ async def _still_ended(worker: WorkerContext, run: RunRow, opened: OpenedRun) ->
 async def opened_at(worker: WorkerContext, run: RunRow, head: str) -> OpenedRun:
     position = abridged_position((await worker.store.journals.load(head)).position, head)
     return OpenedRun(
-        head=head, position=position, usage=await worker.store.spending.usage(run.id), arguments=run.arguments
+        head=head,
+        position=position,
+        usage=await worker.store.spending.usage(run.id),
+        arguments=run.arguments,
+        history_events=limits.HISTORY_EVENTS,
     )

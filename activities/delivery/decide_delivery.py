@@ -22,8 +22,6 @@ async def decide_delivery(worker: WorkerContext, request: DeliveryRequest) -> De
     earlier = await store.earlier(request.run, key, request.fingerprint())
     if earlier:
         return earlier.but(deliveries=deliveries, repeat=True)
-    if request.commit and not any(delivery.commit.startswith(request.commit) for delivery in deliveries):
-        raise Refused(f"run {request.run} did not deliver {request.commit}", "stale_delivery")
     act = {"merge": merge, "pr": open_pull_requests, "discard": discard}.get(request.action, observe)
     result = await act(DeliveryDecision(run, request, deliveries))
     if any(delivery.pull_request and delivery.pull_request.state == "open" for delivery in result.deliveries):

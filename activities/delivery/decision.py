@@ -18,7 +18,9 @@ class DeliveryDecision:
         self.request = request
         self.deliveries = deliveries
         self.mirror = run.snapshots.mirror
-        self.merger = Merger(run.worker, run.definition, request)
+        self.merger = Merger(run, request)
+        self.amended = False
+        """Whether a branch has commits that the run's checks have not seen."""
 
     def refuse_if(self, *states: str) -> None:
         for one in (delivery for delivery in self.deliveries if delivery.state in states):
@@ -33,7 +35,7 @@ class DeliveryDecision:
         found = await self.worker.store.deliveries.of([self.run.id, *runs])
         if found[self.run.id][0].replaced:
             raise Refused(
-                f"a redo has replaced {self.deliveries[0].branch}; its chain has the new one",
+                f"a fork or a redo has replaced {self.deliveries[0].branch}; `towpath show` names the new run",
                 "stale_delivery",
             )
         gone = [run for run in runs if any(one.state == "discarded" for one in found.get(run, []))]
@@ -51,6 +53,6 @@ class DeliveryDecision:
     async def _runs_beneath(self) -> list[str]:
         runs = await self.worker.store.deliveries.beneath(self.run.id)
         if self.definition.follows and not runs:
-            # A follow-up adds to the branch of an earlier run.
+            # Release 0.1.0 recorded only the branch that a follow-up adds to.
             return [self.definition.follows.removeprefix(branch_of(""))]
         return runs

@@ -10,6 +10,9 @@ from towpath.contracts.errors import Refused
 
 
 async def discard(decision: DeliveryDecision) -> DecisionResult:
+    named = decision.request.commit
+    if named and not any(delivery.commit.startswith(named) for delivery in decision.deliveries):
+        raise Refused(f"run {decision.run.id} did not deliver {named}", "stale_delivery")
     await decision.await_turn_in_stack()
     decision.deliveries = (await observe(decision)).deliveries
     decision.refuse_if("merged")

@@ -1,5 +1,6 @@
 """The decision to merge: wait for the branch, assemble, check again, and advance."""
 
+from towpath.activities.delivery.amendments import take_as_it_stands
 from towpath.activities.delivery.decision import DeliveryDecision
 from towpath.activities.delivery.merge_checks import (
     check_merge,
@@ -10,6 +11,7 @@ from towpath.activities.delivery.merge_checks import (
 from towpath.activities.delivery.merger import MergeCandidate
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.turns import await_turn
+from towpath.activities.workspace.git import refs
 from towpath.contracts.base import digest
 from towpath.contracts.delivery import DecisionResult
 from towpath.contracts.errors import Refused
@@ -27,6 +29,9 @@ async def merge(decision: DeliveryDecision) -> DecisionResult:
             f"branch {digest(one.repo, decision.merger.target_of(one))}" for one in decision.deliveries
         ]
         await await_turn(decision.worker, decision.run.id, branches)
+    await decision.beneath()
+    checks = await passed_checks(decision.run) if await _has_moved(decision) else []
+    await take_as_it_stands(decision, will_be_checked=any(check.certain for check in checks))
     for _ in range(_TRIES - 1):
         try:
             return await _merge_once(decision)
@@ -34,6 +39,10 @@ async def merge(decision: DeliveryDecision) -> DecisionResult:
             if refusal.code != "branch_moved":
                 raise
     return await _merge_once(decision)
+
+
+async def _has_moved(decision: DeliveryDecision) -> bool:
+    return any([await refs.tip_of(one.repo, one.branch) != one.commit for one in decision.deliveries])
 
 
 async def _merge_once(decision: DeliveryDecision) -> DecisionResult:
@@ -87,9 +96,8 @@ async def _check(
     decision: DeliveryDecision, candidates: list[MergeCandidate], below: dict[str, list[Delivery]]
 ) -> list[str]:
     """Check the merged files, unless they are the very files that were delivered, or nothing changes."""
-    if all(one.commit == one.delivery.commit for one in candidates) or all(
-        one.commit == one.tip for one in candidates
-    ):
+    as_delivered = not decision.amended and all(one.commit == one.delivery.commit for one in candidates)
+    if as_delivered or all(one.commit == one.tip for one in candidates):
         return []
     carried = {delivery.commit for candidate in candidates for delivery in candidate.carried}
     beneath = []

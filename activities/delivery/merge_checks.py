@@ -12,7 +12,7 @@ from towpath.activities.workspace.dot_git import Head
 from towpath.activities.workspace.git.first_snapshot import first_snapshot
 from towpath.activities.workspace.git.multi_repo import compose
 from towpath.contracts.errors import Refused
-from towpath.contracts.names import SPEC_FOLDER, branch_of
+from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.pipeline.steps import VerifyStep
 from towpath.contracts.run.attempt_ids import path_of, scope_of, without_visit
 from towpath.contracts.run.commands import CheckCommand, CheckSet
@@ -98,7 +98,7 @@ async def check_merge(
     for one, failure in reversed(failures):
         if one not in excused:
             raise Refused(
-                f"the base has moved, and the merged files fail a check: {preview(failure, 800)}",
+                f"the merged files fail a check: {preview(failure, 800)}",
                 "check_failed",
             )
     return [
@@ -126,7 +126,7 @@ async def _failures(
         async with directories.open("checks", workspace_of(source.origin)) as checkout:
             # The merge is the base here, but the checks must see its target's branch where it is now.
             target = None if members else tip or run.definition.source.base
-            await checkout.write_dot_git(Head(branch_of(run.id), base, target=target))
+            await checkout.write_dot_git(Head(run.definition.branch_of(run.id), base, target=target))
             setup_failure = await checkout.set_up()
             if setup_failure:
                 raise Refused(

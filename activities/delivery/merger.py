@@ -5,15 +5,14 @@ import shlex
 from dataclasses import dataclass, field
 
 from towpath import catalog
+from towpath.activities.delivery.commit_message import finished
 from towpath.activities.delivery.own_change import OwnChange, apply_change, is_ancestor, own_change
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.delivery.signing import make_commit
+from towpath.activities.run.context import RunContext
 from towpath.activities.workspace.git import checked_out, refs, trees
-from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.user_repo import signed
 from towpath.contracts.delivery import DeliveryRequest, Resolver
 from towpath.contracts.errors import Refused
-from towpath.contracts.names import RUN_TRAILER
-from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.requests import PipelineFile, StartRequest
 from towpath.contracts.state import Delivery
 from towpath.contracts.text import listing, preview
@@ -33,13 +32,12 @@ class MergeCandidate:
 
 
 class Merger:
-    def __init__(self, worker: WorkerContext, definition: Definition, request: DeliveryRequest) -> None:
-        self._worker = worker
-        self._definition = definition
+    def __init__(self, run: RunContext, request: DeliveryRequest) -> None:
+        self._run = run
         self._request = request
-        self._mirror = Mirror(worker.settings.home, definition.source.repo)
+        self._mirror = run.snapshots.mirror
         self._litter: dict[str, str] = {}
-        self._git = signed(self._mirror.git, definition.author)
+        self._git = signed(self._mirror.git, run.definition.author)
 
     async def contains(self, tip: str, delivery: Delivery) -> bool:
         await self._mirror.fetch(tip, delivery.repo)
@@ -62,9 +60,7 @@ class Merger:
         if await self.contains(tip, delivery):
             return MergeCandidate(delivery, into, tip, tip)
         if await refs.tip_of(delivery.repo, delivery.branch) != delivery.commit:
-            raise Refused(
-                f"{delivery.branch} is no longer at the commit that was delivered", "stale_delivery"
-            )
+            raise Refused(f"{delivery.branch} is gone, or has moved meanwhile", "stale_delivery")
         # One that was merged and then taken off the target comes back only with its whole chain.
         merged = [one for one in beneath if one.merged_into == into]
         if self._request.whole_stack:
@@ -99,19 +95,19 @@ class Merger:
         return delivery.base
 
     async def _commit(self, tip: str, tree: str, delivery: Delivery, change: OwnChange) -> str:
-        message = f"Merge {delivery.branch}\n\n{RUN_TRAILER}: {self._request.run}\n".encode()
-        parents = ["-p", tip]
+        message = finished(self._run, f"Merge {delivery.branch}")
+        parents = [tip]
         if change.in_history:
-            parents += ["-p", delivery.commit]
+            parents.append(delivery.commit)
         elif change.base == delivery.base:
             message = await self._git("log", "-1", "--format=format:%B", delivery.commit)
-        commit = await self._git.text("commit-tree", *parents, tree, stdin=message)
+        commit = await make_commit(self._run, self._mirror.git, tree, parents, message)
         await self._mirror.keep(commit)
         return commit
 
     async def resolver(self, candidate: MergeCandidate, checks: list[str]) -> Resolver:
         """Describe a run that resolves the conflict. Its base is the merge commit with the conflict markers in it."""
-        definition = self._definition
+        definition = self._run.definition
         repo = candidate.delivery.repo
         await refs.move(
             self._mirror.remote, repo, f"refs/towpath/conflicts/{candidate.commit}", None, candidate.commit
@@ -142,7 +138,7 @@ class Merger:
     async def _resolved(self, delivery: Delivery, tip: str) -> str:
         """Give the tree of the resolution, with whatever has landed on the target since the conflict was found."""
         run = self._request.resolution or ""
-        position = (await self._worker.store.journals.of(run)).position
+        position = (await self._run.worker.store.journals.of(run)).position
         conflicted = position.origin.base
         if (
             run != self._resolver_id(conflicted)

@@ -36,15 +36,16 @@ async def own_change(
     base = delivery.base
     carried: list[Delivery] = []
     for one in beneath:
-        if one.commit not in absent or one.commit in settled:
-            if await is_ancestor(git, one.commit, base):
-                base = one.commit
+        is_under = one.commit in absent or await is_ancestor(git, one.commit, delivery.commit)
+        if one.commit in settled or (is_under and one.commit not in absent):
+            base = one.commit if is_under else base
             break
         carried.append(one)
-        base = one.base
+        # A person may have amended or rebased the commit before this one was built on it.
+        base = one.base if is_under else await git.text("merge-base", one.base, delivery.commit)
     later = await _later_commits(git, tip, delivery.commit) if carried else {}
     for one in carried[::-1] if later else ():
-        if await _was_squashed(git, base, one.commit, later):
+        if one.commit in absent and await _was_squashed(git, base, one.commit, later):
             base = one.commit
             carried = carried[: carried.index(one)]
     return OwnChange(base, carried, in_history=base not in absent)

@@ -2,25 +2,30 @@
 
 import posixpath
 
+from towpath.activities.delivery.commit_message import finished, message_of
 from towpath.activities.delivery.forge.protocol import Forge
+from towpath.activities.delivery.own_change import is_ancestor
+from towpath.activities.delivery.pull_text import pull_text
+from towpath.activities.delivery.signing import make_commit
 from towpath.activities.run.context import RunContext
-from towpath.activities.workspace.git import lfs, refs, trees
+from towpath.activities.workspace.git import checked_out, lfs, refs, trees
 from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.deliverable import Deliverable, deliverable
 from towpath.activities.workspace.git.filters import LFS
+from towpath.activities.workspace.git.user_repo import signed
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput, Refused
-from towpath.contracts.names import RUN_TRAILER, branch_of
 from towpath.contracts.run.workspace import Member, Workspace, snapshot_of
 from towpath.contracts.state import Delivery
-from towpath.contracts.text import clip, preview, printable
+from towpath.contracts.text import preview
 from towpath.language import templates
 
 
-async def commit_of(run: RunContext, tree: str, parent: str) -> str:
-    """Commit a tree as the run would deliver it. The same tree always gives the same commit."""
-    message = commit_message(run.public_task, run.id)
-    return await run.snapshots.deliver_commit(tree, parent, run.definition.author, message)
+async def trial_commit(run: RunContext, tree: str) -> str:
+    """Commit a tree as the run would deliver it, but for a signature."""
+    git = signed(run.snapshots.git, run.definition.author)
+    message = finished(run, await message_of(run))
+    return await git.text("commit-tree", "-p", run.definition.source.base, tree, stdin=message)
 
 
 async def delivery_of(run: RunContext, member: Member, tree: str) -> Delivery | None:
@@ -30,8 +35,11 @@ async def delivery_of(run: RunContext, member: Member, tree: str) -> Delivery | 
         return None
     return Delivery(
         repo=member.repo,
-        branch=run.definition.follows or branch_of(run.id),
-        commit=await commit_of(run, tree, member.base),
+        branch=run.definition.branch_of(run.id),
+        commit=await make_commit(
+            run, run.snapshots.git, tree, [member.base], finished(run, await message_of(run))
+        ),
+        tree=tree,
         diffstat=diffstat,
         base=member.base,
         into=member.branch,
@@ -56,7 +64,15 @@ async def push(run: RunContext, git: Git, repo: str, delivery: Delivery, old: st
     """Move the delivery's branch from `old` to its commit, with the content of its LFS files."""
     if LFS in run.definition.source.filters:
         await lfs.push(git, run.snapshots.mirror, repo, delivery.base, delivery.commit)
-    await refs.move(git, repo, f"refs/heads/{delivery.branch}", old, delivery.commit)
+    if old == delivery.base and await checked_out.checkout_of(repo, delivery.branch):
+        # A person who has added to the branch is often still on it.
+        mirror = run.snapshots.mirror
+        await refs.move(git, str(mirror.path), f"refs/bases/{delivery.commit}", None, delivery.commit)
+        if await refs.tip_of(repo, delivery.branch) != delivery.commit:
+            await checked_out.undo_cut_off_merge(repo, delivery.branch)
+            await checked_out.advance(mirror, repo, delivery.branch, delivery.base, delivery.commit)
+    else:
+        await refs.move(git, repo, f"refs/heads/{delivery.branch}", old, delivery.commit)
 
 
 def pusher(run: RunContext) -> Git:
@@ -69,10 +85,16 @@ async def _so_far(run: RunContext, workspace: Workspace) -> Delivery | None:
     return await delivery_of(run, run.definition.source.parts[0], change.tree)
 
 
-async def final_change(run: RunContext, workspace: Workspace) -> str | None:
-    """The commit that the run would deliver if it ended now."""
+async def is_published(run: RunContext, workspace: Workspace) -> bool:
+    """Tell whether the run's pull request has these very files."""
+    published = run.published()
     delivery = await _so_far(run, workspace)
-    return delivery.commit if delivery else None
+    return bool(published and delivery and has_same_files(published, delivery))
+
+
+def has_same_files(one: Delivery, other: Delivery) -> bool:
+    # Release 0.1.0 did not record the tree.
+    return one.commit == other.commit or one.tree == other.tree != ""
 
 
 def refuse_if_published(run: RunContext) -> None:
@@ -90,27 +112,28 @@ async def publish(run: RunContext, forge: Forge, workspace: Workspace) -> Delive
     if delivery is None:
         refuse_if_published(run)
         return None
+    old: str | None
     if earlier:
         old = earlier.commit
     elif run.definition.follows:
-        old = delivery.base
+        on_forge = await forge.branch_tip(delivery.branch)
+        is_behind = on_forge is None or await is_ancestor(run.snapshots.git, on_forge, delivery.base)
+        old = on_forge if is_behind else delivery.base
     else:
         old = None
     await push(run, forge.authenticated(pusher(run)), forge.remote, delivery, old)
-    pull = await forge.open_pull_request(delivery, run.public_task, run.id)
+    text = await pull_text(run, await message_of(run), workspace, draft=False)
+    pull = await forge.open_pull_request(delivery, text, refresh=not run.definition.follows)
     return delivery.but(state="pr_open", pull_request=pull)
 
 
-def commit_message(task: str, run: str) -> str:
-    """Write the commit message. The trailer has a paragraph to itself, so no line of the task passes for a trailer."""
-    task = printable(task).strip()
-    subject = preview(task.split("\n")[0], 72)
-    body = task.removeprefix(subject).strip() if task.split("\n")[0].strip() == subject else task
-    return "\n\n".join(filter(None, (subject, clip(body, 4000), f"{RUN_TRAILER}: {run}"))) + "\n"
-
-
 async def archive_of(run: RunContext) -> str:
-    template = run.definition.pipeline.archive or ""
+    policy = run.definition.commit
+    if policy.archive is not None:
+        return policy.archive
+    template = run.definition.pipeline.archive
+    if not (template and policy.settings.spec):
+        return ""
     folder = (await run.template(templates.render, template, await run.values("", ()))).strip()
     parts = posixpath.normpath(folder).split("/")
     if folder and (parts[0] in ("", ".", "..") or ".git" in map(str.lower, parts) or "\0" in folder):

@@ -1,21 +1,31 @@
 """Opening a run's pull requests, and looking at how its deliveries stand."""
 
+from dataclasses import replace
+
+from towpath.activities.delivery.amendments import take_as_it_stands
+from towpath.activities.delivery.commit_message import message_of
 from towpath.activities.delivery.decision import DeliveryDecision
 from towpath.activities.delivery.forge.connect import forge_for
 from towpath.activities.delivery.own_change import is_ancestor
+from towpath.activities.delivery.pull_text import pull_text
 from towpath.activities.workspace.git import lfs, refs
 from towpath.activities.workspace.git.filters import LFS
-from towpath.activities.workspace.secret_scan import SecretScan
+from towpath.contracts.commit_messages import without_trailers
 from towpath.contracts.delivery import DecisionResult
 from towpath.contracts.errors import Refused
+from towpath.contracts.pipeline.project import PullSettings
 from towpath.contracts.text import listing
 
 
 async def open_pull_requests(decision: DeliveryDecision) -> DecisionResult:
     decision.refuse_if("discarded", "merged")
     await decision.beneath()
-    scan = SecretScan(decision.worker.settings, decision.worker.snapshots(decision.definition.source), [])
-    task = scan.masked(decision.definition.task)
+    await take_as_it_stands(decision, will_be_checked=False)
+    run = decision.run
+    asked = decision.request.pull or PullSettings()
+    # A follow-up's pull request has its reviewers and labels already.
+    own = PullSettings() if decision.definition.follows else decision.definition.commit.pull
+    warnings = []
     opened = []
     for delivery in decision.deliveries:
         forge = await forge_for(decision.worker.settings, delivery.repo)
@@ -23,9 +33,7 @@ async def open_pull_requests(decision: DeliveryDecision) -> DecisionResult:
         if into is None:
             raise Refused("the run did not start from a branch, so name the one that the pull request is for")
         if await refs.tip_of(delivery.repo, delivery.branch) != delivery.commit:
-            raise Refused(
-                f"{delivery.branch} is no longer at the commit that was delivered", "stale_delivery"
-            )
+            raise Refused(f"{delivery.branch} is gone", "stale_delivery")
         await decision.mirror.fetch(delivery.commit, delivery.repo)
         if LFS in decision.definition.source.filters:
             await lfs.fetch(decision.mirror, delivery.repo, delivery.commit)
@@ -45,10 +53,25 @@ async def open_pull_requests(decision: DeliveryDecision) -> DecisionResult:
             behind,
             delivery.commit,
         )
-        pull = await forge.open_pull_request(delivery.but(into=into), task, decision.request.run)
+        message = await decision.mirror.git("log", "-1", "--format=%B", delivery.commit)
+        subject = (
+            await message_of(run) if decision.amended else without_trailers(message.decode(errors="replace"))
+        )
+        text = await pull_text(run, subject, run.position.frames[""].workspace, asked.draft)
+        if decision.amended:
+            text = replace(
+                text, body=f"The branch has commits that the checks below did not see.\n\n{text.body}"
+            )
+        pull = await forge.open_pull_request(
+            delivery.but(into=into), text, refresh=not decision.definition.follows
+        )
+        warnings += await forge.assign(
+            pull.number, [*own.reviewers, *asked.reviewers], [*own.labels, *asked.labels]
+        )
         opened.append(delivery.but(state="pr_open", into=into, pull_request=pull))
     return DecisionResult(
         deliveries=opened,
+        warnings=warnings,
         summary=listing(delivery.pull_request.url for delivery in opened if delivery.pull_request),
     )
 

@@ -7,6 +7,7 @@ from towpath.activities.delivery.merge_policy import why_held
 from towpath.activities.delivery.publish import (
     archive_of,
     delivery_of,
+    has_same_files,
     publish,
     push,
     pusher,
@@ -16,12 +17,13 @@ from towpath.activities.delivery.publish import (
 from towpath.activities.delivery.shippable import losses_of, reopening, unread_by_writers, why_not_a_success
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.workspace.git import refs
 from towpath.activities.workspace.git.deliverable import Deliverable, deliverable
 from towpath.activities.workspace.git.user_repo import EMPTY_TREE
 from towpath.contracts.delivery import DecisionResult, DeliveryRequest
 from towpath.contracts.errors import Refused
 from towpath.contracts.run.commands import Receipt
-from towpath.contracts.run.journal import Ended, Noticed
+from towpath.contracts.run.journal import Ended, Forked, Noticed
 from towpath.contracts.run.workspace import Member, snapshot_of
 from towpath.contracts.state import Delivery
 from towpath.contracts.temporal.activity_stubs import Settled, StepCall
@@ -58,11 +60,25 @@ async def settle(worker: WorkerContext, call: StepCall) -> Settled:
     then = None
     if deliveries:
         await worker.store.deliveries.save(run.id, "settled", "", DecisionResult(deliveries=deliveries))
+        await _mark_taken_over(run)
         execution = run.definition.execution
         steps = f"{len(execution.jobs)} steps on " if execution else ""
         ended = ended.but(summary=f"{steps}{deliveries[0].branch}: {change.diffstat}", deliveries=deliveries)
         then = await _next_decision(run, change, deliveries[0], warnings, notices)
     return Settled(notices=[Noticed(text=text) for text in notices], ended=ended, then=then)
+
+
+async def _mark_taken_over(run: RunContext) -> None:
+    taken = run.definition.takes_over
+    store = run.worker.store.deliveries
+    earlier = (
+        [entry.parent.run for entry in run.journal.entries if isinstance(entry, Forked)] if taken else []
+    )
+    for source, deliveries in (await store.of(earlier)).items():
+        if taken and deliveries[0].commit == taken.commit:
+            await store.save(
+                source, "replaced", "", DecisionResult(deliveries=[deliveries[0].but(replaced=True)])
+            )
 
 
 async def _next_decision(
@@ -71,7 +87,9 @@ async def _next_decision(
     """Say what the run's delivery mode asks for now. What people should know of that is added to `notices`."""
     mode = run.position.origin.mode
     published = run.published()
-    late = published is not None and published.commit != delivery.commit
+    late = False
+    if published and published != run.definition.takes_over:
+        late = not has_same_files(published, delivery)
     if late:
         notices.append("the files changed after they were published, so the forge's checks saw other ones")
     held = await why_held(run, change, late, warnings) if mode in ("auto", "dry-run") else None
@@ -79,7 +97,9 @@ async def _next_decision(
         notices.append(f"the merge policy holds it for a person: {held}")
     elif mode != "manual":
         action: Literal["pr", "merge"] = "pr" if mode == "pr" else "merge"
-        return DeliveryRequest(run=run.id, action=action, request_id="policy", dry_run=mode == "dry-run")
+        return DeliveryRequest(
+            run=run.id, action=action, request_id="policy", commit=delivery.commit, dry_run=mode == "dry-run"
+        )
     return DeliveryRequest(run=run.id, action="observe", request_id="policy") if published else None
 
 
@@ -106,6 +126,8 @@ async def _deliver(run: RunContext, member: Member, whole: str) -> Delivery | No
         forge = await forge_for(worker.settings, member.repo)
         delivery = await publish(run, forge, run.position.frames[""].workspace) or delivery
     old = member.base if definition.follows else None
+    if definition.takes_over and await refs.tip_of(member.repo, delivery.branch):
+        old = definition.takes_over.commit
     await push(run, pusher(run), member.repo, delivery, old)
     receipt = Receipt(
         run=run_id,

@@ -48,7 +48,7 @@ def reopening(run: RunContext) -> Reopened | None:
 async def losses_of(run: RunContext, change: Deliverable) -> list[str]:
     """Describe all that was written and is not delivered."""
     dropped: dict[str, None] = {}
-    for entry in run.journal.results():
+    for entry in run.journal.results_on_this_base():
         dropped |= dict.fromkeys((await run.scopes.detail(entry.result.detail)).dropped)
     # The agent may have put it right since.
     delivered = {item.path for item in change.kept}

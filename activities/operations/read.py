@@ -6,6 +6,7 @@ from towpath.activities.operations import doctor
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git.deliverable import deliverable, patch
+from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.sandbox.output import as_text
 from towpath.contracts.reading import Page, ReadRequest
 from towpath.contracts.run.workspace import Snapshot, Source
@@ -22,11 +23,7 @@ async def read(worker: WorkerContext, request: ReadRequest) -> Page:
         return page
     if request.what == "report":
         return await _save_report(worker, request)
-    snapshots = (await RunContext.latest(worker, request.run)).snapshots
-    change = await deliverable(snapshots, Snapshot(commit=request.snapshot, tree=request.snapshot))
-    await worker.store.facts.save_patch(
-        request.run, request.snapshot, await patch(snapshots, snapshots.source.base, change.tree)
-    )
+    await worker.store.facts.save_patch(request.run, request.patch_name, await _diff(worker, request))
     return await reader.read(worker.store, request) or Page()
 
 
@@ -36,7 +33,7 @@ async def _save_report(worker: WorkerContext, request: ReadRequest) -> Page:
     async def differ(source: Source, before: Snapshot, after: Snapshot) -> str:
         snapshots = worker.snapshots(source)
         await snapshots.ensure(before, after)
-        return as_text(await patch(snapshots, before.tree, after.tree, binary=False))
+        return as_text(await patch(snapshots.git, before.tree, after.tree, binary=False))
 
     html = await render_report(worker.store, request.state or State(id=request.run), request.head, differ)
     name = secrets.token_hex(16)
@@ -46,3 +43,17 @@ async def _save_report(worker: WorkerContext, request: ReadRequest) -> Page:
         *(name, html.encode()),
     )
     return Page(report=name)
+
+
+async def _diff(worker: WorkerContext, request: ReadRequest) -> bytes:
+    snapshots, tree = await _deliverable_tree(worker, request.run, request.snapshot)
+    if request.other is None:
+        return await patch(snapshots.git, snapshots.source.base, tree)
+    others, other_tree = await _deliverable_tree(worker, request.other, request.other_snapshot)
+    both = snapshots.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=others.path / "objects")
+    return await patch(both, tree, other_tree)
+
+
+async def _deliverable_tree(worker: WorkerContext, run: str, snapshot: str) -> tuple[Snapshots, str]:
+    snapshots = (await RunContext.latest(worker, run)).snapshots
+    return snapshots, (await deliverable(snapshots, Snapshot(commit=snapshot, tree=snapshot))).tree

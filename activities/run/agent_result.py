@@ -1,26 +1,32 @@
 """Judging what an agent handed in: whether it is complete, and which outcome it has."""
 
+import contextlib
 import itertools
 import json
 
-from pydantic import JsonValue
+from pydantic import JsonValue, ValidationError
 
 from towpath import catalog
 from towpath.activities.agent.provider import messages
 from towpath.activities.run.context import RunContext, StepContext
 from towpath.activities.run.weakened_tests import is_check_setting, is_test
 from towpath.activities.workspace.git import trees
+from towpath.contracts.commit_messages import without_proposal
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.pipeline.steps import AgentStep
 from towpath.contracts.run.agent import Cursor, Stop
 from towpath.contracts.run.journal import AgentReady, AgentReturned, Detail, Result
 from towpath.contracts.run.workspace import snapshot_of
-from towpath.contracts.text import encodable, preview
+from towpath.contracts.state import Remark
+from towpath.contracts.text import clip, encodable, preview
 from towpath.language import templates
 
 _BINDING = ("blocked", "blocker")
 _FILES_IN_STATE = 10
 _TESTS = 1000
+_SEVERITIES = ("blocker", "major", "minor", "nit")
+_REMARKS = 25
+_REMARKS_LENGTH = 10_000
 _TRIES = 3
 """How often an agent may hand in a result, before an incomplete one fails its attempt."""
 
@@ -106,8 +112,30 @@ async def _result(
         rating = output.get("rating") if isinstance(output, dict) else None
         evidence = context.evidence(
             "review", outcome == "ok", stop.text, rating if isinstance(rating, int | float) else None
-        ).but(files=detail.files[:_FILES_IN_STATE])
-    return context.result(outcome, stop.text, detail, evidence=evidence, binding=outcome in _BINDING)
+        ).but(files=detail.files[:_FILES_IN_STATE], comments=_remarks(output))
+    summary = without_proposal(output) if isinstance(output, str) else ""
+    return context.result(
+        outcome, summary or stop.text, detail, evidence=evidence, binding=outcome in _BINDING
+    )
+
+
+def _remarks(output: JsonValue) -> list[Remark]:
+    """Take a review's comments from its `comments`, in the built-in reviewer's form or as plain texts."""
+    comments = output.get("comments") if isinstance(output, dict) else None
+    remarks = []
+    for comment in comments if isinstance(comments, list) else ():
+        with contextlib.suppress(ValidationError):
+            remarks.append(Remark.model_validate(comment if isinstance(comment, dict) else {"text": comment}))
+    remarks.sort(key=lambda one: _SEVERITIES.index(one.severity) if one.severity in _SEVERITIES else 1)
+    if len(remarks) > _REMARKS:
+        remarks[_REMARKS:] = [
+            Remark(text=f"and {len(remarks) - _REMARKS} more, which `towpath output` shows")
+        ]
+    length = _REMARKS_LENGTH // max(len(remarks), 1)
+    return [
+        one.but(text=clip(one.text, length), path=preview(one.path), severity=preview(one.severity, 20))
+        for one in remarks
+    ]
 
 
 async def _tests_written(context: StepContext) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 from towpath import catalog
-from towpath.activities.delivery.publish import commit_of
+from towpath.activities.delivery.publish import trial_commit
 from towpath.activities.run.context import RunContext, StepContext
 from towpath.activities.run.steps.commands import command_result, setup_failure, timeouts_at
 from towpath.activities.runtime.timeouts import Timeouts
@@ -16,7 +16,7 @@ from towpath.activities.workspace.dot_git import Head
 from towpath.activities.workspace.git.deliverable import as_cloned, deliverable
 from towpath.activities.workspace.patterns import matcher
 from towpath.activities.workspace.sandbox.protocol import CommandOutcome
-from towpath.contracts.names import SPEC_FOLDER, branch_of
+from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.roles import Permissions
 from towpath.contracts.run.commands import CheckSet, CommandResult
 from towpath.contracts.run.workspace import Workspace, snapshot_of, workspace_of
@@ -42,10 +42,12 @@ async def run_checks(
     # A pipeline may check its own spec, which no clone has.
     reads_spec = any(SPEC_FOLDER in check.model_dump_json() for check in checks.commands)
     files = await as_cloned(run.snapshots, snapshot, change, reads_spec)
-    commit = await commit_of(run, change.tree, run.definition.source.base) if change.diffstat else None
+    commit = await trial_commit(run, change.tree) if change.diffstat else None
     async with run.directories(attempt).open(purpose, workspace_of(files)) as checkout:
         await checkout.drop_leftovers()
-        await checkout.write_dot_git(Head(branch_of(run.id), commit or run.definition.source.base))
+        await checkout.write_dot_git(
+            Head(run.definition.branch_of(run.id), commit or run.definition.source.base)
+        )
         failure = await checkout.set_up()
         if failure:
             return setup_failure(facts, workspace, failure)

@@ -97,7 +97,10 @@ class RunContext:
             ),
         }
         if "diff" in wanted:
-            diff = await patch(self.snapshots, *await self.trees_around(scope, workspace), binary=False)
+            before, after = await self.trees_around(scope, workspace)
+            if before == self.definition.source.base:
+                before = self.definition.diff_base or before
+            diff = await patch(self.snapshots.git, before, after, binary=False)
             values["diff"] = clip(as_text(diff), limits.DIFF_IN_PROMPT)
         return values
 
@@ -109,13 +112,13 @@ class RunContext:
         return [one for one in evidence_at(self.position, snapshot_of(workspace).tree) if not one.void]
 
     def published(self) -> Delivery | None:
-        """Give the delivery that this run last pushed to its forge. What a fork's source pushed does not count."""
+        """Give the delivery that this run last pushed to its forge, or the one that it takes over."""
         for entry in reversed(self.journal.entries):
             if isinstance(entry, Forked):
                 break
             if isinstance(entry, Finished) and entry.result.published:
                 return entry.result.published
-        return None
+        return self.definition.takes_over
 
     async def change(self, workspace: Workspace) -> Deliverable:
         return await deliverable(self.snapshots, snapshot_of(workspace))
@@ -142,11 +145,6 @@ class RunContext:
     def secret_scan(self) -> SecretScan:
         return SecretScan(self.worker.settings, self.snapshots, self.definition.environment.allow_credentials)
 
-    @property
-    def public_task(self) -> str:
-        """The task as it may stand in a commit or a pull request."""
-        return self.secret_scan.masked(self.definition.task)
-
     def statements(self, only_read: bool = False) -> list[Statement]:
         """List all that people have said. `only_read` leaves out the messages that no agent has had yet."""
         unread = [steer for steer in self.position.steers if steer.number > self.position.steering.consumed]
@@ -171,7 +169,7 @@ class RunContext:
 
     async def save_diff(self, workspace: Workspace, change: Deliverable, final: bool = False) -> None:
         """Store the diff, so that looking at it needs no worker."""
-        body = await patch(self.snapshots, self.definition.source.base, change.tree)
+        body = await patch(self.snapshots.git, self.definition.source.base, change.tree)
         await self.worker.store.facts.save_patch(
             self.position.run, snapshot_of(workspace).commit, body, final
         )

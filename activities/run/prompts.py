@@ -35,6 +35,11 @@ def system_prompt(context: StepContext, step: AgentStep, agent: Agent, program: 
     checks = definition.checks_in(context.scope)
     if checks:
         parts.append(catalog.note("checks", commands=_bullets(checks)))
+    if context.path in definition.writers and not (branch_in(context.scope) or definition.execution):
+        where = "your last reply" if agent.output is None else "a text field of your result"
+        parts.append(catalog.note("describe_change", where=where))
+        if definition.commit.recent:
+            parts.append(catalog.note("recent_subjects", subjects=_bullets(definition.commit.recent)))
     if definition.environment.scope:
         parts.append(catalog.note("scope", scope=definition.environment.scope))
     if definition.source.members:
@@ -65,6 +70,8 @@ async def first_message(
             parts.append(
                 catalog.note("earlier_work", diffstat=diffstat, base=context.definition.source.base[:12])
             )
+    if context.definition.diff_base:
+        parts.append(catalog.note("follows_up", base=context.definition.diff_base[:12]))
     if step.verdict or (context.path in context.definition.writers and not continued):
         parts += await _accounts(context, prompt)
     if step.verdict:

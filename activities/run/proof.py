@@ -24,7 +24,7 @@ async def flaw_in_proof(context: StepContext, step: str, checks: CheckSet) -> st
     """Say why the failure that `step` saw is no longer proof of the fix, if it is not."""
     seen = [
         entry
-        for entry in context.run.journal.results()
+        for entry in context.run.journal.results_on_this_base()
         if name_of(entry.attempt) == step
         and entry.result.outcome == "ok"
         and is_visible_from(entry.attempt, context.scope)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
 from towpath.activities.run.context import NextEntry, RunContext, StepContext, StepHandler
 from towpath.activities.run.kinds import RUN_KINDS
 from towpath.activities.run.steps import (
@@ -22,7 +24,7 @@ from towpath.contracts.run.abridging import abridged_wait
 from towpath.contracts.run.attempt_ids import path_of
 from towpath.contracts.run.journal import Acquiring, Finished, Goto, Leave, Noticed, Result, WaitOpened
 from towpath.contracts.run.position import OpenAttempt
-from towpath.contracts.temporal.activity_stubs import StepCall, StepEntries
+from towpath.contracts.temporal.activity_stubs import ATTEMPT_FAILED, StepCall, StepEntries
 from towpath.contracts.text import listing
 
 HANDLERS: dict[str, StepHandler] = {
@@ -59,7 +61,18 @@ async def run_step(worker: WorkerContext, call: StepCall) -> StepEntries:
         if wait.abridged:
             entry = WaitOpened(attempt=entry.attempt, wait=wait, whole=context.facts.blob(entry))
     await worker.store.facts.save(context.facts)
-    return StepEntries(entries=[*(Noticed(text=text) for text in context.notices), entry], queue=worker.queue)
+    entries = StepEntries(
+        entries=[*(Noticed(text=text) for text in context.notices), entry], queue=worker.queue
+    )
+    if call.fail_visibly and isinstance(entry, Finished) and entry.result.outcome in ("fail", "error"):
+        raise ApplicationError(
+            f"{entry.attempt}: {entry.result.summary}",
+            entries,
+            type=ATTEMPT_FAILED,
+            non_retryable=True,
+            category=ApplicationErrorCategory.BENIGN,
+        )
+    return entries
 
 
 async def _handle(context: StepContext) -> NextEntry:

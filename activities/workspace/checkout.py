@@ -20,6 +20,7 @@ from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.left_out import LeftOut, left_out
 from towpath.activities.workspace.git.trees import is_under
 from towpath.activities.workspace.kept import Kept
+from towpath.activities.workspace.live_log import LiveLog, Log
 from towpath.activities.workspace.package_scope import within
 from towpath.activities.workspace.patterns import matcher
 from towpath.activities.workspace.sandbox.protocol import CommandOutcome, CommandSpec
@@ -78,6 +79,7 @@ class Checkout:
     source: Source
     environment: Environment
     purpose: Purpose
+    log: Log
 
     @property
     def workspace(self) -> Workspace:
@@ -117,9 +119,10 @@ class Checkout:
         before = set(await worktree.untracked("--directory", "--ignored")) - set(state.made)
         permissions = Permissions(access="write", network=self.worker.settings.network != "none")
         for command in self.environment.setup:
-            outcome = await self._run(
-                command, permissions, Timeouts(self.worker.clock, _SETUP_TIMEOUT, _SETUP_IDLE), {}
-            )
+            live = self._live_log(command)
+            async with live.writing(to_the_end=True):
+                timeouts = Timeouts(self.worker.clock, _SETUP_TIMEOUT, _SETUP_IDLE)
+                outcome = await self._run(command, permissions, timeouts, {}, on_output=live.add)
             if not outcome.passed:
                 failure = f"$ {command}\n{clip(outcome.output, 8000)}\n[{outcome.describe()}]"
                 break
@@ -163,9 +166,18 @@ class Checkout:
         if self.purpose == "copy":
             # The copy is thrown away, so a read-only role's commands may write there. `keep` undoes it.
             permissions = permissions.but(access="write")
+        live = self._live_log(command)
         if scoped and self.environment.scope:
             command = f"cd {shlex.quote('./' + self.environment.scope)} || exit\n{command}"
-        return await self._run(command, permissions, timeouts, variables or {}, **more)
+        if not self._is_for_checks:
+            return await self._run(command, permissions, timeouts, variables or {}, **more)
+        async with live.writing(to_the_end=False):
+            return await self._run(
+                command, permissions, timeouts, variables or {}, on_output=live.add, **more
+            )
+
+    def _live_log(self, command: str) -> LiveLog:
+        return LiveLog(self.log, command, secrets_of(self.worker.settings, self.environment))
 
     async def _run(
         self,

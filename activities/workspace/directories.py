@@ -67,6 +67,11 @@ class Directories:
     def _slot(self, purpose: Purpose) -> Path:
         return self.worker.directories.slot(self.run, self.attempt, purpose)
 
+    async def _log(self, text: str) -> None:
+        # A merge's checks belong to no attempt.
+        if self.attempt:
+            await self.worker.store.notes.add(self.run, self.attempt, 0, "command", text)
+
     @contextlib.asynccontextmanager
     async def _hold(self, purpose: Purpose, workspace: Workspace) -> AsyncIterator[Checkout]:
         snapshots = self.worker.snapshots(self.source)
@@ -74,7 +79,7 @@ class Directories:
             self._slot(purpose), snapshots, snapshot_of(workspace), self.environment.cache
         )
         async with holding as directory:
-            checkout = Checkout(self.worker, directory, self.source, self.environment, purpose)
+            checkout = Checkout(self.worker, directory, self.source, self.environment, purpose, self._log)
             if directory.is_new:
                 await checkout.write_dot_git()
             yield checkout

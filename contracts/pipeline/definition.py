@@ -9,13 +9,16 @@ from pydantic import JsonValue
 from towpath.contracts.base import Model, added_field
 from towpath.contracts.pipeline.applicability import Work
 from towpath.contracts.pipeline.file import Pipeline
-from towpath.contracts.pipeline.project import Environment, MergePolicy, Recipe
+from towpath.contracts.pipeline.project import CommitSettings, Environment, MergePolicy, PullSettings, Recipe
 from towpath.contracts.pipeline.steps import AgentStep, ComponentStep, VerifyStep
 from towpath.contracts.planner.rules import Planning
 from towpath.contracts.planner.scheduling import Execution
+from towpath.contracts.plans import PlanRunRequest
+from towpath.contracts.requests import StartRequest
 from towpath.contracts.roles import Agent, Skill
 from towpath.contracts.run.statements import Briefing
 from towpath.contracts.run.workspace import Source
+from towpath.contracts.state import Delivery
 
 RunKindName = Literal["pipeline", "planner", "plan_run"]
 
@@ -39,6 +42,20 @@ class BasePullRequest(Model):
     diff: str
 
 
+class CommitPolicy(Model):
+    """How a run's commit and pull request are made."""
+
+    settings: CommitSettings = CommitSettings()
+    pull: PullSettings = PullSettings()
+    sign: bool = False
+    recent: list[str] = []
+    """The subjects of the base's latest commits, whose style the agent follows."""
+    message: str | None = None
+    """The message that a person gave at the start."""
+    archive: str | None = None
+    """Where an earlier run on the same branch put the spec, which replaces the pipeline's `archive`."""
+
+
 class Definition(Model):
     pipeline: Pipeline
     hash: str
@@ -54,7 +71,7 @@ class Definition(Model):
     unattended: bool = False
     merge: MergePolicy = MergePolicy()
     follows: str | None = None
-    """The branch of the pull request that this run adds to."""
+    """The branch of an earlier run, to which this run adds a commit."""
     pull: BasePullRequest | None = None
     work: list[Work] = []
     """The kinds of work that the task touches. It is empty if any of the task's services is unknown."""
@@ -64,6 +81,18 @@ class Definition(Model):
     planning: Planning | None = None
     execution: Execution | None = None
     briefing: Briefing | None = added_field(None)
+    commit: CommitPolicy = added_field(CommitPolicy())
+    request: StartRequest | PlanRunRequest | None = added_field(None)
+    """What was asked for, from which a retry or a reload is made. Release 0.1.0 did not keep it."""
+    takes_over: Delivery | None = added_field(None)
+    """Another run's delivery, whose commit this run replaces on its pull request."""
+    diff_base: str | None = added_field(None)
+    """The commit that reviewers see the change against, if the branch had commits before the base."""
+
+    def branch_of(self, run: str) -> str:
+        if self.takes_over:
+            return self.takes_over.branch
+        return self.follows or self.commit.settings.branch.replace("{id}", run)
 
     @property
     def kind(self) -> RunKindName:

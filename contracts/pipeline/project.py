@@ -1,14 +1,15 @@
 """A repository's `towpath.yaml`."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from towpath.contracts.base import Input, Model, added_field
 from towpath.contracts.durations import Seconds
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.applicability import Work
-from towpath.contracts.pipeline.base_step import Command, Pattern
+from towpath.contracts.pipeline.base_step import Command, Label, Pattern
 from towpath.contracts.roles import Name, Role, Tuning
 
 Rule = Literal["auto", "manual"]
@@ -53,6 +54,50 @@ class Recipe(Input):
     )
 
 
+def _as_lines(trailers: object) -> object:
+    """YAML reads an unquoted `Key: value` as a mapping, alone or in a list."""
+    lines: list[object] = []
+    for item in trailers if isinstance(trailers, list) else [trailers]:
+        lines += [f"{key}: {value}" for key, value in item.items()] if isinstance(item, dict) else [item]
+    return lines
+
+
+def _branch_pattern(pattern: str) -> str:
+    parts = pattern.replace("{id}", "id").split("/")
+    plain = all(re.fullmatch(r"\w[\w.+-]*", part) and not part.endswith((".", ".lock")) for part in parts)
+    if "{id}" not in pattern or ".." in pattern or not plain:
+        raise ValueError("give a branch name that has {id} in it, such as bot/{id}")
+    return pattern
+
+
+Trailer = Annotated[str, Field(pattern=r"^[A-Za-z][\w-]{0,60}: [^\x00-\x1f]{1,500}$")]
+Trailers = Annotated[
+    list[Trailer],
+    BeforeValidator(
+        _as_lines, json_schema_input_type=list[Trailer | dict[str, str | int]] | dict[str, str | int]
+    ),
+]
+Reviewers = Annotated[
+    list[Annotated[str, Field(pattern=r"^@?[\w.-]{1,100}(/[\w.-]{1,100})?$")]], Field(max_length=15)
+]
+PullLabels = Annotated[list[Label], Field(max_length=50)]
+
+
+class CommitSettings(Input):
+    signoff: bool = Field(default=False, description="Add the author's Signed-off-by.")
+    trailers: Trailers = Field(
+        default=[], max_length=20, description="`Key: value` lines. {id} is the run's id."
+    )
+    branch: Annotated[str, Field(max_length=50), AfterValidator(_branch_pattern)] = "towpath/{id}"
+    spec: bool = Field(default=True, description="Whether a pipeline's spec is committed with its change.")
+
+
+class PullSettings(Input):
+    draft: bool = False
+    reviewers: Reviewers = Field(default=[], description="Logins, or teams as ORG/TEAM.")
+    labels: PullLabels = []
+
+
 class Project(Input):
     version: Literal[1] = 1
     setup: list[Command] = Field(default=[], max_length=100, description="Run with the network on.")
@@ -85,6 +130,8 @@ class Project(Input):
         max_length=100,
         description="Ignore patterns for files, such as fixtures, that may hold made-up credentials.",
     )
+    commit: CommitSettings = added_field(CommitSettings())
+    pull_request: PullSettings = added_field(PullSettings())
 
 
 class Environment(Model):

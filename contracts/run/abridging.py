@@ -40,7 +40,14 @@ def abridged_wait(wait: Wait, scopes: int) -> Wait:
         choice = choice.but(items=items)
     options = wait.options if wait.only_options else []
     return wait.but(
-        summary=preview(wait.summary, 60), checks=[], options=options, choice=choice, abridged=True
+        summary=preview(wait.summary, 60),
+        checks=[],
+        files=[],
+        account="",
+        commit_message="",
+        options=options,
+        choice=choice,
+        abridged=True,
     )
 
 
@@ -50,7 +57,7 @@ def abridged_steers(steers: list[Steer], head: str) -> list[Steer]:
 
 
 def abridged_evidence(evidence: list[Evidence]) -> list[Evidence]:
-    return [one.but(files=[]) for one in evidence]
+    return [one.but(files=[], comments=[]) for one in evidence]
 
 
 def abridged_position(position: Position, head: str) -> Position:
@@ -91,7 +98,7 @@ def _attempt(attempt: OpenAttempt | None, scopes: int) -> OpenAttempt | None:
     return attempt and attempt.but(
         stop=attempt.stop and attempt.stop.but(text="", options=[]),
         wait=attempt.wait and abridged_wait(attempt.wait, scopes),
-        decision=attempt.decision and attempt.decision.but(text="", picks=[]),
+        decision=attempt.decision and attempt.decision.but(text="", picks=[], commit_message=None),
         held=None,
     )
 

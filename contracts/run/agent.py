@@ -211,6 +211,8 @@ class AgentInput(Redirectable):
     """When the run had that budget. Caps that a person has set since then replace it."""
     steers: list[Steer] = []
     guards: Guards
+    history_events: int = added_field(0)
+    """The length of history at which the attempt's workflow returns, to be started again."""
 
 
 class ProgressReport(Model):

@@ -33,11 +33,16 @@ def entries_for(position: Position, request: PersonRequest, consumed: int) -> li
         raise Refused(f"run {position.run} has ended ({position.ended.status})", "run_ended")
     if len(position.requests) >= limits.REQUESTS:
         raise Refused(
-            f"run {position.run} has taken its limit of {limits.REQUESTS:,} requests; fork it to go on"
+            f"it has taken its limit of {limits.REQUESTS:,} requests; `towpath fork {position.run} --start` goes on"
         )
     match request:
         case Decision():
             return [_decide(position, request)]
+        case ResumeRequest() if request.edits:
+            if not position.waits:
+                raise Refused(f"run {position.run} is at work; edits are taken once it waits or has failed")
+            # The entries come from an activity, since the edits must first be made into a snapshot.
+            return []
         case ResumeRequest():
             return _resume(position, request)
         case SteerRequest():
@@ -76,6 +81,7 @@ def _decide(position: Position, decision: Decision) -> Decided:
         text=decision.text,
         picks=picks,
         defaulted=defaulted if wait.abridged else [],
+        commit_message=decision.commit_message if decision.action == "approve" else None,
         asked=asked_by(decision),
     )
 

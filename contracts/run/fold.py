@@ -18,6 +18,7 @@ from towpath.contracts.run.journal import (
     Detoured,
     Ended,
     Entry,
+    FilesReplaced,
     Finished,
     Forked,
     Goto,
@@ -40,7 +41,12 @@ _AFTER_THE_WORK = ("max_visits", "max_transitions", "template_error")
 def admit(entry: Admitted) -> Position:
     top = Frame(step=entry.step, workspace=entry.workspace, revisit=entry.last)
     return Position(
-        run=entry.run, origin=entry.origin, started_at=entry.at, budget=entry.budget, frames={"": top}
+        run=entry.run,
+        origin=entry.origin,
+        started_at=entry.at,
+        budget=entry.budget,
+        frames={"": top},
+        parent=entry.parent,
     )
 
 
@@ -87,6 +93,8 @@ def fold(position: Position, entry: Entry) -> Position:
             return _remember(position, entry.asked)
         case Forked():
             return _fork(position, entry)
+        case FilesReplaced():
+            return _replace_files(_remember(position, entry.asked), entry)
         case Resumed():
             return _resume(_remember(position, entry.asked).but(budget=entry.budget), entry)
         case Reopened():
@@ -227,9 +235,12 @@ def _fork(position: Position, entry: Forked) -> Position:
     return position.but(
         steering=position.steering.but(accepted=max(position.steering.accepted, position.steering.consumed)),
         run=entry.run,
-        # An experiment must not merge itself, or push to its source's pull request.
         origin=position.origin.but(
-            definition=entry.definition, mode="manual", credential=entry.credential, marks=entry.marks
+            definition=entry.definition,
+            mode=entry.mode,
+            base=entry.base or position.origin.base,
+            credential=entry.credential,
+            marks=entry.marks,
         ),
         parent=entry.parent,
         budget=entry.budget,
@@ -244,6 +255,36 @@ def _fork(position: Position, entry: Forked) -> Position:
     )
 
 
+def _start_over(position: Position, top: Frame) -> Position:
+    attempts = [
+        attempt if attempt.outcome else attempt.but(outcome="abandoned") for attempt in position.attempts
+    ]
+    return position.but(frames={"": top}, attempts=attempts)
+
+
+def _replace_files(position: Position, entry: FilesReplaced) -> Position:
+    was = position.frames[""]
+    revisit = was.revisit or entry.revisit
+    position = position.but(evidence=[evidence.but(void=True) for evidence in position.evidence], ended=None)
+    if entry.step:
+        top = Frame(
+            step=entry.step, workspace=entry.workspace, visits=was.visits, revisit=revisit, holds=was.holds
+        )
+        return _start_over(position, top)
+    position = _change_frame(reopen(position, ""), "", revisit=entry.revisit or revisit)
+    for scope, frame in position.frames.items():
+        if entry.restart_agents and frame.open and frame.open.agent:
+            position = _change_attempt(position, frame.open.id, outcome="abandoned")
+            position = _change_frame(position, scope, open=None, workspace=frame.latest)
+    scope = position.main_scope()
+    attempt = position.frames[scope].open
+    if attempt:
+        # A wait was about the old files, so its step raises another.
+        cursor = attempt.cursor and attempt.cursor.but(workspace=entry.workspace)
+        attempt = attempt.but(cursor=cursor, wait=None, decision=None, held=None)
+    return _change_frame(position, scope, open=attempt, workspace=entry.workspace)
+
+
 def _resume(position: Position, entry: Resumed) -> Position:
     if entry.rewind:
         step = path_of(entry.rewind.attempt)
@@ -254,17 +295,14 @@ def _resume(position: Position, entry: Resumed) -> Position:
         order = [attempt.id for attempt in position.attempts]
         earlier = order[: order.index(entry.rewind.attempt)]
         evidence = [evidence for evidence in position.evidence if evidence.attempt in earlier]
-        attempts = [
-            attempt if attempt.outcome else attempt.but(outcome="abandoned") for attempt in position.attempts
-        ]
-        return position.but(frames={"": top}, evidence=evidence, attempts=attempts, pause=None, ended=None)
+        return _start_over(position, top).but(evidence=evidence, pause=None, ended=None)
     for frame in list(position.frames.values()):
         if frame.open and frame.open.stop and frame.open.stop.kind == "budget" and not frame.open.wait:
             position = _change_open(position, frame.open.id, stop=None)
-    return _reopen(position, "").but(ended=None) if position.ended else position
+    return reopen(position, "").but(ended=None) if position.ended else position
 
 
-def _reopen(position: Position, scope: str) -> Position:
+def reopen(position: Position, scope: str) -> Position:
     """Go on with what failed part-way. A step that ran to its end and failed is visited again."""
     attempt = position.frames[scope].failed
     left = position.frames[scope].left
@@ -281,7 +319,7 @@ def _reopen(position: Position, scope: str) -> Position:
         attempt.branches and attempt.branches.staged
     ):
         for one in inner:
-            position = _reopen(position, one)
+            position = reopen(position, one)
     elif left.error.code not in _AFTER_THE_WORK:
         return _without(position, attempt.id)
     return _change_frame(_change_attempt(position, attempt.id, outcome="", summary=""), scope, open=attempt)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from towpath.contracts.run.fold import admit, fold
-from towpath.contracts.run.journal import Admitted, Begun, Entry, Finished, Forked, Resumed
+from towpath.contracts.run.journal import Admitted, Begun, Entry, FilesReplaced, Finished, Forked, Resumed
 from towpath.contracts.run.position import Position
 
 
@@ -43,12 +43,28 @@ class FoldedJournal:
                 latest[entry.attempt] = entry
         return list(latest.values())
 
+    def on_this_base(self) -> list[Entry]:
+        """Give the standing entries that make the run's own commit, which in a follow-up are not all of them."""
+        entries = self.standing()
+        starts = [
+            index
+            for index, entry in enumerate(entries)
+            if isinstance(entry, FilesReplaced) and entry.new_base
+        ]
+        return entries[max(starts, default=0) :]
+
+    def results_on_this_base(self) -> list[Finished]:
+        attempts = {entry.attempt for entry in self.on_this_base() if isinstance(entry, Finished)}
+        return [entry for entry in self.results() if entry.attempt in attempts]
+
     def fresh(self) -> list[Entry]:
         """Give the entries since a person last restarted the run. Loops and retries count from there."""
         start = 0
         ended = False
         for index, entry in enumerate(self.entries):
-            if isinstance(entry, Forked) or (isinstance(entry, Resumed) and (ended or entry.rewind)):
+            if isinstance(entry, Forked | FilesReplaced) or (
+                isinstance(entry, Resumed) and (ended or entry.rewind)
+            ):
                 start = index
             ended = entry.kind == "ended"
         return list(self.entries[start:])

@@ -65,7 +65,7 @@ def cut(journal: FoldedJournal, attempt: str, cursor: Cursor | None) -> tuple[in
     read = max(cursor.steered - then.steering.accepted, 0) if cursor else 0
     kept: list[Entry] = [*[entry for entry in entries[shared:] if isinstance(entry, Steered)][:read]]
     for entry in entries[shared:]:
-        if entry.kind == "ended" or (isinstance(entry, Resumed) and entry.rewind):
+        if entry.kind in ("ended", "replaced") or (isinstance(entry, Resumed) and entry.rewind):
             break
         if (
             isinstance(entry, Detoured)
@@ -96,7 +96,7 @@ def _in_sibling(other: str, scope: str) -> bool:
 
 def rewind_to(journal: FoldedJournal, step: str) -> Rewind:
     """Describe going back to a top-level step's latest visit, or to the visit that is named."""
-    begun = [entry.attempt for entry in journal.standing() if isinstance(entry, Begun)]
+    begun = [entry.attempt for entry in journal.on_this_base() if isinstance(entry, Begun)]
     choices = [attempt for attempt in begun if not scope_of(attempt)]
     found = [attempt for attempt in choices if step in (attempt, path_of(attempt))]
     if not found:

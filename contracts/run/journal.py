@@ -14,6 +14,7 @@ from towpath.contracts.requests import Action, DeliveryMode, Marks
 from towpath.contracts.roles import Skill
 from towpath.contracts.run.agent import Cursor, Guards, Stop
 from towpath.contracts.run.commands import CheckSet
+from towpath.contracts.run.statements import Statement
 from towpath.contracts.run.wait_ids import wait_id_kind
 from towpath.contracts.run.workspace import Workspace
 from towpath.contracts.state import Delivery, Evidence, Kind, Lineage, StepStatus, Wait
@@ -113,6 +114,7 @@ class Admitted(Model):
     at: datetime
     last: str | None = None
     """A step that every success must go through."""
+    parent: Lineage | None = added_field(None)
 
 
 class Noticed(Model):
@@ -231,6 +233,7 @@ class Decided(Model):
     by: str | None = None
     text: str = ""
     picks: list[Pick] = []
+    commit_message: str | None = added_field(None)
     defaulted: list[str] = added_field([])
     """The items that took their defaults from an abridged wait, and whose picks therefore lack their texts."""
     asked: RequestRef | None = None
@@ -284,6 +287,35 @@ class Forked(Model):
     """The fork goes to `revisit` first, and not only before it ends."""
     credential: str | None = None
     marks: Marks = Marks()
+    mode: DeliveryMode = added_field("manual")
+    """An experiment must not merge itself, so this is `manual` unless it is to deliver to a pull request."""
+    base: str | None = added_field(None)
+    """The fork's base, if that is not its source's."""
+
+
+class FilesReplaced(Model):
+    """The run goes on with files or settings that came from outside it, so all of its evidence is void."""
+
+    kind: Literal["replaced"] = "replaced"
+    workspace: Workspace
+    step: str | None = None
+    """The top-level step that the run goes back to. With none, it goes on where it stands."""
+    revisit: str | None = None
+    """A top-level step that the run must go through before it can succeed."""
+    restart_agents: bool = False
+    """Agents that were at work begin a new attempt, with the files that they had got to."""
+    new_base: bool = False
+    """The work so far is a part of the run's base now, and what follows makes a commit of its own."""
+    statements: list[Statement] = []
+    asked: RequestRef | None = None
+
+    @property
+    def follow_up(self) -> str | None:
+        return next((statement.text for statement in self.statements if statement.kind == "follow-up"), None)
+
+    def __str__(self) -> str:
+        said = [f"{one.kind}{f' by {one.by}' if one.by else ''}: {one.text}" for one in self.statements]
+        return "; ".join(said) or "it goes on with its files, and its evidence is void"
 
 
 class Rewind(Model):
@@ -333,7 +365,16 @@ AttemptEntry = (
     | Finished
 )
 Entry = Annotated[
-    Admitted | Noticed | AttemptEntry | Detoured | Steered | Forked | Resumed | Reopened | Ended,
+    Admitted
+    | Noticed
+    | AttemptEntry
+    | Detoured
+    | Steered
+    | Forked
+    | FilesReplaced
+    | Resumed
+    | Reopened
+    | Ended,
     Field(discriminator="kind"),
 ]
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)

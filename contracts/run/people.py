@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from towpath.contracts.run.journal import Decided, Entry, Steered, WaitOpened
+from towpath.contracts.run.journal import Decided, Entry, FilesReplaced, Steered, WaitOpened
 from towpath.contracts.run.statements import Statement
 from towpath.contracts.state import Wait
 
@@ -28,6 +28,9 @@ def statements_in(entries: Sequence[Entry], unread: int = 0) -> list[Statement]:
         if isinstance(entry, Steered)
     ]
     found = messages[: max(len(messages) - unread, 0)]
+    for index, entry in enumerate(entries):
+        if isinstance(entry, FilesReplaced):
+            found += [(index, statement) for statement in entry.statements]
     for index, wait, decision in decisions_in(entries):
         found += [(index, statement) for statement in statements_in_decision(wait, decision)]
     return [statement for _, statement in sorted(found, key=lambda pair: pair[0])]

@@ -8,7 +8,18 @@ from towpath.contracts.base import Model
 class Statement(Model):
     """One thing that a person said."""
 
-    kind: Literal["constraint", "note", "message", "answer", "choose", "request-changes", "reject", "approve"]
+    kind: Literal[
+        "constraint",
+        "note",
+        "message",
+        "answer",
+        "choose",
+        "request-changes",
+        "reject",
+        "approve",
+        "follow-up",
+        "edit",
+    ]
     text: str
     by: str | None = None
     about: str = ""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, TypeVar
 
-from towpath.contracts.base import Input, Model
+from towpath.contracts.base import Input, Model, added_field
 from towpath.contracts.collection import GcPass, GcRequest
 from towpath.contracts.delivery import DecisionResult, DeliveryRequest
 from towpath.contracts.errors import Error
@@ -41,6 +41,10 @@ UNDER_WAY = "under_way"
 """The type of the failure with which an activity asks to be sent to a `Starter`."""
 
 
+ATTEMPT_FAILED = "attempt_failed"
+"""The type of a failure whose details are an ordinary result."""
+
+
 class Starter(Model):
     """A worker process that started an effect, and may still be at it."""
 
@@ -59,6 +63,8 @@ class OpenedRun(Model):
     refusal: Error | None = None
     """Why a resume changed nothing."""
     repeat: bool = False
+    history_events: int = added_field(0)
+    """The length at which to continue as new. Histories from before it was given leave that to Temporal."""
 
 
 class Restart(Input):
@@ -92,6 +98,8 @@ class Appended(Model):
 class StepCall(Redirectable):
     head: str
     attempt: str = ""
+    fail_visibly: bool = added_field(False)
+    """Have a step that fails give its entries as the details of a failure, which Temporal's UI shows in red."""
 
 
 class StepEntries(Model):
@@ -113,6 +121,7 @@ class Done(Model):
 
 
 open_run = Stub("open_run", OpenRequest, OpenedRun, urgent=True)
+adopt_edits = Stub("adopt_edits", ResumeRequest, StepEntries, urgent=True)
 append_journal = Stub("append_journal", Append, Appended, urgent=True)
 run_step = Stub("run_step", StepCall, StepEntries)
 settle = Stub("settle", StepCall, Settled)

@@ -6,8 +6,8 @@ from towpath.contracts import names
 from towpath.contracts.error_codes import remedy_for
 from towpath.contracts.run.agent import Cursor
 from towpath.contracts.run.attempt_ids import name_of
-from towpath.contracts.state import State
-from towpath.contracts.text import preview
+from towpath.contracts.state import State, Wait
+from towpath.contracts.text import clip, preview
 
 _ROWS = 40
 
@@ -47,6 +47,8 @@ def details(state: State) -> str:
         parts.append(
             f"**Needs a person** at `{wait.attempt}` ({wait.kind}): {code(wait.summary, 300)}\n\n`{how}`"
         )
+    if state.waiting and state.waiting[0].kind == "approval":
+        parts += _for_an_approver(state.id, state.waiting[0])
     doing = {progress.attempt: progress for progress in state.progress}
     waiting = {wait.attempt for wait in state.waiting}
     rows = [
@@ -69,6 +71,23 @@ def details(state: State) -> str:
     parts.append("\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "")
     parts += [f"**Delivered** {code(delivery.branch)}: {delivery.diffstat}" for delivery in state.deliveries]
     return "\n\n".join(filter(None, parts))
+
+
+def _for_an_approver(run: str, wait: Wait) -> list[str]:
+    parts = _paragraphs(wait.summary.partition("\n\n")[2], 4000)
+    if wait.files:
+        parts.append(f"**Changed** ({wait.diffstat}): {code(', '.join(wait.files), 3000)}")
+        parts.append(f"**The diff:** `towpath diff {run} --wait-id {wait.id}`")
+    if wait.account:
+        parts += ["**The agent's account:**", *_paragraphs(wait.account, 16_000)]
+    for check in wait.checks:
+        parts.append(f"**{check.kind.capitalize()}** `{check.attempt}`: {code(check.summary, 400)}")
+        parts.append("\n".join(f"- {code(str(comment), 600)}" for comment in check.comments[:10]))
+    return parts
+
+
+def _paragraphs(text: str, size: int) -> list[str]:
+    return [code(paragraph, size) for paragraph in clip(text, size).split("\n\n")]
 
 
 def attributes(state: State, parent: str | None) -> dict[str, list[str]]:

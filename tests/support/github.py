@@ -59,7 +59,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.reply(*self.answer())
 
-    do_POST = do_GET
+    do_POST = do_PATCH = do_GET
 
     def answer(self):
         hub, url = self.server, urlsplit(self.path)
@@ -79,10 +79,14 @@ class _Handler(BaseHTTPRequestHandler):
                 if self.command == "POST"
                 else self.paged(hub.notes.get(path, []), query)
             )
+        if route := re.fullmatch(r"(?:pulls|issues)/(\d+)/(requested_reviewers|labels)", path):
+            return self.assign(hub.pulls[int(route[1]) - 1], route[2], body)
         if not (route := re.fullmatch(r"/repos/acme/app/pulls(?:/(\d+))?", url.path)):
             return 404, {"message": "Not Found"}
         if route[1]:
             known = int(route[1]) <= len(hub.pulls)
+            if known and self.command == "PATCH":
+                hub.pulls[int(route[1]) - 1] |= body
             return (200, hub.pulls[int(route[1]) - 1]) if known else (404, {"message": "Not Found"})
         if hub.faults:
             return hub.faults.pop(0)
@@ -97,6 +101,12 @@ class _Handler(BaseHTTPRequestHandler):
             if not hub.filters or pull["head"]["label"] == query.get("head", pull["head"]["label"])
         ]
         return self.paged(found, query)
+
+    def assign(self, pull, field, body):
+        if "stranger" in body.get("reviewers", []):
+            return 422, {"message": "Reviews may only be requested from collaborators."}
+        pull[field] = body
+        return 201, pull
 
     def paged(self, found, query):
         size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
@@ -140,7 +150,9 @@ class _Handler(BaseHTTPRequestHandler):
             errors.append({"code": "custom", "message": "A pull request already exists"})
         if errors or not body.get("title"):
             return 422, {"message": "Validation Failed", "errors": errors}
-        pull = hub.add(body["head"], body["base"], title=body["title"], body=body.get("body"))
+        pull = hub.add(
+            body["head"], body["base"], title=body["title"], body=body.get("body"), draft=body.get("draft")
+        )
         hub.on_pull()
         return 201, pull
 

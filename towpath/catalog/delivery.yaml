@@ -24,3 +24,18 @@ classes:
   test: '(^|/)(tests?|__tests__)/|(^|/)test_[^/]*$|[._](test|spec)\.\w+$'
   docs: '\.(md|rst|adoc)$|(^|/)(LICENSE|CHANGELOG)$'
   config: '(^|/)\.[^/]+|\.(ya?ml|toml|ini|cfg|conf|json|tf)$|(^|/)(Dockerfile|Makefile)$'
+
+pull_request:
+  template_folders: [.github/, .gitea/, ./, docs/]
+  template_name: '(?i)(^|/)pull_request_template(\.md|\.txt)?$'
+  # Each part goes under the template's first heading that fits, or else under a heading of its own.
+  sections:
+    change:
+      heading: What changed, and why
+      fits: '(?i)^(?!.*(type|kind|test|check|breaking|changelog)).*(summary|descri|what|why|change|motivation|overview|purpose)'
+    account:
+      heading: The agent's account, with what it could not confirm
+      fits: '(?i)notes|additional|risk|caveat'
+    checks:
+      heading: Checks, review and approval
+      fits: '(?i)test|verif|validat'

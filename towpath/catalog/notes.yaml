@@ -156,3 +156,17 @@ said_choose: "{by} chose ({about}):"
 said_request-changes: "{by} asked for changes:"
 said_reject: "{by} said no:"
 said_approve: "{by} approved, and added:"
+said_follow-up: "{by} saw the result, and asks for this next:"
+said_edit: "{by} changed {about} by hand. Keep that, and read those files again before you rely on them:"
+follows_up: >-
+  This is a follow-up. The earlier work on the task is already committed on this branch, and `git diff {base}` shows
+  it with whatever has changed since. What is changed now becomes one more commit, about the follow-up alone.
+describe_change: |
+  If you changed files, end {where} with the commit message, like this:
+  <commit>
+  A subject of at most 72 characters
+
+  What changed and why, for someone who reads the history later. Wrap it at 72 columns, and leave it out if the subject says it all.
+  </commit>
+  It describes the whole uncommitted change, not only your latest round, and says nothing of the run, its checks or yourself.
+recent_subjects: "Write the subject in the style of the repository's recent ones:\n{subjects}"

@@ -13,7 +13,19 @@ if TYPE_CHECKING:
     import typer
 
 
-_GROUPS = ("run", "plan", "inspect", "decide", "recover", "delivery", "chain", "validate", "catalog", "stack")
+_GROUPS = (
+    "run",
+    "plan",
+    "inspect",
+    "decide",
+    "go_on",
+    "recover",
+    "delivery",
+    "chain",
+    "validate",
+    "catalog",
+    "stack",
+)
 
 
 def commands(wanted: str = "") -> "typer.Typer":

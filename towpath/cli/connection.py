@@ -12,6 +12,7 @@ from urllib.parse import quote
 from towpath.cli.output import tell, telling_of_delay
 from towpath.client import Client, Run, connect
 from towpath.client.connecting import configured
+from towpath.contracts import names
 from towpath.contracts.errors import InvalidInput
 from towpath.workers.logs import configure_logging
 from towpath.workers.settings import Settings, load_settings
@@ -31,6 +32,12 @@ class Cluster:
         if self.ui_url:
             return f"{self.ui_url}/namespaces/{quote(self.namespace)}/workflows/{run}"
         return None
+
+    @property
+    def runs_link(self) -> str:
+        """The UI's list of runs. Unfiltered, it is mostly of attempts, reads and webhooks."""
+        query = f"WorkflowType IN {names.RUN_WORKFLOWS} AND ExecutionStatus != 'ContinuedAsNew'"
+        return f"{self.ui_url}/namespaces/{quote(self.namespace)}/workflows?query={quote(query)}"
 
     def do(self, work: Callable[[Client], Awaitable[T]], narrated: bool = False) -> T:
         """Do the work with a client. Unless it is `narrated`, and so prints as it goes, a delay is explained."""

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import sys
 from collections.abc import Awaitable, Callable, Iterator
+from datetime import UTC, datetime
 
 import typer
 
@@ -11,6 +12,7 @@ from towpath.cli import render
 from towpath.cli.connection import Cluster, reach
 from towpath.cli.output import show, tell, telling_of_delay
 from towpath.client import Client, Run
+from towpath.contracts.error_codes import ways_on
 from towpath.contracts.errors import TowpathError
 from towpath.contracts.state import State
 from towpath.contracts.text import preview
@@ -22,12 +24,16 @@ def launch(start: Callable[[Client], Awaitable[Run]], detach: bool, as_json: boo
     async def work(client: Client) -> State:
         return await (await start(client)).state()
 
+    began = datetime.now(UTC)
     cluster = reach("worker")
     state = cluster.do(work)
     if state.status == "running" and not state.base:
         tell(
             "No worker has admitted the run yet. If none is up, start one with `towpath up` or `towpath worker`."
         )
+    is_old = state.started_at is not None and state.started_at < began
+    if is_old and state.status in ("failed", "cancelled") and state.kind == "pipeline":
+        tell(f"The id {state.id} has been used, so nothing was started: {ways_on(state.id, state.status)}.")
     if detach:
         return show(state, render.describe(state, cluster.link(state.id)), as_json)
     tell("\n".join([f"Run {state.id}; Ctrl-C detaches.", *(f"Notice: {notice}" for notice in state.notices)]))

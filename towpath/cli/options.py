@@ -44,6 +44,10 @@ OneOrMany = Annotated[
 ]
 Yes = Annotated[bool, typer.Option("--yes", help="Do it. Without this it only says what it would do.")]
 Rate = Annotated[float, typer.Option(help="Selected runs a second.")]
+CommitMessage = Annotated[
+    str | None,
+    typer.Option("--commit-message", "--message", "-m", metavar="TEXT", help="The commit's message."),
+]
 Detach = Annotated[bool, typer.Option("--detach", help="Return once the run has started.")]
 Repo = Annotated[str, typer.Option(help="A path or a git URL.")]
 

@@ -10,7 +10,7 @@ from towpath.contracts.error_codes import remedy_for
 from towpath.contracts.money import cap_named_in
 from towpath.contracts.reading import LogLine
 from towpath.contracts.run.attempt_ids import branch_index, owner_of, scope_of
-from towpath.contracts.state import Attempt, Delivery, State, Wait
+from towpath.contracts.state import Attempt, Delivery, Remark, State, Wait
 from towpath.contracts.text import counted, preview
 
 EXIT_CODES = {"succeeded": 0, "failed": 1, "cancelled": 1, "waiting": 3, "running": 0}
@@ -55,6 +55,7 @@ def describe(state: State, link: str | None) -> str:
         ["plan", state.plan_id or ""],
         ["steps", ", ".join(f"{step} {status}" for step, status in state.steps.items())],
         ["review", _review(state)],
+        *(["comment", preview(str(comment), 1000)] for comment in _open_comments(state)),
         *(
             ["evidence", file.location]
             for evidence in state.evidence
@@ -62,11 +63,8 @@ def describe(state: State, link: str | None) -> str:
             for file in evidence.files
         ),
         *(["skill", f"{skill.folder} at {skill.commit[:10]}"] for skill in state.skills),
-        [
-            "forked from",
-            f"{state.parent.run} at {state.parent.attempt}{_turn(state.parent.turn)}" if state.parent else "",
-        ],
-        ["forks", ", ".join(state.forks)],
+        _parent(state),
+        ["linked runs", ", ".join(state.forks)],
         *(["notice", notice] for notice in state.notices),
         [
             "abridged",
@@ -130,7 +128,16 @@ def describe_wait(state: State, wait: Wait) -> str:
         textwrap.indent(wait.summary, "| ", lambda _: True),
         *([f"changes: {wait.diffstat}"] if wait.diffstat else []),
     ]
-    lines += [f"{check.attempt} ({check.kind}): {check.summary}" for check in wait.checks]
+    lines += [f"  {path}" for path in wait.files]
+    for heading, text in (
+        ("the agent's account:", wait.account),
+        ("the commit's message:", wait.commit_message),
+    ):
+        if text:
+            lines += [heading, textwrap.indent(text, "| ", lambda _: True)]
+    for check in wait.checks:
+        lines.append(f"{check.attempt} ({check.kind}): {check.summary}")
+        lines += [textwrap.indent(str(comment), "  | ", lambda _: True) for comment in check.comments]
     if wait.choice:
         lines += _items(wait.choice)
     if wait.quorum > 1 or wait.approvers:
@@ -182,6 +189,8 @@ def _commands(state: State, wait: Wait) -> list[str]:
             " ".join(filter(None, ("towpath", action, state.id, text, "--wait-id", wait.id, by)))
             for text in (*offered, *free)
         ]
+    if wait.kind == "operator":
+        commands.append(f"towpath fork {state.id} --reload --start    (once towpath.yaml is corrected)")
     return commands
 
 
@@ -203,20 +212,21 @@ def _next(state: State) -> list[str]:
     if state.status == "failed" and state.attempts:
         return []
     if state.status == "cancelled" and state.attempts:
-        last = state.attempts[-1]
-        turn = f" --turn {last.turns}" if last.turns else ""
-        return [
-            f"towpath diff {state.id}",
-            f"towpath fork {state.id} --at {shlex.quote(last.id)}{turn} --start",
-        ]
+        onward = [f"towpath fork {state.id} --start"]
+        if state.kind == "pipeline":
+            onward += [f"towpath continue {state.id} TEXT", f"towpath retry {state.id}"]
+        return [f"towpath diff {state.id}", *onward]
     if state.waiting:
         changed = [wait for wait in state.waiting if wait.diffstat != "no changes" and wait.commit]
-        return [f"towpath diff {state.id} --wait-id {wait.id}" for wait in changed]
+        diffs = [f"towpath diff {state.id} --wait-id {wait.id}" for wait in changed]
+        return [*diffs, f"towpath checkout {state.id} DIR"] if diffs and state.kind == "pipeline" else diffs
     if state.kind == "planner" or (state.status == "succeeded" and not state.deliveries):
         return [f"towpath logs {state.id}"]
     undecided = any(delivery.state == "on_review" for delivery in state.deliveries)
     actions = ["merge"] if state.kind == "chain" else ["merge", "pr", "discard"]
     decisions = [f"towpath delivery {action} {state.id}" for action in actions if undecided]
+    if state.kind == "pipeline" and any(one.state in ("on_review", "pr_open") for one in state.deliveries):
+        decisions.append(f"towpath continue {state.id} TEXT")
     return [f"towpath diff {state.id}", *decisions] if state.base else []
 
 
@@ -229,8 +239,21 @@ def _cap(state: State) -> str:
     return "none" if state.budget.cost_cap is None else f"${state.budget.cost_cap:.2f}"
 
 
-def _turn(turn: int | None) -> str:
-    return "" if turn is None else f", turn {turn}"
+def _parent(state: State) -> list[str]:
+    parent = state.parent
+    if parent is None:
+        return ["", ""]
+    if parent.kind != "fork":
+        return [{"continue": "continues", "retry": "retries"}[parent.kind], parent.run]
+    turn = "" if parent.turn is None else f", turn {parent.turn}"
+    return ["forked from", f"{parent.run} at {parent.attempt}{turn}"]
+
+
+def _open_comments(state: State) -> list[Remark]:
+    """List the comments on the present files, unless a wait shows them."""
+    if any(wait.checks for wait in state.waiting):
+        return []
+    return [comment for evidence in state.evidence if not evidence.void for comment in evidence.comments]
 
 
 def _review(state: State) -> str:

@@ -53,13 +53,13 @@ def names_a_file(given: str | os.PathLike[str]) -> bool:
     return not isinstance(given, str) or "/" in given or given.lower().endswith((".yaml", ".yml", ".json"))
 
 
-def read_file(path: str | os.PathLike[str]) -> bytes:
+def read_file(path: str | os.PathLike[str], code: str = "unknown_pipeline") -> bytes:
     try:
         with Path(path).expanduser().open("rb") as file:
             return file.read(limits.FILE_BYTES + 1)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or "that is no path"
-        raise InvalidInput(f"cannot read {preview(str(path), 300)}: {reason}", "unknown_pipeline") from None
+        raise InvalidInput(f"cannot read {preview(str(path), 300)}: {reason}", code) from None
 
 
 def pipeline(given: str | os.PathLike[str]) -> str | PipelineFile:
@@ -82,6 +82,9 @@ def start_request(name_or_file: str | os.PathLike[str], **given: Any) -> StartRe
             **given
             | {
                 "pipeline": pipeline(name_or_file),
+                "pipeline_path": os.path.abspath(os.path.expanduser(name_or_file))
+                if names_a_file(name_or_file)
+                else None,
                 "repo": repos[0] if len(repos) == 1 else repos,
                 "budget": Budget(**budget),
             }

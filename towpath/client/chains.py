@@ -155,6 +155,7 @@ class Chain(Run):
         dry_run: bool = False,
         commit: str | None = None,
         request_id: str | None = None,
+        commit_message: str | None = None,
     ) -> DeliveryResult:
         """Merge the last delivery, or that of the spec `through`, and with it those that it stands on."""
         position = await self._position()
@@ -169,6 +170,7 @@ class Chain(Run):
                     into=into,
                     resolve=resolve,
                     dry_run=dry_run,
+                    commit_message=commit_message,
                     commit=commit,
                     whole_stack=True,
                 )

@@ -76,6 +76,7 @@ class Client:
         pull: int | None = None,
         services: Sequence[str] = (),
         roles: Mapping[str, str] | None = None,
+        commit_message: str | None = None,
         **options: Unpack[arguments.Options],
     ) -> Run:
         """Start a run, or get the one that has this id and these arguments.
@@ -102,6 +103,7 @@ class Client:
             pull=pull,
             services=services,
             roles=roles or {},
+            commit_message=commit_message,
             **options,
         )
         run = self.get(arguments.new_run_id(task) if id is None else id)

@@ -2,19 +2,18 @@
 
 import asyncio
 import contextlib
+import os
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Unpack
 
 from pydantic import JsonValue
-from temporalio.client import WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.service import RPCError
 
-from towpath.client import arguments, cancelling, deliveries
-from towpath.client.cluster import unless_missing
-from towpath.client.description import RunDescription
+from towpath.client import arguments, cancelling, deliveries, linked_runs, local_checkout, updates
 from towpath.client.stalls import stall_of
-from towpath.client.transport import WORKFLOWS, NoWorker, Transport, translated
+from towpath.client.transport import NoWorker, Transport, translated
 from towpath.contracts import names
 from towpath.contracts.chains import Control
 from towpath.contracts.choices import Pick
@@ -23,23 +22,18 @@ from towpath.contracts.errors import (
     InvalidInput,
     Refused,
     Unavailable,
-    Unconfirmed,
     WaitTimeout,
 )
 from towpath.contracts.events import Event, unrecorded_end
 from towpath.contracts.money import Budget, Usage
 from towpath.contracts.reading import LogLine, Output, ReadRequest
-from towpath.contracts.requests import Action, Decision, ForkRequest, Marks, ResumeRequest, SteerRequest
+from towpath.contracts.requests import Action, Decision, ResumeRequest, SteerRequest
 from towpath.contracts.run import memos
-from towpath.contracts.run.decisions import PersonRequest, is_repeat
+from towpath.contracts.run.decisions import PersonRequest
 from towpath.contracts.state import Acknowledgement, State
-from towpath.contracts.temporal import visibility
-from towpath.contracts.temporal.activity_stubs import Restart
 from towpath.contracts.text import listing
 
-_CONFIRMED_WITHIN, _ALONE = 15, 3
 _FIRST_REREAD, _LAST_REREAD = 2.0, 300.0
-_CLOSED = ("AcceptedUpdateCompletedWorkflow", "run_ended")
 
 
 class Run:
@@ -156,6 +150,17 @@ class Run:
         whole = await self._transport.read_whole(ReadRequest(what="diff", run=self.id, snapshot=snapshot))
         return whole.decode(errors="surrogateescape")
 
+    async def diff_to(self, other: "Run") -> str:
+        """What turns this run's files into the other's."""
+        ours, theirs = await self._state(), await other._state()
+        for state in (ours, theirs):
+            if not state.snapshot:
+                raise Refused(f"{state.id} has no files of its own to compare")
+        request = ReadRequest(
+            what="diff", run=self.id, snapshot=ours.snapshot, other=other.id, other_snapshot=theirs.snapshot
+        )
+        return (await self._transport.read_whole(request)).decode(errors="surrogateescape")
+
     async def output(self, at: str = "") -> Output:
         """What an attempt gave, or a step's latest, or else the run's latest."""
         head = await self._transport.head_of(self.id)
@@ -172,9 +177,15 @@ class Run:
         return await self._decide("choose", wait_id, "", by, request_id, made)
 
     async def approve(
-        self, wait_id: str, text: str = "", *, by: str | None = None, request_id: str | None = None
+        self,
+        wait_id: str,
+        text: str = "",
+        *,
+        by: str | None = None,
+        request_id: str | None = None,
+        commit_message: str | None = None,
     ) -> Acknowledgement:
-        return await self._decide("approve", wait_id, text, by, request_id)
+        return await self._decide("approve", wait_id, text, by, request_id, commit_message=commit_message)
 
     async def request_changes(
         self, wait_id: str, text: str, *, by: str | None = None, request_id: str | None = None
@@ -197,7 +208,9 @@ class Run:
         """Send the agent a message, which it reads at its next turn. `State.steering` shows whether it has."""
         with translated():
             request = SteerRequest(request_id=arguments.request_id(request_id), text=text, by=by)
-        return await self._update(names.STEER_UPDATE, request) or await self._after_the_end(request)
+        return await self._update(names.STEER_UPDATE, request) or await updates.after_the_end(
+            self._transport, self.id, request
+        )
 
     async def cancel(self, *, request_id: str | None = None) -> Acknowledgement:
         """Cancel the run. This is accepted with no worker up, and a run that has ended stays as it is."""
@@ -222,62 +235,79 @@ class Run:
                 attempt=attempt,
                 from_step=from_step,
             )
-        while True:
-            description = await self._transport.describe(self.id)
-            done = await (
-                self._update(names.RESUME_UPDATE, request)
-                if description and description.live
-                else self._restart(description, request)
-            )
-            if done:
-                return done
-            await asyncio.sleep(0.1)
+        return await self._resume(request)
 
     async def fork(
         self,
         *,
-        at: str,
+        at: str = "",
         turn: int | None = None,
         message: str = "",
         variables: Mapping[str, JsonValue] | None = None,
         model: str | None = None,
         max_cost: arguments.Cost = None,
         start: bool = False,
+        reload: bool = False,
+        checks: Sequence[str] | None = None,
+        setup: Sequence[str] | None = None,
+        take_over: bool = False,
         request_id: str | None = None,
         **options: Unpack[arguments.Options],
     ) -> "Run":
-        """A new run with the files and conversation of that moment. It is paused unless `start`.
+        """A new run with the files and conversation of that moment, or of the present. It is paused unless `start`.
 
-        It has this run's labels, priority and tenant, unless given others.
+        It has this run's labels, priority and tenant, unless given others. `reload` takes today's project and
+        pipeline files, and `take_over` delivers to this run's pull request.
         """
-        state = await self._state()
-        description = await self._transport.describe(self.id)
-        given: dict[str, Any] = {**state.model_dump(include=set(Marks.model_fields)), **options}
-        if state.kind == "chain":
-            raise Refused("a chain cannot be forked; fork a spec's run, or redo the spec")
-        with translated():
-            request = ForkRequest(
-                source=self.id,
-                at=at,
-                turn=turn,
-                message=message,
-                variables=dict(variables or {}),
-                model=model,
-                budget=Budget(max_cost=max_cost),
-                start=start,
-                **given,
-                head=description.memo.get(memos.HEAD) if description else None,
-            )
-        child = names.fork_id(self.id, arguments.request_id(request_id))
-        await self._transport.admit(
-            child,
-            Restart(fork=request),
-            request.arguments(),
-            visibility.summary(f"fork of {self.id}", at),
-            WORKFLOWS[state.kind],
-            state.task_queue,
-        )
+        given: dict[str, Any] = {
+            "at": at,
+            "turn": turn,
+            "message": message,
+            "variables": variables or {},
+            "model": model,
+        }
+        given |= {"start": start, "reload": reload, "checks": checks, "setup": setup, "take_over": take_over}
+        child = await linked_runs.fork(self._transport, self.id, request_id, max_cost, given | options)
         return Run(self._transport, child)
+
+    async def continue_(
+        self,
+        text: str,
+        *,
+        by: str | None = None,
+        commit_message: str | None = None,
+        max_cost: arguments.Cost = None,
+        request_id: str | None = None,
+        **options: Unpack[arguments.Options],
+    ) -> "Run":
+        """Ask an ended run for more. The new run has its conversation, and adds one commit to its branch."""
+        given: dict[str, Any] = {"follow_up": text, "by": by, "commit_message": commit_message, "start": True}
+        child = await linked_runs.fork(self._transport, self.id, request_id, max_cost, given | options)
+        return Run(self._transport, child)
+
+    async def retry(
+        self,
+        *,
+        base: str | None = None,
+        max_cost: arguments.Cost = None,
+        request_id: str | None = None,
+        **options: Unpack[arguments.Options],
+    ) -> "Run":
+        """Start the same request again, on today's base and with today's project and pipeline files."""
+        child = await linked_runs.retry(self._transport, self.id, request_id, base, max_cost, dict(options))
+        return Run(self._transport, child)
+
+    async def checkout(
+        self, folder: str | os.PathLike[str], *, at: str = "", turn: int | None = None
+    ) -> Path:
+        """Make a git checkout of the run's present files, or of those after an attempt or one of its turns."""
+        return await local_checkout.check_out(self._transport, self.id, folder, at, turn)
+
+    async def adopt(
+        self, folder: str | os.PathLike[str], *, by: str | None = None, request_id: str | None = None
+    ) -> Acknowledgement:
+        """Hand the edits in a `checkout` to a waiting or failed run, which then checks its files again."""
+        return await local_checkout.adopt(self.id, folder, by, arguments.request_id(request_id), self._resume)
 
     async def merge(
         self,
@@ -287,16 +317,39 @@ class Run:
         dry_run: bool = False,
         commit: str | None = None,
         request_id: str | None = None,
+        commit_message: str | None = None,
     ) -> DeliveryResult:
         """Merge its deliveries, after checking again if the base has moved. `commit` is the one that you saw."""
         return await self._deliver(
-            "merge", request_id, into=into, resolve=resolve, dry_run=dry_run, commit=commit
+            "merge",
+            request_id,
+            into=into,
+            resolve=resolve,
+            dry_run=dry_run,
+            commit_message=commit_message,
+            commit=commit,
         )
 
     async def pull_request(
-        self, *, into: str | None = None, commit: str | None = None, request_id: str | None = None
+        self,
+        *,
+        into: str | None = None,
+        commit: str | None = None,
+        request_id: str | None = None,
+        commit_message: str | None = None,
+        draft: bool = False,
+        reviewers: Sequence[str] = (),
+        labels: Sequence[str] = (),
     ) -> DeliveryResult:
-        return await self._deliver("pr", request_id, into=into, commit=commit)
+        """Push its deliveries and open their pull requests. The last three add to the project's `pull_request`."""
+        pull = (
+            {"draft": draft, "reviewers": reviewers, "labels": labels}
+            if draft or reviewers or labels
+            else None
+        )
+        return await self._deliver(
+            "pr", request_id, into=into, commit=commit, commit_message=commit_message, pull=pull
+        )
 
     async def discard(self, *, commit: str | None = None, request_id: str | None = None) -> DeliveryResult:
         return await self._deliver("discard", request_id, commit=commit)
@@ -348,6 +401,7 @@ class Run:
         by: str | None,
         request_id: str | None,
         picks: Sequence[Pick] = (),
+        commit_message: str | None = None,
     ) -> Acknowledgement:
         with translated():
             decision = Decision(
@@ -357,51 +411,22 @@ class Run:
                 text=text,
                 by=by,
                 picks=list(picks),
+                commit_message=commit_message,
             )
-        return await self._update(names.DECIDE_UPDATE, decision) or await self._after_the_end(decision)
+        return await self._update(names.DECIDE_UPDATE, decision) or await updates.after_the_end(
+            self._transport, self.id, decision
+        )
 
     async def _update(self, name: str, request: PersonRequest | Control) -> Acknowledgement | None:
-        """Send an update, or give None if the run has ended. Temporal's update ids are unused: they ignore payloads."""
-        handle = self._transport.temporal.get_workflow_handle(self.id)
-        try:
-            await self._transport.describe(self.id)
-            has_worker = await self._transport.has_worker(self._transport.queue_of(self.id))
-            self._transport.awaited = f"a worker to take the request to {self.id}"
-            async with asyncio.timeout(_CONFIRMED_WITHIN if has_worker else _ALONE):
-                while (description := await self._transport.describe(self.id)) and description.live:
-                    try:
-                        with translated(), unless_missing():
-                            done: Acknowledgement = await handle.execute_update(
-                                name, request, result_type=Acknowledgement
-                            )
-                            return done
-                    except Refused as refusal:
-                        if refusal.code not in ("busy", *_CLOSED):
-                            raise
-                    await asyncio.sleep(0.1)
-        except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError, Unavailable):
-            task = asyncio.current_task()
-            if task and task.cancelling():
-                raise asyncio.CancelledError from None
-            raise Unconfirmed(request.request_id) from None
-        return None
+        return await updates.send_update(self._transport, self.id, name, request)
 
-    async def _after_the_end(self, request: PersonRequest) -> Acknowledgement:
-        record = await self._transport.read_stored(self.id)
-        if not is_repeat(record.requests, request):
-            raise Refused(f"run {self.id} has ended ({(await self._state()).status})", "run_ended")
-        return Acknowledgement(run=self.id, request_id=request.request_id, repeat=True)
-
-    async def _restart(
-        self, description: RunDescription | None, request: ResumeRequest
-    ) -> Acknowledgement | None:
-        state = await self._state()
-        if state.status == "cancelled":
-            raise Refused(f"run {self.id} was cancelled; fork it to go on from its work", "run_ended")
-        if state.status == "succeeded":
-            return Acknowledgement(run=self.id, request_id=request.request_id, repeat=True)
-        if not state.base:
-            raise Refused(f"run {self.id} was never admitted, so there is nothing to resume; start it again")
-        memo = description.memo if description and description.admitted else {}
-        restart = Restart(resume=request.but(head=memo.get(memos.HEAD)))
-        return await self._transport.reopen(state, restart, memo, request.request_id)
+    async def _resume(self, request: ResumeRequest) -> Acknowledgement:
+        while True:
+            description = await self._transport.describe(self.id)
+            if description and description.live:
+                done = await self._update(names.RESUME_UPDATE, request)
+            else:
+                done = await updates.restart(self._transport, self.id, description, request)
+            if done:
+                return done
+            await asyncio.sleep(0.1)

@@ -27,6 +27,7 @@ from towpath.client.description import RunDescription
 from towpath.client.stalls import UNCLAIMED, stall_of
 from towpath.contracts import names
 from towpath.contracts.base import Model
+from towpath.contracts.error_codes import ways_on
 from towpath.contracts.errors import (
     Conflict,
     InvalidInput,
@@ -58,6 +59,7 @@ WORKFLOWS = {
     "chain": names.CHAIN_WORKFLOW,
 }
 _RESTART = 15
+_ENDED_AS = {"failed": "failed", "cancelled": "was cancelled"}
 
 
 class NoWorker(Unavailable):
@@ -335,6 +337,8 @@ class Transport:
         description = await self.opening(run)
         conflict = conflict_between(run, description.memo.get(memos.ARGUMENTS, arguments), arguments)
         if conflict:
-            raise Conflict(conflict)
+            status = description.state.status
+            advice = f"; it {_ENDED_AS[status]}: {ways_on(run, status)}" if status in _ENDED_AS else ""
+            raise Conflict(conflict + advice)
         if description.refusal and not description.admitted:
             raise exception_for(description.refusal)

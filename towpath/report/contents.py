@@ -20,6 +20,7 @@ from towpath.contracts.run.journal import (
     Finished,
     Forked,
 )
+from towpath.contracts.run.ways_back import present_files
 from towpath.contracts.run.workspace import Snapshot, snapshot_of
 from towpath.contracts.state import Attempt, State
 from towpath.contracts.text import clip
@@ -29,7 +30,9 @@ from towpath.report.stored_run import Differ, StoredRun
 from towpath.store import Store
 from towpath.store.reader import said_in, state_at
 
-_LINE, _DIFF = 6000, 100_000
+_LINE = 6000
+_DIFF = 100_000
+_WHOLE_DIFF = 1_000_000
 
 
 @dataclass
@@ -74,6 +77,7 @@ class RunView:
     costs: dict[str, Usage]
     traces: list[str]
     lineage: list[Forked]
+    diff: str
 
 
 async def gather(
@@ -107,7 +111,16 @@ async def gather(
         costs=costs,
         traces=list(dict.fromkeys(filter(None, (getattr(entry, "trace", None) for entry in entries)))),
         lineage=[entry for entry in entries if isinstance(entry, Forked)],
+        diff=await _whole_diff(run, room),
     )
+
+
+async def _whole_diff(run: StoredRun, room: PageBudget) -> str:
+    files = snapshot_of(present_files(run.position))
+    stored = await run.store.facts.patch(run.position.run, files.commit, 0, 4 * _WHOLE_DIFF)
+    if stored is None:
+        return await _diff(run, run.definition.source.origin, files, room)
+    return room.fit(stored.decode(errors="replace"), _WHOLE_DIFF)
 
 
 def _starts(run: StoredRun) -> dict[str, Snapshot]:

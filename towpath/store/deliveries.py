@@ -35,6 +35,19 @@ class Deliveries:
     async def stack(self, run: str, beneath: str) -> None:
         await self._database.row("insert into stacks values ($1, $2) on conflict do nothing", run, beneath)
 
+    async def signed(self, run: str, commit: str) -> bytes | None:
+        row = await self._database.row(
+            "select body from signatures where run = $1 and commit = $2", run, commit
+        )
+        return bytes(row["body"]) if row else None
+
+    async def save_signed(self, run: str, commit: str, body: bytes) -> bytes:
+        """Store a commit's signed form, and give the one that was stored first."""
+        await self._database.row(
+            "insert into signatures values ($1, $2, $3) on conflict do nothing", run, commit, body
+        )
+        return await self.signed(run, commit) or body
+
     async def above(self, run: str) -> list[str]:
         """List the runs that are stacked on this run, the nearest first."""
         rows = await self._database.rows(

@@ -24,6 +24,7 @@ from towpath.contracts.run.journal import (
     Detoured,
     Ended,
     Entry,
+    FilesReplaced,
     Finished,
     Forked,
     Noticed,
@@ -39,6 +40,7 @@ from towpath.contracts.state import State
 from towpath.contracts.text import clip, listing, preview
 from towpath.store import Store
 from towpath.store.facts import Message
+from towpath.store.moments import source_of
 
 _ROWS = 100
 _EVENTS = 20
@@ -64,10 +66,12 @@ async def read(store: Store, request: ReadRequest) -> Page | None:
         case "plan":
             plan = await store.plans.get(request.plan)
             return Page(plan=plan) if json_size(plan) < limits.MIB else _part_of(plan, request.after)
+        case "source":
+            return _part_of(await source_of(store, request), request.after)
         case "state":
             return _part_of(await state_at(store, request.run, request.head), request.after)
         case "diff":
-            part = await store.facts.patch(request.run, request.snapshot, request.after, limits.PAGE_BYTES)
+            part = await store.facts.patch(request.run, request.patch_name, request.after, limits.PAGE_BYTES)
             return None if part is None else _page(part, request.after)
         case "output":
             return _part_of(await _output(store, request.run, request.head, request.at), request.after)
@@ -208,6 +212,10 @@ def _event(entry: Entry) -> str | None:
             return f"{result.outcome}: {result.summary}".removesuffix(": ")
         case Steered(text=text):
             return f"steered: {text}"
+        case FilesReplaced():
+            return str(entry)
+        case Forked(parent=parent) if parent.kind == "continue":
+            return f"continues {parent.run}"
         case Forked(parent=parent):
             return f"forked from {parent.run} at {parent.attempt}"
         case BranchesReleased(statuses=statuses):

@@ -16,6 +16,7 @@ _BY_RUN = (
     "receipts",
     "decisions",
     "stacks",
+    "signatures",
     "starters",
     "turns",
 )

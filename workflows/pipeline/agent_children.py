@@ -10,7 +10,13 @@ from towpath.contracts import limits, names
 from towpath.contracts.run.agent import AgentInput, AgentResult, AttemptRef, ProgressReport, Stop
 from towpath.contracts.run.journal import AgentReturned
 from towpath.contracts.run.position import OpenAttempt
-from towpath.workflows.activity_calls import TASK_TIMEOUT, cancelling, error_of, finish_despite_cancel
+from towpath.workflows.activity_calls import (
+    TASK_TIMEOUT,
+    cancelling,
+    error_of,
+    finish_despite_cancel,
+    result_in,
+)
 from towpath.workflows.pipeline.journal_writer import JournalWriter
 
 
@@ -56,6 +62,7 @@ class AgentChildren:
             ),
             cursor=attempt.cursor,
             budget=position.budget,
+            history_events=self.journal.history_events,
             budget_at=workflow.now(),
             guards=attempt.agent.guards,
             steers=position.steers_after(attempt.cursor),
@@ -85,7 +92,9 @@ class AgentChildren:
             move: AgentResult = await finish_despite_cancel(handle)
         except ChildWorkflowError as failure:
             stop = None if cancelling() else Stop.failed(error_of(failure))
-            move = AgentResult(cursor=self.journal.reports[child].cursor, stop=stop)
+            move = result_in(failure, AgentResult) or AgentResult(
+                cursor=self.journal.reports[child].cursor, stop=stop
+            )
         finally:
             del self._children[child], self.journal.reports[child]
         return move
@@ -108,6 +117,11 @@ class AgentChildren:
         self.journal.usage = self.journal.usage.latest(report.usage)
         self.journal.mirror()
         return True
+
+    async def hand_back(self) -> None:
+        """Have every agent return after its current call, and start no other."""
+        self.yielding = True
+        await self.signal(names.YIELD_SIGNAL)
 
     async def steer(self) -> None:
         """Send the agents the message that was just added."""

@@ -6,7 +6,6 @@ import contextlib
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, FailureError
 
-from towpath.contracts import names
 from towpath.contracts.run.attempt_ids import scope_of
 from towpath.contracts.run.journal import Begun, Branched, Decided, Detoured
 from towpath.contracts.run.position import Frame, OpenAttempt
@@ -15,6 +14,8 @@ from towpath.contracts.temporal.activity_stubs import StepCall
 from towpath.workflows.activity_calls import call, cancelling, history_is_long
 from towpath.workflows.pipeline.agent_children import AgentChildren
 from towpath.workflows.pipeline.journal_writer import JournalWriter
+
+_EVENTS_A_SCOPE = 100
 
 
 class Interpreter:
@@ -44,14 +45,21 @@ class Interpreter:
 
     async def _watch(self) -> None:
         """Stop the agents when the history grows long, and everything when the run is cancelled."""
-        await workflow.wait_condition(lambda: cancelling() or history_is_long())
+        await workflow.wait_condition(lambda: cancelling() or self._history_is_long())
         if not cancelling():
-            self.agents.yielding = True
-            await self.agents.signal(names.YIELD_SIGNAL)
+            await self.agents.hand_back()
             await workflow.wait_condition(cancelling)
         self.agents.cancel()
         for step in self._steps:
             step.cancel()
+
+    def _history_is_long(self) -> bool:
+        events = self.journal.history_events
+        if not history_is_long(events):
+            return False
+        # Every scope has to stop for a new history, so that is done less often while many are at work.
+        at_work = sum(frame.open is not None for frame in self.journal.position.frames.values())
+        return history_is_long(events and events + _EVENTS_A_SCOPE * at_work)
 
     async def _drive(self, scope: str) -> None:
         try:
@@ -165,7 +173,7 @@ class Interpreter:
             await asyncio.gather(*driving.values(), return_exceptions=True)
 
     async def _step(self, attempt: OpenAttempt) -> None:
-        request = StepCall(head=await self.journal.save(), attempt=attempt.id)
+        request = StepCall(head=await self.journal.save(), attempt=attempt.id, fail_visibly=True)
         if self.journal.position.unwinding(scope_of(attempt.id)):
             # A release is not among `_steps`, so cancelling the run cannot interrupt it.
             cleaned = await call(activity_stubs.run_step, request, summary=_label(attempt), cleanup=True)

@@ -13,7 +13,7 @@ from towpath.contracts.run import memos, state_view
 from towpath.contracts.run.abridging import abridged_position, abridged_steers
 from towpath.contracts.run.agent import ProgressReport
 from towpath.contracts.run.fold import fold
-from towpath.contracts.run.journal import Ended, Entry, Noticed
+from towpath.contracts.run.journal import Ended, Entry, Finished, Noticed
 from towpath.contracts.run.resources import may_remain
 from towpath.contracts.state import State
 from towpath.contracts.temporal import activity_stubs
@@ -33,6 +33,7 @@ class JournalWriter:
         self.position = opened.position
         self.usage = opened.usage
         self.arguments = opened.arguments
+        self.history_events = opened.history_events
         self.reports: dict[str, ProgressReport] = {}
         self._unsaved: list[Entry] = []
         self._saving = asyncio.Lock()
@@ -83,7 +84,13 @@ class JournalWriter:
 
     def carried(self) -> OpenedRun:
         position = abridged_position(self.position, self.head)
-        return OpenedRun(head=self.head, position=position, usage=self.usage, arguments=self.arguments)
+        return OpenedRun(
+            head=self.head,
+            position=position,
+            usage=self.usage,
+            arguments=self.arguments,
+            history_events=limits.HISTORY_EVENTS,
+        )
 
     def mirror(self, **extra: Any) -> None:
         state = self.state
@@ -104,4 +111,5 @@ class JournalWriter:
 
 
 def _label(entry: Entry) -> str:
-    return f"record · {getattr(entry, 'attempt', 'run')[-100:]} {entry.kind}"
+    what = f"gave {entry.result.outcome}" if isinstance(entry, Finished) else entry.kind
+    return f"record · {getattr(entry, 'attempt', 'run')[-100:]} {what}"

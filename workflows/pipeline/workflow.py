@@ -6,17 +6,17 @@ from typing import Any
 
 from pydantic import ValidationError
 from temporalio import workflow
-from temporalio.exceptions import ChildWorkflowError, FailureError
+from temporalio.exceptions import ActivityError, ChildWorkflowError, FailureError
 
 from towpath.contracts import names
 from towpath.contracts.delivery import DeliveryRequest
 from towpath.contracts.error_codes import remedy_for
-from towpath.contracts.errors import InvalidInput, Refused, TowpathError
+from towpath.contracts.errors import InvalidInput, Refused, TowpathError, error_for
 from towpath.contracts.plans import PlanRunRequest
 from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, SteerRequest
 from towpath.contracts.run import memos
 from towpath.contracts.run.agent import ProgressReport
-from towpath.contracts.run.decisions import PersonRequest, entries_for
+from towpath.contracts.run.decisions import PersonRequest, entries_for, is_repeat
 from towpath.contracts.run.journal import Ended, Entry, Noticed, Reopened
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.temporal import activity_stubs
@@ -42,6 +42,8 @@ class PipelineWorkflow:
     def __init__(self) -> None:
         self.interpreter: Interpreter | None = None
         self.closing = False
+        self.adopting = False
+        self.stopped = False
 
     @workflow.run
     async def run(self, *given: Any) -> State:
@@ -51,7 +53,7 @@ class PipelineWorkflow:
             self.interpreter = Interpreter(journal)
             await self.interpret(self.interpreter)
             # From here updates are refused as `busy`, so none is accepted and then lost when the history closes.
-            self.closing = True
+            self.closing = self.stopped = True
             await journal.save()
             await finish_despite_cancel(workflow.wait_condition(workflow.all_handlers_finished))
             stopped_for_history = journal.position.ended is None and journal.position.unreleased
@@ -124,6 +126,7 @@ class PipelineWorkflow:
         except ChildWorkflowError as failure:
             journal.add(Noticed(text=f"its {then.action} was refused: {error_of(failure).message}"))
             return ended
+        journal.add(*(Noticed(text=warning) for warning in verdict.warnings))
         return ended.but(
             deliveries=verdict.deliveries,
             summary=f"{ended.summary}; {verdict.summary}".removesuffix("; "),
@@ -163,6 +166,9 @@ class PipelineWorkflow:
 
     @workflow.update(name=names.RESUME_UPDATE)
     async def resume(self, request: ResumeRequest) -> Acknowledgement:
+        if request.edits:
+            with holding_on_bugs():
+                return await self.adopt(request)
         return await self.act(request)
 
     @workflow.update(name=names.STEER_UPDATE)
@@ -183,7 +189,7 @@ class PipelineWorkflow:
 
     def entries_for(self, request: PersonRequest) -> list[Entry]:
         try:
-            if self.interpreter is None or self.closing:
+            if self.interpreter is None or self.closing or self.adopting:
                 raise Refused("the run is opening or closing its history; try again", "busy")
             if cancelling():
                 raise Refused("the run is being cancelled", "run_ended")
@@ -204,6 +210,26 @@ class PipelineWorkflow:
                 await self.interpreter.agents.steer()
             await journal.save()
         return Acknowledgement(run=journal.position.run, request_id=request.request_id, repeat=not entries)
+
+    async def adopt(self, request: ResumeRequest) -> Acknowledgement:
+        """Take a person's edits. The run stops for that as it does for a long history, and goes on in a new one."""
+        self.entries_for(request)
+        assert self.interpreter
+        journal = self.interpreter.journal
+        if is_repeat(journal.position.requests, request):
+            return Acknowledgement(run=journal.position.run, request_id=request.request_id, repeat=True)
+        self.adopting = True
+        await self.interpreter.agents.hand_back()
+        await workflow.wait_condition(lambda: self.stopped)
+        if journal.position.ended or cancelling():
+            raise failure_of(error_for("run_ended", "the run has ended"))
+        try:
+            adopted = await call(activity_stubs.adopt_edits, request.but(head=await journal.save()))
+        except ActivityError as failure:
+            raise failure_of(error_of(failure)) from None
+        journal.add(*adopted.entries)
+        await journal.save()
+        return Acknowledgement(run=journal.position.run, request_id=request.request_id)
 
 
 def _parse(given: tuple[Any, ...]) -> OpenRequest:

@@ -6,14 +6,13 @@ from typing import Any
 
 from towpath.activities.delivery.forge import github_comments
 from towpath.activities.delivery.forge.github_api import GitHubApi
-from towpath.activities.delivery.forge.protocol import Check, CheckState, PullDetails
+from towpath.activities.delivery.forge.protocol import Check, CheckState, NewPull, PullDetails
 from towpath.activities.workspace.git import refs
 from towpath.activities.workspace.git.command import Git
+from towpath.contracts.base import digest
 from towpath.contracts.errors import Refused
-from towpath.contracts.names import RUN_TRAILER
 from towpath.contracts.pipeline.actions import NewIssue, ReviewComment
 from towpath.contracts.state import Delivery, PullRequest
-from towpath.contracts.text import clip, preview
 
 _CONCLUSIONS: dict[str, CheckState] = {"success": "passed", "neutral": "skipped", "skipped": "skipped"}
 _STATUSES: dict[str, CheckState] = {
@@ -22,6 +21,11 @@ _STATUSES: dict[str, CheckState] = {
     "skipped": "skipped",
     "warning": "skipped",
 }
+
+
+_DRAFT = "WIP: "
+_OPTIONAL = (403, 404, 405, 422, 501)
+"""Answers with which a forge declines something that the delivery can do without."""
 
 
 class GitHub:
@@ -40,25 +44,50 @@ class GitHub:
     async def branch_tip(self, branch: str) -> str | None:
         return await refs.tip_of(self.remote, branch, self.authenticated(Git.as_user()))
 
-    async def open_pull_request(self, delivery: Delivery, task: str, run: str) -> PullRequest:
-        branch = delivery.branch
-        task = task.strip()
-        existing = await self._find(branch)
+    async def open_pull_request(self, delivery: Delivery, text: NewPull, refresh: bool) -> PullRequest:
+        existing = await self._find(delivery.branch)
         if existing:
-            return existing
+            if refresh and _is_unedited(existing) and existing["body"] != _marked(text.title, text.body):
+                title = f"{_DRAFT}{text.title}" if existing["title"].startswith(_DRAFT) else text.title
+                changed = {"title": title, "body": _marked(title, text.body)}
+                url = f"{self._api.url}/pulls/{existing['number']}"
+                await self._api.request("PATCH", url, json=changed, expected=_OPTIONAL)
+            return _pull(existing)
+        # Gitea tells a draft by its title.
+        title = f"{_DRAFT}{text.title}" if text.draft and self._api.url.count("/api/v1/") else text.title
         wanted = {
-            "title": preview(task.split("\n")[0], 120),
-            "body": f"{clip(task, 20_000)}\n\n{delivery.diffstat}\n\n{RUN_TRAILER}: {run}",
-            "head": branch,
+            "title": title,
+            "body": _marked(title, text.body),
+            "head": delivery.branch,
             "base": delivery.into,
         }
-        result = await self._api.request("POST", f"{self._api.url}/pulls", json=wanted, expected=(409, 422))
+        result = await self._api.request(
+            "POST", f"{self._api.url}/pulls", json=wanted | {"draft": text.draft}, expected=(409, 422)
+        )
         if result.is_success:
             return _pull(result.json())
-        existing = await self._find(branch)
+        existing = await self._find(delivery.branch)
         if existing:
-            return existing
+            return _pull(existing)
         raise self._api.refusal(result)
+
+    async def assign(self, number: int, reviewers: list[str], labels: list[str]) -> list[str]:
+        people = [name.removeprefix("@") for name in reviewers if "/" not in name]
+        teams = [name.partition("/")[2] for name in reviewers if "/" in name]
+        requests = []
+        if reviewers:
+            asked = {"reviewers": people, "team_reviewers": teams}
+            requests.append(("reviewers", f"pulls/{number}/requested_reviewers", asked))
+        if labels:
+            requests.append(("labels", f"issues/{number}/labels", {"labels": labels}))
+        warnings = []
+        for what, path, body in requests:
+            result = await self._api.request("POST", f"{self._api.url}/{path}", json=body, expected=_OPTIONAL)
+            if not result.is_success:
+                warnings.append(
+                    f"the pull request did not get its {what}: {self._api.refusal(result).message}"
+                )
+        return warnings
 
     async def pull_request(self, number: int) -> PullRequest:
         return _pull((await self._api.request("GET", f"{self._api.url}/pulls/{number}")).json())
@@ -94,12 +123,21 @@ class GitHub:
     async def file_issues(self, issues: list[NewIssue], family: str, began: datetime) -> list[str]:
         return await github_comments.file_issues(self._api, issues, family, began)
 
-    async def _find(self, branch: str) -> PullRequest | None:
+    async def _find(self, branch: str) -> dict[str, Any] | None:
         # Gitea ignores `head`, and a fork may have a branch of the same name.
         async for pull in self._api.listed("pulls", state="open", head=f"{self._owner}:{branch}"):
             if pull["head"]["ref"] == branch and not _is_from_a_fork(pull):
-                return _pull(pull)
+                return dict(pull)
         return None
+
+
+def _marked(title: str, body: str) -> str:
+    return f"{body}\n\n<!-- towpath:{digest(title, body)} -->"
+
+
+def _is_unedited(pull: dict[str, Any]) -> bool:
+    body = pull.get("body") or ""
+    return body == _marked(pull.get("title", ""), body.rpartition("\n\n<!-- towpath:")[0])
 
 
 def _is_from_a_fork(pull: dict[str, Any]) -> bool:

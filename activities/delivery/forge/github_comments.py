@@ -6,9 +6,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from towpath.activities.delivery.forge.github_api import GitHubApi
+from towpath.activities.delivery.forge.markdown import defused
 from towpath.contracts.base import digest
 from towpath.contracts.pipeline.actions import NewIssue, ReviewComment
-from towpath.contracts.text import preview, printable
+from towpath.contracts.text import preview
 
 _MARK = re.compile(r"<!-- towpath:(\w+) -->\s*\Z")
 
@@ -51,9 +52,4 @@ async def _marked(items: AsyncIterator[Any]) -> dict[str, str]:
 
 
 def _signed(text: str, mark: str) -> str:
-    """Add the mark, and defuse mentions, HTML and images in a model's text. Code spans are left as they are."""
-    parts = re.split(r"((?m:^)```.*?\n```|`[^`\n]+`)", printable(text), flags=re.DOTALL)
-    parts[::2] = [
-        re.sub(r"@(?=\w)|!(?=\[)", "\\g<0>\u200b", part.replace("<", "&lt;")) for part in parts[::2]
-    ]
-    return f"{''.join(parts)}\n\n<!-- towpath:{mark} -->"
+    return f"{defused(text)}\n\n<!-- towpath:{mark} -->"

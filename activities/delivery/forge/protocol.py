@@ -35,6 +35,13 @@ class PullDetails:
     target_commit: str
 
 
+@dataclass(frozen=True)
+class NewPull:
+    title: str
+    body: str
+    draft: bool = False
+
+
 class Forge(Protocol):
     """One repository on a forge. An activity may be retried, so every method must be safe to repeat."""
 
@@ -46,8 +53,14 @@ class Forge(Protocol):
 
     async def branch_tip(self, branch: str) -> str | None: ...
 
-    async def open_pull_request(self, delivery: Delivery, task: str, run: str) -> PullRequest:
-        """Open a pull request, or give the one that is already open for the delivery's branch."""
+    async def open_pull_request(self, delivery: Delivery, text: NewPull, refresh: bool) -> PullRequest:
+        """Open a pull request, or give the one that is already open for the delivery's branch.
+
+        With `refresh`, that one gets the new text, unless a person has edited what Towpath wrote.
+        """
+
+    async def assign(self, number: int, reviewers: list[str], labels: list[str]) -> list[str]:
+        """Ask for reviews and add labels. Gives a warning for each that the forge refuses."""
 
     async def pull_request(self, number: int) -> PullRequest: ...
 

@@ -9,7 +9,7 @@ from towpath import catalog
 from towpath.activities.delivery.forge import ci_checks
 from towpath.activities.delivery.forge.connect import forge_for
 from towpath.activities.delivery.forge.protocol import Forge
-from towpath.activities.delivery.publish import final_change, publish
+from towpath.activities.delivery.publish import is_published, publish
 from towpath.activities.run.context import NextEntry, StepContext
 from towpath.activities.runtime.file_stores import FileStore
 from towpath.contracts.errors import InvalidInput, Refused, explain
@@ -77,9 +77,7 @@ async def _checks(context: StepContext, given: actions.Checks, patience: float) 
     run = context.run
     before = context.attempt.wait
     published = run.published()
-    if published is None or (
-        before is None and await final_change(run, context.workspace) != published.commit
-    ):
+    if published is None or (before is None and not await is_published(run, context.workspace)):
         return context.failure(
             "not_published", "these files are on no pull request; a publish action must come first"
         )

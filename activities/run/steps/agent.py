@@ -23,6 +23,7 @@ from towpath.contracts.run.journal import (
     AgentReturned,
     Decided,
     Detail,
+    FilesReplaced,
 )
 from towpath.contracts.run.people import statements_in_decision
 from towpath.contracts.run.workspace import Place, snapshot_of
@@ -95,8 +96,11 @@ async def _prepare(context: StepContext, step: AgentStep) -> NextEntry:
     tools = tools_for(agent)
     earlier = None
     # A program keeps no conversation between invocations, so there is none to continue.
-    if step.conversation == "continue" and not program:
-        earlier = await _earlier_conversation(context, _root(agent, system, tools))
+    sent_back = None if program else _sent_back_from_outside(context)
+    if sent_back or (step.conversation == "continue" and not program):
+        # A follow-up keeps the conversation even if a later release would word its system prompt otherwise.
+        root = None if sent_back and sent_back.follow_up else _root(agent, system, tools)
+        earlier = await _earlier_conversation(context, root, unfinished_too=sent_back is not None)
     protect = await _protected(context)
     criteria = await texts_of(context.run, context.scope, step.criteria)
     prompt = await first_message(context, step, protect, criteria, continued=earlier is not None)
@@ -121,22 +125,47 @@ async def _protected(context: StepContext) -> list[str]:
     return list(dict.fromkeys(protect))
 
 
-async def _earlier_conversation(context: StepContext, root: Message) -> Cursor | None:
-    """Find the latest finished conversation in this branch with the same model, system prompt and tools."""
+def _sent_back_from_outside(context: StepContext) -> FilesReplaced | None:
+    """Give the entry with which a follow-up or a reload began, if this is the first writer since."""
+    writers = context.definition.writers
+    if context.path not in writers:
+        return None
+    for entry in reversed(context.run.journal.entries):
+        if isinstance(entry, FilesReplaced) and entry.restart_agents:
+            return entry
+        if isinstance(entry, AgentReady) and path_of(entry.attempt) in writers:
+            break
+    return None
+
+
+async def _earlier_conversation(
+    context: StepContext, root: Message | None, unfinished_too: bool
+) -> Cursor | None:
+    """Find the latest conversation of the same role in this branch, if it has that model, prompt and tools."""
+    agents = context.definition.agents
+    facts = context.worker.store.facts
     for entry in reversed(context.run.journal.standing()):
-        if not isinstance(entry, AgentReturned) or entry.stop is None or entry.stop.kind != "done":
+        if not isinstance(entry, AgentReturned) or not (
+            unfinished_too or (entry.stop and entry.stop.kind == "done")
+        ):
             continue
         same_branch = branch_in(entry.attempt) == branch_in(context.attempt.id)
-        same_role = (
-            context.definition.agents[path_of(entry.attempt)].prompt
-            == context.definition.agents[context.path].prompt
-        )
-        if same_branch and same_role:
-            conversation = await context.worker.store.facts.conversation(
-                context.facts.family, entry.cursor.head
-            )
-            return entry.cursor if conversation[0] == root else None
+        if same_branch and agents[path_of(entry.attempt)].prompt == agents[context.path].prompt:
+            cursor = await _last_whole_turn(context, entry)
+            if cursor and root in (None, (await facts.conversation(context.facts.family, cursor.head))[0]):
+                return cursor
+            return None
     return None
+
+
+async def _last_whole_turn(context: StepContext, entry: AgentReturned) -> Cursor | None:
+    """A conversation cannot go on after a tool call that has no result."""
+    if entry.cursor.pending is None:
+        return entry.cursor
+    results = await context.worker.store.facts.agent_results(
+        "", entry.attempt, entry.cursor.trail, live=False
+    )
+    return next((result.cursor for result, _ in reversed(results) if result.cursor.pending is None), None)
 
 
 def _root(agent: Agent, system: str, tools: list[dict[str, Any]]) -> Message:

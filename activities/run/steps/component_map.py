@@ -103,7 +103,7 @@ async def _join(context: StepContext, step: MapStep, branches: Branched) -> Resu
             joined = await run.snapshots.merge(merged, theirs, context.facts)
             if isinstance(joined, list):
                 diff = clip(
-                    (await patch(run.snapshots, start.tree, theirs.tree, binary=False)).decode(
+                    (await patch(run.snapshots.git, start.tree, theirs.tree, binary=False)).decode(
                         errors="replace"
                     ),
                     20_000,

@@ -119,9 +119,9 @@ async def _tree_with(snapshots: Snapshots, kept: list[Item], converted: bool) ->
         return await raw.text("write-tree")
 
 
-async def patch(snapshots: Snapshots, before: str, after: str, binary: bool = True) -> bytes:
+async def patch(git: Git, before: str, after: str, binary: bool = True) -> bytes:
     options = ("-p", "-M", *(["--binary"] if binary else []))
-    result = await snapshots.git.run("diff-tree", *options, before, after, limit=limits.PATCH_BYTES)
+    result = await git.run("diff-tree", *options, before, after, limit=limits.PATCH_BYTES)
     return result.stdout + (b"\n[The diff is cut off at 32 MiB.]\n" if result.cut else b"")
 
 

@@ -15,7 +15,6 @@ from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.multi_repo import compose
 from towpath.activities.workspace.git.user_repo import make_repository, signed
 from towpath.contracts.base import digest
-from towpath.contracts.pipeline.definition import Author
 from towpath.contracts.run.workspace import Snapshot, Source
 from towpath.store import Store
 from towpath.store.facts import Facts
@@ -90,10 +89,6 @@ class Snapshots:
         """The merge of two snapshots, or the files in conflict."""
         tree, conflicts = await trees.merge(self.git, ours.commit, theirs.commit)
         return conflicts or await self.commit(tree, ours, facts)
-
-    async def deliver_commit(self, tree: str, parent: str, author: Author, message: str) -> str:
-        git = signed(self.git, author)
-        return await git.text("commit-tree", "-p", parent, tree, stdin=message.encode())
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[tuple[Path, Path]]:

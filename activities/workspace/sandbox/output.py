@@ -20,9 +20,12 @@ class Output:
     def flooded(self) -> bool:
         return self._total > limits.COMMAND_OUTPUT
 
-    async def drain(self, stream: asyncio.StreamReader, touch: Callable[[], None]) -> None:
+    async def drain(
+        self, stream: asyncio.StreamReader, touch: Callable[[], None], pass_on: Callable[[bytes], None]
+    ) -> None:
         while chunk := await stream.read(1 << 18):
             touch()
+            pass_on(chunk)
             self._total += len(chunk)
             room = _HALF - len(self._head)
             self._head += chunk[:room]

@@ -44,7 +44,7 @@ async def supervise(
         assert process.stdin and process.stdout
         output = Output()
         status = asyncio.StreamReader()
-        reading = asyncio.create_task(output.drain(process.stdout, timeouts.touch))
+        reading = asyncio.create_task(output.drain(process.stdout, timeouts.touch, spec.on_output))
         exit_code = asyncio.create_task(status.readline())
         try:
             loop = asyncio.get_running_loop()

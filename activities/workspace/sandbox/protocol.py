@@ -1,5 +1,6 @@
 """What a sandbox must do. `workers.worker.make_sandbox` chooses the worker's implementation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -25,6 +26,7 @@ class CommandSpec:
     shown: list[Path] = field(default_factory=list)
     """More folders that the command may read."""
     descriptors: list[int] = field(default_factory=list)
+    on_output: Callable[[bytes], None] = lambda _: None
 
 
 @dataclass(frozen=True)

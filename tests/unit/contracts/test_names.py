@@ -15,7 +15,7 @@ def test_an_accepted_run_id_makes_a_branch_that_git_accepts(run_id):
     except ValueError:
         reject()
     else:
-        for one in (run_id, names.fork_id(run_id, "request")):
+        for one in (run_id, names.linked_id(run_id, "fork", "request")):
             assert (
                 subprocess.run(["git", "check-ref-format", f"refs/heads/{names.branch_of(one)}"]).returncode
                 == 0

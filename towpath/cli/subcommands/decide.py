@@ -58,6 +58,7 @@ def _decide(
     by: str | None,
     request_id: str | None,
     as_json: bool,
+    **more: str | None,
 ) -> None:
     if wait_id is None and not sys.stdin.isatty():
         raise typer.BadParameter(
@@ -68,7 +69,7 @@ def _decide(
     async def request(run: "Run") -> "Acknowledgement":
         method = getattr(run, action.replace("-", "_"))
         taken: Acknowledgement = await method(
-            wait_id or await _only_wait(run, action), *said, by=by or _login(), request_id=request_id
+            wait_id or await _only_wait(run, action), *said, by=by or login(), request_id=request_id, **more
         )
         return taken
 
@@ -99,7 +100,7 @@ def as_chain(run: "Run") -> "Chain":
     return run
 
 
-def _login() -> str | None:
+def login() -> str | None:
     try:
         return getpass.getuser()
     except (KeyError, OSError):
@@ -113,10 +114,11 @@ def approve(
     wait_id: options.WaitId = None,
     by: options.By = None,
     request_id: options.RequestId = None,
+    commit_message: options.CommitMessage = None,
     as_json: options.Json = False,
 ) -> None:
     """Approve the change that a run waits with."""
-    _decide("approve", "Approved.", id, text, wait_id, by, request_id, as_json)
+    _decide("approve", "Approved.", id, text, wait_id, by, request_id, as_json, commit_message=commit_message)
 
 
 @app.command("request-changes")
@@ -187,5 +189,5 @@ def steer(
         id,
         "Accepted; an agent gets it at its next turn.",
         as_json,
-        lambda run: run.steer(text, by=by or _login(), request_id=request_id),
+        lambda run: run.steer(text, by=by or login(), request_id=request_id),
     )

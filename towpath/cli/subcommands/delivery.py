@@ -20,7 +20,7 @@ delivery = typer.Typer(
 app = typer.Typer()
 app.add_typer(delivery, name="delivery")
 
-Commit = Annotated[str | None, typer.Option(help="Refuse unless this is the commit that was delivered.")]
+Commit = Annotated[str | None, typer.Option(help="Refuse unless this is the branch's commit.")]
 Into = Annotated[
     str | None, typer.Option(metavar="BRANCH", help="The branch that the run started from, if left out.")
 ]
@@ -53,6 +53,7 @@ def merge(
     resolve: Annotated[bool, typer.Option("--resolve", help="Have an agent resolve a conflict.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Do everything but move the branch.")] = False,
     commit: Commit = None,
+    commit_message: options.CommitMessage = None,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
 ) -> None:
@@ -62,6 +63,7 @@ def merge(
         "resolve": resolve,
         "dry_run": dry_run,
         "commit": commit,
+        "commit_message": commit_message,
         "request_id": request_id,
     }
     _decide(
@@ -76,11 +78,23 @@ def pr(
     id: options.RunId,
     into: Into = None,
     commit: Commit = None,
+    commit_message: options.CommitMessage = None,
+    draft: Annotated[bool, typer.Option("--draft", help="Open it as a draft.")] = False,
+    reviewer: Annotated[list[str] | None, typer.Option(metavar="LOGIN", help="It may be repeated.")] = None,
+    label: Annotated[list[str] | None, typer.Option(metavar="NAME", help="It may be repeated.")] = None,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
 ) -> None:
     """Push it and open a pull request, or adopt the one that is there."""
-    _decide(id, as_json, lambda run: run.pull_request(into=into, commit=commit, request_id=request_id))
+    given: dict[str, Any] = {
+        "commit_message": commit_message,
+        "draft": draft,
+        "reviewers": reviewer or [],
+        "labels": label or [],
+    }
+    _decide(
+        id, as_json, lambda run: run.pull_request(into=into, commit=commit, request_id=request_id, **given)
+    )
 
 
 @delivery.command()

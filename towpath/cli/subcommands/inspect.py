@@ -119,13 +119,23 @@ def logs(
 @app.command()
 def diff(
     id: options.RunId,
+    other: Annotated[
+        str | None, typer.Argument(metavar="[OTHER]", help="A second run to compare it with.")
+    ] = None,
     wait_id: Annotated[str | None, typer.Option(help="The files that this wait is about.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show a run's changes against its base."""
+    """Show a run's changes against its base, or what turns its files into another run's."""
     from towpath.cli.connection import reach
 
-    patch = reach("worker").on(id, lambda run: run.diff(wait_id))
+    if other and wait_id:
+        raise typer.BadParameter("--wait-id is for the diff of one run.")
+
+    async def work(client: "Client") -> str:
+        run = await client.find(id)
+        return await run.diff_to(await client.find(other)) if other else await run.diff(wait_id)
+
+    patch = reach("worker").do(work)
     if as_json or sys.stdout.isatty():
         show({"id": id, "diff": patch}, patch.rstrip("\n"), as_json)
     else:

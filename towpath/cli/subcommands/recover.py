@@ -139,9 +139,21 @@ def resume(
 @app.command()
 def fork(
     id: options.RunId,
-    at: Annotated[str, typer.Option(metavar="STEP[@VISIT]|ATTEMPT", help="The attempt to go back to.")],
+    at: Annotated[
+        str,
+        typer.Option(
+            metavar="STEP[@VISIT]|ATTEMPT",
+            help="The attempt to go back to. Where the run stands, if left out.",
+        ),
+    ] = "",
     turn: Annotated[int | None, typer.Option(metavar="N", help="Keep its first N turns.")] = None,
     message: Annotated[str, typer.Option(help="More instructions for the agent.")] = "",
+    reload: Annotated[bool, typer.Option("--reload", help="Take today's towpath.yaml and pipeline.")] = False,
+    check: options.Checks = None,
+    setup: options.Setup = None,
+    take_over: Annotated[
+        bool, typer.Option("--take-over", help="Deliver to the source's pull request.")
+    ] = False,
     var: options.Variables = None,
     model: Annotated[str | None, typer.Option(help="Another model for that step.")] = None,
     max_cost: options.MaxCost = None,
@@ -169,6 +181,10 @@ def fork(
             model=model,
             max_cost=cost,
             start=start,
+            reload=reload,
+            checks=check or None,
+            setup=setup or None,
+            take_over=take_over,
             request_id=request_id,
             **options.marks(credential, label, priority, tenant),
         )

@@ -1,5 +1,6 @@
 """Commands that start work."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -25,6 +26,10 @@ def demo(as_json: options.Json = False) -> None:
 def run(
     pipeline: Annotated[str, typer.Argument(help="A name, a file, or agent:ROLE.")],
     task: Annotated[str | None, typer.Option(help="What to do. Required, unless there is --pull.")] = None,
+    task_file: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Read the task from a file; - is stdin.")
+    ] = None,
+    commit_message: options.CommitMessage = None,
     repo: Annotated[
         list[str] | None, typer.Option(help="A path or a git URL; repeat it for several. [default: .]")
     ] = None,
@@ -66,11 +71,16 @@ def run(
     from towpath.cli.follow import launch
     from towpath.client import arguments
 
+    if task_file is not None:
+        if task is not None:
+            raise typer.BadParameter("give --task or --task-file, not both.")
+        task = _read_task(task_file)
     if task is None and pull is None:
-        raise typer.BadParameter("--task is required.")
+        raise typer.BadParameter("--task is required, or --task-file.")
     task = f"Review pull request {pull}" if task is None else task
     given: dict[str, Any] = {
         "pull": pull,
+        "commit_message": commit_message,
         **options.marks(credential, label, priority, tenant),
         "services": list(filter(None, service or [])),
         "roles": options.pairs("--role", role),
@@ -95,6 +105,19 @@ def run(
     if dry_run:
         return _dry_run(request, as_json)
     return launch(lambda client: client.start(pipeline, id=run_id, **given), detach, as_json)
+
+
+def _read_task(file: str) -> str:
+    from towpath.client import arguments
+    from towpath.contracts import limits
+    from towpath.language.document import decode
+
+    content = (
+        sys.stdin.buffer.read(limits.FILE_BYTES + 1)
+        if file == "-"
+        else arguments.read_file(file, "invalid_input")
+    )
+    return decode(file, content).strip()
 
 
 def _dry_run(request: "StartRequest", as_json: bool) -> None:

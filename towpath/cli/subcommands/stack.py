@@ -39,10 +39,11 @@ def up(
         "temporal_address": cluster.temporal_address,
         "database_url": cluster.database_url,
         "ui_url": cluster.ui_url,
+        "runs_url": cluster.runs_link,
     }
     rows = [
         ["Temporal", cluster.temporal_address],
-        ["web UI", str(cluster.ui_url)],
+        ["web UI", cluster.runs_link],
         ["worker", "none" if no_worker else "running"],
     ]
     show(document, table(rows), as_json)

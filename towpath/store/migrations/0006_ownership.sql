@@ -32,3 +32,11 @@ create table removals (
 
 -- Finds a run's latest caps.
 create index journal_resumes on journal (run, seq) where substring(body for 17) = '{"kind":"resumed"'::bytea;
+
+-- The signed form of a commit. Signing twice gives two commits, so the first that is stored is the one.
+create table signatures (
+    run text not null,
+    commit text not null,
+    body bytea not null,
+    primary key (run, commit)
+);

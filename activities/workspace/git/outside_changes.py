@@ -1,0 +1,51 @@
+"""Bringing changes that were made in a repository's own form into a byte-exact snapshot."""
+
+from collections.abc import Sequence
+
+from towpath.activities.workspace.git import trees
+from towpath.activities.workspace.git.command import nul_separated
+from towpath.activities.workspace.git.snapshots import Snapshots
+from towpath.contracts.errors import Refused
+from towpath.contracts.run.workspace import Snapshot
+from towpath.store.facts import Facts
+
+
+async def snapshot_with(
+    snapshots: Snapshots,
+    snapshot: Snapshot,
+    before: str,
+    after: str,
+    facts: Facts,
+    raw_items: Sequence[trees.Item] = (),
+) -> Snapshot:
+    """Add the changes between two deliverable trees, as a checkout would have them, and `raw_items` as they are."""
+    changes = [
+        item for item in await trees.changes(snapshots.git, before, after) if item.mode != trees.GITLINK
+    ]
+    written = nul_separated(item.path for item in changes if item.mode != trees.ABSENT)
+    with snapshots.scratch() as (folder, index):
+        raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+        converting = snapshots.converting.using(
+            folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index.with_name("after")
+        )
+        await raw("read-tree", snapshot.tree)
+        await trees.stage(raw, [*changes, *raw_items])
+        await converting("read-tree", after)
+        await converting("checkout-index", "-z", "--stdin", stdin=written)
+        await raw("update-index", "--add", "--replace", "-z", "--stdin", stdin=written)
+        return await snapshots.commit(await raw.text("write-tree"), snapshot, facts)
+
+
+async def patched(snapshots: Snapshots, tree: str, patch: bytes) -> str:
+    if not patch:
+        return tree
+    with snapshots.scratch() as (folder, index):
+        git = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+        await git("read-tree", tree)
+        applied = await git.run("apply", "--cached", "--3way", "--whitespace=nowarn", stdin=patch)
+        if applied.code:
+            raise Refused(
+                f"the edits do not fit the run's files as they are now; check the run out again ({applied.stderr})",
+                "edits_conflict",
+            )
+        return await git.text("write-tree")
