@@ -16,7 +16,7 @@ unit: $(READY)
 test: $(READY)
 	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m 'not slow and not browser'
 
-# The tests that do not fit in ten minutes beside the others. Needs PgBouncer.
+# The tests that do not fit in ten minutes beside the others. Needs PgBouncer, GnuPG and ssh-keygen.
 slow: $(READY)
 	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m slow
 
