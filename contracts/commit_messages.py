@@ -13,6 +13,7 @@ _CLOSING = re.compile(
     r"(?i)\b(clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|reopen(?:s|ed)?)[*_]*:?[*_]*\s*"
     r"((?:[\w.-]{1,100}/[\w.-]{1,100})?[#!]\d+|GH-\d+|<?https?://\S{1,300}?/(?:issues|pulls?)/\d+>?)"
 )
+_OPENS_A_CLAUSE = re.compile(r"(?i)(\A|[\n.!?;:,(]|\band\b)[\s*_-]*(this |it |also )*\Z")
 _SKIPS_CI = re.compile(r"(?i)\[(skip[ -]\w+|\w+[ -]skip|no ci)\]")
 _CLAIMED_TRAILER = re.compile(rf"(?im)^({RUN_TRAILER}|[a-z-]{{1,40}}-by|skip-checks):.*\n?")
 _SUBJECT = 72
@@ -48,6 +49,25 @@ def from_task(task: str) -> str:
 
 def closing_references(text: str) -> list[str]:
     return list(dict.fromkeys(found[2] for found in _CLOSING.finditer(text)))
+
+
+def meant_to_close(text: str) -> list[str]:
+    """List the issues that a person says the work closes, as in "Fixes #1". "Do not close #1" says no such thing."""
+    return list(
+        dict.fromkeys(
+            found[2]
+            for found in _CLOSING.finditer(text)
+            if _OPENS_A_CLAUSE.search(text[max(found.start() - 20, 0) : found.start()])
+            and not found[1].lower().startswith("reopen")
+        )
+    )
+
+
+def quoting_mentions(text: str) -> str:
+    """A forge notifies whoever a commit's message mentions, unless the name is in a code span."""
+    return re.sub(
+        r"`[^`\n]*`|(?<![\w`/])(@\w[\w./-]*\w)", lambda found: f"`{found[1]}`" if found[1] else found[0], text
+    )
 
 
 def closing_nothing(text: str, but: list[str]) -> str:

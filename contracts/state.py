@@ -139,6 +139,8 @@ class Delivery(Model):
     """A chain's redo has built the delivery's spec again, or a fork has taken over its pull request."""
     pull_request: PullRequest | None = None
     tree: str = added_field("")
+    amended: bool = added_field(False)
+    """The branch has commits of a person's, which the run's checks did not see."""
 
 
 class SpecState(Model):

@@ -48,13 +48,14 @@ async def follow_up(run: RunContext, request: ForkRequest, draft: Draft) -> None
         base = await _after_delivery(run, delivery, draft)
     elif old.follows:
         base = await _tip_of_branch(run, old.follows, draft)
+    elif published:
+        await _refuse_if_added_to(run, published)
     if base != old.source.base:
         edit = await _peoples_commits(run, delivery.commit if delivery else old.source.base, base, draft)
         statements = [*filter(None, [edit]), *statements]
         files = await _move_to(run, base, draft, delivered=delivery is not None)
-    draft.definition = draft.definition.but(
-        commit=draft.definition.commit.but(message=request.commit_message)
-    )
+    if delivery:
+        draft.definition = draft.definition.but(commit=draft.definition.commit.but(message=None))
     draft.replaced = FilesReplaced(
         workspace=files, step=step, restart_agents=True, new_base=delivery is not None, statements=statements
     )
@@ -83,6 +84,24 @@ async def _delivery_of(run: RunContext) -> Delivery | None:
             "stale_delivery",
         )
     return deliveries[0]
+
+
+async def _refuse_if_added_to(run: RunContext, published: Delivery) -> None:
+    """The follow-up's commit would replace the published one, and with it whatever people built on that."""
+    forge = await forge_for(run.worker.settings, published.repo)
+    if await forge.branch_tip(published.branch) not in (None, published.commit):
+        raise Refused(
+            f"people have added to the pull request of {run.id}, which never delivered; to keep their commits, "
+            f"fetch {published.branch} and start a run from it with --base",
+            "branch_moved",
+        )
+
+
+async def stay_on_branch(run: RunContext, draft: Draft) -> None:
+    """Have the fork of a follow-up that has not delivered add to the same branch in its place."""
+    if run.definition.follows and not await run.worker.store.deliveries.of([run.id]):
+        draft.definition = draft.definition.but(follows=run.definition.follows)
+        draft.mode = "pr" if run.position.origin.mode == "pr" else "manual"
 
 
 async def _after_delivery(run: RunContext, delivery: Delivery, draft: Draft) -> str:
@@ -211,7 +230,7 @@ async def take_over(run: RunContext, draft: Draft) -> None:
     if delivery is None or delivery.pull_request is None or delivery.state != "pr_open":
         raise Refused(f"run {run.id} has no open pull request to take over", "no_delivery")
     forge = await forge_for(run.worker.settings, delivery.repo)
-    if await forge.branch_tip(delivery.branch) != delivery.commit:
+    if delivery.amended or await forge.branch_tip(delivery.branch) != delivery.commit:
         raise Refused(
             f"the pull request has commits that a fork would drop; `towpath continue {run.id} TEXT` keeps them",
             "stale_delivery",

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from towpath.activities.admission.draft import Draft
-from towpath.activities.admission.follow_up import follow_up, take_over
+from towpath.activities.admission.follow_up import follow_up, stay_on_branch, take_over
 from towpath.activities.admission.reload import reload
 from towpath.activities.admission.resolve_request import overridden
+from towpath.activities.delivery.commit_message import message_given_in
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.telemetry import trace_id
@@ -74,17 +75,23 @@ async def fork_journal(worker: WorkerContext, opening: OpenRequest, request: For
         facts=Facts(then.source.family),
         beneath=next(iter(await worker.store.deliveries.beneath(journal.position.run)), None),
     )
+    approved = message_given_in(journal) or draft.definition.commit.message
+    draft.definition = draft.definition.but(commit=draft.definition.commit.but(message=approved))
     if request.reload:
         await reload(run, opening, request, journal, draft)
     draft.definition = _changed(draft.definition, request, attempt)
     if request.take_over:
         await take_over(run, draft)
+    elif not (request.at or request.follow_up):
+        await stay_on_branch(run, draft)
     if request.follow_up:
         await follow_up(run, request, draft)
     elif not request.at or _changes_settings(request):
         draft.replaced = _with_new_settings(journal, draft.definition, request)
 
     definition = draft.definition
+    if request.commit_message:
+        definition = definition.but(commit=definition.commit.but(message=request.commit_message))
     changed = {
         name for name, value in definition.variables.items() if value != then.variables.get(name, value)
     }
@@ -182,7 +189,6 @@ def _changed(definition: Definition, request: ForkRequest, attempt: str) -> Defi
         variables=overridden(definition.variables, request.variables),
         checks=settings.get("checks", definition.checks),
         environment=definition.environment.but(setup=settings.get("setup", definition.environment.setup)),
-        commit=definition.commit.but(message=request.commit_message or definition.commit.message),
         credential=request.credential,
     )
 

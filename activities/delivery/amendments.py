@@ -28,7 +28,6 @@ async def take_as_it_stands(decision: DeliveryDecision, will_be_checked: bool) -
                     "stale_delivery",
                 )
             delivery = await _moved_to(decision, delivery, tip)
-            decision.amended = True
         present.append(delivery)
     if named and not any(delivery.commit.startswith(named) for delivery in present):
         raise Refused(f"run {decision.run.id} did not deliver {named}", "stale_delivery")
@@ -43,9 +42,8 @@ async def _moved_to(decision: DeliveryDecision, delivery: Delivery, tip: str) ->
         await decision.mirror.fetch(commit, delivery.repo)
     base = await git.text("merge-base", delivery.base, tip)
     diffstat = await git.text("diff-tree", "-r", "-M", "--shortstat", base, tip)
-    return delivery.but(
-        commit=tip, base=base, diffstat=diffstat, tree=await git.text("rev-parse", f"{tip}^{{tree}}")
-    )
+    tree = await git.text("rev-parse", f"{tip}^{{tree}}")
+    return delivery.but(commit=tip, base=base, diffstat=diffstat, tree=tree, amended=True)
 
 
 async def _is_reworded(decision: DeliveryDecision, delivery: Delivery, tip: str) -> bool:
@@ -71,8 +69,8 @@ async def _with_new_message(decision: DeliveryDecision, delivery: Delivery) -> s
 async def _reword(decision: DeliveryDecision) -> None:
     decision.refuse_if("merged")
     store = decision.worker.store.deliveries
-    if decision.amended or await store.of(await store.above(decision.run.id)):
-        raise Refused("other commits are built on this one, so its message stays; reword it with git")
+    if decision.amended or await store.above(decision.run.id):
+        raise Refused("other commits or runs are built on this one, so its message stays; reword it with git")
     if decision.request.dry_run:
         return
     mirror = decision.mirror

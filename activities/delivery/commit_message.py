@@ -3,14 +3,16 @@
 from towpath.activities.run.context import RunContext
 from towpath.contracts.commit_messages import (
     closing_nothing,
-    closing_references,
     from_task,
+    meant_to_close,
     proposed_in,
+    quoting_mentions,
     with_trailers,
 )
 from towpath.contracts.pipeline.base_step import strings_in
 from towpath.contracts.run.attempt_ids import branch_in, path_of
-from towpath.contracts.run.journal import Decided, FilesReplaced
+from towpath.contracts.run.folded_journal import FoldedJournal
+from towpath.contracts.run.journal import Decided, FilesReplaced, Forked
 from towpath.contracts.text import printable
 
 
@@ -19,9 +21,9 @@ async def message_of(run: RunContext) -> str:
     text = _from_a_person(run)
     if text is None:
         described = await _from_an_agent(run)
-        text = (
-            closing_nothing(described, but=closed_by_people(run)) if described else from_task(_task_of(run))
-        )
+        text = closing_nothing(described or from_task(_task_of(run)), but=closed_by_people(run))
+        if described or run.definition.execution:
+            text = quoting_mentions(text)
     return run.secret_scan.masked(printable(text).strip())
 
 
@@ -37,12 +39,21 @@ def closed_by_people(run: RunContext) -> list[str]:
         *(one.text for one in run.statements() if one.kind != "edit"),
     ]
     # A plan's task was written by a model.
-    return closing_references("\n".join(said[1:] if run.definition.execution else said))
+    return meant_to_close("\n".join(said[1:] if run.definition.execution else said))
+
+
+def message_given_in(journal: FoldedJournal) -> str | None:
+    """Give the last message that an approver gave. One from before a fork is in the fork's definition."""
+    for entry in reversed(journal.standing()):
+        if isinstance(entry, Forked):
+            break
+        if isinstance(entry, Decided) and entry.commit_message:
+            return entry.commit_message
+    return None
 
 
 def _from_a_person(run: RunContext) -> str | None:
-    given = [entry.commit_message for entry in run.journal.on_this_base() if isinstance(entry, Decided)]
-    return next(filter(None, reversed(given)), run.definition.commit.message)
+    return message_given_in(run.journal) or run.definition.commit.message
 
 
 async def _from_an_agent(run: RunContext) -> str | None:

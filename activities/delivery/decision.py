@@ -19,8 +19,10 @@ class DeliveryDecision:
         self.deliveries = deliveries
         self.mirror = run.snapshots.mirror
         self.merger = Merger(run, request)
-        self.amended = False
-        """Whether a branch has commits that the run's checks have not seen."""
+
+    @property
+    def amended(self) -> bool:
+        return any(delivery.amended for delivery in self.deliveries)
 
     def refuse_if(self, *states: str) -> None:
         for one in (delivery for delivery in self.deliveries if delivery.state in states):

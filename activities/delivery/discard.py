@@ -24,10 +24,8 @@ async def discard(decision: DeliveryDecision) -> DecisionResult:
     # A follow-up shares its branch, and gives it back as it found it.
     follows = decision.definition.follows
     for delivery in decision.deliveries:
-        if await refs.tip_of(delivery.repo, delivery.branch) not in (
-            delivery.base if follows else None,
-            delivery.commit,
-        ):
+        tip = await refs.tip_of(delivery.repo, delivery.branch)
+        if tip != (delivery.base if follows else None) and (tip != delivery.commit or delivery.amended):
             raise Refused(
                 f"{delivery.branch} has moved since it was delivered, so it is not ours to delete",
                 "stale_delivery",

@@ -14,17 +14,16 @@ from towpath.contracts.commit_messages import without_trailers
 from towpath.contracts.delivery import DecisionResult
 from towpath.contracts.errors import Refused
 from towpath.contracts.pipeline.project import PullSettings
+from towpath.contracts.state import Delivery
 from towpath.contracts.text import listing
 
 
 async def open_pull_requests(decision: DeliveryDecision) -> DecisionResult:
     decision.refuse_if("discarded", "merged")
-    await decision.beneath()
+    below = [one for some in (await decision.beneath()).values() for one in some]
     await take_as_it_stands(decision, will_be_checked=False)
     run = decision.run
     asked = decision.request.pull or PullSettings()
-    # A follow-up's pull request has its reviewers and labels already.
-    own = PullSettings() if decision.definition.follows else decision.definition.commit.pull
     warnings = []
     opened = []
     for delivery in decision.deliveries:
@@ -53,18 +52,19 @@ async def open_pull_requests(decision: DeliveryDecision) -> DecisionResult:
             behind,
             delivery.commit,
         )
-        message = await decision.mirror.git("log", "-1", "--format=%B", delivery.commit)
-        subject = (
-            await message_of(run) if decision.amended else without_trailers(message.decode(errors="replace"))
+        earlier = [one for one in below if one.branch == delivery.branch]
+        # A pull request that an earlier run opened has its text, reviewers and labels already.
+        is_inherited = any(one.pull_request for one in earlier) or bool(
+            decision.definition.follows and not earlier
         )
-        text = await pull_text(run, subject, run.position.frames[""].workspace, asked.draft)
+        own = PullSettings() if is_inherited else decision.definition.commit.pull
+        message = await _message_of_branch(decision, [*reversed(earlier), delivery])
+        text = await pull_text(run, message, run.position.frames[""].workspace, asked.draft)
         if decision.amended:
             text = replace(
                 text, body=f"The branch has commits that the checks below did not see.\n\n{text.body}"
             )
-        pull = await forge.open_pull_request(
-            delivery.but(into=into), text, refresh=not decision.definition.follows
-        )
+        pull = await forge.open_pull_request(delivery.but(into=into), text, refresh=not is_inherited)
         warnings += await forge.assign(
             pull.number, [*own.reviewers, *asked.reviewers], [*own.labels, *asked.labels]
         )
@@ -74,6 +74,16 @@ async def open_pull_requests(decision: DeliveryDecision) -> DecisionResult:
         warnings=warnings,
         summary=listing(delivery.pull_request.url for delivery in opened if delivery.pull_request),
     )
+
+
+async def _message_of_branch(decision: DeliveryDecision, deliveries: list[Delivery]) -> str:
+    """Join the messages of the runs on one branch, so that the first one's subject is the title."""
+    git = decision.mirror.git
+    messages = []
+    for delivery in deliveries:
+        if not delivery.amended and await git.has(delivery.commit):
+            messages.append(without_trailers(await git.text("log", "-1", "--format=%B", delivery.commit)))
+    return "\n\n".join(messages) or await message_of(decision.run)
 
 
 async def observe(decision: DeliveryDecision) -> DecisionResult:

@@ -19,35 +19,45 @@ def present_files(position: Position) -> Workspace:
 
 def judged_again(journal: FoldedJournal, definition: Definition, workspace: Workspace) -> FilesReplaced:
     """Have the run check these files: at once, or after the work that it is in the middle of."""
-    first = first_to_judge(journal, definition)
-    if first is None or _is_at_work(reopen(journal.position, ""), definition):
+    position = reopen(journal.position, "")
+    at_work = position.frames[""].step if _is_at_work(position, definition) else None
+    first = _first_to_judge(journal, definition, at_work)
+    if first is None or at_work:
         return FilesReplaced(workspace=workspace, revisit=first)
     return FilesReplaced(workspace=workspace, step=first)
 
 
-def first_to_judge(journal: FoldedJournal, definition: Definition) -> str | None:
-    """Give the top-level step with which the judging of the finished work begins, if any work is finished."""
+def _first_to_judge(journal: FoldedJournal, definition: Definition, at_work: str | None) -> str | None:
+    """Give the top-level step with which the judging begins. None means that nothing has been judged or written."""
     pipeline = definition.pipeline
-    changed = []
+    changed = _steps_that_wrote(journal, definition)
+    judged = [one.attempt for one in journal.position.evidence]
+    # A component that has not finished may have done its work and its checks already.
+    inside = [path_of(top_level_attempt(attempt)) for attempt in judged if scope_of(attempt)]
+    if not changed:
+        if inside:
+            return inside[-1]
+        return path_of(judged[0]) if judged and not at_work else None
+    step = pipeline.step(_last_before_the_gates(pipeline, [*changed, *filter(None, [at_work])]))
+    has_gates_to_come = step.id == at_work and step.id not in inside
+    if _holds_a_gate(pipeline, step) and not (isinstance(step, MapStep) or has_gates_to_come):
+        return step.id
+    following = target(pipeline.steps, step, "ok")
+    return None if following == END else following
+
+
+def _steps_that_wrote(journal: FoldedJournal, definition: Definition) -> list[str]:
+    wrote = []
     tree = ""
     for entry in journal.standing():
         if isinstance(entry, Admitted | FilesReplaced):
             tree = snapshot_of(entry.workspace).tree
         elif isinstance(entry, Finished) and not scope_of(entry.attempt) and not entry.detour:
             before, tree = tree, snapshot_of(entry.result.workspace).tree
-            if entry.result.outcome == "ok" and (
-                tree != before or path_of(entry.attempt) in definition.writers
-            ):
-                changed.append(path_of(entry.attempt))
-    if not changed:
-        # A component that has not finished may have done its work and its checks already.
-        held = [one.attempt for one in journal.position.evidence if scope_of(one.attempt)]
-        return path_of(top_level_attempt(held[-1])) if held else None
-    step = pipeline.step(_last_before_the_gates(pipeline, changed))
-    if _holds_a_gate(pipeline, step) and not isinstance(step, MapStep):
-        return step.id
-    following = target(pipeline.steps, step, "ok")
-    return None if following == END else following
+            step = path_of(entry.attempt)
+            if entry.result.outcome == "ok" and (tree != before or step in definition.writers):
+                wrote.append(step)
+    return wrote
 
 
 def step_for_a_follow_up(journal: FoldedJournal, definition: Definition) -> str | None:

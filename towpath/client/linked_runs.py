@@ -51,6 +51,11 @@ async def retry(
     options: dict[str, Any],
 ) -> str:
     state = await _state_of(transport, source)
+    if state.parent and state.parent.kind == "continue":
+        raise Refused(
+            f"run {source} is a follow-up; `towpath continue {state.parent.run} TEXT` asks for it again, "
+            f"and `towpath retry {state.parent.run}` starts afresh"
+        )
     original = await read_source(transport, source)
     asked = original.request
     if asked is None:

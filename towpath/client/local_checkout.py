@@ -52,9 +52,10 @@ async def check_out(
     patch = await transport.read_whole(ReadRequest(what="diff", run=run, snapshot=snapshot))
     if patch.endswith(_CUT_OFF):
         raise Refused("the run's change is over 32 MiB, which is too large to check out this way")
+    delivered = bool(state.deliveries) and not at
     existed = path.exists()
     try:
-        await asyncio.to_thread(_write, path, run, source, patch, snapshot if at else None)
+        await asyncio.to_thread(_write, path, run, source, patch, snapshot if at else None, delivered)
     except BaseException:
         shutil.rmtree(path, ignore_errors=True)
         if existed:
@@ -63,11 +64,14 @@ async def check_out(
     return path
 
 
-def _write(path: Path, run: str, source: RunSource, patch: bytes, onto: str | None) -> None:
+def _write(path: Path, run: str, source: RunSource, patch: bytes, onto: str | None, delivered: bool) -> None:
     for member in source.members:
         folder = path / member.folder
         _git(Path("/"), "clone", "--quiet", "--no-checkout", "--", member.repo, folder)
-        if subprocess.run(["git", "cat-file", "-e", member.base], cwd=folder, capture_output=True).returncode:
+        if delivered and _has(folder, f"origin/{source.branch}"):
+            _git(folder, "checkout", "--quiet", "-B", source.branch, f"origin/{source.branch}")
+            continue
+        if not _has(folder, member.base):
             _git(folder, "fetch", "--quiet", "origin", member.base)
         _git(folder, "checkout", "--quiet", "-B", source.branch, member.base)
         own = _part_for(member.folder, patch)
@@ -87,6 +91,10 @@ def _write(path: Path, run: str, source: RunSource, patch: bytes, onto: str | No
     if len(source.members) == 1:
         tree = _git(path, "rev-parse", "HEAD^{tree}").decode().strip()
         (path / _RECORD).write_text(_Record(run=run, tree=tree, onto=onto).model_dump_json())
+
+
+def _has(folder: Path, commit: str) -> bool:
+    return subprocess.run(["git", "cat-file", "-e", commit], cwd=folder, capture_output=True).returncode == 0
 
 
 def _part_for(folder: str, patch: bytes) -> bytes:

@@ -148,3 +148,44 @@ async def test_a_base_with_no_project_file_gets_the_checkouts(world):
     (world.repo / "towpath.yaml").write_text("checks: ['echo FROM DISK']")
     state = await world.finish(world.pipeline("{id: check, kind: verify}"), base="main")
     assert "FROM DISK" in state.evidence[0].summary
+
+
+async def test_a_continued_branch_gets_one_pull_request_for_all_of_its_work(world, github):
+    world.commit({"towpath.yaml": "pull_request: {labels: [bot]}"})
+    git(world.repo, "push", "origin", "main")
+    world.model.on("", bash("echo more >> a.txt"), say("done"))
+    await world.finish("fix", checks=["true"], commit_message="Add more")
+    await world.settled(second := await world.run.continue_("And again"))
+    with pytest.raises(towpath.Refused, match=f"towpath continue {world.run.id} TEXT"):
+        await second.retry()
+    await world.cli("delivery", "pr", second.id)
+    (pull,) = github.pulls
+    assert pull["title"] == "Add more" and "And again" in pull["body"] and "bot" in str(pull["labels"])
+
+
+async def test_a_failed_follow_up_that_is_reloaded_keeps_its_branch_and_its_message(world):
+    world.model.on("", bash("echo more >> a.txt"), say("done"))
+    pipeline = world.pipeline("{id: code, kind: agent, role: coder, prompt: go}", "{id: check, kind: verify}")
+    first = await world.finish(pipeline, checks=["test $(wc -l < a.txt) = 2"])
+    second = await world.run.continue_("Again", commit_message="Say it again")
+    await world.settled(second, "failed")
+    state = await world.settled(await second.fork(checks=["true"], start=True))
+    assert state.deliveries[0].branch == first.deliveries[0].branch
+    assert subjects(world, state.deliveries[0].branch) == ["Say it again", "the task"]
+
+
+async def test_a_persons_commit_on_a_pull_request_is_checked_out_checked_and_never_dropped(world, github):
+    world.model.on("", bash("echo more >> a.txt"), say("done"))
+    branch = (await world.finish("fix", checks=["test ! -e broken"])).deliveries[0].branch
+    git(world.repo, "checkout", branch)
+    world.commit({"broken": ""})
+    git(world.repo, "checkout", "main")
+    assert (await world.run.checkout(world.folder / "try") / "broken").exists()
+    await world.cli("delivery", "pr", world.run.id, "--commit", git(world.repo, "rev-parse", branch))
+    for act, reason in (
+        (world.run.merge, "fail a check"),
+        (world.run.discard, "not ours to delete"),
+        (lambda: world.run.fork(take_over=True), "would drop"),
+    ):
+        with pytest.raises(towpath.Refused, match=reason):
+            await act()

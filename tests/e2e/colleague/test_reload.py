@@ -6,9 +6,9 @@ import shlex
 import pytest
 
 import towpath
-from tests.support.cast import bash
+from tests.support.cast import bash, play
 from tests.support.deliveries import edits
-from tests.support.world import CODE, outcomes
+from tests.support.world import CODE, Gate, outcomes
 from towpath.testing import git, say
 
 pytestmark = pytest.mark.slow
@@ -72,3 +72,21 @@ async def test_a_fork_takes_over_its_sources_pull_request(world, github):
         assert git(repo, "diff", "--name-only", "main", branch) == "c"
     with pytest.raises(towpath.Refused, match="has replaced"):
         await world.run.merge()
+
+
+async def test_a_bugfix_whose_base_was_red_checks_it_again_and_a_reload_mid_fix_asks_for_no_second_red(world):
+    play(world, "tester", bash("echo 'test -e fixed' > test_it.sh"), say("A test."))
+    play(world, "coder", bash("touch fixed"), gate := Gate(say("Fixed.")))
+    await world.finish("bugfix", "failed", checks=["false"])
+    check = "test ! -e test_it.sh || sh test_it.sh"
+    second = await world.run.fork(checks=[check], start=True)
+    await gate.arrival()
+    await second.cancel()
+    await world.settled(second, "cancelled")
+    play(world, "coder", say("Fixed."), say("Fixed."), say("Fixed."))
+    state = await world.settled(await second.fork(checks=[f"{check} && true"], start=True))
+    assert [one for one in outcomes(state) if one.startswith(("red@", "baseline@2"))] == [
+        "baseline@2 ok",
+        "red@1 ok",
+    ]
+    gate.open()

@@ -6,7 +6,9 @@ from towpath.contracts.commit_messages import (
     closing_nothing,
     closing_references,
     from_task,
+    meant_to_close,
     proposed_in,
+    quoting_mentions,
     without_proposal,
 )
 from towpath.contracts.pipeline.project import CommitSettings
@@ -55,3 +57,21 @@ def test_trailers_are_read_however_yaml_gives_them(trailers):
 def test_a_branch_pattern_must_give_each_run_a_valid_name(branch):
     with pytest.raises(ValueError, match="bot/"):
         CommitSettings(branch=branch)
+
+
+@pytest.mark.parametrize(
+    ("text", "closed"),
+    [
+        ("Fixes #1", ["#1"]),
+        ("Strip the tab. This closes #1, and fixes #2", ["#1", "#2"]),
+        ("Strip the tab (fixes #1)", ["#1"]),
+        ("Do not close #12 yet", []),
+        ("The commit that fixed #3 broke this. Reopen #3", []),
+    ],
+)
+def test_only_a_plain_statement_closes_an_issue(text, closed):
+    assert meant_to_close(text) == closed
+
+
+def test_mentions_are_quoted_and_addresses_are_not():
+    assert quoting_mentions("Ask @ada, a@b.org, `@cache`") == "Ask `@ada`, a@b.org, `@cache`"
