@@ -4,7 +4,7 @@ READY := .venv/.ready
 # The tests start Python hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo unit test slow browser llama deploy-check bench bench-scale bench-limits lint chaos soak accept timings fixtures schemas lock
+.PHONY: demo unit test slow browser containers projects llama deploy-check bench bench-scale bench-limits lint chaos soak accept timings fixtures schemas lock
 
 demo: $(READY)
 	$(BIN)/towpath demo
@@ -14,15 +14,24 @@ unit: $(READY)
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal tests/unit
 
 test: $(READY)
-	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m 'not slow and not browser'
+	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m 'not slow and not browser and not containers'
 
 # The tests that do not fit in ten minutes beside the others. Needs PgBouncer, GnuPG and ssh-keygen.
 slow: $(READY)
-	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m slow
+	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m 'slow and not containers'
 
 # Needs Chromium on the PATH, or its path in CHROMIUM.
 browser: $(READY)
 	$(BIN)/python -m pytest -q -m browser
+
+# The sandboxes and `processes` as an ordinary user. Needs podman, with runc, uidmap and slirp4netns.
+containers: $(READY)
+	$(BIN)/python -m tests.support.ordinary_user $(BIN)/python -m pytest -q -p no:cacheprovider \
+		tests/e2e/projects/test_sandboxes.py tests/e2e/projects/test_images.py tests/e2e/projects/test_postgres.py
+
+# `init` and a run on real projects from PyPI and npm, and toolchains from mise. Needs those, and conda-forge.
+projects: $(READY)
+	$(BIN)/python -m pytest -q -s soaks/test_real_projects.py
 
 # Both model protocols against llama.cpp. Needs PyPI, conda-forge and Hugging Face.
 llama: $(READY)
@@ -49,7 +58,7 @@ accept: $(READY)
 
 # Validates deploy/, runs its topology as plain processes, and follows the runbook's restore.
 deploy-check: $(READY)
-	$(BIN)/uv pip install --quiet --python $(BIN)/python kubernetes-validate trustme
+	$(BIN)/uv pip install --quiet --python $(BIN)/python kubernetes-validate
 	$(BIN)/python -m pytest -q soaks/test_deploy.py soaks/test_backup.py
 
 # Beside pydantic-ai on DBOS and on Temporal, LangGraph and a bare loop, which get an environment of their own.

@@ -74,6 +74,7 @@ ERROR_CODES = {
     ),
     # What the worker lacks.
     "not_allowed": ErrorCode("The worker does not grant what was asked for", _WORKER),
+    "no_image": ErrorCode("The project's image could not be found or built", _WORKER),
     "no_sandbox": ErrorCode("No sandbox works on the worker", _WORKER),
     "missing_extra": ErrorCode("An optional dependency is not installed", _WORKER),
     "missing_program": ErrorCode("An agent program is not installed", _WORKER),

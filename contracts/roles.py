@@ -10,6 +10,8 @@ from towpath.contracts.durations import Seconds
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 ModelName = Annotated[str, Field(pattern=r"^[!-~]{1,200}$")]
 Access = Literal["read", "write"]
+Network = bool | Literal["packages"]
+"""All of the network, none of it, or only the package registries."""
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 OnInterrupt = Literal["rerun", "report", "ask"]
 Ability = Literal[
@@ -68,7 +70,7 @@ class Role(Tuning, Listed):
     requires: list[Ability] = Field(default=[], description="Admission refuses an engine that lacks one.")
     access: Access | None = Field(default=None, description="To the source. `read` if left out.")
     artifacts: Access | None = Field(default=None, description="To the spec folder. `read` if left out.")
-    network: bool | None = None
+    network: Network | None = None
     on_interrupt: OnInterrupt | None = None
     output: dict[str, JsonValue] | None = Field(default=None, description="A JSON Schema for its result.")
     escalate_to: ModelName | None = Field(default=None, description="The model that repairs a bad result.")
@@ -94,7 +96,7 @@ class Skill(Model):
 class Permissions(Model):
     access: Access = "read"
     artifacts: Access = "read"
-    network: bool = False
+    network: Network = False
 
 
 class McpTool(Model):

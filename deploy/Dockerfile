@@ -1,12 +1,13 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t towpath-worker .
 # Your projects' toolchains go in an image of your own that is FROM this one.
-FROM python:3.11-slim-bookworm AS build
+ARG BASE=python:3.11-slim-bookworm
+FROM $BASE AS build
 COPY . /source
-RUN python -m venv /opt/towpath \
+RUN python3 -m venv /opt/towpath \
  && /opt/towpath/bin/pip install --no-cache-dir -c /source/requirements.lock \
-    "/source[openai,acp,mcp,telemetry,encryption,data]"
+    "/source[openai,acp,mcp,telemetry,encryption,data,registries]"
 
-FROM python:3.11-slim-bookworm
+FROM $BASE
 RUN apt-get update \
  && apt-get install -y --no-install-recommends bubblewrap ca-certificates curl git openssh-client tini \
  && rm -rf /var/lib/apt/lists/* \

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import programs
+from tests.support import images, programs
 from tests.support.github import GitHub
 from tests.support.outside import Outside
 from tests.support.world import World
@@ -152,3 +152,15 @@ async def breakable(_breakable_stack, tmp_path):
 def outside():
     with Outside() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def podman_store(tmp_path_factory):
+    """The variables for a podman that has the test image."""
+    folder = tmp_path_factory.mktemp("podman")
+    settings = images.podman_settings(folder)
+    images.build(folder, settings)
+    yield settings
+    images.podman(settings, "rmi", "--all", "--force")
+    # This ends the process with which podman keeps its namespaces.
+    images.podman(settings, "system", "migrate")

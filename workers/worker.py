@@ -8,17 +8,20 @@ import signal
 import socket
 from collections.abc import AsyncIterator, Callable
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import structlog
 from temporalio.client import Client
 from temporalio.worker import Worker
 
+from towpath.activities.agent.engines import require_extra
 from towpath.activities.registry import activities_of
+from towpath.activities.run.servers import open_position
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.timeouts import Clock, Timeouts
+from towpath.activities.workspace.machine import Machine
 from towpath.activities.workspace.sandbox.bubblewrap import Bubblewrap
-from towpath.activities.workspace.sandbox.protocol import Sandbox
 from towpath.activities.workspace.sandbox.unconfined import Unconfined
 from towpath.client.cluster import namespace_id
 from towpath.contracts import names
@@ -37,13 +40,16 @@ log = structlog.get_logger()
 _URGENT_ACTIVITIES = 1000
 
 
-async def make_sandbox(settings: Settings) -> Sandbox:
+async def make_machine(settings: Settings) -> Machine:
+    def closed_ports() -> frozenset[int]:
+        return Parts(settings.home).listening("temporal")
+
     if settings.sandbox == "none":
-        return Unconfined()
+        return Machine(settings, Unconfined(settings), closed_ports)
     program = await asyncio.to_thread(binaries.bubblewrap, settings.downloads)
-    sandbox = Bubblewrap(settings, program, lambda: Parts(settings.home).listening("temporal"))
+    sandbox = Bubblewrap(settings, program, closed_ports)
     await sandbox.probe(Timeouts(Clock(), 30, 0))
-    return sandbox
+    return Machine(settings, sandbox, closed_ports)
 
 
 async def serve(settings: Settings, client: Client, database_url: str, ready: Callable[[], object]) -> None:
@@ -75,12 +81,17 @@ async def running_workers(
         cleanup.push_async_callback(store.close)
         await store.owner.claim(client.namespace, await namespace_id(client), settings.take_over_database)
         await register_attributes(client)
+        if settings.registry_credentials:
+            require_extra("registries")
         own_queue = f"{settings.task_queue}@{digest(socket.gethostname(), str(settings.home))[:12]}"
-        worker = WorkerContext(settings, store, await make_sandbox(settings), settings.task_queue, own_queue)
+        worker = WorkerContext(await make_machine(settings), store, settings.task_queue, own_queue)
         cleanup.push_async_callback(worker.clients.close)
         cleanup.push_async_callback(worker.mcp.close)
         cleanup.push_async_callback(worker.templates.close)
         await worker.templates.warm_up()
+        occupants = worker.directories.occupants
+        cleanup.push_async_callback(occupants.end, lambda _: True)
+        cleanup.callback(asyncio.create_task(occupants.watch(partial(open_position, worker, client))).cancel)
         cleanup.push_async_callback(worker.in_flight.end_unclaimed)
         cleanup.callback(asyncio.create_task(worker.clock.keep()).cancel)
         workers = _workers(settings, client, worker)

@@ -15,6 +15,7 @@ from towpath.activities.workspace.patterns import anchored
 from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.definition import Author, CommitPolicy, Definition
+from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.requests import DeliveryMode
 from towpath.contracts.run.workspace import Member, Snapshot, Source
 from towpath.contracts.temporal.activity_stubs import OpenRequest
@@ -69,14 +70,14 @@ async def freeze_definition(
         filters=filters,
     )
     source = source.but(origin=await first_snapshot(worker.snapshots(source), facts, notices))
-    if not worker.sandbox.confined:
+    if not (worker.sandbox.confined or resolved.environment.image):
         notices.append("commands run with no sandbox, as the worker's operator chose")
     definition = Definition(
         pipeline=resolved.pipeline,
         hash=canonical_hash(resolved.pipeline),
         agents=resolved.agents,
         checks=resolved.checks,
-        environment=resolved.environment,
+        environment=_with_registries(resolved),
         task=task,
         variables=resolved.variables,
         source=source,
@@ -103,3 +104,14 @@ async def _own_excludes(members: list[Member]) -> list[str]:
         for pattern in await user_repo.own_excludes(member.repo):
             patterns.append(anchored(member.folder, pattern) if member.folder else pattern)
     return patterns
+
+
+def _with_registries(resolved: ResolvedRequest) -> Environment:
+    """An agent that has only the registries must not get further by changing what `setup` does."""
+    agents = [agent.permissions for agent in resolved.agents.values()]
+    steps = [step.uses_network for _, step in resolved.pipeline.walk()]
+    writers = [one.network for one in agents if one.access == "write"]
+    return resolved.environment.but(
+        learns_registries="packages" in (*(one.network for one in agents), *steps),
+        confines_later_setup="packages" in writers and True not in writers,
+    )

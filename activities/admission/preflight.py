@@ -6,10 +6,11 @@ from towpath.activities.delivery import signing
 from towpath.activities.run.kinds import RUN_KINDS
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.file_stores import FileStore
-from towpath.activities.workspace.checkout import check_allowed
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.trees import is_under
+from towpath.activities.workspace.grants import check_allowed
+from towpath.activities.workspace.sandbox.images import image_source
 from towpath.activities.workspace.sandbox.protocol import require_working
 from towpath.contracts.errors import Refused
 from towpath.contracts.pipeline.definition import Definition
@@ -20,9 +21,12 @@ from towpath.contracts.run.attempt_ids import around
 async def preflight(worker: WorkerContext, run: str, definition: Definition) -> None:
     steps = {path: step for path, step in definition.pipeline.walk() if step.enabled}
     agents = [agent for path, agent in definition.agents.items() if path in steps]
-    agents_need_network = any(agent.permissions.network for agent in agents)
-    steps_need_network = any(step.uses_network for step in steps.values())
-    check_allowed(worker.settings, definition.environment, agents_need_network or steps_need_network)
+    for network in {
+        False,
+        *(one.permissions.network for one in agents),
+        *(one.uses_network for one in steps.values()),
+    }:
+        check_allowed(worker.settings, definition.environment, network)
     for agent in agents:
         _check_agent(worker, agent, definition.credential)
     for path, step in steps.items():
@@ -30,11 +34,25 @@ async def preflight(worker: WorkerContext, run: str, definition: Definition) -> 
         if store:
             FileStore(worker.settings, store)
     if RUN_KINDS[definition.kind].delivers:
-        require_working(worker.sandbox)
+        await _check_sandbox(worker, definition, agents)
         if definition.commit.sign:
             await signing.try_out(Mirror(worker.settings.home, definition.source.repo), definition.author)
         for member in [] if definition.follows or definition.takes_over else definition.source.parts:
             await _check_branch_is_free(member.repo, definition.branch_of(run))
+
+
+async def _check_sandbox(worker: WorkerContext, definition: Definition, agents: list[Agent]) -> None:
+    image = definition.environment.image
+    if image is None:
+        return require_working(worker.sandbox)
+    first = definition.source.parts[0]
+    await image_source(worker.settings, Mirror(worker.settings.home, first.repo).git, first.base, image)
+    for agent in agents:
+        if engine_of(worker.settings, agent.engine).dialect:
+            raise Refused(
+                f"{agent.engine} is a program of the worker's, so it cannot run in the project's image",
+                "not_allowed",
+            )
 
 
 def _check_agent(worker: WorkerContext, agent: Agent, credential: str | None) -> None:

@@ -62,7 +62,7 @@ class ResolvedRequest:
 
 
 def environment_of(project: Project, setup: list[str] | None) -> Environment:
-    own = project.model_dump(include=set(Environment.model_fields))
+    own = {name: value for name, value in project if name in Environment.model_fields}
     return Environment(**own if setup is None else own | {"setup": setup})
 
 
@@ -180,7 +180,19 @@ def _together(projects: list[Project], members: list[Member]) -> Project:
         for key in patterns:
             for pattern in getattr(project, key):
                 merged[key].append(pattern if pattern.startswith("~/") else anchored(member.folder, pattern))
-    return projects[0].but(**merged)
+    processes = {
+        f"{member.folder}/{name}": process.but(
+            command=f"cd ./{member.folder} || exit\n{process.command}",
+            ready=process.ready and f"cd ./{member.folder} || exit\n{process.ready}",
+        )
+        for project, member in zip(projects, members, strict=True)
+        for name, process in project.processes.items()
+    }
+    if len({project.image for project in projects} - {None}) > bool(projects[0].image):
+        raise InvalidInput(
+            "all commands run in the first repository's `image`, and a later one names another"
+        )
+    return projects[0].but(**merged, processes=processes)
 
 
 async def _package_checks(mirror: Mirror, base: str, files: RepoConfig, request: StartRequest) -> list[str]:

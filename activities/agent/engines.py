@@ -19,7 +19,7 @@ from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.roles import Ability, Agent
 from towpath.contracts.text import suggest
 
-_MODULES = {"openai": "openai", "acp": "acp", "mcp": "mcp", "programs": "h11"}
+_MODULES = {"openai": "openai", "acp": "acp", "mcp": "mcp", "programs": "h11", "registries": "trustme"}
 
 
 class Engine(Input):

@@ -14,6 +14,7 @@ from towpath.activities.workspace.git.multi_repo import compose
 from towpath.contracts.errors import Refused
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.pipeline.steps import VerifyStep
+from towpath.contracts.roles import Network
 from towpath.contracts.run.attempt_ids import path_of, scope_of, without_visit
 from towpath.contracts.run.commands import CheckCommand, CheckSet
 from towpath.contracts.run.workspace import snapshot_of, workspace_of
@@ -27,7 +28,7 @@ class PassedCheck:
     run: RunContext
     attempt: str
     command: CheckCommand
-    network: bool
+    network: Network
     certain: bool
     """Whether it is known to pass on the delivered files alone. One that passed on earlier files may not."""
     builds: bool = False
@@ -43,11 +44,15 @@ async def passed_checks(run: RunContext) -> list[PassedCheck]:
     for entry in latest.values():
         step = run.definition.pipeline.step(path_of(entry.attempt))
         detail = await run.scopes.detail(entry.result.detail)
-        if detail.build and (detail.build.network or not run.worker.sandbox.confined):
+        if detail.build and (detail.build.network is True or not run.worker.sandbox.confined):
             # It may have effects outside, so it must not run again.
             lacks_a_build = True
         elif detail.build:
-            found.append(PassedCheck(run, entry.attempt, detail.build.commands[0], False, False, builds=True))
+            found.append(
+                PassedCheck(
+                    run, entry.attempt, detail.build.commands[0], detail.build.network, False, builds=True
+                )
+            )
         if not (isinstance(step, VerifyStep) and step.expect == "pass" and entry.result.outcome == "ok"):
             continue
         checks = detail.checks or await _as_written(run, entry.attempt, step)

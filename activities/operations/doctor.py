@@ -12,10 +12,12 @@ from towpath.activities.agent.provider.errors import classify
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.command import Git
+from towpath.activities.workspace.sandbox.container_engine import ContainerEngine
 from towpath.activities.workspace.sandbox.protocol import require_working
 from towpath.contracts.errors import Refused, TowpathError
 from towpath.contracts.reading import Health
 from towpath.contracts.roles import Ability
+from towpath.contracts.text import listing
 
 
 async def examine(worker: WorkerContext, repo: str | None) -> list[Health]:
@@ -25,7 +27,10 @@ async def examine(worker: WorkerContext, repo: str | None) -> list[Health]:
         "git": _git(worker, repo),
         "key": _key(worker),
         "engines": _engines(worker),
+        "registries": _registries(worker),
     }
+    if worker.settings.images:
+        looks["images"] = _images(worker)
     return [await _look(name, look) for name, look in looks.items()]
 
 
@@ -43,7 +48,25 @@ async def _database(worker: WorkerContext) -> str:
 
 async def _sandbox(worker: WorkerContext) -> str:
     require_working(worker.sandbox)
-    return worker.sandbox.description
+    settings = worker.settings
+    limits = f"files of {settings.command_file_mb:,} MiB"
+    if worker.sandbox.confined:
+        limits = f"{settings.command_memory_mb:,} MiB of memory, {settings.command_processes:,} processes and {limits}"
+    return f"{worker.sandbox.description}; a command may have {limits}"
+
+
+async def _registries(worker: WorkerContext) -> str:
+    addresses = await worker.machine.registries.addresses()
+    unset = [name for name in worker.settings.registry_credentials.values() if not os.environ.get(name)]
+    if unset:
+        raise Refused(f"TOWPATH_REGISTRY_CREDENTIALS names {listing(unset)}, which the worker does not have")
+    return listing(sorted(one.removesuffix(":443") for one in addresses), 30) or "none were found"
+
+
+async def _images(worker: WorkerContext) -> str:
+    engine = ContainerEngine.of(worker.settings)
+    await engine("info")
+    return f"{listing(worker.settings.images)}, through {await engine('--version')}"
 
 
 async def _git(worker: WorkerContext, repo: str | None) -> str:

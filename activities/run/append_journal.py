@@ -17,6 +17,12 @@ from towpath.store.journals import hashes
 async def append_journal(worker: WorkerContext, append: Append) -> Appended:
     append = append.but(entries=[await _whole(worker, entry) for entry in append.entries])
     head = await worker.store.journals.append(append.run, append.head, append.entries)
+    occupants = worker.directories.occupants
+    if occupants.has(append.run):
+        ended = any(isinstance(entry, Ended) for entry in append.entries)
+        await occupants.end_finished(
+            append.run, None if ended else (await worker.store.journals.load(head)).position
+        )
     for index, entry in enumerate(append.entries):
         if isinstance(entry, WaitOpened | Ended):
             name = hashes(append.run, append.head, append.entries)[index]

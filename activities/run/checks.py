@@ -8,6 +8,7 @@ from dataclasses import replace
 from towpath import catalog
 from towpath.activities.delivery.publish import trial_commit
 from towpath.activities.run.context import RunContext, StepContext
+from towpath.activities.run.servers import revive_servers
 from towpath.activities.run.steps.commands import command_result, setup_failure, timeouts_at
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.checkout import Checkout
@@ -15,7 +16,8 @@ from towpath.activities.workspace.directory_cache import Purpose
 from towpath.activities.workspace.dot_git import Head
 from towpath.activities.workspace.git.deliverable import as_cloned, deliverable
 from towpath.activities.workspace.patterns import matcher
-from towpath.activities.workspace.sandbox.protocol import CommandOutcome
+from towpath.activities.workspace.sandbox.command import CommandOutcome
+from towpath.activities.workspace.sandbox.output import without_colours
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.roles import Permissions
 from towpath.contracts.run.commands import CheckSet, CommandResult
@@ -24,8 +26,8 @@ from towpath.contracts.text import listing
 from towpath.store.facts import Facts
 
 _EDITED_FILES = 50
+_PROCESSES = "the project's processes"
 _HINTED_FILES = 20
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 async def run_checks(
@@ -43,6 +45,7 @@ async def run_checks(
     reads_spec = any(SPEC_FOLDER in check.model_dump_json() for check in checks.commands)
     files = await as_cloned(run.snapshots, snapshot, change, reads_spec)
     commit = await trial_commit(run, change.tree) if change.diffstat else None
+    await revive_servers(run, attempt)
     async with run.directories(attempt).open(purpose, workspace_of(files)) as checkout:
         await checkout.drop_leftovers()
         await checkout.write_dot_git(
@@ -54,7 +57,9 @@ async def run_checks(
         before = await checkout.directory.worktree.ignored()
         name, outcome, edited = await run_commands(checkout, checks, timeouts_at(run, attempt))
         await _note_leftovers(checkout, before)
-    return command_result(facts, workspace, name, outcome).but(edited=edited[:_EDITED_FILES])
+    return command_result(facts, workspace, name, outcome).but(
+        edited=edited[:_EDITED_FILES], setup=name == _PROCESSES
+    )
 
 
 async def run_commands(
@@ -62,6 +67,9 @@ async def run_commands(
 ) -> tuple[str, CommandOutcome, list[str]]:
     """Give the command that failed, or else all of them; the last one's outcome; and the files that it edited."""
     permissions = Permissions(access="write", network=checks.network)
+    _, failure = await checkout.start_processes(checks.network)
+    if failure:
+        return _PROCESSES, CommandOutcome("exited", 1, failure), []
     name = "; ".join(check.command for check in checks.commands)
     for check in checks.commands:
         outcome = await checkout.run(check.command, permissions, timeouts, check.variables, scoped=True)
@@ -71,7 +79,7 @@ async def run_commands(
             break
     await checkout.undo()
     # Some projects force colours on, which would hide a failure's words from its signature.
-    return name, replace(outcome, output=_COLOUR.sub("", outcome.output)), edited
+    return name, replace(outcome, output=without_colours(outcome.output)), edited
 
 
 async def check_other_files(

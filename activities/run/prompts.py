@@ -21,7 +21,7 @@ def system_prompt(context: StepContext, step: AgentStep, agent: Agent, program: 
     facts = [
         catalog.note("writable" if may.access == "write" else "read_only"),
         catalog.note("spec_writable" if may.artifacts == "write" else "spec_read_only", folder=SPEC_FOLDER),
-        catalog.note("network_on" if may.network else "network_off"),
+        catalog.note({True: "network_on", "packages": "network_packages", False: "network_off"}[may.network]),
     ]
     if program:
         facts.append(catalog.note("program_ends"))
@@ -32,6 +32,13 @@ def system_prompt(context: StepContext, step: AgentStep, agent: Agent, program: 
     else:
         facts.append(catalog.note("end_by_submit"))
     parts = [agent.prompt, catalog.prompt("workspace"), " ".join(facts)]
+    if definition.environment.image:
+        parts.append(catalog.note("image"))
+    if definition.environment.processes:
+        listed = _bullets(
+            [f"{name}: {one.command}" for name, one in definition.environment.processes.items()]
+        )
+        parts.append(catalog.note("processes_for_a_program" if program else "processes", processes=listed))
     checks = definition.checks_in(context.scope)
     if checks:
         parts.append(catalog.note("checks", commands=_bullets(checks)))

@@ -11,6 +11,7 @@ from towpath.activities.runtime.template_pool import TemplatePool
 from towpath.activities.runtime.timeouts import Clock
 from towpath.activities.workspace.directory_cache import DirectoryCache
 from towpath.activities.workspace.git.snapshots import Snapshots
+from towpath.activities.workspace.machine import Machine
 from towpath.activities.workspace.sandbox.protocol import Sandbox
 from towpath.contracts.run.workspace import Source
 from towpath.store import Store
@@ -18,21 +19,22 @@ from towpath.store import Store
 
 @dataclass
 class WorkerContext:
-    settings: WorkerSettings
+    machine: Machine
     store: Store
-    sandbox: Sandbox
     shared_queue: str
     """The task queue that all of the workers serve."""
     queue: str
     """The task queue of the workers that share this home, and so its directories."""
     templates: TemplatePool = field(default_factory=TemplatePool)
-    clock: Clock = field(default_factory=Clock)
     in_flight: InFlight = field(default_factory=InFlight)
     clients: Clients = field(init=False)
     mcp: McpSessions = field(init=False)
     directories: DirectoryCache = field(init=False)
 
     def __post_init__(self) -> None:
+        self.settings: WorkerSettings = self.machine.settings
+        self.sandbox: Sandbox = self.machine.sandbox
+        self.clock: Clock = self.machine.clock
         self.clients = Clients(self.settings)
         self.mcp = McpSessions(self.settings)
         self.directories = DirectoryCache(self.settings.home / "workspaces")

@@ -13,7 +13,7 @@ from temporalio.service import RPCError
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.ownership import CLAIMS, await_ownership, work_lost
 from towpath.client.cluster import pollers_of
-from towpath.contracts.roles import OnInterrupt
+from towpath.contracts.roles import Network, OnInterrupt
 from towpath.contracts.temporal.activity_stubs import UNDER_WAY, Starter
 from towpath.store.spending import Start
 
@@ -21,9 +21,9 @@ _TO_ANSWER = 2
 _TO_RECONNECT = 15
 
 
-def is_contained(worker: WorkerContext, network: bool) -> bool:
+def is_contained(worker: WorkerContext, network: Network) -> bool:
     """Tell whether a command can change only the workspace, which a crash rolls back."""
-    return worker.sandbox.confined and not network
+    return worker.sandbox.confined and network is not True
 
 
 def policy_for(

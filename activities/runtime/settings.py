@@ -71,8 +71,21 @@ class WorkerSettings(BaseSettings):
 
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("towpath"))
     sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
-    network: Literal["roles", "setup", "none"] = "roles"
-    """What may have the network: `roles` is setup and whatever asks for it, `setup` is setup alone."""
+    network: Literal["roles", "packages", "setup", "none"] = "roles"
+    """`roles` gives it to setup and whatever asks, `packages` only the registries to those, `setup` to setup alone."""
+    registries: Names = []
+    """The hosts that `network: packages` reaches. If there are none, they are found out."""
+    registry_credentials: dict[str, str] = {}
+    """For each private registry's host, the variable that holds its token, or USER:PASSWORD."""
+    images: Names = []
+    """Globs for the images that projects may name. `Dockerfile` lets them have one built."""
+    container_engine: str | None = None
+    background: bool = True
+    """Whether anything may stay up between commands."""
+    command_memory_mb: int = Field(default=psutil.virtual_memory().total * 3 // 4 // 2**20, ge=16)
+    command_processes: int = Field(default=1024, ge=8)
+    command_file_mb: int = Field(default=16384, ge=1)
+    setup_reuse_days: float = Field(default=7, ge=0)
     pass_env: Names = []
     filters: Names = ["lfs"]
     """The git filters that the worker may run on a repository's files."""
@@ -124,11 +137,11 @@ class WorkerSettings(BaseSettings):
 
     @property
     def key_variables(self) -> list[str]:
-        """The environment variables that hold the keys of the operator's connections and MCP servers."""
+        """The environment variables that hold the keys of the operator's connections, MCP servers and registries."""
         names = [one.key_env for one in self.connections.values()] + [
             one.token_env for one in self.mcp_servers.values()
         ]
-        return list(filter(None, names))
+        return list(filter(None, [*names, *self.registry_credentials.values()]))
 
     def granted(self, caller: str | None, wanted: DeliveryMode) -> DeliveryMode:
         """Give the delivery mode that the caller gets. The operator can restrict a mode, but never make it merge."""

@@ -76,10 +76,19 @@ class Directories:
     async def _hold(self, purpose: Purpose, workspace: Workspace) -> AsyncIterator[Checkout]:
         snapshots = self.worker.snapshots(self.source)
         holding = self.worker.directories.hold(
-            self._slot(purpose), snapshots, snapshot_of(workspace), self.environment.cache
+            self._slot(purpose), self.attempt, snapshots, snapshot_of(workspace), self.environment.cache
         )
         async with holding as directory:
-            checkout = Checkout(self.worker, directory, self.source, self.environment, purpose, self._log)
+            checkout = Checkout(
+                self.worker,
+                self.run,
+                self.attempt,
+                directory,
+                self.source,
+                self.environment,
+                purpose,
+                self._log,
+            )
             if directory.is_new:
                 await checkout.write_dot_git()
             yield checkout
@@ -95,3 +104,4 @@ class Directories:
             copy.directory.worktree.take_excludes(original.worktree)
             copy.directory.state.setup = original.state.setup
             copy.directory.state.made = original.state.made
+            copy.directory.state.used = True

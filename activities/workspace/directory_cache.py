@@ -18,6 +18,7 @@ from towpath.activities.runtime.file_locks import try_lock
 from towpath.activities.workspace.git.command import nul_separated
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.git.worktree import Worktree, remove_tree
+from towpath.activities.workspace.occupants import MARK, Occupants
 from towpath.contracts.base import digest
 from towpath.contracts.run.attempt_ids import branch_in
 from towpath.contracts.run.workspace import Snapshot
@@ -47,6 +48,8 @@ class DirectoryState:
     """The tree that checks last ran on."""
     built: bool = False
     """Whether a shell step has built ignored files here."""
+    used: bool = False
+    """Whether any command but `setup` has run here."""
     committed: bool = False
     """Whether `.git` was last written for checks, with the delivery as its HEAD."""
 
@@ -61,6 +64,10 @@ class Directory:
     state: DirectoryState
     is_new: bool
 
+    @property
+    def root(self) -> Path:
+        return self.worktree.folder.parent
+
     def read_paths(self, name: PathList) -> list[str]:
         with contextlib.suppress(FileNotFoundError):
             return os.fsdecode(self.worktree.folder.with_name(name).read_bytes()).split("\0")[:-1]
@@ -72,37 +79,52 @@ class Directory:
 
 class DirectoryCache:
     def __init__(self, root: Path) -> None:
+        self.occupants = Occupants()
         self._root = root
         boot_id = Path("/proc/sys/kernel/random/boot_id")
         self._boot = boot_id.read_text() if boot_id.exists() else str(psutil.boot_time())
 
     @contextlib.asynccontextmanager
     async def hold(
-        self, slot: Path, snapshots: Snapshots, snapshot: Snapshot, cache: list[str]
+        self, slot: Path, attempt: str, snapshots: Snapshots, snapshot: Snapshot, cache: list[str]
     ) -> AsyncIterator[Directory]:
         """Lock one of the slot's directories, and bring it to the snapshot."""
         root, lock, known = self._take(slot)
         try:
-            worktree = Worktree(snapshots, root)
-            state = known or DirectoryState(snapshot, self._boot)
-            if known is None:
-                await snapshots.ensure(snapshot)
-                own = [pattern for pattern in cache if not pattern.startswith("~/")]
-                ignored = [*catalog.table("cache")["patterns"], *snapshots.source.ignored, *own]
-                # The tags may take a round trip to the repository, so they are fetched meanwhile.
-                await asyncio.gather(worktree.create(snapshot, ignored), snapshots.tags())
-            elif known.snapshot != snapshot:
-                await snapshots.ensure(snapshot)
-                if known.snapshot.tree != snapshot.tree:
-                    await worktree.restore(snapshot)
-                state.snapshot = snapshot
-            yield Directory(root.name, worktree, state, is_new=known is None)
+            async with self.occupants.frozen(root, attempt):
+                worktree = Worktree(snapshots, root)
+                state = known or DirectoryState(snapshot, self._boot)
+                if known is None:
+                    await snapshots.ensure(snapshot)
+                    own = [pattern for pattern in cache if not pattern.startswith("~/")]
+                    ignored = [*catalog.table("cache")["patterns"], *snapshots.source.ignored, *own]
+                    # The tags may take a round trip to the repository, so they are fetched meanwhile.
+                    await asyncio.gather(worktree.create(snapshot, ignored), snapshots.tags())
+                else:
+                    await self._bring_to(snapshot, worktree, known)
+                yield Directory(root.name, worktree, state, is_new=known is None)
             (root / "released").write_bytes(_STATE.dump_json(state))
         except BaseException:
             self._discard(root)
             raise
         finally:
             lock.release()
+
+    async def _bring_to(self, snapshot: Snapshot, worktree: Worktree, state: DirectoryState) -> None:
+        """What jobs wrote since the last snapshot is undone, unless their agent is still at work and will keep it."""
+        root = worktree.folder.parent
+        occupants = self.occupants.of(root)
+        has_strays = False
+        if (root / MARK).exists():
+            worktree.distrust_times()
+            has_strays = all(one.serves for one in occupants)
+        if state.snapshot != snapshot:
+            await worktree.snapshots.ensure(snapshot)
+        if has_strays or state.snapshot.tree != snapshot.tree:
+            await worktree.restore(snapshot)
+        state.snapshot = snapshot
+        if not occupants:
+            (root / MARK).unlink(missing_ok=True)
 
     def slot(self, run: str, attempt: str, purpose: Purpose) -> Path:
         """Give the folder for the attempt's directories. Each branch of a map has its own, as they run at once."""
@@ -139,7 +161,7 @@ class DirectoryCache:
         return not all(locks)
 
     def _take(self, slot: Path) -> tuple[Path, FileLock, DirectoryState | None]:
-        for root in list(slot.glob("*")):
+        for root in sorted(slot.glob("*"), key=lambda root: not self.occupants.of(root)):
             lock = self._claim(root)
             if lock:
                 with contextlib.suppress(FileNotFoundError, ValidationError):
@@ -159,7 +181,13 @@ class DirectoryCache:
         return draft.rename(slot / draft.name), lock, None
 
     def _claim(self, root: Path) -> FileLock | None:
-        return try_lock(root / "lock") if root.is_dir() else None
+        lock = try_lock(root / "lock") if root.is_dir() else None
+        if lock and (root / MARK).exists() and not self.occupants.of(root):
+            vacancy = try_lock(root / MARK)
+            # Otherwise another worker with this home has jobs there, which only it can freeze.
+            (vacancy or lock).release()
+            return lock if vacancy else None
+        return lock
 
     def _discard(self, root: Path) -> None:
         trash = self._root / "trash"

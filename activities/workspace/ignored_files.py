@@ -1,10 +1,12 @@
 """Files outside the snapshot: what setup, shell steps and checks build, and what agents leave behind."""
 
+import asyncio
 import contextlib
 import os
 import shutil
 from pathlib import PurePosixPath
 
+from towpath.activities.workspace.directory_cache import Directory, PathList
 from towpath.activities.workspace.git.worktree import Worktree
 
 
@@ -42,3 +44,12 @@ def versions(worktree: Worktree, paths: list[str]) -> dict[str, tuple[int, int]]
             info = os.lstat(f"{worktree.folder}/{path}")
             found[path] = (info.st_ctime_ns, info.st_size)
     return found
+
+
+async def remove_listed(directory: Directory, name: PathList) -> None:
+    """Remove the files on that list, apart from any that the snapshot has taken in since."""
+    listed = set(directory.read_paths(name))
+    if listed:
+        stale = [path for path in await directory.worktree.ignored() if path in listed]
+        await asyncio.to_thread(remove_files, directory.worktree, stale)
+        directory.write_paths(name, [])

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from towpath.contracts import limits
 from towpath.contracts.pipeline.applicability import Gate
-from towpath.contracts.roles import Name, Role, Timers
+from towpath.contracts.roles import Name, Network, Role, Timers
 
 SUCCESSES = ("ok", "true", "skipped")
 """Outcomes that go on to the next step unless `next` says otherwise."""
@@ -129,7 +129,7 @@ class BaseStep(Timers):
         return []
 
     @property
-    def uses_network(self) -> bool:
+    def uses_network(self) -> Network:
         return False
 
     @property

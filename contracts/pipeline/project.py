@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from towpath.contracts import limits
 from towpath.contracts.base import Input, Model, added_field
 from towpath.contracts.durations import Seconds
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.applicability import Work
 from towpath.contracts.pipeline.base_step import Command, Label, Pattern
-from towpath.contracts.roles import Name, Role, Tuning
+from towpath.contracts.roles import Name, Network, Role, Tuning
 
 Rule = Literal["auto", "manual"]
 EnvName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,200}$")]
@@ -70,7 +71,7 @@ def _branch_pattern(pattern: str) -> str:
     return pattern
 
 
-Trailer = Annotated[str, Field(pattern=r"^[A-Za-z][\w-]{0,60}: [^\x00-\x1f]{1,500}$")]
+Trailer = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,60}: [^\x00-\x1f]{1,500}$")]
 Trailers = Annotated[
     list[Trailer],
     BeforeValidator(
@@ -78,7 +79,8 @@ Trailers = Annotated[
     ),
 ]
 Reviewers = Annotated[
-    list[Annotated[str, Field(pattern=r"^@?[\w.-]{1,100}(/[\w.-]{1,100})?$")]], Field(max_length=15)
+    list[Annotated[str, Field(pattern=r"^@?[A-Za-z0-9_.-]{1,100}(/[A-Za-z0-9_.-]{1,100})?$")]],
+    Field(max_length=15),
 ]
 PullLabels = Annotated[list[Label], Field(max_length=50)]
 
@@ -98,9 +100,26 @@ class PullSettings(Input):
     labels: PullLabels = []
 
 
+class Process(Input):
+    """A server that is up beside an agent's commands and the checks."""
+
+    command: Command
+    ready: Command | None = Field(
+        default=None, description="Tried until it passes, before any other command."
+    )
+    ready_timeout: Seconds = 60
+
+
+def _as_process(value: object) -> object:
+    return {"command": value} if isinstance(value, str) else value
+
+
+Processes = dict[Name, Annotated[Process, BeforeValidator(_as_process, json_schema_input_type=Process | str)]]
+
+
 class Project(Input):
     version: Literal[1] = 1
-    setup: list[Command] = Field(default=[], max_length=100, description="Run with the network on.")
+    setup: list[Command] = Field(default=[], max_length=100, description="Run with `setup_network`.")
     setup_inputs: list[Pattern] = Field(
         default=[], max_length=100, description="Globs. `setup` runs again when these files change."
     )
@@ -132,6 +151,16 @@ class Project(Input):
     )
     commit: CommitSettings = added_field(CommitSettings())
     pull_request: PullSettings = added_field(PullSettings())
+    setup_network: Network = added_field(
+        True, description="`packages` lets `setup` reach only the registries."
+    )
+    processes: Processes = added_field({}, max_length=limits.PROCESSES)
+    image: str | None = added_field(
+        None,
+        pattern=r"^[\w.][\w.:/@+ -]*$",
+        max_length=500,
+        description="The container image in which commands run, or the path of a Dockerfile or devcontainer.json.",
+    )
 
 
 class Environment(Model):
@@ -145,3 +174,16 @@ class Environment(Model):
     """The folder of the one package that the run may change, or empty for all."""
     protect: list[str] = added_field([])
     allow_credentials: list[str] = added_field([])
+    setup_network: Network = added_field(True)
+    learns_registries: bool = added_field(False)
+    """Whether the hosts that the base's own setup uses count as package registries."""
+    confines_later_setup: bool = added_field(False)
+    """Whether `setup` has only the registries once the files have changed, as the agents that change them do."""
+    processes: dict[str, Process] = added_field({})
+    image: str | None = added_field(None)
+
+    @property
+    def kept_in_home(self) -> list[str]:
+        """The folders of `cache` that are under a command's home."""
+        names = (pattern[2:].strip("/") for pattern in self.cache if pattern.startswith("~/"))
+        return [name for name in names if name and ".." not in name.split("/")]

@@ -17,7 +17,7 @@ from towpath.contracts.pipeline.base_step import (
     Variable,
     templates_in,
 )
-from towpath.contracts.roles import Access, Name, OnInterrupt, Role, Skills, Tuning
+from towpath.contracts.roles import Access, Name, Network, OnInterrupt, Role, Skills, Tuning
 
 DEFAULT_ROUNDS = 5
 
@@ -148,13 +148,13 @@ class VerifyStep(BaseStep):
         default=None, min_length=1, max_length=100, description="The project's checks if left out."
     )
     expect: Literal["pass", "fail"] = Field(default="pass", description="`fail` proves a new test bites.")
-    network: bool = False
+    network: Network = False
     proves: Name | None = added_field(
         None, description="The `expect: fail` step whose failure must come back when the fix is taken out."
     )
 
     @property
-    def uses_network(self) -> bool:
+    def uses_network(self) -> Network:
         return self.network
 
     def certifies(self, outcome: str) -> bool:
@@ -181,11 +181,14 @@ class ShellStep(BaseStep, Scratch):
     command: Command
     access: Access = "write"
     artifacts: Access = "read"
-    network: bool = False
+    network: Network = False
     on_interrupt: OnInterrupt | None = None
+    serve: bool = added_field(
+        False, description="What it leaves running stays up while the resource that it acquires is held."
+    )
 
     @property
-    def uses_network(self) -> bool:
+    def uses_network(self) -> Network:
         return self.network
 
     @property

@@ -29,6 +29,8 @@ class AgentConfig(Model):
     planning: Planning | None = None
     checks_follow: bool = added_field(False)
     """Whether a check or shell step may come later, so that its directory is worth preparing."""
+    has_servers: bool = added_field(False)
+    """Whether an earlier step left a server running for this one."""
 
     @property
     def run_kind(self) -> RunKindName:

@@ -5,11 +5,11 @@ from typing import Literal
 from towpath.contracts.base import Model, added_field
 from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Usage
-from towpath.contracts.roles import Skill
+from towpath.contracts.roles import Network, Skill
 from towpath.contracts.run.workspace import Workspace
 from towpath.contracts.state import Delivery, Evidence
 
-Ending = Literal["exited", "timeout", "idle", "flood", "interrupted"]
+Ending = Literal["exited", "timeout", "idle", "flood", "interrupted", "memory", "processes"]
 
 
 def describe_ending(ending: Ending, exit_code: int | None) -> str:
@@ -19,6 +19,8 @@ def describe_ending(ending: Ending, exit_code: int | None) -> str:
         "idle": "stopped after too long with no output",
         "flood": "stopped because its output would not end",
         "interrupted": "interrupted, and its file changes undone",
+        "memory": "stopped at its limit on memory",
+        "processes": "stopped at its limit on processes",
     }[ending]
 
 
@@ -32,7 +34,7 @@ class CheckSet(Model):
     """All that is needed to run a verify step's commands again."""
 
     commands: list[CheckCommand]
-    network: bool = False
+    network: Network = False
     archive: str = ""
     """Where the spec folder was to be delivered."""
 
@@ -56,6 +58,8 @@ class CommandResult(Model):
     files: list[StoredFile] = []
     built: bool = added_field(False)
     """Whether a shell step made ignored files, which later checks see."""
+    serving: bool = added_field(False)
+    """Whether a shell step left a server running."""
     setup: bool = False
     """It was the project's setup that failed, and the step's own commands never ran."""
 

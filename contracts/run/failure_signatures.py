@@ -31,6 +31,9 @@ _ENVIRONMENT = re.compile(
             r"could not read Username for|Permission denied \(publickey",
             r"npm (?:ERR!|error) code (?:E401|E403|ENEEDAUTH|ENOTFOUND|EAI_AGAIN|ENETUNREACH)",
             r"Could not resolve host|Temporary failure in name resolution|getaddrinfo EAI_AGAIN",
+            r"ERR_PNPM_FETCH_40[13]|is not a valid shim",
+            r"No version is set for (?:shim|command)|No preset version installed",
+            r"pyenv: version `\S+' is not installed|mise ERROR .*(?:not installed|not trusted)",
             r"pull access denied|Could not fetch URL https?://",
         )
     )

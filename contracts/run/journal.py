@@ -33,6 +33,8 @@ class Detail(Model):
     """The commands that passed, if a verify step gave this."""
     build: CheckSet | None = added_field(None)
     """The command of a shell step that made ignored files, which a merge's checks may need too."""
+    server: CheckSet | None = added_field(None)
+    """The command of a shell step that left a server running, with which that is started again after a crash."""
     tests: list[str] = added_field([])
     """The files that an agent added, and the tests and check settings that it changed."""
     dropped: list[str] = added_field([])

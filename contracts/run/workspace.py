@@ -68,3 +68,5 @@ class Place(Model):
 
     queue: str = ""
     directory: str = ""
+    jobs: list[str] = added_field([])
+    """The agent's background commands there, so that it can be told when they are lost."""

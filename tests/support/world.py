@@ -85,6 +85,14 @@ class World:
     def commit(self, files):
         return make_repo(self.repo, files)
 
+    def project(self, files=None, **settings):
+        return self.commit({"towpath.yaml": json.dumps(settings), "a.txt": "one\n", **(files or {})})
+
+    async def reconfigure(self, **variables):
+        """Restart a breakable world's worker with more variables."""
+        self.stack.environment |= variables
+        await self.up()
+
     def pipeline(self, *steps, head="unverified: true"):
         file = self.folder / f"pipeline-{secrets.token_hex(3)}.yaml"
         body = "".join(
@@ -122,6 +130,9 @@ class World:
         return git(
             self.repo, "diff", "--name-only", "--no-renames", "-z", state.base, state.deliveries[0].branch
         ).split("\0")[:-1]
+
+    async def log_of(self, run):
+        return (await self.cli("logs", run.id)).stdout
 
     def prompts(self):
         return [request.prompt for request in self.model.requests if request.turn == 1]

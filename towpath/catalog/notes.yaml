@@ -33,7 +33,7 @@ interrupted: >-
   outside them may or may not have happened, so check before you run it again.
 rebuilt: >-
   [The working directory was rebuilt from the last snapshot. Tracked and unignored files are as you left them.
-  Ignored files, such as build output, are gone, and so are your own git commits; setup runs again.]
+  Ignored files, such as build output, are gone, and so are /tmp and your own git commits; setup runs again.]
 setup_failed: "[The project's setup failed, so its tools may be missing or stale.]\n{result}"
 ignored_write: >-
   Warning: git ignores {path}, so it will not be kept or delivered, and the checks will not see it. If it belongs to
@@ -170,3 +170,33 @@ describe_change: |
   </commit>
   It describes the whole uncommitted change, not only your latest round, and says nothing of the run, its checks or yourself.
 recent_subjects: "Write the subject in the style of the repository's recent ones:\n{subjects}"
+network_packages: >-
+  Commands can reach the package registries, through the proxy in their environment, and nothing else. To add a package,
+  use the project's package manager, so that its manifest and lock file change too.
+processes: |
+  These processes of the project are started for you before your first command, and for the checks. They listen on 127.0.0.1, which is private to this run. `read_job` shows their output, and after `stop_job` one starts afresh with your next command.
+  {processes}
+processes_for_a_program: |
+  These processes of the project are running for you, and are started for the checks too. They listen on 127.0.0.1, which is private to this run.
+  {processes}
+image: Commands run in the project's container image, whose files outside the repository are read-only.
+hosts_refused: "[Only package registries can be reached, so these hosts were refused: {hosts}. The worker's operator can allow them, in TOWPATH_REGISTRIES.]"
+limit_memory: "[A command may use {command_memory_mb:,} MiB of memory (TOWPATH_COMMAND_MEMORY_MB).]"
+limit_processes: "[A command may have {command_processes:,} processes at once (TOWPATH_COMMAND_PROCESSES).]"
+limit_file: "[A command may write files of up to {command_file_mb:,} MiB (TOWPATH_COMMAND_FILE_MB).]"
+process_failed: "The project's process {name} {what}.\n$ {command}\n{output}"
+process_restarted: "[The project's process {name} had ended, and was started again. Its last output:]\n{output}"
+job_running: "[{job} is running. read_job gives its further output, and stop_job ends it.]"
+job_left_running: "[{job} ended with {ending}, and what it started is still running.]"
+jobs_lost: "[These background commands are no longer running, so start again any that you need: {jobs}]"
+server_restarted: "[The deployment had been lost in a restart, and was put up again. That printed:]\n{output}"
+apparmor: |
+  . AppArmor forbids user namespaces here. As root, put this in /etc/apparmor.d/towpath-bwrap:
+
+  abi <abi/4.0>,
+  include <tunables/global>
+  profile towpath-bwrap "{program}" flags=(unconfined) {{
+    userns,
+  }}
+
+  Then run `apparmor_parser -r /etc/apparmor.d/towpath-bwrap`, and start the worker again

@@ -1,56 +1,174 @@
-# How `towpath init` recognises a project. In each group the first entry that fits is used. An entry fits
-# when one of its `files` exists (and matches `holds`, if given) and its `program` is on the PATH.
+# What `towpath init` knows about toolchains. `files` are globs, and other patterns are regular expressions.
+# Every command is only a guess until it has passed on a copy of the repository.
+
+ci:
+  files: [".github/workflows/*.y*ml", ".gitea/workflows/*.y*ml", .gitlab-ci.yml, .circleci/config.yml]
+  unless_named: '(?i)release|publish|deploy|docs|bench|nightly|fuzz'
+
 python:
-  - files: [uv.lock]
-    program: uv
-    setup: [uv sync --frozen, uv pip install --quiet pytest]
-    checks: [.venv/bin/python -m pytest -q]
-    setup_inputs: [pyproject.toml, uv.lock]
-    cache: [~/.cache/uv, ~/.local/share/uv]
-  - files: [pyproject.toml, setup.py, setup.cfg, "requirements*.txt", "test_*.py", "tests/*.py"]
-    program: python3
-    setup: [python3 -m venv .venv, ".venv/bin/pip install --quiet {python_requirements}"]
-    checks: [.venv/bin/python -m pytest -q]
-    setup_inputs: [pyproject.toml, setup.py, setup.cfg, "requirements*.txt"]
-    cache: [~/.cache/pip]
+  files: [pyproject.toml, setup.py, setup.cfg, tox.ini, "requirements*.txt", "test_*.py", "tests/*.py"]
+  setup_inputs: [pyproject.toml, setup.py, setup.cfg, tox.ini, tox.toml, uv.lock, poetry.lock]
+  compiled: ["**/*.c", "**/*.h", "**/*.cpp", "**/*.pyx", "**/*.pxd", "**/*.rs"]
+  cache:
+    uv: [~/.cache/uv, ~/.cache/pip, ~/.local]
+    poetry: [~/.cache/pypoetry, ~/.cache/pip, ~/.local]
+    pip: [~/.cache/pip]
+  # For a worker that lacks uv or Poetry.
+  fetch: >-
+    command -v {program} || (python3 -m venv ~/.local/{program} && ~/.local/{program}/bin/pip install --quiet {program}
+    && mkdir -p ~/.local/bin && ln -sf ../{program}/bin/{program} ~/.local/bin/)
+  # Names of extras and dependency groups.
+  for_tests: '(dev[-_])?(unit[-_]?)?test(s|ing)?'
+  for_linters: 'lint(ing|ers?)?|typ(es?|ing|e[-_]?check(ing)?)|mypy|ruff|style'
+  requirement_files: >-
+    (?x)requirements([-_./](tests?|testing|dev|base|ci))?\.txt|(tests?|dev)[-_/]requirements\.txt
+  installed_in_ci: '(pytest-[\w-]+|mock|hypothesis|ruff|mypy|flake8|black)(==[\w.]+)?'
+  # These turn a command of CI or tox into one for the project's own environment, with no coverage report.
+  rewrites:
+    - ['\{posargs:([^{}]*)\}', '\1']
+    - ['\{(posargs)?\}|\[\]', '']
+    - ['\{env_?python\}', python]
+    - ['^(uv|poetry|pdm|hatch|pipenv) run( -[\w-]+(=\S+)?)* ', '']
+    - ['^(python3? -m )?coverage run( --\S+| -p)*', python]
+    - ['^python3? -m (ruff|mypy|flake8|black)\b', '\1']
+    - ['^(python3? -m )?py\.?test\b', python -m pytest]
+    - [' --(cov-\w+|junit-?xml|color|output-format)[= ]\S+| --cov-fail-under[= ]\d+| --cov(=\S+| [^-\s]\S*)?(?= |$)', '']
+    - [' (-v+|--verbose)(?= |$)', '']
+  test: 'python3?( -[bW]\S*)* (-m (pytest|unittest|django test)\b|\S*(run_?tests?|manage|tests?)\.py\b)'
+  default_tests: [python -m pytest -q, python -m unittest]
+  # One is tried as CI runs it, or else by its `default` if the project has settings for it.
+  linters:
+    - {declared: 'ruff check(?!.*--fix)', table: [ruff], files: [ruff.toml, .ruff.toml], default: ruff check --no-fix .}
+    - {declared: 'ruff format.*--(check|diff)', table: [ruff, format], default: ruff format --check .}
+    - {declared: 'black.*--check', table: [black], default: black --check .}
+    - {declared: 'flake8\b(?!.*--exit-zero)', table: [flake8], files: [.flake8], default: flake8 --extend-exclude .venv}
+    - {declared: 'mypy\b', table: [mypy, files], default: mypy}
+  # Tried last, as it is slower. tox then builds the environment from its own settings.
+  tox:
+    setup: [python3 -m venv .venv, .venv/bin/pip install --quiet tox, .venv/bin/tox run -e py --develop --notest]
+    tests: [.venv/bin/tox run -e py --develop --skip-pkg-install]
+
 node:
-  - files: [pnpm-lock.yaml]
-    program: pnpm
-    setup: [pnpm install --frozen-lockfile]
-    checks: [pnpm test]
-    setup_inputs: ["**/package.json", pnpm-lock.yaml]
-  - files: [yarn.lock]
-    program: yarn
-    setup: [yarn install --frozen-lockfile]
-    checks: [yarn test]
-    setup_inputs: ["**/package.json", yarn.lock]
-  - files: [package-lock.json]
-    program: npm
-    setup: [npm ci --no-audit --no-fund]
-    checks: [npm test]
-    setup_inputs: ["**/package.json", package-lock.json]
-    cache: [~/.npm]
-  - files: [package.json]
-    holds: '"test"\s*:'
-    program: npm
-    setup: [npm install --no-audit --no-fund --no-package-lock]
-    checks: [npm test]
-    setup_inputs: ["**/package.json"]
-    cache: [~/.npm]
-go:
-  - files: [go.mod]
+  setup_inputs: [.npmrc, .yarnrc.yml, pnpm-workspace.yaml]
+  run_in_ci: '\b(?:npm|pnpm|yarn|bun|nr)(?: run)? ([\w:.-]+)'
+  # Names of scripts, the likeliest first.
+  tests: [test, 'test[:-](unit|node|ci|run|only|js|spec)', '(unit|tests?|jest|vitest|mocha)([:-]?(only|tests?))?']
+  build: [build, compile]
+  lint: [lint, 'lint[:-](ci|check|js)|(check|test)[:-]lint|eslint']
+  types: ['type[:-]?check|types|tsc|(check|test|lint)[:-]?(types?|typescript|ts)|types?[:-]test']
+  format: ['(format|fmt|prettier)[:-]check|check[:-]format']
+  unusable: 'no test specified|--watch(All)?\b(?!=false)|--(fix|write)\b'
+  runner: '((c8|nyc) )?(vitest|jest|mocha|ava|tape?|uvu|borp|node --test)\b'
+  # Where `packageManager` names none, it is the first whose lock file is there and starts as one of `versions` says.
+  managers:
+    pnpm:
+      package: pnpm
+      locks: [pnpm-lock.yaml]
+      versions: {"lockfileVersion: '?5": "7", "lockfileVersion: '?6": "8", "": "10"}
+      locked: [pnpm install --frozen-lockfile, pnpm install --frozen-lockfile --ignore-scripts]
+      unlocked: [pnpm install --no-lockfile]
+      run: pnpm run {}
+      in_each: pnpm --recursive run {}
+      exec: pnpm exec {}
+      cache: [~/.cache/pnpm, .pnpm-store/]
+    yarn 2+:
+      package: "@yarnpkg/cli-dist"
+      locks: [yarn.lock]
+      versions: {'__metadata:\s+version: [4-6]\b': "3", "__metadata:": "4"}
+      locked: [yarn install --immutable, yarn install --immutable --mode=skip-build]
+      unlocked: [yarn install --no-immutable]
+      run: yarn run {}
+      in_each: yarn workspaces foreach --all --topological run {}
+      exec: yarn run {}
+      cache: [~/.yarn]
+    yarn:
+      package: yarn
+      locks: [yarn.lock]
+      versions: {"": "1"}
+      locked: [yarn install --frozen-lockfile, yarn install --frozen-lockfile --ignore-scripts --ignore-engines]
+      unlocked: [yarn install --no-lockfile]
+      run: yarn run {}
+      in_each: yarn workspaces run {}
+      exec: yarn run {}
+      cache: [~/.cache/yarn]
+    npm:
+      locks: [package-lock.json, npm-shrinkwrap.json]
+      locked:
+        - npm ci --no-audit --no-fund
+        - npm ci --no-audit --no-fund --ignore-scripts --legacy-peer-deps
+        - npm install --no-audit --no-fund --no-save
+      unlocked:
+        - npm install --no-audit --no-fund --no-package-lock
+        - npm install --no-audit --no-fund --no-package-lock --ignore-scripts --legacy-peer-deps
+      run: npm run {}
+      in_each: npm run {} --workspaces --if-present
+      exec: npx --no -- {}
+      cache: [~/.npm]
+    bun:
+      package: bun
+      locks: [bun.lock, bun.lockb]
+      locked: [bun install --frozen-lockfile]
+      unlocked: [bun install --no-save]
+      run: bun run {}
+      in_each: bun run --filter '*' {}
+      exec: bun run {}
+      cache: [~/.bun]
+
+# Toolchains whose commands are the same for every project.
+simple:
+  go:
+    files: [go.mod]
     program: go
-    setup: [go mod download]
-    checks: [go test ./...]
+    ways: [{setup: [go mod download], tests: [go test ./...], others: [go vet ./...]}]
     setup_inputs: [go.mod, go.sum]
     cache: [~/go, ~/.cache/go-build]
-rust:
-  - files: [Cargo.toml]
+  cargo:
+    files: [Cargo.toml]
     program: cargo
-    setup: [cargo fetch]
-    checks: [cargo test --offline]
+    ways: [{setup: [cargo fetch], tests: [cargo test --offline]}]
     setup_inputs: ["**/Cargo.toml", Cargo.lock]
     cache: [~/.cargo, /target/]
+  # These two download a test runner only when they run tests, so their setup runs them.
+  maven:
+    files: [pom.xml]
+    program: java
+    uses_proxy: false
+    ways:
+      - {setup: [mvn -B -q test -Dmaven.test.failure.ignore], tests: [mvn -B -q --offline test]}
+      - {setup: [./mvnw -B -q test -Dmaven.test.failure.ignore], tests: [./mvnw -B -q --offline test]}
+    setup_inputs: ["**/pom.xml"]
+    cache: [~/.m2, target/]
+  gradle:
+    files: ["build.gradle*", "settings.gradle*"]
+    program: java
+    uses_proxy: false
+    ways:
+      - {setup: [./gradlew --no-daemon test --test-dry-run], tests: [./gradlew --no-daemon --offline test]}
+      - {setup: [./gradlew --no-daemon test], tests: [./gradlew --no-daemon --offline test]}
+      - {setup: [gradle --no-daemon test], tests: [gradle --no-daemon --offline test]}
+    setup_inputs: ["**/*.gradle", "**/*.gradle.kts", "gradle/**", gradle.properties]
+    cache: [~/.gradle, .gradle/]
+
+# Used only when nothing above works.
+otherwise:
+  test_targets: [test, tests, check]
+  other_targets: [lint]
+  builds:
+    - files: [CMakeLists.txt]
+      test: cmake -B /tmp/build && cmake --build /tmp/build -j && ctest --test-dir /tmp/build --output-on-failure --no-tests=error
+
+# How each runner reports a failing test, and the argument that leaves out `each` of them, or `all` by one pattern.
+# When many fail, the part of a name that `cases` matches is dropped, which sets the whole test aside.
+set_aside:
+  pytest: {finds: '^(?:FAILED|ERROR) (\S+?::[^\s\[]+(?:\[.*?\])?)(?: - .*)?$', each: '--deselect={}', cases: '\[.*'}
+  pytest files: {finds: '^ERROR ([^\s:]+\.py)(?: - .*)?$', each: '--ignore={}'}
+  vitest: {finds: '^ FAIL .* > (.+)$', all: '--testNamePattern=^(?!.*(?:{})$)'}
+  vitest files: {finds: '^ FAIL .* \[ (\S+) \]$', each: '--exclude={}'}
+  jest: {finds: '^  ● (?!Console$|Test suite failed to run$)(?:.* › )?(.+)$', all: '--testNamePattern=^(?!.*(?:{})$)'}
+  mocha: {finds: '^  \d+\) .*\n(?: {7,}.*\n)*? {7,}(.+):$', all: '--grep=^(?!.*(?:{})$)'}
+lacks_package: ModuleNotFoundError|fixture '\w+' not found
+ran_nothing: '(?m)^Ran 0 tests|^\s*0 passing|^No tests found|^No test files found|Nothing to be done for .(test|check)s?.\.\s*\Z'
+
 # The recipe for `deploy` and `dispose`, or as much of it as a file tells. It is never tried.
 environment:
   - files: [Makefile]
@@ -62,10 +180,3 @@ environment:
     program: docker
     deploy: ['docker compose -p "${TOWPATH_RUN//[^a-z0-9]/-}" up --build --detach --wait']
     dispose: ['docker compose -p "${TOWPATH_RUN//[^a-z0-9]/-}" down --volumes --remove-orphans']
-
-# Used only when nothing above fits.
-otherwise:
-  - files: [Makefile]
-    holds: '(?m)^test\s*:'
-    program: make
-    checks: [make test]

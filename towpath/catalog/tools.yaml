@@ -14,8 +14,14 @@ search: >-
   number and line.
 bash: >-
   Run a command with bash at the repository's root. It has no stdin. Each call is a new shell: the working
-  directory, variables, /tmp and background processes do not outlast it, so start a server and test it in one
-  command. Changes to the repository's files are kept.
+  directory, variables and anything started with & do not outlast it. /tmp lasts until you finish. Changes to the
+  repository's files are kept. For a server or a watcher, set `background`: the command then goes on, and later
+  commands reach it on 127.0.0.1, until you stop it or finish. Have it write logs and data under /tmp.
+read_job: >-
+  Give what a background command, or one of the project's processes, has printed since you last looked, and whether
+  it still runs. It can first wait for the command to end.
+stop_job: >-
+  End a background command and all that it started, and give the rest of its output.
 read_tool_output: >-
   Page through or search a result that was too long to show whole. Its `ref` is in that result.
 ask_user: >-

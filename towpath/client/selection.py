@@ -34,7 +34,7 @@ class Selector(Input):
     """A filter on runs. Its patterns admit no character that is special in a visibility query."""
 
     status: Status | None = None
-    error_code: str | None = Field(default=None, pattern=r"^\w{1,100}$")
+    error_code: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_]{1,100}$")
     labels: Labels = {}
     since: datetime | None = None
 

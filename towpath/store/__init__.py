@@ -8,6 +8,7 @@ from towpath.store.journals import Journals
 from towpath.store.notes import Notes
 from towpath.store.owner import Owner
 from towpath.store.plans import Plans
+from towpath.store.setup_hosts import SetupHosts
 from towpath.store.spending import Spending
 from towpath.store.turns import Turns
 
@@ -20,6 +21,7 @@ class Store:
         self.deliveries = Deliveries(database)
         self.chains = Chains(database)
         self.notes = Notes(database)
+        self.setup_hosts = SetupHosts(database)
         self.owner = Owner(database)
         self.turns = Turns(database)
         self.plans = Plans(database)

@@ -14,16 +14,16 @@ from towpath.activities.agent.programs.gateway import Gateway
 from towpath.activities.agent.programs.process import run_program
 from towpath.activities.agent.progress import report_progress
 from towpath.activities.agent.provider import messages
+from towpath.activities.agent.tools.jobs import ensure_servers
 from towpath.activities.runtime.interruption import interruption, is_contained, policy_for
 from towpath.activities.runtime.timeouts import Timeouts
-from towpath.activities.workspace.checkout import secrets_of
 from towpath.activities.workspace.directory_cache import Purpose
+from towpath.activities.workspace.grants import secrets_of
 from towpath.activities.workspace.sandbox.output import redact
 from towpath.contracts.errors import Refused
 from towpath.contracts.pipeline.engine_needs import unmet
 from towpath.contracts.run.agent import AgentResult, Cursor, Stop
 from towpath.contracts.run.journal import Detail
-from towpath.contracts.run.workspace import Place
 from towpath.contracts.text import clip, encodable, preview
 from towpath.store.spending import Bill, Start
 
@@ -105,10 +105,16 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
         effect.directories.prepare_for_checks(cursor.workspace)
     pinned = await effect.pinned_text(cursor)
     purpose: Purpose = "agent" if agent.permissions.access == "write" else "copy"
+    notes = await ensure_servers(effect)
     async with effect.directories.open(purpose, cursor.workspace) as checkout:
+        if checkout.occupant:
+            await checkout.undo()
         failure = await checkout.set_up()
         if failure:
             effect.say(messages.user(catalog.note("setup_failed", result=failure)))
+        restarted, failure = await checkout.start_processes(agent.permissions.network)
+        for note in (*notes, *restarted, *filter(None, [failure])):
+            effect.say(messages.user(note))
         # With no gateway to count its calls, the invocation stands for one, of unknown cost.
         model = None if agent.connection else agent.engine
         start = Start(effect.key, ticket.run, "", worker.process_queue, model, ticket.attempt)
@@ -120,8 +126,7 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
         kept = await checkout.keep(agent.permissions, effect.facts, protect=config.environment.protect)
         for note in kept.notes:
             await narrator.tell("event", note)
-        place = Place(queue=worker.queue, directory=checkout.directory.id)
-        cursor = cursor.but(turn=cursor.turn + 1, workspace=checkout.workspace, place=place)
+        cursor = cursor.but(turn=cursor.turn + 1, workspace=checkout.workspace, place=checkout.place)
     if start.model and isinstance(ending, Ending):
         effect.facts.bill = Bill(start.id, ending.tokens, None)
     stop: Stop | None

@@ -50,6 +50,15 @@ class Search(ListFiles):
 class Bash(Input):
     command: Command
     timeout: float = Field(default=600, gt=0, le=7200, description="In seconds.")
+    background: bool = Field(default=False, description="Keep it running, with no timeout, and go on.")
+
+
+class StopJob(Input):
+    job: str = Field(max_length=100)
+
+
+class ReadJob(StopJob):
+    wait: float = Field(default=0, ge=0, le=3600, description="The most seconds to wait for its end.")
 
 
 class ReadToolOutput(Input):
@@ -74,6 +83,8 @@ ARGUMENTS: dict[str, type[Input]] = {
     "list_files": ListFiles,
     "search": Search,
     "bash": Bash,
+    "read_job": ReadJob,
+    "stop_job": StopJob,
     "read_tool_output": ReadToolOutput,
     "ask_user": AskUser,
     "report_blocker": ReportBlocker,
@@ -127,5 +138,7 @@ def schema_of(kind: type[Input]) -> dict[str, Any]:
 
 def pending_call(call: Message) -> PendingCall:
     """Describe a call for the cursor. That goes into history, so it is cut to one short line."""
-    subject = next((call["input"][key] for key in ("command", "pattern", "path") if key in call["input"]), "")
+    subject = next(
+        (call["input"][key] for key in ("command", "pattern", "path", "job") if key in call["input"]), ""
+    )
     return PendingCall.parse(preview(str(PendingCall(call["name"], str(subject))), 60) or "a tool")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import math
 from collections.abc import AsyncIterator
 from typing import TypeVar
 
@@ -13,12 +14,13 @@ from towpath.activities.agent import structured_output
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.provider import messages
 from towpath.activities.agent.tools import declarations as tool
-from towpath.activities.agent.tools import files, long_results, paths, search
+from towpath.activities.agent.tools import files, jobs, long_results, paths, search
 from towpath.activities.agent.tools.declarations import ToolError
 from towpath.activities.agent.tools.mcp_call import call_mcp_tool
 from towpath.activities.runtime.interruption import interruption, is_contained, policy_for, record_start
-from towpath.activities.workspace.checkout import Checkout, may_write, secrets_of
+from towpath.activities.workspace.checkout import Checkout, may_write
 from towpath.activities.workspace.directory_cache import Purpose
+from towpath.activities.workspace.grants import secrets_of
 from towpath.activities.workspace.kept import Kept
 from towpath.activities.workspace.patterns import matcher
 from towpath.activities.workspace.sandbox.output import redact
@@ -27,8 +29,8 @@ from towpath.contracts.errors import explain
 from towpath.contracts.roles import McpTool
 from towpath.contracts.run.agent import AgentResult, Cursor, Stop
 from towpath.contracts.run.failure_signatures import without_times
-from towpath.contracts.run.workspace import Place, snapshot_of
-from towpath.contracts.text import preview, suggest
+from towpath.contracts.run.workspace import snapshot_of
+from towpath.contracts.text import listing, preview, suggest
 from towpath.store.facts import Message
 
 M = TypeVar("M", bound=Input)
@@ -106,6 +108,8 @@ class ToolCall:
                 return await self._bash(call)
         async with self.open_checkout() as checkout:
             try:
+                if isinstance(call, tool.StopJob):
+                    return await self._use_job(checkout, call)
                 return await self._use_files(checkout, call)
             except ToolError as error:
                 mistake = error
@@ -114,6 +118,14 @@ class ToolCall:
                 await checkout.undo()
         # Raised only now, so that the directory is released and not abandoned.
         raise mistake
+
+    async def _use_job(self, checkout: Checkout, call: tool.StopJob) -> str:
+        said = await jobs.use(
+            checkout, call, self.agent.timeout - self.cursor.seconds if self.agent.timeout else math.inf
+        )
+        kept = await self._keep(checkout)
+        self.cursor = self.cursor.with_dropped(kept.dropped)
+        return said
 
     async def _use_files(self, checkout: Checkout, call: Input) -> str:
         assert isinstance(call, tool.ReadFile | tool.ListFiles | tool.WriteFile | tool.EditFile)
@@ -161,18 +173,31 @@ class ToolCall:
                 raise ToolError(catalog.note("interrupted"))
             case "ask":
                 return Stop(kind="interrupted", text=preview(call.command, 500))
+        self.notes += await jobs.ensure_servers(self.effect)
         async with self.open_checkout(for_command=True) as checkout:
             failure = await checkout.set_up()
             if failure:
                 self.notes.append(catalog.note("setup_failed", result=failure))
+            notes, failure = await checkout.start_processes(permissions.network)
+            self.notes += [*notes, *filter(None, [failure])]
             await record_start(self.worker, self.effect.key, self.effect.input.ticket.run, policy)
-            outcome = await checkout.run(call.command, permissions, self.effect.timeouts(call.timeout))
+            said, is_error = await self._run_command(checkout, call)
             kept = await self._keep(checkout)
         self.cursor = self.cursor.with_dropped(kept.dropped)
-        said = f"{outcome.output.rstrip()}\n[{outcome.describe()}]".lstrip("\n")
-        if outcome.ending != "exited":
+        if is_error:
             raise ToolError(said)
         return said
+
+    async def _run_command(self, checkout: Checkout, call: tool.Bash) -> tuple[str, bool]:
+        permissions = self.agent.permissions
+        if call.background:
+            name = f"job-{self.cursor.turn}" + (f".{self.index + 1}" if self.index else "")
+            try:
+                return await jobs.start(checkout, name, call.command, permissions), False
+            except ToolError as mistake:
+                return str(mistake), True
+        outcome = await checkout.run(call.command, permissions, self.effect.timeouts(call.timeout))
+        return f"{outcome.output.rstrip()}\n[{outcome.describe()}]".lstrip("\n"), outcome.ending != "exited"
 
     @contextlib.asynccontextmanager
     async def open_checkout(self, for_command: bool = False) -> AsyncIterator[Checkout]:
@@ -184,9 +209,15 @@ class ToolCall:
         async with directories.open(purpose, self.cursor.workspace) as checkout:
             if seen and seen != checkout.directory.id and not read_only:
                 self.notes.append(catalog.note("rebuilt"))
+            lost = [name for name in self.cursor.place.jobs if name not in checkout.place.jobs]
+            if lost:
+                self.notes.append(catalog.note("jobs_lost", jobs=listing(lost)))
+            if checkout.occupant and checkout.occupant.session.jobs:
+                # They may have written since the last call.
+                kept = await self._keep(checkout)
+                self.cursor = self.cursor.with_dropped(kept.dropped)
             yield checkout
-            place = Place(queue=self.worker.queue, directory=checkout.directory.id)
-            self.cursor = self.cursor.but(workspace=checkout.workspace, place=place)
+            self.cursor = self.cursor.but(workspace=checkout.workspace, place=checkout.place)
 
     def _count_repeats(self, call: Message, said: str) -> None:
         tree = snapshot_of(self.cursor.workspace).tree

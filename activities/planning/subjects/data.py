@@ -10,7 +10,7 @@ from typing import Self
 
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git.user_repo import EMPTY_COMMIT
-from towpath.activities.workspace.sandbox.mounts import environment
+from towpath.activities.workspace.sandbox.toolchains import environment
 from towpath.contracts import limits
 from towpath.contracts.base import digest
 from towpath.contracts.errors import InvalidInput, Refused
@@ -129,7 +129,7 @@ async def _packages() -> list[str]:
     """List the packages of the Python that a step's commands will find."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        "python3", "-I", "-c", _LIST_PACKAGES, env=environment(os.devnull), stdout=pipe, stderr=pipe
+        "python3", "-I", "-c", _LIST_PACKAGES, env=environment(os.devnull, ""), stdout=pipe, stderr=pipe
     )
     out, _ = await process.communicate()
     if process.returncode:

@@ -12,6 +12,7 @@ from towpath.activities.agent.tools.declarations import tools_for
 from towpath.activities.run.agent_result import finish_attempt, texts_of
 from towpath.activities.run.context import NextEntry, StepContext
 from towpath.activities.run.prompts import first_message, from_people, system_prompt
+from towpath.activities.run.servers import servers_for
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.pipeline.steps import AgentStep
 from towpath.contracts.roles import Agent
@@ -85,12 +86,9 @@ async def _prepare(context: StepContext, step: AgentStep) -> NextEntry:
     agent = await _with_model(context, definition.agents[context.path])
     # A store that does not exist must fail before the agent is paid.
     await context.file_store(step)
-    if definition.environment.setup and snapshot_of(context.workspace).tree == definition.source.origin.tree:
-        # Before the first call, so that a broken setup costs nothing.
-        async with context.directories.open("agent", context.workspace) as checkout:
-            failure = await checkout.set_up()
-        if failure:
-            return await context.wait("operator", f"setup failed:\n{clip(failure, 3000)}", ["resume"])
+    failure = await _fault_on_the_base(context, agent)
+    if failure:
+        return await context.wait("operator", clip(failure, 3000), ["resume"])
     program = bool(engine_of(context.worker.settings, agent.engine).dialect)
     system = system_prompt(context, step, agent, program)
     tools = tools_for(agent)
@@ -108,6 +106,22 @@ async def _prepare(context: StepContext, step: AgentStep) -> NextEntry:
         return context.failure("template_error", "the prompt is empty")
     ready = await begin(context, agent, system, tools, prompt, protect, earlier)
     return ready.but(scratch=step.drops_changes)
+
+
+async def _fault_on_the_base(context: StepContext, agent: Agent) -> str | None:
+    """Get the project's environment ready before the first call, so that a broken one costs nothing."""
+    environment = context.definition.environment
+    on_base = snapshot_of(context.workspace).tree == context.definition.source.origin.tree
+    if not (on_base and (environment.setup or environment.image or environment.processes)):
+        return None
+    async with context.directories.open("agent", context.workspace) as checkout:
+        failure = await checkout.set_up()
+        if failure:
+            return f"setup failed:\n{failure}"
+        # The task may be to mend a process, so a person who has seen its failure can go on regardless.
+        if environment.processes and agent.permissions.access == "write" and not context.attempt.waits:
+            return (await checkout.start_processes(agent.permissions.network))[1]
+    return None
 
 
 async def _protected(context: StepContext) -> list[str]:
@@ -208,6 +222,7 @@ async def begin(
         source=definition.source,
         environment=definition.environment.but(protect=list(protect)),
         planning=definition.planning,
+        has_servers=bool(await servers_for(context.run, context.attempt.id)),
         checks_follow=definition.pipeline.runs_commands_beside(context.path),
     )
     return AgentReady(

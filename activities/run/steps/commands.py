@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from towpath.activities.run.context import RunContext, StepContext
 from towpath.activities.runtime.timeouts import Timeouts
-from towpath.activities.workspace.sandbox.protocol import CommandOutcome
+from towpath.activities.workspace.sandbox.command import CommandOutcome
 from towpath.contracts import limits
 from towpath.contracts.base import digest
 from towpath.contracts.money import out_of_time

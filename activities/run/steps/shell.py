@@ -1,9 +1,11 @@
 """The shell step: run one command, and keep what it changes."""
 
 import asyncio
+from dataclasses import replace
 
 from towpath import catalog
 from towpath.activities.run.context import NextEntry, StepContext
+from towpath.activities.run.servers import revive_servers
 from towpath.activities.run.steps.commands import (
     FEEDBACK_LENGTH,
     command_result,
@@ -41,11 +43,18 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
     mode = await interruption(context.worker, key, policy)
 
     async def run() -> CommandResult:
+        if not _releases(context):
+            await revive_servers(context.run, context.attempt.id)
         async with context.directories.open("checks", context.workspace) as checkout:
             await checkout.drop_leftovers()
             if checkout.directory.state.committed:
                 await checkout.write_dot_git()
             failure = await checkout.set_up()
+            # A step with all of the network is about the outside, unless it is a deployment that may be local.
+            needs_processes = step.serve or (step.network is not True and not _releases(context))
+            if not needs_processes:
+                checkout = replace(checkout, environment=checkout.environment.but(processes={}))
+            failure = failure or (await checkout.start_processes(step.network))[1]
             # A release is tried regardless: what it leaves behind may cost more than a failed command.
             if failure and not _releases(context):
                 return setup_failure(context.facts, context.workspace, failure)
@@ -53,7 +62,7 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
             await record_start(context.worker, key, context.run.id, policy)
             script = f"mkdir -p {OUT_FOLDER}; {command}" if store else command
             outcome = await checkout.run(
-                script, permissions, timeouts_at(context.run, context.attempt.id), variables
+                script, permissions, timeouts_at(context.run, context.attempt.id), variables, serve=step.serve
             )
             files = await store.collect(context.run.id, checkout.directory.worktree.folder) if store else []
             if step.drops_changes:
@@ -63,7 +72,10 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
                 kept = await checkout.keep(permissions, context.facts)
             built = await _share_built_files(context, checkout, ignored)
             done = command_result(context.facts, checkout.workspace, command, outcome)
-            return done.but(notes=kept.undone_notes, undone=kept.loss, files=files, built=built)
+            serving = bool(checkout.occupant and checkout.occupant.serves)
+            return done.but(
+                notes=kept.undone_notes, undone=kept.loss, files=files, built=built, serving=serving
+            )
 
     if mode:
         # If the earlier try did finish, its stored result wins over this one.
@@ -94,9 +106,10 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
         feedback="" if done.passed else catalog.note("check_failed", result=clip(str(done), FEEDBACK_LENGTH)),
         files=done.files,
     )
-    if done.built and done.passed:
-        build = CheckCommand(command=command, variables=variables)
-        detail = detail.but(build=CheckSet(commands=[build], network=step.network))
+    again = CheckSet(commands=[CheckCommand(command=command, variables=variables)], network=step.network)
+    detail = detail.but(
+        build=again if done.built and done.passed else None, server=again if done.serving else None
+    )
     return context.result(
         "ok" if done.passed else "fail", f"{ending}: {last_line(done)}".rstrip(": "), detail, binding=True
     )

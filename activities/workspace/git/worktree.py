@@ -49,6 +49,10 @@ class Worktree:
             GIT_CONFIG_VALUE_0=self._excludes,
         )
 
+    def distrust_times(self) -> None:
+        """Files may have been written while nobody held the directory."""
+        self._opened = 0
+
     async def create(self, snapshot: Snapshot, ignored: list[str]) -> None:
         self.folder.mkdir()
         self._excludes.write_text("".join(f"{pattern}\n" for pattern in ignored))

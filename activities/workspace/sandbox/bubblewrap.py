@@ -1,29 +1,26 @@
 """The default sandbox: Linux namespaces, through bubblewrap."""
 
+import contextlib
+import shlex
 import tempfile
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
 from pathlib import Path
 
+from towpath import catalog
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.runtime.timeouts import Timeouts
-from towpath.activities.workspace.sandbox import mounts
+from towpath.activities.workspace.sandbox import account, mounts, toolchains
+from towpath.activities.workspace.sandbox.command import CommandSpec
+from towpath.activities.workspace.sandbox.job import Job, init_arguments
+from towpath.activities.workspace.sandbox.loopback import Loopback, entrance_to, holder
 from towpath.activities.workspace.sandbox.port_filter import PortFilter
-from towpath.activities.workspace.sandbox.process import supervise
-from towpath.activities.workspace.sandbox.protocol import CommandOutcome, CommandSpec, require_working
+from towpath.activities.workspace.sandbox.protocol import require_working
 from towpath.contracts.errors import Refused
 from towpath.contracts.roles import Permissions
 from towpath.contracts.text import preview
 
-# Process 1 of the sandbox. It exits when its stdin, whose other end only the worker has, is closed; the
-# kernel then kills all that is left. `set -m` keeps SIGINT working in the background job.
-_INIT = """
-exec 3>&"$2" 2>/dev/null
-[ "$2" = 3 ] || eval "exec $2>&-"
-set -m
-{ bash -c "$1" 2>&1 3>&-; echo $? >&3; } </dev/null &
-exec 3>&-
-read -r _
-"""
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
 class Bubblewrap:
@@ -34,6 +31,7 @@ class Bubblewrap:
         self, settings: WorkerSettings, program: Path | None, private_ports: Callable[[], frozenset[int]]
     ) -> None:
         self.problem = "" if program else "bubblewrap is not installed and could not be downloaded"
+        self._settings = settings
         self._program = program
         self._port_filter = PortFilter(private_ports)
         self._host_mounts = mounts.host_mounts(settings)
@@ -53,28 +51,46 @@ class Bubblewrap:
             return
         with tempfile.TemporaryDirectory() as folder:
             try:
-                await self.run(CommandSpec("true", Path(folder), Permissions(access="write")), timeouts)
+                job = await self.start(CommandSpec("true", Path(folder), Permissions(access="write")))
+                await job.run_out(timeouts)
             except (Refused, OSError) as failure:
-                self.problem = preview(str(failure), 300)
+                assert self._program
+                self.problem = preview(str(failure), 300) + apparmor_advice(self._program, _APPARMOR_SWITCH)
 
-    async def run(self, spec: CommandSpec, timeouts: Timeouts) -> CommandOutcome:
+    async def start(self, spec: CommandSpec) -> Job:
         require_working(self)
+        spec = replace(spec, dotfiles=toolchains.dotfiles(self._settings.home) | spec.dotfiles)
+        outside = spec.permissions.network is True and not spec.loopback
         options = mounts.arguments(
             mounts.with_readable(self._host_mounts, spec.shown),
             [*self._hidden, *spec.hidden],
-            mounts.command_mounts(spec.folder, spec.permissions, spec.objects, spec.homes),
-            spec.permissions.network,
+            mounts.command_mounts(spec) | account.mounts(self._settings.home),
+            share_network=outside or bool(spec.loopback),
         )
-        argv = [str(self._program), *options, "bash", "-c", _INIT, "towpath", spec.command]
+        argv = [*shlex.split(spec.loopback), str(self._program), *options, *account.OPTIONS, "bash"]
+        argv += init_arguments(spec.command, self._settings)
         descriptors = []
-        ruleset = await self._port_filter.ruleset() if spec.permissions.network else None
+        ruleset = await self._port_filter.ruleset() if outside else None
         if ruleset is not None:
             argv = [*PortFilter.launcher(ruleset), *argv]
             descriptors.append(ruleset)
-        outcome = await supervise(
-            lambda status: [*argv, str(status)], spec, mounts.HOME, timeouts, descriptors
-        )
-        # Bubblewrap has no other way to tell its own failure from the command's.
-        if not outcome.reported and outcome.output.startswith("bwrap: "):
-            raise Refused(f"the sandbox did not start: {preview(outcome.output, 300)}", "no_sandbox")
-        return outcome
+        environment = toolchains.environment(mounts.HOME, mounts.WORKSPACE) | spec.variables | spec.secrets
+        return await Job.start(argv, spec, environment, self._settings, descriptors)
+
+    @contextlib.asynccontextmanager
+    async def loopback(self, outside: bool, private: bool) -> AsyncIterator[Loopback]:
+        if outside and not private:
+            yield Loopback()
+            return
+        with contextlib.ExitStack() as cleanup:
+            alone = ("--unshare-user", "--unshare-net", "--ro-bind", "/", "/")
+            async with holder(str(self._program), *alone, "sh") as pid:
+                enter = cleanup.enter_context(entrance_to(pid))
+            yield Loopback(id=enter, has_route=False, enter=enter)
+
+
+def apparmor_advice(program: Path, switch: Path) -> str:
+    """Ubuntu 24.04 lets only programs with a profile make user namespaces."""
+    if switch.exists() and switch.read_text().strip() == "1":
+        return catalog.note("apparmor", program=program.resolve())
+    return ""

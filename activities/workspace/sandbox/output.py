@@ -1,6 +1,7 @@
 """A command's output, of which only the head and the tail are kept."""
 
 import asyncio
+import re
 from collections.abc import Callable
 
 from towpath.contracts import limits
@@ -10,15 +11,11 @@ _SHORTEST_SECRET = 6
 
 
 class Output:
-    def __init__(self) -> None:
-        self.on_flood: Callable[[], object] = lambda: None
+    def __init__(self, on_flood: Callable[[], object]) -> None:
+        self._on_flood = on_flood
         self._head = bytearray()
         self._tail = bytearray()
         self._total = 0
-
-    @property
-    def flooded(self) -> bool:
-        return self._total > limits.COMMAND_OUTPUT
 
     async def drain(
         self, stream: asyncio.StreamReader, touch: Callable[[], None], pass_on: Callable[[bytes], None]
@@ -31,13 +28,16 @@ class Output:
             self._head += chunk[:room]
             self._tail += chunk[room:]
             del self._tail[:-_HALF]
-            if self.flooded:
-                self.on_flood()
+            if self._total > limits.COMMAND_OUTPUT:
+                self._on_flood()
 
-    def text(self, secrets: dict[str, str]) -> str:
+    def take(self, secrets: dict[str, str]) -> str:
+        """Give what has come since the last take."""
         lost = self._total - len(self._head) - len(self._tail)
         gap = f"\n[... {lost:,} bytes were not kept ...]\n".encode() if lost else b""
-        return redact(as_text(bytes(self._head + gap + self._tail)), secrets)
+        text = redact(as_text(bytes(self._head + gap + self._tail)), secrets)
+        self._head, self._tail, self._total = bytearray(), bytearray(), 0
+        return text
 
 
 def as_text(data: bytes) -> str:
@@ -49,3 +49,7 @@ def redact(text: str, secrets: dict[str, str]) -> str:
         if len(value) >= _SHORTEST_SECRET:
             text = text.replace(value, f"[${name}]")
     return text
+
+
+def without_colours(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;]*m", "", text)

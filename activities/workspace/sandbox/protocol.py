@@ -1,52 +1,17 @@
-"""What a sandbox must do. `workers.worker.make_sandbox` chooses the worker's implementation."""
+"""What a sandbox must do. `workers.worker.make_machine` chooses the worker's, and `images.py` a project's own."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
 
-from towpath.activities.runtime.timeouts import Timeouts
+from towpath.activities.workspace.sandbox.command import CommandSpec
+from towpath.activities.workspace.sandbox.job import Job
+from towpath.activities.workspace.sandbox.loopback import Loopback
 from towpath.contracts.errors import Refused
-from towpath.contracts.roles import Permissions
-from towpath.contracts.run.commands import Ending, describe_ending
-
-
-@dataclass(frozen=True)
-class CommandSpec:
-    command: str
-    folder: Path
-    permissions: Permissions
-    objects: Path | None = None
-    """The base's git objects."""
-    hidden: list[Path] = field(default_factory=list)
-    homes: dict[str, Path] = field(default_factory=dict)
-    """Folders kept under the command's home."""
-    variables: dict[str, str] = field(default_factory=dict)
-    secrets: dict[str, str] = field(default_factory=dict)
-    shown: list[Path] = field(default_factory=list)
-    """More folders that the command may read."""
-    descriptors: list[int] = field(default_factory=list)
-    on_output: Callable[[bytes], None] = lambda _: None
-
-
-@dataclass(frozen=True)
-class CommandOutcome:
-    ending: Ending
-    exit_code: int | None
-    output: str
-    reported: bool = True
-    """False if the supervisor died before it reported an exit code."""
-
-    @property
-    def passed(self) -> bool:
-        return self.ending == "exited" and self.exit_code == 0
-
-    def describe(self) -> str:
-        return describe_ending(self.ending, self.exit_code)
 
 
 class Sandbox(Protocol):
-    """Runs one command at a time per call. Nothing that a command starts outlives the call or the worker."""
+    """Nothing that a command starts outlives its `Job`, or the worker."""
 
     description: str
     """How `towpath doctor` describes the sandbox."""
@@ -61,8 +26,11 @@ class Sandbox(Protocol):
     def objects_path(self, objects: Path) -> str:
         """Give the path at which a command sees `CommandSpec.objects`."""
 
-    async def run(self, spec: CommandSpec, timeouts: Timeouts) -> CommandOutcome:
-        """Run the command to its end, or until a timeout."""
+    async def start(self, spec: CommandSpec) -> Job:
+        """Start the command. Its mounts have been made by the time that this returns."""
+
+    def loopback(self, outside: bool, private: bool) -> AbstractAsyncContextManager[Loopback]:
+        """Make a network for commands to share. With `outside` and without `private`, it may be the host's."""
 
 
 def require_working(sandbox: Sandbox) -> None:

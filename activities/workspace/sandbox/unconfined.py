@@ -1,12 +1,18 @@
 """No sandbox, for an operator who sets TOWPATH_SANDBOX=none. Commands get only a scratch home and a supervisor."""
 
+import shutil
 import sys
 import tempfile
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
-from towpath.activities.runtime.timeouts import Timeouts
-from towpath.activities.workspace.sandbox.process import supervise
-from towpath.activities.workspace.sandbox.protocol import CommandOutcome, CommandSpec
+from towpath.activities.runtime.settings import WorkerSettings
+from towpath.activities.workspace.sandbox import toolchains
+from towpath.activities.workspace.sandbox.command import CommandSpec
+from towpath.activities.workspace.sandbox.job import Job
+from towpath.activities.workspace.sandbox.loopback import Loopback
+from towpath.activities.workspace.sandbox.mounts import own_dotfiles
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 
@@ -16,19 +22,28 @@ class Unconfined:
     confined = False
     problem = ""
 
+    def __init__(self, settings: WorkerSettings) -> None:
+        self._settings = settings
+
     def workspace_path(self, folder: Path) -> str:
         return str(folder)
 
     def objects_path(self, objects: Path) -> str:
         return str(objects)
 
-    async def run(self, spec: CommandSpec, timeouts: Timeouts) -> CommandOutcome:
-        def argv(status: int) -> list[str]:
-            descriptors = map(str, [status, *spec.descriptors])
-            return [sys.executable, "-I", "-S", str(_SUPERVISOR), spec.command, *descriptors]
+    async def start(self, spec: CommandSpec) -> Job:
+        home = Path(tempfile.mkdtemp(prefix="towpath-home-"))
+        spec = replace(spec, dotfiles=toolchains.dotfiles(self._settings.home) | spec.dotfiles)
+        for name, kept in (spec.homes | own_dotfiles(spec)).items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).symlink_to(kept)
+        environment = toolchains.environment(str(home), str(spec.folder))
+        environment["PATH"] = f"{home}/.local/bin:{environment['PATH']}"
+        numbers = map(str, [self._settings.command_file_mb, *spec.descriptors])
+        argv = [sys.executable, "-I", "-S", str(_SUPERVISOR), spec.command, *numbers]
+        job = await Job.start(argv, spec, environment | spec.variables | spec.secrets, self._settings)
+        job.when_gone(lambda: shutil.rmtree(home, ignore_errors=True))
+        return job
 
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-            for name, kept in spec.homes.items():
-                Path(home, name).parent.mkdir(parents=True, exist_ok=True)
-                Path(home, name).symlink_to(kept)
-            return await supervise(argv, spec, home, timeouts)
+    def loopback(self, outside: bool, private: bool) -> AbstractAsyncContextManager[Loopback]:
+        return nullcontext(Loopback())

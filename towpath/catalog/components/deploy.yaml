@@ -9,6 +9,7 @@ steps:
     kind: shell
     network: true
     scratch: true
+    serve: true
     on_interrupt: rerun
     command: |
       export TOWPATH_RUN={{ run }} TOWPATH_ENVIRONMENT={{ name }}

@@ -19,7 +19,7 @@ from towpath.testing import LocalStack, Reply, Request, ScriptedModel, call, mak
 from towpath.testing import say as reply
 from towpath.workers.logs import configure_logging
 from towpath.workers.settings import load_settings
-from towpath.workers.worker import make_sandbox
+from towpath.workers.worker import make_machine
 
 _TASK = "Make parse() add up all the units of a duration"
 _LOOP = "    total = 0\n    for amount, unit in parts:\n        total = int(amount) * UNITS[unit]\n    return total"
@@ -52,7 +52,7 @@ def run_demo(as_json: bool) -> None:
         f"real.\nThe project, with one failing test: {repo}"
     )
     environment = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    problem = asyncio.run(make_sandbox(load_settings())).problem
+    problem = asyncio.run(make_machine(load_settings())).sandbox.problem
     if problem:
         narrate(f"No sandbox works here ({problem}), so the script's few commands run without one.")
         environment["TOWPATH_SANDBOX"] = "none"

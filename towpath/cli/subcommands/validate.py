@@ -21,11 +21,18 @@ def init(
     analysis: Annotated[
         str | None, typer.Option(metavar="ID", help="Use the draft of this analyst's run.")
     ] = None,
+    check: Annotated[bool, typer.Option("--check", help="Only try the towpath.yaml that is there.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Detect a repository's setup and checks, try them, and write towpath.yaml."""
+    from towpath.cli.init.check_project import check_project
     from towpath.cli.init.write_project import initialize
+    from towpath.contracts.errors import InvalidInput
 
+    if check and (force or analyse or analysis):
+        raise InvalidInput("--check writes nothing, so it goes with neither --force nor an analysis")
+    if check:
+        raise typer.Exit(check_project(repo, as_json))
     raise typer.Exit(initialize(repo, force, analyse, analysis, as_json))
 
 

@@ -40,3 +40,9 @@ create table signatures (
     body bytea not null,
     primary key (run, commit)
 );
+
+-- The hosts that a base commit's own setup used. `setup` is a hash of that commit and the setup's commands.
+create table setup_hosts (
+    setup text primary key,
+    hosts text[] not null
+);

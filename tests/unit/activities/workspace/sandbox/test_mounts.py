@@ -1,6 +1,7 @@
 """What a command can see."""
 
 from towpath.activities.runtime.settings import WorkerSettings
+from towpath.activities.workspace.sandbox.bubblewrap import apparmor_advice
 from towpath.activities.workspace.sandbox.mounts import host_mounts
 
 
@@ -16,3 +17,11 @@ def test_a_program_on_the_path_does_not_bring_its_owners_credentials(tmp_path, m
         if path.is_relative_to(tmp_path)
     }
     assert mounted == {".cloud/bin", "project/deploy", "venv"}
+
+
+def test_where_apparmor_forbids_namespaces_the_advice_has_a_profile_for_that_program(tmp_path):
+    switch = tmp_path / "switch"
+    assert apparmor_advice(tmp_path / "bwrap", switch) == ""
+    switch.write_text("1\n")
+    profile = f'profile towpath-bwrap "{tmp_path}/bwrap" flags=(unconfined) {{\n  userns,\n}}'
+    assert profile in apparmor_advice(tmp_path / "bwrap", switch)

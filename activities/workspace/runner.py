@@ -1,0 +1,116 @@
+"""Giving the commands in one directory their sandbox and their session."""
+
+import asyncio
+import uuid
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.workspace.directory_cache import Directory, Purpose
+from towpath.activities.workspace.git.worktree import remove_tree
+from towpath.activities.workspace.grants import check_allowed, secrets_of
+from towpath.activities.workspace.occupants import Occupant
+from towpath.activities.workspace.sandbox.command import CommandSpec
+from towpath.activities.workspace.sandbox.protocol import Sandbox
+from towpath.activities.workspace.session import Session
+from towpath.contracts.base import digest
+from towpath.contracts.names import is_url
+from towpath.contracts.pipeline.project import Environment
+from towpath.contracts.roles import Network, Permissions
+from towpath.contracts.run.workspace import Source
+
+
+@dataclass(frozen=True)
+class Runner:
+    worker: WorkerContext
+    run_id: str
+    attempt: str
+    directory: Directory
+    source: Source
+    environment: Environment
+    purpose: Purpose
+
+    @property
+    def is_for_checks(self) -> bool:
+        return self.purpose in ("checks", "spare")
+
+    @property
+    def occupant(self) -> Occupant | None:
+        """The attempt's session here, if one is open."""
+        here = self.worker.directories.occupants.of(self.directory.root)
+        return next((one for one in here if one.attempt == self.attempt), None)
+
+    @property
+    def setup_id(self) -> str:
+        return digest(self.source.base, self.environment.setup)
+
+    async def sandbox(self) -> Sandbox:
+        git = self.directory.worktree.snapshots.mirror.git
+        return await self.worker.machine.sandbox_for(git, self.source.parts[0].base, self.environment.image)
+
+    async def session(self, network: Network) -> Session:
+        """Give the attempt's session, with the project's processes not started yet."""
+        check_allowed(self.worker.settings, self.environment, network)
+        self.directory.state.used = True
+        occupants = self.worker.directories.occupants
+        servers = [
+            one.session for one in occupants.servers(self.run_id, self.attempt) if one is not self.occupant
+        ]
+        server = servers[-1] if servers else None
+        own = self.occupant
+        if own and own.session.network == network and own.session.server is server:
+            return own.session
+        await occupants.end(lambda one: one is own)
+        template = replace(self.template(network, self.homes()), scratch=await self._scratch())
+        session = Session(
+            self.worker.machine,
+            await self.sandbox(),
+            template,
+            self.environment.processes,
+            hosts=await self.learned_hosts() or () if network == "packages" else (),
+            server=server,
+        )
+        occupants.add(
+            Occupant(self.run_id, self.attempt, self.directory.root, session, lasts=not self.is_for_checks)
+        )
+        return session
+
+    async def learned_hosts(self) -> list[str] | None:
+        if not (self.environment.learns_registries and self.environment.setup):
+            return None
+        return await self.worker.store.setup_hosts.of(self.setup_id)
+
+    def template(self, network: Network, homes: dict[str, Path]) -> CommandSpec:
+        worktree = self.directory.worktree
+        for folder in homes.values():
+            folder.mkdir(parents=True, exist_ok=True)
+        return CommandSpec(
+            command="",
+            folder=worktree.folder,
+            permissions=Permissions(access="write", network=network),
+            objects=worktree.snapshots.mirror.path / "objects",
+            hidden=[Path(part.repo) for part in self.source.parts if not is_url(part.repo)],
+            homes=homes,
+            secrets=secrets_of(self.worker.settings, self.environment),
+        )
+
+    @property
+    def caches(self) -> Path:
+        return self.worker.settings.home / "caches" / digest(self.source.family)[:16]
+
+    def homes(self) -> dict[str, Path]:
+        # Checks have caches of their own, so that nothing which an agent puts in one can reach them.
+        owner = ["checks"] if self.is_for_checks else []
+        return {name: self.caches / digest(name, *owner)[:16] for name in self.environment.kept_in_home}
+
+    async def _scratch(self) -> Path:
+        """An agent's /tmp lasts through its attempt, and each session of checks has a new one."""
+        folder = self.directory.root / "scratch"
+        own = folder / (uuid.uuid4().hex if self.is_for_checks else digest(self.attempt))
+        in_use = [
+            one.session.template.scratch for one in self.worker.directories.occupants.of(self.directory.root)
+        ]
+        for old in list(folder.glob("*")):
+            if old not in (own, *in_use):
+                await asyncio.to_thread(remove_tree, old)
+        return own

@@ -1,0 +1,124 @@
+"""Running the project's `setup` in a directory, or taking its result from an earlier run."""
+
+import contextlib
+import os
+import posixpath
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from towpath.activities.runtime.ownership import await_ownership
+from towpath.activities.runtime.timeouts import Timeouts
+from towpath.activities.workspace import ignored_files
+from towpath.activities.workspace.live_log import LiveLog, Log
+from towpath.activities.workspace.runner import Runner
+from towpath.activities.workspace.sandbox.protocol import Sandbox
+from towpath.activities.workspace.saved_setups import SavedSetups
+from towpath.activities.workspace.session import Session
+from towpath.contracts.base import digest
+from towpath.contracts.errors import Refused
+from towpath.contracts.text import clip
+
+_TIMEOUT = 3600
+_IDLE = 900
+_WATCHED = 20
+
+
+@dataclass
+class Setup:
+    runner: Runner
+    log: Log
+
+    async def ensure(self) -> str | None:
+        try:
+            sandbox = await self.runner.sandbox()
+        except Refused as refusal:
+            return refusal.message
+        commands = self.runner.environment.setup
+        if not commands:
+            return None
+        directory = self.runner.directory
+        worktree = directory.worktree
+        state = directory.state
+        pathspecs = self.pathspecs()
+        files = await worktree.git.text("ls-files", "--stage", "--", *pathspecs) if pathspecs else ""
+        inputs = digest(commands, files, *filter(None, [self.runner.environment.image]))
+        if inputs == state.setup and all(os.path.lexists(worktree.folder / path) for path in state.made):
+            return None
+        if self.runner.is_for_checks:
+            # A package that is no longer asked for must be gone, as it would be from a fresh clone.
+            await ignored_files.remove_listed(directory, "installed")
+            before = set(await worktree.ignored())
+            failure = await self._install(sandbox, inputs)
+            directory.write_paths("installed", set(await worktree.ignored()) - before)
+        else:
+            failure = await self._install(sandbox, inputs)
+        state.setup = "" if failure else inputs
+        return failure
+
+    def pathspecs(self) -> list[str]:
+        """Select the files of `setup_inputs`, and those that the setup commands name."""
+        environment = self.runner.environment
+        folder = self.runner.directory.worktree.folder
+        words = {posixpath.normpath(word) for word in re.findall(r"[\w./-]+", " ".join(environment.setup))}
+        named = [word for word in sorted(words) if word.split("/")[0] not in ("", "..")]
+        pathspecs = [f":(glob){pattern}" for pattern in environment.setup_inputs]
+        return pathspecs + [f":(literal){word}" for word in named if os.path.isfile(folder / word)]
+
+    async def _install(self, sandbox: Sandbox, inputs: str) -> str | None:
+        runner = self.runner
+        worktree = runner.directory.worktree
+        state = runner.directory.state
+        empty = await worktree.untracked("--directory")
+        ignored = await worktree.untracked("--directory", "--ignored")
+        before = set(ignored) - set(state.made)
+        # Only here is it certain that nothing of an agent's has a say in what `setup` does.
+        on_base = state.snapshot.tree == runner.source.origin.tree and not (state.used or before)
+        saved = SavedSetups(runner, sandbox, inputs)
+        shares = on_base and not ignored and saved.can_serve()
+        failure = None
+        hosts = await saved.restore() if shares else None
+        to_save = shares and hosts is None
+        async with saved.empty_caches() if to_save else contextlib.nullcontext(runner.homes()) as homes:
+            if hosts is None:
+                failure, hosts = await self._run(sandbox, homes, on_base)
+            else:
+                await self.log("setup was taken from an earlier run with the same inputs")
+            await worktree.adopt_as_cache(empty)
+            await worktree.restore(state.snapshot)
+            if to_save and not failure:
+                await saved.save(hosts)
+        if on_base and runner.environment.learns_registries and not failure:
+            await runner.worker.store.setup_hosts.add(runner.setup_id, hosts)
+        made = [path for path in await worktree.untracked("--directory", "--ignored") if path not in before]
+        watched = (path for path in made if path.isprintable() and "__pycache__" not in path)
+        state.made = sorted(watched, key=len)[:_WATCHED]
+        return failure
+
+    async def _run(
+        self, sandbox: Sandbox, homes: dict[str, Path], on_base: bool
+    ) -> tuple[str | None, list[str]]:
+        """Give what a failed command printed, and the hosts that the base's own setup used."""
+        runner = self.runner
+        environment = runner.environment
+        machine = runner.worker.machine
+        network = machine.network_for_setup(environment.setup_network)
+        known = await runner.learned_hosts()
+        if network and environment.confines_later_setup and known is not None and not on_base:
+            network = "packages"
+        watched = on_base and environment.learns_registries and network is True
+        session = Session(
+            machine, sandbox, runner.template(network, homes), hosts=known or (), watched=watched
+        )
+        async with contextlib.AsyncExitStack() as cleanup:
+            cleanup.push_async_callback(session.close)
+            for command in environment.setup:
+                live = LiveLog(self.log, command, session.template.secrets)
+                await await_ownership()
+                async with live.writing(to_the_end=True):
+                    outcome = await session.run(
+                        command, Timeouts(machine.clock, _TIMEOUT, _IDLE), on_output=live.add
+                    )
+                if not outcome.passed:
+                    return f"$ {command}\n{clip(outcome.output, 8000)}\n[{outcome.describe()}]", []
+        return None, sorted(session.proxy.used) if watched and session.proxy else []

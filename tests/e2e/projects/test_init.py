@@ -1,0 +1,57 @@
+"""`towpath init` on small projects that need no registry. `make projects` tries real ones."""
+
+import json
+
+import pytest
+
+from towpath.language.loading import load_project
+
+pytestmark = pytest.mark.slow
+MOCHA = """
+console.log("  3 passing");
+if (!process.argv.some((word) => word.startsWith("--grep="))) {
+  console.log("  1 failing\\n\\n  1) client\\n       reaches (the) internet:\\n     Error: ENETUNREACH");
+  process.exit(1);
+}
+"""
+
+
+def written(world):
+    text = (world.repo / "towpath.yaml").read_text()
+    return load_project(text.encode()), text
+
+
+async def test_scripts_become_checks_and_what_fails_on_the_base_is_set_aside_with_a_comment(world):
+    scripts = {
+        "build": "mkdir -p dist && touch dist/x",
+        "test": "test -f dist/x && node tests.js",
+        "lint": "echo tidy >> tests.js",
+        "typecheck": "true",
+    }
+    world.commit({"package.json": json.dumps({"scripts": scripts}), "tests.js": MOCHA, ".gitignore": "dist"})
+    done = await world.cli("init", "--repo", world.repo, "--json")
+    project, text = written(world)
+    without = r"npm run test -- '--grep=^(?!.*(?:reaches \(the\) internet)$)'"
+    assert project.checks == ["npm run build", without, "npm run typecheck"]
+    assert project.roles["coder"].network == "packages" and done["set_aside"] == ["reaches (the) internet"]
+    assert "#   reaches (the) internet" in text and "(it changes tests.js)" in text
+
+
+async def test_a_toolchain_that_cannot_be_run_here_is_named(world):
+    world.commit({"build.gradle": "not a build {"})
+    done = await world.cli("init", "--repo", world.repo, code=1)
+    project, text = written(world)
+    assert "gradle could not be run here" in done.stdout and "gradle could not be run here" in text
+    assert project.checks == ["./gradlew --no-daemon --offline test"] and project.roles == {}
+
+
+async def test_check_tries_the_file_as_it_is_edited_with_its_processes(world):
+    world.commit({"a.txt": "one\n"})
+    assert "init` writes one" in (await world.cli("init", "--check", "--repo", world.repo, code=2)).stderr
+    file = world.repo / "towpath.yaml"
+    file.write_text("checks: [curl -sSf 127.0.0.1:8123/a.txt]\n")
+    assert "curl: (7)" in (await world.cli("init", "--check", "--repo", world.repo, code=1)).stderr
+    web = "{command: python3 -m http.server 8123, ready: curl -sf 127.0.0.1:8123}"
+    file.write_text(edited := f"{file.read_text()}processes:\n  web: {web}\n")
+    (trial,) = (await world.cli("init", "--check", "--repo", world.repo, "--json"))["trials"]
+    assert trial["passed"] and trial["output"] == "one\n" and file.read_text() == edited

@@ -1,0 +1,35 @@
+"""Later runs get what `setup` built, and no run can change what another gets."""
+
+import pytest
+
+from tests.support.cast import bash
+from towpath.testing import git
+
+pytestmark = pytest.mark.slow
+LOOK = bash("cat .venv/tool ~/.cache/tool/file")
+
+
+@pytest.fixture
+def project(world, outside):
+    setup = f"{outside.curl('setup')} && mkdir -p .venv && cp lock .venv/tool && cp lock ~/.cache/tool/file"
+    world.project({"lock": "1\n"}, setup=[setup], setup_inputs=["lock"], cache=["~/.cache/tool"])
+
+
+async def test_a_second_run_takes_the_first_ones_setup_without_its_agents_changes(world, outside, project):
+    await world.use(bash("echo spoiled | tee .venv/tool > ~/.cache/tool/file"))
+    world.commit({"a.txt": "later\n"})
+    (seen,) = await world.use(LOOK)
+    assert seen.startswith("1\n1\n") and outside.seen() == ["setup"]
+
+    world.commit({"lock": "2\n"})
+    (seen,) = await world.use(LOOK)
+    assert seen.startswith("2\n2\n") and outside.seen() == ["setup"] * 2
+
+
+async def test_a_side_branchs_setup_serves_no_run_on_main(world, outside, project):
+    git(world.repo, "checkout", "-b", "stranger")
+    world.commit({"a.txt": "theirs\n"})
+    await world.use(LOOK)
+    git(world.repo, "checkout", "main")
+    await world.use(LOOK)
+    assert outside.seen() == ["setup"] * 2

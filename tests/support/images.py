@@ -1,0 +1,45 @@
+"""A small image made from this machine's own programs, in a podman store of the test's own."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+NAME = "localhost/towpath-test:1"
+PROGRAMS = "bash sh cat curl env getconf head id ls mkdir rm setsid sleep tail touch wc perl tr"
+
+
+def podman_settings(folder):
+    """Give the variables under which podman keeps everything in the folder."""
+    files = {
+        "CONTAINERS_STORAGE_CONF": f'[storage]\ndriver = "vfs"\nrunroot = "{folder}/run"\n'
+        f'graphroot = "{folder}/store"\nrootless_storage_path = "{folder}/store"\n',
+        "CONTAINERS_CONF": '[engine]\nruntime = "runc"\ncgroup_manager = "cgroupfs"\nevents_logger = "none"\n',
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    return {name: str(folder / name) for name in files}
+
+
+def podman(settings, *arguments):
+    own = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")}
+    done = subprocess.run(["podman", *arguments], env=own | settings, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+def build(folder, settings):
+    root = folder / "context/root"
+    for name in PROGRAMS.split():
+        program = shutil.which(name, path=os.defpath)
+        needs = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
+        for source, target in [
+            (program, f"/bin/{name}"),
+            *((one, one) for one in re.findall(r"/\S+", needs)),
+        ]:
+            Path(f"{root}{target}").parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, f"{root}{target}")
+    (root / "only-in-the-image").touch()
+    (root.parent / "Dockerfile").write_text("FROM scratch\nCOPY root /\nENV PATH=/bin\n")
+    podman(settings, "build", "--tag", NAME, str(root.parent))

@@ -1,0 +1,111 @@
+"""Trying a toolchain's guesses, and keeping the commands that work."""
+
+import re
+import shutil
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from towpath import catalog
+from towpath.cli.init.guesses import Toolchain, Way
+from towpath.cli.init.set_aside import SetAside
+from towpath.cli.init.trial_copy import Trial, TrialCopy
+from towpath.contracts.pipeline.project import Environment
+
+_ROUNDS = 4
+"""A runner may stop at its first error, so leaving some tests out can show more."""
+Check = Callable[[str], Awaitable[Trial]]
+
+
+@dataclass
+class Choice:
+    toolchain: Toolchain
+    setup: list[str]
+    checks: list[str]
+    trials: list[Trial] = field(default_factory=list)
+    """Of those commands, as far as they ran."""
+    set_aside: list[str] = field(default_factory=list)
+    left_out: list[Trial] = field(default_factory=list)
+    """Builds and linters that do not pass on the base commit."""
+    problem: str = ""
+    """Why the toolchain could not be run here."""
+    lacks_packages: bool = False
+    """Whether tests failed for want of a package, so that another setup may do better."""
+
+    @property
+    def works(self) -> bool:
+        return not self.problem and all(trial.passed for trial in self.trials)
+
+
+async def choose(copy: TrialCopy, toolchain: Toolchain) -> Choice:
+    if toolchain.program and not shutil.which(toolchain.program):
+        return _untried(toolchain, toolchain.ways[0], f"{toolchain.program} is not installed")
+    choices = []
+    for way in toolchain.ways:
+        choices.append(await _try_way(copy, toolchain, way))
+        if choices[-1].works and not choices[-1].lacks_packages:
+            break
+    return min(
+        choices, key=lambda one: (not one.works, bool(one.problem), one.lacks_packages, len(one.set_aside))
+    )
+
+
+def _untried(toolchain: Toolchain, way: Way, problem: str) -> Choice:
+    return Choice(toolchain, way.setup, [*way.builds, *way.tests[:1], *way.required], problem=problem)
+
+
+async def _try_way(copy: TrialCopy, toolchain: Toolchain, way: Way) -> Choice:
+    environment = Environment(setup=way.setup, cache=toolchain.cache)
+    trials = await copy.set_up(environment)
+    if not all(trial.passed for trial in trials):
+        choice = _untried(toolchain, way, "its setup failed")
+        choice.trials = trials
+        return choice
+    choice = Choice(toolchain, way.setup, [], trials)
+    async with copy.session(environment) as session:
+        check = partial(copy.check, session)
+        await _add_optional(choice, check, way.builds)
+        if way.tests:
+            _add(choice, await _first_that_passes(choice, check, way.tests))
+        for command in way.required:
+            _add(choice, await check(command))
+        if choice.works:
+            await _add_optional(choice, check, way.others)
+    return choice
+
+
+def _add(choice: Choice, trial: Trial) -> None:
+    choice.checks.append(trial.command)
+    choice.trials.append(trial)
+
+
+async def _add_optional(choice: Choice, check: Check, commands: list[str]) -> None:
+    for command in commands:
+        trial = await check(command)
+        if trial.passed:
+            _add(choice, trial)
+        elif not trial.lacks_program:
+            choice.left_out.append(trial)
+
+
+async def _first_that_passes(choice: Choice, check: Check, commands: list[str]) -> Trial:
+    """Give the first command that passes, if need be without the tests that fail. Otherwise give the first."""
+    rules = catalog.table("toolchains")
+    failures = []
+    for command in commands:
+        trial = await check(command)
+        if trial.passed and not re.search(rules["ran_nothing"], trial.output[-2000:]):
+            return trial
+        failures.append(replace(trial, passed=False, ending=trial.ending or "it ran no tests"))
+        aside = SetAside()
+        outputs = ""
+        for _ in range(_ROUNDS):
+            outputs += trial.output
+            if trial.passed or not aside.add_from(trial.output):
+                break
+            trial = await check(aside.applied_to(command))
+        if trial.passed and aside.leaves_enough(trial.output):
+            choice.set_aside = aside.tests
+            choice.lacks_packages = bool(re.search(rules["lacks_package"], outputs))
+            return trial
+    return failures[0]
