@@ -3,7 +3,6 @@
 import asyncio
 import posixpath
 import re
-from dataclasses import replace
 
 from towpath import catalog
 from towpath.activities.delivery.publish import trial_commit
@@ -17,7 +16,6 @@ from towpath.activities.workspace.dot_git import Head
 from towpath.activities.workspace.git.deliverable import as_cloned, deliverable
 from towpath.activities.workspace.patterns import matcher
 from towpath.activities.workspace.sandbox.command import CommandOutcome
-from towpath.activities.workspace.sandbox.output import without_colours
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.roles import Permissions
 from towpath.contracts.run.commands import CheckSet, CommandResult
@@ -78,8 +76,7 @@ async def run_commands(
             name = check.command
             break
     await checkout.undo()
-    # Some projects force colours on, which would hide a failure's words from its signature.
-    return name, replace(outcome, output=without_colours(outcome.output)), edited
+    return name, outcome, edited
 
 
 async def check_other_files(

@@ -10,42 +10,48 @@ from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.occupants import is_held
 from towpath.contracts.roles import Permissions
 from towpath.contracts.run.attempt_ids import is_visible_from
-from towpath.contracts.run.commands import CheckSet
-from towpath.contracts.run.journal import Finished
+from towpath.contracts.run.journal import Detail, Finished
 from towpath.contracts.run.position import Position
 from towpath.contracts.text import clip
 
 
-async def servers_for(run: RunContext, attempt: str) -> list[tuple[Finished, CheckSet]]:
-    """List the steps whose servers the attempt may need, each with its command."""
-    found = []
+async def servers_for(run: RunContext, attempt: str) -> list[tuple[Finished, Detail]]:
+    """List the steps whose servers the attempt may need, and those that waited for them."""
+    found: list[tuple[Finished, Detail]] = []
     for entry in run.journal.results():
         if is_held(entry.attempt, run.position) and is_visible_from(entry.attempt, attempt):
-            server = (await run.scopes.detail(entry.result.detail)).server
-            if server:
-                found.append((entry, server))
+            detail = await run.scopes.detail(entry.result.detail)
+            if detail.server and (found or not detail.awaits_server):
+                found.append((entry, detail))
     return found
 
 
 async def revive_servers(run: RunContext, attempt: str) -> list[str]:
-    """Run again each of those that this worker does not have, and give a note on it."""
+    """Run again each of those that this worker does not have, and give a note if there were any."""
     up = [one.attempt for one in run.worker.directories.occupants.servers(run.id, attempt)]
-    notes = []
-    for entry, server in await servers_for(run, attempt):
-        if entry.attempt in up:
-            continue
-        async with run.directories(entry.attempt).open("checks", entry.result.workspace) as checkout:
-            said = await checkout.set_up() or (await checkout.start_processes(server.network))[1]
-            if said is None:
-                permissions = Permissions(access="write", network=server.network)
-                (command,) = server.commands
-                timeouts = timeouts_at(run, entry.attempt)
-                said = (
-                    await checkout.run(command.command, permissions, timeouts, command.variables, serve=True)
-                ).output
-                await checkout.undo()
-        notes.append(catalog.note("server_restarted", output=clip(said, 2000)))
-    return notes
+    said: list[str] = []
+    for entry, detail in await servers_for(run, attempt):
+        if entry.attempt not in up and (said or not detail.awaits_server):
+            said.append(await _run_again(run, entry, detail))
+    return [catalog.note("server_restarted", output=clip("".join(said), 2000))] if said else []
+
+
+async def _run_again(run: RunContext, entry: Finished, detail: Detail) -> str:
+    assert detail.server
+    network, (command,) = detail.server.network, detail.server.commands
+    async with run.directories(entry.attempt).open("checks", entry.result.workspace) as checkout:
+        failure = await checkout.set_up() or (await checkout.start_processes(network))[1]
+        if failure:
+            return failure
+        outcome = await checkout.run(
+            command.command,
+            Permissions(access="write", network=network),
+            timeouts_at(run, entry.attempt),
+            command.variables,
+            serve=not detail.awaits_server,
+        )
+        await checkout.undo()
+    return outcome.output
 
 
 async def open_position(worker: WorkerContext, client: Client, run: str) -> Position | None:

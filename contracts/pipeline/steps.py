@@ -186,6 +186,9 @@ class ShellStep(BaseStep, Scratch):
     serve: bool = added_field(
         False, description="What it leaves running stays up while the resource that it acquires is held."
     )
+    awaits_server: bool = added_field(
+        False, description="It waits for what a `serve` step left running, and runs again whenever that does."
+    )
 
     @property
     def uses_network(self) -> Network:

@@ -35,6 +35,8 @@ class Detail(Model):
     """The command of a shell step that made ignored files, which a merge's checks may need too."""
     server: CheckSet | None = added_field(None)
     """The command of a shell step that left a server running, with which that is started again after a crash."""
+    awaits_server: bool = added_field(False)
+    """Whether that command left nothing running itself, and only waited for an earlier step's server."""
     tests: list[str] = added_field([])
     """The files that an agent added, and the tests and check settings that it changed."""
     dropped: list[str] = added_field([])

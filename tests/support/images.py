@@ -15,11 +15,12 @@ def podman_settings(folder):
     files = {
         "CONTAINERS_STORAGE_CONF": f'[storage]\ndriver = "vfs"\nrunroot = "{folder}/run"\n'
         f'graphroot = "{folder}/store"\nrootless_storage_path = "{folder}/store"\n',
-        "CONTAINERS_CONF": '[engine]\nruntime = "runc"\ncgroup_manager = "cgroupfs"\nevents_logger = "none"\n',
+        "CONTAINERS_CONF": '[engine]\nruntime = "runc"\ncgroup_manager = "cgroupfs"\nevents_logger = "file"\n',
     }
     for name, text in files.items():
         (folder / name).write_text(text)
-    return {name: str(folder / name) for name in files}
+    (folder / "runtime").mkdir(mode=0o700)
+    return {"XDG_RUNTIME_DIR": str(folder / "runtime")} | {name: str(folder / name) for name in files}
 
 
 def podman(settings, *arguments):

@@ -9,9 +9,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support import programs
-from towpath.workers.settings import Settings
-
 USER = 61_234
 TABLES = {
     "/etc/passwd": "ordinary:x:{user}:{user}::{home}:/bin/bash",
@@ -45,17 +42,14 @@ def run_as_ordinary(scratch, command):
         copy = scratch / Path(name).name
         copy.write_text(Path(name).read_text() + line.format(user=USER, home=home) + "\n")
         mount("--bind", copy, name)
-    path = programs.path_with(programs.NODE, programs.GIT_LFS).split(os.pathsep)
-    downloads = Settings().downloads
     environment = os.environ | {
         "HOME": str(home),
         "TMPDIR": str(home),
         "USER": "ordinary",
         "LOGNAME": "ordinary",
-        "TOWPATH_DOWNLOADS": str(downloads),
-        "PATH": os.pathsep.join([f"{sys.base_prefix}/bin", *path]),
+        "PATH": os.pathsep.join([f"{sys.base_prefix}/bin", os.environ["PATH"]]),
     }
-    open_the_way([Path(sys.base_prefix), downloads, Path.cwd()], scratch)
+    open_the_way([Path(sys.base_prefix), Path.cwd()], scratch)
     return subprocess.run(command, env=environment, user=USER, group=USER, extra_groups=[]).returncode
 
 

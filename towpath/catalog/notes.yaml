@@ -189,7 +189,7 @@ process_restarted: "[The project's process {name} had ended, and was started aga
 job_running: "[{job} is running. read_job gives its further output, and stop_job ends it.]"
 job_left_running: "[{job} ended with {ending}, and what it started is still running.]"
 jobs_lost: "[These background commands are no longer running, so start again any that you need: {jobs}]"
-server_restarted: "[The deployment had been lost in a restart, and was put up again. That printed:]\n{output}"
+server_restarted: "[The deployment had been lost in a restart, and was put up again. Any output of that follows.]\n{output}"
 apparmor: |
   . AppArmor forbids user namespaces here. As root, put this in /etc/apparmor.d/towpath-bwrap:
 

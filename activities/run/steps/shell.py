@@ -107,9 +107,10 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
         files=done.files,
     )
     again = CheckSet(commands=[CheckCommand(command=command, variables=variables)], network=step.network)
-    detail = detail.but(
-        build=again if done.built and done.passed else None, server=again if done.serving else None
-    )
+    if done.built and done.passed:
+        detail = detail.but(build=again)
+    if done.serving or (step.awaits_server and done.passed):
+        detail = detail.but(server=again, awaits_server=not done.serving)
     return context.result(
         "ok" if done.passed else "fail", f"{ending}: {last_line(done)}".rstrip(": "), detail, binding=True
     )

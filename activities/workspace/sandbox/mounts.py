@@ -33,7 +33,8 @@ def host_mounts(settings: WorkerSettings) -> Mounts:
             mounts[path] = ("--ro-bind", str(path))
     wanted = toolchains.folders()
     wanted += [Path("/etc/resolv.conf").resolve(), *(Path(path).expanduser() for path in settings.readable)]
-    return with_readable(mounts, wanted) | dict(_private(Path("/etc")))
+    hidden = dict(_private(Path("/etc"))) | dict.fromkeys(toolchains.to_hide(), _HIDE)
+    return with_readable(mounts, wanted) | hidden
 
 
 def with_readable(mounts: Mounts, wanted: list[Path]) -> Mounts:

@@ -8,6 +8,7 @@ from towpath.contracts import limits
 
 _HALF = limits.STORED_OUTPUT // 2
 _SHORTEST_SECRET = 6
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Output:
@@ -41,7 +42,8 @@ class Output:
 
 
 def as_text(data: bytes) -> str:
-    return data.decode(errors="replace").replace("\0", "␀")
+    """Colours are taken out here, since NO_COLOR in a command's environment would fail projects' tests of theirs."""
+    return _COLOUR.sub("", data.decode(errors="replace")).replace("\0", "␀")
 
 
 def redact(text: str, secrets: dict[str, str]) -> str:
@@ -49,7 +51,3 @@ def redact(text: str, secrets: dict[str, str]) -> str:
         if len(value) >= _SHORTEST_SECRET:
             text = text.replace(value, f"[${name}]")
     return text
-
-
-def without_colours(text: str) -> str:
-    return re.sub(r"\x1b\[[0-9;]*m", "", text)

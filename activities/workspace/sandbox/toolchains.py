@@ -21,7 +21,6 @@ _PLAIN_VARIABLES = ("PATH", "LANG", "TZ", "PYENV_VERSION", "RUSTUP_TOOLCHAIN")
 FIXED_VARIABLES = {
     "TERM": "dumb",
     "CI": "1",
-    "NO_COLOR": "1",
     "PAGER": "cat",
     "GIT_EDITOR": "true",
     "PYTHONDONTWRITEBYTECODE": "1",
@@ -56,6 +55,13 @@ def environment(home: str, workspace: str) -> dict[str, str]:
 def folders() -> list[Path]:
     variables = environment("", "")
     return [*_on_path(), *(Path(variables[name]) for name in _FOLDER_VARIABLES if name in variables)]
+
+
+def to_hide() -> list[Path]:
+    """After `pip install`, this hook of pyenv's rewrites its shims. They are read-only, so the command would fail."""
+    root = environment("", "").get("PYENV_ROOT", os.devnull)
+    hook = Path(root, "pyenv.d/exec/pip-rehash")
+    return [hook] if os.path.isdir(hook) else []
 
 
 def dotfiles(home: Path) -> dict[str, Path]:

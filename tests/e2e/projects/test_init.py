@@ -31,7 +31,7 @@ async def test_scripts_become_checks_and_what_fails_on_the_base_is_set_aside_wit
     world.commit({"package.json": json.dumps({"scripts": scripts}), "tests.js": MOCHA, ".gitignore": "dist"})
     done = await world.cli("init", "--repo", world.repo, "--json")
     project, text = written(world)
-    without = r"npm run test -- '--grep=^(?!.*(?:reaches \(the\) internet)$)'"
+    without = "npm run test -- '--grep=^(?!.*(?:reaches .the. internet)$)'"
     assert project.checks == ["npm run build", without, "npm run typecheck"]
     assert project.roles["coder"].network == "packages" and done["set_aside"] == ["reaches (the) internet"]
     assert "#   reaches (the) internet" in text and "(it changes tests.js)" in text

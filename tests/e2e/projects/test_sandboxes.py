@@ -92,7 +92,7 @@ async def test_each_limit_gives_a_clear_result(sandboxed):
         + bash("echo fine")
     )
     assert "200 MiB of memory" in memory and "40 processes" in processes and "up to 2 MiB" in file
-    assert "timed out" in slow and after.startswith("fine") and running(sleep) == []
+    assert "its timeout" in slow and after.startswith("fine") and running(sleep) == []
 
 
 async def test_a_background_command_and_tmp_last_through_the_attempt_and_no_longer(sandboxed):

@@ -27,6 +27,7 @@ steps:
     kind: shell
     network: true
     scratch: true
+    awaits_server: true
     on_interrupt: rerun
     timeout: 0
     idle_timeout: 0

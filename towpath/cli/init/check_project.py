@@ -29,9 +29,7 @@ def check_project(repo: Path, as_json: bool) -> int:
     trials = asyncio.run(_try(file.parent, project))
     tell_failures(trials)
     passed = all(trial.passed for trial in trials)
-    verdict = (
-        "works. Runs read it from their base commit, so commit it" if passed else "fails, as shown above"
-    )
+    verdict = "works" if passed else "fails, as shown above"
     document = {
         "path": str(file),
         "setup": project.setup,

@@ -31,22 +31,26 @@ class SetAside:
         return self.tests != before and len(self.tests) <= MOST and all(map(str.isprintable, self.tests))
 
     def applied_to(self, command: str) -> str:
-        words = []
+        before, words = "", []
         for name, tests in self.found.items():
             rule = catalog.table("toolchains")["set_aside"][name]
+            pattern = "|".join(map(_as_pattern, tests))
             if "each" in rule:
                 words += [rule["each"].format(test) for test in tests]
+            elif "variable" in rule:
+                before += f"{rule['variable']}={shlex.quote(rule['all'].format(pattern))} "
             else:
-                words.append(rule["all"].format("|".join(map(_escaped, tests))))
-        needs_dashes = re.search(r"(^|/)(npm run|tox) ", command) and " -- " not in command
-        return f"{command}{' --' if needs_dashes else ''} {shlex.join(words)}" if words else command
+                words.append(rule["all"].format(pattern))
+        if words and re.search(r"(^|/)(npm run|tox) ", command) and " -- " not in command:
+            words.insert(0, "--")
+        return f"{before}{command} {shlex.join(words)}".rstrip()
 
     def leaves_enough(self, output: str) -> bool:
         """A check that passes because most of its tests are left out proves little."""
-        counts = re.findall(r"(\d+) (?:passed|passing)\b", output)
+        counts = re.findall(r"\d+(?= pass(?:ed|ing)\b)|(?<= pass )\d+", output)
         return max(map(int, counts), default=0) >= max(1, len(self.tests))
 
 
-def _escaped(test: str) -> str:
-    """Python's own escapes are not all valid in JavaScript."""
-    return re.sub(r"[\\^$.*+?()[\]{}|/]", r"\\\g<0>", test)
+def _as_pattern(test: str) -> str:
+    """A dot stands for each special character, since a backslash would not survive every runner's quoting."""
+    return re.sub(r"""[\\^$*+?()[\]{}|/"]""", ".", test)

@@ -14,7 +14,6 @@ from towpath.activities.workspace.git.worktree import remove_tree
 from towpath.activities.workspace.grants import check_allowed, secrets_of
 from towpath.activities.workspace.machine import Machine
 from towpath.activities.workspace.sandbox.command import CommandSpec
-from towpath.activities.workspace.sandbox.output import without_colours
 from towpath.activities.workspace.sandbox.protocol import require_working
 from towpath.activities.workspace.session import Session
 from towpath.cli.output import tell
@@ -107,7 +106,7 @@ class TrialCopy:
         ending = "" if ran.passed else ran.describe()
         if ending:
             tell(f"  It failed: {ending}.")
-        return Trial(command, ran.passed, without_colours(ran.output), ending, ran.exit_code == _NOT_FOUND)
+        return Trial(command, ran.passed, ran.output, ending, ran.exit_code == _NOT_FOUND)
 
     async def _undo_edits(self) -> list[str]:
         edited = await self._git.paths("diff", "--name-only", "-z", "--ignore-submodules", "HEAD")

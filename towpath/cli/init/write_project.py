@@ -123,7 +123,7 @@ def _summary(file: Path, used: list[Choice], choices: list[Choice]) -> str:
         f"Left out for failing on the base commit: {trial.command}" for one in used for trial in one.left_out
     ]
     if used[0].works:
-        advice = 'Commit it, and then: towpath run fix --task "..."'
+        advice = 'Next: towpath run fix --task "..."'
     else:
         advice = "If a command is to blame, correct it there, and try it with `towpath init --check`."
     return "\n".join([*lines, f"Wrote {file}. {advice}"])

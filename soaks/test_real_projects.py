@@ -1,0 +1,88 @@
+"""`init` and a run on real projects, from their source releases, with `setup` held to the registries."""
+
+import json
+import subprocess
+import sys
+import tarfile
+import time
+
+import pytest
+
+from tests.support import programs
+from tests.support.cast import bash
+from towpath.testing import LocalStack, ScriptedModel, git, make_repo, say
+from towpath.workers.settings import Settings
+from towpath.workers.stack.binaries import Program, obtain
+
+pytestmark = pytest.mark.timeout(1200)
+MISE = Program("mise", "mise", "==2026.4.3", r"(\d+)\.", (2025,))
+# For each release, how its coder adds a package, and the files that this must change.
+PROJECTS = {
+    "itsdangerous==2.2.0": (
+        ".venv/bin/pip install six && echo six >> requirements/tests.txt",
+        {"requirements/tests.txt"},
+    ),
+    "cachetools==5.5.0": (".venv/bin/pip install six && echo six > requirements.txt", {"requirements.txt"}),
+    "markupsafe==3.0.3": ("uv add six", {"pyproject.toml", "uv.lock"}),
+    "minimist@1.2.5": ("npm install --no-package-lock is-number", {"package.json"}),
+}
+
+
+def release(folder, name):
+    if "@" in name:
+        subprocess.run(["npm", "pack", "--silent", name], cwd=folder, check=True)
+    else:
+        fetch = ["download", "--quiet", "--no-deps", "--no-binary", name.partition("=")[0], name]
+        subprocess.run([sys.executable, "-m", "pip", *fetch], cwd=folder, check=True)
+    with tarfile.open(next(folder.glob("*gz"))) as archive:
+        archive.extractall(folder / "unpacked", filter="data")
+    (repo,) = (folder / "unpacked").iterdir()
+    return make_repo(repo, {"NOTES": ""})
+
+
+def towpath(stack, repo, *arguments):
+    done = stack.cli(*arguments, "--json", cwd=repo)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+def test_init_works_untouched_and_the_coder_adds_a_package(tmp_path, name):
+    repo, (add, changed) = release(tmp_path, name), PROJECTS[name]
+    environment = {"TOWPATH_NETWORK": "packages", "PATH": programs.path_with(programs.NODE)}
+    with ScriptedModel() as model, LocalStack(tmp_path, model, environment) as stack:
+        towpath(stack, repo, "init")
+        make_repo(repo, {"NOTES": "set up"})
+        model.on("", bash(add), say("Added."))
+        waits = []
+        for pipeline in ("fix", "agent:coder"):
+            model.requests.clear()
+            began = time.monotonic()
+            state = towpath(stack, repo, "run", pipeline, "--task", "Add a package")
+            waits.append(round(model.requests[0].at - began, 1))
+            assert (
+                set(git(repo, "diff", "--name-only", "main", state["deliveries"][0]["branch"]).split())
+                == changed
+            )
+    print(
+        f"\n{name}: seconds from the command to the first model call, in the first run and the second: {waits}"
+    )
+
+
+def test_a_toolchain_from_mise_is_the_one_that_the_project_names(tmp_path):
+    mise, node = (obtain(one, Settings().downloads) for one in (MISE, programs.NODE))
+    repo = make_repo(tmp_path / "repo", {"mise.toml": '[tools]\nnode = "99.0.0"\n'})
+    with ScriptedModel() as model:
+        stack = LocalStack(tmp_path, model)
+        installed = tmp_path / "home/.local/share/mise/installs/node/99.0.0/bin/node"
+        installed.parent.mkdir(parents=True)
+        installed.write_text(f'#!/bin/sh\necho from mise; exec {node} "$@"\n')
+        installed.chmod(0o755)
+        subprocess.run(
+            [mise, "reshim"], env=stack.environment | {"MISE_OFFLINE": "1"}, cwd=tmp_path, check=True
+        )
+        stack.environment["PATH"] = f"{installed.parents[4]}/shims:{programs.path_with(programs.NODE)}"
+        with stack:
+            model.on("", bash("node -p '6 * 7'"), say("Done."))
+            towpath(stack, repo, "run", "agent:coder", "--task", "Look")
+    assert model.requests[-1].results[0].endswith("from mise\n42\n[exit code 0]")
