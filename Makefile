@@ -4,7 +4,7 @@ READY := .venv/.ready
 # The tests start Python hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo unit test slow browser containers projects llama deploy-check bench bench-scale bench-limits lint chaos soak accept timings fixtures schemas lock
+.PHONY: demo unit test slow browser containers image projects llama deploy-check bench bench-scale bench-limits lint chaos soak accept timings fixtures schemas lock
 
 demo: $(READY)
 	$(BIN)/towpath demo
@@ -28,6 +28,10 @@ browser: $(READY)
 containers: $(READY)
 	$(BIN)/python -m tests.support.ordinary_user $(BIN)/python -m pytest -q -p no:cacheprovider \
 		tests/e2e/projects/test_sandboxes.py tests/e2e/projects/test_images.py tests/e2e/projects/test_postgres.py
+
+# Builds deploy/Dockerfile and does a run on its worker. Needs the same, mmdebstrap, Debian's packages and PyPI.
+image: $(READY)
+	$(BIN)/python -m tests.support.ordinary_user $(BIN)/python -m pytest -q -p no:cacheprovider soaks/test_worker_image.py
 
 # `init` and a run on real projects from PyPI and npm, and toolchains from mise. Needs those, and conda-forge.
 projects: $(READY)

@@ -23,14 +23,18 @@ def run(*argv, **options):
     return done.stdout
 
 
-def planted(folder, bug):
-    path, right, wrong = bug
+def unpacked(folder):
     with tarfile.open(next(folder.glob("*gz"))) as archive:
         archive.extractall(folder / "unpacked", filter="data")
     (repo,) = (folder / "unpacked").iterdir()
+    return make_repo(repo, {"PLANTED": ""})
+
+
+def plant(repo, bug):
+    path, right, wrong = bug
     source = (repo / path).read_text()
     assert source.count(right) == 1
-    return make_repo(repo, {path: source.replace(right, wrong)})
+    make_repo(repo, {path: source.replace(right, wrong)})
 
 
 def fix(towpath, folder, repo, bug):
@@ -51,10 +55,8 @@ def fix(towpath, folder, repo, bug):
         )
         options = {"env": LocalStack(folder, model).environment, "cwd": repo}
         try:
-            tried = json.loads(
-                subprocess.run([towpath, "init", "--json"], capture_output=True, **options).stdout
-            )["trials"]
-            assert [one["passed"] for one in tried] == [True] * (len(tried) - 1) + [False], tried
+            assert json.loads(run(towpath, "init", "--json", **options))["set_aside"] == []
+            plant(repo, bug)
             state = json.loads(
                 run(towpath, "run", "fix", "--task", "Fix the failing tests", "--json", **options)
             )
@@ -83,10 +85,10 @@ def test_an_installed_towpath_fixes_a_python_package(tmp_path, source):
         "-d",
         tmp_path,
     )
-    fix(tmp_path / "venv/bin/towpath", tmp_path, planted(tmp_path, PYTHON_BUG), PYTHON_BUG)
+    fix(tmp_path / "venv/bin/towpath", tmp_path, unpacked(tmp_path), PYTHON_BUG)
 
 
 @pytest.mark.timeout(900)
 def test_towpath_fixes_a_node_package(tmp_path):
     run("npm", "pack", "minimist@1.2.5", cwd=tmp_path)
-    fix(BIN / "towpath", tmp_path, planted(tmp_path, NODE_BUG), NODE_BUG)
+    fix(BIN / "towpath", tmp_path, unpacked(tmp_path), NODE_BUG)

@@ -51,6 +51,7 @@ def test_the_testing_example_passes_in_a_project_of_its_own(tmp_path):
 
 
 def test_the_other_pages_examples_are_valid():
+    assert load_project(examples("projects.md", "yaml")[0].encode()).processes["db"].ready
     assert load_project(examples("catalog.md", "yaml")[0].encode()).environment
     assert load_project(examples("engines.md", "yaml")[0].encode()).roles["coder"].engine == "claude-code"
     page = (ROOT / "docs/engines.md").read_text()
