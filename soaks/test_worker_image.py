@@ -26,11 +26,8 @@ OPTIONS = [
 
 @pytest.fixture
 def podman(tmp_path):
-    settings = images.podman_settings(tmp_path)
-    yield lambda *arguments: images.podman(settings, *map(str, arguments))
-    images.podman(settings, "rm", "--all", "--force", "--time=0")
-    images.podman(settings, "rmi", "--all", "--force")
-    images.podman(settings, "system", "migrate")
+    with images.own_podman(tmp_path) as settings:
+        yield lambda *arguments: images.podman(settings, *map(str, arguments))
 
 
 def make_base(archive):

@@ -158,9 +158,6 @@ def outside():
 def podman_store(tmp_path_factory):
     """The variables for a podman that has the test image."""
     folder = tmp_path_factory.mktemp("podman")
-    settings = images.podman_settings(folder)
-    images.build(folder, settings)
-    yield settings
-    images.podman(settings, "rmi", "--all", "--force")
-    # This ends the process with which podman keeps its namespaces.
-    images.podman(settings, "system", "migrate")
+    with images.own_podman(folder) as settings:
+        images.build(folder, settings)
+        yield settings

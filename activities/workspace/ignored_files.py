@@ -53,3 +53,14 @@ async def remove_listed(directory: Directory, name: PathList) -> None:
         stale = [path for path in await directory.worktree.ignored() if path in listed]
         await asyncio.to_thread(remove_files, directory.worktree, stale)
         directory.write_paths(name, [])
+
+
+async def remove_installed(directory: Directory) -> None:
+    """Remove what `setup` made. Some tools refuse the remains of a folder, as uv does those of a `.venv`."""
+    await remove_listed(directory, "installed")
+    worktree, state = directory.worktree, directory.state
+    whole = [path for path in await worktree.untracked("--directory", "--ignored") if path in state.made]
+    files = await worktree.ignored() if state.built else []
+    # What a shell step built into such a folder is for later checks.
+    stale = [path for path in whole if not any(file.startswith(path) for file in files)]
+    await asyncio.to_thread(remove_files, worktree, stale)

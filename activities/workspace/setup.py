@@ -47,7 +47,7 @@ class Setup:
             return None
         if self.runner.is_for_checks:
             # A package that is no longer asked for must be gone, as it would be from a fresh clone.
-            await ignored_files.remove_listed(directory, "installed")
+            await ignored_files.remove_installed(directory)
             before = set(await worktree.ignored())
             failure = await self._install(sandbox, inputs)
             directory.write_paths("installed", set(await worktree.ignored()) - before)

@@ -1,26 +1,36 @@
 """A small image made from this machine's own programs, in a podman store of the test's own."""
 
+import contextlib
 import os
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 NAME = "localhost/towpath-test:1"
 PROGRAMS = "bash sh cat curl env getconf head id ls mkdir rm setsid sleep tail touch wc perl tr"
 
 
-def podman_settings(folder):
-    """Give the variables under which podman keeps everything in the folder."""
-    files = {
-        "CONTAINERS_STORAGE_CONF": f'[storage]\ndriver = "vfs"\nrunroot = "{folder}/run"\n'
-        f'graphroot = "{folder}/store"\nrootless_storage_path = "{folder}/store"\n',
-        "CONTAINERS_CONF": '[engine]\nruntime = "runc"\ncgroup_manager = "cgroupfs"\nevents_logger = "file"\n',
-    }
-    for name, text in files.items():
-        (folder / name).write_text(text)
-    (folder / "runtime").mkdir(mode=0o700)
-    return {"XDG_RUNTIME_DIR": str(folder / "runtime")} | {name: str(folder / name) for name in files}
+@contextlib.contextmanager
+def own_podman(folder):
+    """Give the variables under which podman keeps its images in the folder, and clear up after it."""
+    # With a longer path for its state, podman cannot clean up after a container, and each takes 20 s to end.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as state:
+        files = {
+            "CONTAINERS_STORAGE_CONF": f'[storage]\ndriver = "vfs"\nrunroot = "{state}/run"\n'
+            f'graphroot = "{folder}/store"\nrootless_storage_path = "{folder}/store"\n',
+            "CONTAINERS_CONF": '[engine]\nruntime = "runc"\ncgroup_manager = "cgroupfs"\nevents_logger = "file"\n',
+        }
+        for name, text in files.items():
+            (folder / name).write_text(text)
+        settings = {"XDG_RUNTIME_DIR": state} | {name: str(folder / name) for name in files}
+        try:
+            yield settings
+        finally:
+            podman(settings, "rmi", "--all", "--force")
+            # This ends the process with which podman keeps its namespaces.
+            podman(settings, "system", "migrate")
 
 
 def podman(settings, *arguments):

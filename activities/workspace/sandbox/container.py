@@ -61,7 +61,7 @@ class Container:
             options.append(f"--network=container:{spec.loopback}")
         elif spec.permissions.network is not True:
             options.append("--network=none")
-        argv = self._run(*options, f"--workdir={mounts.WORKSPACE}") + init_arguments(
+        argv = self._run(*options, f"--workdir={mounts.WORKSPACE}", beside=spec.loopback) + init_arguments(
             spec.command, self.settings
         )
         return await Job.start(argv, spec, os.environ | spec.secrets, self.settings)
@@ -80,7 +80,7 @@ class Container:
                     enter = cleanup.enter_context(entrance_to(int(pid)))
             yield Loopback(id=name, has_route=outside, enter=enter)
 
-    def _run(self, *options: str) -> list[str]:
+    def _run(self, *options: str, beside: str = "") -> list[str]:
         return [
             *(
                 self.engine.program,
@@ -95,7 +95,7 @@ class Container:
             # The supervisor stops a command at the limits, and says so. Cgroups, where they work, stop a burst.
             f"--memory={self.settings.command_memory_mb * 5 // 4 + 64}m",
             f"--pids-limit={self.settings.command_processes * 8}",
-            *self.engine.own_options,
+            *self.engine.own_options(beside),
             *options,
             *("--entrypoint=bash", self.image),
         ]

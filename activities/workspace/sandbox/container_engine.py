@@ -27,12 +27,14 @@ class ContainerEngine:
             )
         return cls(program)
 
-    @property
-    def own_options(self) -> list[str]:
-        """Have a container's files belong to the worker's user."""
+    def own_options(self, beside: str = "") -> list[str]:
+        """Have a container's files belong to the worker's user. `beside` is a container whose network it joins."""
         options = [f"--user={os.getuid()}:{os.getgid()}"]
         if "podman" in Path(self.program).name:
-            options += ["--http-proxy=false", *(["--userns=keep-id"] if os.getuid() else [])]
+            options.append("--http-proxy=false")
+            if os.getuid():
+                # A network can be joined only from the user namespace that owns it.
+                options.append(f"--userns=container:{beside}" if beside else "--userns=keep-id")
         return options
 
     async def is_local(self) -> bool:

@@ -33,3 +33,13 @@ async def test_a_side_branchs_setup_serves_no_run_on_main(world, outside, projec
     git(world.repo, "checkout", "main")
     await world.use(LOOK)
     assert outside.seen() == ["setup"] * 2
+
+
+async def test_setup_that_runs_again_for_the_checks_finds_none_of_its_folders(world):
+    world.project({".gitignore": "env/\n"}, setup=["cat a.txt && mkdir env env/empty && touch env/file"])
+    steps = [
+        "{id: before, kind: verify, commands: [touch env/left-by-a-check]}",
+        "{id: change, kind: shell, command: echo two > a.txt}",
+        "{id: after, kind: verify, commands: [test -f env/file]}",
+    ]
+    assert world.changed(await world.finish(world.pipeline(*steps))) == ["a.txt"]
