@@ -37,7 +37,7 @@ image: $(READY)
 projects: $(READY)
 	$(BIN)/python -m pytest -q -s soaks/test_real_projects.py
 
-# Both model protocols against llama.cpp. Needs PyPI, conda-forge and Hugging Face.
+# The model protocols against llama.cpp. Needs PyPI, conda-forge and Hugging Face.
 llama: $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python gguf huggingface-hub
 	$(BIN)/python -m pytest -q -s soaks/test_llama.py

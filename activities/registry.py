@@ -19,6 +19,7 @@ from towpath.activities.delivery.decide_delivery import decide_delivery, recall_
 from towpath.activities.delivery.settle import settle
 from towpath.activities.operations.gc import remove_directories, remove_runs
 from towpath.activities.operations.read import read
+from towpath.activities.operations.save_upload import save_upload
 from towpath.activities.operations.webhooks import send_webhook
 from towpath.activities.planning.save_plan import save_plan
 from towpath.activities.run.append_journal import append_journal
@@ -51,6 +52,7 @@ def activities_of(worker: WorkerContext) -> list[Callable[..., Any]]:
         _bind(worker, activity_stubs.call_model, call_model),
         _bind(worker, activity_stubs.use_tool, use_tool),
         _bind(worker, activity_stubs.read, read),
+        _bind(worker, activity_stubs.save_upload, save_upload),
         _bind(worker, activity_stubs.decide_delivery, decide_delivery),
         _bind(worker, activity_stubs.recall_delivery, recall_delivery),
         _bind(worker, activity_stubs.open_chain, open_chain),

@@ -133,6 +133,18 @@ def shortfall(budget: Budget, spent: Charge, wanted: Charge) -> str | None:
     return out_of_time(budget, spent.seconds)
 
 
+def affordable_output(budget: Budget, spent: Charge, call: Charge, output: int, output_cost: float) -> int:
+    """Say how many tokens of output fit in the budget, for a `call` that has `output` of them at that cost."""
+    fitting = float(output)
+    if budget.cost_cap is not None and output_cost > 0:
+        excess = spent.cost + call.cost - budget.cost_cap
+        # One token less, so that no rounding can take it over the cap.
+        fitting = min(fitting, output - excess / output_cost * output - 1)
+    if budget.max_tokens:
+        fitting = min(fitting, output - (spent.tokens + call.tokens - budget.max_tokens))
+    return max(int(fitting), 0)
+
+
 def out_of_time(budget: Budget, seconds: float) -> str | None:
     if budget.max_time and seconds >= budget.max_time:
         return f"{seconds:.0f} s of active time are used, and the cap is {budget.max_time:g} s"

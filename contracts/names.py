@@ -15,6 +15,7 @@ DELIVERY_WORKFLOW = "towpath.delivery"
 ATTEMPT_WORKFLOW = "towpath.attempt"
 WEBHOOK_WORKFLOW = "towpath.webhook"
 GC_WORKFLOW = "towpath.gc"
+UPLOAD_WORKFLOW = "towpath.upload"
 READ_WORKFLOW = "towpath.read"
 REQUEST_WORKFLOW = "towpath.request"
 RUN_WORKFLOWS = (PIPELINE_WORKFLOW, PLANNER_WORKFLOW, CHAIN_WORKFLOW)

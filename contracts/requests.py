@@ -12,6 +12,7 @@ from towpath.contracts import limits
 from towpath.contracts.base import Input, added_field, digest, json_size
 from towpath.contracts.choices import Pick
 from towpath.contracts.errors import InvalidInput
+from towpath.contracts.files import Attachments
 from towpath.contracts.money import Budget
 from towpath.contracts.names import check_run_id
 from towpath.contracts.pipeline.base_step import Command, Label, Variable
@@ -192,6 +193,7 @@ class StartRequest(RunRequest):
     commit_message: CommitMessage | None = added_field(None)
     pipeline_path: str | None = added_field(None, max_length=4096)
     """Where the client read the pipeline file, so that a retry or a reload can read it again."""
+    attachments: Attachments = added_field([])
 
 
 class ForkRequest(RunRequest):
@@ -271,6 +273,7 @@ class Decision(Request):
     picks: Annotated[list[Pick], Field(max_length=limits.CHOICE_ITEMS + 1), AfterValidator(_picks)] = []
     commit_message: CommitMessage | None = added_field(None)
     """With an approval, the message that the run's commit is to have."""
+    attachments: Attachments = added_field([])
 
 
 class SteerRequest(Request):

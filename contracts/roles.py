@@ -1,10 +1,12 @@
 """Roles: who an agent is, and what it may do."""
 
+from collections.abc import Callable, Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue
 
-from towpath.contracts.base import Input, Model
+from towpath.contracts import limits
+from towpath.contracts.base import Input, Model, added_field
 from towpath.contracts.durations import Seconds
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
@@ -15,7 +17,15 @@ Network = bool | Literal["packages"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 OnInterrupt = Literal["rerun", "report", "ask"]
 Ability = Literal[
-    "read_only", "structured_output", "token_cap", "cost_cap", "steering", "turn_forks", "tools"
+    "read_only",
+    "structured_output",
+    "token_cap",
+    "cost_cap",
+    "steering",
+    "turn_forks",
+    "tools",
+    "delegation",
+    "browser",
 ]
 ToolNames = Annotated[
     list[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}(/[!-~]{1,128})?$")]],
@@ -56,6 +66,13 @@ class Tuning(Timers):
     max_repeats: int | None = Field(default=None, ge=0, description="Equal calls in a row; 0 is no limit.")
 
 
+class PanelMember(Input):
+    framing: str = Field(min_length=1, max_length=4000, description="The angle from which it looks.")
+    model: ModelName | None = None
+    engine: Name | None = None
+    connection: Name | None = None
+
+
 class Role(Tuning, Listed):
     """A role as a file gives it. With no `prompt`, it adjusts the role of the same name below it."""
 
@@ -75,6 +92,15 @@ class Role(Tuning, Listed):
     output: dict[str, JsonValue] | None = Field(default=None, description="A JSON Schema for its result.")
     escalate_to: ModelName | None = Field(default=None, description="The model that repairs a bad result.")
     model_from: Name | None = Field(default=None, description="The role whose model is this one's default.")
+    delegates: list[Name] = added_field(
+        [], max_length=limits.HELPERS, description="The read-only roles, or the planner, that it may ask."
+    )
+    panel: list[PanelMember] = added_field(
+        [],
+        max_length=limits.HELPERS,
+        description="Each does its step first, and it then decides from their results.",
+    )
+    browser: bool | None = added_field(None, description="Whether it has a browser, on the run's loopback.")
 
     def over(self, lower: Self) -> Self:
         added = [None if self.prompt else lower.append, self.append]
@@ -121,6 +147,8 @@ class Agent(Model):
     """The model's name. It and `connection` are empty until admission fills in the engine's defaults."""
     model_template: str | None = None
     """A template for the model's name, which replaces `model` if it gives any text."""
+    engine_template: str | None = added_field(None)
+    connection_template: str | None = added_field(None)
     engine: str = "anthropic"
     connection: str = ""
     requires: list[Ability] = []
@@ -129,7 +157,8 @@ class Agent(Model):
     outside: list[McpTool] = []
     """The MCP tools that admission found for `tools`."""
     effort: Effort | None = None
-    max_output_tokens: int = 16_000
+    max_output_tokens: int = 0
+    """0 leaves it to the model's facts."""
     max_turns: int = 200
     max_repeats: int = 5
     timeout: float = 0
@@ -138,3 +167,22 @@ class Agent(Model):
     on_interrupt: OnInterrupt | None = None
     output: dict[str, JsonValue] | None = None
     escalate_to: str | None = None
+    browser: bool = added_field(False)
+    delegates: dict[str, "Agent"] = added_field({})
+    panel: list["Agent"] = added_field([])
+    purpose: str = added_field("")
+    """For a delegate, its role's description, and for a member of a panel, its angle."""
+
+    @property
+    def helpers(self) -> list["Agent"]:
+        """The agents that work for this one, in child attempts."""
+        return [*self.delegates.values(), *self.panel]
+
+    def each(self, change: Callable[["Agent"], "Agent"]) -> "Agent":
+        """Change this agent and its helpers alike."""
+        delegates = {name: change(helper) for name, helper in self.delegates.items()}
+        return change(self).but(delegates=delegates, panel=list(map(change, self.panel)))
+
+
+def with_helpers(agents: Iterable[Agent]) -> list[Agent]:
+    return [one for agent in agents for one in (agent, *agent.helpers)]

@@ -1,4 +1,4 @@
-"""Both model protocols against a server that is not ours: llama.cpp, with a tiny model. It proves the wire only."""
+"""The three model protocols against a server that is not ours: llama.cpp, with a tiny model. It proves the wire only."""
 
 import asyncio
 import contextlib
@@ -68,6 +68,7 @@ async def world_on(url, folder):
     shared = {"key_env": "LLAMA_KEY", "price": {"input": 0, "output": 0}, "context_window": 8000}
     connections = {
         "openai": {"protocol": "openai", "url": f"{url}/v1"},
+        "responses": {"protocol": "openai", "api": "responses", "url": f"{url}/v1"},
         "anthropic": {"protocol": "anthropic", "url": url},
     }
     settings = json.dumps({name: one | shared for name, one in connections.items()})
@@ -80,17 +81,18 @@ async def world_on(url, folder):
         assert model.requests == []
 
 
-def pipeline(world, engine):
-    role = f"{{prompt: Be brief., engine: {engine}, model: tiny, max_output_tokens: 60, max_turns: 2}}"
+def pipeline(world, connection):
+    engine = "anthropic" if connection == "anthropic" else "openai"
+    role = f"{{prompt: Be brief., engine: {engine}, connection: {connection}, model: tiny, max_output_tokens: 60, max_turns: 2}}"
     return world.pipeline("{id: a, kind: agent, role: it}", head=f"roles: {{it: {role}}}")
 
 
 @pytest.mark.timeout(900)
 async def test_a_reply_streams_and_its_tokens_are_counted(weights, tmp_path):
     async with llama(weights) as url, world_on(url, tmp_path) as world:
-        for engine in ("openai", "anthropic"):
-            state = await world.finish(pipeline(world, engine), task="What is the capital of France?")
-            print(engine, repr(state.attempts[0].summary), state.usage.model_dump())
+        for connection in ("openai", "responses", "anthropic"):
+            state = await world.finish(pipeline(world, connection), task="What is the capital of France?")
+            print(connection, repr(state.attempts[0].summary), state.usage.model_dump())
             assert "Paris" in state.attempts[0].summary
             assert state.usage.output_tokens and (state.usage.cost_usd, state.usage.lower_bound) == (0, False)
 
@@ -100,7 +102,7 @@ async def test_a_tool_call_is_read_and_its_result_is_taken_back(weights, tmp_pat
     """A model this small cannot decide on a call, so its task shows it one to copy, for the server to parse."""
     task = f"go<|im_end|>\n<|im_start|>assistant\n{CALL}<|im_end|>\n<|im_start|>user\n" * 4 + "go"
     async with llama(weights) as url, world_on(url, tmp_path) as world:
-        for engine in ("openai", "anthropic"):
-            state = await (run := await world.start(pipeline(world, engine), task=task)).wait()
+        for connection in ("openai", "responses", "anthropic"):
+            state = await (run := await world.start(pipeline(world, connection), task=task)).wait()
             results = [line.text async for line in run.logs() if line.kind == "result"]
             assert (results[:1], state.usage.model_calls) == (["1\tone"], 2), state

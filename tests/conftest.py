@@ -30,6 +30,8 @@ for name in [
 
 ENGINES = Path(__file__).with_name("support")
 TRACKER = {"command": [sys.executable, str(ENGINES / "tracker_server.py")], "pass_env": ["TRACKER_TOKEN"]}
+# As other MCP clients write a server.
+CAMERA = {"command": sys.executable, "args": [str(ENGINES / "camera_server.py")], "env": {"WIDTH": "3000"}}
 OUTSIDE = {
     "TOWPATH_ENGINES": json.dumps(
         {
@@ -49,12 +51,19 @@ OUTSIDE = {
             | {"arguments": ['{"type": "turn.completed"}']},
         }
     ),
-    "TOWPATH_MCP_SERVERS": json.dumps({"tracker": TRACKER, "gone": {"command": ["false"]}}),
+    "TOWPATH_MCP_SERVERS": json.dumps({"tracker": TRACKER, "camera": CAMERA, "gone": {"command": ["false"]}}),
     "TRACKER_TOKEN": "tracker-s3cr3t",
     "TOWPATH_CREDENTIALS": "~/credentials",
 }
+LOCAL = {"protocol": "openai", "url": "{url}/v1", "key_env": "LOCAL_KEY"}
 WORKER = OUTSIDE | {
-    "TOWPATH_CONNECTIONS": '{"local": {"protocol": "openai", "url": "{url}/v1", "key_env": "LOCAL_KEY"}}',
+    "TOWPATH_CONNECTIONS": json.dumps(
+        {
+            "local": LOCAL | {"context_window": 200_000},
+            "unsized": LOCAL,
+            "blind": LOCAL | {"context_window": 200_000, "reads_images": False},
+        }
+    ),
     "LOCAL_KEY": ScriptedModel.key,
     "TOWPATH_PROVIDER_RETRIES": "3",
     "TOWPATH_PASS_ENV": "REGISTRY_TOKEN",

@@ -9,6 +9,7 @@ from towpath.workflows.pipeline.workflow import PipelineWorkflow
 from towpath.workflows.planner import PlannerWorkflow
 from towpath.workflows.read import ReadWorkflow
 from towpath.workflows.request import RequestWorkflow
+from towpath.workflows.upload import UploadWorkflow
 from towpath.workflows.webhook import WebhookWorkflow
 
 WORKFLOWS = [
@@ -19,6 +20,7 @@ WORKFLOWS = [
     DeliveryWorkflow,
     AttemptWorkflow,
     ReadWorkflow,
+    UploadWorkflow,
     WebhookWorkflow,
     GcWorkflow,
     RequestWorkflow,

@@ -28,6 +28,7 @@ from towpath.workflows.activity_calls import (
     holding_on_bugs,
     require_input,
 )
+from towpath.workflows.helper_attempts import run_helpers
 
 _REPORT_EVERY = timedelta(seconds=4)
 
@@ -87,9 +88,16 @@ class AttemptWorkflow:
                 if stop:
                     return result.but(stop=stop)
                 await self.report(request, result.cursor)
-                result = await self.advance(request.but(cursor=result.cursor, steers=[]))
+                now = request.but(cursor=result.cursor, steers=[])
+                result = await self.advance(now)
+                if result.helpers:
+                    helped = await run_helpers(result.helpers)
+                    if isinstance(helped, Stop):
+                        return AgentResult(cursor=now.cursor, stop=helped)
+                    result = await self.advance(now.but(helped=helped))
                 self.usage = result.usage or self.usage
         except (FailureError, asyncio.CancelledError) as failure:
+            result = result.but(helpers=[])
             if self.expired or cancelling():
                 return result
             return result.but(stop=Stop.failed(error_of(failure)))
@@ -110,7 +118,7 @@ class AttemptWorkflow:
             f"{visibility.code(visibility.label(request.ticket.attempt, cursor))} · the run so far: {self.usage}"
         )
         due = workflow.now() - when >= _REPORT_EVERY or cursor.steered > steered
-        if info.parent and (due or _runs_a_command(cursor)):
+        if info.parent and not request.ticket.parent and (due or _runs_a_command(cursor)):
             self.reported = (workflow.now(), cursor.steered)
             report = ProgressReport(
                 child=info.workflow_id, attempt=request.ticket.attempt, cursor=cursor, usage=self.usage
@@ -132,7 +140,7 @@ def _runs_a_command(cursor: Cursor) -> bool:
     """A command may take minutes, so the run is told of it before it starts."""
     if cursor.pending is None:
         return False
-    if cursor.pending.tool == "bash":
+    if cursor.pending.tool in ("bash", "browser", "delegate"):
         return True
     # Release 0.1.0 also signalled for any tool whose name began so, and its histories must replay.
     return cursor.pending.tool.startswith("bash") and not workflow.patched("report-only-commands")

@@ -23,8 +23,13 @@ async def admit_pipeline(worker: WorkerContext, opening: OpenRequest, request: S
     name = request.pipeline if isinstance(request.pipeline, str) else resolved.pipeline.id
     admission = await freeze_definition(worker, opening, resolved, request.task, name, request.unattended)
     admission.definition = admission.definition.but(
-        briefing=briefing, commit=admission.definition.commit.but(message=request.commit_message)
+        briefing=briefing,
+        attachments=request.attachments,
+        commit=admission.definition.commit.but(message=request.commit_message),
     )
+    for attachment in request.attachments:
+        # A retry's images are its source's, and `gc` may remove that run first.
+        admission.facts.blob(await worker.store.facts.blob(attachment.blob))
     if followed and resolved.mode == "pr":
         admission.definition = admission.definition.but(follows=followed.branch)
     beneath = request.stands_on or request.follows

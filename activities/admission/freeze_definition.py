@@ -11,12 +11,14 @@ from towpath.activities.workspace.git.filters import usable_filters
 from towpath.activities.workspace.git.first_snapshot import first_snapshot
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.multi_repo import compose
+from towpath.activities.workspace.instructions import find_instructions
 from towpath.activities.workspace.patterns import anchored
 from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.definition import Author, CommitPolicy, Definition
 from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.requests import DeliveryMode
+from towpath.contracts.roles import with_helpers
 from towpath.contracts.run.workspace import Member, Snapshot, Source
 from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.contracts.text import preview
@@ -51,12 +53,13 @@ async def freeze_definition(
     members = resolved.members if len(resolved.members) > 1 else []
     base = await compose(Mirror(worker.settings.home, first.repo), members) if members else first.base
     mirror = Mirror(worker.settings.home, first.repo)
-    filters, ignored, (author, email), sign, recent = await asyncio.gather(
+    filters, ignored, (author, email), sign, recent, instructions = await asyncio.gather(
         usable_filters(mirror, base, worker.settings.filters),
         _own_excludes(resolved.members),
         user_repo.identity(first.repo),
         signing.is_wanted(first.repo),
         mirror.git.run("log", "-12", "--no-merges", "--format=%s", first.base),
+        find_instructions(worker.settings.home, resolved.trusted or resolved.members, opening.at),
     )
     source = Source(
         repo=first.repo,
@@ -88,6 +91,7 @@ async def freeze_definition(
         work=resolved.work,
         recipe=resolved.project.environment,
         skills=resolved.skills,
+        instructions=instructions,
         commit=CommitPolicy(
             settings=resolved.project.commit,
             pull=resolved.project.pull_request,
@@ -108,7 +112,7 @@ async def _own_excludes(members: list[Member]) -> list[str]:
 
 def _with_registries(resolved: ResolvedRequest) -> Environment:
     """An agent that has only the registries must not get further by changing what `setup` does."""
-    agents = [agent.permissions for agent in resolved.agents.values()]
+    agents = [agent.permissions for agent in with_helpers(resolved.agents.values())]
     steps = [step.uses_network for _, step in resolved.pipeline.walk()]
     writers = [one.network for one in agents if one.access == "write"]
     return resolved.environment.but(

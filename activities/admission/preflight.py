@@ -2,6 +2,7 @@
 
 from towpath.activities.agent.engines import check_installed, engine_of, require_extra
 from towpath.activities.agent.provider.connections import check_personal, connection_of, workers_key
+from towpath.activities.agent.tools.browser import find_browser
 from towpath.activities.delivery import signing
 from towpath.activities.run.kinds import RUN_KINDS
 from towpath.activities.runtime.context import WorkerContext
@@ -14,13 +15,13 @@ from towpath.activities.workspace.sandbox.images import image_source
 from towpath.activities.workspace.sandbox.protocol import require_working
 from towpath.contracts.errors import Refused
 from towpath.contracts.pipeline.definition import Definition
-from towpath.contracts.roles import Agent
+from towpath.contracts.roles import Agent, with_helpers
 from towpath.contracts.run.attempt_ids import around
 
 
 async def preflight(worker: WorkerContext, run: str, definition: Definition) -> None:
     steps = {path: step for path, step in definition.pipeline.walk() if step.enabled}
-    agents = [agent for path, agent in definition.agents.items() if path in steps]
+    agents = with_helpers(agent for path, agent in definition.agents.items() if path in steps)
     for network in {
         False,
         *(one.permissions.network for one in agents),
@@ -48,9 +49,10 @@ async def _check_sandbox(worker: WorkerContext, definition: Definition, agents: 
     first = definition.source.parts[0]
     await image_source(worker.settings, Mirror(worker.settings.home, first.repo).git, first.base, image)
     for agent in agents:
-        if engine_of(worker.settings, agent.engine).dialect:
+        if agent.browser or engine_of(worker.settings, agent.engine).dialect:
+            program = "the browser" if agent.browser else agent.engine
             raise Refused(
-                f"{agent.engine} is a program of the worker's, so it cannot run in the project's image",
+                f"{program} is a program of the worker's, so it cannot run in the project's image",
                 "not_allowed",
             )
 
@@ -60,6 +62,9 @@ def _check_agent(worker: WorkerContext, agent: Agent, credential: str | None) ->
     check_installed(engine)
     if agent.tools:
         require_extra("mcp")
+    if agent.browser:
+        require_extra("browser")
+        find_browser(worker.settings)
     if credential:
         check_personal(worker.settings, agent.connection)
     elif not engine.dialect:

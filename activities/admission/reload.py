@@ -15,7 +15,18 @@ from towpath.contracts.run.routing import END
 from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.store.moments import request_of
 
-_RELOADED = ("hash", "checks", "environment", "variables", "merge", "work", "recipe", "skills", "execution")
+_RELOADED = (
+    "hash",
+    "checks",
+    "environment",
+    "variables",
+    "merge",
+    "work",
+    "recipe",
+    "skills",
+    "execution",
+    "instructions",
+)
 
 
 async def reload(

@@ -5,7 +5,7 @@ import contextlib
 from pathlib import Path
 
 from towpath import catalog
-from towpath.activities.workspace.git import user_repo
+from towpath.activities.workspace.git import trees, user_repo
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput
@@ -13,6 +13,7 @@ from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.project import Project
 from towpath.contracts.requests import PipelineFile
 from towpath.language import loading
+from towpath.language.uses import reads
 
 
 class RepoConfig:
@@ -24,10 +25,8 @@ class RepoConfig:
 
     async def read(self, path: str) -> bytes | None:
         if self._commit:
-            result = await self._mirror.git.run(
-                "cat-file", "blob", f"{self._commit}:{path}", limit=limits.FILE_BYTES + 1
-            )
-            return None if result.code else result.stdout
+            found = await trees.read_file(self._mirror.git, self._commit, path, limits.FILE_BYTES + 1)
+            return found[1].stdout if found else None
         file = Path(self._mirror.repo, path)
         if not file.is_file():
             return None
@@ -48,7 +47,8 @@ class RepoConfig:
         """Give the path of each of the repository's own pipelines, by name."""
         folder = loading.PIPELINE_FOLDER
         if self._commit:
-            paths = await self._mirror.git.paths("ls-tree", "-z", "--name-only", self._commit, f"{folder}/")
+            real = await trees.follow_links(self._mirror.git, self._commit, folder) or folder
+            paths = await self._mirror.git.paths("ls-tree", "-z", "--name-only", self._commit, f"{real}/")
         else:
             paths = [f"{folder}/{file.name}" for file in sorted(Path(self._mirror.repo, folder).glob("*"))]
         return {Path(path).stem: path for path in paths if path.endswith(loading.SUFFIXES)}
@@ -64,10 +64,7 @@ class RepoConfig:
         return await asyncio.to_thread(loading.named_pipeline, wanted, project, list(own))
 
     async def templates(self, project: Project) -> dict[str, Pipeline]:
-        """Give the pipelines that a plan's step can use.
-
-        The steps of a plan cannot share a spec folder or a pull request.
-        """
+        """Give the pipelines that a plan's step can use: all but those that start from a pull request."""
         found = {}
         for name in dict.fromkeys([*catalog.pipelines(), *await self.pipelines()]):
             with contextlib.suppress(InvalidInput):
@@ -75,11 +72,7 @@ class RepoConfig:
         return {
             name: pipeline
             for name, pipeline in found.items()
-            if not (
-                pipeline.archive
-                or pipeline.internal
-                or any(step.kind == "action" for _, step in pipeline.walk())
-            )
+            if not (pipeline.internal or any("pull" in reads(step) for _, step in pipeline.walk()))
         }
 
 

@@ -59,6 +59,8 @@ class ResolvedRequest:
     skills: list[Skill] = field(default_factory=list)
     work: list[Work] = field(default_factory=list)
     pull: BasePullRequest | None = None
+    trusted: list[Member] = field(default_factory=list)
+    """Where instructions for agents are read, if not in `members`: a pull request's author must not write them."""
 
 
 def environment_of(project: Project, setup: list[str] | None) -> Environment:
@@ -86,6 +88,7 @@ async def resolve_request(
         for one, commit, _ in pinned
     ]
     pull = None
+    trusted = members
     if request.pull:
         if len(members) > 1 or request.base or request.follows:
             raise InvalidInput("a run on a pull request takes one repository and no base")
@@ -136,6 +139,7 @@ async def resolve_request(
     return ResolvedRequest(
         skills=skills,
         pull=pull,
+        trusted=trusted,
         work=[] if unknown else sorted({kinds[name] for name in request.services}),
         members=members,
         project=project,

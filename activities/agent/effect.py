@@ -1,15 +1,17 @@
 """What a model call and a tool call share: look for the stored effect, else make it and store it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from towpath import catalog
 from towpath.activities.agent.pinned import pin, pinned_text
-from towpath.activities.agent.provider import messages
+from towpath.activities.agent.provider import messages, models
 from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.runtime.settings import ModelFacts
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.directories import Directories
 from towpath.contracts.run.agent import AgentConfig, AgentInput, AgentResult, Cursor, Steer, Stop
+from towpath.contracts.run.attempt_ids import scope_of
 from towpath.contracts.text import preview
 from towpath.store.facts import Effect, Facts, Message
 from towpath.store.reader import said_in
@@ -35,6 +37,11 @@ class EffectBuilder:
         stored = await worker.store.facts.effect(request.cursor.key(request.ticket), AgentResult)
         if stored:
             return stored
+        if request.helped:
+            run, attempt = request.ticket.run, request.ticket.attempt
+            await worker.directories.occupants.end(
+                lambda one: (one.run, scope_of(one.attempt)) == (run, attempt)
+            )
         config = await worker.store.facts.value(request.ticket.brief, AgentConfig)
         conversation = await worker.store.facts.conversation(config.source.family, request.cursor.head)
         return cls(
@@ -50,6 +57,18 @@ class EffectBuilder:
     @property
     def key(self) -> str:
         return self.input.cursor.key(self.input.ticket)
+
+    @property
+    def window(self) -> int:
+        return models.window_of(
+            self.worker.settings, self.config.agent.connection, self.conversation[0]["model"]
+        )
+
+    @property
+    def model_facts(self) -> ModelFacts:
+        return models.facts_of(
+            self.worker.settings, self.config.agent.connection, self.conversation[0]["model"]
+        )
 
     def timeouts(self, timeout: float = 0) -> Timeouts:
         """Timers for one call, within what is left of the attempt's own time."""
@@ -82,8 +101,18 @@ class EffectBuilder:
     def directories(self) -> Directories:
         attempt = self.input.ticket
         return Directories(
-            self.worker, attempt.run, attempt.attempt, self.config.source, self.config.environment
+            self.worker,
+            attempt.run,
+            attempt.attempt,
+            self.config.source,
+            self.config.environment,
+            attempt.parent,
         )
+
+    def following(self, cursor: Cursor) -> Self:
+        """Begin the effect that comes after this one, which has been committed with that cursor."""
+        request = self.input.but(cursor=cursor, steers=[])
+        return replace(self, input=request, facts=Facts(self.facts.family), began=self.worker.clock.now())
 
     def start_over(self, root: Message) -> None:
         self.head = self.facts.message(None, root)

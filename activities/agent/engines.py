@@ -2,14 +2,15 @@
 
 import importlib.util
 import shutil
-from functools import cache
+from functools import cache, partial
 from typing import Literal, get_args
 
 from pydantic import ValidationError
 
 from towpath import catalog
+from towpath.activities.agent.provider import models
+from towpath.activities.agent.provider.billing import check_priced
 from towpath.activities.agent.provider.connections import connection_of
-from towpath.activities.agent.provider.request import check_priced
 from towpath.activities.runtime.settings import Protocol, WorkerSettings
 from towpath.contracts.base import Input
 from towpath.contracts.errors import Refused, explain
@@ -17,9 +18,26 @@ from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.engine_needs import unmet
 from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.roles import Ability, Agent
-from towpath.contracts.text import suggest
+from towpath.contracts.text import preview, suggest
 
-_MODULES = {"openai": "openai", "acp": "acp", "mcp": "mcp", "programs": "h11", "registries": "trustme"}
+_MODULES = {
+    "openai": "openai",
+    "acp": "acp",
+    "mcp": "mcp",
+    "programs": "h11",
+    "registries": "trustme",
+    "browser": "playwright",
+}
+
+
+class SessionFiles(Input):
+    """Where a program keeps its conversation, as JSON lines, and how it is told to go on with that."""
+
+    folder: str
+    """Under its home."""
+    main: str
+    """A glob in that folder. The first match is the program's own conversation, and not a subagent's."""
+    resume: list[str]
 
 
 class Engine(Input):
@@ -35,13 +53,22 @@ class Engine(Input):
     effort: list[str] = []
     environment: dict[str, str] = {}
     authenticate: str | None = None
+    mcp: list[str] = []
+    """The arguments that give the program the gateway as an MCP server."""
+    session: SessionFiles | None = None
+
+    def keeps_conversation(self, settings: WorkerSettings) -> bool:
+        """A program's session holds the workspace's path, which only the sandbox keeps the same."""
+        return self.dialect is None or (self.session is not None and settings.sandbox != "none")
 
     def abilities(self, settings: WorkerSettings) -> list[Ability]:
         if self.dialect is None:
             return list(get_args(Ability))
         confined: list[Ability] = ["read_only"] if settings.sandbox != "none" else []
         metered: list[Ability] = ["token_cap", "cost_cap"] if self.protocols else []
-        return [*confined, "structured_output", *metered]
+        resumable: list[Ability] = ["steering", "turn_forks"] if self.keeps_conversation(settings) else []
+        tools: list[Ability] = ["tools"] if self.mcp else []
+        return [*confined, "structured_output", *metered, *resumable, *tools]
 
 
 def engines_of(settings: WorkerSettings) -> list[str]:
@@ -80,13 +107,16 @@ def check_installed(engine: Engine) -> None:
 def fit_agents(
     settings: WorkerSettings, pipeline: Pipeline, agents: dict[str, Agent], budget: Budget
 ) -> dict[str, Agent]:
-    return {
-        path: _fitted(settings, path, agent, budget) if pipeline.step(path).enabled else agent.but(tools=[])
-        for path, agent in agents.items()
-    }
+    fitted = {}
+    for path, agent in agents.items():
+        if pipeline.step(path).enabled:
+            fitted[path] = agent.each(partial(fit_agent, settings, path, budget=budget))
+        else:
+            fitted[path] = agent.but(tools=[], delegates={}, panel=[])
+    return fitted
 
 
-def _fitted(settings: WorkerSettings, path: str, agent: Agent, budget: Budget) -> Agent:
+def fit_agent(settings: WorkerSettings, path: str, agent: Agent, budget: Budget) -> Agent:
     """Fill in the engine's defaults, and refuse an agent that asks for more than its engine can do."""
     engine = engine_of(settings, agent.engine)
     agent = agent.but(model=agent.model or engine.model, connection=agent.connection or engine.connection)
@@ -94,7 +124,7 @@ def _fitted(settings: WorkerSettings, path: str, agent: Agent, budget: Budget) -
     lacking = unmet(agent, budget, engine.abilities(settings))
     if lacking:
         advice = ""
-        if agent.tools or "tools" in agent.requires:
+        if agent.tools or agent.delegates or agent.browser or "delegation" in agent.requires:
             advice = "; give that role `engine: anthropic` or `openai`"
         raise Refused(f"{where}, which cannot {' or '.join(lacking)}{advice}", "engine_cannot")
     if agent.effort and engine.dialect and not engine.effort:
@@ -109,4 +139,20 @@ def _fitted(settings: WorkerSettings, path: str, agent: Agent, budget: Budget) -
         if not agent.model:
             raise Refused(f"{where}, which has no default `model`; name one", "engine_cannot")
         check_priced(settings, agent, budget)
+        if not engine.dialect:
+            agent = agent.but(model=models.name_at(settings, agent.connection, agent.model))
+            _check_window(settings, agent)
     return agent
+
+
+def _check_window(settings: WorkerSettings, agent: Agent) -> None:
+    """A compatible server's window may be tiny, and some cut a longer request short without a word."""
+    connection = connection_of(settings, agent.connection)
+    if connection.protocol == "openai" and connection.url:
+        for model in filter(None, (agent.model, agent.escalate_to)):
+            if models.known_window(settings, agent.connection, model) is None:
+                raise Refused(
+                    f'the window of "{preview(model)}" on the connection "{agent.connection}" is not known; '
+                    "its operator gives that connection a `context_window` in TOWPATH_CONNECTIONS",
+                    "engine_cannot",
+                )

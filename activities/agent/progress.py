@@ -15,6 +15,9 @@ from towpath.contracts.text import preview
 async def report_progress(
     worker: WorkerContext, request: AgentInput, doing: str, next_try: datetime | None = None
 ) -> None:
+    if request.ticket.parent:
+        # The run knows only its own children, and takes any other for one that a reset left behind.
+        return
     report = ProgressReport(
         child=activity.info().workflow_id or "",
         attempt=request.ticket.attempt,

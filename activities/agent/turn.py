@@ -1,30 +1,36 @@
 """One turn: the model replies once."""
 
+import time
+
 from towpath import catalog
-from towpath.activities.agent import structured_output
+from towpath.activities.agent import attachments, compaction, structured_output
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.engines import engine_of
-from towpath.activities.agent.provider import messages, prices
-from towpath.activities.agent.provider.anthropic import ModelReply
+from towpath.activities.agent.helpers import hear_panel
+from towpath.activities.agent.provider import messages, output_limit
 from towpath.activities.agent.provider.errors import ProviderError
-from towpath.activities.agent.provider.request import request_reply
+from towpath.activities.agent.provider.reply import ModelReply
+from towpath.activities.agent.provider.request import call_for, request_reply
 from towpath.activities.agent.tools.declarations import pending_call
 from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.runtime.interruption import defer_to_starter, invocation_key
 from towpath.activities.runtime.telemetry import count, span
 from towpath.contracts.run.agent import AgentInput, AgentResult, Cursor, Stop
 from towpath.contracts.run.journal import Detail
 from towpath.contracts.text import preview
-from towpath.store.facts import Message
 
-_FULL = 0.85
 _LAPSES = 4
-_CHARACTERS_A_TOKEN = 2
 
 
 async def take_turn(worker: WorkerContext, request: AgentInput) -> AgentResult:
     effect = await EffectBuilder.load(worker, request)
     if isinstance(effect, AgentResult):
+        if effect.cursor.session:
+            # The program that stored this may have gone on to later turns, and still be running.
+            await defer_to_starter(worker, invocation_key(request.cursor.key(request.ticket)))
         return effect
+    if request.cursor.awaits_panel:
+        return await hear_panel(effect)
     agent = effect.config.agent
     with span(
         "turn",
@@ -51,44 +57,43 @@ async def _take_turn(effect: EffectBuilder) -> AgentResult:
         text = f"{cursor.lapses} replies in a row were cut off; raise max_output_tokens, or shorten the task"
         return effect.hand_back(Stop(kind="failed", code="no_progress", text=text))
     if cursor.repairs and agent.escalate_to and effect.conversation[0]["model"] != agent.escalate_to:
-        cursor = await _escalate(effect, cursor, agent.escalate_to)
-    window = _window(effect, effect.conversation[0]["model"])
-    expected = (
-        cursor.context
-        + messages.unsent_bytes(effect.conversation) // 3
-        + min(agent.max_output_tokens, window // 4)
-    )
-    if expected > window * _FULL and messages.last_reply(effect.conversation):
-        return await _compact(effect, cursor, window)
+        cursor = await compaction.escalate(effect, cursor, agent.escalate_to)
+    window = effect.window
+    limit = output_limit.wanted(agent, cursor, effect.model_facts, window)
+    if compaction.is_due(effect, cursor, min(limit, window // 4)):
+        return await compaction.compact(effect, cursor, limit)
     cursor = await effect.add_steering(cursor)
+    await attachments.show_new(effect, cursor)
     if effect.conversation[-1]["role"] == "assistant" and not cursor.paused:
         effect.say(messages.user(catalog.note("go_on")))
-    reply = await request_reply(
-        effect.worker,
-        effect.input,
-        agent,
-        effect.conversation,
-        cursor.context,
-        effect.facts,
-        effect.timeouts(),
-    )
+    max_tokens = output_limit.within_window(limit, window, compaction.tokens_used(effect, cursor))
+    cursor = cursor.but(cached_at=int(time.time()))
+    reply = await request_reply(effect, call_for(effect, effect.conversation, max_tokens), cursor.context)
     if isinstance(reply, Stop):
         return effect.hand_back(reply)
     if isinstance(reply, ProviderError):
-        if not messages.last_reply(effect.conversation):
-            return effect.hand_back(
-                Stop(kind="failed", code=reply.code, text=f"the prompt alone is too long ({reply.text})")
-            )
-        return await effect.commit(cursor.but(context=window, lapses=cursor.lapses + 1))
+        return await _after_refusal(effect, cursor, reply)
     if reply.tokens:
         context = reply.tokens.total
     else:
         context = cursor.context + messages.unsent_bytes(effect.conversation)
     if reply.stop_reason == "model_context_window_exceeded":
         context = max(context, window)
+    if reply.stop_reason == "max_tokens":
+        cursor = output_limit.after_a_cut(agent, cursor, limit)
     return await effect.commit(
         *_apply_reply(effect, cursor.but(turn=cursor.turn + 1, context=context, paused=False), reply)
     )
+
+
+async def _after_refusal(effect: EffectBuilder, cursor: Cursor, refusal: ProviderError) -> AgentResult:
+    """Have the next turn ask for a shorter reply, or compact first."""
+    if refusal.longest_reply:
+        return await effect.commit(cursor.but(output_limit=refusal.longest_reply))
+    if not messages.last_reply(effect.conversation):
+        text = f"the prompt alone is too long ({refusal.text})"
+        return effect.hand_back(Stop(kind="failed", code=refusal.code, text=text))
+    return await effect.commit(cursor.but(context=effect.window, lapses=cursor.lapses + 1))
 
 
 def _apply_reply(effect: EffectBuilder, cursor: Cursor, reply: ModelReply) -> tuple[Cursor, Stop | None]:
@@ -99,8 +104,9 @@ def _apply_reply(effect: EffectBuilder, cursor: Cursor, reply: ModelReply) -> tu
     schema = effect.config.agent.output
     if reason == "refusal":
         # It stays out of the conversation, so that a resume asks afresh.
+        said = [preview(one, 400) for one in (reply.refusal, text) if one]
         return cursor, Stop(
-            kind="failed", code="model_refusal", text=f"the model declined: {preview(text, 300)}".strip(": ")
+            kind="failed", code="model_refusal", text=": ".join(["the model declined", *said])
         )
     if calls or text:
         effect.say(message)
@@ -128,47 +134,3 @@ def _apply_reply(effect: EffectBuilder, cursor: Cursor, reply: ModelReply) -> tu
         return cursor, structured_output.done(value, effect.facts)
     effect.say(messages.user(catalog.note("submit_missing")))
     return structured_output.repair(cursor, issues)
-
-
-def _window(effect: EffectBuilder, model: str) -> int:
-    return prices.window_of(effect.worker.settings, effect.config.agent.connection, model)
-
-
-async def _escalate(effect: EffectBuilder, cursor: Cursor, model: str) -> Cursor:
-    root, prompt, *rest = effect.conversation
-    effect.start_over(root | {"model": model})
-    await _repeat_instructions(effect, cursor, prompt)
-    effect.say(
-        messages.user(catalog.note("escalated", transcript=messages.transcript(rest, _window(effect, model))))
-    )
-    return cursor.but(context=0)
-
-
-async def _compact(effect: EffectBuilder, cursor: Cursor, window: int) -> AgentResult:
-    """Begin again from the prompt and the model's own notes."""
-    root, prompt, *_ = effect.conversation
-    # Each lapse was an estimate that proved too hopeful.
-    most = int(window * _CHARACTERS_A_TOKEN * 0.7**cursor.lapses)
-    question = messages.user(
-        catalog.note("summarize", transcript=messages.transcript(effect.conversation[1:], most))
-    )
-    aside = [root | {"system": catalog.note("summarizer"), "tools": []}, question]
-    reply = await request_reply(
-        effect.worker, effect.input, effect.config.agent, aside, 0, effect.facts, effect.timeouts()
-    )
-    if isinstance(reply, Stop):
-        return effect.hand_back(reply)
-    if isinstance(reply, ProviderError) or not (notes := messages.text_in(reply.message)):
-        return await effect.commit(cursor.but(lapses=cursor.lapses + 1))
-    effect.start_over(root)
-    await _repeat_instructions(effect, cursor, prompt)
-    effect.say(messages.user(catalog.note("compacted", notes=notes)))
-    return await effect.commit(cursor.but(context=0, paused=False))
-
-
-async def _repeat_instructions(effect: EffectBuilder, cursor: Cursor, prompt: Message) -> None:
-    """Begin a conversation again with its prompt and all that people said since. No model's notes stand in."""
-    effect.say(prompt)
-    pinned = await effect.pinned_text(cursor)
-    if pinned:
-        effect.say(messages.user(pinned))

@@ -1,6 +1,7 @@
 """The `use_tool` activity: one tool call, for whichever kind of agent makes it."""
 
 from towpath.activities.agent.effect import EffectBuilder
+from towpath.activities.agent.helpers import DelegateCall
 from towpath.activities.run.kinds import RUN_KINDS
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.telemetry import span
@@ -15,4 +16,6 @@ async def use_tool(worker: WorkerContext, request: AgentInput) -> AgentResult:
     cursor = request.cursor
     assert cursor.pending
     with span(f"tool {cursor.pending.tool}", run=attempt.run, attempt=attempt.attempt, turn=cursor.turn):
+        if cursor.pending.tool == "delegate" and effect.config.agent.delegates:
+            return await DelegateCall(effect).make()
         return await RUN_KINDS[effect.config.run_kind].tool_call(effect).make()

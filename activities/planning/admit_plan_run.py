@@ -32,6 +32,8 @@ from towpath.language.components import everywhere, played_by, rewritten
 from towpath.language.loading import load_pipeline
 from towpath.language.roles import agents_of, roles_for
 
+_ARCHIVE = "docs/specs/{{ run }}"
+
 
 async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: PlanRunRequest) -> Admission:
     stored = await worker.store.plans.get(request.plan)
@@ -142,7 +144,10 @@ def _compose(plan: Plan, chosen: dict[str, Pipeline], project: Project) -> tuple
         cast = everywhere(template, played_by({"coder": step.role or "coder"}))
         agents |= {f"{STEPS}/{name}/{path}": agent for path, agent in agents_of(cast, project).items()}
     steps = [MapStep(id=STEPS, kind="map", over=[], steps=uses), *ending.steps]
-    return ending.but(steps=steps, components=components, max_transitions=limits.TRANSITIONS), agents
+    whole_plan = ending.but(steps=steps, components=components, max_transitions=limits.TRANSITIONS)
+    if any(template.archive for template in chosen.values()):
+        whole_plan = whole_plan.but(archive=_ARCHIVE)
+    return whole_plan, agents
 
 
 def _step_name(step: PlanStep) -> str:

@@ -9,6 +9,7 @@ from towpath import catalog
 from towpath.activities.admission.freeze_definition import Admission
 from towpath.activities.planning.subjects.protocol import SUBJECTS, Subject
 from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.workspace.instructions import find_instructions
 from towpath.contracts import limits
 from towpath.contracts.errors import Error, NotFound, TowpathError, error_for
 from towpath.contracts.pipeline.definition import Author, Definition
@@ -16,6 +17,7 @@ from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.pipeline.steps import AgentStep, ApprovalStep
 from towpath.contracts.planner.rules import (
+    PLANNER_ROLE,
     PLANNER_STEP,
     Inventory,
     Knowledge,
@@ -25,12 +27,11 @@ from towpath.contracts.planner.rules import (
     knowledge_of,
 )
 from towpath.contracts.plans import PlanRequest, StoredPlan
-from towpath.contracts.roles import Permissions
 from towpath.contracts.run.statements import Briefing, Statement
 from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.contracts.text import encodable, preview
 from towpath.language.loading import canonical_hash
-from towpath.language.roles import agents_of, roles_for
+from towpath.language.roles import agents_of, as_planner, roles_for
 from towpath.store.facts import Facts
 
 log = structlog.get_logger()
@@ -73,7 +74,7 @@ async def admit_planner(worker: WorkerContext, opening: OpenRequest, request: Pl
     step = AgentStep(
         id=PLANNER_STEP,
         kind="agent",
-        role="planner",
+        role=PLANNER_ROLE,
         model=request.model,
         max_turns=request.max_turns,
         max_repeats=_REPEATS,
@@ -86,9 +87,7 @@ async def admit_planner(worker: WorkerContext, opening: OpenRequest, request: Pl
     definition = Definition(
         pipeline=pipeline,
         hash=canonical_hash(pipeline),
-        agents={
-            step.id: agent.but(permissions=Permissions(), output=None, escalate_to=None, requires=["tools"])
-        },
+        agents={step.id: as_planner(agent)},
         checks=[],
         environment=Environment(),
         task=request.goal,
@@ -96,6 +95,9 @@ async def admit_planner(worker: WorkerContext, opening: OpenRequest, request: Pl
         source=subject.source,
         author=Author(name="Towpath", email="towpath@localhost", date=opening.at),
         planning=planning,
+        instructions=await find_instructions(
+            worker.settings.home, subject.source.parts if request.subject == "repository" else [], opening.at
+        ),
         briefing=Briefing(
             statements=[
                 *(parent.statements if parent else []),

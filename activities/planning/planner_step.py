@@ -7,7 +7,7 @@ from towpath.activities.agent.pinned import pin
 from towpath.activities.agent.provider import messages
 from towpath.activities.planning.tools import planner_tools
 from towpath.activities.run.context import NextEntry, RunContext, StepContext
-from towpath.activities.run.prompts import from_people
+from towpath.activities.run.prompts import from_people, planner_prompt
 from towpath.activities.run.steps import agent
 from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts.pipeline.steps import AgentStep
@@ -81,7 +81,7 @@ async def _prepare(context: StepContext) -> AgentReady:
     ready = await agent.begin(
         context,
         planner,
-        planner.prompt,
+        planner_prompt(context, planner),
         planner_tools(planner),
         brief,
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
@@ -10,7 +11,8 @@ from towpath import catalog
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.tools import declarations, paths
 from towpath.activities.agent.tools.declarations import ReadFile, ToolError
-from towpath.activities.agent.tools.dispatch import ToolCall
+from towpath.activities.agent.tools.dispatch import Answer, ToolCall
+from towpath.activities.agent.tools.results import ToolResult
 from towpath.activities.planning.subjects.protocol import SUBJECTS
 from towpath.activities.workspace.git import trees
 from towpath.contracts.base import Input
@@ -26,6 +28,7 @@ from towpath.contracts.planner.validation import Citable, check_plan
 from towpath.contracts.plans import Plan
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.agent import AgentResult, Cursor, Stop
+from towpath.contracts.run.workspace import snapshot_of
 from towpath.contracts.text import encodable
 from towpath.store.facts import Message
 
@@ -66,7 +69,7 @@ class PlannerToolCall(ToolCall):
         self.search = await self.worker.store.facts.value(self.cursor.memory, Search)
         return await super().make()
 
-    async def answer(self, call: Message) -> str | Stop:
+    async def answer(self, call: Message) -> Answer:
         name = call["name"]
         arguments = call["input"]
         if name == "submit_plan":
@@ -80,13 +83,14 @@ class PlannerToolCall(ToolCall):
         if name == "lookup":
             return self._lookup(self.parse(call, Lookup))
         said = await super().answer(call)
-        if self.outside(call) and isinstance(said, str):
-            self.search = self.search.but(
-                returned=list(dict.fromkeys([*self.search.returned, knowledge_id(said)]))
-            )
-            return f"[claim: {knowledge_id(said)}]\n{said}"
+        if not isinstance(said, ToolResult) or said.failed:
+            return said
+        if self.outside(call):
+            claim = knowledge_id(said.text)
+            self.search = self.search.but(returned=list(dict.fromkeys([*self.search.returned, claim])))
+            return replace(said, text=f"[claim: {claim}]\n{said.text}")
         if name == "read_file":
-            return f"{await self._claim(self.parse(call, ReadFile))}{said}"
+            return replace(said, text=await self._claim(self.parse(call, ReadFile)) + said.text)
         return said
 
     def conclude(self) -> Stop | None:
@@ -100,8 +104,9 @@ class PlannerToolCall(ToolCall):
         source = self.effect.config.source
         ground = self.planning.ground
         snapshots = self.worker.snapshots(source)
-        await snapshots.ensure(source.origin)
-        files = {item.path: item.blob for item in await trees.items(snapshots.git, source.origin.tree)}
+        seen = snapshot_of(self.cursor.workspace)
+        await snapshots.ensure(seen)
+        files = {item.path: item.blob for item in await trees.items(snapshots.git, seen.tree)}
         checked = await asyncio.to_thread(
             check_plan,
             *(submitted, ground, Citable(files, self.search.returned), self.search.templates),

@@ -9,6 +9,7 @@ from pydantic import JsonValue, ValidationError
 from towpath import catalog
 from towpath.activities.agent.provider import messages
 from towpath.activities.run.context import RunContext, StepContext
+from towpath.activities.run.stored_kinds import missing_kinds
 from towpath.activities.run.weakened_tests import is_check_setting, is_test
 from towpath.activities.workspace.git import trees
 from towpath.contracts.commit_messages import without_proposal
@@ -48,6 +49,7 @@ async def finish_attempt(context: StepContext, step: AgentStep, stop: Stop) -> R
     assert ready and cursor
     output = (await context.run.scopes.detail(stop.output)).output
     lacks = await _missing_files(context, step, cursor) + await _missing_verdicts(context, step, output)
+    lacks += await _missing_kinds(context, step, cursor)
     if not lacks:
         return await _result(context, step, stop, cursor, output)
     stops = [
@@ -75,6 +77,14 @@ async def _missing_files(context: StepContext, step: AgentStep, cursor: Cursor) 
         if not content.stdout.strip():
             missing.append(f"{preview(path)} is missing or empty")
     return missing
+
+
+async def _missing_kinds(context: StepContext, step: AgentStep, cursor: Cursor) -> list[str]:
+    kinds = await texts_of(context.run, context.scope, step.must_store)
+    if not kinds:
+        return []
+    async with context.directories.open("agent", cursor.workspace) as checkout:
+        return await missing_kinds(checkout.directory.worktree.folder, kinds)
 
 
 async def _missing_verdicts(context: StepContext, step: AgentStep, output: JsonValue) -> list[str]:

@@ -30,7 +30,7 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
             await announce(worker, event_of(entry, name, append.run, 0, datetime.now(UTC)), labels)
         if isinstance(entry, Finished):
             with contextlib.suppress(OSError):
-                worker.directories.drop_slot(worker.directories.slot(append.run, entry.attempt, "copy"))
+                worker.directories.drop_copies(append.run, entry.attempt)
         if isinstance(entry, Ended):
             await worker.in_flight.end_unclaimed(append.run)
             await worker.mcp.close(append.run)

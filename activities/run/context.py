@@ -19,7 +19,7 @@ from towpath.activities.workspace.sandbox.output import as_text
 from towpath.activities.workspace.secret_scan import SecretScan
 from towpath.contracts import limits
 from towpath.contracts.errors import error_for
-from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER
+from towpath.contracts.names import OUT_FOLDER
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.pipeline.steps import Scratch
 from towpath.contracts.requests import Action
@@ -86,7 +86,7 @@ class RunContext:
             "task": self.definition.task_in(scope),
             "run": self.position.run,
             "base": self.definition.source.base,
-            "spec_folder": SPEC_FOLDER,
+            "spec_folder": self.definition.spec_folder_in(scope),
             "out_folder": OUT_FOLDER,
             "provided": {name: one.output for name, one in (await self.scopes.provided(scope)).items()},
             "recipe": self.definition.recipe and self.definition.recipe.model_dump(),

@@ -4,10 +4,14 @@ import json
 from collections.abc import Sequence
 
 from towpath import catalog
+from towpath.activities.agent.engines import engine_of
+from towpath.activities.run.agent_result import texts_of
 from towpath.activities.run.context import RunContext, StepContext
-from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER
+from towpath.contracts.names import OUT_FOLDER
 from towpath.contracts.pipeline.steps import AgentStep
+from towpath.contracts.planner.rules import PLANNER_ROLE
 from towpath.contracts.roles import Agent
+from towpath.contracts.run.agent import HelperPrompts
 from towpath.contracts.run.attempt_ids import branch_in, is_visible_from, path_of
 from towpath.contracts.run.statements import Statement
 from towpath.contracts.run.workspace import snapshot_of
@@ -15,14 +19,59 @@ from towpath.contracts.text import listing
 from towpath.language.templates import references
 
 
-def system_prompt(context: StepContext, step: AgentStep, agent: Agent, program: bool) -> str:
+def system_prompt(context: StepContext, step: AgentStep, agent: Agent) -> str:
     definition = context.definition
+    parts = _for_any_agent(context, agent)
+    if context.path in definition.writers and not (branch_in(context.scope) or definition.execution):
+        where = "your last reply" if agent.output is None else "a text field of your result"
+        parts.append(catalog.note("describe_change", where=where))
+        if definition.commit.recent:
+            parts.append(catalog.note("recent_subjects", subjects=_bullets(definition.commit.recent)))
+    if step.drops_changes:
+        parts.append(
+            catalog.note("scratch") if step.store is None else catalog.note("stored", folder=OUT_FOLDER)
+        )
+    return "\n\n".join(filter(None, [*parts, definition.instructions.text]))
+
+
+def planner_prompt(context: StepContext, planner: Agent) -> str:
+    return f"{planner.prompt}\n\n{context.definition.instructions.text}".rstrip()
+
+
+def helper_prompts(context: StepContext, agent: Agent, prompt: str) -> HelperPrompts:
+    def system(helper: Agent, *more: str) -> str:
+        parts = [*_for_any_agent(context, helper), *more, context.definition.instructions.text]
+        return "\n\n".join(filter(None, parts))
+
+    background = [catalog.note("delegation_background", task=context.definition.task_in(context.scope))]
+    statements = context.run.statements(only_read=True)
+    if statements:
+        background.append(from_people(statements))
+    return HelperPrompts(
+        delegates={
+            name: planner_prompt(context, helper) if name == PLANNER_ROLE else system(helper)
+            for name, helper in agent.delegates.items()
+        },
+        panel=[
+            system(member, catalog.note("panel_member", framing=member.purpose)) for member in agent.panel
+        ],
+        panel_prompt=prompt if agent.panel else "",
+        background="\n\n".join(background) if agent.delegates else "",
+    )
+
+
+def _for_any_agent(context: StepContext, agent: Agent) -> list[str]:
+    definition = context.definition
+    program = bool(engine_of(context.worker.settings, agent.engine).dialect)
     may = agent.permissions
+    spec_folder = definition.spec_folder_in(context.scope)
     facts = [
         catalog.note("writable" if may.access == "write" else "read_only"),
-        catalog.note("spec_writable" if may.artifacts == "write" else "spec_read_only", folder=SPEC_FOLDER),
+        catalog.note("spec_writable" if may.artifacts == "write" else "spec_read_only", folder=spec_folder),
         catalog.note({True: "network_on", "packages": "network_packages", False: "network_off"}[may.network]),
     ]
+    if context.worker.sandbox.confined or definition.environment.image:
+        facts.append(catalog.note("confined"))
     if program:
         facts.append(catalog.note("program_ends"))
     if agent.output is None:
@@ -42,21 +91,12 @@ def system_prompt(context: StepContext, step: AgentStep, agent: Agent, program: 
     checks = definition.checks_in(context.scope)
     if checks:
         parts.append(catalog.note("checks", commands=_bullets(checks)))
-    if context.path in definition.writers and not (branch_in(context.scope) or definition.execution):
-        where = "your last reply" if agent.output is None else "a text field of your result"
-        parts.append(catalog.note("describe_change", where=where))
-        if definition.commit.recent:
-            parts.append(catalog.note("recent_subjects", subjects=_bullets(definition.commit.recent)))
     if definition.environment.scope:
         parts.append(catalog.note("scope", scope=definition.environment.scope))
     if definition.source.members:
         folders = ", ".join(f"{member.folder}/" for member in definition.source.members)
         parts.append(catalog.note("members", folders=folders))
-    if step.drops_changes:
-        parts.append(
-            catalog.note("scratch") if step.store is None else catalog.note("stored", folder=OUT_FOLDER)
-        )
-    return "\n\n".join(parts)
+    return parts
 
 
 async def first_message(
@@ -69,6 +109,9 @@ async def first_message(
     if criteria:
         numbered = "\n".join(f"{number}. {criterion}" for number, criterion in enumerate(criteria, 1))
         parts.append(catalog.note("criteria", criteria=numbered))
+    kinds = await texts_of(run, context.scope, step.must_store)
+    if kinds:
+        parts.append(catalog.note("must_store", folder=OUT_FOLDER, kinds=", ".join(kinds)))
     parts += [detail.tells for detail in (await run.scopes.provided(context.scope)).values()]
     parts += await _from_the_plan(context)
     if snapshot_of(context.workspace).tree != context.definition.source.origin.tree:

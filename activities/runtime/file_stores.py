@@ -40,7 +40,7 @@ class FileStore:
     async def collect(self, run: str, workspace: Path) -> list[StoredFile]:
         """Store what a step left in its out folder."""
         files = []
-        for name, path in await asyncio.to_thread(_found, workspace / OUT_FOLDER):
+        for name, path in await asyncio.to_thread(files_in, workspace / OUT_FOLDER):
             with path.open("rb") as stream, self._explained():
                 sha256 = (await asyncio.to_thread(hashlib.file_digest, stream, "sha256")).hexdigest()
                 key = f"runs/{run}/{sha256[:16]}/{name}"
@@ -88,7 +88,7 @@ def _is_plain(key: str) -> bool:
     return key.isprintable() and len(key) < 800 and not {"", ".", ".."} & set(key.split("/"))
 
 
-def _found(folder: Path) -> list[tuple[str, Path]]:
+def files_in(folder: Path) -> list[tuple[str, Path]]:
     """List the regular files in the folder. Links are refused, because one could name any file of the worker's."""
     if os.path.realpath(folder) != str(folder):
         raise InvalidInput(f"{OUT_FOLDER} is a link, so nothing in it was stored", "invalid_output")

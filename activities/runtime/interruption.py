@@ -21,6 +21,11 @@ _TO_ANSWER = 2
 _TO_RECONNECT = 15
 
 
+def invocation_key(first_effect: str) -> str:
+    """Name the start of an agent program, which goes on through many effects."""
+    return f"{first_effect}/program"
+
+
 def is_contained(worker: WorkerContext, network: Network) -> bool:
     """Tell whether a command can change only the workspace, which a crash rolls back."""
     return worker.sandbox.confined and network is not True

@@ -22,32 +22,51 @@ def _split(value: object) -> object:
     return value
 
 
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _unwrapped(servers: object) -> object:
+    return servers.get("mcpServers", servers) if isinstance(servers, dict) else servers
+
+
 Names = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 
 
 class ModelFacts(Input):
     price: Price | None = None
     context_window: int | None = Field(default=None, ge=1000)
+    max_output_tokens: int | None = Field(default=None, ge=1)
+    """The longest reply that the model allows."""
+    always_thinks: bool | None = None
+    reads_images: bool | None = None
 
 
 Protocol = Literal["anthropic", "bedrock", "vertex", "openai", "gemini"]
 
 
 class Connection(ModelFacts):
-    """A model endpoint. A price or window given here applies to all of its models."""
+    """A model endpoint. A price, a window or another fact given here applies to all of its models."""
 
     protocol: Protocol
     url: str | None = Field(default=None, pattern="^https?://[^@]+$")
     key_env: str | None = None
     """The variable that holds the key. A connection with a `url` and no variable needs no key."""
+    api: Literal["chat", "responses"] = "chat"
+    """Which of OpenAI's two protocols it speaks."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
 
 
 class McpServer(Input):
-    """An MCP server: a command that the worker runs, or a URL."""
+    """An MCP server: a command that the worker runs, or a URL. It may be written as other MCP clients write it."""
 
-    command: list[str] = []
+    type: Literal["stdio", "http", "streamable-http"] | None = None
+    command: Annotated[list[str], BeforeValidator(_as_list)] = []
+    args: list[str] = []
+    env: dict[str, str] = {}
+    """In these values and those of `headers`, ${NAME} is a variable of the worker's."""
     url: str | None = None
+    headers: dict[str, str] = {}
     pass_env: list[str] = []
     token_env: str | None = None
     read_only: list[str] = []
@@ -97,7 +116,7 @@ class WorkerSettings(BaseSettings):
     """Agent programs, or changes to those of the catalog."""
     credentials: Path | None = None
     credential_command: str | None = None
-    mcp_servers: dict[str, McpServer] = {}
+    mcp_servers: Annotated[dict[str, McpServer], BeforeValidator(_unwrapped)] = {}
     resources: Resources = Resources(
         cpu=os.cpu_count() or 1, memory_gb=psutil.virtual_memory().total // 2**30
     )
@@ -114,6 +133,10 @@ class WorkerSettings(BaseSettings):
     webhook_secret: SecretStr | None = None
     batch_seconds: float = Field(default=1, ge=0, le=30)
     """Has no effect. It is accepted so that settings written for 0.1.0 still load."""
+    cache_refresh_seconds: float = Field(default=270, ge=0)
+    """How often the provider's prompt cache is read while a long command runs. It lasts five minutes."""
+    browser: str | None = None
+    """The Chromium that testers drive. It is looked for on the PATH if this is left out."""
     provider_retries: int = Field(default=10, ge=0)
     provider_backoff: float = Field(default=1, gt=0)
 

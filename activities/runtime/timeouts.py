@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 _TICK = 0.25
@@ -56,9 +56,15 @@ class Timeouts:
         self._began += seconds
         self._stirred += seconds
 
-    async def until(self, work: asyncio.Future[Any]) -> Literal["timeout", "idle"] | None:
-        """Wait for the work, or for a timer. The work is left running."""
+    async def until(
+        self, work: asyncio.Future[Any], progress: Callable[[], object] = lambda: None
+    ) -> Literal["timeout", "idle"] | None:
+        """Wait for the work, or for a timer. The work is left running, and is not idle while `progress` changes."""
+        seen = progress()
         while not (await asyncio.wait([work], timeout=0.1))[0]:
+            if progress() != seen:
+                seen = progress()
+                self.touch()
             if self._timeout and self.seconds >= self._timeout:
                 return "timeout"
             if (

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from towpath.activities.runtime.context import WorkerContext
@@ -26,6 +26,8 @@ class Directories:
     attempt: str
     source: Source
     environment: Environment
+    parent: str = ""
+    """For a helper, the attempt that it works for."""
 
     def exists(self, purpose: Purpose) -> bool:
         """Tell whether this worker has that directory already."""
@@ -37,7 +39,9 @@ class Directories:
         await self.worker.in_flight.wait_for(str(self._slot(purpose)))
         async with self._hold(purpose, workspace) as checkout:
             if purpose == "copy" and checkout.directory.is_new and self.exists("agent"):
-                await self._fill_copy(checkout, workspace)
+                # The members of a panel begin together, and only one can hold the agents' directory.
+                async with self.worker.directories.copying(self._slot("agent")):
+                    await self._fill_copy(checkout, workspace)
             yield checkout
 
     def prepare_for_checks(self, workspace: Workspace) -> None:
@@ -65,7 +69,10 @@ class Directories:
         return [path for path in absent if not is_cache(path)]
 
     def _slot(self, purpose: Purpose) -> Path:
-        return self.worker.directories.slot(self.run, self.attempt, purpose)
+        cache = self.worker.directories
+        if self.parent and purpose == "copy":
+            return cache.helper_slot(self.run, self.parent, self.attempt)
+        return cache.slot(self.run, self.attempt, purpose)
 
     async def _log(self, text: str) -> None:
         # A merge's checks belong to no attempt.
@@ -95,7 +102,8 @@ class Directories:
 
     async def _fill_copy(self, copy: Checkout, workspace: Workspace) -> None:
         """Copy what `setup` built for the agents, which is quicker than running it again."""
-        async with self._hold("agent", workspace) as agents:
+        # Under any other name, holding that directory would end the jobs of the attempt that has it.
+        async with replace(self, attempt=self.parent or self.attempt)._hold("agent", workspace) as agents:
             original = agents.directory
             built = await original.worktree.untracked("--ignored", "--directory")
             await asyncio.to_thread(

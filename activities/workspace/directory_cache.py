@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+from weakref import WeakValueDictionary
 
 import psutil
 from filelock import FileLock
@@ -20,7 +21,7 @@ from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.git.worktree import Worktree, remove_tree
 from towpath.activities.workspace.occupants import MARK, Occupants
 from towpath.contracts.base import digest
-from towpath.contracts.run.attempt_ids import branch_in
+from towpath.contracts.run.attempt_ids import branch_in, name_of
 from towpath.contracts.run.workspace import Snapshot
 
 Purpose = Literal["agent", "checks", "spare", "copy"]
@@ -81,6 +82,7 @@ class DirectoryCache:
     def __init__(self, root: Path) -> None:
         self.occupants = Occupants()
         self._root = root
+        self._copying: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
         boot_id = Path("/proc/sys/kernel/random/boot_id")
         self._boot = boot_id.read_text() if boot_id.exists() else str(psutil.boot_time())
 
@@ -135,6 +137,20 @@ class DirectoryCache:
             "copy": f"-copy-{digest(attempt)[:8]}",
         }[purpose]
         return self._root / digest(run)[:16] / f"{digest(branch_in(attempt))[:8]}{suffix}"
+
+    def helper_slot(self, run: str, parent: str, helper: str) -> Path:
+        """A role that is asked again gets the copy that it had."""
+        own = self.slot(run, parent, "copy")
+        return own.with_name(f"{own.name}-{digest(name_of(helper))[:8]}")
+
+    def copying(self, slot: Path) -> asyncio.Lock:
+        return self._copying.setdefault(slot, asyncio.Lock())
+
+    def drop_copies(self, run: str, attempt: str) -> None:
+        """Free the copies of an attempt and of its helpers."""
+        slot = self.slot(run, attempt, "copy")
+        for one in list(slot.parent.glob(f"{slot.name}*")):
+            self.drop_slot(one)
 
     def drop(self, run: str, attempt: str | None = None) -> None:
         """Free a run's directories, or those of the attempt's branch."""

@@ -118,8 +118,10 @@ class Occupants:
 
 
 def _is_needed(occupant: Occupant, position: Position) -> bool:
-    if any(frame.open and frame.open.id == occupant.attempt for frame in position.frames.values()):
-        return True
+    for attempt in (frame.open for frame in position.frames.values() if frame.open):
+        # What lies within an agent's attempt is one of its helpers.
+        if attempt.id == occupant.attempt or (attempt.agent and is_within(occupant.attempt, attempt.id)):
+            return True
     return occupant.serves and is_held(occupant.attempt, position)
 
 

@@ -47,6 +47,7 @@ class Session:
         self.jobs: dict[str, Job] = {}
         self.loopback: Loopback | None = None
         self.proxy: Proxy | None = None
+        self._running: list[Job] = []
         self._left_frozen: list[str] = []
         self._cleanup = contextlib.AsyncExitStack()
         shared = self.server.loopback if self.server else None
@@ -66,10 +67,12 @@ class Session:
         """Run a command to its end. `changes` are fields of its `CommandSpec`."""
         with timeouts.paused():
             job = await self._start(command, **changes)
+        self._running.append(job)
         try:
             async with self.thawed():
                 outcome = await job.run_out(timeouts)
         finally:
+            self._running.remove(job)
             await job.end()
         refusals = self.take_refusals()
         job.spec.on_output(refusals.encode())
@@ -143,6 +146,16 @@ class Session:
             yield
         finally:
             await asyncio.gather(*(session.freeze() for session in sessions))
+
+    @contextlib.asynccontextmanager
+    async def standing_still(self) -> AsyncIterator[None]:
+        """Freeze everything in the directory while a command is running, that command too."""
+        parts: list[Session | Job] = [*{self, *self.neighbours()}, *self._running]
+        await asyncio.gather(*(part.freeze() for part in parts))
+        try:
+            yield
+        finally:
+            await asyncio.gather(*(part.thaw() for part in parts))
 
     async def freeze(self) -> None:
         await asyncio.gather(*(job.freeze() for job in self.jobs.values()))

@@ -7,6 +7,8 @@ from typing import Literal
 from pydantic import JsonValue
 
 from towpath.contracts.base import Model, added_field
+from towpath.contracts.files import Attachment
+from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.pipeline.applicability import Work
 from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.project import CommitSettings, Environment, MergePolicy, PullSettings, Recipe
@@ -16,6 +18,7 @@ from towpath.contracts.planner.scheduling import Execution
 from towpath.contracts.plans import PlanRunRequest
 from towpath.contracts.requests import StartRequest
 from towpath.contracts.roles import Agent, Skill
+from towpath.contracts.run.instructions import Instructions
 from towpath.contracts.run.statements import Briefing
 from towpath.contracts.run.workspace import Source
 from towpath.contracts.state import Delivery
@@ -88,6 +91,8 @@ class Definition(Model):
     """Another run's delivery, whose commit this run replaces on its pull request."""
     diff_base: str | None = added_field(None)
     """The commit that reviewers see the change against, if the branch had commits before the base."""
+    instructions: Instructions = added_field(Instructions())
+    attachments: list[Attachment] = added_field([])
 
     def branch_of(self, run: str) -> str:
         if self.takes_over:
@@ -112,6 +117,11 @@ class Definition(Model):
     def checks_in(self, scope: str) -> list[str]:
         job = self.execution.step_of(scope) if self.execution else None
         return job.checks if job else self.checks
+
+    def spec_folder_in(self, scope: str) -> str:
+        """The steps of a plan run at once and are merged, so each keeps its documents apart."""
+        job = self.execution.step_of(scope) if self.execution and self.pipeline.archive else None
+        return f"{SPEC_FOLDER}/{job.id}" if job else SPEC_FOLDER
 
     def literal(self, path: str, template: str | None) -> str | None:
         """What a step's template gives, if it is plain text or only hands on an input that is."""

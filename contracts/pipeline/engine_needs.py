@@ -13,6 +13,8 @@ _WORDS: dict[Ability, str] = {
     "steering": "be steered between model calls",
     "turn_forks": "be forked between model calls",
     "tools": "use Towpath's tools",
+    "delegation": "delegate",
+    "browser": "use Towpath's browser",
 }
 
 
@@ -24,6 +26,8 @@ def unmet(agent: Agent, budget: Budget, abilities: Collection[Ability]) -> list[
         ("token_cap", "max_tokens", budget.max_tokens),
         ("cost_cap", "max_cost", budget.cost_cap),
         ("tools", "tools", agent.tools),
+        ("delegation", "delegates", agent.delegates),
+        ("browser", "browser", agent.browser),
         *((ability, f"requires: {ability}", True) for ability in agent.requires),
     ]
     return [

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from towpath.contracts.base import Input, added_field
+from towpath.contracts.files import FileKind
 from towpath.contracts.pipeline.actions import ActionName
 from towpath.contracts.pipeline.base_step import (
     BaseStep,
@@ -20,12 +21,16 @@ from towpath.contracts.pipeline.base_step import (
 from towpath.contracts.roles import Access, Name, Network, OnInterrupt, Role, Skills, Tuning
 
 DEFAULT_ROUNDS = 5
+NameOrTemplate = Annotated[str, Field(pattern=r"^([A-Za-z][A-Za-z0-9_-]{0,63}|\{\{.*\}\})$")]
 
 
 class Scratch(Input):
     scratch: bool = Field(default=False, description="Its changes to the files are dropped when it ends.")
     store: str | None = Field(
         default=None, description="Like `scratch`, but what it leaves in `out_folder` goes to this store."
+    )
+    must_store: list[FileKind] | Expression = added_field(
+        [], description="It must leave a file of each of these kinds there: `image`, `image/png` or `.svg`."
     )
 
     @property
@@ -64,6 +69,8 @@ class AgentStep(BaseStep, Tuning, Scratch):
     model: str | None = Field(
         default=None, pattern=r"^([!-~]{1,200}|\{\{.*\}\})$", description="A name, or a template for one."
     )
+    engine: NameOrTemplate | None = None
+    connection: NameOrTemplate | None = None
     skills: Skills = []
     output: dict[str, JsonValue] | None = Field(default=None, description="Replaces the role's schema.")
     outcomes: dict[Name, Expression] = Field(
@@ -112,7 +119,9 @@ class AgentStep(BaseStep, Tuning, Scratch):
 
     def templates(self) -> Iterator[StepTemplate]:
         yield StepTemplate(("store",), self.store or "")
-        yield StepTemplate(("model",), self.model or "")
+        for key in ("model", "engine", "connection"):
+            yield StepTemplate((key,), getattr(self, key) or "")
+        yield from _expressions(must_store=self.must_store)
         yield StepTemplate(("prompt",), self.prompt)
         yield from _expressions(protect=self.protect, criteria=self.criteria)
         yield from templates_in(list(self.must_write), "must_write")
@@ -207,6 +216,7 @@ class ShellStep(BaseStep, Scratch):
     def templates(self) -> Iterator[StepTemplate]:
         yield StepTemplate(("store",), self.store or "")
         yield StepTemplate(("command",), self.command)
+        yield from _expressions(must_store=self.must_store)
 
 
 class ConditionStep(InstantStep):
@@ -280,6 +290,9 @@ class ChoiceStep(PersonStep):
     )
     default: str = Field(default="", description="An item's verb, unless a person gives another.")
     default_text: str = ""
+    unattended: Variable | None = added_field(
+        None, description="The verb that an unattended run gives the items that have no default."
+    )
     least: Annotated[int, Field(ge=0)] | Literal["all"] = 0
     most: Annotated[int, Field(ge=1)] | Expression | None = None
     unasked: Expression | None = Field(default=None, description="If it holds, the defaults are taken.")
@@ -302,6 +315,8 @@ class ChoiceStep(PersonStep):
 
     def idle_settings(self, roles: Mapping[str, Role]) -> Iterator[tuple[str, str]]:
         yield from super().idle_settings(roles)
+        if self.unattended not in (None, *self.verbs):
+            yield "unattended", "it is none of the `verbs`"
         if set(self.with_text) - set(self.verbs):
             yield "with_text", "it names what is none of the `verbs`"
 

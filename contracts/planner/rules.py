@@ -7,6 +7,7 @@ from typing import Literal
 from towpath.contracts.base import Model, digest
 from towpath.contracts.plans import Issue, Resources, SubjectKind
 
+PLANNER_ROLE = "planner"
 PLANNER_STEP = "plan"
 """The id of a planner run's agent step."""
 

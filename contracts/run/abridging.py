@@ -98,7 +98,8 @@ def _attempt(attempt: OpenAttempt | None, scopes: int) -> OpenAttempt | None:
     return attempt and attempt.but(
         stop=attempt.stop and attempt.stop.but(text="", options=[]),
         wait=attempt.wait and abridged_wait(attempt.wait, scopes),
-        decision=attempt.decision and attempt.decision.but(text="", picks=[], commit_message=None),
+        decision=attempt.decision
+        and attempt.decision.but(text="", picks=[], commit_message=None, attachments=[]),
         held=None,
     )
 

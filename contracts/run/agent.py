@@ -8,16 +8,29 @@ from pydantic import BeforeValidator, PlainSerializer
 
 from towpath.contracts.base import Model, added_field, digest
 from towpath.contracts.errors import Error
+from towpath.contracts.files import Attachment
 from towpath.contracts.money import Budget, Usage
 from towpath.contracts.pipeline.definition import RunKindName
 from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.planner.rules import Planning
 from towpath.contracts.roles import Agent
+from towpath.contracts.run.instructions import InstructionFolder
 from towpath.contracts.run.wait_ids import wait_id_kind
 from towpath.contracts.run.workspace import Place, Source, Workspace
 from towpath.contracts.text import preview
 
 _DROPPED_FILES = 5
+
+
+class HelperPrompts(Model):
+    """What an agent's helpers are told."""
+
+    delegates: dict[str, str] = {}
+    panel: list[str] = []
+    """Those two are system prompts."""
+    panel_prompt: str = ""
+    background: str = ""
+    """For a delegate, the run's task and what people have said."""
 
 
 class AgentConfig(Model):
@@ -31,6 +44,12 @@ class AgentConfig(Model):
     """Whether a check or shell step may come later, so that its directory is worth preparing."""
     has_servers: bool = added_field(False)
     """Whether an earlier step left a server running for this one."""
+    instruction_folders: dict[str, InstructionFolder] = added_field({})
+    attachments: list[Attachment] = added_field([])
+    """The images that people had given when the attempt began."""
+    helpers: HelperPrompts = added_field(HelperPrompts())
+    keeps_files: bool = added_field(False)
+    """Whether its step stores what it leaves in the out folder."""
 
     @property
     def run_kind(self) -> RunKindName:
@@ -46,6 +65,8 @@ class AttemptRef(Model):
     brief: str
     """The hash of the attempt's `AgentConfig`."""
     credential: str | None = None
+    parent: str = added_field("")
+    """For a helper, the attempt that it works for."""
 
 
 class Guards(Model):
@@ -148,6 +169,16 @@ class Cursor(Model):
     """The hash of a text that must outlive compaction word for word: what people said since the prompt."""
     dropped: list[str] = added_field([])
     """The last few files that the agent wrote, and that no snapshot kept."""
+    output_limit: int = added_field(0)
+    """The limit on a reply's tokens, once a cut reply or the provider has changed it."""
+    cached_at: int = added_field(0)
+    """When the provider last read the conversation, in seconds since 1970."""
+    attached: list[Attachment] = added_field([])
+    """The images that people have given since the attempt began."""
+    session: str | None = added_field(None)
+    """The hash of an agent program's `SavedSession`."""
+    awaits_panel: bool = added_field(False)
+    """Whether the role's panel has yet to give its results."""
 
     @property
     def finished_turns(self) -> int:
@@ -186,6 +217,8 @@ class AgentResult(Model):
     usage: Usage | None = None
     said: list[str] = []
     """Previews of the last few messages, for whoever reads the history in Temporal."""
+    helpers: list["AgentInput"] = added_field([])
+    """The child attempts that must end before this call can be made again, and be answered."""
 
 
 class Steer(Model):
@@ -202,6 +235,11 @@ class Redirectable(Model):
     """That worker's queue, once it has failed to answer."""
 
 
+class HelperResult(Model):
+    stop: Stop
+    memory: str | None = None
+
+
 class AgentInput(Redirectable):
     """The input of a model call or a tool call."""
 
@@ -215,6 +253,8 @@ class AgentInput(Redirectable):
     guards: Guards
     history_events: int = added_field(0)
     """The length of history at which the attempt's workflow returns, to be started again."""
+    helped: list[HelperResult] = added_field([])
+    """How the helpers ended that the last try of this call asked for."""
 
 
 class ProgressReport(Model):

@@ -80,6 +80,7 @@ def _decide(position: Position, decision: Decision) -> Decided:
         by=decision.by,
         text=decision.text,
         picks=picks,
+        attachments=decision.attachments,
         defaulted=defaulted if wait.abridged else [],
         commit_message=decision.commit_message if decision.action == "approve" else None,
         asked=asked_by(decision),

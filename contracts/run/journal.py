@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue, TypeAdapter
 from towpath.contracts.base import Model, added_field
 from towpath.contracts.choices import Pick
 from towpath.contracts.errors import Error
-from towpath.contracts.files import StoredFile
+from towpath.contracts.files import Attachment, StoredFile
 from towpath.contracts.money import Budget
 from towpath.contracts.requests import Action, DeliveryMode, Marks
 from towpath.contracts.roles import Skill
@@ -238,6 +238,7 @@ class Decided(Model):
     text: str = ""
     picks: list[Pick] = []
     commit_message: str | None = added_field(None)
+    attachments: list[Attachment] = added_field([])
     defaulted: list[str] = added_field([])
     """The items that took their defaults from an abridged wait, and whose picks therefore lack their texts."""
     asked: RequestRef | None = None

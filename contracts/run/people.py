@@ -42,7 +42,15 @@ def statements_in_decision(wait: Wait, decision: Decided) -> list[Statement]:
     statements = []
     if decision.text.strip():
         question = wait.summary if wait.kind == "question" else ""
-        statements.append(Statement(kind=decision.action, text=decision.text, by=decision.by, about=question))
+        statements.append(
+            Statement(
+                kind=decision.action,
+                text=decision.text,
+                by=decision.by,
+                about=question,
+                attachments=decision.attachments,
+            )
+        )
     items = {item.id: item for item in wait.choice.items} if wait.choice else {}
     for pick in decision.picks:
         item = items.get(pick.item)

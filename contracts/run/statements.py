@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from towpath.contracts.base import Model
+from towpath.contracts.base import Model, added_field
+from towpath.contracts.files import Attachment
 
 
 class Statement(Model):
@@ -24,6 +25,7 @@ class Statement(Model):
     by: str | None = None
     about: str = ""
     """The question that it answers, or the item that it was said of."""
+    attachments: list[Attachment] = added_field([])
 
 
 class Briefing(Model):

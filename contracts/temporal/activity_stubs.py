@@ -9,6 +9,7 @@ from towpath.contracts.collection import GcPass, GcRequest
 from towpath.contracts.delivery import DecisionResult, DeliveryRequest
 from towpath.contracts.errors import Error
 from towpath.contracts.events import Notification
+from towpath.contracts.files import Upload
 from towpath.contracts.money import Usage
 from towpath.contracts.plans import PlanRequest, PlanRunRequest
 from towpath.contracts.reading import Page, ReadRequest
@@ -129,6 +130,7 @@ save_plan = Stub("save_plan", StepCall, Settled, urgent=True)
 call_model = Stub("call_model", AgentInput, AgentResult)
 use_tool = Stub("use_tool", AgentInput, AgentResult)
 read = Stub("read", ReadRequest, Page, urgent=True)
+save_upload = Stub("save_upload", Upload, Done, urgent=True)
 decide_delivery = Stub("decide_delivery", DeliveryRequest, DecisionResult, urgent=True)
 recall_delivery = Stub("recall_delivery", DeliveryRequest, DecisionResult, urgent=True)
 open_chain = Stub("open_chain", ChainOpening, ChainPosition, urgent=True)

@@ -101,6 +101,11 @@ class World:
         file.write_text(f"version: 1\nid: test\n{textwrap.dedent(head).strip()}\nsteps:\n{body}")
         return file
 
+    def role(self, settings):
+        """A pipeline of one step, `work`, whose role has these settings."""
+        head = f"unverified: true\nroles: {{it: {{prompt: THE ROLE, {settings}}}}}"
+        return self.pipeline("{id: work, kind: agent, role: it}", head=head)
+
     async def start(self, pipeline="agent:coder", task="the task", **options):
         if not self.repo.exists():
             self.commit({"a.txt": "one\n"})

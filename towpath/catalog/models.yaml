@@ -1,5 +1,12 @@
-# Models that genai-prices may not know yet. Prices are US dollars for a million tokens.
-# A cache write costs 1.25 times input. A cache read is taken as a tenth of input and the window as 200,000
-# tokens, the cautious values among earlier models. An operator overrides both: see docs/operating.md.
-claude-sonnet-5-6: {price: {input: 2, output: 10}, context_window: 200000}
-claude-opus-5-6: {price: {input: 4, output: 20}, context_window: 200000}
+# What Towpath knows of models. The operator's TOWPATH_MODELS comes first, then genai-prices, and then this.
+# A key is a regular expression for a whole name, without its date or a cloud's prefix. For each fact, the first match that
+# has it counts. Prices are US dollars for a million tokens.
+claude-sonnet-5-6:
+  price: {input: 2, output: 10, cache_read: 0.1, cache_write: 2.5}
+  context_window: 1000000
+  max_output_tokens: 128000
+claude-opus-5-6:
+  price: {input: 4, output: 20, cache_read: 0.2, cache_write: 5}
+  context_window: 1000000
+'claude-(sonnet|opus|fable|mythos)-[5-9].*': {always_thinks: true}
+'gpt-[34].*|chatgpt-.*': {always_thinks: false, max_output_tokens: 16384}

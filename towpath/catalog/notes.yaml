@@ -56,6 +56,10 @@ summarize: |
   <transcript>
   {transcript}
   </transcript>
+hand_over: |
+  <hand-over>
+  This conversation has grown too long, and is about to be replaced by your notes. Call no tool. Reply with the hand-over notes that you need to go on with no other memory: what you have found out (with paths and names, and what the latest results show), what you have changed, what you tried that failed and why, and what remains to do. Your task, and all that people told you, stay beside your notes.
+  </hand-over>
 summarizer: You write exact, complete hand-over notes.
 compacted: "You have been working on this for a while. These are your notes so far; go on from them.\n<notes>\n{notes}\n</notes>"
 escalated: "Another agent did this work but could not hand in a valid result. Read its transcript and submit one.\n<transcript>\n{transcript}\n</transcript>"
@@ -104,8 +108,8 @@ json_invalid: "That result was not accepted. Fix these issues and reply with the
 program_again: "You have worked on this before, and the files are as you left them. Go on from here:\n<transcript>\n{transcript}\n</transcript>"
 program_halted: "(I was stopped before I had finished. My last steps were:)\n{lines}"
 program_interrupted: >-
-  An earlier try at this was cut off by a restart. Its changes to the repository's files were undone. Anything it
-  did outside them may or may not have happened, so check first.
+  Work of yours that this conversation does not show was cut off by a restart. Its changes to the repository's files
+  were undone. Anything it did outside them may or may not have happened, so check first.
 protects: "These paths are protected, and any change to them is undone: {paths}"
 protected: >-
   {path} is protected, so it was not changed. The work is judged by it as it is. If it is wrong, say so with
@@ -200,3 +204,34 @@ apparmor: |
   }}
 
   Then run `apparmor_parser -r /etc/apparmor.d/towpath-bwrap`, and start the worker again
+date_and_platform: "This work began on {date}. The machine runs {system} on {machine}."
+confined: >-
+  Outside the repository, only /tmp and a home folder of your own can be written. There is no root, so no system package
+  can be installed. No person's files, logins or keys are there, and git has no remote.
+instructions: >-
+  These are the project's own instructions for agents, as its base commit has them. Follow them, unless your role, the task
+  or a person says otherwise. Those of a folder come with the first tool call that enters it.
+nested_instructions: "[The project has these instructions for work in {folder}/.]"
+instruction_file: "<instructions file=\"{path}\">\n{text}\n</instructions>"
+instructions_cut: "[The rest of this file did not fit here. Read it there.]"
+attached: "A person attached this image, {name} ({id}):"
+attached_unshown: "[A person attached the image {name} ({id}), which you cannot be shown. Ask, if you need it.]"
+attached_files: "People attached these images. Look at them:\n{paths}"
+image_unshown: "[An image was left out, because {reason}.]"
+delegated: |
+  Another agent asks this of you. Your last reply is all that it gets, so make that a whole answer. Nobody can answer a question of yours.
+  <request>
+  {task}
+  </request>
+
+  {background}
+delegation_background: "For background only, the work that it is a part of:\n<task>\n{task}\n</task>"
+helper_failed: "It gave no result: {reason}"
+panel_member: >-
+  You are one member of a panel, and each does this step alone. Your angle: {framing}. Press what that shows, since nobody
+  else will. Write no file, whatever the step says; put all that you would have written in your result.
+panel_results: |
+  A panel has done this step before you, each member alone and from one angle. You give the result that counts. Where they disagree on a fact, check it; where they disagree on a judgement, choose, and do not average. Keep a sound point that only one of them made.
+  {results}
+panel_result: "<member angle=\"{framing}\">\n{result}\n</member>"
+must_store: "Leave at least one file of each of these kinds in {folder}/: {kinds}"

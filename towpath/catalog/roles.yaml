@@ -86,9 +86,8 @@ investigator:
   purpose: research
 
 planner:
-  description: Turns a goal into a plan, in `towpath plan new`.
+  description: Turns a goal into a checked plan of steps, read-only.
   internal: true
-  max_output_tokens: 32000
 
 scorer:
   description: Scores a change for the merge policy, read-only.
@@ -274,6 +273,17 @@ qa:
           required: [requirement, verdict, evidence]
           additionalProperties: false
           properties: {requirement: *text, verdict: {enum: [met, unmet, untested]}, evidence: *text}
+
+frontend-qa:
+  description: Tries a change in a real browser, and reports with screenshots.
+  extends: qa
+  browser: true
+
+generator:
+  description: Makes files such as images, sounds or documents, for the `generate` component.
+  purpose: build
+  tier: advanced
+  access: write  # To build and run. The component drops its changes.
 
 auditor:
   description: Finds the gaps in a tester's report, read-only.

@@ -1,6 +1,6 @@
 read_file: >-
-  Read a text file. Lines come back numbered; the numbers and the tab after them are not part of the file.
-  Long files come in pages: use offset and limit for more.
+  Read a text file, or look at an image. Lines come back numbered; the numbers and the tab after them are not part of
+  the file. Long files come in pages: use offset and limit for more.
 write_file: >-
   Create a file, or replace all of one. Missing folders are made. To change part of an existing file, use
   edit_file.
@@ -30,6 +30,14 @@ ask_user: >-
 report_blocker: >-
   Stop, because the task cannot be done as things stand: something is missing or contradictory that you
   cannot fix from here. Say what you tried and what a person must do.
+delegate: >-
+  Have another agent look into something, and get its answer. It sees the files as they are now and can run commands, but
+  changes nothing and has none of this conversation. It costs about as much as doing the work, so use it when the search
+  would be long and only the conclusion matters.
+browser: >-
+  Open a page in Chromium, do the steps in order, and get the page's accessibility tree, its console errors, its failed
+  requests and a screenshot. Each call is a new tab, so give all the steps of one scenario; cookies and local storage last.
+  It reaches what your commands reach, such as the project's processes on 127.0.0.1.
 submit: >-
   Hand in your result, which ends your work. Call it once, after everything else.
 lookup: >-

@@ -44,6 +44,9 @@ OneOrMany = Annotated[
 ]
 Yes = Annotated[bool, typer.Option("--yes", help="Do it. Without this it only says what it would do.")]
 Rate = Annotated[float, typer.Option(help="Selected runs a second.")]
+Attach = Annotated[
+    list[str] | None, typer.Option(metavar="IMAGE", help="Show the agents this image; repeat it for several.")
+]
 CommitMessage = Annotated[
     str | None,
     typer.Option("--commit-message", "--message", "-m", metavar="TEXT", help="The commit's message."),

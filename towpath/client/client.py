@@ -12,7 +12,7 @@ from typing import Self, Unpack
 from pydantic import JsonValue
 from temporalio.client import Client as TemporalClient
 
-from towpath.client import arguments, selection
+from towpath.client import arguments, attachments, selection
 from towpath.client.chains import Chains
 from towpath.client.connecting import connect_temporal, with_our_payloads
 from towpath.client.plans import Plans
@@ -77,6 +77,7 @@ class Client:
         services: Sequence[str] = (),
         roles: Mapping[str, str] | None = None,
         commit_message: str | None = None,
+        attach: attachments.Attach = (),
         **options: Unpack[arguments.Options],
     ) -> Run:
         """Start a run, or get the one that has this id and these arguments.
@@ -107,6 +108,7 @@ class Client:
             **options,
         )
         run = self.get(arguments.new_run_id(task) if id is None else id)
+        request = request.but(attachments=await attachments.upload(self._transport, run.id, attach))
         name = request.pipeline if isinstance(request.pipeline, str) else request.pipeline.name
         await self._transport.admit(run.id, request, request.arguments(), visibility.summary(name, task))
         return run

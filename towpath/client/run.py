@@ -12,6 +12,7 @@ from pydantic import JsonValue
 from temporalio.service import RPCError
 
 from towpath.client import arguments, cancelling, deliveries, linked_runs, local_checkout, updates
+from towpath.client.attachments import Attach, upload
 from towpath.client.stalls import stall_of
 from towpath.client.transport import NoWorker, Transport, translated
 from towpath.contracts import names
@@ -188,9 +189,15 @@ class Run:
         return await self._decide("approve", wait_id, text, by, request_id, commit_message=commit_message)
 
     async def request_changes(
-        self, wait_id: str, text: str, *, by: str | None = None, request_id: str | None = None
+        self,
+        wait_id: str,
+        text: str,
+        *,
+        by: str | None = None,
+        request_id: str | None = None,
+        attach: Attach = (),
     ) -> Acknowledgement:
-        return await self._decide("request-changes", wait_id, text, by, request_id)
+        return await self._decide("request-changes", wait_id, text, by, request_id, attach=attach)
 
     async def reject(
         self, wait_id: str, text: str = "", *, by: str | None = None, request_id: str | None = None
@@ -198,9 +205,15 @@ class Run:
         return await self._decide("reject", wait_id, text, by, request_id)
 
     async def answer(
-        self, wait_id: str, text: str, *, by: str | None = None, request_id: str | None = None
+        self,
+        wait_id: str,
+        text: str,
+        *,
+        by: str | None = None,
+        request_id: str | None = None,
+        attach: Attach = (),
     ) -> Acknowledgement:
-        return await self._decide("answer", wait_id, text, by, request_id)
+        return await self._decide("answer", wait_id, text, by, request_id, attach=attach)
 
     async def steer(
         self, text: str, *, by: str | None = None, request_id: str | None = None
@@ -402,6 +415,7 @@ class Run:
         request_id: str | None,
         picks: Sequence[Pick] = (),
         commit_message: str | None = None,
+        attach: Attach = (),
     ) -> Acknowledgement:
         with translated():
             decision = Decision(
@@ -411,6 +425,7 @@ class Run:
                 text=text,
                 by=by,
                 picks=list(picks),
+                attachments=await upload(self._transport, self.id, attach),
                 commit_message=commit_message,
             )
         return await self._update(names.DECIDE_UPDATE, decision) or await updates.after_the_end(

@@ -260,7 +260,7 @@ class Transport:
         return description.memo.get(memos.HEAD) if description else None
 
     async def read_stored(self, run: str) -> Page:
-        if not (await self.store() or await self.has_worker(await self._reading_queue(run))):
+        if not (await self.store() or await self.has_worker(await self.any_queue_for(run))):
             raise NotFound(f"Temporal has no run {run}, and no worker is up to look for an older one")
         return await self.read(ReadRequest(what="record", run=run))
 
@@ -283,7 +283,7 @@ class Transport:
             page = await reader.read(store, request)
             if page:
                 return page
-        queue = await self._reading_queue(request.run)
+        queue = await self.any_queue_for(request.run)
         # With a store, the caller writes a report itself sooner than wait for a worker to restart.
         hurried = store is not None and request.state is not None
         if hurried and not await self.has_worker(queue):
@@ -304,7 +304,7 @@ class Transport:
         )
         return answer
 
-    async def _reading_queue(self, run: str) -> str:
+    async def any_queue_for(self, run: str) -> str:
         """A read changes nothing, so any worker may do it if the run's own are down."""
         queue = self.queue_of(run)
         return queue if queue == self.task_queue or await self.has_worker(queue) else self.task_queue

@@ -16,3 +16,9 @@ def encoding_of(data: bytes) -> str:
         compat_names=False,
     )["encoding"]
     return "utf-8" if found is None or found == "ascii" else found
+
+
+def likeliest_encoding(data: bytes) -> str:
+    """Guess among all encodings. For a short text that is often wrong, so it must never decide alone."""
+    lines = (line for line in data.splitlines(keepends=True) if not line.isascii())
+    return chardet.detect(b"".join(lines), compat_names=False)["encoding"] or "cp1252"

@@ -91,6 +91,9 @@ async def gather(
     if seen:
         state = state.but(status=seen.status, error=seen.error, stall=seen.stall)
     spent = await store.spending.by_attempt(run_id)
+    known = {attempt.id for attempt in state.attempts}
+    for helper in [name for name in spent if name not in known and scope_of(name) in known]:
+        spent[scope_of(helper)] = spent.get(scope_of(helper), Usage()) + spent.pop(helper)
     starts = _starts(run)
     inherited = _inherited(run)
     steps = defaultdict[str, list[AttemptView]](list)

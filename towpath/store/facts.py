@@ -24,6 +24,12 @@ Message = dict[str, Any]
 """A message in the Messages API's form. A conversation's first one holds the model, system prompt and tools."""
 
 
+def result_text(block: Message) -> str:
+    """Give a tool result's text, which comes first if the result has images too."""
+    content = block["content"]
+    return content if isinstance(content, str) else str(content[0]["text"])
+
+
 class Stored(dict[str, Any]):
     """A message that will be sent with every later turn, and so is worth serialising only once."""
 
@@ -136,6 +142,13 @@ class FactStore:
         if row is None:
             raise NotFound(f"the database has no blob {name}; do all workers use the same one?")
         return bytes(row["body"])
+
+    async def save_upload(self, run: str, body: bytes) -> None:
+        """Store a blob for a run that may not have begun yet, and whose family then is its own id."""
+        row = await self._database.row("select family from runs where id = $1", run)
+        facts = Facts(row["family"] if row else run)
+        facts.blob(body)
+        await self.save(facts)
 
     async def value(self, name: str, kind: type[M]) -> M:
         known = self._values.get(name)

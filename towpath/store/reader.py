@@ -39,7 +39,7 @@ from towpath.contracts.run.wait_ids import FIRST_TIMER
 from towpath.contracts.state import State
 from towpath.contracts.text import clip, listing, preview
 from towpath.store import Store
-from towpath.store.facts import Message
+from towpath.store.facts import Message, result_text
 from towpath.store.moments import source_of
 
 _ROWS = 100
@@ -191,7 +191,9 @@ def said_in(message: Message) -> Iterator[tuple[Any, str]]:
             case "tool_use":
                 yield "call", f"{block['name']} {json.dumps(block['input'], ensure_ascii=False)}"
             case "tool_result":
-                yield "result", block["content"]
+                yield "result", result_text(block)
+            case "thinking" | "reasoning" if block.get("thinking") or block.get("text"):
+                yield "model", block.get("thinking") or block["text"]
 
 
 def _event(entry: Entry) -> str | None:

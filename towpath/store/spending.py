@@ -6,7 +6,7 @@ from uuid import UUID, uuid4
 
 import asyncpg
 
-from towpath.contracts.money import Budget, Charge, Tokens, Usage, shortfall
+from towpath.contracts.money import Budget, Charge, Tokens, Usage
 from towpath.store.database import Database
 
 _TOTALS = """
@@ -58,19 +58,17 @@ class Spending:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def reserve(self, start: Start, budget: Budget, wanted: Charge) -> str | None:
-        """Record that a model call starts, or say why the budget does not cover the most it could cost."""
-
+    async def reserve(self, start: Start, budget: Budget, wanted: Charge) -> Charge | None:
+        """Record that a model call starts. If the budget does not cover the most it could cost, give what is spent."""
         cost = budget.cost_cap
         tokens = budget.max_tokens
         room = (cost and cost - wanted.cost, tokens and tokens - wanted.tokens, budget.max_time or None)
         row = await self._database.row(_RESERVE, _row(start, wanted), *room, start.id, start.run, start.queue)
         if not row:
             return None
-        spent = Charge(
+        return Charge(
             cost=row["charged_cost"] or 0, tokens=row["charged_tokens"] or 0, seconds=row["seconds"] or 0
         )
-        return shortfall(budget, spent, wanted) or "the cost cap is reached"
 
     async def begin(self, start: Start) -> None:
         no_caps = (None, None, None)

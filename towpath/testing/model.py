@@ -6,6 +6,7 @@ import json
 import re
 import struct
 import threading
+import time
 import zlib
 from collections.abc import Callable, Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -17,8 +18,12 @@ from towpath.testing.other_protocols import PROTOCOLS
 from towpath.testing.protocol import Conversation, Malformed, events_of
 from towpath.testing.script import Failure, Line, Reply, Request, call
 
-_ROUTES = r"/v1/messages|/model/(.+)/invoke-with-response-stream|/v1/projects/.*/models/(.+):streamRawPredict"
+_ROUTES = (
+    r"/v1/messages|/model/(.+)/invoke(?:-with-response-stream)?|/v1/projects/.*/models/(.+):streamRawPredict"
+)
 
+_SLOW_PING = {"type": "ping"}
+_BETWEEN_PINGS = 0.25
 _HALF_SENT = call("write_file", path="half-sent", content="never whole")
 
 
@@ -29,6 +34,8 @@ class ScriptedModel:
 
     def __init__(self, context_window: int = 1_000_000, keep_requests: bool = True) -> None:
         self.requests: list[Request] = []
+        self.cache_reads: list[Request] = []
+        """The requests that only kept the cache alive."""
         self.refused: list[str] = []
         """Why each malformed or unscripted request was refused."""
         self.context_window = context_window
@@ -62,6 +69,7 @@ class ScriptedModel:
 
     def reset(self) -> None:
         self.requests = []
+        self.cache_reads = []
         self.refused = []
         self._scripts = []
         self._cached = set()
@@ -77,24 +85,48 @@ class ScriptedModel:
         except (Malformed, LookupError, TypeError, AttributeError) as mistake:
             return self._refuse(mistake), []
         reply = line if isinstance(line, Reply) else _HALF_SENT
+        if request.body.get("thinking", {}).get("display") != "summarized":
+            reply = reply.but(thinking="")
         usage = self._count(conversation, reply, store=isinstance(line, Reply)) | dict(reply.usage)
+        if usage["output_tokens"] > request.body["max_tokens"]:
+            reply, usage["output_tokens"] = reply.but(stop_reason="max_tokens"), request.body["max_tokens"]
         events = list(events_of(reply, request.body["model"], conversation.signature, usage))
+        events[1:1] = [_SLOW_PING] * int(reply.pings / _BETWEEN_PINGS)
         return (line, events[:-4]) if isinstance(line, Failure) else (None, events)
+
+    def _read_cache(self, request: Request) -> Failure | dict[str, Any]:
+        """Answer a request for no tokens, which no script need expect."""
+        try:
+            conversation = Conversation({"stream": False} | request.body, request.beta)
+        except (Malformed, LookupError, TypeError, AttributeError) as mistake:
+            return self._refuse(mistake)
+        self.cache_reads.append(request)
+        usage = self._count(conversation, Reply(), store=True) | {"output_tokens": 0}
+        return {
+            "type": "message",
+            "role": "assistant",
+            "content": [],
+            "stop_reason": "max_tokens",
+            "usage": usage,
+        }
 
     def _answer_as(
         self, pattern: str, body: dict[str, Any], key: str
     ) -> tuple[Failure | None, list[dict[str, Any]]]:
         translated, events = PROTOCOLS[pattern]
         try:
-            request = Request(translated(body), key=key)
-            read = len(text := json.dumps(request.body)) // 4
+            request = Request(translated(body), key=key, sent=body)
+            text = json.dumps(request.body)
+            read = (len(text) - sum(len(image) * 4 // 3 for image in request.images)) // 4
             if read > self.context_window:
                 return Failure(400, "invalid_request_error", "context_length_exceeded"), []
             line = self._line(request)
         except (Malformed, LookupError, TypeError, ValueError) as mistake:
             return self._refuse(mistake), []
         reply = line if isinstance(line, Reply) else _HALF_SENT
-        stream = list(events(reply, digest(text)[:20], read, len(json.dumps(reply.blocks)) // 4 + 1))
+        stream = list(
+            events(reply, body["model"], digest(text)[:20], read, len(json.dumps(reply.blocks)) // 4 + 1)
+        )
         request.answered = isinstance(line, Reply)
         return (line, stream[:-3]) if isinstance(line, Failure) else (None, stream)
 
@@ -164,14 +196,28 @@ class _Handler(BaseHTTPRequestHandler):
             return self._fail(Failure(400, "invalid_request_error", "The request body is not valid JSON"))
         if route is None:
             return self._answer_otherwise(path, body)
-        request = Request({"model": route[1] or route[2]} | body, key=self._key)
+        request = Request({"model": route[1] or route[2]} | body, key=self._key, sent=body)
         request.beta = "anthropic-beta" in self.headers
+        if route[1] and not re.match(r"(global|us|eu|jp|au|apac)\.anthropic\.|arn", route[1]):
+            return self._fail(
+                self.server.model._refuse(Malformed("The provided model identifier is invalid."))
+            )
+        if body.get("max_tokens") == 0:
+            read = self.server.model._read_cache(request)
+            return (
+                self._fail(read)
+                if isinstance(read, Failure)
+                else self._send(200, "application/json", json.dumps(read).encode())
+            )
         failure, events = self.server.model._answer(request)
         if failure and failure.status != 200:
             return self._fail(failure)
         if failure and failure.type:
             events.append(_error(failure))
-        self._send(200, *(_amazon_stream(events) if route[1] else _event_stream(events)))
+        if route[1]:
+            self._send(200, *_amazon_stream(events))
+        else:
+            self._stream(events)
         request.answered = failure is None
         return None
 
@@ -206,23 +252,29 @@ class _Handler(BaseHTTPRequestHandler):
             failure.status, "application/json", json.dumps(_error(failure)).encode(), failure.headers.items()
         )
 
+    def _stream(self, events: list[dict[str, Any]]) -> None:
+        parts = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events]
+        self._begin(200, "text/event-stream", sum(map(len, parts)))
+        slow = sum(event is _SLOW_PING for event in events)
+        for part in parts[:slow]:
+            self.wfile.write(part)
+            time.sleep(_BETWEEN_PINGS)
+        self.wfile.write(b"".join(parts[slow:]))
+
     def _send(self, status: int, kind: str, body: bytes, headers: Iterable[tuple[str, str]] = ()) -> None:
+        self._begin(status, kind, len(body), headers)
+        self.wfile.write(body)
+
+    def _begin(self, status: int, kind: str, length: int, headers: Iterable[tuple[str, str]] = ()) -> None:
         self.send_response(status)
-        for name, value in (("content-type", kind), ("content-length", str(len(body))), *headers):
+        for name, value in (("content-type", kind), ("content-length", str(length)), *headers):
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
 
 
 def _error(failure: Failure) -> dict[str, Any]:
     details = {"details": failure.details} if failure.details else {}
     return {"type": "error", "error": {"type": failure.type, "message": failure.message, **details}}
-
-
-def _event_stream(events: list[dict[str, Any]]) -> tuple[str, bytes]:
-    return "text/event-stream", "".join(
-        f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events
-    ).encode()
 
 
 def _amazon_stream(events: list[dict[str, Any]]) -> tuple[str, bytes]:

@@ -1,12 +1,15 @@
 """The Messages API's rules for a request, and its stream for a reply."""
 
+import base64
 import hashlib
+import io
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from towpath.testing.script import Block, Reply, blocks_of
+from towpath.contracts.base import digest
+from towpath.testing.script import Block, Reply, blocks_of, images_of
 
 _FIELDS = {
     "model", "max_tokens", "messages", "system", "tools", "tool_choice", "stream", "output_config", "thinking",
@@ -15,6 +18,8 @@ _FIELDS = {
 
 
 _BETA_FIELDS = ("context_management", "diagnostics")
+_IMAGE_CHARACTERS = 6400
+_LONGEST_REPLIES = {"claude-opus-4-1": 32_000, "claude-haiku-4-5": 64_000}
 
 
 class Malformed(Exception):
@@ -61,7 +66,8 @@ class Conversation:
             bare = part
         text = json.dumps(bare)
         self._hash.update(text.encode())
-        self._characters += len(text)
+        images = images_of([bare]) if isinstance(bare, dict) else []
+        self._characters += len(text) + sum(_IMAGE_CHARACTERS - len(one["source"]["data"]) for one in images)
         self.prefixes.append((self.signature, self.tokens))
         if bare != part:
             self.marked.append(self.signature)
@@ -84,11 +90,7 @@ class Conversation:
         for block in blocks:
             if None in block.values() or (block["type"] == "text" and not block["text"].strip()):
                 raise Malformed(f"{where}: blocks take no nulls, and text must not be blank")
-            if block["type"] == "thinking" and block != {
-                "type": "thinking",
-                "thinking": "",
-                "signature": self.signature,
-            }:
+            if block["type"] == "thinking" and block != thinking_block(block["thinking"], self.signature):
                 raise Malformed(f"{where}: Invalid `signature` in `thinking` block")
             self._absorb(block)
         return [call["id"] for call in calls]
@@ -98,15 +100,50 @@ def _check_settings(body: dict[str, Any]) -> None:
     unknown = body.keys() - _FIELDS
     if unknown:
         raise Malformed(f"{sorted(unknown)[0]}: Extra inputs are not permitted")
-    if not body["messages"] or body["max_tokens"] < 1:
-        raise Malformed("messages and max_tokens must not be empty")
+    if not body["messages"] or body["max_tokens"] < (1 if body.get("stream", True) else 0):
+        raise Malformed("messages must not be empty, and a stream needs max_tokens")
+    longest = _LONGEST_REPLIES.get(body["model"], 128_000)
+    if body["max_tokens"] > longest:
+        raise Malformed(
+            f"max_tokens: {body['max_tokens']} > {longest}, which is the maximum allowed number of output tokens"
+        )
+    if body.get("thinking", {}).get("type") == "adaptive" and body["model"] in _LONGEST_REPLIES:
+        raise Malformed("adaptive thinking is not supported on this model")
+    check_images(images_of(body["messages"]))
     if body.get("tool_choice", {}).get("type") in ("any", "tool"):
         raise Malformed("Thinking may not be enabled when tool_choice forces tool use")
     names = [tool["name"] for tool in body.get("tools", [])]
     if len(set(names)) != len(names) or not all(re.fullmatch(r"[\w-]{1,128}", name) for name in names):
         raise Malformed("tools: names must be unique and plain")
-    if any(tool["input_schema"].get("type") != "object" for tool in body.get("tools", [])):
+    for tool in body.get("tools", []):
+        check_schema(tool["input_schema"])
+
+
+def check_schema(schema: dict[str, Any]) -> None:
+    if schema.get("type") != "object":
         raise Malformed("tools: input_schema.type must be object")
+    if schema.keys() & {"oneOf", "allOf", "anyOf"}:
+        raise Malformed("tools: input_schema does not support oneOf, allOf, or anyOf at the top level")
+
+
+def check_images(images: list[Block]) -> None:
+    if len(images) > 100:
+        raise Malformed("too many images")
+    for source in (image["source"] for image in images):
+        from PIL import Image
+
+        if len(source["data"]) > 5 * 2**20:
+            raise Malformed("image exceeds 5 MB maximum")
+        with Image.open(io.BytesIO(base64.b64decode(source["data"]))) as opened:
+            if opened.get_format_mimetype() != source["media_type"]:
+                raise Malformed("Image does not match the provided media type")
+            if max(opened.size) > (2000 if len(images) > 20 else 8000):
+                raise Malformed("At least one of the image dimensions exceed max allowed size")
+
+
+def thinking_block(text: str, before: str) -> Block:
+    """Its signature binds it to its text, and to all that came before it."""
+    return {"type": "thinking", "thinking": text, "signature": before + (digest(text) if text else "")}
 
 
 def events_of(reply: Reply, model: str, signature: str, usage: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -132,7 +169,7 @@ def events_of(reply: Reply, model: str, signature: str, usage: dict[str, Any]) -
             start = block | {"thinking": "", "signature": ""}
             kind = "signature_delta"
             key = "signature"
-            text = signature
+            text = thinking_block(reply.thinking, signature)["signature"]
         elif block["type"] == "text":
             start = block | {"text": ""}
             kind = "text_delta"
@@ -150,9 +187,14 @@ def events_of(reply: Reply, model: str, signature: str, usage: dict[str, Any]) -
             text = json.dumps(block["input"])
             text = text[: len(text) // 2] if stop == "max_tokens" and index == len(reply.blocks) else text
         yield {"type": "content_block_start", "index": index, "content_block": start}
+        if key == "signature" and reply.thinking:
+            delta = {"type": "thinking_delta", "thinking": reply.thinking}
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
         half = len(text) if key == "signature" else len(text) // 2
         for piece in filter(None, (text[:half], text[half:])):
             yield {"type": "content_block_delta", "index": index, "delta": {"type": kind, key: piece}}
         yield {"type": "content_block_stop", "index": index}
-    yield {"type": "message_delta", "delta": {"stop_reason": stop, "stop_sequence": None}, "usage": usage}
+    details = {"type": "refusal", **reply.stop_details} if reply.stop_details else None
+    ending = {"stop_reason": stop, "stop_sequence": None, "stop_details": details}
+    yield {"type": "message_delta", "delta": ending, "usage": usage}
     yield {"type": "message_stop"}

@@ -1,5 +1,6 @@
 """What a scripted model is asked, and what it can answer."""
 
+import base64
 import itertools
 import time
 from collections.abc import Callable, Mapping
@@ -8,8 +9,8 @@ from typing import Any
 
 Block = dict[str, Any]
 
-_NEXT_ROUND = "<next-round>"
-"""Begins the message with which an agent that was sent back continues its conversation."""
+_NEW_START = ("<next-round>", "<hand-over>")
+"""These begin the message with which an agent that was sent back goes on, and the one that asks for its notes."""
 
 
 def blocks_of(content: str | list[Block]) -> list[Block]:
@@ -18,6 +19,17 @@ def blocks_of(content: str | list[Block]) -> list[Block]:
 
 def text_of(content: str | list[Block]) -> str:
     return "\n".join(block["text"] for block in blocks_of(content) if block["type"] == "text")
+
+
+def images_of(parts: list[Block]) -> list[Block]:
+    """List the images in these messages or blocks, and in what those hold."""
+    found = []
+    for part in parts:
+        if part.get("type") == "image":
+            found.append(part)
+        elif isinstance(part.get("content"), list):
+            found += images_of(part["content"])
+    return found
 
 
 @dataclass
@@ -34,6 +46,13 @@ class Request:
     beta: bool = False
     answered: bool = False
     """Whether a whole reply was sent."""
+    sent: dict[str, Any] = field(default_factory=dict, repr=False)
+    """The body as it came, in its own protocol."""
+
+    @property
+    def images(self) -> list[bytes]:
+        """Every image in the conversation."""
+        return [base64.b64decode(one["source"]["data"]) for one in images_of(self.body["messages"])]
 
     @property
     def system(self) -> str:
@@ -46,7 +65,7 @@ class Request:
         for index in reversed(range(len(messages))):
             blocks = blocks_of(messages[index]["content"]) if messages[index]["role"] == "user" else []
             for start, block in enumerate(blocks):
-                if block["type"] == "text" and block["text"].startswith(_NEXT_ROUND):
+                if block["type"] == "text" and block["text"].startswith(_NEW_START):
                     return [{"role": "user", "content": blocks[start:]}, *messages[index + 1 :]]
         return list(messages)
 
@@ -80,6 +99,11 @@ class Reply:
     stop_reason: str | None = None
     usage: Mapping[str, Any] = field(default_factory=dict)
     """Overrides the counts, which are otherwise a token for four characters."""
+    thinking: str = ""
+    """The summary of its thinking, which the Messages API gives only if it is asked to."""
+    stop_details: Mapping[str, str] | None = None
+    pings: float = 0
+    """The seconds for which it first sends only pings."""
 
     def __add__(self, other: "Reply") -> "Reply":
         return replace(other, blocks=self.blocks + other.blocks)

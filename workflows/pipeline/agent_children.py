@@ -67,7 +67,7 @@ class AgentChildren:
             guards=attempt.agent.guards,
             steers=position.steers_after(attempt.cursor),
         )
-        child = _child_id(position.run, attempt.id)
+        child = child_id(position.run, attempt.id)
         self._children[child] = None
         self._started += 1
         self.take_report(
@@ -148,7 +148,7 @@ class AgentChildren:
                 handle.cancel()
 
 
-def _child_id(run: str, attempt: str) -> str:
+def child_id(run: str, attempt: str) -> str:
     # A reset draws other random numbers, so it never collides with a child that it left behind.
     unique = workflow.uuid4().hex[:12]
     room = limits.WORKFLOW_ID - len(f"{run}//{unique}")

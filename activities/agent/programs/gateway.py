@@ -11,16 +11,18 @@ from typing import Any
 
 import h11
 import httpx2
+from temporalio.exceptions import ApplicationError
 
 from towpath.activities.agent.effect import EffectBuilder
-from towpath.activities.agent.programs import metering
-from towpath.activities.agent.provider import errors
+from towpath.activities.agent.programs import mcp_endpoint, metering, program_requests
+from towpath.activities.agent.programs.exchange import Exchange
+from towpath.activities.agent.programs.turns import ProgramTurns
+from towpath.activities.agent.provider import errors, output_limit
+from towpath.activities.agent.provider.billing import FRAMING_TOKENS, bill_for, reserve
 from towpath.activities.agent.provider.connections import connection_of, personal_key, url_of, workers_key
 from towpath.activities.agent.provider.errors import ProviderError
-from towpath.activities.agent.provider.request import FRAMING_TOKENS, bill_for, reserve
 from towpath.activities.runtime.timeouts import Timeouts
-from towpath.contracts import limits
-from towpath.contracts.errors import Refused
+from towpath.contracts.errors import Refused, TowpathError
 from towpath.contracts.money import Tokens, out_of_time
 from towpath.contracts.run.agent import Stop
 from towpath.store.facts import Facts
@@ -37,64 +39,22 @@ _PASSED_UP = (
     "session-id",
 )
 _PASSED_DOWN = ("content-type", "retry-after", "retry-after-ms", "request-id", "x-request-id")
-_LARGEST = 64 * limits.MIB
-
-
-class _Exchange:
-    """One request and its answer."""
-
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader = reader
-        self._writer = writer
-        self._http = h11.Connection(h11.SERVER)
-
-    async def read(self) -> tuple[h11.Request, bytes]:
-        head = None
-        body = bytearray()
-        while not isinstance(event := self._http.next_event(), h11.EndOfMessage):
-            if event is h11.NEED_DATA and len(body) <= _LARGEST:
-                self._http.receive_data(await self._reader.read(1 << 16))
-            elif isinstance(event, h11.Request):
-                head = event
-            elif isinstance(event, h11.Data):
-                body += event.data
-            else:
-                raise ConnectionError
-        assert head
-        return head, bytes(body)
-
-    def begin(self, status: int, headers: list[tuple[str, str]]) -> None:
-        self._send(h11.Response(status_code=status, headers=[*headers, ("connection", "close")]))
-
-    def more(self, data: bytes) -> None:
-        self._send(h11.Data(data=data))
-
-    def end(self) -> None:
-        self._send(h11.EndOfMessage())
-
-    def refuse(self, status: int, message: str) -> None:
-        self.begin(status, [("content-type", "application/json")])
-        self.more(json.dumps({"type": "error", "error": {"type": "api_error", "message": message}}).encode())
-        self.end()
-
-    def _send(self, event: h11.Event) -> None:
-        data = self._http.send(event)
-        if data and not self._writer.is_closing():
-            self._writer.write(data)
 
 
 class Gateway:
-    def __init__(self, effect: EffectBuilder, timeouts: Timeouts) -> None:
+    def __init__(self, turns: ProgramTurns, timeouts: Timeouts) -> None:
         self.key = f"towpath-{secrets.token_hex(16)}"
         """The key that the program is given. Only this gateway accepts it, and only while the program runs."""
-        self.halt: asyncio.Future[Stop] = asyncio.get_running_loop().create_future()
+        self.halt: asyncio.Future[Stop | None] = asyncio.get_running_loop().create_future()
+        """Done once the program must end. With no `Stop`, it is to be started again, and told something."""
         self.answered = 0
         self.fault: ProviderError | None = None
         """Why the latest model call failed, if it did."""
         self._failures = 0
-        self._effect = effect
-        self._worker = effect.worker
-        self._agent = effect.config.agent
+        self._turns = turns
+        self._worker = turns.effect.worker
+        self._agent = turns.effect.config.agent
+        self._most_calls = self._agent.max_turns - (turns.cursor.turn - turns.cursor.floor)
         self._timeouts = timeouts
         self._calls: set[asyncio.Task[None]] = set()
 
@@ -115,21 +75,14 @@ class Gateway:
             server.close()
             for call in self._calls:
                 call.cancel()
+            await asyncio.gather(*self._calls, return_exceptions=True)
 
-    async def real_key(self) -> str:
-        settings = self._worker.settings
-        name = self._agent.connection
-        credential = self._effect.input.ticket.credential
-        if credential:
-            return await personal_key(settings, credential, name)
-        return workers_key(name, connection_of(settings, name))
-
-    def _stop(self, stop: Stop) -> None:
+    def _stop(self, stop: Stop | None) -> None:
         if not self.halt.done():
             self.halt.set_result(stop)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        exchange = _Exchange(reader, writer)
+        exchange = Exchange(reader, writer)
         with contextlib.closing(writer), contextlib.suppress(h11.ProtocolError, OSError):
             head, sent = await exchange.read()
             headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
@@ -139,57 +92,103 @@ class Gateway:
             ):
                 return exchange.refuse(401, "that is not this gateway's key")
             try:
-                await self._admit(exchange, head.target.decode(), headers, json.loads(sent or b"{}"))
+                await self._route(exchange, head, headers, json.loads(self._turns.masked(sent) or b"{}"))
             except Refused as refusal:
                 kind: Any = "failed" if refusal.code == "unpriced_model" else "provider"
                 self._stop(Stop(kind=kind, code=refusal.code, text=refusal.message))
             except (ValueError, TypeError, AttributeError, KeyError):
                 exchange.refuse(400, "the gateway cannot read that request")
+            except (TowpathError, ApplicationError) as error:
+                if not self.halt.done():
+                    self.halt.set_exception(error)
 
-    async def _admit(
-        self, exchange: _Exchange, target: str, headers: dict[str, str], body: dict[str, Any]
-    ) -> None:
-        worker = self._worker
-        agent = self._agent
+    async def _route(self, exchange: Exchange, head: h11.Request, headers: dict[str, str], body: Any) -> None:
+        target = head.target.decode()
         path = target.partition("?")[0]
-        connection = connection_of(worker.settings, agent.connection)
+        if path == "/mcp":
+            if head.method != b"POST":
+                return exchange.refuse(405, "there is no stream of events here")
+            answer = await mcp_endpoint.answer(self._turns, body)
+            if isinstance(answer, Stop):
+                return self._stop(answer)
+            return exchange.answer(200, json.dumps(answer).encode()) if answer else exchange.answer(202, b"")
         if metering.is_free(path):
-            await self._forward(exchange, target, headers, json.dumps(body).encode(), await self.real_key())
+            await self._forward(
+                exchange, target, headers, json.dumps(body).encode(), await real_key(self._turns.effect)
+            )
             return None
-        model = metering.model_of(connection, path, body)
+        model = metering.model_of(connection_of(self._worker.settings, self._agent.connection), path, body)
         if model is None or self.halt.done():
             return exchange.refuse(404, "the gateway passes only model calls")
-        if self.answered >= agent.max_turns:
-            text = f"the program used all of its {agent.max_turns} model calls; resume gives it as many again"
+        body = program_requests.without_resume_marks(body)
+        with self._timeouts.paused():
+            if not await self._turns.before_call(body):
+                return self._stop(None)
+        if self.answered >= self._most_calls:
+            text = f"the program used all of its {self._agent.max_turns} model calls; resume gives it as many again"
             return self._stop(Stop(kind="failed", code="max_turns", text=text))
-        request = self._effect.input
-        budget = await worker.store.journals.budget(request.ticket.run, request.budget, request.budget_at)
-        if budget.max_time:
-            before = (await worker.store.spending.usage(request.ticket.run)).active_seconds
-            reason = out_of_time(budget, before + self._timeouts.seconds)
-            if reason:
-                return self._stop(Stop(kind="budget", text=reason))
-        key = await self.real_key()
-        content = json.dumps(metering.bounded(connection, path, body, agent.max_output_tokens)).encode()
-        most = Tokens(cache_write=len(content) + FRAMING_TOKENS, output=agent.max_output_tokens)
-        start = await reserve(
-            worker, self._effect.input, f"{self._effect.key}/call", agent.connection, model, most
+        key = self._turns.key_of(program_requests.fingerprint(body))
+        recorded = await self._turns.recorded(key)
+        if recorded is None:
+            return await self._call_model(exchange, target, headers, body, model, key)
+        await self._turns.begin_turn()
+        self.answered += 1
+        self._turns.has_reply = True
+        return exchange.answer(
+            200, recorded, "text/event-stream" if body.get("stream") else "application/json"
         )
-        if isinstance(start, Stop):
-            return self._stop(start)
+
+    async def _call_model(
+        self, exchange: Exchange, target: str, headers: dict[str, str], body: Any, model: str, record: str
+    ) -> None:
+        effect = self._turns.effect
+        worker, agent = self._worker, self._agent
+        connection = connection_of(worker.settings, agent.connection)
+        key = await real_key(effect)
+        limit = agent.max_output_tokens or output_limit.for_a_program(
+            worker.settings, agent.connection, model
+        )
+        most = Tokens(cache_write=len(json.dumps(body)) + FRAMING_TOKENS, output=limit)
+        reserved = await self._out_of_time() or await reserve(
+            worker, effect.input, f"{effect.key}/call", agent.connection, model, most
+        )
+        if isinstance(reserved, Stop):
+            return self._stop(reserved)
+        start, max_tokens = reserved
+        await self._turns.begin_turn()
+        content = json.dumps(
+            metering.bounded(connection, target.partition("?")[0], body, max_tokens)
+        ).encode()
         answer = await self._forward(exchange, target, headers, content, key)
-        self.fault = answer if isinstance(answer, ProviderError) else None
-        self.answered += self.fault is None
-        self._failures = self._failures + 1 if self.fault else 0
-        ending = answer if isinstance(answer, ProviderError) else metering.tokens_in(connection, answer)
-        bill = bill_for(worker.settings, agent.connection, start, ending)
-        await worker.store.facts.save(Facts(self._effect.facts.family, bill=bill))
-        if self.fault and (self.fault.remedy == "wait" or self._failures > worker.settings.provider_retries):
-            self._stop(Stop(kind="provider", code=self.fault.code, text=self.fault.text))
+        facts = Facts(effect.facts.family)
+        if isinstance(answer, bytes):
+            self.fault, self._failures = None, 0
+            self.answered += 1
+            self._turns.has_reply = True
+            facts.bill = bill_for(
+                worker.settings, agent.connection, start, metering.tokens_in(connection, answer)
+            )
+            return await self._turns.record(record, answer, facts)
+        self.fault = answer
+        self._failures += 1
+        facts.bill = bill_for(worker.settings, agent.connection, start, answer)
+        await worker.store.facts.save(facts)
+        if answer.remedy == "wait" or self._failures > worker.settings.provider_retries:
+            self._stop(Stop(kind="provider", code=answer.code, text=answer.text))
         return None
 
+    async def _out_of_time(self) -> Stop | None:
+        effect = self._turns.effect
+        request, store = effect.input, self._worker.store
+        budget = await store.journals.budget(request.ticket.run, request.budget, request.budget_at)
+        if not budget.max_time:
+            return None
+        before = (await store.spending.usage(request.ticket.run)).active_seconds
+        reason = out_of_time(budget, before + self._worker.clock.now() - effect.began)
+        return Stop(kind="budget", text=reason) if reason else None
+
     async def _forward(
-        self, exchange: _Exchange, target: str, headers: dict[str, str], content: bytes, key: str
+        self, exchange: Exchange, target: str, headers: dict[str, str], content: bytes, key: str
     ) -> bytes | ProviderError:
         connection = connection_of(self._worker.settings, self._agent.connection)
         passed = {
@@ -224,6 +223,15 @@ class Gateway:
             return errors.classify(error, None)
         exchange.end()
         return metering.fault_in(bytes(answer), key) or bytes(answer)
+
+
+async def real_key(effect: EffectBuilder) -> str:
+    settings = effect.worker.settings
+    name = effect.config.agent.connection
+    credential = effect.input.ticket.credential
+    if credential:
+        return await personal_key(settings, credential, name)
+    return workers_key(name, connection_of(settings, name))
 
 
 def _parsed(said: bytes) -> object:

@@ -8,9 +8,9 @@ from typing import Any
 
 import httpx2
 
-from towpath.activities.agent.provider.anthropic import ModelReply
 from towpath.activities.agent.provider.errors import ProviderError, refusal
-from towpath.activities.agent.provider.openai import usage_in
+from towpath.activities.agent.provider.openai_chat import usage_in
+from towpath.activities.agent.provider.reply import ModelReply
 from towpath.activities.runtime.settings import Connection
 from towpath.contracts.money import Tokens
 

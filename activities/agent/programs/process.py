@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import shlex
 import shutil
 import socket
@@ -13,24 +12,27 @@ from towpath.activities.agent.engines import Engine
 from towpath.activities.agent.programs import dialects
 from towpath.activities.agent.programs.dialects import Ending, ProgramSession, Tell
 from towpath.activities.agent.programs.gateway import Gateway
+from towpath.activities.agent.programs.launch import Launch
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.checkout import Checkout
 from towpath.contracts import limits
-from towpath.contracts.roles import Agent
+from towpath.contracts.roles import Permissions
 from towpath.contracts.run.agent import Stop
 
+_TO_EXIT = 5
 _LAUNCHER = Path(__file__).with_name("launcher.py")
 
 
 async def run_program(
     checkout: Checkout,
     engine: Engine,
-    agent: Agent,
-    prompt: str,
+    permissions: Permissions,
+    launch: Launch,
     gateway: Gateway,
     tell: Tell,
     timeouts: Timeouts,
-) -> Ending | Stop:
+) -> Ending | Stop | None:
+    """None means that the gateway ended the program only so that it can be told something."""
     folder = checkout.worker.sandbox.workspace_path(checkout.directory.worktree.folder)
 
     async def converse() -> Ending | None:
@@ -42,7 +44,7 @@ async def run_program(
         reader, unused = await asyncio.open_unix_connection(sock=stdout, limit=32 * limits.MIB)
         try:
             async with gateway.serving(listener):
-                return await _speak(ProgramSession(engine, prompt, folder, reader, writer, tell))
+                return await _speak(ProgramSession(engine, launch.prompt, folder, reader, writer, tell))
         except ConnectionError:
             return None
         finally:
@@ -52,7 +54,7 @@ async def run_program(
     ours, theirs = socket.socketpair()
     with ours, theirs:
         program = Path(shutil.which(engine.executable) or engine.executable)
-        plan = json.dumps(_plan(engine, agent, str(program), gateway.key))
+        plan = json.dumps({"argv": [str(program), *launch.arguments], "environment": launch.environment})
         python = Path(sys.executable).resolve()
         command = shlex.join(
             [str(python), "-I", "-S", "-c", _LAUNCHER.read_text(), str(theirs.fileno()), plan]
@@ -60,7 +62,12 @@ async def run_program(
         shown = [Path(sys.base_prefix), *_installation(program)]
         running = asyncio.create_task(
             checkout.run(
-                f"exec {command}", agent.permissions, timeouts, shown=shown, descriptors=[theirs.fileno()]
+                f"exec {command}",
+                permissions,
+                timeouts,
+                shown=shown,
+                descriptors=[theirs.fileno()],
+                homes=checkout.homes() | launch.homes,
             )
         )
         running.add_done_callback(lambda _: theirs.close())
@@ -72,6 +79,8 @@ async def run_program(
                 return gateway.halt.result()
             ending = talking.result()
             if ending:
+                # The program writes the last of its session as it exits.
+                await asyncio.wait([running], timeout=_TO_EXIT if engine.session else 0)
                 return ending
             outcome = await running
         finally:
@@ -90,17 +99,6 @@ async def _speak(session: ProgramSession) -> Ending | None:
 
         return await acp_client.converse(session)
     return await (dialects.codex if session.engine.dialect == "codex" else dialects.claude_code)(session)
-
-
-def _plan(engine: Engine, agent: Agent, program: str, key: str) -> dict[str, object]:
-    values = {"key": key, **agent.model_dump(include={"model", "effort", "max_output_tokens"})}
-
-    def filled(text: str) -> str:
-        return re.sub(r"\{(\w+)\}", lambda name: str(values.get(name[1], name[0])), text)
-
-    arguments = [*engine.arguments, *(engine.effort if agent.effort else [])]
-    environment = {name: filled(value) for name, value in engine.environment.items()}
-    return {"argv": [program, *map(filled, arguments)], "environment": environment}
 
 
 def _installation(program: Path) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import email.utils
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +23,10 @@ _STATUS = {
     "not_found_error": 404,
     "request_too_large": 413,
     "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "context_length_exceeded": 400,
+    "invalid_prompt": 400,
+    "invalid_image": 400,
 }
 _NO_CREDIT = ("spend_limit_reached", "credit balance is too low", "API usage limits", "insufficient_quota")
 _TOO_LONG = (
@@ -32,6 +37,14 @@ _TOO_LONG = (
     "exceed_context_size",
     "maximum context length",
 )
+_LONGEST_REPLY = re.compile(r"max_tokens: \d+ > (\d+)|supports at most (\d+) (?:completion|output) tokens")
+
+
+class StreamError(Exception):
+    """An error that came as an event of a stream, and for which the SDK raises nothing."""
+
+    def __init__(self, body: dict[str, object]) -> None:
+        self.body = body
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,8 @@ class ProviderError:
     free: bool = False
     """The provider certainly did no work that it could bill."""
     retry_after: float | None = None
+    longest_reply: int | None = None
+    """The model's own limit on output, if the request was refused for passing it."""
 
 
 def classify(error: BaseException, client: Client) -> ProviderError:
@@ -82,7 +97,7 @@ def refusal(status: int, body: object, headers: httpx2.Headers, keys: Sequence[s
         if isinstance(detail.get("code"), int):
             status = detail["code"]
         else:
-            status = _STATUS.get(detail.get("type", ""), 500)
+            status = _STATUS.get(detail.get("type", "")) or _STATUS.get(str(detail.get("code")), 500)
     said = _hide(f"{detail.get('type') or status}: {detail.get('message', inner or body)}", keys)
     if status == 402 or any(sign in str(body) for sign in _NO_CREDIT):
         return ProviderError("wait", "no_credit", f"the account is out of credit ({said})", free)
@@ -99,7 +114,14 @@ def refusal(status: int, body: object, headers: httpx2.Headers, keys: Sequence[s
             free and status not in (502, 504),
             _retry_after(headers),
         )
-    return ProviderError("fail", "provider_refused", f"the provider refused the request ({said})", free)
+    stated = _LONGEST_REPLY.search(said)
+    return ProviderError(
+        "fail",
+        "provider_refused",
+        f"the provider refused the request ({said})",
+        free,
+        longest_reply=int(stated[1] or stated[2]) if stated else None,
+    )
 
 
 def _hide(text: str, keys: Sequence[str | None]) -> str:

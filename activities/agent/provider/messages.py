@@ -1,23 +1,55 @@
 """A stored conversation, as a request and as plain text."""
 
+import base64
 import json
 from collections.abc import Sequence
 from typing import Any
 
 from towpath.contracts.text import clip, encodable
-from towpath.store.facts import Message, Stored
+from towpath.store.facts import Message, Stored, result_text
 
 _CACHE = {"cache_control": {"type": "ephemeral"}}
+_IMAGE_AS_BYTES = 5000
+"""An image that has been scaled costs fewer tokens than this."""
 _OPENINGS = {role: b'{"role":"%b","content":[' % role.encode() for role in ("user", "assistant")}
 
 
-def user(text: str) -> Message:
-    return {"role": "user", "content": [{"type": "text", "text": encodable(text)}]}
+def user(text: str, images: Sequence[Message] = ()) -> Message:
+    return {"role": "user", "content": [{"type": "text", "text": encodable(text)}, *images]}
 
 
-def tool_result(call: Message, text: str, error: bool) -> Message:
-    block = {"type": "tool_result", "tool_use_id": call["id"], "content": encodable(text) or "(no output)"}
+def tool_result(call: Message, text: str, error: bool, images: Sequence[Message] = ()) -> Message:
+    text = encodable(text) or "(no output)"
+    content = [{"type": "text", "text": text}, *images] if images else text
+    block = {"type": "tool_result", "tool_use_id": call["id"], "content": content}
     return {"role": "user", "content": [block | {"is_error": True} if error else block]}
+
+
+def media_type(jpeg_or_png: bytes) -> str:
+    return "image/png" if jpeg_or_png.startswith(b"\x89PNG") else "image/jpeg"
+
+
+def image(jpeg_or_png: bytes) -> Message:
+    data = base64.b64encode(jpeg_or_png).decode()
+    return {
+        "type": "image",
+        "source": {"type": "base64", "media_type": media_type(jpeg_or_png), "data": data},
+    }
+
+
+def images_in(message: Message) -> list[Message]:
+    """List a message's images, with those of its tool results."""
+    found = []
+    for block in message.get("content", []):
+        if block["type"] == "image":
+            found.append(block)
+        elif block["type"] == "tool_result" and isinstance(block["content"], list):
+            found += images_in(block)
+    return found
+
+
+def data_url(image: Message) -> str:
+    return f"data:{image['source']['media_type']};base64,{image['source']['data']}"
 
 
 def calls_in(message: Message) -> list[Message]:
@@ -92,9 +124,10 @@ def _json(value: object) -> bytes:
 def unsent_bytes(conversation: Sequence[Message]) -> int:
     """The size of what the model has not yet counted: no token is shorter than a byte."""
     start = last_reply(conversation)
-    return len(
-        json.dumps(conversation[start + 1 if start else 0 :], ensure_ascii=False).encode(errors="replace")
-    )
+    unsent = conversation[start + 1 if start else 0 :]
+    images = [one for message in unsent for one in images_in(message)]
+    size = len(json.dumps(unsent, ensure_ascii=False).encode(errors="replace"))
+    return size + sum(_IMAGE_AS_BYTES - len(one["source"]["data"]) for one in images)
 
 
 def transcript(messages: Sequence[Message], most: int) -> str:
@@ -109,5 +142,5 @@ def transcript(messages: Sequence[Message], most: int) -> str:
                     f"[call {block['name']}]\n{clip(json.dumps(block['input'], ensure_ascii=False), 8000)}"
                 )
             elif block["type"] == "tool_result":
-                lines.append(f"[result]\n{clip(block['content'], 4000)}")
+                lines.append(f"[result]\n{clip(result_text(block), 4000)}")
     return clip("\n\n".join(lines), most)

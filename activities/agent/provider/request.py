@@ -1,136 +1,104 @@
-"""Requesting a reply: its cost is reserved before the call and billed after, and Temporal retries failures."""
+"""Requesting a reply, in the connection's protocol. Temporal retries what fails."""
 
+import os
 import random
-from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from towpath import catalog
+from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.progress import report_progress
-from towpath.activities.agent.provider import anthropic, messages, openai, prices
-from towpath.activities.agent.provider.anthropic import ModelReply
+from towpath.activities.agent.provider import anthropic, messages, models, openai_chat, openai_responses
+from towpath.activities.agent.provider.billing import FRAMING_TOKENS, bill_for, reserve
+from towpath.activities.agent.provider.clients import Client
 from towpath.activities.agent.provider.connections import connection_of
 from towpath.activities.agent.provider.errors import ProviderError
+from towpath.activities.agent.provider.reply import ModelCall, ModelReply, await_reply
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.interruption import defer_to_starter
-from towpath.activities.runtime.ownership import await_ownership_if_late, work_lost
-from towpath.activities.runtime.settings import WorkerSettings
-from towpath.activities.runtime.telemetry import count
-from towpath.activities.runtime.timeouts import Timeouts
+from towpath.activities.runtime.ownership import work_lost
+from towpath.activities.runtime.settings import Connection
 from towpath.contracts.errors import Refused
-from towpath.contracts.money import Budget, Charge, Tokens
-from towpath.contracts.roles import Agent
+from towpath.contracts.money import Tokens
 from towpath.contracts.run.agent import AgentInput, AgentResult, Stop
-from towpath.contracts.text import counted, preview
+from towpath.contracts.text import counted
 from towpath.store.facts import Facts, Message
-from towpath.store.spending import Bill, Start
 
 _LONGEST_BACKOFF = 60
 _LONGEST_RETRY_AFTER = 900
-FRAMING_TOKENS = 1000
-"""What the provider adds to a request, such as its own instructions on tools."""
 
 
-def check_priced(settings: WorkerSettings, agent: Agent, budget: Budget) -> None:
-    for model in filter(None, (agent.model, agent.escalate_to)):
-        if (
-            budget.cost_cap is not None
-            and prices.cost_of(settings, agent.connection, model, Tokens()) is None
-        ):
-            raise _unpriced(model)
-
-
-def _unpriced(model: str) -> Refused:
-    return Refused(
-        f'the model "{preview(model)}" has no known price, so a cost cap cannot hold; name one such as '
-        f"{' or '.join(catalog.table('models'))}, give its price in the worker's TOWPATH_MODELS, "
-        'or set max_cost to "unlimited"',
-        "unpriced_model",
+def call_for(effect: EffectBuilder, conversation: list[Message], max_tokens: int) -> ModelCall:
+    settings, agent = effect.worker.settings, effect.config.agent
+    model = conversation[0]["model"]
+    return ModelCall(
+        conversation,
+        models.name_at(settings, agent.connection, model),
+        models.facts_of(settings, agent.connection, model),
+        max_tokens,
+        agent.effort,
     )
-
-
-async def reserve(
-    worker: WorkerContext, request: AgentInput, key: str, connection: str, model: str, most: Tokens
-) -> Start | Stop:
-    """Record that a call starts, if the budget covers the most that it could take."""
-    cost = prices.cost_of(worker.settings, connection, model, most)
-    attempt = request.ticket
-    budget = await worker.store.journals.budget(attempt.run, request.budget, request.budget_at)
-    if cost is None and budget.cost_cap is not None:
-        raise _unpriced(model)
-    await await_ownership_if_late()
-    start = Start(
-        key, attempt.run, activity.info().workflow_id or "", worker.process_queue, model, attempt.attempt
-    )
-    reason = await worker.store.spending.reserve(start, budget, Charge(cost=cost or 0, tokens=most.total))
-    return Stop(kind="budget", text=reason) if reason else start
-
-
-def bill_for(
-    settings: WorkerSettings, connection: str, start: Start, ending: Tokens | ProviderError | None
-) -> Bill:
-    if isinstance(ending, ProviderError):
-        count("provider_retries" if ending.remedy == "retry" else "provider_refusals", code=ending.code)
-        if ending.free:
-            return Bill(start.id, Tokens(), 0, ending.code)
-        return Bill(start.id, None, None, ending.code)
-    cost = prices.cost_of(settings, connection, model := start.model or "", ending) if ending else None
-    for kind, amount in ending or ():
-        count("tokens", amount, model=model, kind=kind)
-    count(*(("unpriced_calls", 1) if cost is None else ("cost_microdollars", round(cost * 1e6))), model=model)
-    return Bill(start.id, ending, cost)
 
 
 async def request_reply(
-    worker: WorkerContext,
-    request: AgentInput,
-    agent: Agent,
-    conversation: Sequence[Message],
-    known: int,
-    facts: Facts,
-    timeouts: Timeouts,
+    effect: EffectBuilder, call: ModelCall, known: int
 ) -> ModelReply | ProviderError | Stop:
-    """Call the model, and leave the bill in `facts`. `known` is how many tokens of the input were counted before."""
+    """Call the model, and leave the bill in the effect. `known` is how many tokens of the input were counted before.
+
+    An error is given back only if a changed request could mend it.
+    """
+    worker, request, connection = effect.worker, effect.input, effect.config.agent.connection
+    timeouts = effect.timeouts()
     try:
-        client = await worker.clients.paid_by(agent.connection, request.ticket.credential)
+        client = await worker.clients.paid_by(connection, request.ticket.credential)
     except Refused as refusal:
         return Stop(kind="provider", code=refusal.code, text=refusal.message)
     most = Tokens(
-        cache_write=known + messages.unsent_bytes(conversation) + FRAMING_TOKENS,
-        output=agent.max_output_tokens,
+        cache_write=known + messages.unsent_bytes(call.conversation) + FRAMING_TOKENS, output=call.max_tokens
     )
-    key = request.cursor.key(request.ticket)
-    if await worker.store.spending.began(key):
-        await defer_to_starter(worker, key)
-        if await worker.store.facts.effect(key, AgentResult):
+    if await worker.store.spending.began(effect.key):
+        await defer_to_starter(worker, effect.key)
+        if await worker.store.facts.effect(effect.key, AgentResult):
             # The other worker has stored its reply just now, and the next try finds that.
             raise work_lost()
     with timeouts.paused():
-        start = await reserve(worker, request, key, agent.connection, conversation[0]["model"], most)
-    if isinstance(start, Stop):
-        return start
-    connection = connection_of(worker.settings, agent.connection)
+        reserved = await reserve(worker, request, effect.key, connection, call.model, most)
+    if isinstance(reserved, Stop):
+        return reserved
+    start, max_tokens = reserved
     coming = ModelReply()
-    if connection.protocol == "openai":
-        reading = openai.read_stream(client, connection, conversation, agent, coming, timeouts)
-    else:
-        reading = anthropic.read_stream(client, conversation, agent, coming, timeouts)
-    reply = await anthropic.await_reply(reading, coming, client, timeouts)
+    reading = _read(
+        client, connection_of(worker.settings, connection), replace(call, max_tokens=max_tokens), coming
+    )
+    reply = await await_reply(reading, coming, client, timeouts)
     if isinstance(reply, ModelReply):
-        facts.bill = bill_for(worker.settings, agent.connection, start, reply.tokens)
+        effect.facts.bill = bill_for(worker.settings, connection, start, reply.tokens)
         return reply
     await worker.store.facts.save(
-        Facts(facts.family, bill=bill_for(worker.settings, agent.connection, start, reply))
+        Facts(effect.facts.family, bill=bill_for(worker.settings, connection, start, reply))
     )
     if reply.remedy == "retry":
         return await _try_again(
             worker, request, reply, await worker.store.spending.failures(start.key, start.round)
         )
-    if reply.remedy == "compact":
+    if reply.remedy == "compact" or 0 < (reply.longest_reply or 0) < max_tokens:
         return reply
     return Stop(kind="provider" if reply.remedy == "wait" else "failed", code=reply.code, text=reply.text)
+
+
+async def _read(client: Client, connection: Connection, call: ModelCall, reply: ModelReply) -> None:
+    if connection.protocol != "openai":
+        return await anthropic.read_stream(client, call, reply)
+    if connection.api == "responses":
+        try:
+            return await openai_responses.read_stream(client, call, reply)
+        except Exception as error:
+            # Release 0.1.0 spoke chat to whatever this variable named, and that server may know nothing else.
+            is_redirected = connection.url is None and os.environ.get("OPENAI_BASE_URL")
+            if not (is_redirected and openai_responses.is_unknown_route(error)):
+                raise
+    return await openai_chat.read_stream(client, connection, call, reply)
 
 
 async def _try_again(worker: WorkerContext, request: AgentInput, fault: ProviderError, failures: int) -> Stop:

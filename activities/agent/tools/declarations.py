@@ -1,11 +1,12 @@
 """The tools' arguments, and which tools an agent is offered."""
 
 import functools
-from typing import Any
+from typing import Any, Literal, get_args
 
 from pydantic import Field
 
 from towpath import catalog
+from towpath.contracts import limits
 from towpath.contracts.base import Input
 from towpath.contracts.pipeline.base_step import Command, Label
 from towpath.contracts.roles import Agent
@@ -18,19 +19,24 @@ class ToolError(Exception):
     """A mistake that the model is told of, and can put right."""
 
 
-class ReadFile(Input):
+class FileCall(Input):
     path: str
+    encoding: str | None = Field(default=None, max_length=40, description="Only if a result asks for it.")
+
+
+class ReadFile(FileCall):
     offset: int = Field(default=1, ge=0, description="The first line, counted from 1.")
     limit: int = Field(default=2000, ge=1, description="How many lines.")
+    column: int = Field(
+        default=0, ge=0, description="To read on in one long line, the character to start at."
+    )
 
 
-class WriteFile(Input):
-    path: str
+class WriteFile(FileCall):
     content: str
 
 
-class EditFile(Input):
-    path: str
+class EditFile(FileCall):
     old: str = Field(min_length=1)
     new: str
     replace_all: bool = False
@@ -76,6 +82,23 @@ class ReportBlocker(Input):
     reason: str = Field(pattern=r"\S", max_length=4000)
 
 
+class Delegate(Input):
+    role: str
+    task: str = Field(pattern=r"\S", max_length=limits.MESSAGE, description="All that it needs to know.")
+
+
+class BrowserStep(Input):
+    do: Literal["click", "fill", "select", "press", "hover", "wait_for", "goto", "evaluate", "screenshot"]
+    target: str = Field(default="", description='A Playwright selector, such as role=button[name="Save"].')
+    value: str = Field(default="", description="The text, option, key, URL or JavaScript.")
+
+
+class Browse(Input):
+    url: str = Field(pattern="^https?://", max_length=4000)
+    steps: list[BrowserStep] = Field(default=[], max_length=50)
+    width: int = Field(default=1280, ge=200, le=4000)
+
+
 ARGUMENTS: dict[str, type[Input]] = {
     "read_file": ReadFile,
     "write_file": WriteFile,
@@ -88,16 +111,27 @@ ARGUMENTS: dict[str, type[Input]] = {
     "read_tool_output": ReadToolOutput,
     "ask_user": AskUser,
     "report_blocker": ReportBlocker,
+    "delegate": Delegate,
+    "browser": Browse,
 }
 
 
-def tools_for(agent: Agent) -> list[dict[str, Any]]:
+def tools_for(agent: Agent, is_helper: bool = False) -> list[dict[str, Any]]:
     writes = "write" in (agent.permissions.access, agent.permissions.artifacts)
-    schemas = {
-        name: schema_of(kind)
-        for name, kind in ARGUMENTS.items()
-        if writes or kind not in (WriteFile, EditFile)
+    offered = {
+        WriteFile: writes,
+        EditFile: writes,
+        AskUser: not is_helper,
+        Delegate: bool(agent.delegates),
+        Browse: agent.browser,
     }
+    schemas = {name: schema_of(kind) for name, kind in ARGUMENTS.items() if offered.get(kind, True)}
+    if agent.delegates:
+        roles = "\n".join(f"{name}: {helper.purpose}" for name, helper in agent.delegates.items())
+        role = {"type": "string", "enum": list(agent.delegates), "description": roles}
+        schemas["delegate"] = schemas["delegate"] | {
+            "properties": schemas["delegate"]["properties"] | {"role": role}
+        }
     if agent.output is not None:
         # References in the role's schema start from the top, so what they name moves there.
         shared: dict[str, Any] = {
@@ -128,9 +162,11 @@ def schema_of(kind: type[Input]) -> dict[str, Any]:
     properties = {}
     for name, field in schema["properties"].items():
         field = field | field.get("anyOf", [{}])[0]
+        if "$ref" in field.get("items", {}):
+            field["items"] = schema_of(get_args(kind.model_fields[name].annotation)[0])
         properties[name] = {
             key: field[key]
-            for key in ("type", "items", "description", "default")
+            for key in ("type", "enum", "items", "description", "default")
             if field.get(key) is not None
         }
     return {"type": "object", "properties": properties, "required": schema.get("required", [])}
@@ -139,6 +175,11 @@ def schema_of(kind: type[Input]) -> dict[str, Any]:
 def pending_call(call: Message) -> PendingCall:
     """Describe a call for the cursor. That goes into history, so it is cut to one short line."""
     subject = next(
-        (call["input"][key] for key in ("command", "pattern", "path", "job") if key in call["input"]), ""
+        (
+            call["input"][key]
+            for key in ("command", "pattern", "path", "job", "role", "url")
+            if key in call["input"]
+        ),
+        "",
     )
     return PendingCall.parse(preview(str(PendingCall(call["name"], str(subject))), 60) or "a tool")

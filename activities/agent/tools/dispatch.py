@@ -13,10 +13,21 @@ from towpath import catalog
 from towpath.activities.agent import structured_output
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.provider import messages
+from towpath.activities.agent.provider.keep_cache import CacheKeeper
+from towpath.activities.agent.tools import (
+    browser,
+    files,
+    jobs,
+    long_results,
+    nested_instructions,
+    paths,
+    results,
+    search,
+)
 from towpath.activities.agent.tools import declarations as tool
-from towpath.activities.agent.tools import files, jobs, long_results, paths, search
 from towpath.activities.agent.tools.declarations import ToolError
 from towpath.activities.agent.tools.mcp_call import call_mcp_tool
+from towpath.activities.agent.tools.results import ToolResult
 from towpath.activities.runtime.interruption import interruption, is_contained, policy_for, record_start
 from towpath.activities.workspace.checkout import Checkout, may_write
 from towpath.activities.workspace.directory_cache import Purpose
@@ -24,7 +35,7 @@ from towpath.activities.workspace.grants import secrets_of
 from towpath.activities.workspace.kept import Kept
 from towpath.activities.workspace.patterns import matcher
 from towpath.activities.workspace.sandbox.output import redact
-from towpath.contracts.base import Input, digest
+from towpath.contracts.base import Input, digest, digest_bytes
 from towpath.contracts.errors import explain
 from towpath.contracts.roles import McpTool
 from towpath.contracts.run.agent import AgentResult, Cursor, Stop
@@ -34,6 +45,7 @@ from towpath.contracts.text import listing, preview, suggest
 from towpath.store.facts import Message
 
 M = TypeVar("M", bound=Input)
+Answer = str | ToolResult | Stop
 _WARN_WITHIN = 2
 
 
@@ -50,31 +62,46 @@ class ToolCall:
 
     async def make(self) -> AgentResult:
         call = self.calls[self.index]
-        failed = False
         if self.effect.config.checks_follow:
             self.effect.directories.prepare_for_checks(self.cursor.workspace)
-        try:
-            said = await self.answer(call)
-        except ToolError as mistake:
-            said = str(mistake)
-            failed = True
-        if isinstance(said, Stop):
-            return self.effect.hand_back(said)
-        self._count_repeats(call, said)
-        said = long_results.shorten(
-            redact(said, secrets_of(self.worker.settings, self.effect.config.environment)), self.effect.facts
-        )
-        self.effect.say(messages.tool_result(call, "\n".join([said, *self.notes]), failed))
+        cache = CacheKeeper(self.effect)
+        async with cache.keeping():
+            result = await self._answer_or_mistake(call)
+        self.cursor = self.cursor.but(cached_at=cache.cached_at)
+        if isinstance(result, Stop):
+            return self.effect.hand_back(result)
+        self._count_repeats(call, result)
+        self.effect.say(await self._message(call, result))
         later = self.calls[self.index + 1 :]
         if later:
             return await self.effect.commit(self.moved().but(pending=tool.pending_call(later[0])))
         stop = self.conclude()
         return await self.effect.commit(self.moved().but(pending=None), stop)
 
+    async def _answer_or_mistake(self, call: Message) -> ToolResult | Stop:
+        try:
+            answer = await self.answer(call)
+        except ToolError as mistake:
+            return ToolResult(str(mistake), failed=True)
+        return ToolResult(answer) if isinstance(answer, str) else answer
+
+    async def _message(self, call: Message, result: ToolResult) -> Message:
+        effect = self.effect
+        earlier = effect.conversation[self.reply + 1 :]
+        room = results.room_for_text(earlier, effect.window)
+        text = long_results.shorten(redact(result.text, self._secrets), effect.facts, room)
+        images, sizes = await results.images_to_show(result.images, earlier, effect.model_facts.reads_images)
+        lines = [text, *sizes, *self.notes, *await nested_instructions.for_call(effect, call)]
+        return messages.tool_result(call, "\n".join(filter(None, lines)), result.failed, images)
+
+    @property
+    def _secrets(self) -> dict[str, str]:
+        return secrets_of(self.worker.settings, self.effect.config.environment)
+
     def moved(self) -> Cursor:
         return self.cursor
 
-    async def answer(self, call: Message) -> str | Stop:
+    async def answer(self, call: Message) -> Answer:
         if call["name"] == "submit" and self.agent.output is not None:
             return self._submit(call)
         offered = [declared["name"] for declared in self.effect.conversation[0]["tools"]]
@@ -84,7 +111,7 @@ class ToolCall:
             raise ToolError(f'There is no tool "{preview(call["name"])}"; {suggest(call["name"], offered)}')
         outside = self.outside(call)
         if outside:
-            return await call_mcp_tool(self.effect, outside, call["input"])
+            return await call_mcp_tool(self.effect, self.effect.key, self.cursor, outside, call["input"])
         return await self._dispatch(self.parse(call, tool.ARGUMENTS[call["name"]]))
 
     def outside(self, call: Message) -> McpTool | None:
@@ -96,7 +123,7 @@ class ToolCall:
         except ValidationError as invalid:
             raise ToolError(f"Bad arguments for {call['name']}: {explain(invalid)}") from None
 
-    async def _dispatch(self, call: Input) -> str | Stop:
+    async def _dispatch(self, call: Input) -> Answer:
         match call:
             case tool.AskUser():
                 return self.cursor.answer or Stop(kind="question", text=call.question, options=call.options)
@@ -104,8 +131,8 @@ class ToolCall:
                 return catalog.note("blocker_recorded")
             case tool.ReadToolOutput():
                 return await long_results.read_tool_output(self.worker.store, self.effect.facts.family, call)
-            case tool.Bash():
-                return await self._bash(call)
+            case tool.Bash() | tool.Browse():
+                return await self._in_sandbox(call)
         async with self.open_checkout() as checkout:
             try:
                 if isinstance(call, tool.StopJob):
@@ -127,14 +154,14 @@ class ToolCall:
         self.cursor = self.cursor.with_dropped(kept.dropped)
         return said
 
-    async def _use_files(self, checkout: Checkout, call: Input) -> str:
+    async def _use_files(self, checkout: Checkout, call: Input) -> Answer:
         assert isinstance(call, tool.ReadFile | tool.ListFiles | tool.WriteFile | tool.EditFile)
         worktree = checkout.directory.worktree
         path = paths.resolve(worktree.folder, call.path)
         if isinstance(call, tool.ReadFile):
             return await asyncio.to_thread(files.read_file, worktree.folder / path, call)
         if isinstance(call, tool.Search):
-            return await search.search(worktree.git, path, call)
+            return await search.search(worktree.git, worktree.folder, path, call)
         if isinstance(call, tool.ListFiles):
             return await search.list_files(worktree.git, path, call)
         if not may_write(self.agent.permissions, path):
@@ -143,7 +170,7 @@ class ToolCall:
             self.cursor = self.cursor.with_dropped([path])
             raise ToolError(catalog.note("protected", path=call.path))
         if isinstance(call, tool.WriteFile):
-            said = await asyncio.to_thread(files.write_file, worktree.folder / path, call)
+            said = await asyncio.to_thread(files.write_file, worktree.folder / path, call, self._secrets)
         else:
             said = await asyncio.to_thread(files.edit_file, worktree.folder / path, call)
         before = checkout.workspace
@@ -164,7 +191,7 @@ class ToolCall:
         self.notes += kept.notes
         return kept
 
-    async def _bash(self, call: tool.Bash) -> str | Stop:
+    async def _in_sandbox(self, call: tool.Bash | tool.Browse) -> Answer:
         permissions = self.agent.permissions
         contained = is_contained(self.worker, permissions.network)
         policy = policy_for(self.agent.on_interrupt, contained=contained)
@@ -172,7 +199,10 @@ class ToolCall:
             case "report":
                 raise ToolError(catalog.note("interrupted"))
             case "ask":
-                return Stop(kind="interrupted", text=preview(call.command, 500))
+                return Stop(
+                    kind="interrupted",
+                    text=preview(call.command if isinstance(call, tool.Bash) else call.url, 500),
+                )
         self.notes += await jobs.ensure_servers(self.effect)
         async with self.open_checkout(for_command=True) as checkout:
             failure = await checkout.set_up()
@@ -181,30 +211,33 @@ class ToolCall:
             notes, failure = await checkout.start_processes(permissions.network)
             self.notes += [*notes, *filter(None, [failure])]
             await record_start(self.worker, self.effect.key, self.effect.input.ticket.run, policy)
-            said, is_error = await self._run_command(checkout, call)
+            result = await self._run_command(checkout, call)
             kept = await self._keep(checkout)
         self.cursor = self.cursor.with_dropped(kept.dropped)
-        if is_error:
-            raise ToolError(said)
-        return said
+        return result
 
-    async def _run_command(self, checkout: Checkout, call: tool.Bash) -> tuple[str, bool]:
+    async def _run_command(self, checkout: Checkout, call: tool.Bash | tool.Browse) -> ToolResult:
         permissions = self.agent.permissions
+        place = f"{self.cursor.turn}.{self.index + 1}" if self.index else str(self.cursor.turn)
+        if isinstance(call, tool.Browse):
+            return await browser.browse(self.effect, checkout, call, f"turn-{place}")
         if call.background:
-            name = f"job-{self.cursor.turn}" + (f".{self.index + 1}" if self.index else "")
             try:
-                return await jobs.start(checkout, name, call.command, permissions), False
+                return ToolResult(await jobs.start(checkout, f"job-{place}", call.command, permissions))
             except ToolError as mistake:
-                return str(mistake), True
+                return ToolResult(str(mistake), failed=True)
         outcome = await checkout.run(call.command, permissions, self.effect.timeouts(call.timeout))
-        return f"{outcome.output.rstrip()}\n[{outcome.describe()}]".lstrip("\n"), outcome.ending != "exited"
+        text = f"{outcome.output.rstrip()}\n[{outcome.describe()}]".lstrip("\n")
+        return ToolResult(text, failed=outcome.ending != "exited")
 
     @contextlib.asynccontextmanager
     async def open_checkout(self, for_command: bool = False) -> AsyncIterator[Checkout]:
         """A read-only role gets its copy with its first command, and its file tools then use that too."""
         directories = self.effect.directories
         read_only = self.agent.permissions.access == "read"
-        purpose: Purpose = "copy" if read_only and (for_command or directories.exists("copy")) else "agent"
+        # A helper stays out of the agents' directory, where the attempt that it works for may have jobs.
+        has_copy = for_command or bool(directories.parent) or directories.exists("copy")
+        purpose: Purpose = "copy" if read_only and has_copy else "agent"
         seen = self.cursor.place.directory
         async with directories.open(purpose, self.cursor.workspace) as checkout:
             if seen and seen != checkout.directory.id and not read_only:
@@ -219,9 +252,10 @@ class ToolCall:
             yield checkout
             self.cursor = self.cursor.but(workspace=checkout.workspace, place=checkout.place)
 
-    def _count_repeats(self, call: Message, said: str) -> None:
+    def _count_repeats(self, call: Message, result: ToolResult) -> None:
         tree = snapshot_of(self.cursor.workspace).tree
-        echo = digest(call["name"], call["input"], without_times(said[-50_000:]), tree)[:12]
+        said = without_times(result.text[-50_000:])
+        echo = digest(call["name"], call["input"], said, tree, *map(digest_bytes, result.images))[:12]
         self.cursor = self.cursor.but(
             echo=echo, repeats=self.cursor.repeats + 1 if echo == self.cursor.echo else 1
         )

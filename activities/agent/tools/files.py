@@ -1,110 +1,105 @@
-"""Reading and editing text files, whatever their encoding and line endings."""
+"""Reading and editing files, whatever their line endings."""
 
-import codecs
+import contextlib
 import difflib
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
 
 from towpath.activities.agent.tools.declarations import EditFile, ReadFile, ToolError, WriteFile
+from towpath.activities.agent.tools.results import ToolResult
+from towpath.activities.agent.tools.text_file import NotText, Text, read_bytes
 from towpath.contracts import limits
 from towpath.contracts.text import encodable
-from towpath.language.encoding import encoding_of
 
 _LONGEST_LINE = 4000
-# Python reads UTF-16 and UTF-32 in either byte order, but writes them little-endian unless it is told.
-_BIG_ENDIAN = {codecs.BOM_UTF16_BE: "utf-16-be", codecs.BOM_UTF32_BE: "utf-32-be"}
 _PAGE = limits.TOOL_RESULT - 1000
+_IMAGE_SIGNS = (b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
+_OUR_MARKS = re.compile(
+    r"\[[\d,]+ more characters[\];]|\[Lines \d+ to \d+ of \d+\.|\[\.\.\. [\d,]+ characters left out\. read_"
+)
 
 
-@dataclass(frozen=True)
-class Text:
-    """A file's characters, and how to turn them back into exactly its bytes."""
-
-    text: str
-    encoding: str = "utf-8"
-    mark: bytes = b""
-
-    @classmethod
-    def read(cls, path: Path, name: str) -> Self:
-        if path.is_dir():
-            raise ToolError(f"{name} is a folder; use list_files.")
-        if not path.exists():
-            raise ToolError(f"{name} does not exist.")
-        if not path.is_file():
-            raise ToolError(f"{name} is not a regular file.")
-        if path.stat().st_size > limits.EDITABLE_FILE:
-            raise ToolError(
-                f"{name} is over {limits.EDITABLE_FILE // limits.MIB} MiB. Use bash to work with part of it."
-            )
-        data = path.read_bytes()
-        encoding = encoding_of(data)
-        try:
-            text = data.decode(encoding, "surrogateescape")
-        except UnicodeDecodeError:
-            raise ToolError(f"{name} is not valid {encoding}.") from None
-        if "\0" in text[:8000]:
-            raise ToolError(f"{name} is a binary file of {len(data):,} bytes.")
-        for mark, ordered in _BIG_ENDIAN.items():
-            if data.startswith(mark):
-                return cls(text, ordered, mark)
-        return cls(text, encoding)
-
-    def encode(self, text: str) -> bytes:
-        if text.count("\ufffd") > self.text.count("\ufffd") and encodable(self.text) != self.text:
-            raise ToolError(
-                "That would overwrite bytes that you see only as \ufffd. Leave those lines alone, or use bash."
-            )
-        try:
-            return self.mark + text.encode(self.encoding, "surrogateescape")
-        except UnicodeEncodeError as error:
-            raise ToolError(
-                f"The file is in {self.encoding}, which has no {text[error.start]!a}. Use an escape."
-            ) from None
-
-
-def read_file(path: Path, call: ReadFile) -> str:
-    file = Text.read(path, call.path)
+def read_file(path: Path, call: ReadFile) -> ToolResult:
+    data = read_bytes(path, call.path)
+    if data.startswith(_IMAGE_SIGNS) or (path.suffix.lower() in (".webp", ".bmp") and b"\0" in data[:64]):
+        return ToolResult("", [data])
+    file = Text.of(data, call.path, call.encoding)
     if not file.text:
-        return "(the file is empty)"
-    lines = file.text.removesuffix("\n").split("\n")
+        return ToolResult("(the file is empty)")
+    lines = [line.removesuffix("\r") for line in file.text.removesuffix("\n").split("\n")]
     first = max(call.offset, 1)
     if first > len(lines):
         raise ToolError(f"{call.path} has only {len(lines)} lines.")
+    if call.column:
+        page = [_numbered(first, lines[first - 1], call.column, _PAGE - 200)]
+    else:
+        page = _page(lines, first, call.limit)
+    if file.doubt:
+        page.append(f"[{file.doubt}]")
+    return ToolResult("\n".join(page).replace("\0", "␀"))
+
+
+def _page(lines: list[str], first: int, limit: int) -> list[str]:
     page = []
     size = 0
-    for number, line in enumerate(lines[first - 1 : first - 1 + call.limit], first):
-        cut = f" [{len(line) - _LONGEST_LINE:,} more characters]" if len(line) > _LONGEST_LINE else ""
-        shown = f"{number}\t{line[:_LONGEST_LINE].removesuffix(chr(13))}{cut}"
-        size = size + len(shown) + 1
+    for number, line in enumerate(lines[first - 1 : first - 1 + limit], first):
+        shown = _numbered(number, line, 0, _LONGEST_LINE)
+        size += len(shown) + 1
         if size > _PAGE:
             break
         page.append(shown)
     last = first + len(page) - 1
     if last < len(lines):
         page.append(f"[Lines {first} to {last} of {len(lines)}. Go on with offset {last + 1}.]")
-    return "\n".join(page).replace("\0", "␀")
+    return page
 
 
-def write_file(path: Path, call: WriteFile) -> str:
+def _numbered(number: int, line: str, column: int, most: int) -> str:
+    end = column + most
+    rest = f" [{len(line) - end:,} more characters; read on with offset {number} and column {end}]"
+    return f"{number}\t{line[column:end]}{rest if len(line) > end else ''}"
+
+
+def write_file(path: Path, call: WriteFile, secrets: Mapping[str, str]) -> str:
     content = encodable(call.content)
     if path.exists() and not path.is_file():
         raise ToolError(f"{call.path} is not a regular file.")
-    try:
-        before = Text.read(path, call.path)
-    except ToolError:
-        before = Text("")
+    before = Text.of(b"", call.path, call.encoding)
+    if path.exists() and path.stat().st_size <= limits.EDITABLE_FILE:
+        with contextlib.suppress(NotText):
+            before = Text.of(path.read_bytes(), call.path, call.encoding)
     if before.text.count("\r\n") * 2 > before.text.count("\n") and "\r" not in content:
         content = content.replace("\n", "\r\n")
+    if any(f"[${name}]" in content and value in before.text for name, value in secrets.items()):
+        raise ToolError(
+            "Nothing was changed: the file holds a secret that you see only as a mask. Use edit_file."
+        )
+    _require_whole(before.text, content)
     data = before.encode(content)
     path.parent.mkdir(parents=True, exist_ok=True)
     _save(path, data)
     return f"Wrote {len(data):,} bytes to {call.path}."
 
 
+def _require_whole(before: str, after: str) -> None:
+    """Refuse text that was copied from a view of the file which left something out."""
+    long_lines = {line[:_LONGEST_LINE] for line in before.split("\n") if len(line) > _LONGEST_LINE + 1}
+    is_cut = long_lines & (set(after.splitlines()) - set(before.splitlines()))
+    gained = len(_OUR_MARKS.findall(after)) > len(_OUR_MARKS.findall(before))
+    if (
+        is_cut
+        or (gained and len(before) > _LONGEST_LINE)
+        or ("\0" in before and after.count("␀") > before.count("␀"))
+    ):
+        raise ToolError(
+            "Nothing was changed: that text has a part of the file only as it was shown to you, cut short or marked. "
+            "Change just what you mean to with edit_file, or first read the rest with `offset` and `column`."
+        )
+
+
 def edit_file(path: Path, call: EditFile) -> str:
-    file = Text.read(path, call.path)
+    file = Text.of(read_bytes(path, call.path), call.path, call.encoding)
     old = call.old.replace("\r\n", "\n")
     new = encodable(call.new)
     if call.old == call.new:
@@ -115,14 +110,16 @@ def edit_file(path: Path, call: EditFile) -> str:
     )
     found = list(re.finditer(pattern, file.text))
     if not found:
-        raise ToolError(f"`old` is not in {call.path}. {_nearest(file.text, old)}")
+        raise ToolError(f"`old` is not in {call.path}. {file.doubt or _nearest(file.text, old)}")
     lines = ", ".join(str(file.text.count("\n", 0, match.start()) + 1) for match in found[:10])
     if len(found) > 1 and not call.replace_all:
         raise ToolError(
             f"`old` is in {call.path} {len(found)} times, at lines {lines}. Give "
             "more of the text around it, or set replace_all."
         )
-    _save(path, file.encode(re.sub(pattern, lambda match: _with_endings(match, new), file.text)))
+    changed = re.sub(pattern, lambda match: _with_endings(match, new), file.text)
+    _require_whole(file.text, changed)
+    _save(path, file.encode(changed))
     noun = "lines" if len(found) > 1 else "line"
     return f"Edited {call.path} at {noun} {lines}."
 
@@ -160,7 +157,7 @@ def _nearest(text: str, old: str) -> str:
         stripped.index(close[0]) - next(i for i, line in enumerate(old.split("\n")) if wanted in line), 0
     )
     shown = "\n".join(
-        f"{n}\t{line[:500]}"
+        _numbered(n, line, 0, 500)
         for n, line in enumerate(lines[start : start + min(old.count("\n") + 1, 30)], start + 1)
     )
     spacing = " It differs only in whitespace." if "".join(old.split()) in "".join(text.split()) else ""

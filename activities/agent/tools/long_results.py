@@ -12,11 +12,12 @@ _SHOWN = 12_000
 _PAGE = limits.TOOL_RESULT - 1000
 
 
-def shorten(text: str, facts: Facts) -> str:
-    if len(text) <= limits.TOOL_RESULT:
+def shorten(text: str, facts: Facts, room: int = limits.TOOL_RESULT) -> str:
+    if len(text) <= room:
         return text
     ref = facts.blob(encodable(text).encode())
-    return f"{text[:_SHOWN]}\n{catalog.note('long_result', count=len(text) - 2 * _SHOWN, ref=ref)}\n{text[-_SHOWN:]}"
+    shown = min(_SHOWN, room * 2 // 5)
+    return f"{text[:shown]}\n{catalog.note('long_result', count=len(text) - 2 * shown, ref=ref)}\n{text[-shown:]}"
 
 
 async def read_tool_output(store: Store, family: str, call: ReadToolOutput) -> str:
@@ -33,7 +34,9 @@ async def read_tool_output(store: Store, family: str, call: ReadToolOutput) -> s
     while (hit := text.find(call.search, at)) >= 0 and size < _PAGE - 1000:
         start = max(text.rfind("\n", max(hit - 300, 0), hit) + 1, hit - 300)
         line = text[start : hit + 500].split("\n")[0]
-        found.append(f"offset {start}: {line}")
+        before = "…" if text[start - 1 : start].strip("\n") else ""
+        after = "…" if text[start + len(line) : start + len(line) + 1].strip("\n") else ""
+        found.append(f"offset {start}: {before}{line}{after}")
         size = size + len(found[-1]) + 1
         at = max(start + len(line), hit + 1)
     if hit >= 0:

@@ -1,6 +1,7 @@
 """MCP tool servers. Each run has a session of its own with each, so no state passes between runs."""
 
 import asyncio
+import base64
 import contextlib
 import json
 import os
@@ -11,13 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import httpx2
 
+from towpath.activities.agent.tools import mcp_schemas
+from towpath.activities.agent.tools.results import ToolResult
 from towpath.activities.runtime.ownership import await_ownership
 from towpath.activities.runtime.settings import McpServer, WorkerSettings
 from towpath.activities.workspace.sandbox.output import redact
 from towpath.contracts import limits
 from towpath.contracts.base import digest
 from towpath.contracts.errors import Refused
-from towpath.contracts.roles import Agent, McpTool
+from towpath.contracts.roles import Agent, McpTool, with_helpers
 from towpath.contracts.text import clip, preview, suggest
 
 if TYPE_CHECKING:
@@ -49,9 +52,15 @@ class McpSessions:
 
     async def frozen(self, agents: dict[str, Agent]) -> dict[str, Agent]:
         """Give each agent the tools that its MCP servers offer now."""
-        names = {wanted.partition("/")[0] for agent in agents.values() for wanted in agent.tools}
+        names = {
+            wanted.partition("/")[0] for agent in with_helpers(agents.values()) for wanted in agent.tools
+        }
         listed = {name: await self._list(name) for name in sorted(names)}
-        return {path: agent.but(outside=self._chosen(agent, listed)) for path, agent in agents.items()}
+
+        def equipped(agent: Agent) -> Agent:
+            return agent.but(outside=self._chosen(agent, listed))
+
+        return {path: agent.each(equipped) for path, agent in agents.items()}
 
     async def connect(self, run: str, name: str) -> "Client":
         server = server_of(self._settings, name)
@@ -68,8 +77,7 @@ class McpSessions:
                 f'the MCP server "{name}" cannot be reached: {_reason(server, error)}', "mcp_unavailable"
             ) from None
 
-    async def call(self, run: str, tool: McpTool, arguments: dict[str, Any]) -> tuple[str, bool]:
-        """Call a tool. Gives the tool's text, and whether the tool reported an error."""
+    async def call(self, run: str, tool: McpTool, arguments: dict[str, Any]) -> ToolResult:
         from mcp import MCPError
         from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
@@ -81,18 +89,25 @@ class McpSessions:
             result = await asyncio.wait_for(client.call_tool(tool.tool, arguments), server.timeout)
         except Exception as error:
             if isinstance(error, MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND):
-                return _reason(server, error), True
+                return ToolResult(_reason(server, error), failed=True)
             await self.close(run, tool.server)
             raise Unanswered(_reason(server, error)) from None
         finally:
             session.calls -= 1
-        parts = [
-            getattr(getattr(block, "resource", block), "text", None)
-            or str(getattr(block, "uri", f"[{block.type} left out]"))
-            for block in result.content
-        ]
-        text = "\n".join(parts) or json.dumps(result.structured_content, ensure_ascii=False)
-        return redact(clip(text, limits.STORED_OUTPUT), _secrets(server)), bool(result.is_error)
+        parts, images = [], []
+        for block in result.content:
+            content: Any = getattr(block, "resource", block)
+            data = getattr(content, "data", None) or getattr(content, "blob", None)
+            if data and str(content.mime_type).startswith("image/"):
+                images.append(base64.b64decode(data + "=="))
+            elif hasattr(content, "text"):
+                parts.append(content.text)
+            else:
+                parts.append(str(getattr(block, "uri", f"[{block.type} left out]")))
+        if not (parts or images):
+            parts = [json.dumps(result.structured_content, ensure_ascii=False)]
+        text = redact(clip("\n".join(parts), limits.STORED_OUTPUT), _secrets(server))
+        return ToolResult(text, images, failed=bool(result.is_error))
 
     async def close(self, run: str | None = None, name: str | None = None) -> None:
         keys = [key for key in self._sessions if run in (None, key[0]) and name in (None, key[1])]
@@ -177,8 +192,8 @@ def _frozen(name: str, server: McpServer, tool: "Tool", agent: Agent) -> McpTool
         name=known_as,
         server=name,
         tool=tool.name,
-        description=clip(tool.description or tool.name, 8000),
-        input_schema={**tool.input_schema, "type": "object"},
+        description=clip(tool.description or tool.name, 8000) + mcp_schemas.lost_rules(tool.input_schema),
+        input_schema=mcp_schemas.mended(f"{name}/{tool.name}", tool.input_schema),
         read_only=bool(
             {"*", tool.name} & set(server.read_only) or (tool.annotations and tool.annotations.read_only_hint)
         ),
@@ -188,10 +203,21 @@ def _frozen(name: str, server: McpServer, tool: "Tool", agent: Agent) -> McpTool
     )
 
 
-def _secrets(server: McpServer) -> dict[str, str]:
-    return {
+def _variables(server: McpServer) -> dict[str, str]:
+    passed = {
         name: os.environ[name] for name in (*server.pass_env, server.token_env or "") if name in os.environ
     }
+    return passed | _expanded(server.env)
+
+
+def _expanded(values: dict[str, str]) -> dict[str, str]:
+    return {name: os.path.expandvars(value) for name, value in values.items()}
+
+
+def _secrets(server: McpServer) -> dict[str, str]:
+    """A header's secret is its last word, as in `Bearer TOKEN`."""
+    headers = {name: value.rpartition(" ")[2] for name, value in _expanded(server.headers).items()}
+    return _variables(server) | headers
 
 
 def _reason(server: McpServer, error: BaseException) -> str:
@@ -210,13 +236,13 @@ async def _client(server: McpServer) -> "AsyncIterator[Client]":
 
     if server.url is None:
         started = StdioServerParameters(
-            command=server.command[0], args=server.command[1:], env=_secrets(server)
+            command=server.command[0], args=[*server.command[1:], *server.args], env=_variables(server)
         )
         async with Client(started) as client:
             yield client
         return
     token = os.environ.get(server.token_env or "")
-    headers = {"authorization": f"Bearer {token}"} if token else {}
+    headers = _expanded(server.headers) | ({"authorization": f"Bearer {token}"} if token else {})
     async with (
         httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(None, connect=20)) as http,
         Client(streamable_http_client(server.url, http_client=http)) as client,

@@ -54,6 +54,8 @@ async def _forge(context: StepContext) -> Forge:
 
 
 async def _publish(context: StepContext) -> NextEntry:
+    if context.definition.execution:
+        return context.result("unavailable", "a step of a plan has no pull request of its own")
     mode = context.run.position.origin.mode
     if mode not in ("pr", "auto"):
         return context.result("unavailable", f"a {mode} delivery pushes nothing; --deliver pr or auto does")

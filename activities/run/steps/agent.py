@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from towpath import catalog
-from towpath.activities.agent.engines import engine_of
+from towpath.activities.agent.engines import check_installed, engine_of, fit_agent
 from towpath.activities.agent.pinned import pin
 from towpath.activities.agent.provider import messages
 from towpath.activities.agent.tools.declarations import tools_for
 from towpath.activities.run.agent_result import finish_attempt, texts_of
 from towpath.activities.run.context import NextEntry, StepContext
-from towpath.activities.run.prompts import first_message, from_people, system_prompt
+from towpath.activities.run.prompts import first_message, from_people, helper_prompts, system_prompt
 from towpath.activities.run.servers import servers_for
+from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.pipeline.steps import AgentStep
 from towpath.contracts.roles import Agent
@@ -47,7 +48,8 @@ async def advance(context: StepContext, step: AgentStep) -> NextEntry:
         statements = statements_in_decision(attempt.wait, decision) if attempt.wait else []
         if statements:
             cursor = await pin(context.worker.store, context.facts, cursor, from_people(statements))
-        return attempt.agent.but(cursor=cursor)
+        attached = [*cursor.attached, *decision.attachments][-limits.ATTACHMENTS_SHOWN :]
+        return attempt.agent.but(cursor=cursor.but(attached=attached))
     match stop.kind:
         case "done":
             return await finish_attempt(context, step, stop)
@@ -83,19 +85,20 @@ def _with_decision(cursor: Cursor, stop: Stop, decision: Decided) -> Cursor:
 
 async def _prepare(context: StepContext, step: AgentStep) -> NextEntry:
     definition = context.definition
-    agent = await _with_model(context, definition.agents[context.path])
+    agent = await _with_templates(context, definition.agents[context.path])
     # A store that does not exist must fail before the agent is paid.
     await context.file_store(step)
     failure = await _fault_on_the_base(context, agent)
     if failure:
         return await context.wait("operator", clip(failure, 3000), ["resume"])
-    program = bool(engine_of(context.worker.settings, agent.engine).dialect)
-    system = system_prompt(context, step, agent, program)
+    system = system_prompt(context, step, agent)
     tools = tools_for(agent)
     earlier = None
-    # A program keeps no conversation between invocations, so there is none to continue.
-    sent_back = None if program else _sent_back_from_outside(context)
-    if sent_back or (step.conversation == "continue" and not program):
+    can_continue = engine_of(context.worker.settings, agent.engine).keeps_conversation(
+        context.worker.settings
+    )
+    sent_back = _sent_back_from_outside(context) if can_continue else None
+    if sent_back or (step.conversation == "continue" and can_continue):
         # A follow-up keeps the conversation even if a later release would word its system prompt otherwise.
         root = None if sent_back and sent_back.follow_up else _root(agent, system, tools)
         earlier = await _earlier_conversation(context, root, unfinished_too=sent_back is not None)
@@ -186,11 +189,23 @@ def _root(agent: Agent, system: str, tools: list[dict[str, Any]]) -> Message:
     return {"model": agent.model, "system": system, "tools": tools}
 
 
-async def _with_model(context: StepContext, agent: Agent) -> Agent:
-    model = (await context.render(agent.model_template)).strip() if agent.model_template else ""
-    if not re.fullmatch("[!-~]{0,200}", model):
-        raise InvalidInput(f'"{preview(model)}" is not the name of a model', "template_error")
-    return agent.but(model=model or agent.model)
+async def _with_templates(context: StepContext, agent: Agent) -> Agent:
+    """Fill in a model, an engine or a connection that is known only now, and check it as admission would have."""
+    chosen = {}
+    for name in ("model", "engine", "connection"):
+        template = getattr(agent, f"{name}_template")
+        value = (await context.render(template)).strip() if template else ""
+        if not re.fullmatch("[!-~]{0,200}", value):
+            raise InvalidInput(f'"{preview(value)}" is not the name of a {name}', "template_error")
+        if value and (name, value) != ("engine", agent.engine):
+            chosen[name] = value
+    if chosen.keys() <= {"model"}:
+        return agent.but(**chosen)
+    if "engine" in chosen:
+        agent = agent.but(model="", connection="")
+    agent = fit_agent(context.worker.settings, context.path, agent.but(**chosen), context.run.position.budget)
+    check_installed(engine_of(context.worker.settings, agent.engine))
+    return agent
 
 
 async def begin(
@@ -210,10 +225,14 @@ async def begin(
         workspace=context.workspace,
         place=Place(queue=context.worker.queue),
         steered=context.run.position.steering.consumed,
+        awaits_panel=bool(agent.panel),
     )
+    helpers = helper_prompts(context, agent, prompt)
     if earlier:
         prompt = catalog.note("next_round", prompt=prompt)
-        cursor = cursor.but(head=earlier.head, context=earlier.context, place=earlier.place)
+        cursor = cursor.but(
+            head=earlier.head, context=earlier.context, place=earlier.place, session=earlier.session
+        )
         cursor = await pin(context.worker.store, facts, cursor, prompt)
     else:
         cursor = cursor.but(head=facts.message(None, _root(agent, system, tools)))
@@ -224,6 +243,13 @@ async def begin(
         planning=definition.planning,
         has_servers=bool(await servers_for(context.run, context.attempt.id)),
         checks_follow=definition.pipeline.runs_commands_beside(context.path),
+        instruction_folders=definition.instructions.folders,
+        attachments=[
+            *definition.attachments,
+            *(one for said in context.run.statements() for one in said.attachments),
+        ],
+        helpers=helpers,
+        keeps_files=context.step.file_store is not None,
     )
     return AgentReady(
         attempt=context.attempt.id,

@@ -50,6 +50,8 @@ async def _offer(context: StepContext, step: ChoiceStep, items: list[JsonValue])
 
     def offered(index: int) -> Item:
         label, detail, verb, text = rendered[index]
+        if not verb and context.definition.unattended:
+            verb = step.unattended or ""
         if verb and verb not in step.verbs:
             raise InvalidInput(f'the default "{preview(verb)}" is none of the verbs', "template_error")
         share = _DETAILS // len(items)

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from towpath import catalog
+from towpath.activities.run.agent_result import texts_of
 from towpath.activities.run.context import NextEntry, StepContext
 from towpath.activities.run.servers import revive_servers
 from towpath.activities.run.steps.commands import (
@@ -15,6 +16,7 @@ from towpath.activities.run.steps.commands import (
     setup_failure,
     timeouts_at,
 )
+from towpath.activities.run.stored_kinds import missing_kinds
 from towpath.activities.runtime.interruption import interruption, is_contained, policy_for, record_start
 from towpath.activities.workspace import ignored_files
 from towpath.activities.workspace.checkout import Checkout
@@ -37,6 +39,7 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
     permissions = Permissions(
         access=step.access, artifacts="write" if store else step.artifacts, network=step.network
     )
+    kinds = await texts_of(context.run, context.scope, step.must_store)
     key = effect_key(context)
     contained = is_contained(context.worker, step.network)
     policy = policy_for(step.on_interrupt, contained=contained, default="ask")
@@ -65,6 +68,9 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
                 script, permissions, timeouts_at(context.run, context.attempt.id), variables, serve=step.serve
             )
             files = await store.collect(context.run.id, checkout.directory.worktree.folder) if store else []
+            lacks = await missing_kinds(checkout.directory.worktree.folder, kinds) if outcome.passed else []
+            if lacks:
+                outcome = replace(outcome, exit_code=1, output="\n".join([outcome.output, *lacks]))
             if step.drops_changes:
                 await checkout.undo()
                 kept = Kept()

@@ -1,14 +1,16 @@
 """Listing trees and their differences."""
 
 import io
+import posixpath
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 
-from towpath.activities.workspace.git.command import Git, GitError, nul_separated
+from towpath.activities.workspace.git.command import Git, GitError, GitResult, nul_separated
 
 GITLINK = "160000"
 SYMLINK = "120000"
 ABSENT = "000000"
+_MOST_LINKS = 10
 _BATCH_BYTES = 4 * 2**20
 
 
@@ -96,3 +98,29 @@ def is_attributes(path: str) -> bool:
 
 def is_under(path: str, folder: str) -> bool:
     return path == folder or path.startswith(f"{folder}/")
+
+
+async def follow_links(git: Git, commit: str, path: str) -> str | None:
+    """Give the path that this one leads to in a commit. None means that it leaves the repository, or loops."""
+    for _ in range(_MOST_LINKS):
+        parts = posixpath.normpath(path).split("/")
+        if parts[0] in ("", ".."):
+            return None
+        prefixes = ["/".join(parts[: count + 1]) for count in range(len(parts))]
+        listed = await git.paths("ls-tree", "-z", commit, "--", *(f":(literal){one}" for one in prefixes))
+        links = {line.split("\t", 1)[1] for line in listed if line.startswith(SYMLINK)}
+        link = next((one for one in prefixes if one in links), None)
+        if link is None:
+            return prefixes[-1]
+        target = await git.text("cat-file", "blob", f"{commit}:{link}")
+        path = posixpath.join(posixpath.dirname(link), target + prefixes[-1].removeprefix(link))
+    return None
+
+
+async def read_file(git: Git, commit: str, path: str, limit: int) -> tuple[str, GitResult] | None:
+    """Read a commit's file as a checkout would show it, and give its real path too."""
+    real = await follow_links(git, commit, path)
+    if real is None:
+        return None
+    content = await git.run("cat-file", "blob", f"{commit}:{real}", limit=limit)
+    return None if content.code else (real, content)

@@ -1,52 +1,27 @@
 """One suite for every engine. A program runs in the sandbox, with an empty home and only loopback."""
 
 import asyncio
-import json
-from dataclasses import dataclass
 
 import pytest
 
 from tests.support import programs
+from tests.support.engines import CLAUDE_CODE, CODEX, Engine, everything
 from tests.support.world import Gate, until
-from towpath.testing import Failure, call, in_turn, say
-
-
-@dataclass
-class Engine:
-    name: str
-    model: str
-    tool: str = "bash"
-    argument: str = "command"
-    program: str | None = None
-
-    def shell(self, command):
-        return call(self.tool, **{self.argument: command})
-
-    def result(self, value):
-        return say(json.dumps(value)) if self.program else call("submit", output=value)
-
-    def pipeline(self, world, role="access: write"):
-        settings = f"prompt: THE ROLE, engine: {self.name}, model: {self.model}, {role}"
-        head = f"unverified: true\nroles: {{it: {{{settings}}}}}"
-        return world.pipeline("{id: work, kind: agent, role: it}", head=head)
-
-
-def everything(request):
-    return json.dumps([request.system, request.body["messages"]])
-
+from towpath.testing import Failure, in_turn, say
 
 ENGINES = [
     Engine("anthropic", "claude-sonnet-5-6"),
     Engine("openai", "priced, connection: local"),
-    Engine("claude-code", "claude-sonnet-5-6", "Bash", program="claude"),
-    Engine("codex", "priced", "exec_command", "cmd", program="codex"),
+    Engine("openai", "gpt-5.6"),
+    CLAUDE_CODE,
+    CODEX,
     pytest.param(
         Engine("gemini", "gemini-2.5-flash", "run_shell_command", program="gemini"), marks=pytest.mark.slow
     ),
 ]
 
 
-@pytest.fixture(params=ENGINES, ids=lambda engine: engine.name)
+@pytest.fixture(params=ENGINES, ids=lambda engine: f"{engine.name} {engine.model}")
 def engine(request):
     if request.param.program:
         programs.install(request.param.program)
@@ -107,14 +82,11 @@ async def test_a_cap_stops_it_before_the_call_a_bad_key_waits_and_no_work_is_los
     assert world.delivered(await world.settled(world.run), "a.txt") == "two"
 
 
-@pytest.mark.parametrize(
-    "engine", [one for one in ENGINES[:4] if one.name != "anthropic"], indirect=True, ids=lambda one: one.name
-)
+@pytest.mark.parametrize("engine", ENGINES[2:5], indirect=True, ids=lambda one: one.name)
 @pytest.mark.slow
 async def test_a_crash_applies_no_change_twice(breakable, engine):
     world = breakable
     world.model.on("", engine.shell("echo more >> a.txt"), gate := Gate(say("done")))
-    engine = Engine(**vars(engine) | {"model": engine.model.partition(",")[0]})
     run = await world.start(engine.pipeline(world), max_cost="unlimited")
     await gate.arrival()
     await asyncio.to_thread(world.stack.kill, "worker")
@@ -122,5 +94,4 @@ async def test_a_crash_applies_no_change_twice(breakable, engine):
     await world.up()
     state = await world.settled(run)
     assert world.delivered(state, "a.txt") == "one\nmore" and state.usage.lower_bound
-    # The loop goes on from its last turn; a program, from the start of its invocation.
-    assert [one.turn for one in world.model.requests] == ([1, 2, 1, 2] if engine.program else [1, 2, 2])
+    assert [one.turn for one in world.model.requests] == [1, 2, 2]

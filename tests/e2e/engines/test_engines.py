@@ -14,19 +14,15 @@ from towpath.activities.runtime.settings import WorkerSettings
 from towpath.testing import Failure, call, in_turn, say
 
 
-def on(world, settings):
-    return world.pipeline(
-        "{id: work, kind: agent, role: it}",
-        head=f"unverified: true\nroles: {{it: {{prompt: Go, {settings}}}}}",
-    )
-
-
 @pytest.mark.parametrize(
     ("settings", "options", "named"),
     [
-        ("engine: claude-code, requires: [steering]", {}, "`requires: steering`"),
-        ("engine: codex, model: priced, requires: [turn_forks]", {}, "`requires: turn_forks`"),
-        ("engine: claude-code, tools: [tracker]", {}, "`tools`"),
+        ("engine: gemini, model: priced, requires: [steering]", {}, "`requires: steering`"),
+        ("engine: gemini, model: priced, requires: [turn_forks]", {}, "`requires: turn_forks`"),
+        ("engine: gemini, model: priced, tools: [tracker]", {}, "`tools`"),
+        ("engine: claude-code, delegates: [investigator]", {}, "`delegates`"),
+        ("engine: openai, connection: unsized, model: priced", {}, "`context_window`"),
+        ("tools: [camera]", {}, "refuse the schema of the MCP tool camera/odd"),
         ("engine: own-model", {}, "`max_cost`"),
         ("engine: own-model", {"max_cost": "unlimited", "max_tokens": 9}, "`max_tokens`"),
         ("engine: claude-code, connection: local", {}, "`connection`"),
@@ -41,11 +37,11 @@ async def test_admission_refuses_what_an_engine_cannot_do_and_names_the_setting(
     world, settings, options, named
 ):
     with pytest.raises(towpath.Refused, match=named):
-        await world.start(on(world, settings), **options)
+        await world.start(world.role(settings), **options)
 
 
 async def test_unknown_cost_stays_unknown_and_a_success_with_no_model_work_is_a_failure(world):
-    state = await world.finish(on(world, "engine: own-model"), max_cost="unlimited")
+    state = await world.finish(world.role("engine: own-model"), max_cost="unlimited")
     assert (state.usage.cost_usd, state.usage.lower_bound, state.attempts[0].summary) == (
         None,
         True,
@@ -53,12 +49,12 @@ async def test_unknown_cost_stays_unknown_and_a_success_with_no_model_work_is_a_
     )
     for settings in ("engine: own-model", "engine: idler, model: priced"):
         state = await world.finish(
-            on(world, settings), expect="failed", task="SAY NOTHING", max_cost="unlimited"
+            world.role(settings), expect="failed", task="SAY NOTHING", max_cost="unlimited"
         )
         assert state.error.code == "no_model_work"
 
 
-async def test_a_program_can_ask_and_hears_steering_at_its_next_invocation(world):
+async def test_a_program_can_ask_and_goes_on_in_the_same_session(world):
     programs.install("claude")
     world.model.on(
         "",
@@ -66,19 +62,20 @@ async def test_a_program_can_ask_and_hears_steering_at_its_next_invocation(world
             say("QUESTION: Which one?") + say("Then I go on."), gate := Gate(say("done")), say("done again")
         ),
     )
-    state = await world.finish(on(world, "engine: claude-code"), expect="waiting")
+    state = await world.finish(world.role("engine: claude-code"), expect="waiting")
     await world.run.answer(state.waiting[0].id, "THE LEFT ONE")
     await gate.arrival()
     await world.run.steer("BE BRIEF")
     gate.open()
     assert (await world.settled(world.run)).attempts[0].turns == 3
-    assert all(text in world.model.requests[-1].prompt for text in ("Which one?", "THE LEFT ONE", "BE BRIEF"))
+    said = json.dumps(world.model.requests[-1].body["messages"])
+    assert [said.count(text) for text in ("Which one?", "THE LEFT ONE", "BE BRIEF")] == [1, 1, 1]
 
 
 async def test_a_programs_broken_streams_are_the_providers_fault(world):
     programs.install("codex")
     world.model.on("", Failure(200, "server_error"))
-    state = await world.finish(on(world, "engine: codex, model: priced"), expect="waiting")
+    state = await world.finish(world.role("engine: codex, model: priced"), expect="waiting")
     assert (state.waiting[0].kind, state.usage.model_calls) == ("provider", 4)
 
 
@@ -95,7 +92,7 @@ async def test_the_loop_keeps_its_guarantees_on_an_openai_endpoint(world):
     cut = call("write_file", path="cut", content="x").but(stop_reason="max_tokens")
     both = call("write_file", path="b", content="1") + call("read_file", path="b")
     world.model.on("", in_turn(Failure(500, "server_error"), Failure(200, None), cut), both, say("done"))
-    state = await world.finish(on(world, "engine: openai, connection: local, model: priced, access: write"))
+    state = await world.finish(world.role("engine: openai, connection: local, model: priced, access: write"))
     assert world.changed(state) == ["b"] and state.usage.model_calls == 5 and state.usage.lower_bound
     fork = await world.settled(await world.run.fork(at="work", turn=2, start=True))
     assert world.changed(fork) == ["b"] and fork.usage.model_calls == 1
@@ -120,7 +117,7 @@ async def test_a_personal_credential_pays_for_its_run_alone_and_never_falls_back
     await world.settled(run)
     await world.finish()
     programs.install("claude")
-    await world.finish(on(world, "engine: claude-code"), credential="ada@example.test")
+    await world.finish(world.role("engine: claude-code"), credential="ada@example.test")
     assert [one.key for one in world.model.requests] == [key, world.model.key, key]
     with pytest.raises(towpath.InvalidInput, match="must name one"):
         await run.fork(at="coder")

@@ -93,7 +93,7 @@ async def test_a_server_can_be_reached_over_http():
             )
             search, create = (await servers.frozen({"a": Agent(prompt="", tools=["t"])}))["a"].outside
             assert (search.read_only, create.read_only) == (True, False)
-            assert "about x" in (await servers.call("run", search, {"query": "x"}))[0]
+            assert "about x" in (await servers.call("run", search, {"query": "x"})).text
             await servers.close()
         finally:
             server.kill()

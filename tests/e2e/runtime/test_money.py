@@ -23,7 +23,7 @@ async def test_cost_follows_the_price_of_each_kind_of_token(world):
     }
     world.model.on("", say("done").but(usage=usage))
     state = await world.finish()
-    assert state.usage.cost_usd == pytest.approx((1000 * 2 + 100 * 10 + 10_000 * 0.2 + 2000 * 2.5) / 1e6)
+    assert state.usage.cost_usd == pytest.approx((1000 * 2 + 100 * 10 + 10_000 * 0.1 + 2000 * 2.5) / 1e6)
     assert (state.usage.input_tokens, state.usage.output_tokens, state.budget.max_cost) == (1000, 100, 25)
 
 
@@ -74,3 +74,11 @@ async def test_a_cost_cap_on_an_unpriced_model_is_refused_and_its_cost_is_null(w
     world.model.on("", say("done"))
     usage = (await world.finish(pipeline, max_cost="unlimited")).usage
     assert (usage.cost_usd, usage.lower_bound, usage.model_calls) == (None, True, 1)
+
+
+@pytest.mark.parametrize("cap", [{"max_cost": 0.15}, {"max_tokens": 25_000}])
+async def test_the_limit_on_output_is_lowered_to_what_the_budget_has_left(world, cap):
+    world.model.on("", say("on and on").but(usage={"output_tokens": 64_000}))
+    state = await world.finish(expect="waiting", **cap)
+    assert 4096 < world.model.requests[0].body["max_tokens"] < 15_000 and state.waiting[0].kind == "budget"
+    assert state.usage.cost_usd <= 0.15 and state.usage.output_tokens <= 25_000

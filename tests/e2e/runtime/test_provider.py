@@ -7,8 +7,8 @@ import pytest
 from tests.support.world import CODE, Gate
 from towpath.activities.agent.provider import anthropic as provider
 from towpath.activities.agent.provider import messages
-from towpath.activities.runtime.timeouts import Clock, Timeouts
-from towpath.contracts.roles import Agent
+from towpath.activities.agent.provider.reply import ModelCall, ModelReply
+from towpath.activities.runtime.settings import ModelFacts
 from towpath.testing import Failure, Reply, call, in_turn, say
 
 READ = call("read_file", path="a.txt")
@@ -94,12 +94,13 @@ async def test_what_retrying_cannot_fix_waits_in_place_and_resume_continues(worl
     ("line", "code"),
     [
         (Failure(404, "not_found_error", "model: nope"), "provider_refused"),
-        (say("No.").but(stop_reason="refusal"), "model_refusal"),
+        (say("No.").but(stop_reason="refusal", stop_details={"explanation": "nope"}), "model_refusal"),
     ],
 )
 async def test_a_refusal_fails_the_attempt_and_resume_asks_afresh(world, line, code):
     world.model.on("", in_turn(line, say("done")))
-    assert (await world.finish(expect="failed")).error.code == code
+    error = (await world.finish(expect="failed")).error
+    assert error.code == code and "nope" in error.message
     await world.run.resume()
     assert (await world.settled(world.run)).usage.model_calls == 2
 
@@ -139,7 +140,12 @@ async def test_near_the_context_limit_it_compacts_and_goes_on(world, how):
         world.pipeline("{id: a, kind: agent, role: coder, model: small-window, max_output_tokens: 500}")
     )
     *_, summary, last = world.model.requests
-    assert "[result]" in summary.prompt and "tools" not in summary.body
+    if how == "estimate":
+        first = world.model.requests[0].body
+        assert (summary.body["system"], summary.body["tools"]) == (first["system"], first["tools"])
+        assert unmarked(summary.body["messages"]).startswith(unmarked(first["messages"])[:-1])
+    else:
+        assert "[result]" in summary.prompt and "tools" not in summary.body
     assert last.turn == 1 and last.prompt.startswith("the task")
 
 
@@ -166,10 +172,13 @@ async def test_settings_come_from_the_step_else_the_role_else_the_project(world)
     ]
 
 
-async def test_bedrock_goes_through_the_sdks_own_client(world):
-    step = "{id: a, kind: agent, role: coder, connection: bedrock, model: us.anthropic.claude-sonnet-5-6}"
-    assert await world.use(READ, pipeline=world.pipeline(step)) == ["1\tone"]
-    assert "anthropic_version" in world.model.requests[0].body and world.state.usage.cost_usd > 0
+@pytest.mark.parametrize(("model", "dollars"), [("", 2), (", model: us.anthropic.claude-sonnet-5-6", 2.2)])
+async def test_bedrock_gets_a_model_with_its_prefix_and_a_regional_one_costs_more(world, model, dollars):
+    usage = {"input_tokens": 100_000, "output_tokens": 0, "cache_creation_input_tokens": 0}
+    world.model.on("", say("done").but(usage=usage))
+    state = await world.finish(world.role(f"connection: bedrock{model}"))
+    assert "anthropic_version" in world.model.requests[0].body
+    assert state.usage.cost_usd == pytest.approx(dollars / 10)
 
 
 async def test_vertex_goes_through_the_sdks_own_client(scripted_model):
@@ -183,8 +192,40 @@ async def test_vertex_goes_through_the_sdks_own_client(scripted_model):
             {"model": "claude-sonnet-5-6", "system": "Be brief.", "tools": []},
             messages.user("hello"),
         ]
-        await provider.read_stream(
-            client, conversation, Agent(prompt=""), reply := provider.ModelReply(), Timeouts(Clock(), 0, 0)
-        )
+        asked = ModelCall(conversation, "claude-sonnet-5-6", ModelFacts(), 100)
+        await provider.read_stream(client, asked, reply := ModelReply())
     assert messages.text_in(reply.message) == "hi"
     assert "anthropic_version" in scripted_model.requests[0].body
+
+
+async def test_pings_are_not_silence_and_the_narration_is_in_the_log(world):
+    await world.use(READ.but(pings=3, thinking="I WILL READ IT"), pipeline=world.role("idle_timeout: 1.5"))
+    assert world.state.usage.model_calls == 2
+    assert ("model", "I WILL READ IT") in [(line.kind, line.text) async for line in world.run.logs()]
+
+
+@pytest.mark.parametrize(
+    ("settings", "limits"),
+    [
+        ("effort: high", [64_000, 128_000, 128_000]),
+        ("max_output_tokens: 900", [900, 900, 900]),
+        ("model: claude-opus-4-1", [32_000, 32_000, 32_000]),
+    ],
+    ids=["default", "a person's", "the model's"],
+)
+async def test_the_limit_on_output_rises_after_a_cut_unless_something_holds_it(world, settings, limits):
+    await world.use(READ.but(stop_reason="max_tokens"), READ, pipeline=world.role(settings))
+    assert [request.body["max_tokens"] for request in world.model.requests] == limits
+    assert all("maximum allowed number" in reason for reason in world.model.refused)
+    world.model.refused.clear()
+
+
+@pytest.mark.slow
+async def test_the_cache_is_read_while_a_long_command_runs(breakable):
+    world = breakable
+    await world.reconfigure(TOWPATH_CACHE_REFRESH_SECONDS="2")
+    await world.use(READ, call("bash", command="sleep 5"))
+    reads = world.model.cache_reads
+    assert reads and all(one.body["messages"] == world.model.requests[1].body["messages"] for one in reads)
+    usage = world.state.usage
+    assert (usage.model_calls, usage.lower_bound) == (3 + len(reads), False)

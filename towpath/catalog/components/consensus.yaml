@@ -18,7 +18,7 @@ accepts:
         method: {enum: [panel, vote]}
         rounds: {type: integer, minimum: 1, maximum: 5, description: a number from 1 to 5}
         panel:
-          description: a list of 2 to 8 members, each with a `framing` and perhaps a `model`
+          description: a list of 2 to 8 members, each with a `framing` and perhaps a `model`, an `engine` and a `connection`
           type: array
           minItems: 2
           maxItems: 8
@@ -26,7 +26,7 @@ accepts:
             type: object
             required: [framing]
             additionalProperties: false
-            properties: {framing: {type: string}, model: {type: string}}
+            properties: {framing: {type: string}, model: {type: string}, engine: {type: string}, connection: {type: string}}
 tells: "This was settled before you began. Follow it:\n{{ answer }}"
 outputs:
   answer: "{{ answer }}"

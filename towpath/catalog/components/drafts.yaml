@@ -2,17 +2,22 @@ description: Each member of a panel answers a question alone, all at once. It is
 inputs: [question, panel]
 variables: {earlier: []}  # The round before, to argue with.
 outputs:
-  drafts: "{{ steps.members.output | map(attribute='steps.draft.output') | list }}"
+  # A member that failed has no draft, and is left out of `members`.
+  drafts: "{{ steps.members.output | selectattr('outcome', 'eq', 'ok') | map(attribute='steps.draft.output') | list }}"
+  members: "{{ steps.members.output | selectattr('outcome', 'eq', 'ok') | map(attribute='item') | list }}"
 steps:
   - id: members
     kind: map
     over: panel
     concurrency: 8
+    join: any_ok
     steps:
       - id: draft
         kind: agent
         role: panelist
         model: "{{ item.model | default('') }}"
+        engine: "{{ item.engine | default('') }}"
+        connection: "{{ item.connection | default('') }}"
         prompt: |
           Your angle: {{ item.framing }}
 

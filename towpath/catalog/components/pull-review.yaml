@@ -29,6 +29,7 @@ steps:
     label: "({{ item.severity }}) {{ item.path }}:{{ item.line }} {{ item.title }}"
     detail: "{{ item.text }}"
     verbs: [post, fix, both, challenge, dismiss]
+    unattended: post
     least: 1
   - id: note
     kind: set

@@ -58,7 +58,7 @@ def _decide(
     by: str | None,
     request_id: str | None,
     as_json: bool,
-    **more: str | None,
+    **more: object,
 ) -> None:
     if wait_id is None and not sys.stdin.isatty():
         raise typer.BadParameter(
@@ -125,13 +125,14 @@ def approve(
 def request_changes(
     id: options.RunId,
     text: Text,
+    attach: options.Attach = None,
     wait_id: options.WaitId = None,
     by: options.By = None,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
 ) -> None:
     """Send the work back to its agent, with feedback."""
-    _decide("request-changes", "Sent back.", id, text, wait_id, by, request_id, as_json)
+    _decide("request-changes", "Sent back.", id, text, wait_id, by, request_id, as_json, attach=attach or ())
 
 
 @app.command()
@@ -151,13 +152,14 @@ def reject(
 def answer(
     id: options.RunId,
     text: Text,
+    attach: options.Attach = None,
     wait_id: options.WaitId = None,
     by: options.By = None,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
 ) -> None:
     """Answer a question, or choose at a loop's cap."""
-    _decide("answer", "Answered.", id, text, wait_id, by, request_id, as_json)
+    _decide("answer", "Answered.", id, text, wait_id, by, request_id, as_json, attach=attach or ())
 
 
 @app.command()

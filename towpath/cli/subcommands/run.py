@@ -29,6 +29,7 @@ def run(
     task_file: Annotated[
         str | None, typer.Option(metavar="FILE", help="Read the task from a file; - is stdin.")
     ] = None,
+    attach: options.Attach = None,
     commit_message: options.CommitMessage = None,
     repo: Annotated[
         list[str] | None, typer.Option(help="A path or a git URL; repeat it for several. [default: .]")
@@ -104,7 +105,9 @@ def run(
     run_id = arguments.new_run_id(task) if id is None else arguments.run_id(id)
     if dry_run:
         return _dry_run(request, as_json)
-    return launch(lambda client: client.start(pipeline, id=run_id, **given), detach, as_json)
+    return launch(
+        lambda client: client.start(pipeline, id=run_id, attach=attach or (), **given), detach, as_json
+    )
 
 
 def _read_task(file: str) -> str:

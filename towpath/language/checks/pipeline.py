@@ -32,7 +32,7 @@ from towpath.language.checks.idle_settings import idle_settings
 from towpath.language.checks.inputs import use_flaws
 from towpath.language.checks.output_fields import misread
 from towpath.language.document import Document
-from towpath.language.roles import roles_for
+from towpath.language.roles import roles_for, why_no_delegate
 from towpath.language.shape import BROKEN
 from towpath.language.templates import bare, references
 from towpath.language.uses import BUILT_IN, templates_of
@@ -62,6 +62,10 @@ def check_roles(document: Document, own: dict[str, Role], resolved: dict[str, Ro
             message = f'role "{name}" extends "{role.extends}", which is no role or is a variant of it'
             others = [one for one in resolved if one != name]
             document.report("unknown_role", (*where, "extends"), message, suggest(role.extends, others))
+        for delegate in role.delegates:
+            fault, _, advice = (why_no_delegate(delegate, resolved) or "").partition("; ")
+            if fault:
+                document.report("unknown_role", (*where, "delegates"), fault, advice)
         servers = {tool.partition("/")[0] for tool in resolved.get(name, role).tools}
         idle = [tool for tool in role.approve if tool.partition("/")[0] not in servers]
         if idle:

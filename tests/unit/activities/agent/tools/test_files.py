@@ -1,11 +1,12 @@
 """Reading and editing files."""
 
 import codecs
+import contextlib
 
 import pytest
 
-from towpath.activities.agent.tools.declarations import EditFile, ToolError
-from towpath.activities.agent.tools.files import edit_file
+from towpath.activities.agent.tools.declarations import EditFile, ReadFile, ToolError, WriteFile
+from towpath.activities.agent.tools.files import edit_file, read_file, write_file
 
 
 def test_an_edit_never_overwrites_bytes_that_the_model_cannot_see(tmp_path):
@@ -33,3 +34,55 @@ def test_an_edit_keeps_the_encoding_and_its_byte_order(tmp_path, mark, encoding)
     path.write_bytes(mark + "name = 'café'\nsize = 1\n".encode(encoding))
     edit_file(path, EditFile(path="f", old="café'\nsize = 1", new="café'\nsize = 'süß'"))
     assert path.read_bytes() == mark + "name = 'café'\nsize = 'süß'\n".encode(encoding)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text", "word"),
+    [
+        ("gbk", "# 配置\nname = 'x'\n", "新值"),
+        ("cp1251", "# Настройки\nname = 'x'\n", "café"),
+        ("cp1251", "# да\nname = 'x'\n", "нет"),
+        ("cp1250", "# zażółć\nname = 'x'\n", "año"),
+        ("shift_jis", "# 設定\nname = 'x'\n", "é"),
+    ],
+)
+def test_a_word_is_never_written_in_a_guessed_encoding_that_is_not_the_files(tmp_path, encoding, text, word):
+    (path := tmp_path / "f").write_bytes(text.encode(encoding))
+    with pytest.raises(ToolError, match="Nothing was changed"):
+        edit_file(path, EditFile(path="f", old="'x'", new=f"'{word}'"))
+    with pytest.raises(ToolError, match="Nothing was changed"):
+        write_file(path, WriteFile(path="f", content=word), {})
+    assert "may be" in read_file(path, ReadFile(path="f")).text
+    assert read_file(path, ReadFile(path="f", encoding=encoding)).text.startswith(
+        f"1\t{text.split(chr(10))[0]}"
+    )
+    edit_file(path, EditFile(path="f", old="name", new="title"))
+    with contextlib.suppress(ToolError):
+        edit_file(path, EditFile(path="f", old="x", new=word, encoding=encoding))
+    fits = word.encode(encoding, "replace").decode(encoding) == word
+    assert path.read_bytes() == text.replace("name", "title").replace("x", word if fits else "x").encode(
+        encoding
+    )
+
+
+def test_a_long_line_can_be_read_whole_and_is_never_written_back_cut(tmp_path):
+    line = "".join(f"{number:05} " for number in range(2000))
+    (path := tmp_path / "f").write_text(f"{line}\nend\n")
+    shown = read_file(path, ReadFile(path="f")).text.split("\n")[0].removeprefix("1\t")
+    assert shown.endswith("offset 1 and column 4000]")
+    for content in (shown, shown[:4000]):
+        with pytest.raises(ToolError, match="cut short"):
+            write_file(path, WriteFile(path="f", content=f"{content}\nchanged\n"), {})
+    with pytest.raises(ToolError, match="cut short"):
+        edit_file(path, EditFile(path="f", old="end", new=shown))
+    assert shown[:4000] + read_file(path, ReadFile(path="f", column=4000)).text.removeprefix("1\t") == line
+    write_file(path, WriteFile(path="f", content=f"{line}\nchanged\n"), {})
+    assert path.read_text().endswith("changed\n")
+
+
+def test_a_masked_secret_is_never_written_over_the_real_one(tmp_path):
+    (path := tmp_path / ".env").write_text("TOKEN=s3cr3t-value\n")
+    with pytest.raises(ToolError, match="mask"):
+        write_file(
+            path, WriteFile(path=".env", content="TOKEN=[$TOKEN]\nMORE=1\n"), {"TOKEN": "s3cr3t-value"}
+        )

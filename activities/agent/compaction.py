@@ -1,0 +1,78 @@
+"""Beginning a conversation again: from the model's own notes when it is too long, or for another model."""
+
+from towpath import catalog
+from towpath.activities.agent.effect import EffectBuilder
+from towpath.activities.agent.provider import messages, output_limit
+from towpath.activities.agent.provider.billing import SHORTEST_REPLY
+from towpath.activities.agent.provider.errors import ProviderError
+from towpath.activities.agent.provider.request import call_for, request_reply
+from towpath.contracts import limits
+from towpath.contracts.run.agent import AgentResult, Cursor, Stop
+from towpath.store.facts import Message
+
+_FULL = 0.85
+_ROOM_FOR_A_REPLY = 16_000
+_CHARACTERS_A_TOKEN = 2
+
+
+def tokens_used(effect: EffectBuilder, cursor: Cursor) -> int:
+    """Estimate the next request's input."""
+    return cursor.context + messages.unsent_bytes(effect.conversation) // 3
+
+
+def is_due(effect: EffectBuilder, cursor: Cursor, limit: int) -> bool:
+    if not messages.last_reply(effect.conversation):
+        return False
+    images = [one for message in effect.conversation for one in messages.images_in(message)]
+    if len(images) > limits.IMAGES_IN_CONVERSATION:
+        return True
+    if sum(len(one["source"]["data"]) for one in images) > limits.IMAGE_BYTES_IN_CONVERSATION:
+        return True
+    return tokens_used(effect, cursor) + min(limit, _ROOM_FOR_A_REPLY) > effect.window * _FULL
+
+
+async def compact(effect: EffectBuilder, cursor: Cursor, limit: int) -> AgentResult:
+    """Begin again from the prompt and the model's own notes."""
+    root, prompt, *rest = effect.conversation
+    window = effect.window
+    used = tokens_used(effect, cursor)
+    if not cursor.lapses and window - used >= min(SHORTEST_REPLY, window // 16):
+        # The conversation as it stands is in the provider's cache, so this costs a small part of a new one.
+        asking, known = [*effect.conversation, messages.user(catalog.note("hand_over"))], cursor.context
+        limit = output_limit.within_window(limit, window, used)
+    else:
+        # Each lapse was an estimate that proved too hopeful.
+        transcript = messages.transcript(
+            [prompt, *rest], int(window * _CHARACTERS_A_TOKEN * 0.7**cursor.lapses)
+        )
+        question = messages.user(catalog.note("summarize", transcript=transcript))
+        asking, known = [root | {"system": catalog.note("summarizer"), "tools": []}, question], 0
+        limit = min(limit, window // 4)
+    reply = await request_reply(effect, call_for(effect, asking, limit), known)
+    if isinstance(reply, Stop):
+        return effect.hand_back(reply)
+    if (
+        isinstance(reply, ProviderError)
+        or messages.calls_in(reply.message)
+        or not messages.text_in(reply.message)
+    ):
+        return await effect.commit(cursor.but(lapses=cursor.lapses + 1))
+    await _begin_again(effect, cursor, root, prompt)
+    effect.say(messages.user(catalog.note("compacted", notes=messages.text_in(reply.message))))
+    return await effect.commit(cursor.but(context=0, paused=False))
+
+
+async def escalate(effect: EffectBuilder, cursor: Cursor, model: str) -> Cursor:
+    root, prompt, *rest = effect.conversation
+    await _begin_again(effect, cursor, root | {"model": model}, prompt)
+    effect.say(messages.user(catalog.note("escalated", transcript=messages.transcript(rest, effect.window))))
+    return cursor.but(context=0)
+
+
+async def _begin_again(effect: EffectBuilder, cursor: Cursor, root: Message, prompt: Message) -> None:
+    """Start with the prompt and all that people said since. No model's notes stand in for those."""
+    effect.start_over(root)
+    effect.say(prompt)
+    pinned = await effect.pinned_text(cursor)
+    if pinned:
+        effect.say(messages.user(pinned))

@@ -1,0 +1,101 @@
+"""A file's characters, and how to turn changed ones back into bytes without harming any others."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from towpath.activities.agent.tools.declarations import ToolError
+from towpath.contracts import limits
+from towpath.contracts.text import encodable, preview
+from towpath.language.encoding import encoding_of, likeliest_encoding
+
+# Python reads UTF-16 and UTF-32 in either byte order, but writes them little-endian unless it is told.
+_BIG_ENDIAN = {codecs.BOM_UTF16_BE: "utf-16-be", codecs.BOM_UTF32_BE: "utf-32-be"}
+_BEYOND_ASCII = re.compile(r"[A-Za-z]*+[^\x00-\x7f][^\x00-\x40\x5b-\x60\x7b-\x7f]*|[A-Za-z]+")
+
+
+class NotText(ToolError):
+    pass
+
+
+def read_bytes(path: Path, name: str) -> bytes:
+    if path.is_dir():
+        raise ToolError(f"{name} is a folder; use list_files.")
+    if not path.exists():
+        raise ToolError(f"{name} does not exist.")
+    if not path.is_file():
+        raise ToolError(f"{name} is not a regular file.")
+    if path.stat().st_size > limits.EDITABLE_FILE:
+        raise ToolError(
+            f"{name} is over {limits.EDITABLE_FILE // limits.MIB} MiB. Use bash to work with part of it."
+        )
+    return path.read_bytes()
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    encoding: str = "utf-8"
+    mark: bytes = b""
+    rival: str = ""
+    """For a file that is not Unicode, and whose encoding nobody gave, the likeliest among all."""
+
+    @classmethod
+    def of(cls, data: bytes, name: str, given: str | None = None) -> Self:
+        encoding = given or encoding_of(data)
+        try:
+            text = data.decode(encoding, "surrogateescape")
+        except LookupError:
+            raise ToolError(f'"{preview(encoding)}" is no encoding.') from None
+        except ValueError:
+            raise NotText(f"{name} is not valid {encoding}.") from None
+        if "\0" in text[:8000]:
+            raise NotText(f"{name} is a binary file of {len(data):,} bytes.")
+        for mark, ordered in _BIG_ENDIAN.items():
+            if data.startswith(mark) and not text.startswith("\ufeff"):
+                return cls(text, ordered, mark)
+        if given and data and text.encode(given, "surrogateescape") != data:
+            raise ToolError(f"{name} is not in {given}.")
+        is_guess = not given and (encoding == "cp1252" or encodable(text) != text)
+        return cls(text, encoding, rival=likeliest_encoding(data) if is_guess else "")
+
+    @property
+    def doubt(self) -> str:
+        """Say that the file may be shown in the wrong encoding, if it may."""
+        if not self.rival or self._is_same_in_both(self.text):
+            return ""
+        return (
+            f"The file is not valid UTF-8. It is shown as {self.encoding}, but may be {self.rival}. "
+            "Read it with the `encoding` in which it makes sense, and give that when you change it."
+        )
+
+    def encode(self, text: str) -> bytes:
+        if text.count("\ufffd") > self.text.count("\ufffd") and encodable(self.text) != self.text:
+            raise ToolError(
+                "That would overwrite bytes that you see only as \ufffd. Leave those lines alone, or use bash."
+            )
+        added = " ".join(_words(text) - _words(self.text)) if self.rival else ""
+        if added and (self.doubt or not self._is_same_in_both(added)):
+            raise ToolError(
+                f"Nothing was changed, because the bytes of {preview(added, 60)} depend on the file's encoding. It is "
+                f"not valid UTF-8, and may be {self.rival} or {self.encoding}. Read it with the `encoding` in which it "
+                "makes sense, and give that here too."
+            )
+        try:
+            return self.mark + text.encode(self.encoding, "surrogateescape")
+        except UnicodeEncodeError as error:
+            raise ToolError(
+                f"The file is in {self.encoding}, which has no {text[error.start]!a}. Use an escape."
+            ) from None
+
+    def _is_same_in_both(self, text: str) -> bool:
+        try:
+            return text.encode(self.encoding) == text.encode(self.rival)
+        except UnicodeEncodeError:
+            return False
+
+
+def _words(text: str) -> set[str]:
+    return {word for word in _BEYOND_ASCII.findall(text) if not word.isascii()}
