@@ -1,4 +1,4 @@
-"""The three model protocols against a server that is not ours: llama.cpp, with a tiny model. It proves the wire only."""
+"""The model protocols against a server that is not ours: llama.cpp, with a tiny model. It proves the wire only."""
 
 import asyncio
 import contextlib
@@ -83,7 +83,8 @@ async def world_on(url, folder):
 
 def pipeline(world, connection):
     engine = "anthropic" if connection == "anthropic" else "openai"
-    role = f"{{prompt: Be brief., engine: {engine}, connection: {connection}, model: tiny, max_output_tokens: 60, max_turns: 2}}"
+    limits = "max_output_tokens: 60, max_turns: 2"
+    role = f"{{prompt: Be brief., engine: {engine}, connection: {connection}, model: tiny, {limits}}}"
     return world.pipeline("{id: a, kind: agent, role: it}", head=f"roles: {{it: {role}}}")
 
 

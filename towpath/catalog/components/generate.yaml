@@ -12,7 +12,7 @@ variables:
 verbatim: [generators]
 accepts:
   generators:
-    description: up to 20 generators, as a command or {agent: INSTRUCTIONS} for each name
+    description: "up to 20 generators, as a command or {agent: INSTRUCTIONS} for each name"
     type: object
     minProperties: 1
     maxProperties: 20
