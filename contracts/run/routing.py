@@ -129,7 +129,8 @@ def _may_retry(pipeline: Pipeline, step: Step, result: Result, earlier: list[Fin
 
 
 def _leave(step: Step, attempt: str, result: Result, planned: bool) -> Leave:
-    outcome = result.outcome if step.ends_scope or not planned else "ok"
+    names_the_ending = step.ends_scope and result.outcome != "skipped"
+    outcome = result.outcome if names_the_ending or not planned else "ok"
     if planned and (outcome == "ok" or scope_of(attempt)):
         return Leave(outcome=outcome)
     code = result.outcome if result.outcome in ("blocked", "rejected") else step.failure_code

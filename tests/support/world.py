@@ -15,7 +15,7 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.service import RPCError
 
-from towpath.testing import git, histories_from_server, make_repo, say
+from towpath.testing import git, histories_from_server, make_repo, replay, say
 
 CODE = "{id: code, kind: agent, role: coder}"
 
@@ -187,6 +187,12 @@ class World:
 
         await until(all_closed)
         return [history async for history in histories_from_server(self.client.temporal, run.id)]
+
+    async def divergences(self, run):
+        """Where a replay of the run and its children differs from their histories."""
+        await self.histories(run)
+        replayed = await replay(histories_from_server(self.client.temporal, run.id))
+        return [one.divergence for one in replayed if one.divergence]
 
 
 def stalled(run, reason):

@@ -55,8 +55,7 @@ def finding(title, line=2):
     return {"path": "a.txt", "line": line, "severity": "major", "title": title, "text": "It breaks."}
 
 
-@pytest.mark.slow
-async def test_findings_are_posted_once_fixed_or_challenged(world, github):
+def open_their_pull(world, github):
     world.commit({"towpath.yaml": "checks: [grep -q more a.txt]"})
     git(world.folder, "clone", str(github.bare), "theirs")
     towpath.testing.make_repo(
@@ -65,6 +64,20 @@ async def test_findings_are_posted_once_fixed_or_challenged(world, github):
     git(theirs, "push", "origin", "HEAD:feature")
     pull = github.add("feature", title="Add two", body=None)
     pull["head"]["sha"] = git(theirs, "rev-parse", "HEAD")
+
+
+@pytest.mark.slow
+async def test_an_unattended_review_posts_all_of_its_findings_and_changes_nothing(world, github):
+    open_their_pull(world, github)
+    play(world, "pull-reviewer", submit(summary="s", findings=[finding("FIRST"), finding("SECOND")]))
+    state = await world.finish("review-pr", pull=1, unattended=True)
+    posted = [one["body"].split("**")[1] for one in github.notes["pulls/1/comments"]]
+    assert posted == ["major: FIRST", "major: SECOND"] and state.deliveries == []
+
+
+@pytest.mark.slow
+async def test_findings_are_posted_once_fixed_or_challenged(world, github):
+    open_their_pull(world, github)
     found = [finding("POST"), finding("FAR", 90), finding("FIX"), finding("DOUBTED"), finding("DROPPED")]
     play(
         world,

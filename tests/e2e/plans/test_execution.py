@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
 import towpath
+from tests.support import cast
 from tests.support.plans import planned, step, submit
 from tests.support.world import Gate, until
 from towpath.testing import Failure, call, git, in_turn, say
@@ -128,3 +131,22 @@ async def test_plan_run_validates_again(world):
     world.commit({"towpath.yaml": "checks: [true]"})
     with pytest.raises(towpath.InvalidInput, match=r'steps\[0\].role: there is no role "dba"'):
         await world.client.plans.run(plan_id)
+
+
+@pytest.mark.slow
+async def test_steps_whose_pipelines_keep_a_spec_each_deliver_their_own(world):
+    def write_spec(request):
+        folder = re.search(r"\.towpath/spec/\w+", request.system + request.prompt)[0]
+        return call("write_file", path=f"{folder}/spec.md", content=f"Acceptance criteria in {folder}")
+
+    verdicts = [{"criterion": "c", "met": True, "evidence": "seen"}]
+    for name in ("one", "two"):
+        builds(world, name)
+    cast.play(world, "architect", write_spec, cast.submit(title="T", criteria=["c"]))
+    review = cast.submit(verdict="approve", rating=0.9, summary="fine", comments=[], criteria=verdicts)
+    cast.play(world, "reviewer", review)
+    run = await execute(world, step("one", template="implement"), step("two", template="quick-spec"))
+    state = await world.settled(run)
+    specs = [f"docs/specs/{run.id}/{name}/spec.md" for name in ("one", "two")]
+    assert world.changed(state) == [*specs, "one", "two"]
+    assert world.delivered(state, specs[1]).endswith("/two")

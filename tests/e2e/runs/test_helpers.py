@@ -7,7 +7,7 @@ import pytest
 import towpath
 from tests.support.cast import EDIT, asked, bash, estimate, play, submit
 from tests.support.world import Gate, running, unique_sleep, until
-from towpath.testing import Failure, call, replay, say
+from towpath.testing import Failure, call, say
 
 ASK = call("delegate", role="investigator", task="WHERE IS IT?")
 ASKER = "access: write, delegates: [investigator, planner]"
@@ -37,7 +37,7 @@ async def test_a_delegate_sees_the_present_files_changes_nothing_and_leaves_the_
     assert not {"ask_user", "write_file", "delegate"} & {tool["name"] for tool in child.body["tools"]}
     assert world.changed(state) == ["b.txt"] and state.usage.model_calls == 6
     assert "work@1/investigator@2" in {line.attempt async for line in world.run.logs()}
-    assert (await replay(await world.histories(world.run))).ok
+    assert await world.divergences(world.run) == []
 
 
 async def test_the_planner_gives_a_checked_plan_and_a_failed_delegate_is_only_an_error_result(world):
@@ -74,7 +74,7 @@ async def test_a_cancel_ends_a_delegates_command(world):
     await run.cancel()
     await world.settled(run, "cancelled")
     assert running(sleep) == [] and len(world.model.requests) == 2
-    assert (await replay(await world.histories(run))).ok
+    assert await world.divergences(run) == []
 
 
 @pytest.mark.slow
@@ -119,7 +119,7 @@ async def test_a_panel_on_two_engines_stands_in_for_the_architect_and_the_review
         (chair,) = [one for one in asked(world, role) if "Your angle" not in one.system]
         assert all(text in chair.prompt for text in ("VIEW OF SECURITY", "VIEW OF SPEED", "NO SUCH MODEL"))
     assert {one.body["model"] for one in world.model.requests if "SPEED" in one.system} == {"gpt-5.6"}
-    assert (await replay(await world.histories(world.run))).ok
+    assert await world.divergences(world.run) == []
 
 
 async def test_a_panel_with_no_result_fails_and_resume_asks_it_again(world):

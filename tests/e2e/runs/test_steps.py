@@ -165,3 +165,9 @@ async def test_parallel_verdicts_stay_separate(world):
         "fan@1[1]/judge@1": False,
     }
     assert not state.review.passed
+
+
+async def test_an_end_step_that_is_skipped_ends_nothing_badly(world):
+    never = "{id: stop, kind: end, outcome: hopeless, when: '1 > 2'}"
+    state = await world.finish(world.pipeline(f"{{id: fan, kind: map, over: [1], steps: [{never}]}}", never))
+    assert state.attempts[0].summary == "1 of 1 branches succeeded"

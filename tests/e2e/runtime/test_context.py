@@ -112,5 +112,5 @@ async def test_search_finds_text_in_any_file_or_says_that_it_did_not_look(world)
     )
     assert "éNEEDLEy" in found and "[from column 4750]" in found and "more characters]" in found
     assert "wide.txt:2:NEEDLE café" in found and found.endswith("encoding: data.bin]")
-    assert "wide.txt:2" in accented and "latin.txt:1:Größe" in accented
+    assert "wide.txt:2" in accented and accented.endswith("encoding: data.bin, latin.txt]")
     assert around == "wide.txt-1-before\nwide.txt:2:NEEDLE café"

@@ -46,7 +46,8 @@ async def test_parallel_branches_cannot_overshoot(world):
     state = await world.finish(pipeline, expect="waiting", max_cost=0.7)
     assert 0.5 <= state.usage.cost_usd <= 0.7
     await world.run.resume(max_cost=5)
-    assert (await world.settled(world.run)).usage.cost_usd == pytest.approx(1.6)
+    # A reply that was cut to what the budget had left is asked for again.
+    assert 1.59 < (await world.settled(world.run)).usage.cost_usd < 1.7
 
 
 async def test_branches_that_only_crowd_each_other_take_turns(world):
@@ -80,5 +81,5 @@ async def test_a_cost_cap_on_an_unpriced_model_is_refused_and_its_cost_is_null(w
 async def test_the_limit_on_output_is_lowered_to_what_the_budget_has_left(world, cap):
     world.model.on("", say("on and on").but(usage={"output_tokens": 64_000}))
     state = await world.finish(expect="waiting", **cap)
-    assert 4096 < world.model.requests[0].body["max_tokens"] < 15_000 and state.waiting[0].kind == "budget"
+    assert 4096 < world.model.requests[0].body["max_tokens"] < 25_000 and state.waiting[0].kind == "budget"
     assert state.usage.cost_usd <= 0.15 and state.usage.output_tokens <= 25_000

@@ -129,7 +129,7 @@ async def test_a_paused_turn_goes_back_as_it_is_and_other_endings_end(world):
 async def test_near_the_context_limit_it_compacts_and_goes_on(world, how):
     world.commit({"a.txt": "word " * 700})
     lines = {
-        "estimate": [call("bash", command=f"seq {n} 5000") for n in (1, 2, 3, 4)],
+        "estimate": [call("bash", command=f"seq {n} 900") for n in range(20)],
         "error": [READ, Failure(400, "invalid_request_error", "prompt is too long: 300000 tokens")],
         "stop reason": [READ, READ.but(stop_reason="model_context_window_exceeded")],
     }
