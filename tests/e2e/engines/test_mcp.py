@@ -57,12 +57,12 @@ async def test_a_call_with_effects_is_not_made_again_after_a_crash(breakable):
     world.model.on("", call("tracker__create", title="ONCE", log=str(log), stall=True), say("done"))
     run = await world.start(using(world, "tools: [tracker/create]"))
     await until(log.exists)
-    servers = world.stack.process("worker").children()
+    children = world.stack.process("worker").children()
+    (server,) = [child for child in children if child.cmdline()[-1].endswith("tracker_server.py")]
     await asyncio.to_thread(world.stack.kill, "worker")
     await world.up()
     await world.settled(run)
-    for server in servers:
-        server.kill()
+    server.kill()
     assert log.read_text() == "ONCE\n" and "may or may not" in world.model.requests[-1].results[0]
 
 
