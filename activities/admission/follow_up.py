@@ -189,7 +189,8 @@ async def _peoples_commits(run: RunContext, delivered: str, tip: str, draft: Dra
 
 async def _move_to(run: RunContext, base: str, draft: Draft, delivered: bool) -> Workspace:
     """Put the fork on another base. It keeps the spec, and any work that was not delivered."""
-    source = draft.definition.source.but(base=base)
+    source = draft.definition.source
+    source = source.but(base=base, trusted_base=source.environment_base if draft.definition.follows else None)
     source = source.but(origin=await first_snapshot(run.worker.snapshots(source), draft.facts, draft.notices))
     snapshots = run.worker.snapshots(source)
     work = snapshot_of(present_files(run.position))

@@ -4,7 +4,7 @@ from towpath.activities.admission.fork import fork_journal
 from towpath.activities.admission.freeze_definition import Admission
 from towpath.activities.admission.preflight import preflight
 from towpath.activities.admission.resume import opened_at, resume_run
-from towpath.activities.agent.engines import fit_agents
+from towpath.activities.agent.engines import assumed_windows, fit_agents
 from towpath.activities.operations.webhooks import announce
 from towpath.activities.run.kinds import RUN_KINDS, kind_for_request
 from towpath.activities.runtime.context import WorkerContext
@@ -22,6 +22,7 @@ from towpath.contracts.requests import (
     StartRequest,
     conflict_between,
 )
+from towpath.contracts.roles import with_helpers
 from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import Admitted, Ended, Entry, Noticed, RunInfo
 from towpath.contracts.run.workspace import workspace_of
@@ -120,7 +121,11 @@ async def _admit(worker: WorkerContext, opening: OpenRequest, admission: Admissi
             parent=Lineage(run=retries, attempt="", kind="retry") if retries else None,
         )
     ]
-    entries += [Noticed(text=text) for text in admission.notices]
+    notices = [
+        *admission.notices,
+        *assumed_windows(worker.settings, with_helpers(definition.agents.values())),
+    ]
+    entries += [Noticed(text=text) for text in notices]
     if admission.failure:
         entries.append(Ended(status="failed", error=admission.failure))
         await RUN_KINDS[definition.kind].on_end(worker, FoldedJournal.of(entries))

@@ -46,8 +46,10 @@ async def _check_sandbox(worker: WorkerContext, definition: Definition, agents: 
     image = definition.environment.image
     if image is None:
         return require_working(worker.sandbox)
-    first = definition.source.parts[0]
-    await image_source(worker.settings, Mirror(worker.settings.home, first.repo).git, first.base, image)
+    source = definition.source
+    await image_source(
+        worker.settings, Mirror(worker.settings.home, source.repo).git, source.environment_base, image
+    )
     for agent in agents:
         if agent.browser or engine_of(worker.settings, agent.engine).dialect:
             program = "the browser" if agent.browser else agent.engine
@@ -65,6 +67,9 @@ def _check_agent(worker: WorkerContext, agent: Agent, credential: str | None) ->
     if agent.browser:
         require_extra("browser")
         find_browser(worker.settings)
+    if agent.engine_template or agent.connection_template:
+        # Which key it needs, if it runs at all, is known only when its step begins.
+        return
     if credential:
         check_personal(worker.settings, agent.connection)
     elif not engine.dialect:

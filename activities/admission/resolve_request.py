@@ -196,7 +196,9 @@ def _together(projects: list[Project], members: list[Member]) -> Project:
         raise InvalidInput(
             "all commands run in the first repository's `image`, and a later one names another"
         )
-    return projects[0].but(**merged, processes=processes)
+    networks = [project.setup_network for project in projects if project.setup]
+    strictest = min(networks, key=[False, "packages", True].index, default=projects[0].setup_network)
+    return projects[0].but(**merged, processes=processes, setup_network=strictest)
 
 
 async def _package_checks(mirror: Mirror, base: str, files: RepoConfig, request: StartRequest) -> list[str]:

@@ -53,12 +53,17 @@ async def compact(effect: EffectBuilder, cursor: Cursor, limit: int) -> AgentRes
         return effect.hand_back(reply)
     if (
         isinstance(reply, ProviderError)
+        or reply.stop_reason in ("refusal", "model_context_window_exceeded")
+        or (reply.stop_reason == "max_tokens" and not cursor.lapses)
         or messages.calls_in(reply.message)
         or not messages.text_in(reply.message)
     ):
         return await effect.commit(cursor.but(lapses=cursor.lapses + 1))
     await _begin_again(effect, cursor, root, prompt)
-    effect.say(messages.user(catalog.note("compacted", notes=messages.text_in(reply.message))))
+    notes = messages.text_in(reply.message)
+    if reply.stop_reason == "max_tokens":
+        notes += f"\n{catalog.note('notes_cut')}"
+    effect.say(messages.user(catalog.note("compacted", notes=notes)))
     return await effect.commit(cursor.but(context=0, paused=False))
 
 

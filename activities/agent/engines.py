@@ -2,6 +2,7 @@
 
 import importlib.util
 import shutil
+from collections.abc import Iterable
 from functools import cache, partial
 from typing import Literal, get_args
 
@@ -141,11 +142,11 @@ def fit_agent(settings: WorkerSettings, path: str, agent: Agent, budget: Budget)
         check_priced(settings, agent, budget)
         if not engine.dialect:
             agent = agent.but(model=models.name_at(settings, agent.connection, agent.model))
-            _check_window(settings, agent)
+            check_window(settings, agent)
     return agent
 
 
-def _check_window(settings: WorkerSettings, agent: Agent) -> None:
+def check_window(settings: WorkerSettings, agent: Agent) -> None:
     """A compatible server's window may be tiny, and some cut a longer request short without a word."""
     connection = connection_of(settings, agent.connection)
     if connection.protocol == "openai" and connection.url:
@@ -156,3 +157,21 @@ def _check_window(settings: WorkerSettings, agent: Agent) -> None:
                     "its operator gives that connection a `context_window` in TOWPATH_CONNECTIONS",
                     "engine_cannot",
                 )
+
+
+def assumed_windows(settings: WorkerSettings, agents: Iterable[Agent]) -> list[str]:
+    """Give a notice for each model whose window Towpath's own loop has to guess."""
+    notices = []
+    for agent in agents:
+        is_ours = agent.connection and agent.model and not engine_of(settings, agent.engine).dialect
+        if (
+            is_ours
+            and agent.engine == "openai"
+            and not models.known_window(settings, agent.connection, agent.model)
+        ):
+            window = models.window_of(settings, agent.connection, agent.model)
+            notices.append(
+                f'the window of "{preview(agent.model)}" is taken to be {window:,} tokens, and a server with a smaller '
+                "one may cut requests short; give its `context_window` in TOWPATH_MODELS"
+            )
+    return list(dict.fromkeys(notices))

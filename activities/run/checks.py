@@ -94,6 +94,9 @@ async def _note_leftovers(checkout: Checkout, before: list[str]) -> None:
     directory = checkout.directory
     is_cache = matcher(checkout.environment.cache)
     created = [path for path in set(await directory.worktree.ignored()) - set(before) if not is_cache(path)]
+    if checkout.environment.processes:
+        # A database in a folder that `setup` made would be ruined by the loss of only its new files.
+        created = [path for path in created if not path.startswith(tuple(directory.state.made))]
     directory.write_paths("leftovers", [*directory.read_paths("leftovers"), *created])
     directory.state.checked_tree = directory.state.snapshot.tree
 

@@ -13,6 +13,21 @@ from towpath.contracts.text import listing
 
 _TYPES = mimetypes.MimeTypes()
 """Python's own table, so that the answer is the same on every worker."""
+_MEDIA = ("image", "audio", "video", "font")
+_NEVER_TEXT = (
+    ".pdf",
+    ".zip",
+    ".gz",
+    ".tar",
+    ".docx",
+    ".xlsx",
+    ".pptx",
+    ".webp",
+    ".ogg",
+    ".flac",
+    ".glb",
+    ".wasm",
+)
 
 
 async def missing_kinds(workspace: Path, wanted: list[str]) -> list[str]:
@@ -33,12 +48,16 @@ def _kinds_of(path: Path) -> set[str]:
     named = _TYPES.guess_type(path.name)[0] or ""
     if not head:
         return set()
-    is_text = b"\0" not in head
-    if is_text and (not named or named.startswith("text/") or named.endswith(("xml", "json", "javascript"))):
-        return {"text", named, named.partition("/")[0], path.suffix.lower()}
-    kinds = set() if named else {path.suffix.lower()}
+    suffix = path.suffix.lower()
+    family = named.partition("/")[0]
+    if b"\0" not in head and suffix not in _NEVER_TEXT and (family not in _MEDIA or b"<svg" in head):
+        return {"text", named, family, suffix}
+    kinds = set() if named else {suffix}
     with contextlib.suppress(puremagic.PureError):
-        for match in puremagic.magic_file(str(path)):
-            if match.byte_match:
+        matches = [match for match in puremagic.magic_file(str(path)) if match.byte_match]
+        # Many formats begin alike, as WAV and WebP do, so only the longest match counts.
+        longest = max((len(match.byte_match) for match in matches), default=0)
+        for match in matches:
+            if len(match.byte_match) == longest:
                 kinds |= {match.mime_type, match.mime_type.partition("/")[0], match.extension}
-    return kinds | {named, path.suffix.lower()} if named in kinds or path.suffix.lower() in kinds else kinds
+    return kinds | {named, suffix} if named in kinds or suffix in kinds else kinds

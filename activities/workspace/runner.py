@@ -42,11 +42,13 @@ class Runner:
 
     @property
     def setup_id(self) -> str:
-        return digest(self.source.base, self.environment.setup)
+        return digest(self.source.trusted_base or self.source.base, self.environment.setup)
 
     async def sandbox(self) -> Sandbox:
         git = self.directory.worktree.snapshots.mirror.git
-        return await self.worker.machine.sandbox_for(git, self.source.parts[0].base, self.environment.image)
+        return await self.worker.machine.sandbox_for(
+            git, self.source.environment_base, self.environment.image
+        )
 
     async def session(self, network: Network) -> Session:
         """Give the attempt's session, with the project's processes not started yet."""

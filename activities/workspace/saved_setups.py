@@ -72,6 +72,10 @@ class SavedSetups:
             async with self._draft(self._runner.caches) as draft:
                 with contextlib.suppress(OSError):
                     hosts: list[str] = json.loads((saved / "hosts").read_text())
+                    # This base may have a link where that one had a folder, and tar would write through it.
+                    places = map(worktree.inside, json.loads((saved / "paths").read_text()))
+                    if any(place is None or place.is_symlink() for place in places):
+                        continue
                     if not self._filled.exists():
                         await _tar(draft, "-xf", saved / "homes")
                     await _tar(worktree.folder, "-xf", saved / "files")
@@ -92,7 +96,9 @@ class SavedSetups:
         async with self._draft(self._root) as draft:
             # A full disk, or another run that saved it first, is no reason to fail.
             with contextlib.suppress(OSError):
-                names = nul_separated(f"./{path}" for path in await self._built())
+                built = await self._built()
+                (draft / "paths").write_text(json.dumps(built))
+                names = nul_separated(f"./{path}" for path in built)
                 await _tar(
                     self._runner.directory.worktree.folder,
                     "-cf",

@@ -22,6 +22,7 @@ from towpath.contracts.text import clip
 _TIMEOUT = 3600
 _IDLE = 900
 _WATCHED = 20
+_VERSION_FILES = [".python-version", ".nvmrc", ".node-version", ".tool-versions", "mise.toml", ".mise.toml"]
 
 
 @dataclass
@@ -57,11 +58,12 @@ class Setup:
         return failure
 
     def pathspecs(self) -> list[str]:
-        """Select the files of `setup_inputs`, and those that the setup commands name."""
+        """Select the files of `setup_inputs`, those that the setup commands name, and those that choose a toolchain."""
         environment = self.runner.environment
         folder = self.runner.directory.worktree.folder
         words = {posixpath.normpath(word) for word in re.findall(r"[\w./-]+", " ".join(environment.setup))}
         named = [word for word in sorted(words) if word.split("/")[0] not in ("", "..")]
+        named += _VERSION_FILES
         pathspecs = [f":(glob){pattern}" for pattern in environment.setup_inputs]
         return pathspecs + [f":(literal){word}" for word in named if os.path.isfile(folder / word)]
 
@@ -74,6 +76,7 @@ class Setup:
         before = set(ignored) - set(state.made)
         # Only here is it certain that nothing of an agent's has a say in what `setup` does.
         on_base = state.snapshot.tree == runner.source.origin.tree and not (state.used or before)
+        is_trusted = on_base and runner.source.trusted_base is None
         saved = SavedSetups(runner, sandbox, inputs)
         shares = on_base and not ignored and saved.can_serve()
         failure = None
@@ -81,14 +84,14 @@ class Setup:
         to_save = shares and hosts is None
         async with saved.empty_caches() if to_save else contextlib.nullcontext(runner.homes()) as homes:
             if hosts is None:
-                failure, hosts = await self._run(sandbox, homes, on_base)
+                failure, hosts = await self._run(sandbox, homes, is_trusted)
             else:
                 await self.log("setup was taken from an earlier run with the same inputs")
             await worktree.adopt_as_cache(empty)
             await worktree.restore(state.snapshot)
             if to_save and not failure:
                 await saved.save(hosts)
-        if on_base and runner.environment.learns_registries and not failure:
+        if is_trusted and runner.environment.learns_registries and not failure:
             await runner.worker.store.setup_hosts.add(runner.setup_id, hosts)
         made = [path for path in await worktree.untracked("--directory", "--ignored") if path not in before]
         watched = (path for path in made if path.isprintable() and "__pycache__" not in path)
@@ -96,7 +99,7 @@ class Setup:
         return failure
 
     async def _run(
-        self, sandbox: Sandbox, homes: dict[str, Path], on_base: bool
+        self, sandbox: Sandbox, homes: dict[str, Path], is_trusted: bool
     ) -> tuple[str | None, list[str]]:
         """Give what a failed command printed, and the hosts that the base's own setup used."""
         runner = self.runner
@@ -104,9 +107,9 @@ class Setup:
         machine = runner.worker.machine
         network = machine.network_for_setup(environment.setup_network)
         known = await runner.learned_hosts()
-        if network and environment.confines_later_setup and known is not None and not on_base:
+        if network and environment.confines_later_setup and not is_trusted:
             network = "packages"
-        watched = on_base and environment.learns_registries and network is True
+        watched = is_trusted and environment.learns_registries and network is True
         session = Session(
             machine, sandbox, runner.template(network, homes), hosts=known or (), watched=watched
         )

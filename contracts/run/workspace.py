@@ -57,6 +57,13 @@ class Source(Model):
     """The ignore patterns that a local checkout has besides its `.gitignore` files."""
     filters: dict[str, Filter] = added_field({})
     """The git filters that the repository uses and the worker's operator allows, by name."""
+    trusted_base: str | None = added_field(None)
+    """Where `base` holds agents' unmerged work, the last commit beneath it that holds none."""
+
+    @property
+    def environment_base(self) -> str:
+        """The commit from which the image is built, and whose `setup` may name registries."""
+        return self.trusted_base or self.parts[0].base
 
     @property
     def parts(self) -> list[Member]:

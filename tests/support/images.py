@@ -20,7 +20,9 @@ def own_podman(folder):
         files = {
             "CONTAINERS_STORAGE_CONF": f'[storage]\ndriver = "vfs"\nrunroot = "{state}/run"\n'
             f'graphroot = "{folder}/store"\nrootless_storage_path = "{folder}/store"\n',
-            "CONTAINERS_CONF": '[engine]\nruntime = "runc"\ncgroup_manager = "cgroupfs"\nevents_logger = "file"\n',
+            # A network of its own for a build would need /dev/net/tun, which an ordinary user may lack.
+            "CONTAINERS_CONF": '[containers]\nnetns = "host"\n'
+            '[engine]\nruntime = "runc"\ncgroup_manager = "cgroupfs"\nevents_logger = "file"\n',
         }
         for name, text in files.items():
             (folder / name).write_text(text)

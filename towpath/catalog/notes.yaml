@@ -56,6 +56,7 @@ summarize: |
   <transcript>
   {transcript}
   </transcript>
+notes_cut: "[These notes were cut off here. Look at the files and at `git diff` to learn what remains to do.]"
 hand_over: |
   <hand-over>
   This conversation has grown too long, and is about to be replaced by your notes. Call no tool. Reply with the hand-over notes that you need to go on with no other memory: what you have found out (with paths and names, and what the latest results show), what you have changed, what you tried that failed and why, and what remains to do. Your task, and all that people told you, stay beside your notes.

@@ -1,13 +1,21 @@
 # How the worker learns its package registries. No host is named here: the package managers are asked.
 
-# Files under the worker's home. Commands get a copy with only the lines that match, and no password in any URL.
+# Files under the worker's home, or where their `variable` points. Commands get a copy with only the lines or keys that
+# `keep` matches, and no password in any URL. In a nested file, it is matched against the keys' path.
 files:
-  .npmrc: '(@[\w.-]+:)?registry\s*='
-  .yarnrc.yml: 'npmRegistryServer:'
-  .config/pip/pip.conf: &pip '\[(global|install)\]|(extra[-_])?index[-_]url|trusted[-_]host|\s+https?://'
-  .pip/pip.conf: *pip
-  .config/uv/uv.toml: '\[|(name|url|default|explicit|index-url)\s*='
-  .config/go/env: 'GOPROXY='
+  .npmrc: {format: lines, variable: NPM_CONFIG_USERCONFIG, keep: '\s*(@[\w.-]+:)?registry\s*=.*'}
+  .yarnrc: {format: lines, keep: '"?(@[\w.-]+:)?registry"?\s.*'}
+  .yarnrc.yml: {format: yaml, keep: '(npmScopes/[^/]+/)?npmRegistryServer'}
+  .config/pip/pip.conf:
+    format: ini
+    variable: PIP_CONFIG_FILE
+    keep: &pip '\w+/((extra[-_])?index[-_]url|trusted[-_]host)'
+  .pip/pip.conf: {format: ini, keep: *pip}
+  .config/uv/uv.toml:
+    format: toml
+    variable: UV_CONFIG_FILE
+    keep: '(pip/)?(extra-)?index-url|index/(name|url|default|explicit)'
+  .config/go/env: {format: lines, keep: 'GOPROXY=.*'}
 
 # Variables of the worker's. Commands get them, with no password in any URL.
 variables:

@@ -7,7 +7,9 @@ ci:
 
 python:
   files: [pyproject.toml, setup.py, setup.cfg, tox.ini, "requirements*.txt", "test_*.py", "tests/*.py"]
-  setup_inputs: [pyproject.toml, setup.py, setup.cfg, tox.ini, tox.toml, uv.lock, poetry.lock]
+  setup_inputs:
+    [pyproject.toml, setup.py, setup.cfg, tox.ini, tox.toml, uv.lock, poetry.lock,
+     "*requirements*.txt", "constraints*.txt", "requirements/*.txt"]
   compiled: ["**/*.c", "**/*.h", "**/*.cpp", "**/*.pyx", "**/*.pxd", "**/*.rs"]
   cache:
     uv: [~/.cache/uv, ~/.cache/pip, ~/.local]
@@ -49,7 +51,7 @@ python:
     tests: [.venv/bin/tox run -e py --develop --skip-pkg-install]
 
 node:
-  setup_inputs: [.npmrc, .yarnrc.yml, pnpm-workspace.yaml]
+  setup_inputs: [.npmrc, .yarnrc.yml, pnpm-workspace.yaml, "patches/*.patch"]
   run_in_ci: '\b(?:npm|pnpm|yarn|bun|nr)(?: run)? ([\w:.-]+)'
   # Names of scripts, the likeliest first.
   tests: [test, 'test[:-](unit|node|ci|run|only|js|spec)', '(unit|tests?|jest|vitest|mocha)([:-]?(only|tests?))?']

@@ -21,9 +21,11 @@ def scaled(name: str, data: bytes) -> tuple[bytes, str]:
             if opened.width * opened.height > limits.IMAGE_PIXELS:
                 raise Image.DecompressionBombError
             frames = getattr(opened, "n_frames", 1)
-            picture = ImageOps.exif_transpose(opened).convert(
-                "RGBA" if opened.has_transparency_data else "RGB"
-            )
+            picture = ImageOps.exif_transpose(opened)
+            if picture.mode == "I;16":
+                # Converting clips sixteen bits to eight, where it should scale them.
+                picture = picture.point(lambda value: value / 256)
+            picture = picture.convert("RGBA" if opened.has_transparency_data else "RGB")
     except Image.DecompressionBombError:
         raise InvalidInput(f"{name} has over {limits.IMAGE_PIXELS:,} pixels") from None
     except (OSError, ValueError, SyntaxError, EOFError):

@@ -128,7 +128,14 @@ async def _at_last_turn(turns: ProgramTurns, stop: Stop | None) -> AgentResult:
         return turns.latest
     if turns.has_reply and _policy(effect) != "rerun" and stop.kind not in ("approval", "interrupted"):
         effect.say(messages.user(catalog.note("program_interrupted")))
-    return await effect.commit(turns.cursor, stop)
+    return await _commit_stopped(effect, turns.cursor, stop)
+
+
+async def _commit_stopped(effect: EffectBuilder, cursor: Cursor, stop: Stop) -> AgentResult:
+    """A helper goes through its stored effects again after a wait, so the reason for the wait is not among them."""
+    if effect.input.ticket.parent and stop.kind in ("budget", "provider"):
+        return (await effect.commit(cursor)).but(stop=stop)
+    return await effect.commit(cursor, stop)
 
 
 async def _end(turns: ProgramTurns, stop: Stop | None, kept: Kept, narrator: Narrator) -> AgentResult:
@@ -136,7 +143,7 @@ async def _end(turns: ProgramTurns, stop: Stop | None, kept: Kept, narrator: Nar
     said = catalog.note("program_halted", lines="\n".join(narrator.recent)) if stop else narrator.reply
     effect.say({"role": "assistant", "content": [{"type": "text", "text": said or "(no reply)"}]})
     if stop:
-        return await effect.commit(cursor, stop)
+        return await _commit_stopped(effect, cursor, stop)
     if (
         (kept.dropped or kept.left_out)
         and effect.config.agent.permissions.access == "write"

@@ -46,19 +46,22 @@ async def _call(turns: ProgramTurns, name: str, arguments: Json) -> Json | Stop:
     """A program that resumes makes its last turn's calls again, and gets the recorded results."""
     effect = turns.effect
     tool = {tool.name: tool for tool in effect.config.agent.outside}[name]
-    key = turns.key_of(digest(name, arguments))
+    call = digest(name, arguments)
+    key = turns.key_of(call)
     recorded = await turns.recorded(key)
     if recorded:
         return dict(json.loads(recorded))
     # What a person allowed or refused holds for that one call.
-    cursor = turns.cursor if turns.cursor.echo == key else turns.cursor.but(answer=None)
+    cursor = turns.cursor if turns.cursor.echo == call else turns.cursor.but(answer=None)
     try:
         given = await call_mcp_tool(effect, digest(key, cursor.answer), cursor, tool, arguments)
     except ToolError as mistake:
         given = ToolResult(str(mistake), failed=True)
     if isinstance(given, Stop):
-        turns.cursor = turns.cursor.but(echo=key)
+        turns.cursor = turns.cursor.but(echo=call)
         return given
+    if turns.cursor.echo == call:
+        turns.cursor = turns.cursor.but(echo="")
     images, sizes = await results.images_to_show(given.images, [], effect.model_facts.reads_images)
     content = [{"type": "text", "text": "\n".join([given.text, *sizes])}]
     content += [

@@ -24,10 +24,9 @@ _STATUS = {
     "request_too_large": 413,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
-    "context_length_exceeded": 400,
-    "invalid_prompt": 400,
-    "invalid_image": 400,
 }
+_NEVER_TAKEN = re.compile("context_length|invalid_prompt|image|policy|data_residency")
+"""The codes with which the Responses API fails a request that it would fail again."""
 _NO_CREDIT = ("spend_limit_reached", "credit balance is too low", "API usage limits", "insufficient_quota")
 _TOO_LONG = (
     "prompt is too long",
@@ -96,6 +95,8 @@ def refusal(status: int, body: object, headers: httpx2.Headers, keys: Sequence[s
     if not free:
         if isinstance(detail.get("code"), int):
             status = detail["code"]
+        elif _NEVER_TAKEN.search(str(detail.get("code"))):
+            status = 400
         else:
             status = _STATUS.get(detail.get("type", "")) or _STATUS.get(str(detail.get("code")), 500)
     said = _hide(f"{detail.get('type') or status}: {detail.get('message', inner or body)}", keys)

@@ -14,8 +14,6 @@ from towpath.activities.agent.provider.reply import ModelCall, ModelReply
 from towpath.contracts.base import digest
 from towpath.store.facts import Message
 
-_STOPS = {"max_output_tokens": "max_tokens", "content_filter": "refusal"}
-
 
 async def read_stream(client: Client, call: ModelCall, reply: ModelReply) -> None:
     root = call.conversation[0]
@@ -81,9 +79,10 @@ def _take(reply: ModelReply, event: dict[str, Any]) -> None:
             response = event["response"]
             reason = (response.get("incomplete_details") or {}).get("reason", "")
             reply.usage = usage_in(response.get("usage") or {})
-            reply.stop_reason = reply.stop_reason or _STOPS.get(reason, "end_turn")
             if reason == "content_filter":
-                reply.refusal = "the provider's content filter stopped it"
+                reply.stop_reason, reply.refusal = "refusal", "the provider's content filter stopped it"
+            elif not reply.stop_reason:
+                reply.stop_reason = "max_tokens" if event["type"] == "response.incomplete" else "end_turn"
             reply.complete = True
         case "response.failed":
             raise StreamError(event["response"].get("error") or {})

@@ -15,6 +15,8 @@ from towpath.contracts.text import encodable
 _LONGEST_LINE = 4000
 _PAGE = limits.TOOL_RESULT - 1000
 _IMAGE_SIGNS = (b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
+_SLACK = 200
+_CUT_LINE = re.compile(r"\[[\d,]+ more characters; read on with offset \d+ and column \d+\]")
 _OUR_MARKS = re.compile(
     r"\[[\d,]+ more characters[\];]|\[Lines \d+ to \d+ of \d+\.|\[\.\.\. [\d,]+ characters left out\. read_"
 )
@@ -84,18 +86,24 @@ def write_file(path: Path, call: WriteFile, secrets: Mapping[str, str]) -> str:
 
 def _require_whole(before: str, after: str) -> None:
     """Refuse text that was copied from a view of the file which left something out."""
-    long_lines = {line[:_LONGEST_LINE] for line in before.split("\n") if len(line) > _LONGEST_LINE + 1}
-    is_cut = long_lines & (set(after.splitlines()) - set(before.splitlines()))
-    gained = len(_OUR_MARKS.findall(after)) > len(_OUR_MARKS.findall(before))
-    if (
-        is_cut
-        or (gained and len(before) > _LONGEST_LINE)
-        or ("\0" in before and after.count("␀") > before.count("␀"))
-    ):
+    old, new = set(before.splitlines()), set(after.splitlines())
+    # A line that comes back about as long as it was shown, and without its end, was copied and perhaps edited.
+    as_shown = [line for line in new - old if abs(len(line) - _LONGEST_LINE) <= _SLACK]
+    is_cut = any(
+        len(line) > _LONGEST_LINE + 1 and any(_lost_its_end(line, one) for one in as_shown)
+        for line in old - new
+    )
+    marks = _OUR_MARKS if len(before) > _LONGEST_LINE else _CUT_LINE
+    gained = len(marks.findall(after)) > len(marks.findall(before))
+    if is_cut or gained or ("\0" in before and after.count("␀") > before.count("␀")):
         raise ToolError(
             "Nothing was changed: that text has a part of the file only as it was shown to you, cut short or marked. "
             "Change just what you mean to with edit_file, or first read the rest with `offset` and `column`."
         )
+
+
+def _lost_its_end(line: str, written: str) -> bool:
+    return written == line[:_LONGEST_LINE] or len(line) > len(written) + _SLACK
 
 
 def edit_file(path: Path, call: EditFile) -> str:

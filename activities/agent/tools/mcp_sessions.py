@@ -203,6 +203,10 @@ def _frozen(name: str, server: McpServer, tool: "Tool", agent: Agent) -> McpTool
     )
 
 
+_SECRET_NAME = re.compile(r"(?i)key|token|secret|pass|auth|credential|cookie|_pat\b")
+_HOLDS_A_LOGIN = re.compile(r"://[^/\s]*@")
+
+
 def _variables(server: McpServer) -> dict[str, str]:
     passed = {
         name: os.environ[name] for name in (*server.pass_env, server.token_env or "") if name in os.environ
@@ -215,9 +219,20 @@ def _expanded(values: dict[str, str]) -> dict[str, str]:
 
 
 def _secrets(server: McpServer) -> dict[str, str]:
-    """A header's secret is its last word, as in `Bearer TOKEN`."""
-    headers = {name: value.rpartition(" ")[2] for name, value in _expanded(server.headers).items()}
-    return _variables(server) | headers
+    """Give the worker's variables that the server gets, and the written values whose names say that they are secret."""
+    written = server.env | server.headers
+    used = re.findall(r"\$\{?(\w+)", " ".join(written.values()))
+    passed = {
+        name: os.environ[name]
+        for name in (*server.pass_env, server.token_env or "", *used)
+        if name in os.environ
+    }
+    # A header's secret is its last word, as in `Bearer TOKEN`.
+    return {
+        name: value.rpartition(" ")[2]
+        for name, value in _expanded(written).items()
+        if _SECRET_NAME.search(name) or _HOLDS_A_LOGIN.search(value)
+    } | passed
 
 
 def _reason(server: McpServer, error: BaseException) -> str:

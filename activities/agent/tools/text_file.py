@@ -47,8 +47,9 @@ class Text:
         encoding = given or encoding_of(data)
         try:
             text = data.decode(encoding, "surrogateescape")
+            again = text.encode(encoding, "surrogateescape")
         except LookupError:
-            raise ToolError(f'"{preview(encoding)}" is no encoding.') from None
+            raise ToolError(f'"{preview(encoding)}" is no encoding of text. Write bytes with bash.') from None
         except ValueError:
             raise NotText(f"{name} is not valid {encoding}.") from None
         if "\0" in text[:8000]:
@@ -56,7 +57,7 @@ class Text:
         for mark, ordered in _BIG_ENDIAN.items():
             if data.startswith(mark) and not text.startswith("\ufeff"):
                 return cls(text, ordered, mark)
-        if given and data and text.encode(given, "surrogateescape") != data:
+        if given and data and again != data:
             raise ToolError(f"{name} is not in {given}.")
         is_guess = not given and (encoding == "cp1252" or encodable(text) != text)
         return cls(text, encoding, rival=likeliest_encoding(data) if is_guess else "")

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from towpath.contracts.text import preview
 from towpath.language.encoding import encoding_of
 
 _SAMPLE_BYTES = 4 << 20
 _SAMPLE_ROWS = 500
 _DELIMITERS = ",\t;|"
+_FIGURES = re.compile(r"[-+]?[\d.,:/ -]*")
 
 
 @dataclass
@@ -51,6 +53,29 @@ def _layout(sample: list[str]) -> tuple[str, int]:
     return delimiter, next((index for index in full if not rows[index][0].startswith("# ")), 0)
 
 
+def _doubts_about(header: list[str], rows: list[list[str]]) -> list[str]:
+    """Say where the header may be data, or the first row a second header."""
+
+    def is_figure(row: list[str], column: int) -> bool:
+        return column >= len(row) or _FIGURES.fullmatch(row[column]) is not None
+
+    later = rows[1:] or rows
+    numeric = [
+        column
+        for column in range(len(header))
+        if sum(is_figure(row, column) and any(row[column : column + 1]) for row in later) > 0.8 * len(later)
+    ]
+    if numeric and all(header[column] and is_figure(header, column) for column in numeric):
+        return [
+            "it may have no header: the row taken for one has numbers where the others do, and is not counted"
+        ]
+    if numeric and len(rows) > 2 and not any(is_figure(rows[0], column) for column in numeric):
+        return [
+            f"its first row may be a second header, but is counted as data: {preview(', '.join(rows[0]), 600)}"
+        ]
+    return []
+
+
 def normalise(source: Path, target: Path) -> Sheet:
     """Write the data rows alone to `target`, and say what was out of the ordinary."""
     with source.open("rb") as raw:
@@ -75,7 +100,7 @@ def normalise(source: Path, target: Path) -> Sheet:
         ]
         odd = Counter[str]()
         writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        headless = all(re.fullmatch(r"[-+]?[\d.,:/ -]*", cell) for cell in header)
+        headless = all(map(_FIGURES.fullmatch, header))
         if headless:
             writer.writerow(header)
         for row in rows:
@@ -94,6 +119,8 @@ def normalise(source: Path, target: Path) -> Sheet:
         concerns.append(f"{above} lines stand above the header")
     if headless:
         concerns.append("it has no header")
+    else:
+        concerns += _doubts_about(header, list(_rows(sample[hinted:], delimiter))[above + 1 :])
     if encoding not in ("utf-8", "utf-8-sig"):
         concerns.append(f"it is encoded as {encoding}")
     if delimiter != ("	" if source.suffix.lower() == ".tsv" else ","):

@@ -109,7 +109,9 @@ def _column(
         return "empty", ["every value is missing"] if rows else []
     doubts = []
     if present < rows:
-        doubts.append(f"{rows - present:,} of {rows:,} values are missing")
+        doubts.append(
+            f"{rows - present:,} of {rows:,} values are missing{_words_for_missing(database, column, declared)}"
+        )
     if distinct == 1 and present > 1:
         doubts.append("every value is the same")
     if folded < distinct:
@@ -127,3 +129,14 @@ def _column(
         kind = "text"
     span = f", from {low:.10g} to {high:.10g}" if fits[2] == present and kind != "text" else ""
     return f"{kind}, {distinct:,} distinct{span}", doubts
+
+
+def _words_for_missing(database: duckdb.DuckDBPyConnection, column: str, declared: str | None) -> str:
+    """A word such as NA may be a value, as Namibia's code is."""
+    if declared:
+        return ""
+    query = (
+        f"select list(distinct {column}) from t where {column} != '' and list_contains($1, lower({column}))"
+    )
+    (words,) = _one(database, query, _MISSING)
+    return f", unless {' or '.join(sorted(words))} is a real value there" if words else ""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from towpath import catalog
-from towpath.activities.agent.engines import check_installed, engine_of, fit_agent
+from towpath.activities.agent.engines import check_installed, check_window, engine_of, fit_agent
 from towpath.activities.agent.pinned import pin
 from towpath.activities.agent.provider import messages
 from towpath.activities.agent.tools.declarations import tools_for
@@ -122,7 +122,9 @@ async def _fault_on_the_base(context: StepContext, agent: Agent) -> str | None:
         if failure:
             return f"setup failed:\n{failure}"
         # The task may be to mend a process, so a person who has seen its failure can go on regardless.
-        if environment.processes and agent.permissions.access == "write" and not context.attempt.waits:
+        agents = context.definition.agents
+        is_first = not any(path_of(entry.attempt) in agents for entry in context.run.journal.results())
+        if environment.processes and is_first and not context.attempt.waits:
             return (await checkout.start_processes(agent.permissions.network))[1]
     return None
 
@@ -200,6 +202,8 @@ async def _with_templates(context: StepContext, agent: Agent) -> Agent:
         if value and (name, value) != ("engine", agent.engine):
             chosen[name] = value
     if chosen.keys() <= {"model"}:
+        if chosen and agent.engine == "openai":
+            check_window(context.worker.settings, agent.but(**chosen))
         return agent.but(**chosen)
     if "engine" in chosen:
         agent = agent.but(model="", connection="")

@@ -1,6 +1,7 @@
 """The shell step: run one command, and keep what it changes."""
 
 import asyncio
+import re
 from dataclasses import replace
 
 from towpath import catalog
@@ -54,7 +55,9 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
                 await checkout.write_dot_git()
             failure = await checkout.set_up()
             # A step with all of the network is about the outside, unless it is a deployment that may be local.
-            needs_processes = step.serve or (step.network is not True and not _releases(context))
+            needs_processes = (step.serve and _may_be_local(context)) or (
+                step.network is not True and not _releases(context)
+            )
             if not needs_processes:
                 checkout = replace(checkout, environment=checkout.environment.but(processes={}))
             failure = failure or (await checkout.start_processes(step.network))[1]
@@ -148,3 +151,8 @@ async def _share_built_files(
     if context.definition.agents and not _releases(context):
         await context.directories.share_with_agents(checkout, built)
     return True
+
+
+def _may_be_local(context: StepContext) -> bool:
+    url = context.definition.recipe.url if context.definition.recipe else None
+    return not url or re.search(r"localhost|127\.0\.0\.1|\[::1\]|0\.0\.0\.0", url) is not None

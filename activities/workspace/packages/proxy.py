@@ -193,16 +193,11 @@ async def _pass_on(
     with contextlib.closing(far_writer):
         if encrypted:
             try:
-                await far_writer.start_tls(_trusting(), server_hostname=host)
+                await far_writer.start_tls(credentials.trusting(), server_hostname=host)
             except ssl.SSLError:
                 raise _Refusal(502, f"The worker does not trust the certificate of {host}") from None
         far_writer.write("\r\n".join(lines).encode("latin-1", errors="replace"))
         await (_copy(far_reader, writer) if authorization else _join(reader, writer, far_reader, far_writer))
-
-
-@functools.cache
-def _trusting() -> ssl.SSLContext:
-    return ssl.create_default_context()
 
 
 async def _connect(host: str, port: int) -> tuple[Reader, Writer]:

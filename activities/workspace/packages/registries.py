@@ -14,10 +14,10 @@ import httpx2
 
 from towpath import catalog
 from towpath.activities.runtime.settings import WorkerSettings
+from towpath.activities.workspace.packages.settings_files import settings_files, without_passwords
 from towpath.activities.workspace.sandbox.given_files import given_file
 
 _URL = re.compile(r"https?://[^\s'\",|<>\\]+")
-_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
 _LINK = re.compile(r'href="(https?://[^/"]+)')
 _PATIENCE = 20
 _ASK_AGAIN = 900
@@ -33,22 +33,11 @@ def address_of(url: str) -> str:
 
 def variables() -> dict[str, str]:
     names = catalog.table("registries")["variables"]
-    return {name: _PASSWORD.sub("", os.environ[name]) for name in names if name in os.environ}
+    return {name: without_passwords(os.environ[name]) for name in names if name in os.environ}
 
 
 def dotfiles(home: Path) -> dict[str, Path]:
-    return {name: given_file(home, text) for name, text in _settings_files().items()}
-
-
-def _settings_files() -> dict[str, str]:
-    files = {}
-    for name, pattern in catalog.table("registries")["files"].items():
-        with contextlib.suppress(OSError):
-            lines = (Path.home() / name).read_text(encoding="utf-8-sig", errors="replace").splitlines()
-            text = "".join(_PASSWORD.sub("", line) + "\n" for line in lines if re.match(pattern, line))
-            if _URL.search(text):
-                files[name] = text
-    return files
+    return {name: given_file(home, text) for name, text in settings_files().items()}
 
 
 class Registries:
@@ -66,7 +55,7 @@ class Registries:
             programs = catalog.table("registries")["programs"]
             self._defaults = asyncio.gather(*(asyncio.to_thread(_ask, one) for one in programs))
         defaults = await asyncio.shield(self._defaults)
-        configured = _addresses_in("\n".join([*_settings_files().values(), *variables().values()]))
+        configured = _addresses_in("\n".join([*settings_files().values(), *variables().values()]))
         return configured.union(*defaults, map(address_of, self._settings.registry_credentials))
 
 
@@ -84,7 +73,7 @@ def _ask(program: dict[str, Any]) -> set[str]:
         )
     except (OSError, subprocess.TimeoutExpired):
         return set()
-    said = _PASSWORD.sub("", "\n".join(re.findall(program["find"], asked.stdout)))
+    said = without_passwords("\n".join(re.findall(program["find"], asked.stdout)))
     found = _addresses_in(said)
     for url in _URL.findall(said) if "sample" in program else []:
         with contextlib.suppress(httpx2.HTTPError, httpx2.InvalidURL):

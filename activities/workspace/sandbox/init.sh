@@ -25,6 +25,16 @@ while order=; read -r -n 1 -t 0.5 order; [ $? != 1 ]; do
     read -r _ resident shared _ <"$file" && count=$((count + 1)) pages=$((pages + resident - shared))
   done
   : "${page:=$(getconf PAGESIZE || echo 4096)}"
-  if [ $((pages * page / 1048576)) -gt "$2" ]; then echo "towpath limit memory" >&3; exit; fi
+  if [ $((pages * page / 1048576)) -gt "$2" ]; then
+    # That sum counts a page once for each fork that shares it. This one does not, but is slow.
+    kilobytes=0
+    for folder in /proc/[0-9]*; do
+      own=
+      while read -r key value _; do [ "$key" != Pss_Anon: ] || own=$value; done <"$folder/smaps_rollup"
+      [ -n "$own" ] || { read -r _ resident shared _ <"$folder/statm" && own=$(((resident - shared) * page / 1024)); }
+      kilobytes=$((kilobytes + ${own:-0}))
+    done
+    if [ $((kilobytes / 1024)) -gt "$2" ]; then echo "towpath limit memory" >&3; exit; fi
+  fi
   if [ "$count" -gt "$3" ]; then echo "towpath limit processes" >&3; exit; fi
 done

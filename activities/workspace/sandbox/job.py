@@ -26,7 +26,7 @@ _INIT = Path(__file__).with_name("init.sh").read_text()
 _KILLED = 137
 _TO_START = 120
 _TO_OBEY = 30
-_FILE_TOO_LARGE = re.compile(r"File too large|File size limit exceeded|\bEFBIG\b")
+_FILE_TOO_LARGE = re.compile(r"(:|\[Errno 27\]) File too large|File size limit exceeded|\bEFBIG:")
 _SIGXFSZ_EXIT = 153
 
 

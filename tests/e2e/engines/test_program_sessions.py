@@ -128,3 +128,16 @@ async def test_a_cancelled_program_keeps_its_finished_turns(world, engine):
     await world.settled(run, "cancelled")
     diff = await run.diff()
     assert "+two" in diff and "three" not in diff and running(sleep) == []
+
+
+async def test_as_a_delegate_it_goes_on_after_the_cap_is_raised(world):
+    programs.install(CODEX.program)
+    world.project(roles={"investigator": {"engine": "codex", "model": "priced"}})
+    costly = [one.but(usage={"output_tokens": 10_000}) for one in (CODEX.shell("true"), CODEX.shell("ls"))]
+    world.model.on("WHERE IS IT?", by_results(*costly, say("FOUND")))
+    world.model.on("THE ROLE", call("delegate", role="investigator", task="WHERE IS IT?"), say("done"))
+    state = await world.finish(world.role("delegates: [investigator]"), "waiting", max_cost=0.3)
+    assert state.waiting[0].kind == "budget"
+    await world.run.resume(max_cost=5)
+    assert (await world.settled(world.run)).usage.model_calls == 5
+    assert world.model.requests[-1].results == ["FOUND"]

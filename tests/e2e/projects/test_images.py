@@ -53,7 +53,9 @@ async def test_an_image_is_built_from_the_base_commit_and_never_from_an_agents_f
 async def test_a_build_that_fails_waits_for_the_operator_before_anything_is_paid(breakable, podman_store):
     world = breakable
     await world.reconfigure(TOWPATH_IMAGES="Dockerfile", **podman_store)
-    world.project({"Dockerfile": f"FROM {images.NAME}\nRUN echo THE CAUSE; exit 3\n"}, image="Dockerfile")
+    world.project(
+        {"Dockerfile": f"FROM {images.NAME}\nRUN echo THE $(echo CAUSE); exit 3\n"}, image="Dockerfile"
+    )
     (wait,) = (await world.finish(expect="waiting")).waiting
     assert "THE CAUSE" in wait.model_dump_json() and world.model.requests == []
     await world.run.cancel()

@@ -8,6 +8,7 @@ import trustme
 import towpath
 from tests.support.cast import bash
 from tests.support.registry import Registry
+from towpath.testing import say
 
 pytestmark = pytest.mark.slow
 CODER = {"coder": {"network": "packages"}}
@@ -53,6 +54,15 @@ async def test_hosts_that_the_bases_setup_used_count_and_those_that_an_agent_add
         )
     assert fetched.endswith("[exit code 0]") and other.requests == []
     assert "setup failed" in refused and f"refused: {other.address}" in refused
+
+
+async def test_a_follow_up_does_not_take_the_agents_commit_for_a_trusted_base(world):
+    with Registry() as other:
+        world.project({"get.sh": ""}, roles=CODER, setup=["bash get.sh"])
+        await world.use(bash(f"echo 'curl -sf {other.url}/simple/leftpad/; true' > get.sh"))
+        world.model.on("", say("done"))
+        await world.settled(await world.run.continue_("more"))
+    assert other.requests == []
 
 
 async def test_a_confined_setup_names_the_host_that_it_was_refused(world):

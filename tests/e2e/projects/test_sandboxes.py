@@ -89,7 +89,7 @@ async def test_each_limit_gives_a_clear_result(sandboxed):
         + bash(f"for i in {{1..60}}; do {sleep} & done; wait")
         + bash("head -c 3000000 /dev/zero > /tmp/big")
         + call("bash", command=f"(setsid {sleep} &); {sleep}", timeout=1)
-        + bash("echo fine")
+        + bash("perl -e '$n = 60e6; $x = 1; $x x= $n; fork or last for 1..5; sleep 3' && echo fine")
     )
     assert "200 MiB of memory" in memory and "40 processes" in processes and "up to 2 MiB" in file
     assert "its timeout" in slow and after.startswith("fine") and running(sleep) == []

@@ -43,3 +43,16 @@ async def test_setup_that_runs_again_for_the_checks_finds_none_of_its_folders(wo
         "{id: after, kind: verify, commands: [test -f env/file]}",
     ]
     assert world.changed(await world.finish(world.pipeline(*steps))) == ["a.txt"]
+
+
+async def test_a_saved_setup_is_never_unpacked_through_a_link(world):
+    setup = "test -L web || (mkdir -p web/node_modules && touch web/node_modules/x)"
+    world.project({"lock": "", "web/index.js": ""}, setup=[setup], setup_inputs=["lock"])
+    await world.use(bash("true"))
+    (elsewhere := world.folder / "elsewhere").mkdir()
+    git(world.repo, "rm", "-rq", "web")
+    (world.repo / "web").symlink_to(elsewhere)
+    git(world.repo, "add", "web")
+    world.commit({"a.txt": "linked\n"})
+    await world.use(bash("true"))
+    assert list(elsewhere.iterdir()) == []

@@ -36,3 +36,8 @@ def test_a_small_file_of_a_huge_image_is_refused_unread():
     Image.new("1", (8200, 8200)).save(file := io.BytesIO(), "PNG")
     with pytest.raises(InvalidInput, match="pixels"):
         scaled("a", file.getvalue())
+
+
+def test_sixteen_bits_of_grey_stay_grey():
+    Image.new("I;16", (8, 8), 32_768).save(file := io.BytesIO(), "PNG")
+    assert Image.open(io.BytesIO(scaled("a", file.getvalue())[0])).getpixel((0, 0)) == (128, 128, 128)

@@ -45,9 +45,8 @@ def initialize(repo: Path, force: bool, analyse: bool, analysis: str | None, as_
         key: "drafted by a model" if drafted.get(key) == value else "detected"
         for key, value in fields.items()
     }
-    packages = settings.network in ("roles", "packages") and any(
-        one.setup and one.toolchain.uses_proxy for one in used
-    )
+    proxied = [one.toolchain.uses_proxy for one in used if one.setup]
+    packages = settings.network in ("roles", "packages") and bool(proxied) and all(proxied)
     file.write_text(project_text(fields, origins, used, unused, packages), encoding="utf-8")
     trials = [trial for one in used for trial in one.trials]
     tell_failures(trials)

@@ -86,3 +86,21 @@ def test_a_masked_secret_is_never_written_over_the_real_one(tmp_path):
         write_file(
             path, WriteFile(path=".env", content="TOKEN=[$TOKEN]\nMORE=1\n"), {"TOKEN": "s3cr3t-value"}
         )
+
+
+@pytest.mark.parametrize("encoding", ["base64", "auto", "utf-16"])
+def test_a_wrong_encoding_is_an_error_for_the_model(tmp_path, encoding):
+    (path := tmp_path / "f").write_text("ab é")
+    with pytest.raises(ToolError):
+        read_file(path, ReadFile(path="f", encoding=encoding))
+    if encoding != "utf-16":
+        with pytest.raises(ToolError, match="no encoding"):
+            write_file(tmp_path / "new", WriteFile(path="new", content="AAAA", encoding=encoding), {})
+
+
+def test_a_cut_line_is_refused_in_a_copy_and_after_an_edit(tmp_path):
+    (path := tmp_path / "f").write_text("x" * 12_000)
+    shown = read_file(path, ReadFile(path="f")).text.partition("\t")[2]
+    for name, content in (("copy", shown), ("f", "edited" + shown[:4000])):
+        with pytest.raises(ToolError, match="cut short"):
+            write_file(tmp_path / name, WriteFile(path=name, content=content), {})

@@ -44,6 +44,12 @@ def test_a_table_has_the_same_columns_however_it_was_saved(tmp_path, saved):
         ("a,b\n1,NA\n2,x\n", "1 of 2 values are missing"),
         ("a,b\n1,x\n2,y\n3,z,extra\n", "more cells than the header"),
         ("1,2\n3,4\n", "no header"),
+        ("5.1,3.5,setosa\n4.9,3.0,setosa\n6.3,3.3,virginica\n", "may have no header"),
+        (
+            "Q1,Q2\nHow old are you?,Your town?\n31,Oslo\n45,Lima\n",
+            "second header, but is counted as data: How old",
+        ),
+        ("country,n\nNA,1\nZA,2\nBW,3\n", "unless NA is a real value"),
         ("a,b,c\nx,y,1\nz,w,2\nTotal,,3\n", "1 rows are totals"),
         ("day\n01.02.2026\n", "day or the month first"),
         ("", "cannot be read"),
