@@ -83,7 +83,9 @@ class Job:
         try:
             await asyncio.wait([job._started], timeout=_TO_START)
             if not (job._started.done() and job._started.result()):
-                raise Refused(f"the sandbox did not start: {preview(job._complaint, 600)}", "no_sandbox")
+                await job.end()
+                said = preview(job._complaint + job.take_output(), 600)
+                raise Refused(f"the sandbox did not start: {said}", "no_sandbox")
         except BaseException:
             await job.end()
             raise

@@ -152,7 +152,7 @@ async def test_a_base_with_no_project_file_gets_the_checkouts(world):
 
 async def test_a_continued_branch_gets_one_pull_request_for_all_of_its_work(world, github):
     world.commit({"towpath.yaml": "pull_request: {labels: [bot]}"})
-    git(world.repo, "push", "origin", "main")
+    git(world.repo, "push", str(github.bare), "main")
     world.model.on("", bash("echo more >> a.txt"), say("done"))
     await world.finish("fix", checks=["true"], commit_message="Add more")
     await world.settled(second := await world.run.continue_("And again"))

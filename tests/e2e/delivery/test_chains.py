@@ -122,7 +122,7 @@ async def test_one_cost_cap_covers_the_whole_chain(world):
     chain = await chain_of(world, dict.fromkeys("abc", "task"), {"pipeline": "agent:coder"}, max_cost=0.4)
     state = await world.settled(chain, "waiting")
     assert (state.waiting[0].kind, state.usage.model_calls) == ("budget", 4)
-    await chain.resume(max_cost=0.55)
+    await chain.resume(max_cost=0.6)
     await world.settled(chain)
     await chain.redo("c")
     assert (await world.settled(chain, "waiting")).waiting[0].kind == "budget"

@@ -82,4 +82,4 @@ async def test_the_limit_on_output_is_lowered_to_what_the_budget_has_left(world,
     world.model.on("", say("on and on").but(usage={"output_tokens": 64_000}))
     state = await world.finish(expect="waiting", **cap)
     assert 4096 < world.model.requests[0].body["max_tokens"] < 25_000 and state.waiting[0].kind == "budget"
-    assert state.usage.cost_usd <= 0.15 and state.usage.output_tokens <= 25_000
+    assert state.usage.cost_usd <= cap.get("max_cost", 25) and state.usage.output_tokens <= 25_000

@@ -31,7 +31,7 @@ async def test_temporals_ui_tells_a_runs_story(world):
         await expect(table.get_by_role("row").filter(has_text="code@1")).to_contain_text(
             "<img src=x", timeout=30_000
         )
-        await expect(table.get_by_text(f"--wait-id {state.waiting[0].id}")).to_be_visible()
+        await expect(table.get_by_text(f"approve {state.id} --wait-id {state.waiting[0].id}")).to_be_visible()
         assert await table.locator("img, a").count() == 0
 
         await world.run.reject(state.waiting[0].id, "no")

@@ -39,7 +39,6 @@ def up(
         "temporal_address": cluster.temporal_address,
         "database_url": cluster.database_url,
         "ui_url": cluster.ui_url,
-        "runs_url": cluster.runs_link,
     }
     rows = [
         ["Temporal", cluster.temporal_address],
