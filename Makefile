@@ -56,9 +56,9 @@ chaos: $(READY)
 soak: $(READY)
 	$(BIN)/python -m pytest -q -s soaks/test_long_run.py soaks/test_long_chain.py
 
-# Installs Towpath elsewhere and runs it on real packages, a real Gitea and a real S3 server. Needs PyPI, npm and conda-forge.
+# Installs Towpath elsewhere and runs it on real packages and a real S3 server. Needs PyPI, npm and conda-forge.
 accept: $(READY)
-	$(BIN)/python -m pytest -q -s soaks/test_real_packages.py soaks/test_gitea.py soaks/test_s3.py
+	$(BIN)/python -m pytest -q -s soaks/test_real_packages.py soaks/test_s3.py
 
 # Validates deploy/, runs its topology as plain processes, and follows the runbook's restore.
 deploy-check: $(READY)

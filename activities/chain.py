@@ -3,16 +3,22 @@
 import asyncio
 from datetime import UTC, datetime
 
+from towpath.activities.admission.delivery_access import check_pull_request
 from towpath.activities.admission.repo_config import dirty_checkout_notices, pin_repo_config
+from towpath.activities.delivery.forge.connect import forge_for
+from towpath.activities.delivery.forge.issue_task import task_of_issue
 from towpath.activities.operations.webhooks import announce
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import refs
+from towpath.client.transport import translated
 from towpath.contracts.chains import ChainFile, ChainSpec, in_order
 from towpath.contracts.delivery import DecisionResult
 from towpath.contracts.errors import InvalidInput, NotFound
 from towpath.contracts.events import chain_event
+from towpath.contracts.files import Attachment
 from towpath.contracts.money import Budget
+from towpath.contracts.names import in_a_ref
 from towpath.contracts.planner.rendering import milestone_of, task_of
 from towpath.contracts.requests import StartRequest
 from towpath.contracts.run.chain_position import (
@@ -25,6 +31,7 @@ from towpath.contracts.run.chain_position import (
     SpecStatus,
 )
 from towpath.contracts.run.statements import Briefing
+from towpath.contracts.run.workspace import Member
 from towpath.contracts.state import Delivery
 from towpath.contracts.temporal.activity_stubs import Done
 from towpath.contracts.text import listing
@@ -69,13 +76,24 @@ async def open_chain(worker: WorkerContext, opening: ChainOpening) -> ChainPosit
         notices.append(
             f"the specs' needs form a cycle, so {listing(forced)} goes before something that it needs"
         )
+    branch = await mirror.branch(request.base)
+    if request.deliver == "pr":
+        if chain.mode != "stack":
+            raise InvalidInput(
+                "pull requests are stacked, so they take a chain with `mode: stack`", "invalid_chain"
+            )
+        member = Member(repo=mirror.repo, base=base, branch=branch)
+        first = project.commit.branch.replace("{id}", in_a_ref(f"{opening.id}-{specs[0].id}"))
+        await check_pull_request(worker.settings, member, first, project.pull_request.upstream)
     facts = Facts(opening.id)
+    specs, attachments = await _from_issues(worker, opening, specs, facts)
     frozen = facts.blob(
         FrozenChain(
             chain=chain.but(specs=specs),
             request=request.but(file=None),
-            branch=await mirror.branch(request.base),
+            branch=branch,
             briefing=briefing,
+            attachments=attachments,
         )
     )
     await worker.store.facts.save(facts)
@@ -94,6 +112,27 @@ async def open_chain(worker: WorkerContext, opening: ChainOpening) -> ChainPosit
         marks=request.marks,
         task_queue=worker.shared_queue,
     )
+
+
+async def _from_issues(
+    worker: WorkerContext, opening: ChainOpening, specs: list[ChainSpec], facts: Facts
+) -> tuple[list[ChainSpec], dict[str, list[Attachment]]]:
+    """Give each spec that names an issue its text, before any task of its own, and give their images."""
+    if not any(spec.issue for spec in specs):
+        return specs, {}
+    forge = await forge_for(worker.settings, opening.request.repo)
+    filled = []
+    attachments = {}
+    for spec in specs:
+        if spec.issue:
+            issue = await forge.tracker.issue(spec.issue)
+            if issue is None:
+                raise InvalidInput(f"spec {spec.id}: the forge has no issue {spec.issue}", "invalid_chain")
+            task, attachments[spec.id] = await task_of_issue(forge, issue, opening.at, facts)
+            with translated():
+                spec = ChainSpec(**dict(spec) | {"task": f"{task}\n\n{spec.task}".strip()})
+        filled.append(spec)
+    return filled, attachments
 
 
 async def revise_chain(worker: WorkerContext, revision: Revision) -> ChainPosition:
@@ -177,6 +216,8 @@ async def examine_spec(worker: WorkerContext, position: ChainPosition) -> SpecSt
         budget=launch.budget,
         into=frozen.branch,
         stands_on=beneath,
+        deliver=frozen.request.deliver,
+        attachments=frozen.attachments.get(spec.id, []),
         briefing=await _briefing(worker, position, frozen),
         credential=frozen.request.credential,
         **dict(position.marks),

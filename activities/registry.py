@@ -25,7 +25,11 @@ from towpath.activities.planning.save_plan import save_plan
 from towpath.activities.run.append_journal import append_journal
 from towpath.activities.run.run_step import run_step
 from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.runtime.outages import ForgeUnavailable
 from towpath.activities.runtime.ownership import Claims
+from towpath.activities.watch.make_move import make_move
+from towpath.activities.watch.open_watch import open_watch
+from towpath.activities.watch.poll_forge import poll_forge
 from towpath.contracts import limits
 from towpath.contracts.base import digest, json_size
 from towpath.contracts.errors import Refused, TowpathError
@@ -59,6 +63,9 @@ def activities_of(worker: WorkerContext) -> list[Callable[..., Any]]:
         _bind(worker, activity_stubs.revise_chain, revise_chain),
         _bind(worker, activity_stubs.examine_spec, examine_spec),
         _bind(worker, activity_stubs.record_chain, record_chain),
+        _bind(worker, activity_stubs.open_watch, open_watch),
+        _bind(worker, activity_stubs.poll_forge, poll_forge),
+        _bind(worker, activity_stubs.make_move, make_move),
         _bind(worker, activity_stubs.send_webhook, send_webhook),
         _bind(worker, activity_stubs.remove_runs, remove_runs),
         _bind(worker, activity_stubs.remove_directories, remove_directories),
@@ -87,6 +94,8 @@ def _bind(
             raise
         except RPCError as error:
             raise ApplicationError(f"Temporal did not answer: {error.message}", type="unavailable") from None
+        except ForgeUnavailable as outage:
+            raise outage.as_failure(activity.info().attempt) from None
         except TowpathError as error:
             raise ApplicationError(error.message, type=error.code, non_retryable=True) from None
         except Exception as error:

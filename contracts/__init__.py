@@ -9,6 +9,7 @@ from towpath.contracts.events import (
     AttemptBeganEvent,
     AttemptFinishedEvent,
     DecidedEvent,
+    DeliveryEvent,
     EndedEvent,
     Event,
     NoticeEvent,
@@ -52,6 +53,7 @@ from towpath.contracts.state import (
     Wait,
     WaitKind,
 )
+from towpath.contracts.watch import Ticket, Watch
 
 __all__ = [
     "Acknowledgement",
@@ -69,6 +71,7 @@ __all__ = [
     "DecidedEvent",
     "Decision",
     "Delivery",
+    "DeliveryEvent",
     "DeliveryMode",
     "DeliveryResult",
     "Edits",
@@ -114,8 +117,10 @@ __all__ = [
     "StoredPlan",
     "Swept",
     "Tally",
+    "Ticket",
     "Usage",
     "Wait",
     "WaitKind",
     "WaitingEvent",
+    "Watch",
 ]  # fmt: skip

@@ -25,7 +25,7 @@ Mode = Literal["stack", "integrate"]
 
 class ChainSpec(Input):
     id: SpecId
-    task: Task
+    task: Task = Field(default="", description="Required, unless there is an `issue`.")
     needs: list[SpecId] = []
     order: float = 0
     pipeline: Label | None = Field(default=None, description="A name. The chain's if left out.")
@@ -34,6 +34,12 @@ class ChainSpec(Input):
     )
     acceptance_criteria: list[Annotated[str, Field(pattern=r"\S")]] = added_field(
         [], description="An agent judges the finished spec on each of these."
+    )
+    issue: int | None = added_field(
+        None,
+        ge=1,
+        lt=2**31,
+        description="The forge's issue whose text is the task. Merging the spec closes it.",
     )
 
 
@@ -86,6 +92,7 @@ class ChainRequest(RunRequest):
     checks: list[Command] | None = Field(default=None, max_length=100)
     checkpoints: bool = False
     budget: Budget = Budget()
+    deliver: Literal["manual", "pr"] = added_field("manual")
 
 
 class Redo(Input):

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from towpath.contracts.base import Model, added_field
+from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.base_step import Label
 from towpath.contracts.pipeline.project import PullSettings, Scores
 from towpath.contracts.requests import Base, CommitMessage, Request, RunId, StartRequest
@@ -17,10 +18,10 @@ SCORE_STEP = "merge-score"
 class DeliveryRequest(Request):
     """The input of the delivery workflow."""
 
-    incidental = {"request_id", "resolution", "whole_stack"}
+    incidental = {"request_id", "resolution", "whole_stack", "when_ready", "budget"}
 
     run: RunId
-    action: Literal["merge", "pr", "discard", "observe", "follow"]
+    action: Literal["merge", "pr", "discard", "update", "observe", "follow"]
     request_id: Label
     commit: str | None = Field(default=None, pattern="^[0-9a-f]{7,40}$")
     """The delivered commit that the caller saw."""
@@ -38,6 +39,10 @@ class DeliveryRequest(Request):
     """What is asked for the pull request, besides the project's settings."""
     landed: str | None = added_field(None, pattern="^[0-9a-f]{40}$")
     """For `observe`: the commit with which a run stacked on this one has brought it into `into`."""
+    when_ready: bool = added_field(False)
+    """If the forge's rules forbid the merge now, try again whenever its checks or reviews change."""
+    budget: Budget = added_field(Budget())
+    """For the run that resolves a conflict."""
 
 
 class Resolver(Model):
@@ -62,6 +67,12 @@ class DecisionResult(DeliveryResult):
     resolver: Resolver | None = None
     poll: float = 0
     """While a pull request is open, the seconds between looks at it."""
+    first: str | None = added_field(None)
+    """A run beneath, whose pull request has to merge before this decision can be taken."""
+    then: DeliveryRequest | None = added_field(None)
+    """For a follower: the merge that is worth another try."""
+    news: bool = added_field(False)
+    """A pull request was found merged or closed, which is an event."""
 
 
 def why_not_auto_merged(

@@ -68,6 +68,13 @@ ERROR_CODES = {
     "no_delivery": ErrorCode("The run has delivered nothing", _LOOK),
     "stale_delivery": ErrorCode("The delivery has been decided, moved or replaced", _LOOK),
     "merge_conflict": ErrorCode("The change conflicts with its target", "merge with `--resolve`"),
+    "merge_blocked": ErrorCode(
+        "The forge's rules do not let the pull request merge", "get it the reviews or checks, and merge again"
+    ),
+    "unpushed_commits": ErrorCode(
+        "The pull request would publish commits that the forge lacks",
+        "push them, or start from the forge's branch",
+    ),
     "conflict_unresolved": ErrorCode("The resolving run did not succeed", "merge with `--resolve` again"),
     "checkout_in_the_way": ErrorCode(
         "Local changes block the merge", "commit or stash them, and merge again"

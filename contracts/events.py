@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from towpath.contracts.base import Model, digest
+from towpath.contracts.delivery import DecisionResult
 from towpath.contracts.errors import Error
 from towpath.contracts.run import journal
 from towpath.contracts.run.chain_position import ChainMoment
@@ -70,6 +71,13 @@ class EndedEvent(_Event):
     deliveries: list[Delivery] = []
 
 
+class DeliveryEvent(_Event):
+    """One of the run's pull requests has merged, or was closed."""
+
+    type: Literal["delivery"] = "delivery"
+    deliveries: list[Delivery]
+
+
 Event = Annotated[
     StartedEvent
     | AttemptBeganEvent
@@ -78,7 +86,8 @@ Event = Annotated[
     | DecidedEvent
     | NoticeEvent
     | SteeredEvent
-    | EndedEvent,
+    | EndedEvent
+    | DeliveryEvent,
     Field(discriminator="type"),
 ]
 
@@ -86,7 +95,7 @@ Event = Annotated[
 class Notification(Model):
     """A webhook's body. Its event's cursor is always 0."""
 
-    event: Annotated[WaitingEvent | EndedEvent, Field(discriminator="type")]
+    event: Annotated[WaitingEvent | EndedEvent | DeliveryEvent, Field(discriminator="type")]
     labels: dict[str, str]
 
 
@@ -134,6 +143,14 @@ def chain_event(moment: ChainMoment, cursor: int, at: datetime) -> Event:
     if state.waiting:
         return WaitingEvent(**common, wait=state.waiting[0])
     return NoticeEvent(**common, text=f"{moment.position.done} of {len(state.specs)} specs are done")
+
+
+def delivery_event(
+    run: str, key: str, result: DecisionResult, cursor: int, at: datetime
+) -> DeliveryEvent | None:
+    if not result.news:
+        return None
+    return DeliveryEvent(id=digest(run, key), cursor=cursor, run=run, at=at, deliveries=result.deliveries)
 
 
 def unrecorded_end(state: State, last: Event) -> EndedEvent:

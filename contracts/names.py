@@ -18,12 +18,14 @@ GC_WORKFLOW = "towpath.gc"
 UPLOAD_WORKFLOW = "towpath.upload"
 READ_WORKFLOW = "towpath.read"
 REQUEST_WORKFLOW = "towpath.request"
+WATCH_WORKFLOW = "towpath.watch"
 RUN_WORKFLOWS = (PIPELINE_WORKFLOW, PLANNER_WORKFLOW, CHAIN_WORKFLOW)
 
 DECIDE_UPDATE = "decide"
 CONTROL_UPDATE = "control"
 RESUME_UPDATE = "resume"
 STEER_UPDATE = "steer"
+CONFIGURE_UPDATE = "configure"
 STATE_QUERY = "state"
 PROGRESS_SIGNAL = "progress"
 STEER_SIGNAL = "steer"
@@ -55,10 +57,16 @@ SPEC_FOLDER = ".towpath/spec"
 OUT_FOLDER = f"{SPEC_FOLDER}/out"
 
 _RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
+_TICK = re.compile(r"(-\d{4}-\d\d-\d\dT\d\d):(\d\d):(\d\dZ)")
+
+
+def in_a_ref(run_id: str) -> str:
+    """A Temporal Schedule adds the time to an id, with colons, which git takes in no name."""
+    return _TICK.sub(r"\1-\2-\3", run_id)
 
 
 def check_run_id(run_id: str) -> str:
-    safe = _RUN_ID.fullmatch(run_id) and ".." not in run_id and not run_id.endswith((".", ".lock"))
+    safe = _RUN_ID.fullmatch(in_a_ref(run_id)) and ".." not in run_id and not run_id.endswith((".", ".lock"))
     if not safe or len(run_id) > limits.RUN_ID:
         raise ValueError(
             f"a run id names a git branch, so it takes up to {limits.RUN_ID} letters, digits, '.', '_' and "
@@ -68,7 +76,7 @@ def check_run_id(run_id: str) -> str:
 
 
 def branch_of(run_id: str) -> str:
-    return f"towpath/{run_id}"
+    return f"towpath/{in_a_ref(run_id)}"
 
 
 def delivery_id(run_id: str) -> str:
@@ -81,7 +89,7 @@ def urgent_queue(task_queue: str) -> str:
 
 def is_chain_id(chain_id: str) -> bool:
     """Tell whether an id is safe, and short enough that each spec's run can be named after it."""
-    return re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,119}", chain_id) is not None
+    return re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,119}", in_a_ref(chain_id)) is not None
 
 
 def linked_id(source: str, kind: str, request_id: str) -> str:

@@ -124,3 +124,4 @@ class PlanRunRequest(RunRequest):
     concurrency: int = Field(default=4, ge=1, le=32)
     budget: Budget = Budget()
     unattended: bool = False
+    deliver: Literal["manual", "pr"] = added_field("manual")

@@ -67,6 +67,8 @@ class ReadRequest(Input):
     other_snapshot: str = added_field("", pattern="^[0-9a-f]*$")
     head: str | None = added_field(None, pattern="^[0-9a-f]{32}$")
     """The journal's head as history has it. After a reset, the newest entry in the database may be an undone one."""
+    with_deliveries: bool = added_field(False)
+    """Give `delivery` events too, which a client of release 0.1.0 could not read."""
 
     @property
     def patch_name(self) -> str:

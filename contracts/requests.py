@@ -194,6 +194,8 @@ class StartRequest(RunRequest):
     pipeline_path: str | None = added_field(None, max_length=4096)
     """Where the client read the pipeline file, so that a retry or a reload can read it again."""
     attachments: Attachments = added_field([])
+    upstream: bool = added_field(False)
+    """Open the pull request in the repository that `repo` was forked from."""
 
 
 class ForkRequest(RunRequest):
@@ -286,4 +288,4 @@ class SteerRequest(Request):
 
 def todays_base(base: str | None, branch: str | None) -> str | None:
     """Give the base with which a request starts from today's files: the branch that it named, if it named one."""
-    return base if base and branch and base.removeprefix("refs/heads/") == branch else None
+    return base if base and branch and f"/{base}".endswith(f"/{branch}") else None

@@ -121,6 +121,10 @@ class PullRequest(Model):
     url: str
     state: Literal["open", "merged", "closed"]
     merge_commit: str | None = None
+    base: str | None = added_field(None)
+    """The branch that it is for. In a stack, that is the branch of the pull request beneath."""
+    upstream: bool = added_field(False)
+    """It is in the repository that the delivery's was forked from."""
 
 
 class Delivery(Model):
@@ -141,6 +145,8 @@ class Delivery(Model):
     tree: str = added_field("")
     amended: bool = added_field(False)
     """The branch has commits of a person's, which the run's checks did not see."""
+    merges_when_ready: str | None = added_field(None)
+    """Set while an `auto` merge waits for the forge. It is a hash of the checks and reviews when it last tried."""
 
 
 class SpecState(Model):

@@ -1,6 +1,7 @@
 """`init` and a run on real projects, from their source releases, with `setup` held to the registries."""
 
 import json
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -37,6 +38,10 @@ def release(folder, name):
     with tarfile.open(next(folder.glob("*gz"))) as archive:
         archive.extractall(folder / "unpacked", filter="data")
     (repo,) = (folder / "unpacked").iterdir()
+    # A release has build products that the project's repository ignores.
+    for built in list(repo.rglob("*.egg-info")):
+        shutil.rmtree(built)
+        (repo / ".gitignore").write_text("*.egg-info/\n")
     return make_repo(repo, {"NOTES": ""})
 
 

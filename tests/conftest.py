@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import images, programs
+from tests.support import github_schemas, images, programs
 from tests.support.github import GitHub
 from tests.support.outside import Outside
 from tests.support.world import World
@@ -110,17 +110,17 @@ def world(towpath_stack, scripted_model, towpath_client, tmp_path):
 @pytest.fixture
 def github(world, github_server):
     """The checkout's origin is on the loopback GitHub, and the worker's git helper has the token."""
-    url, bare = f"https://{github_server.host}/acme/app.git", world.folder / "app.git"
+    bare = world.folder / "app.git"
     git(world.folder, "clone", "--bare", str(world.commit({"a.txt": "one\n"})), str(bare))
-    git(world.repo, "remote", "add", "origin", url)
+    git(world.repo, "remote", "add", "origin", github_server.repo)
     config = Path(world.stack.environment["HOME"], ".gitconfig")
-    helper = f"!echo username=x; echo password={github_server.token} #"
-    config.write_text(f'[url "{bare}"]\ninsteadOf = {url}\n[credential]\nhelper = "{helper}"\n')
     github_server.serve(bare)
+    github_server.give_token(config, github_server.token)
     yield github_server
     for pull in github_server.pulls:
         pull["state"] = "closed"
     config.unlink()
+    github_schemas.check(list(github_server.traffic))
 
 
 @pytest.fixture(scope="session")

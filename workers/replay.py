@@ -83,6 +83,7 @@ async def histories_from_server(client: Client, run: str | None) -> AsyncIterato
         names.DELIVERY_WORKFLOW,
         names.MILESTONE_WORKFLOW,
         names.WEBHOOK_WORKFLOW,
+        names.WATCH_WORKFLOW,
     )
     query = f"WorkflowType IN {kinds}"
     if run:

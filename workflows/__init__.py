@@ -10,6 +10,7 @@ from towpath.workflows.planner import PlannerWorkflow
 from towpath.workflows.read import ReadWorkflow
 from towpath.workflows.request import RequestWorkflow
 from towpath.workflows.upload import UploadWorkflow
+from towpath.workflows.watch import WatchWorkflow
 from towpath.workflows.webhook import WebhookWorkflow
 
 WORKFLOWS = [
@@ -22,6 +23,7 @@ WORKFLOWS = [
     ReadWorkflow,
     UploadWorkflow,
     WebhookWorkflow,
+    WatchWorkflow,
     GcWorkflow,
     RequestWorkflow,
 ]

@@ -140,6 +140,17 @@ def require_input(given: object, kind: type[Model]) -> None:
         raise failure_of(error_for("invalid_input", f"the input must be one {kind.__name__}"))
 
 
+def check_schedule() -> None:
+    """Take the id that a Schedule gives, and refuse Temporal's older cron, whose every tick has the same id."""
+    info = workflow.info()
+    if ":" in info.workflow_id and not workflow.patched("schedules"):
+        raise InvalidInput("an id takes no colon")
+    if info.cron_schedule and workflow.patched("schedules"):
+        raise InvalidInput(
+            "with cron_schedule, every tick would be the same run; use a Temporal Schedule, which gives each an id"
+        )
+
+
 def history_is_long(events: int = 0) -> bool:
     """Tell whether Temporal suggests a new history, or this one has more than so many events."""
     info = workflow.info()

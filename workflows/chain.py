@@ -34,6 +34,7 @@ from towpath.workflows.activity_calls import (
     UNDECODABLE,
     call,
     cancelling,
+    check_schedule,
     error_of,
     failure_of,
     finish_despite_cancel,
@@ -86,6 +87,7 @@ class ChainWorkflow:
             raise InvalidInput(
                 "a chain takes one JSON object, and an id of at most 120 letters, digits, '-' and '_'"
             )
+        check_schedule()
         restart = ChainRestart.model_validate(given[0]) if "position" in given[0] else None
         if restart:
             self.position = restart.position

@@ -68,6 +68,10 @@ class DeliveryWorkflow:
             )
         try:
             result = await call(activity_stubs.decide_delivery, request, summary=request.action)
+            while result.first:
+                beneath = request.but(run=result.first, commit=None, commit_message=None, when_ready=False)
+                await decide(beneath.but(request_id=workflow.uuid4().hex))
+                result = await call(activity_stubs.decide_delivery, request, summary=request.action)
             if result.resolver:
                 await self.resolve(result.resolver)
                 result = await call(
@@ -76,7 +80,9 @@ class DeliveryWorkflow:
         except (ActivityError, ChildWorkflowError) as failure:
             # Onlookers read the latest execution's memo, so a refusal too must say how things stand.
             with contextlib.suppress(ActivityError):
-                self.mirror(await call(activity_stubs.recall_delivery, request))
+                standing = await call(activity_stubs.recall_delivery, request)
+                self.mirror(standing)
+                await self.have_followed(request, standing)
             raise failure_of(error_of(failure)) from None
         self.mirror(result)
         own = result.deliveries[0]
@@ -94,13 +100,16 @@ class DeliveryWorkflow:
                 for run in result.ancestors[start : start + _AT_ONCE]
             ]
             await asyncio.gather(*looks, return_exceptions=True)
+        await self.have_followed(request, result)
+        return result
+
+    async def have_followed(self, request: DeliveryRequest, result: DecisionResult) -> None:
         if result.poll:
             with contextlib.suppress(WorkflowAlreadyStartedError):
                 follow = DeliveryRequest(run=request.run, action="follow", request_id="follow")
                 await workflow.start_child_workflow(
                     names.DELIVERY_WORKFLOW, follow, id=f"{request.run}/pull", **_INDEPENDENT
                 )
-        return result
 
     def mirror(self, result: DecisionResult) -> None:
         workflow.upsert_memo({memos.DELIVERIES: result.deliveries})
@@ -119,6 +128,8 @@ class DeliveryWorkflow:
                 seen = await call(activity_stubs.decide_delivery, request)
                 if not seen.repeat:
                     seen = await decide(request.but(action="observe", request_id=workflow.uuid4().hex))
+                elif seen.then:
+                    seen = await decide(seen.then.but(request_id=workflow.uuid4().hex))
                 if not seen.poll:
                     return seen
                 pause = seen.poll

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from towpath.activities.admission.draft import Draft
-from towpath.activities.delivery.forge.connect import forge_for
+from towpath.activities.delivery.forge.connect import fetch_tip, forge_for
 from towpath.activities.delivery.own_change import apply_change, is_ancestor
 from towpath.activities.delivery.publish import archive_of
 from towpath.activities.run.context import RunContext
@@ -12,7 +12,6 @@ from towpath.activities.workspace.git import checked_out, refs, trees
 from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.deliverable import deliverable
 from towpath.activities.workspace.git.first_snapshot import first_snapshot
-from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.outside_changes import snapshot_with
 from towpath.activities.workspace.git.user_repo import signed
 from towpath.activities.workspace.sandbox.output import as_text
@@ -113,7 +112,11 @@ async def _after_delivery(run: RunContext, delivery: Delivery, draft: Draft) -> 
         draft.definition = draft.definition.but(follows=None, diff_base=None)
         draft.beneath = None
         own = await run.snapshots.mirror.pin(delivery.merged_into)
-        on_forge = await _fetch_from_forge(run, delivery.merged_into) if delivery.pull_request else None
+        on_forge = (
+            await _fetch_from_forge(run, delivery.merged_into, delivery.pull_request.upstream)
+            if delivery.pull_request
+            else None
+        )
         return on_forge if on_forge and await is_ancestor(run.snapshots.mirror.git, own, on_forge) else own
     tip = await _tip_of_branch(run, delivery.branch, draft)
     mirror = run.snapshots.mirror
@@ -153,17 +156,13 @@ async def _tip_of_branch(run: RunContext, branch: str, draft: Draft) -> str:
     return on_forge
 
 
-async def _fetch_from_forge(run: RunContext, branch: str) -> str | None:
+async def _fetch_from_forge(run: RunContext, branch: str, upstream: bool = False) -> str | None:
     repo = run.definition.source.repo
-    forge = await forge_for(run.worker.settings, repo)
-    tip = await forge.branch_tip(branch)
-    if tip:
-        mirror = Mirror(run.worker.settings.home, repo)
-        mirror.remote = forge.authenticated(mirror.remote)
-        await mirror.fetch(tip, forge.remote)
-        if not is_url(repo) and not await Git.as_user(Path(repo)).has(tip):
-            # Other workers fetch a base from the run's repository.
-            await refs.move(run.snapshots.mirror.remote, repo, f"refs/towpath/pulls/{tip}", None, tip)
+    settings = run.worker.settings
+    tip = await fetch_tip(settings, await forge_for(settings, repo, upstream), repo, branch)
+    if tip and not is_url(repo) and not await Git.as_user(Path(repo)).has(tip):
+        # Other workers fetch a base from the run's repository.
+        await refs.move(run.snapshots.mirror.remote, repo, f"refs/towpath/pulls/{tip}", None, tip)
     return tip
 
 

@@ -1,5 +1,6 @@
 """Opening a run: a start, a fork and a resume each end in a journal entry to interpret from."""
 
+from towpath.activities.admission.delivery_access import check_delivery
 from towpath.activities.admission.fork import fork_journal
 from towpath.activities.admission.freeze_definition import Admission
 from towpath.activities.admission.preflight import preflight
@@ -87,6 +88,7 @@ async def _admit(worker: WorkerContext, opening: OpenRequest, admission: Admissi
     budget = admission.budget.explicit()
     definition = _fitted(worker, admission.definition, budget)
     await preflight(worker, opening.run, definition)
+    admission.notices += await check_delivery(worker, opening.run, definition, admission.mode)
     definition = definition.but(agents=await worker.mcp.frozen(definition.agents))
     origin = RunInfo(
         definition=admission.facts.blob(definition),

@@ -1,6 +1,6 @@
 """Taking somebody's pull request as a run's base."""
 
-from towpath.activities.delivery.forge.connect import forge_for
+from towpath.activities.delivery.forge.connect import fetch_commit, fetch_tip, forge_for
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.git import refs
 from towpath.activities.workspace.git.mirror import Mirror
@@ -21,14 +21,16 @@ async def fetch_pull(
     if pull is None:
         raise InvalidInput(f"{mirror.repo} has no open pull request {number}", "unknown_base")
     head = pull.head_commit
-    with_token = Mirror(settings.home, mirror.repo)
-    with_token.remote = forge.authenticated(with_token.remote)
-    for commit in (head, pull.target_commit):
-        await with_token.fetch(commit, forge.remote)
+    await fetch_commit(settings, forge, mirror.repo, head)
+    target = await fetch_tip(settings, forge, mirror.repo, pull.target_branch)
+    if target is None:
+        raise InvalidInput(
+            f"pull request {number} is for {pull.target_branch}, which is gone", "unknown_base"
+        )
     if not is_url(mirror.repo):
         # Other workers fetch a base from the run's repository.
         await refs.move(mirror.remote, mirror.repo, f"refs/towpath/pulls/{head}", None, head)
-    base = await mirror.git.text("merge-base", head, pull.target_commit)
+    base = await mirror.git.text("merge-base", head, target)
     diff = await mirror.git.run("diff-tree", "-p", "-M", base, head, limit=limits.PATCH_BYTES)
     frozen = BasePullRequest(
         number=number,

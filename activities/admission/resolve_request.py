@@ -98,6 +98,8 @@ async def resolve_request(
     if len({member.folder for member in members}) < len(members):
         raise InvalidInput("each repository gets a folder of its own name, and two of these have the same")
     project = _together(projects, members) if len(members) > 1 else projects[0]
+    if request.upstream:
+        project = project.but(pull_request=project.pull_request.but(upstream=True))
     pipeline = await asyncio.to_thread(
         recast, await files.pipeline(request.pipeline, project), project, request.roles
     )

@@ -1,7 +1,11 @@
-"""The decision to merge: wait for the branch, assemble, check again, and advance."""
+"""The decision to merge: wait for the branch, assemble, check again, and advance.
+
+An update of a pull request is the same, but ends with the target merged into the delivery's branch.
+"""
 
 from towpath.activities.delivery.amendments import take_as_it_stands
 from towpath.activities.delivery.decision import DeliveryDecision
+from towpath.activities.delivery.forge_merger import ForgeMerger, goes_through_forge
 from towpath.activities.delivery.merge_checks import (
     check_merge,
     for_a_resolver,
@@ -9,6 +13,7 @@ from towpath.activities.delivery.merge_checks import (
     without_repeats,
 )
 from towpath.activities.delivery.merger import MergeCandidate
+from towpath.activities.delivery.pull_requests import seen_on_forge
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.turns import await_turn
 from towpath.activities.workspace.git import refs
@@ -24,14 +29,25 @@ _TRIES = 3
 
 async def merge(decision: DeliveryDecision) -> DecisionResult:
     decision.refuse_if("discarded")
+    if decision.request.action == "update" and any(one.state != "pr_open" for one in decision.deliveries):
+        raise Refused(f"run {decision.run.id} has no open pull request to update", "no_delivery")
     if not decision.request.dry_run:
         branches = [
             f"branch {digest(one.repo, decision.merger.target_of(one))}" for one in decision.deliveries
         ]
         await await_turn(decision.worker, decision.run.id, branches)
     await decision.beneath()
+    through_forge = ForgeMerger(decision) if await goes_through_forge(decision) else None
+    if through_forge:
+        decision.merger = through_forge
+        early = await _before_the_forge_merges(decision)
+        if early:
+            return early
+        await through_forge.recover_update()
     checks = await passed_checks(decision.run) if await _has_moved(decision) else []
     await take_as_it_stands(decision, will_be_checked=any(check.certain for check in checks))
+    if through_forge and not decision.request.dry_run:
+        await through_forge.ensure_pull_requests()
     for _ in range(_TRIES - 1):
         try:
             return await _merge_once(decision)
@@ -39,6 +55,24 @@ async def merge(decision: DeliveryDecision) -> DecisionResult:
             if refusal.code != "branch_moved":
                 raise
     return await _merge_once(decision)
+
+
+async def _before_the_forge_merges(decision: DeliveryDecision) -> DecisionResult | None:
+    """Give the result if the forge has merged it already, or if a pull request beneath must go first."""
+    decision.deliveries = [await seen_on_forge(decision, one) for one in decision.deliveries]
+    own = decision.deliveries[0]
+    if all(one.state == "merged" for one in decision.deliveries):
+        return DecisionResult(deliveries=decision.deliveries, summary=f"merged into {own.merged_into}")
+    decision.refuse_if("pr_closed")
+    if decision.request.action == "merge" and not decision.request.dry_run:
+        # Of the runs on one branch, the nearest has its newest commit.
+        open_beneath: dict[str, str] = {}
+        for run, (other, *_) in (await decision.beneath()).items():
+            if other.state == "pr_open" and other.branch != own.branch and other.into == own.into:
+                open_beneath.setdefault(other.branch, run)
+        if open_beneath:
+            return DecisionResult(deliveries=decision.deliveries, first=[*open_beneath.values()][-1])
+    return None
 
 
 async def _has_moved(decision: DeliveryDecision) -> bool:
@@ -69,6 +103,11 @@ async def _merge_once(decision: DeliveryDecision) -> DecisionResult:
     # A run beneath may have been discarded while the checks ran.
     await decision.beneath()
     await _advance(decision, candidates)
+    warnings += decision.merger.warnings
+    if decision.request.action == "update":
+        return DecisionResult(
+            deliveries=decision.deliveries, summary=f"up to date with {targets}", warnings=warnings
+        )
     undecided = [run for run in below if any(one.merged_into != candidates[0].into for one in below[run])]
     return DecisionResult(
         deliveries=decision.deliveries,
@@ -115,8 +154,7 @@ async def _check(
 
 async def _advance(decision: DeliveryDecision, candidates: list[MergeCandidate]) -> None:
     for index, one in enumerate(candidates):
-        await decision.merger.advance(one)
-        merged = one.delivery.but(state="merged", merged_into=one.into, landed=one.commit)
+        merged = await decision.merger.advance(one)
         decision.deliveries = [*decision.deliveries[:index], merged, *decision.deliveries[index + 1 :]]
         if index + 1 < len(candidates):
             # If a later repository refuses, this one has merged all the same.

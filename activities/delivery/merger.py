@@ -37,6 +37,7 @@ class Merger:
         self._request = request
         self._mirror = run.snapshots.mirror
         self._litter: dict[str, str] = {}
+        self.warnings: list[str] = []
         self._git = signed(self._mirror.git, run.definition.author)
 
     async def contains(self, tip: str, delivery: Delivery) -> bool:
@@ -128,6 +129,8 @@ class Merger:
             setup=definition.environment.setup,
             scope=scope if confined else None,
             credential=definition.credential,
+            budget=self._request.budget,
+            **dict(self._run.position.origin.marks),
         )
         return Resolver(run=self._resolver_id(candidate.commit), request=request)
 
@@ -160,11 +163,16 @@ class Merger:
             )
         return tree
 
-    async def advance(self, candidate: MergeCandidate) -> None:
+    async def advance(self, candidate: MergeCandidate) -> Delivery:
         if candidate.commit != candidate.tip:
             await checked_out.advance(
                 self._mirror, candidate.delivery.repo, candidate.into, candidate.tip, candidate.commit
             )
+        await self._tidy(candidate.delivery)
+        return candidate.delivery.but(state="merged", merged_into=candidate.into, landed=candidate.commit)
+
+    async def _tidy(self, delivery: Delivery) -> None:
+        """Remove the refs that resolving a conflict has left."""
         for ref, commit in self._litter.items():
             with contextlib.suppress(Refused):
-                await refs.move(self._mirror.remote, candidate.delivery.repo, ref, commit, None)
+                await refs.move(self._mirror.remote, delivery.repo, ref, commit, None)

@@ -5,6 +5,7 @@ import posixpath
 from towpath.activities.delivery.commit_message import finished, message_of
 from towpath.activities.delivery.forge.protocol import Forge
 from towpath.activities.delivery.own_change import is_ancestor
+from towpath.activities.delivery.pull_base import branch_beneath
 from towpath.activities.delivery.pull_text import pull_text
 from towpath.activities.delivery.signing import make_commit
 from towpath.activities.run.context import RunContext
@@ -15,6 +16,7 @@ from towpath.activities.workspace.git.filters import LFS
 from towpath.activities.workspace.git.user_repo import signed
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput, Refused
+from towpath.contracts.names import in_a_ref
 from towpath.contracts.run.workspace import Member, Workspace, snapshot_of
 from towpath.contracts.state import Delivery
 from towpath.contracts.text import preview
@@ -123,7 +125,9 @@ async def publish(run: RunContext, forge: Forge, workspace: Workspace) -> Delive
         old = None
     await push(run, forge.authenticated(pusher(run)), forge.remote, delivery, old)
     text = await pull_text(run, await message_of(run), workspace, draft=False)
-    pull = await forge.open_pull_request(delivery, text, refresh=not run.definition.follows)
+    base = await branch_beneath(run, delivery, run.definition.commit.pull.upstream) or delivery.into
+    assert base
+    pull = await forge.open_pull_request(delivery, base, text, refresh=not run.definition.follows)
     return delivery.but(state="pr_open", pull_request=pull)
 
 
@@ -135,7 +139,8 @@ async def archive_of(run: RunContext) -> str:
     if not (template and policy.settings.spec):
         return ""
     folder = (await run.template(templates.render, template, await run.values("", ()))).strip()
-    parts = posixpath.normpath(folder).split("/")
+    # Windows cannot check out a path that has a scheduled run's colons.
+    parts = posixpath.normpath(in_a_ref(folder)).split("/")
     if folder and (parts[0] in ("", ".", "..") or ".git" in map(str.lower, parts) or "\0" in folder):
         raise InvalidInput(
             f'the spec cannot be archived at "{preview(folder)}": that is no folder of the repository'

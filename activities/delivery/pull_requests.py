@@ -5,8 +5,10 @@ from dataclasses import replace
 from towpath.activities.delivery.amendments import take_as_it_stands
 from towpath.activities.delivery.commit_message import message_of
 from towpath.activities.delivery.decision import DeliveryDecision
-from towpath.activities.delivery.forge.connect import forge_for
+from towpath.activities.delivery.forge.connect import forge_for, forge_of
+from towpath.activities.delivery.forge.protocol import Forge
 from towpath.activities.delivery.own_change import is_ancestor
+from towpath.activities.delivery.pull_base import branch_beneath, refuse_unpushed
 from towpath.activities.delivery.pull_text import pull_text
 from towpath.activities.workspace.git import lfs, refs
 from towpath.activities.workspace.git.filters import LFS
@@ -14,7 +16,7 @@ from towpath.contracts.commit_messages import without_trailers
 from towpath.contracts.delivery import DecisionResult
 from towpath.contracts.errors import Refused
 from towpath.contracts.pipeline.project import PullSettings
-from towpath.contracts.state import Delivery
+from towpath.contracts.state import Delivery, PullRequest
 from towpath.contracts.text import listing
 
 
@@ -27,31 +29,22 @@ async def open_pull_requests(decision: DeliveryDecision) -> DecisionResult:
     warnings = []
     opened = []
     for delivery in decision.deliveries:
-        forge = await forge_for(decision.worker.settings, delivery.repo)
+        upstream = (
+            asked.upstream
+            or decision.definition.commit.pull.upstream
+            or any(one.pull_request and one.pull_request.upstream for one in (delivery, *below))
+        )
+        forge = await forge_for(decision.worker.settings, delivery.repo, upstream)
         into = decision.request.into or delivery.into
         if into is None:
             raise Refused("the run did not start from a branch, so name the one that the pull request is for")
         if await refs.tip_of(delivery.repo, delivery.branch) != delivery.commit:
             raise Refused(f"{delivery.branch} is gone", "stale_delivery")
-        await decision.mirror.fetch(delivery.commit, delivery.repo)
-        if LFS in decision.definition.source.filters:
-            await lfs.fetch(decision.mirror, delivery.repo, delivery.commit)
-            await lfs.push(
-                forge.authenticated(decision.mirror.remote),
-                decision.mirror,
-                forge.remote,
-                delivery.base,
-                delivery.commit,
-            )
-        there = await forge.branch_tip(delivery.branch)
-        behind = there if there and await is_ancestor(decision.mirror.git, there, delivery.commit) else None
-        await refs.move(
-            forge.authenticated(decision.mirror.remote),
-            forge.remote,
-            f"refs/heads/{delivery.branch}",
-            behind,
-            delivery.commit,
-        )
+        stacked_on = await branch_beneath(run, delivery.but(into=into), upstream)
+        if not (stacked_on or delivery.pull_request or decision.definition.pull):
+            bottom = [delivery, *(one for one in below if one.repo == delivery.repo)][-1]
+            await refuse_unpushed(decision.worker.settings, forge, delivery.repo, bottom.base, into)
+        await push_to_forge(decision, forge, delivery)
         earlier = [one for one in below if one.branch == delivery.branch]
         # A pull request that an earlier run opened has its text, reviewers and labels already.
         is_inherited = any(one.pull_request for one in earlier) or bool(
@@ -64,7 +57,7 @@ async def open_pull_requests(decision: DeliveryDecision) -> DecisionResult:
             text = replace(
                 text, body=f"The branch has commits that the checks below did not see.\n\n{text.body}"
             )
-        pull = await forge.open_pull_request(delivery.but(into=into), text, refresh=not is_inherited)
+        pull = await forge.open_pull_request(delivery, stacked_on or into, text, refresh=not is_inherited)
         warnings += await forge.assign(
             pull.number, [*own.reviewers, *asked.reviewers], [*own.labels, *asked.labels]
         )
@@ -86,21 +79,67 @@ async def _message_of_branch(decision: DeliveryDecision, deliveries: list[Delive
     return "\n\n".join(messages) or await message_of(decision.run)
 
 
+async def push_to_forge(decision: DeliveryDecision, forge: Forge, delivery: Delivery) -> None:
+    """Put the delivery's commit on the forge, unless the branch there has commits that it lacks."""
+    mirror = decision.mirror
+    there = await forge.branch_tip(delivery.branch)
+    if there == delivery.commit:
+        return
+    await mirror.fetch(delivery.commit, delivery.repo)
+    if there and not await is_ancestor(mirror.git, there, delivery.commit):
+        raise Refused(
+            f"{delivery.branch} has commits on the forge that {delivery.repo} lacks; "
+            f"run `git fetch origin {delivery.branch}:{delivery.branch}`, and try again",
+            "branch_moved",
+        )
+    git = forge.authenticated(mirror.remote)
+    if LFS in decision.definition.source.filters:
+        await lfs.fetch(mirror, delivery.repo, delivery.commit)
+        await lfs.push(git, mirror, forge.remote, delivery.base, delivery.commit)
+    await refs.move(git, forge.remote, f"refs/heads/{delivery.branch}", there, delivery.commit)
+
+
+def seen_as(delivery: Delivery, pull: PullRequest) -> Delivery:
+    """Give the delivery as it stands once its pull request is known to be so."""
+    delivery = delivery.but(pull_request=pull)
+    if pull.state == "open":
+        return delivery
+    if delivery.state not in ("merged", "discarded"):
+        delivery = delivery.but(state="merged" if pull.state == "merged" else "pr_closed")
+    if pull.state == "merged":
+        delivery = delivery.but(merged_into=pull.base, landed=pull.merge_commit)
+    return delivery.but(merges_when_ready=None)
+
+
+async def seen_on_forge(decision: DeliveryDecision, delivery: Delivery) -> Delivery:
+    if delivery.pull_request is None or delivery.pull_request.state != "open":
+        return delivery
+    forge = await forge_of(decision.worker.settings, delivery)
+    seen = seen_as(delivery, await forge.pull_request(delivery.pull_request.number))
+    if decision.request.action != "follow" and not decision.request.dry_run:
+        await restack_above(decision, seen)
+    return seen
+
+
+async def restack_above(decision: DeliveryDecision, delivery: Delivery) -> None:
+    """Once a pull request has merged, those that were for its branch are for the branch that it went into."""
+    if not (delivery.pull_request and delivery.pull_request.state == "merged" and delivery.merged_into):
+        return
+    store = decision.worker.store.deliveries
+    for deliveries in (await store.of(await store.above(decision.run.id))).values():
+        for above in (one for one in deliveries if one.repo == delivery.repo and one.state == "pr_open"):
+            if above.pull_request and above.pull_request.base == delivery.branch:
+                forge = await forge_of(decision.worker.settings, above)
+                pull = await forge.pull_request(above.pull_request.number)
+                if (pull.state, pull.base) == ("open", delivery.branch):
+                    await forge.retarget(pull.number, delivery.merged_into)
+
+
 async def observe(decision: DeliveryDecision) -> DecisionResult:
     """Bring the deliveries up to date with what git and the forge say."""
     seen = []
     for delivery in decision.deliveries:
-        if delivery.pull_request and delivery.pull_request.state == "open":
-            pull = await (await forge_for(decision.worker.settings, delivery.repo)).pull_request(
-                delivery.pull_request.number
-            )
-            state = {"open": delivery.state, "merged": "merged", "closed": "pr_closed"}[pull.state]
-            delivery = delivery.but(
-                pull_request=pull,
-                state=delivery.state if delivery.state in ("merged", "discarded") else state,
-            )
-            if pull.state == "merged":
-                delivery = delivery.but(merged_into=delivery.into, landed=pull.merge_commit)
+        delivery = await seen_on_forge(decision, delivery)
         into = decision.request.into or delivery.into
         if decision.request.action != "follow" and into and delivery.merged_into != into:
             tip = await refs.tip_of(delivery.repo, into)

@@ -98,7 +98,12 @@ async def _next_decision(
     elif mode != "manual":
         action: Literal["pr", "merge"] = "pr" if mode == "pr" else "merge"
         return DeliveryRequest(
-            run=run.id, action=action, request_id="policy", commit=delivery.commit, dry_run=mode == "dry-run"
+            run=run.id,
+            action=action,
+            request_id="policy",
+            commit=delivery.commit,
+            dry_run=mode == "dry-run",
+            when_ready=mode == "auto",
         )
     return DeliveryRequest(run=run.id, action="observe", request_id="policy") if published else None
 
@@ -123,7 +128,7 @@ async def _deliver(run: RunContext, member: Member, whole: str) -> Delivery | No
         refuse_if_published(run)
         return None
     if run.published():
-        forge = await forge_for(worker.settings, member.repo)
+        forge = await forge_for(worker.settings, member.repo, definition.commit.pull.upstream)
         delivery = await publish(run, forge, run.position.frames[""].workspace) or delivery
     old = member.base if definition.follows else None
     if definition.takes_over and await refs.tip_of(member.repo, delivery.branch):

@@ -1,4 +1,7 @@
-"""Telling a service that a run waits or has ended, signed as Standard Webhooks describes."""
+"""Telling a service that a run waits or has ended, or what became of its pull request.
+
+Each message is signed as Standard Webhooks describes.
+"""
 
 import contextlib
 from datetime import UTC, datetime
@@ -14,7 +17,7 @@ from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.ownership import confirm_ownership
 from towpath.activities.runtime.telemetry import count
 from towpath.contracts import names
-from towpath.contracts.events import EndedEvent, Event, Notification, WaitingEvent
+from towpath.contracts.events import DeliveryEvent, EndedEvent, Event, Notification, WaitingEvent
 from towpath.contracts.temporal.activity_stubs import Done
 
 
@@ -23,7 +26,7 @@ async def announce(worker: WorkerContext, event: Event | None, labels: dict[str,
         count("waits", kind=event.wait.kind)
     elif isinstance(event, EndedEvent):
         count("runs_ended", status=event.status, code=event.error.code if event.error else "")
-    if not (worker.settings.webhook_url and isinstance(event, WaitingEvent | EndedEvent)):
+    if not (worker.settings.webhook_url and isinstance(event, WaitingEvent | EndedEvent | DeliveryEvent)):
         return
     try:
         with contextlib.suppress(WorkflowAlreadyStartedError):

@@ -23,6 +23,7 @@ from towpath.contracts.planner.rules import PlanRules
 from towpath.contracts.planner.scheduling import STEPS, Execution, ScheduledStep
 from towpath.contracts.planner.validation import Citable, check_plan
 from towpath.contracts.plans import Plan, PlanRunRequest, PlanStep, StoredPlan
+from towpath.contracts.requests import DeliveryMode
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.statements import Briefing
 from towpath.contracts.run.workspace import Member
@@ -71,6 +72,9 @@ async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: P
         stale = sorted({claim.rpartition("@")[0] for claim in cited})
         if stale:
             notices.append(f"these files have changed since the plan cited them: {listing(stale)}")
+    mode: DeliveryMode = "pr" if worker.settings.granted(None, request.deliver) == "pr" else "manual"
+    if mode != request.deliver:
+        notices.append(f"the worker's policy makes this delivery {mode}")
     member = Member(repo=mirror.repo, base=base, branch=await mirror.branch(request.base))
     agents, skills = await with_skills(mirror, member, agents)
     resolved = ResolvedRequest(
@@ -84,6 +88,7 @@ async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: P
         variables={},
         budget=request.budget.over(project.budget),
         notices=notices,
+        mode=mode,
     )
     where = "\n\n" + catalog.note("data_folder", folder=stored.location) if stored.subject == "data" else ""
     jobs = [

@@ -98,6 +98,12 @@ class PullSettings(Input):
     draft: bool = False
     reviewers: Reviewers = Field(default=[], description="Logins, or teams as ORG/TEAM.")
     labels: PullLabels = []
+    upstream: bool = Field(
+        default=False, description="Open it in the repository that this one was forked from."
+    )
+    merge_method: Literal["merge", "squash", "rebase"] | None = Field(
+        default=None, description="One that the repository allows, if left out."
+    )
 
 
 class Process(Input):

@@ -7,6 +7,7 @@ from towpath.contracts import limits
 from towpath.contracts.base import Input, Model, added_field, digest
 from towpath.contracts.chains import ChainFile, ChainRequest, Control, Mode, Redo
 from towpath.contracts.errors import InvalidInput, Refused, error_for
+from towpath.contracts.files import Attachment
 from towpath.contracts.money import Budget, Usage
 from towpath.contracts.names import branch_of
 from towpath.contracts.requests import (
@@ -38,6 +39,8 @@ class FrozenChain(Model):
     branch: str | None
     briefing: Briefing = added_field(Briefing())
     """What every spec inherits from the plan, if the chain was made from one."""
+    attachments: dict[str, list[Attachment]] = added_field({})
+    """The images of each spec that came from an issue."""
 
 
 class Pause(Model):

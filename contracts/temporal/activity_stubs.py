@@ -24,6 +24,7 @@ from towpath.contracts.run.chain_position import (
     SpecStatus,
 )
 from towpath.contracts.run.journal import Ended, Entry, Noticed, Reopened
+from towpath.contracts.watch import MoveCall, Polled, Ticket, Watch, WatchInput
 
 In = TypeVar("In", bound=Model)
 Out = TypeVar("Out", bound=Model)
@@ -137,6 +138,9 @@ open_chain = Stub("open_chain", ChainOpening, ChainPosition, urgent=True)
 revise_chain = Stub("revise_chain", Revision, ChainPosition, urgent=True)
 examine_spec = Stub("examine_spec", ChainPosition, SpecStatus, urgent=True)
 record_chain = Stub("record_chain", ChainMoment, Done, urgent=True)
+open_watch = Stub("open_watch", WatchInput, Watch, urgent=True)
+poll_forge = Stub("poll_forge", WatchInput, Polled, urgent=True)
+make_move = Stub("make_move", MoveCall, Ticket, urgent=True)
 send_webhook = Stub("send_webhook", Notification, Done, urgent=True)
 remove_runs = Stub("remove_runs", GcRequest, GcPass, urgent=True)
 remove_directories = Stub("remove_directories", GcRequest, GcPass)

@@ -236,3 +236,14 @@ panel_results: |
   {results}
 panel_result: "<member angle=\"{framing}\">\n{result}\n</member>"
 must_store: "Leave at least one file of each of these kinds in {folder}/: {kinds}"
+issue_comment: "{by} commented:\n{text}"
+issue_comments_left_out: "[Left out: {count} by people who may not write to the repository.]"
+image_missing: "[The image {url} cannot be shown: {why}.]"
+review_thread: "<thread number=\"{number}\" on=\"{place}\">\n{text}\n</thread>"
+review_earlier: "Earlier, {by} wrote: {text}"
+review_round: |
+  The pull request was reviewed. Deal with each thread below. Line numbers are those of the commit that was reviewed.
+
+  {threads}
+
+  In your closing message, answer every thread as <reply to="NUMBER">what you did about it, or why you changed nothing</reply>. Each answer is posted to its thread.

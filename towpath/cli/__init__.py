@@ -22,6 +22,7 @@ _GROUPS = (
     "recover",
     "delivery",
     "chain",
+    "watch",
     "validate",
     "catalog",
     "stack",

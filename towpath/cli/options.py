@@ -51,6 +51,11 @@ CommitMessage = Annotated[
     str | None,
     typer.Option("--commit-message", "--message", "-m", metavar="TEXT", help="The commit's message."),
 ]
+Upstream = Annotated[
+    bool,
+    typer.Option("--upstream", help="Open the pull request in the repository that this one was forked from."),
+]
+Deliver = Annotated[Literal["manual", "pr"], typer.Option(help="With pr, it opens pull requests.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Return once the run has started.")]
 Repo = Annotated[str, typer.Option(help="A path or a git URL.")]
 

@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from towpath.client import arguments
 from towpath.client.run import Run
@@ -45,6 +45,7 @@ class Chains:
         checks: Sequence[str] | None = None,
         checkpoints: bool = False,
         max_cost: arguments.Cost = None,
+        deliver: Literal["manual", "pr"] = "manual",
         **options: Unpack[arguments.Options],
     ) -> "Chain":
         """Start a chain from a file, from what such a file holds, or from a plan's id."""
@@ -53,6 +54,7 @@ class Chains:
             "base": base,
             "checks": checks,
             "checkpoints": checkpoints,
+            "deliver": deliver,
             **options,
         }
         with translated():

@@ -12,13 +12,14 @@ from typing import Self, Unpack
 from pydantic import JsonValue
 from temporalio.client import Client as TemporalClient
 
-from towpath.client import arguments, attachments, selection
+from towpath.client import arguments, attachments, deliveries, selection
 from towpath.client.chains import Chains
 from towpath.client.connecting import connect_temporal, with_our_payloads
 from towpath.client.plans import Plans
 from towpath.client.run import Run
 from towpath.client.stalls import stall_of
 from towpath.client.transport import PATIENCE, Transport, translated
+from towpath.client.watches import Watches
 from towpath.contracts import names
 from towpath.contracts.collection import Collected, GcRequest
 from towpath.contracts.errors import NotFound
@@ -39,6 +40,7 @@ class Client:
         self._transport = Transport(self.temporal, queue, database_url)
         self.chains = Chains(self._transport)
         self.plans = Plans(self._transport)
+        self.watches = Watches(self._transport)
 
     @property
     def awaited(self) -> str:
@@ -78,6 +80,7 @@ class Client:
         roles: Mapping[str, str] | None = None,
         commit_message: str | None = None,
         attach: attachments.Attach = (),
+        upstream: bool = False,
         **options: Unpack[arguments.Options],
     ) -> Run:
         """Start a run, or get the one that has this id and these arguments.
@@ -105,6 +108,7 @@ class Client:
             services=services,
             roles=roles or {},
             commit_message=commit_message,
+            upstream=upstream,
             **options,
         )
         run = self.get(arguments.new_run_id(task) if id is None else id)
@@ -146,19 +150,21 @@ class Client:
             async with slots:
                 if state.status == "waiting":
                     return await self._transport.unabridged(state)
+                if state.ended:
+                    return state.but(deliveries=await deliveries.current(self._transport, state))
                 return state.but(stall=await stall_of(self.temporal, state.id))
 
-        running = {
+        fresh = {
             one.id: one
             for one in await asyncio.gather(
                 *(
                     examined(state)
                     for state in states
-                    if state.status == "running" or (state.waiting and state.abridged)
+                    if state.status == "running" or state.deliveries or (state.waiting and state.abridged)
                 )
             )
         }
-        return [running.get(state.id, state) for state in states]
+        return [fresh.get(state.id, state) for state in states]
 
     def resume_many(
         self,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Literal, Unpack
 
 from towpath.client import arguments
 from towpath.client.run import Run
@@ -95,6 +95,7 @@ class Plans:
         concurrency: int = 4,
         max_cost: arguments.Cost = None,
         unattended: bool = False,
+        deliver: Literal["manual", "pr"] = "manual",
         **options: Unpack[arguments.Options],
     ) -> Run:
         """Carry a plan out, as one run with one budget and one delivery."""
@@ -110,6 +111,7 @@ class Plans:
                     "concurrency": concurrency,
                     "budget": Budget(max_cost=max_cost),
                     "unattended": unattended,
+                    "deliver": deliver,
                     **options,
                 }
             )

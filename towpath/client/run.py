@@ -93,30 +93,37 @@ class Run:
                 return
             await asyncio.sleep(0.5)
 
-    async def events(self, *, after: int = 0) -> AsyncIterator[Event]:
-        """Give the events past the cursor `after` until the run ends. Waits and outages do not end the stream."""
-        request = ReadRequest(what="events", run=self.id, after=after)
+    async def events(self, *, after: int = 0, follow_pulls: bool = False) -> AsyncIterator[Event]:
+        """Give the events past the cursor `after` until the run ends. Waits and outages do not end the stream.
+
+        With `follow_pulls`, it goes on until none of the run's pull requests is open.
+        """
+        request = ReadRequest(what="events", run=self.id, after=after, with_deliveries=True)
         read = None
         due = 0.0
         pause = 0.0
-        last = None
+        last: Event | None = None
         while True:
             with contextlib.suppress(Unavailable):
                 state = (await self._state()).but(progress=[], usage=Usage(), moved_at=None)
+                if follow_pulls and state.ended:
+                    state = await self._completed(state)
                 # A live run's state can be a moment ahead of what is stored, so an unchanged one is read again too.
                 if state != read or time.monotonic() > due:
                     while (page := await self._transport.read(request)).next:
-                        for last in page.events:
-                            yield last
+                        for event in page.events:
+                            last = last if event.type == "delivery" else event
+                            yield event
                         request = request.but(after=page.next)
                     pause = _FIRST_REREAD if state != read else min(pause * 2, _LAST_REREAD)
                     read = state
                     due = time.monotonic() + pause
                 if state.ended:
                     if last and not (last.type == "ended" and last.run == self.id):
-                        yield unrecorded_end(state, last)
-                    return
-            await asyncio.sleep(0.3)
+                        yield (last := unrecorded_end(state, last))
+                    if not (follow_pulls and any(one.state == "pr_open" for one in state.deliveries)):
+                        return
+            await asyncio.sleep(_FIRST_REREAD if read and read.ended else 0.3)
 
     async def report(self) -> str:
         """One self-contained HTML page. With no worker up it is written from the database, without diffs."""
@@ -353,16 +360,24 @@ class Run:
         draft: bool = False,
         reviewers: Sequence[str] = (),
         labels: Sequence[str] = (),
+        upstream: bool = False,
     ) -> DeliveryResult:
-        """Push its deliveries and open their pull requests. The last three add to the project's `pull_request`."""
-        pull = (
-            {"draft": draft, "reviewers": reviewers, "labels": labels}
-            if draft or reviewers or labels
-            else None
-        )
+        """Push its deliveries and open their pull requests. The last four add to the project's `pull_request`."""
+        pull = {"draft": draft, "reviewers": reviewers, "labels": labels, "upstream": upstream}
         return await self._deliver(
-            "pr", request_id, into=into, commit=commit, commit_message=commit_message, pull=pull
+            "pr",
+            request_id,
+            into=into,
+            commit=commit,
+            commit_message=commit_message,
+            pull=pull if any(pull.values()) else None,
         )
+
+    async def update_pull_request(
+        self, *, resolve: bool = False, request_id: str | None = None
+    ) -> DeliveryResult:
+        """Merge its target into its open pull request, once the run's checks pass on the result."""
+        return await self._deliver("update", request_id, resolve=resolve)
 
     async def discard(self, *, commit: str | None = None, request_id: str | None = None) -> DeliveryResult:
         return await self._deliver("discard", request_id, commit=commit)

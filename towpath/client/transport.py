@@ -83,11 +83,13 @@ def translated() -> Iterator[None]:
 
 
 class Transport:
-    def __init__(self, temporal: Client, task_queue: str, database_url: str | None) -> None:
+    def __init__(
+        self, temporal: Client, task_queue: str, database_url: str | None, store: "Store | None" = None
+    ) -> None:
         self.temporal = temporal
         self.task_queue = task_queue
         self._database_url = database_url
-        self._store: Store | None = None
+        self._store = store
         self._opening = asyncio.Lock()
         self._queues: LRUCache[str, str] = LRUCache(1024)
         self.awaited = ""

@@ -24,6 +24,8 @@ def load_chain(name: str, content: bytes) -> ChainFile:
         # Specs are often numbered, and YAML reads those ids as numbers.
         if type(spec.get("id")) is int:
             spec |= {"id": str(spec["id"])}
+        if isinstance(spec.get("issue"), str):
+            spec["issue"] = spec["issue"].removeprefix("#")
         if isinstance(spec.get("needs"), list):
             spec["needs"] = [str(need) if type(need) is int else need for need in spec["needs"]]
     ids = [spec["id"] for spec in specs.values() if isinstance(spec.get("id"), str)]
@@ -32,6 +34,8 @@ def load_chain(name: str, content: bytes) -> ChainFile:
         if isinstance(spec.get("id"), str) and spec["id"] in seen:
             document.report("duplicate_spec", ("specs", index, "id"), "this id is taken", "choose another")
         seen.add(str(spec.get("id")))
+        if "task" not in spec and spec.get("issue") is None:
+            document.report("missing_field", ("specs", index), "it has no task", "give `task`, or `issue`")
         for at, need in enumerate(spec["needs"] if isinstance(spec.get("needs"), list) else []):
             if isinstance(need, str) and need not in ids:
                 document.report(

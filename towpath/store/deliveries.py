@@ -2,6 +2,7 @@
 
 from towpath.contracts.delivery import DecisionResult
 from towpath.contracts.errors import Conflict
+from towpath.contracts.events import DeliveryEvent, delivery_event
 from towpath.contracts.state import Delivery
 from towpath.store.database import Database
 
@@ -31,6 +32,24 @@ class Deliveries:
             runs,
         )
         return {row["run"]: DecisionResult.model_validate_json(row["body"]).deliveries for row in rows}
+
+    async def events(self, runs: list[str], after: int, most: int) -> list[DeliveryEvent]:
+        rows = await self._database.rows(
+            "select * from decisions where run = any($1) and seq > $2"
+            """ and position('"news":true'::bytea in body) > 0 order by seq limit $3""",
+            *(runs, after, most),
+        )
+        events = (
+            delivery_event(
+                row["run"],
+                row["request"],
+                DecisionResult.model_validate_json(row["body"]),
+                row["seq"],
+                row["at"],
+            )
+            for row in rows
+        )
+        return [event for event in events if event]
 
     async def stack(self, run: str, beneath: str) -> None:
         await self._database.row("insert into stacks values ($1, $2) on conflict do nothing", run, beneath)

@@ -76,6 +76,11 @@ class Journals:
             for row in await self._database.rows("select id from runs where parent = $1 order by at", run_id)
         ]
 
+    async def named_after(self, run_id: str) -> list[str]:
+        """List a run, and its forks, follow-ups and resolvers, oldest first."""
+        query = "select id from runs where id = $1 or starts_with(id, $1 || '-') order by at"
+        return [row["id"] for row in await self._database.rows(query, run_id)]
+
     async def append(self, run_id: str, previous: str, entries: list[Entry]) -> str:
         rows = _link(run_id, previous, entries)
         await self._database.row(

@@ -56,7 +56,7 @@ async def read(store: Store, request: ReadRequest) -> Page | None:
         case "logs":
             return await _logs(store, request.run, request.after)
         case "events":
-            return await _events(store, request.run, request.after)
+            return await _events(store, request.run, request.after, request.with_deliveries)
         case "report" if request.snapshot:
             query = "select substring(body from $2 for $3) as part from reports where id = $1"
             row = await store.database.row(
@@ -106,7 +106,7 @@ async def _output(store: Store, run: str, head: str | None, at: str) -> Output:
     raise NotFound(f'run {run} has no finished attempt "{preview(at)}"; choose from: {choices}')
 
 
-async def _events(store: Store, run: str, after: int) -> Page:
+async def _events(store: Store, run: str, after: int, with_deliveries: bool) -> Page:
     """Give a page of events. A chain's events are its own and those of its specs' runs."""
     moment = await store.chains.latest(run)
     runs = [*moment.position.earlier, *moment.position.runs, moment.position.run_or_none] if moment else [run]
@@ -121,6 +121,8 @@ async def _events(store: Store, run: str, after: int) -> Page:
         for row in rows
     ]
     own = await store.chains.events(run, after, _EVENTS) if moment else []
+    if with_deliveries:
+        own += await store.deliveries.events([one for one in runs if one], after, _EVENTS)
     cursors = sorted([*(row["seq"] for row in rows), *(event.cursor for event in own)])[:_EVENTS]
     if len(fitting) < len(rows):
         cursors = [cursor for cursor in cursors if cursor <= fitting[-1]["seq"]]

@@ -26,6 +26,7 @@ from towpath.workflows.activity_calls import (
     UNDECODABLE,
     call,
     cancelling,
+    check_schedule,
     error_of,
     failure_of,
     finish_despite_cancel,
@@ -238,6 +239,7 @@ def _parse(given: tuple[Any, ...]) -> OpenRequest:
         names.check_run_id(info.workflow_id)
     except ValueError as unsafe:
         raise InvalidInput(str(unsafe)) from None
+    check_schedule()
     if len(given) != 1 or not isinstance(given[0], dict):
         raise InvalidInput("the input must be one JSON object, such as {pipeline, repo, task}")
     opening = OpenRequest(

@@ -1,24 +1,33 @@
 """Finding the forge that a repository is on, and the worker's token for it."""
 
-import os
 import re
 from pathlib import Path
 
+from towpath.activities.delivery.forge.gitea import Gitea, GiteaApi
 from towpath.activities.delivery.forge.github import GitHub
 from towpath.activities.delivery.forge.github_api import GitHubApi
 from towpath.activities.delivery.forge.protocol import Forge
 from towpath.activities.runtime.settings import WorkerSettings
-from towpath.activities.workspace.git.command import Git
+from towpath.activities.workspace.git.command import Git, github_token
+from towpath.activities.workspace.git.mirror import Mirror
 from towpath.contracts.errors import Refused
 from towpath.contracts.names import is_url
+from towpath.contracts.state import Delivery
 
 _REMOTE = re.compile(
     r"(?:([\w+]+)://)?(?:[^@/]*@)?([^/:]+(?::\d+(?=/))?)[:/](?:.*/)?([\w.-]+)/([\w.-]+?)(?:\.git)?/?"
 )
 
 
-async def forge_for(settings: WorkerSettings, repo: str) -> Forge:
-    """Give the forge of a URL, or of a local repository's `origin`.
+async def forge_of(settings: WorkerSettings, delivery: Delivery) -> Forge:
+    """Give the forge that has the delivery's pull request."""
+    return await forge_for(
+        settings, delivery.repo, bool(delivery.pull_request and delivery.pull_request.upstream)
+    )
+
+
+async def forge_for(settings: WorkerSettings, repo: str, upstream: bool = False) -> Forge:
+    """Give the forge of a URL, or of a local repository's `origin`. With `upstream`, it is that of the fork's parent.
 
     A token goes only to GitHub, or to a host that the operator has listed.
     """
@@ -39,13 +48,32 @@ async def forge_for(settings: WorkerSettings, repo: str) -> Forge:
         )
     protocol = "http" if scheme == "http" else "https"
     token = await _token(git, protocol, hostname)
-    repository_api = GitHubApi(f"{api.rstrip('/')}/repos/{owner}/{name}", token)
-    return GitHub(remote, f"{protocol}://{hostname}", owner, repository_api)
+    site = f"{protocol}://{hostname}"
+    api = api.rstrip("/")
+    if api.endswith("/api/v1"):
+        forge: GitHub = Gitea(remote, site, GiteaApi(api, f"{owner}/{name}", token))
+    else:
+        forge = GitHub(remote, site, GitHubApi(api, f"{owner}/{name}", token))
+    return await forge.to_parent() if upstream else forge
+
+
+async def fetch_tip(settings: WorkerSettings, forge: Forge, repo: str, branch: str) -> str | None:
+    """Fetch a branch that pull requests may be for into the repository's mirror, and give its commit."""
+    tip = await forge.target_tip(branch)
+    if tip:
+        await fetch_commit(settings, forge, repo, tip)
+    return tip
+
+
+async def fetch_commit(settings: WorkerSettings, forge: Forge, repo: str, commit: str) -> None:
+    mirror = Mirror(settings.home, repo)
+    mirror.remote = forge.authenticated(mirror.remote)
+    await mirror.fetch(commit, forge.target_remote)
 
 
 async def _token(git: Git, protocol: str, hostname: str) -> str:
-    token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")
-    if token and hostname == "github.com":
+    site, token = github_token()
+    if token and site == f"{protocol}://{hostname}":
         return token
     question = f"protocol={protocol}\nhost={hostname}\n\n"
     answer = await git.run("credential", "fill", stdin=question.encode())

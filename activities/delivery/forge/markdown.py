@@ -1,8 +1,10 @@
-"""Making a model's text harmless on a forge."""
+"""Text for a forge: making a model's harmless, and marking Towpath's own."""
 
 import re
 
 from towpath.contracts.text import printable
+
+_MARK = re.compile(r"(?m)^<!-- towpath:(\w+) -->\s*\Z")
 
 
 def defused(text: str) -> str:
@@ -16,3 +18,18 @@ def defused(text: str) -> str:
 
 def without_mentions(text: str) -> str:
     return re.sub(r"@(?=\w)", "@\u200b", text)
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
+
+
+def marked(text: str, mark: str) -> str:
+    """Add a hidden last line, by which Towpath knows the text for its own, even if its token is a person's."""
+    return f"{text}\n\n<!-- towpath:{mark} -->"
+
+
+def mark_in(text: str) -> str:
+    found = _MARK.search(text)
+    return found[1] if found else ""

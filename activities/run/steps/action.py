@@ -12,6 +12,7 @@ from towpath.activities.delivery.forge.protocol import Forge
 from towpath.activities.delivery.publish import is_published, publish
 from towpath.activities.run.context import NextEntry, StepContext
 from towpath.activities.runtime.file_stores import FileStore
+from towpath.activities.runtime.outages import ForgeUnavailable
 from towpath.contracts.errors import InvalidInput, Refused, explain
 from towpath.contracts.pipeline import actions
 from towpath.contracts.pipeline.steps import ActionStep
@@ -50,7 +51,8 @@ async def action(context: StepContext, step: ActionStep) -> NextEntry:
 
 
 async def _forge(context: StepContext) -> Forge:
-    return await forge_for(context.worker.settings, context.definition.source.repo)
+    definition = context.definition
+    return await forge_for(context.worker.settings, definition.source.repo, definition.commit.pull.upstream)
 
 
 async def _publish(context: StepContext) -> NextEntry:
@@ -83,18 +85,22 @@ async def _checks(context: StepContext, given: actions.Checks, patience: float) 
         return context.failure(
             "not_published", "these files are on no pull request; a publish action must come first"
         )
-    forge = await _forge(context)
-    found = await forge.checks(published.commit)
-    standing, summary = ci_checks.summarize(found, given.required)
+    pause = 0.0
+    try:
+        forge = await _forge(context)
+        found = await forge.checks(published.commit)
+        standing, summary = ci_checks.summarize(found, given.required)
+    except ForgeUnavailable as outage:
+        standing, summary, pause = "pending", outage.message, outage.seconds
     # Checks are registered one by one, so a pass counts only when a second look finds the same.
     if standing == "pending" or (standing == "passed" and (before is None or before.summary != summary)):
         waited = (datetime.now(UTC) - before.since).total_seconds() if before else 0
         if standing == "pending" and patience and waited >= patience:
             return context.failure("timeout", f"after {patience:g} s, {summary}")
         poll = context.worker.settings.pull_poll
-        return context.sleep(poll if standing == "pending" else min(poll, _SECOND_LOOK), summary)
+        return context.sleep(max(poll, pause) if standing == "pending" else min(poll, _SECOND_LOOK), summary)
     failed = [one for one in found if one.state == "failed"]
-    report = "\n\n".join([await ci_checks.explain(forge, check) for check in failed[:10]])
+    report = await ci_checks.explain(forge, found)
     detail = Detail(
         output={"commit": published.commit, "checks": {one.name: one.state for one in found}},
         feedback=catalog.note("ci_failed", report=clip(report, 30_000)) if failed else "",

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Self
 
+from towpath.activities.runtime.outages import ForgeUnavailable
+from towpath.contracts.base import digest
 from towpath.contracts.errors import TowpathError
 from towpath.contracts.text import preview
 
@@ -37,6 +39,11 @@ class GitResult:
     stderr: str
     cut: bool = False
 
+    def raise_if_outage(self) -> None:
+        found = re.search(r"(?:returned error:|HTTP) (5\d\d|429)\b", self.stderr)
+        if self.code and found:
+            raise ForgeUnavailable(f"the git server failed with {found[1]}")
+
 
 @dataclass(frozen=True)
 class Git:
@@ -60,7 +67,15 @@ class Git:
         }
         quiet = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
         stalls = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
-        return cls(stalls | own | quiet, cwd)
+        git = cls(stalls | own | quiet, cwd)
+        site, token = github_token()
+        return git.with_token(site, token) if token else git
+
+    def with_token(self, site: str, token: str) -> Self:
+        """Add the last credential helper for one site, which gives the token."""
+        variable = f"TOWPATH_FORGE_TOKEN_{digest(site)[:8]}"
+        helper = f'!echo username=x-access-token; echo "password=${variable}" #'
+        return self.configured({f"credential.{site}.helper": helper}).using(None, **{variable: token})
 
     def using(self, cwd: Path | None = None, **environment: str | Path) -> Self:
         added = {name: str(value) for name, value in environment.items()}
@@ -126,6 +141,12 @@ class Git:
 
     async def has(self, name: str) -> bool:
         return (await self.run("cat-file", "-e", name)).code == 0
+
+
+def github_token() -> tuple[str, str | None]:
+    """Give the site that the environment's GitHub token is for, and the token."""
+    site = os.environ.get("GITHUB_SERVER_URL") or "https://github.com"
+    return site.rstrip("/"), os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")
 
 
 def nul_separated(paths: Iterable[str]) -> bytes:

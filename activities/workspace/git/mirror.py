@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import AsyncFileLock
 
+from towpath.activities.runtime.outages import ForgeUnavailable
 from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.user_repo import (
     EMPTY_COMMIT,
@@ -47,12 +48,18 @@ class Mirror:
             await self.git("update-ref", f"refs/bases/{commit}", commit)
 
     async def branch(self, base: str | None) -> str | None:
-        """The branch that `base` names, if it names one."""
+        """The branch that `base` names, if it names one. `origin/main` names `main`."""
         if base and base != "HEAD":
             name = base.removeprefix("refs/heads/")
             if f"refs/heads/{name}" in await refs_of(self.repo, f"refs/heads/{name}"):
                 return name
-            return None
+            if is_url(self.repo):
+                return None
+            whole = await Git.as_user(Path(self.repo)).run(
+                "rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", base
+            )
+            tracked = re.fullmatch(r"refs/remotes/[^/]+/(\S+)\n", os.fsdecode(whole.stdout))
+            return tracked[1] if tracked else None
         head = await Git.as_user().run("ls-remote", "--symref", "--", self.repo, "HEAD")
         found = re.match(r"ref: refs/heads/(\S+)", os.fsdecode(head.stdout))
         return found[1] if found else None
@@ -129,7 +136,7 @@ class Mirror:
         """Give the repository's tags in the commit's history, by ref. One that cannot be had is left out."""
         try:
             listed = await refs_of(self.repo, "refs/tags/*")
-        except InvalidInput:
+        except (InvalidInput, ForgeUnavailable):
             return {}
         if not listed:
             return {}
@@ -157,6 +164,7 @@ class Mirror:
 
     async def _fetch(self, source: str, refspec: str, *more: str) -> str:
         result = await self.remote.run("fetch", *_FETCH_OPTIONS, *more, "--", source, refspec)
+        result.raise_if_outage()
         return (result.stderr or "git failed") if result.code else ""
 
     @contextlib.asynccontextmanager

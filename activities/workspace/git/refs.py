@@ -27,6 +27,7 @@ async def move(git: Git, repo: str, ref: str, old: str | None, new: str | None) 
         )
         if result.code == 0:
             return
+        result.raise_if_outage()
         try:
             there = (await refs_of(repo, ref, git=git)).get(ref)
         except TowpathError:
@@ -46,3 +47,10 @@ async def move(git: Git, repo: str, ref: str, old: str | None, new: str | None) 
         f"{shown} did not take {name}; the work is kept, so try again once that is fixed: {result.stderr}",
         "push_rejected",
     )
+
+
+async def try_push(git: Git, repo: str, ref: str, commit: str) -> str | None:
+    """Say why the repository takes no push from this worker, if it takes none. Nothing is changed."""
+    result = await git.run("push", *_OPTIONS, "--dry-run", "--force", "--", repo, f"{commit}:{ref}")
+    result.raise_if_outage()
+    return result.stderr if result.code else None

@@ -61,6 +61,7 @@ def signed(git: Git, author: Author = _TOWPATH) -> Git:
 
 async def refs_of(repo: str, *patterns: str, git: Git | None = None) -> dict[str, str]:
     result = await (git or Git.as_user()).run("ls-remote", "--", repo, *patterns)
+    result.raise_if_outage()
     if result.code:
         shown = re.sub(r"://[^/]*@", "://", repo)
         raise InvalidInput(f"cannot read {shown}: {result.stderr}", "not_a_repository")

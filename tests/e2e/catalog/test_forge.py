@@ -128,7 +128,7 @@ async def test_standard_goes_from_design_through_ci_to_a_merge(factory, github):
     steps = ["design", "design_review", "agreed", "code", "verify", "review", "test", "ci", "merge-score"]
     assert top(state) == [f"{step}@1 ok" for step in steps] and state.review.rating == 0.9
     assert (
-        git(factory.repo, "rev-parse", "main") == github.looks[-1] and state.deliveries[0].state == "merged"
+        git(factory.repo, "rev-parse", "main^2") == github.looks[-1] and state.deliveries[0].state == "merged"
     )
     assert (factory.repo / f"docs/specs/{state.id}/spec.md").exists()
 

@@ -107,8 +107,9 @@ async def test_a_person_replaces_the_message_at_the_start_an_approval_a_pull_req
     state = await world.cli("delivery", "pr", run.id, "-m", "Third", "--reviewer", "stranger", "--json")
     assert github.pulls[0]["title"] == "Third" and "did not get its reviewers" in state["warnings"][0]
     await run.merge(commit_message="Fourth")
-    assert git(world.repo, "log", "--format=%s", "main").split("\n") == ["Fourth", "Add files"]
-    assert git(github.bare, "rev-parse", branch) == git(world.repo, "rev-parse", "main")
+    assert git(world.repo, "log", "--format=%s", "main^2").split("\n") == ["Fourth", "Add files"]
+    assert github.pulls[0]["title"] == "Fourth"
+    assert git(github.bare, "rev-parse", branch) == git(world.repo, "rev-parse", "main^2")
 
 
 def ssh_key(world):

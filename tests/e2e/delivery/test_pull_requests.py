@@ -54,7 +54,7 @@ async def test_a_refusal_by_the_forge_leaves_the_delivery_on_review(world, githu
     github.faults.append((404, {"message": "Not Found"}))
     run = await delivered(world, "touch x", deliver="pr")
     assert "refused with 404" in (await run.state()).notices[0] and await states(run) == ["on_review"]
-    with pytest.raises(towpath.Refused, match="Validation Failed"):
+    with pytest.raises(towpath.Refused, match="no branch nowhere"):
         await run.pull_request(into="nowhere")
     git(world.repo, "remote", "set-url", "origin", "https://unlisted.test/acme/app.git")
     with pytest.raises(towpath.Refused, match="TOWPATH_FORGES"):

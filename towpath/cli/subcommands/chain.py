@@ -21,6 +21,7 @@ def start(
     checkpoints: Annotated[
         bool, typer.Option("--checkpoints", help="Wait for `resume` after each spec.")
     ] = False,
+    deliver: options.Deliver = "manual",
     id: options.NewId = None,
     max_cost: options.MaxCost = None,
     credential: options.Credential = None,
@@ -43,6 +44,7 @@ def start(
             checks=check or None,
             checkpoints=checkpoints,
             max_cost=cost,
+            deliver=deliver,
             **options.marks(credential, label, priority, tenant),
         ),
         detach,

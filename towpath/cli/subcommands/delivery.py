@@ -20,6 +20,7 @@ delivery = typer.Typer(
 app = typer.Typer()
 app.add_typer(delivery, name="delivery")
 
+Resolve = Annotated[bool, typer.Option("--resolve", help="Have an agent resolve a conflict.")]
 Commit = Annotated[str | None, typer.Option(help="Refuse unless this is the branch's commit.")]
 Into = Annotated[
     str | None, typer.Option(metavar="BRANCH", help="The branch that the run started from, if left out.")
@@ -50,7 +51,7 @@ def merge(
         str | None, typer.Option(metavar="SPEC", help="Of a chain, merge only up to this spec.")
     ] = None,
     into: Into = None,
-    resolve: Annotated[bool, typer.Option("--resolve", help="Have an agent resolve a conflict.")] = False,
+    resolve: Resolve = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Do everything but move the branch.")] = False,
     commit: Commit = None,
     commit_message: options.CommitMessage = None,
@@ -82,6 +83,7 @@ def pr(
     draft: Annotated[bool, typer.Option("--draft", help="Open it as a draft.")] = False,
     reviewer: Annotated[list[str] | None, typer.Option(metavar="LOGIN", help="It may be repeated.")] = None,
     label: Annotated[list[str] | None, typer.Option(metavar="NAME", help="It may be repeated.")] = None,
+    upstream: options.Upstream = False,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
 ) -> None:
@@ -91,10 +93,22 @@ def pr(
         "draft": draft,
         "reviewers": reviewer or [],
         "labels": label or [],
+        "upstream": upstream,
     }
     _decide(
         id, as_json, lambda run: run.pull_request(into=into, commit=commit, request_id=request_id, **given)
     )
+
+
+@delivery.command()
+def update(
+    id: options.RunId,
+    resolve: Resolve = False,
+    request_id: options.RequestId = None,
+    as_json: options.Json = False,
+) -> None:
+    """Bring its pull request up to date with the target, and check again."""
+    _decide(id, as_json, lambda run: run.update_pull_request(resolve=resolve, request_id=request_id))
 
 
 @delivery.command()

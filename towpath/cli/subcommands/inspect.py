@@ -58,7 +58,7 @@ def list_runs(
 
     selector = options.selector(status, error_code, label, since)
     states = reach("servers").do(lambda client: client.list(**selector, limit=limit))
-    rows = [["ID", "STATUS", "PIPELINE", "AGE", "COST", "TASK"]]
+    rows = [["ID", "STATUS", "DELIVERY", "PIPELINE", "AGE", "COST", "TASK"]]
     for state in states:
         cost = "" if state.usage.cost_usd is None else f"${state.usage.cost_usd:.2f}"
         if cost and state.usage.lower_bound:
@@ -68,6 +68,7 @@ def list_runs(
             [
                 state.id,
                 f"stalled: {state.stall.reason}" if state.stall else state.status,
+                ", ".join(dict.fromkeys(one.state for one in state.deliveries)),
                 state.pipeline,
                 render.age(state.started_at) if state.started_at else "",
                 cost,

@@ -40,6 +40,7 @@ def run(
     deliver: Annotated[
         str, typer.Option(metavar="MODE", help="manual, pr, auto (merge if policy allows) or dry-run.")
     ] = "manual",
+    upstream: options.Upstream = False,
     caller: Annotated[
         str | None, typer.Option(metavar="ROLE", help="Your role, for the worker's delivery policy.")
     ] = None,
@@ -88,6 +89,7 @@ def run(
         "repo": repo or ".",
         "scope": scope,
         "deliver": deliver,
+        "upstream": upstream,
         "caller": caller,
         "follows": follows,
         "task": task,

@@ -46,3 +46,6 @@ create table setup_hosts (
     setup text primary key,
     hosts text[] not null
 );
+
+-- A decision that finds a pull request merged or closed is an event.
+alter table decisions add column at timestamptz not null default now();

@@ -1,0 +1,161 @@
+"""Merging through the forge, so that its branch protection, required reviews and merge method hold."""
+
+from towpath.activities.delivery.commit_message import finished
+from towpath.activities.delivery.decision import DeliveryDecision
+from towpath.activities.delivery.forge.connect import fetch_tip, forge_for, forge_of
+from towpath.activities.delivery.merger import MergeCandidate, Merger
+from towpath.activities.delivery.own_change import is_ancestor
+from towpath.activities.delivery.pull_requests import (
+    open_pull_requests,
+    push_to_forge,
+    restack_above,
+    seen_as,
+)
+from towpath.activities.delivery.signing import make_commit
+from towpath.activities.workspace.git import checked_out, refs, trees
+from towpath.contracts.delivery import DecisionResult
+from towpath.contracts.errors import Refused, TowpathError
+from towpath.contracts.names import is_url
+from towpath.contracts.state import Delivery
+
+
+async def goes_through_forge(decision: DeliveryDecision) -> bool:
+    """A delivery does if its pull request is open, or if the branch that would be pushed to is protected."""
+    for delivery in decision.deliveries:
+        into = decision.merger.target_of(delivery)
+        if delivery.state == "pr_open" and into == delivery.into:
+            return True
+        if is_url(delivery.repo) and delivery.state != "merged":
+            try:
+                forge = await forge_for(decision.worker.settings, delivery.repo)
+            except Refused:
+                continue
+            if await forge.is_protected(into):
+                return True
+    return False
+
+
+class ForgeMerger(Merger):
+    def __init__(self, decision: DeliveryDecision) -> None:
+        super().__init__(decision.run, decision.request)
+        self._decision = decision
+        self._settings = decision.worker.settings
+        self._store = decision.worker.store.deliveries
+
+    async def recover_update(self) -> None:
+        """Know a commit that an earlier try put on the branch for our own, and not a person's."""
+        decision = self._decision
+        for delivery in decision.deliveries:
+            tip = await refs.tip_of(delivery.repo, delivery.branch)
+            if (
+                tip
+                and tip != delivery.commit
+                and await self._store.earlier(self._run.id, _updating(delivery, tip), "")
+            ):
+                await self._mirror.fetch(tip, delivery.repo)
+                await self._record(delivery, await self._updated_to(delivery, tip))
+
+    async def ensure_pull_requests(self) -> None:
+        decision = self._decision
+        # A squash takes its message from the pull request, so a new message has to reach that too.
+        if decision.request.commit_message or any(one.state != "pr_open" for one in decision.deliveries):
+            # The branch has been taken as it stands, and reworded, already.
+            asked = decision.request.but(commit_message=None)
+            opened = await open_pull_requests(DeliveryDecision(self._run, asked, decision.deliveries))
+            decision.deliveries = opened.deliveries
+            self.warnings += opened.warnings
+            await self._store.save(self._run.id, f"opened {opened.summary}", "", opened)
+
+    async def advance(self, candidate: MergeCandidate) -> Delivery:
+        delivery = candidate.delivery
+        if delivery.state == "merged":
+            return delivery
+        assert delivery.pull_request
+        number = delivery.pull_request.number
+        forge = await forge_of(self._settings, delivery)
+        await push_to_forge(self._decision, forge, delivery)
+        if await self._needs_update(candidate):
+            delivery = await self._update(candidate)
+            await push_to_forge(self._decision, forge, delivery)
+        await self._tidy(delivery)
+        if self._request.action == "update":
+            return delivery
+        if (await forge.pull_request(number)).base != candidate.into:
+            await forge.retarget(number, candidate.into)
+        if await forge.target_tip(candidate.into) != candidate.tip:
+            raise Refused(
+                f"{candidate.into} moved while the merge was being checked; try again", "branch_moved"
+            )
+        await forge.merge(number, delivery.commit, self._run.definition.commit.pull.merge_method)
+        merged = seen_as(delivery, await forge.pull_request(number))
+        await restack_above(self._decision, merged)
+        await self._bring_checkout_along(merged, candidate.into)
+        return merged
+
+    async def _tip_of(self, delivery: Delivery, into: str) -> str:
+        tip = await fetch_tip(self._settings, await forge_of(self._settings, delivery), delivery.repo, into)
+        if tip is None:
+            raise Refused(f"the forge has no branch {into}")
+        return tip
+
+    async def _needs_update(self, candidate: MergeCandidate) -> bool:
+        """The forge merges whole branches, which after a squash or a rewind is not the change that was checked."""
+        head = candidate.delivery.commit
+        if candidate.commit == candidate.tip and self._request.action == "update":
+            return False
+        if self._request.action == "update" and not await is_ancestor(self._git, candidate.tip, head):
+            return True
+        return await trees.merge(self._git, candidate.tip, head) != (
+            await self._tree_of(candidate.commit),
+            [],
+        )
+
+    async def _update(self, candidate: MergeCandidate) -> Delivery:
+        """Add a merge of the target to the delivery's branch. It has the files that were checked."""
+        delivery = candidate.delivery
+        message = finished(self._run, f"Merge {candidate.into} into {delivery.branch}")
+        tree = await self._tree_of(candidate.commit)
+        commit = await make_commit(
+            self._run, self._mirror.git, tree, [delivery.commit, candidate.tip], message
+        )
+        await self._mirror.keep(commit)
+        so_far = DecisionResult(deliveries=self._decision.deliveries)
+        await self._store.save(self._run.id, _updating(delivery, commit), "", so_far)
+        await checked_out.advance(self._mirror, delivery.repo, delivery.branch, delivery.commit, commit)
+        updated = await self._updated_to(delivery, commit)
+        await self._record(delivery, updated)
+        return updated
+
+    async def _updated_to(self, delivery: Delivery, commit: str) -> Delivery:
+        target = await self._git.text("rev-parse", f"{commit}^2")
+        diffstat = await self._git.text("diff-tree", "-r", "-M", "--shortstat", target, commit)
+        return delivery.but(commit=commit, base=target, tree=await self._tree_of(commit), diffstat=diffstat)
+
+    async def _record(self, delivery: Delivery, updated: Delivery) -> None:
+        """The branch has moved, whatever becomes of the rest of the decision."""
+        decision = self._decision
+        decision.deliveries = [updated if one.repo == delivery.repo else one for one in decision.deliveries]
+        if decision.request.commit and delivery.commit.startswith(decision.request.commit):
+            decision.request = decision.request.but(commit=updated.commit)
+        so_far = DecisionResult(deliveries=decision.deliveries)
+        await self._store.save(self._run.id, f"updated {updated.commit}", "", so_far)
+
+    async def _bring_checkout_along(self, delivery: Delivery, into: str) -> None:
+        old = None if is_url(delivery.repo) else await refs.tip_of(delivery.repo, into)
+        if old is None:
+            return
+        try:
+            new = await self._tip_of(delivery, into)
+            if not await is_ancestor(self._git, old, new):
+                raise Refused("it has commits of its own")
+            await checked_out.undo_cut_off_merge(delivery.repo, into)
+            await checked_out.advance(self._mirror, delivery.repo, into, old, new)
+        except TowpathError as error:
+            self.warnings.append(f"{into} in {delivery.repo} needs a `git pull`: {error.message}")
+
+    async def _tree_of(self, commit: str) -> str:
+        return await self._git.text("rev-parse", f"{commit}^{{tree}}")
+
+
+def _updating(delivery: Delivery, commit: str) -> str:
+    return f"updating {delivery.commit} to {commit}"

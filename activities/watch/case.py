@@ -1,0 +1,54 @@
+"""One issue, with what the forge and its runs say of it now."""
+
+from dataclasses import dataclass
+
+from temporalio import activity
+
+from towpath.activities.delivery.forge.protocol import Comment, Forge, Issue
+from towpath.activities.runtime.context import WorkerContext
+from towpath.client.transport import Transport
+from towpath.contracts.state import Delivery, State, Wait
+from towpath.contracts.watch import Ticket
+
+
+def transport_of(worker: WorkerContext) -> Transport:
+    """A watch acts on runs as any other client does."""
+    return Transport(activity.client(), worker.shared_queue, None, worker.store)
+
+
+@dataclass
+class Case:
+    worker: WorkerContext
+    forge: Forge
+    label: str
+    ticket: Ticket
+    issue: Issue | None
+    """None if it was deleted."""
+    comments: list[Comment]
+    state: State | None
+    """That of the latest run."""
+    delivery: Delivery | None
+    queued: str = ""
+    """Why something that is to be done has to wait."""
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.issue is not None and self.issue.is_open and self.label.lower() in self.issue.labels
+
+    @property
+    def is_live(self) -> bool:
+        return self.state is not None and not self.state.ended
+
+    @property
+    def wait(self) -> Wait | None:
+        return self.state.waiting[0] if self.state and self.state.waiting else None
+
+    @property
+    def pull(self) -> int | None:
+        """The number of its pull request, while that is open."""
+        if self.delivery and self.delivery.pull_request and self.delivery.state == "pr_open":
+            return self.delivery.pull_request.number
+        return None
+
+    def change(self, **fields: object) -> None:
+        self.ticket = self.ticket.but(**fields)
