@@ -132,6 +132,8 @@ class Move(Model):
     verb: Verb
     then: Ticket
     """The ticket once this is done."""
+    run: str | None = None
+    """The run that is acted on."""
     key: str = ""
     """Names the event that caused it."""
     text: str = ""

@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+from collections.abc import Iterator
 
 from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
 from towpath.contracts import limits, names
 from towpath.contracts.temporal import activity_stubs
-from towpath.contracts.watch import MEMO, MoveCall, Watch, WatchInput, WatchRequest
+from towpath.contracts.watch import MEMO, MoveCall, Polled, Watch, WatchInput, WatchRequest
 from towpath.workflows.activity_calls import (
     UNDECODABLE,
     call,
@@ -43,7 +44,7 @@ class WatchWorkflow:
                 if pause and not cancelling():
                     with contextlib.suppress(TimeoutError):
                         await workflow.wait_condition(lambda: self.reconfigured, timeout=pause)
-            await workflow.wait_condition(workflow.all_handlers_finished)
+            await finish_despite_cancel(workflow.wait_condition(workflow.all_handlers_finished))
         if cancelling():
             raise asyncio.CancelledError
         workflow.continue_as_new(WatchInput(request=self.request, watch=self.watch), memo={MEMO: self.watch})
@@ -52,23 +53,26 @@ class WatchWorkflow:
         """Give the seconds until the next look. After a move there may be more to do at once."""
         async with self.turn:
             self.reconfigured = False
-            before = self.watch
-            try:
-                given = WatchInput(request=self.request, watch=self.watch)
+            given = WatchInput(request=self.request, watch=self.watch)
+            polled = Polled(watch=self.watch)
+            with self.noting_failure():
                 polled = await call(activity_stubs.poll_forge, given, summary="look at the forge")
-                self.watch = before = polled.watch
-                for move in polled.moves:
-                    summary = f"#{move.then.issue}: {move.verb}"
-                    making = call(
-                        activity_stubs.make_move, MoveCall(request=self.request, move=move), summary=summary
-                    )
+                self.watch = polled.watch
+            for move in polled.moves:
+                with self.noting_failure():
+                    asked = MoveCall(request=self.request, move=move)
+                    making = call(activity_stubs.make_move, asked, summary=f"#{move.then.issue}: {move.verb}")
                     self.watch = self.watch.having(await finish_despite_cancel(making))
-                pause = polled.pause if self.watch != before else max(polled.pause, self.watch.poll)
-            except ActivityError as failure:
-                self.watch = self.watch.but(error=None if cancelling() else error_of(failure))
-                pause = self.watch.poll
             self.show()
-        return pause
+        has_moved = self.watch.tickets != polled.watch.tickets
+        return 0 if has_moved else max(polled.pause, self.watch.poll)
+
+    @contextlib.contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except ActivityError as failure:
+            self.watch = self.watch.but(error=None if cancelling() else error_of(failure))
 
     @workflow.update(name=names.CONFIGURE_UPDATE)
     async def configure(self, request: WatchRequest) -> Watch:

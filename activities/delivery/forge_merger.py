@@ -3,6 +3,7 @@
 from towpath.activities.delivery.commit_message import finished
 from towpath.activities.delivery.decision import DeliveryDecision
 from towpath.activities.delivery.forge.connect import fetch_tip, forge_for, forge_of
+from towpath.activities.delivery.forge.protocol import Behind, Forge
 from towpath.activities.delivery.merger import MergeCandidate, Merger
 from towpath.activities.delivery.own_change import is_ancestor
 from towpath.activities.delivery.pull_requests import (
@@ -75,8 +76,7 @@ class ForgeMerger(Merger):
         forge = await forge_of(self._settings, delivery)
         await push_to_forge(self._decision, forge, delivery)
         if await self._needs_update(candidate):
-            delivery = await self._update(candidate)
-            await push_to_forge(self._decision, forge, delivery)
+            delivery = await self._update(forge, candidate)
         await self._tidy(delivery)
         if self._request.action == "update":
             return delivery
@@ -86,7 +86,14 @@ class ForgeMerger(Merger):
             raise Refused(
                 f"{candidate.into} moved while the merge was being checked; try again", "branch_moved"
             )
-        await forge.merge(number, delivery.commit, self._run.definition.commit.pull.merge_method)
+        method = self._run.definition.commit.pull.merge_method
+        try:
+            await forge.merge(number, delivery.commit, method)
+        except Behind:
+            if await is_ancestor(self._git, candidate.tip, delivery.commit):
+                raise
+            delivery = await self._update(forge, candidate)
+            await forge.merge(number, delivery.commit, method)
         merged = seen_as(delivery, await forge.pull_request(number))
         await restack_above(self._decision, merged)
         await self._bring_checkout_along(merged, candidate.into)
@@ -110,7 +117,7 @@ class ForgeMerger(Merger):
             [],
         )
 
-    async def _update(self, candidate: MergeCandidate) -> Delivery:
+    async def _update(self, forge: Forge, candidate: MergeCandidate) -> Delivery:
         """Add a merge of the target to the delivery's branch. It has the files that were checked."""
         delivery = candidate.delivery
         message = finished(self._run, f"Merge {candidate.into} into {delivery.branch}")
@@ -124,6 +131,7 @@ class ForgeMerger(Merger):
         await checked_out.advance(self._mirror, delivery.repo, delivery.branch, delivery.commit, commit)
         updated = await self._updated_to(delivery, commit)
         await self._record(delivery, updated)
+        await push_to_forge(self._decision, forge, updated)
         return updated
 
     async def _updated_to(self, delivery: Delivery, commit: str) -> Delivery:

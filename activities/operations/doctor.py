@@ -75,7 +75,7 @@ async def _git(worker: WorkerContext, repo: str | None) -> str:
         raise Refused(f"{version} is too old; 2.39 is the least")
     if repo is None:
         return version
-    await user_repo.refs_of(await user_repo.locate(repo), "HEAD")
+    await user_repo.refs_of(await user_repo.locate(repo), "HEAD", was_reached=False)
     return f"{version}; it can read {repo}"
 
 

@@ -26,7 +26,7 @@ class Case:
     """None if it was deleted."""
     comments: list[Comment]
     state: State | None
-    """That of the latest run."""
+    """That of the latest run, or of one that is resolving a conflict."""
     delivery: Delivery | None
     queued: str = ""
     """Why something that is to be done has to wait."""

@@ -18,7 +18,7 @@ from towpath.client.transport import translated
 from towpath.contracts import names
 from towpath.contracts.base import digest
 from towpath.contracts.delivery import DeliveryRequest
-from towpath.contracts.errors import TowpathError, Unavailable
+from towpath.contracts.errors import Refused, TowpathError, Unavailable
 from towpath.contracts.money import Budget
 from towpath.contracts.run import memos
 from towpath.contracts.temporal import visibility
@@ -43,8 +43,11 @@ async def make_move(worker: WorkerContext, call: MoveCall) -> Ticket:
     except Unavailable as error:
         raise ApplicationError(error.message, type=error.code) from None
     except TowpathError as refusal:
-        if refusal.code == "run_ended" and move.verb == "steer":
-            # The next look finds the run ended, and makes a follow-up of the comment.
+        if refusal.code in ("busy", "forge_unavailable") or (refusal.code, move.verb) == (
+            "run_ended",
+            "steer",
+        ):
+            # The ticket stays as it was, so the next look comes to the same event again.
             raise
         ticket = move.then.but(note=preview(f"Refused: {refusal.message}", 600))
         if move.verb == "continue":
@@ -77,8 +80,8 @@ async def _start(worker: WorkerContext, request: WatchRequest, move: Move) -> Ti
 
 async def _act_on_run(worker: WorkerContext, request: WatchRequest, move: Move) -> Ticket:
     ticket = move.then.but(note="")
-    assert ticket.run
-    run = Run(transport_of(worker), ticket.run)
+    assert move.run
+    run = Run(transport_of(worker), move.run)
     request_id = digest(move.key)
     wait = ticket.wait or ""
     facts = Facts(ticket.first_run)
@@ -145,6 +148,6 @@ async def _begin_decision(worker: WorkerContext, move: Move) -> Ticket:
             await activity.client().get_workflow_handle(started.workflow_id, run_id=started.run_id).describe()
         )
         if await other.memo_value(_CAUSE, None) != move.key:
-            raise Unavailable(f"another decision on {run} is under way") from None
+            raise Refused(f"another decision on {run} is under way", "busy") from None
         execution = other.run_id
     return move.then.but(deciding=f"{run} {execution}", note="")

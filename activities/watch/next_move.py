@@ -25,9 +25,8 @@ async def next_move(case: Case, room: Room) -> Move | None:
     if not case.is_wanted:
         return Move(verb="cancel", then=ticket, key="unwanted") if case.is_live else None
     if ticket.run is None:
-        started = ticket.but(issue_comment=max((one.id for one in case.comments), default=0))
-        return _paid(case, room, Move(verb="start", then=started)) if ticket.stage == "queued" else None
-    if ticket.deciding or (case.delivery and case.delivery.state == "merged" and not case.is_live):
+        return await _for_the_queue(case, room) if ticket.stage == "queued" else None
+    if not case.is_live and (ticket.deciding or (case.delivery and case.delivery.state == "merged")):
         return None
     move = await _for_comments(case, room)
     if move or case.queued or case.is_live or case.pull is None:
@@ -39,6 +38,17 @@ async def next_move(case: Case, room: Room) -> Move | None:
         return None
     move = await _for_reviews(case) or await _for_conflict(case, pull) or await _for_ci(case, pull)
     return _paid(case, room, move) if move else None
+
+
+async def _for_the_queue(case: Case, room: Room) -> Move | None:
+    for comment in case.comments:
+        is_cancel = commands.parse(as_shown(comment.body))[0] == "cancel" and not mark_in(comment.body)
+        is_later = comment.created_at >= case.ticket.labelled_at
+        if is_cancel and is_later and await case.forge.tracker.can_write(comment.author):
+            case.change(stage="stopped", note=f"{comment.author} cancelled it.")
+            return None
+    started = case.ticket.but(issue_comment=max((one.id for one in case.comments), default=0))
+    return _paid(case, room, Move(verb="start", then=started))
 
 
 def _paid(case: Case, room: Room, move: Move) -> Move | None:
@@ -110,8 +120,7 @@ def _meant_by(case: Case, comment: Comment, written: Verb | None) -> Verb | None
             return "steer"
         if written == "cancel":
             return written
-    elif written == "request-changes" or (written is None and ticket.stage in ("working", "waiting")):
-        # Plain words were meant for a run that has ended before it could be told.
+    elif written == "request-changes" or (written is None and _came_too_late(case)):
         return "continue"
     elif written == "resume" and case.state.status == "failed":
         return written
@@ -122,6 +131,15 @@ def _meant_by(case: Case, comment: Comment, written: Verb | None) -> Verb | None
     if written:
         case.change(note=f"{comment.author}'s `/{written}` did nothing: the run was not waiting for that.")
     return None
+
+
+def _came_too_late(case: Case) -> bool:
+    """Tell whether plain words were meant for a run that has since ended, with nobody having stopped it."""
+    assert case.state
+    was_stopped = case.state.status == "cancelled" or (
+        case.state.error and case.state.error.code == "rejected"
+    )
+    return case.ticket.stage in ("working", "waiting") and not was_stopped
 
 
 async def _for_reviews(case: Case) -> Move | None:

@@ -70,7 +70,9 @@ class _Poll:
             return None
         issue = listed or await self.forge.tracker.issue(number)
         case = await case_of(self.worker, self.forge, self.watch, ticket, issue)
-        self.watch = self.watch.but(spent=round(self.watch.spent + case.ticket.spent - ticket.spent, 6))
+        # Runs that a new ticket finds were counted before the issue was closed and opened again.
+        if ticket.run:
+            self.watch = self.watch.but(spent=round(self.watch.spent + case.ticket.spent - ticket.spent, 6))
         self.tickets[number] = case.ticket
         return case
 
@@ -79,7 +81,7 @@ class _Poll:
         move = await next_move(case, room)
         self.tickets[case.ticket.issue] = case.ticket
         if move:
-            return move
+            return move.but(run=case.state.id if case.state else None)
         was_merged = case.ticket.stage == "merged"
         case.change(stage=status_comment.stage_of(case))
         if case.ticket.stage == "merged":

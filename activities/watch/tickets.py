@@ -6,6 +6,7 @@ from datetime import timedelta
 from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus
 
+from towpath.activities.delivery.forge.markdown import mark_in
 from towpath.activities.delivery.forge.protocol import Forge, Issue, IssueEvent
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.watch.case import Case, transport_of
@@ -55,8 +56,10 @@ async def _was_seen_by_a_writer(forge: Forge, issue: Issue, events: list[IssueEv
     tracker = forge.tracker
     if await tracker.can_write(issue.author):
         return True
-    acts = [(one.at, one.by) for one in events]
-    acts += [(one.created_at, one.author) for one in await tracker.comments(issue.number)]
+    # Other events may name a writer who did nothing, as a mention does.
+    acts = [(one.at, one.by) for one in events if one.added_label]
+    comments = await tracker.comments(issue.number)
+    acts += [(one.created_at, one.author) for one in comments if not mark_in(one.body)]
     return any([await tracker.can_write(by) for at, by in acts if at >= issue.updated_at - _CLOCK_SKEW])
 
 
@@ -66,7 +69,8 @@ async def case_of(
     comments = await forge.tracker.comments(ticket.issue) if issue else []
     case = Case(worker, forge, watch.label, ticket, issue, comments, None, None)
     runs = await worker.store.journals.named_after(ticket.first_run)
-    case.change(spent=max(ticket.spent, round(await worker.store.spending.charged(runs), 6)))
+    if runs:
+        case.change(spent=round(await worker.store.spending.charged(runs), 6))
     # People may go on from a run by hand too.
     line = [run for run in runs if re.fullmatch(r"(-next-\w+)?", run.removeprefix(ticket.first_run))]
     case.change(run=line[-1] if line and ticket.run in (None, *line) else ticket.run)
@@ -77,6 +81,9 @@ async def case_of(
     except NotFound:
         case.change(run=None, stage="stopped", note="Its runs have been removed.")
         return case
+    if line and case.state.error and case.state.id not in line:
+        case.change(run=line[-1], threads=[], note=preview(f"Refused: {case.state.error.message}", 600))
+        case.state = await transport_of(worker).state(line[-1])
     deliveries = await worker.store.deliveries.of(line)
     delivered = next((run for run in reversed(line) if run in deliveries), None)
     if delivered:
@@ -87,6 +94,10 @@ async def case_of(
         await _forget_the_past(case)
     if ticket.deciding:
         await _hear_decision(case)
+    if case.ticket.deciding and "-resolve-" in runs[-1]:
+        # A run that resolves a conflict may need people as any other does.
+        resolver = await transport_of(worker).state(runs[-1])
+        case.state = case.state if resolver.ended else resolver
     return case
 
 

@@ -43,7 +43,7 @@ class GitHub(ThreadingHTTPServer):
         self.bare, self.pulls, self.faults, self.filters = bare, [], [], True
         self.notes, self.lose_replies, self.looks, self.traffic = {}, 0, [], []
         self.issues, self.events, self.settings = {}, {}, {}
-        self.watched = "towpath"
+        self.watched, self.strict = "towpath", False
         self.writers = {self.bot, "ada", "bob"}
         self.token, self.protected, self.renamed = type(self).token, False, False
         self.answer_first = lambda method, path: None
@@ -180,7 +180,7 @@ class _Handler(BaseHTTPRequestHandler):
             data = answer.encode() if isinstance(answer, str) else json.dumps(answer).encode()
         headers = {"content-type": "application/json", **(headers[0] if headers else {})}
         if self.command == "GET" and status == 200:
-            headers["etag"] = f'"{hashlib.sha256(data + str(headers).encode()).hexdigest()}"'
+            headers["etag"] = f'"{hashlib.sha256(data).hexdigest()}"'
             if self.headers.get("if-none-match") == headers["etag"]:
                 status, data = 304, b""
         self.hub.traffic.append((self.command, url.path, self.query, self.body, status, data))
@@ -245,8 +245,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def workflow_runs(self):
         self.hub.looks.append(self.query["head_sha"])
-        runs = [{"id": 1, "name": "CI", "status": "completed", "conclusion": "success"}]
-        return 200, {"total_count": 1, "workflow_runs": runs}
+        run = {"name": "CI", "workflow_id": 5, "event": "pull_request", "status": "completed"}
+        runs = [run | {"id": 1, "check_suite_id": 11, "conclusion": "success"}]
+        runs.append(run | {"id": 0, "check_suite_id": 10, "conclusion": "failure"})
+        return 200, {"total_count": 2, "workflow_runs": runs}
 
     def jobs(self):
         runs, _ = self.hub.ci(self.hub.looks[-1])
@@ -358,7 +360,16 @@ class _Handler(BaseHTTPRequestHandler):
         pull["base"]["ref"] = self.body.get("base", pull["base"]["ref"])
         pull |= {key: value for key, value in self.body.items() if key != "base"}
         pull["head"]["sha"] = self.branches().get(pull["head"]["ref"], pull["head"].get("sha", "0" * 40))
-        return 200, self.shown(pull) | {"mergeable": self.hub.merged_tree(pull) is not None}
+        state = "behind" if self.is_behind(pull) else "unknown"
+        return 200, self.shown(pull) | {
+            "mergeable": self.hub.merged_tree(pull) is not None,
+            "mergeable_state": state,
+        }
+
+    def is_behind(self, pull):
+        return self.hub.strict and git(
+            self.hub.bare, "rev-list", f"{pull['head']['ref']}..{pull['base']['ref']}"
+        )
 
     def merge(self, number):
         hub, pull, method = self.hub, self.hub.pulls[number - 1], self.body["merge_method"]
@@ -367,6 +378,8 @@ class _Handler(BaseHTTPRequestHandler):
             return 409, {"message": "Head branch was modified. Review and try the merge again."}
         if pull["state"] != "open" or hub.merged_tree(pull) is None:
             return 405, {"message": "Pull Request is not mergeable"}
+        if self.is_behind(pull):
+            return 405, {"message": 'Required status check "unit" is expected.'}
         if hub.protected and not approved:
             return 405, {"message": "At least 1 approving review is required by reviewers with write access."}
         if method == "merge" and hub.settings.get("allow_merge_commit") is False:

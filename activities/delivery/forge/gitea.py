@@ -97,4 +97,4 @@ class Gitea(GitHub):
         if "try again later" in reply.text.lower():
             raise ForgeUnavailable("the forge is still working out whether it can merge")
         if not reply.is_success:
-            raise not_merged(self._api.refusal(reply))
+            raise not_merged(self._api.refusal(reply), is_behind="behind" in reply.text)

@@ -11,7 +11,7 @@ from towpath.activities.delivery.forge import github_checks, github_comments
 from towpath.activities.delivery.forge.github_api import Declined, GitHubApi
 from towpath.activities.delivery.forge.github_tracker import GitHubTracker
 from towpath.activities.delivery.forge.markdown import marked
-from towpath.activities.delivery.forge.protocol import Check, NewPull, PullDetails
+from towpath.activities.delivery.forge.protocol import Behind, Check, NewPull, PullDetails
 from towpath.activities.workspace.git import refs
 from towpath.activities.workspace.git.command import Git
 from towpath.contracts.base import digest
@@ -148,7 +148,8 @@ class GitHub:
             declined = self._api.refusal(reply)
             if not _ABOUT_THE_METHOD.search(declined.said):
                 break
-        raise not_merged(declined)
+        pull = await self._api.get(f"pulls/{number}")
+        raise not_merged(declined, is_behind=pull.get("mergeable_state") == "behind")
 
     async def checks(self, commit: str) -> list[Check]:
         return [
@@ -202,10 +203,11 @@ class GitHub:
         )
 
 
-def not_merged(declined: Declined) -> Refused:
+def not_merged(declined: Declined, is_behind: bool) -> Refused:
     if declined.status == 409 or "was modified" in declined.said:
         return Refused(f"the pull request or its target moved meanwhile: {declined.said}", "branch_moved")
-    return Refused(f"the forge does not let it merge yet: {declined.said}", "merge_blocked")
+    kind = Behind if is_behind else Refused
+    return kind(f"the forge does not let it merge yet: {declined.said}", "merge_blocked")
 
 
 def _is_unedited(pull: dict[str, Any]) -> bool:

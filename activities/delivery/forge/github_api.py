@@ -19,6 +19,7 @@ from towpath.contracts.errors import Refused
 from towpath.contracts.text import preview
 
 PAGES = 100
+_PAGE = 100
 _MOVED = (301, 307, 308)
 _UNSTATED_PAUSE = 60
 
@@ -58,12 +59,15 @@ class GitHubApi:
 
     async def listed(self, path: str, under: str = "", **query: str) -> AsyncIterator[Any]:
         """Give the items of every page, found at the key `under` if there is one."""
-        url = self.url(path, **query, per_page=100)
-        for _ in range(PAGES):
+        url = self.url(path, **query, per_page=_PAGE)
+        for page in range(1, PAGES + 1):
             reply = await self._exchange("GET", url)
-            for item in (reply.json()[under] if under else reply.json()) or []:
+            items = (reply.json()[under] if under else reply.json()) or []
+            for item in items:
                 yield item
-            url = reply.links.get("next", {}).get("url", "")
+            # A full page is unchanged by one more item, so its ETag would hide the link to the next.
+            following = self.url(path, **query, per_page=_PAGE, page=page + 1) if len(items) == _PAGE else ""
+            url = reply.links.get("next", {}).get("url", following)
             if not url or not self._is_ours(url):
                 return
 

@@ -34,13 +34,27 @@ async def runs(api: GitHubApi, commit: str) -> list[Check]:
         if declined.status not in (404, 405):
             raise
         return []
+    if len({run["name"] for run in found}) < len(found):
+        # The same name may be another workflow's job, or the same job in a later run.
+        with contextlib.suppress(Declined):
+            _, superseded = await _workflow_runs(api, commit)
+            found = [run for run in found if (run.get("check_suite") or {}).get("id") not in superseded]
     return [_check(run, (run.get("app") or {}).get("slug") == "github-actions") for run in found]
+
+
+async def _workflow_runs(api: GitHubApi, commit: str) -> tuple[list[Any], set[int]]:
+    """Give each workflow's latest run for each kind of trigger, and the check suites of its earlier ones."""
+    found = [run async for run in api.listed("actions/runs", "workflow_runs", head_sha=commit)]
+    ordered = sorted(found, key=lambda run: (run.get("conclusion") != "skipped", run["id"]))
+    latest = list({(run.get("workflow_id"), run.get("event")): run for run in ordered}.values())
+    return latest, {run["check_suite_id"] for run in found if run not in latest and "check_suite_id" in run}
 
 
 async def _jobs(api: GitHubApi, commit: str) -> list[Check]:
     """A fine-grained token cannot read check runs. It can read the jobs of Actions, which have the same names."""
     checks = []
-    async for run in api.listed("actions/runs", "workflow_runs", head_sha=commit):
+    latest, _ = await _workflow_runs(api, commit)
+    for run in latest:
         jobs = [_check(job, True) async for job in api.listed(f"actions/runs/{run['id']}/jobs", "jobs")]
         checks += jobs
         whole = _check(run, False)

@@ -14,7 +14,7 @@ _VERDICTS: dict[str, Literal["approve", "request-changes"]] = {
     "CHANGES_REQUESTED": "request-changes",
     "REQUEST_CHANGES": "request-changes",
 }
-_UNSENT = ("PENDING", "DISMISSED", "REQUEST_REVIEW")
+_UNSENT = ("PENDING", "REQUEST_REVIEW")
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp")
 
 
@@ -64,12 +64,13 @@ class GitHubTracker:
                 review=one["id"],
                 id=0,
                 author=login_in(one),
-                body=one.get("body") or "",
+                # A push may dismiss a review, whose comments on lines still stand.
+                body="" if one["state"] == "DISMISSED" or one.get("dismissed") else one.get("body") or "",
                 at=datetime.fromisoformat(one["submitted_at"]),
                 verdict=_VERDICTS.get(one["state"], "comment"),
             )
             async for one in self.api.listed(f"pulls/{number}/reviews")
-            if one["state"] not in _UNSENT and not one.get("dismissed")
+            if one["state"] not in _UNSENT
         }
         notes = list(reviews.values())
         for one in await self.line_comments(number):

@@ -5,6 +5,8 @@ import math
 import re
 from datetime import datetime
 
+from temporalio import activity
+
 from towpath import catalog
 from towpath.activities.delivery.forge.markdown import mark_in
 from towpath.activities.delivery.forge.protocol import Forge, Issue
@@ -17,10 +19,12 @@ from towpath.contracts.text import clip, counted, preview
 from towpath.language.images import scaled
 from towpath.store.facts import Facts
 
-_HIDDEN = re.compile(r"(?s)(```.*?```|`[^`\n]+`)|<!--.*?(?:-->|\Z)")
+_HIDDEN = re.compile(r"(?s)<!--.*?(?:-->|\Z)")
+_HIDDEN_OR_CODE = re.compile(r"(?s)(```.*?```|`[^`\n]+`)|<!--.*?(?:-->|\Z)")
 _IMAGE = re.compile(r"""!\[[^]\n]{0,500}\]\(<?([^)\s>]+)|<img\b[^>]{0,500}?\bsrc=["']?([^"'\s>]+)""")
 _UPLOAD = r"(?:/[\w-][\w.-]*)*/(?:attachments|user-attachments/assets|assets/\d+)/[0-9a-f-]{36}"
 _LONGEST = 64_000
+_TRIES = 4
 
 
 async def task_of_issue(
@@ -35,8 +39,10 @@ async def task_of_issue(
         if (comment.author == issue.author and comment.updated_at <= seen_at)
         or await forge.tracker.can_write(comment.author)
     ]
-    parts = [issue.title, as_shown(issue.body)]
-    parts += [catalog.note("issue_comment", by=one.author, text=as_shown(one.body)) for one in taken]
+    parts = [issue.title, as_shown(issue.body, await forge.tracker.can_write(issue.author))]
+    for one in taken:
+        text = as_shown(one.body, await forge.tracker.can_write(one.author))
+        parts.append(catalog.note("issue_comment", by=one.author, text=text))
     if len(taken) < len(by_people):
         parts.append(
             catalog.note("issue_comments_left_out", count=counted(len(by_people) - len(taken), "comment"))
@@ -48,9 +54,13 @@ async def task_of_issue(
     return f"{closing_nothing(text, but=[])}\n\nCloses #{issue.number}", attachments
 
 
-def as_shown(text: str) -> str:
-    """Leave out HTML comments, which whoever read the page did not see."""
-    return _HIDDEN.sub(lambda found: found[1] or "", text.replace("\r\n", "\n")).strip("\ufeff \n")
+def as_shown(text: str, by_a_writer: bool = True) -> str:
+    """Leave out HTML comments, which whoever read the page did not see. A writer's code keeps them."""
+    text = text.replace("\r\n", "\n").strip("\ufeff")
+    # What only looks like code is an easy place to hide something.
+    return (
+        _HIDDEN_OR_CODE.sub(lambda found: found[1] or "", text) if by_a_writer else _HIDDEN.sub("", text)
+    ).strip()
 
 
 def images_in(text: str) -> list[str]:
@@ -70,9 +80,10 @@ async def fetch_images(forge: Forge, urls: list[str], facts: Facts) -> tuple[lis
                 raise InvalidInput(f"only {limits.IMAGES_AT_ONCE} are taken")
             image, _ = await asyncio.to_thread(scaled, "it", await _download(forge, url))
             attachments.append(Attachment(name=url[-36:], blob=facts.blob(image)))
-        except ForgeUnavailable:
-            raise
         except TowpathError as error:
+            # Uploads are served from another host, which the worker may never reach.
+            if isinstance(error, ForgeUnavailable) and activity.info().attempt < _TRIES:
+                raise
             missing.append(catalog.note("image_missing", url=preview(url), why=preview(error.message)))
     return attachments, "\n".join(missing[: limits.IMAGES_AT_ONCE])
 

@@ -6,10 +6,17 @@ from datetime import datetime
 from typing import Literal, Protocol
 
 from towpath.activities.workspace.git.command import Git
+from towpath.contracts.errors import Refused
 from towpath.contracts.pipeline.actions import NewIssue, ReviewComment
 from towpath.contracts.state import Delivery, PullRequest
 
 CheckState = Literal["pending", "passed", "failed", "skipped", "cancelled"]
+
+
+class Behind(Refused):
+    """The forge merges only a branch that has all of its target."""
+
+    codes = ("merge_blocked",)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,10 @@ from towpath.contracts.text import preview
 _LOCATING = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|.*OBJECT_DIRECTOR.*|COMMON_DIR|NAMESPACE|.*PATHSPECS|TRACE.*)"
 )
+_FAILING = re.compile(r"(?:returned error:|HTTP) (5\d\d|429)\b")
+_UNREACHABLE = re.compile(
+    r"(?:unable to access|RPC failed).*(Failed to connect|Could not resolve host|Recv failure|Empty reply|timed out)"
+)
 _NOT_FOR_HOOKS = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "TEMPORAL_", "TOWPATH_")
 _SEALED = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -39,10 +43,11 @@ class GitResult:
     stderr: str
     cut: bool = False
 
-    def raise_if_outage(self) -> None:
-        found = re.search(r"(?:returned error:|HTTP) (5\d\d|429)\b", self.stderr)
+    def raise_if_outage(self, was_reached: bool = True) -> None:
+        """A server that has never been reached may only be misspelled."""
+        found = _FAILING.search(self.stderr) or (was_reached and _UNREACHABLE.search(self.stderr))
         if self.code and found:
-            raise ForgeUnavailable(f"the git server failed with {found[1]}")
+            raise ForgeUnavailable(f"the git server is down ({found[1]})")
 
 
 @dataclass(frozen=True)
@@ -72,10 +77,18 @@ class Git:
         return git.with_token(site, token) if token else git
 
     def with_token(self, site: str, token: str) -> Self:
-        """Add the last credential helper for one site, which gives the token."""
+        """Have git use the token for one site, if its own credential helpers have nothing for that.
+
+        Those are asked from within ours, because git would hand any helper beside it the token to store.
+        """
         variable = f"TOWPATH_FORGE_TOKEN_{digest(site)[:8]}"
-        helper = f'!echo username=x-access-token; echo "password=${variable}" #'
-        return self.configured({f"credential.{site}.helper": helper}).using(None, **{variable: token})
+        theirs = (
+            f"GIT_CONFIG_COUNT={self.environment.get('GIT_CONFIG_COUNT', 0)} git credential fill 2>/dev/null"
+        )
+        ours = f'printf "username=x-access-token\\npassword=%s\\n" "${variable}"'
+        key = f"credential.{site}.helper"
+        helper = f'!f() {{ test "$1" != get || {theirs} || {ours}; }}; f'
+        return self.configured({key: ""}).configured({key: helper}).using(None, **{variable: token})
 
     def using(self, cwd: Path | None = None, **environment: str | Path) -> Self:
         added = {name: str(value) for name, value in environment.items()}

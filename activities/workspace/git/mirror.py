@@ -83,7 +83,7 @@ class Mirror:
         return await _commit(Git.as_user(Path(self.repo)), name)
 
     async def _find_remote(self, name: str) -> str | None:
-        refs = await refs_of(self.repo, name, f"{name}^{{}}")
+        refs = await refs_of(self.repo, name, f"{name}^{{}}", was_reached=self.path.exists())
         for ref in (
             f"{name}^{{}}",
             name,

@@ -59,9 +59,11 @@ def signed(git: Git, author: Author = _TOWPATH) -> Git:
     )
 
 
-async def refs_of(repo: str, *patterns: str, git: Git | None = None) -> dict[str, str]:
+async def refs_of(
+    repo: str, *patterns: str, git: Git | None = None, was_reached: bool = True
+) -> dict[str, str]:
     result = await (git or Git.as_user()).run("ls-remote", "--", repo, *patterns)
-    result.raise_if_outage()
+    result.raise_if_outage(was_reached)
     if result.code:
         shown = re.sub(r"://[^/]*@", "://", repo)
         raise InvalidInput(f"cannot read {shown}: {result.stderr}", "not_a_repository")

@@ -61,3 +61,12 @@ async def test_ci_is_pending_through_an_outage_and_green_beside_a_cancelled_chec
     github.faults.append((403, {}, {"retry-after": formatdate(time.time() + 2, usegmt=True)}))
     state = await world.finish(edits(world, *WATCH_CI), task="touch x", deliver="pr")
     assert state.evidence[0].passed and outages == [] and len(github.pulls) == 1
+
+
+async def test_a_failure_of_a_workflows_earlier_run_does_not_count(world, github):
+    runs = [
+        check_run("failure") | {"check_suite": {"id": 10}},
+        check_run("success", 8) | {"check_suite": {"id": 11}},
+    ]
+    github.ci = lambda _: (runs, [])
+    assert (await world.finish(edits(world, *WATCH_CI), task="touch x", deliver="pr")).evidence[0].passed

@@ -120,21 +120,22 @@ async def test_a_labelled_issue_is_reviewed_and_merged_with_the_worker_killed_at
 
 async def test_a_chains_stacked_pull_requests_merge_in_turn_by_the_repositorys_method(world, gitea):
     repo = gitea.make("stack")
+    repo.ask("acme", "PATCH", "branch_protections/main", {"block_on_outdated_branch": True})
     repo.ask("acme", "PATCH", "", {"has_pull_requests": True, "default_merge_style": "squash"})
     subprocess.run(
         ["git", "clone", "-q", repo.url.replace("//", f"//x:{gitea.tokens['bot']}@"), world.repo], check=True
     )
     subprocess.run(["git", "remote", "set-url", "origin", repo.url], cwd=world.repo, check=True)
-    chain = await chain_of(world, {"a": "echo a > x", "b": "echo b > x"}, deliver="pr")
+    chain = await chain_of(world, {"a": "echo a > x", "b": "echo b > x", "c": "touch y"}, deliver="pr")
     await world.settled(chain)
     assert repo.get("pulls/2")["base"]["ref"] == f"towpath/{chain.id}-a"
     with pytest.raises(towpath.Refused, match="enough approvals"):
         await chain.merge()
-    repo.approve(1)
-    repo.approve(2)
+    for number in (1, 2, 3):
+        repo.approve(number)
     await chain.merge()
     assert repo.get("raw/x") == (world.repo / "x").read_text() == "b\n"
-    assert len(repo.get("commits?sha=main")) == 3 and await states(chain) == ["merged", "merged"]
+    assert len(repo.get("commits?sha=main")) == 4 and await states(chain) == ["merged"] * 3
 
 
 async def test_a_reader_is_refused_at_admission_and_can_send_its_forks_work_upstream(world, gitea):

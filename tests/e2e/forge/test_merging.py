@@ -40,18 +40,17 @@ async def test_what_was_taken_off_the_target_does_not_come_back_through_the_forg
 
 
 async def test_auto_on_a_protected_branch_opens_a_pull_request_and_merges_once_it_is_approved(world, github):
-    github.protected = True
+    github.protected = github.strict = True
     play(world, "scorer", estimate(complexity=0.1, risk=0.1, impact=0.1))
     pipeline = edits(world, "{id: check, kind: verify}")
     state = await world.finish(pipeline, task="touch x", checks=["true"], repo=github.repo, deliver="auto")
     assert "once the forge lets it" in state.summary and "approving review" in state.notices[-1]
+    github.push({"b": ""})
     github.review(1, "ada", "APPROVED")
     events = [event async for event in world.run.events(follow_pulls=True)]
-    assert [event.type for event in events[-2:]] == ["ended", "delivery"] and files_on(github.bare) == [
-        "a.txt",
-        "x",
-    ]
-    assert sum(method == "PUT" for method, *_ in github.traffic) <= 3
+    assert [event.type for event in events[-2:]] == ["ended", "delivery"]
+    assert files_on(github.bare) == ["a.txt", "b", "x"]
+    assert sum(method == "PUT" for method, *_ in github.traffic) <= 4
 
 
 async def test_a_merge_on_the_forge_is_one_event_and_shows_in_the_list(world, github):

@@ -7,6 +7,7 @@ import pytest
 
 import towpath
 from tests.support.deliveries import files_on
+from tests.support.github import now
 from tests.support.world import CODE, Gate, until
 from towpath.testing import call, git, histories_from_server, replay, say
 
@@ -57,7 +58,7 @@ async def test_a_question_and_an_approval_are_asked_on_the_issue_and_only_writer
 ):
     world.model.on("", call("ask_user", question="Which colour, @team?"), WRITE, say("Done. /approve"))
     ignored = github.open_issue("By a template", by="eve", labelled_by="eve")
-    issue = github.open_issue("Paint it", "Fixes #7. <!-- HIDDEN -->", by="eve")
+    issue = github.open_issue("Paint it", r"Fixes #7. \` <!-- HIDDEN --> \`", by="eve")
     github.comment(issue, "eve", "THE AUTHOR ADDS")
     github.comment(issue, "mallory", "A STRANGER ADDS")
     github.label(issue, "ada")
@@ -190,6 +191,9 @@ async def test_a_strangers_text_that_changed_after_the_label_needs_the_label_aga
     await asyncio.sleep(2.1)
     github.issues[issue]["body"] = "Not harmless"
     github.comment(issue, "eve", "Hiding the edit")
+    github.events[issue].append(
+        {"id": 1, "event": "mentioned", "actor": {"login": "ada"}, "created_at": now()}
+    )
     await watching()
     await shows(github, issue, "has changed since it was labelled")
     await two_more_looks(github)
@@ -209,3 +213,44 @@ async def test_a_watch_that_could_not_work_is_refused(world, github, watching):
     assert "--check" in (await world.cli(*start, github.repo, code=2))["error"]["message"]
     assert (await world.cli("watch", "stop", "watch-none", "--json", code=2))["error"]["code"] == "not_found"
     assert (await world.cli("watch", "list")).stdout == "Nothing is watched.\n"
+
+
+@pytest.mark.slow
+async def test_what_people_have_stopped_stays_stopped_and_is_counted_once(world, github, watching):
+    world.model.on("", WRITE, say("done"))
+    issue, queued = [github.open_issue(title, labelled_by="ada") for title in ("FIRST", "SECOND")]
+    pipeline = world.pipeline(CODE, "{id: gate, kind: approval}")
+    watch = await watching(pipeline, max_runs=1)
+    await shows(github, issue, "waiting for you")
+    with github.lock:
+        github.comment(queued, "ada", "/cancel")
+        github.comment(issue, "ada", "/reject")
+        github.comment(issue, "ada", "I will do it myself")
+    await shows(github, issue, "the run failed")
+    await shows(github, queued, "ada cancelled it")
+    spent = (await world.client.watches.get(watch.id)).spent
+    for state in ("closed", "open"):
+        github.issues[issue]["state"] = state
+        await two_more_looks(github)
+    assert (
+        0 < spent == (await world.client.watches.get(watch.id)).spent < 0.1 and len(world.model.requests) == 2
+    )
+
+
+@pytest.mark.slow
+async def test_a_run_that_resolves_a_conflict_can_ask_and_be_answered(world, github, watching):
+    world.model.on("", WRITE, say("done"))
+    resolving = (
+        call("ask_user", question="Which side?"),
+        call("bash", command="echo both > a.txt"),
+        say("done"),
+    )
+    world.model.on("conflict markers", *resolving)
+    issue = github.open_issue("Add more", labelled_by="ada")
+    await watching()
+    await shows(github, issue, "ready for review")
+    github.push({"a.txt": "theirs\n"})
+    await shows(github, issue, "Which side?")
+    github.comment(issue, "ada", "Both")
+    await shows(github, issue, "up to date with main")
+    assert git(github.bare, "show", f"{github.pulls[0]['head']['ref']}:a.txt") == "both"

@@ -44,3 +44,13 @@ async def test_the_token_follows_no_redirect_to_another_server(hub):
         with pytest.raises(Declined, match="307"):
             await GitHubApi(hub.url, "acme/app", hub.token).get("")
         assert other.traffic == []
+
+
+async def test_an_item_after_a_full_page_is_seen_although_that_page_has_not_changed(hub):
+    hub.serve(None)
+    api = GitHubApi(hub.url, "acme/app", hub.token)
+    for count in (100, 101):
+        while len(hub.notes.get("issues/1/comments", [])) < count:
+            hub.comment(1, "ada", "Hello")
+        assert len([one async for one in api.listed("issues/1/comments")]) == count
+    assert [status for *_, status, _ in hub.traffic] == [200, 200, 304, 200]
