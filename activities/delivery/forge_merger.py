@@ -13,6 +13,7 @@ from towpath.activities.delivery.pull_requests import (
     seen_as,
 )
 from towpath.activities.delivery.signing import make_commit
+from towpath.activities.runtime.outages import ForgeUnavailable
 from towpath.activities.workspace.git import checked_out, refs, trees
 from towpath.contracts.delivery import DecisionResult
 from towpath.contracts.errors import Refused, TowpathError
@@ -46,7 +47,10 @@ class ForgeMerger(Merger):
     async def recover_update(self) -> None:
         """Know a commit that an earlier try put on the branch for our own, and not a person's."""
         decision = self._decision
+        named = decision.request.commit
         for delivery in decision.deliveries:
+            if named and await self._is_our_update_of(delivery, named):
+                decision.request = decision.request.but(commit=delivery.commit)
             tip = await refs.tip_of(delivery.repo, delivery.branch)
             if (
                 tip
@@ -55,6 +59,12 @@ class ForgeMerger(Merger):
             ):
                 await self._mirror.fetch(tip, delivery.repo)
                 await self._record(delivery, await self._updated_to(delivery, tip))
+
+    async def _is_our_update_of(self, delivery: Delivery, named: str) -> bool:
+        if not await self._store.earlier(self._run.id, f"updated {delivery.commit}", ""):
+            return False
+        await self._mirror.fetch(delivery.commit, delivery.repo)
+        return (await self._git.text("rev-parse", f"{delivery.commit}^")).startswith(named)
 
     async def ensure_pull_requests(self) -> None:
         decision = self._decision
@@ -86,14 +96,13 @@ class ForgeMerger(Merger):
             raise Refused(
                 f"{candidate.into} moved while the merge was being checked; try again", "branch_moved"
             )
-        method = self._run.definition.commit.pull.merge_method
         try:
-            await forge.merge(number, delivery.commit, method)
+            await forge.merge(number, delivery.commit, self._run.definition.commit.pull.merge_method)
         except Behind:
-            if await is_ancestor(self._git, candidate.tip, delivery.commit):
-                raise
-            delivery = await self._update(forge, candidate)
-            await forge.merge(number, delivery.commit, method)
+            if not await is_ancestor(self._git, candidate.tip, delivery.commit):
+                await self._update(forge, candidate)
+            # The next try finds the branch up to date, once the forge has caught up with the push.
+            raise ForgeUnavailable("the forge takes the branch to be behind its target") from None
         merged = seen_as(delivery, await forge.pull_request(number))
         await restack_above(self._decision, merged)
         await self._bring_checkout_along(merged, candidate.into)
