@@ -4,7 +4,7 @@ READY := .venv/.ready
 # The tests start Python hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo unit test slow browser containers image projects llama deploy-check bench bench-scale bench-limits lint chaos soak accept timings fixtures schemas lock
+.PHONY: demo unit test slow browser containers image projects evals llama deploy-check bench bench-scale bench-limits lint chaos soak accept timings fixtures schemas lock
 
 demo: $(READY)
 	$(BIN)/towpath demo
@@ -36,6 +36,10 @@ image: $(READY)
 # `init` and a run on real projects from PyPI and npm, and toolchains from mise. Needs those, and conda-forge.
 projects: $(READY)
 	$(BIN)/python -m pytest -q -s soaks/test_real_projects.py
+
+# An evaluation with scripted entrants on the clones that EVAL_REPOS lists. Needs their package registries.
+evals: $(READY)
+	$(BIN)/python -m pytest -q -s soaks/test_real_evals.py
 
 # The model protocols against llama.cpp. Needs PyPI, conda-forge and Hugging Face.
 llama: $(READY)

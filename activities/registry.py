@@ -17,11 +17,15 @@ from towpath.activities.agent.use_tool import use_tool
 from towpath.activities.chain import examine_spec, open_chain, record_chain, revise_chain
 from towpath.activities.delivery.decide_delivery import decide_delivery, recall_delivery
 from towpath.activities.delivery.settle import settle
+from towpath.activities.evals.suite import list_candidates, try_candidate
+from towpath.activities.evals.trials import attend_trial, open_eval
 from towpath.activities.operations.gc import remove_directories, remove_runs
 from towpath.activities.operations.read import read
 from towpath.activities.operations.save_upload import save_upload
 from towpath.activities.operations.webhooks import send_webhook
 from towpath.activities.planning.save_plan import save_plan
+from towpath.activities.record.bisect import bisect
+from towpath.activities.record.import_run import drop_upload, import_run
 from towpath.activities.run.append_journal import append_journal
 from towpath.activities.run.run_step import run_step
 from towpath.activities.runtime.context import WorkerContext
@@ -66,6 +70,13 @@ def activities_of(worker: WorkerContext) -> list[Callable[..., Any]]:
         _bind(worker, activity_stubs.open_watch, open_watch),
         _bind(worker, activity_stubs.poll_forge, poll_forge),
         _bind(worker, activity_stubs.make_move, make_move),
+        _bind(worker, activity_stubs.bisect, bisect),
+        _bind(worker, activity_stubs.import_run, import_run),
+        _bind(worker, activity_stubs.drop_upload, drop_upload),
+        _bind(worker, activity_stubs.list_candidates, list_candidates),
+        _bind(worker, activity_stubs.try_candidate, try_candidate),
+        _bind(worker, activity_stubs.open_eval, open_eval),
+        _bind(worker, activity_stubs.attend_trial, attend_trial),
         _bind(worker, activity_stubs.send_webhook, send_webhook),
         _bind(worker, activity_stubs.remove_runs, remove_runs),
         _bind(worker, activity_stubs.remove_directories, remove_directories),

@@ -5,6 +5,7 @@ from towpath.contracts.choices import Choice, Item, Pick
 from towpath.contracts.collection import Collected
 from towpath.contracts.delivery import DeliveryResult
 from towpath.contracts.errors import Error, Problem
+from towpath.contracts.evals import EvalReport, MadeSuite, Score, Suite, SuiteTask, Trial
 from towpath.contracts.events import (
     AttemptBeganEvent,
     AttemptFinishedEvent,
@@ -23,6 +24,7 @@ from towpath.contracts.money import Budget, Usage
 from towpath.contracts.plans import Blueprint, Plan, PlanRequest, PlanStep, Resources, StoredPlan
 from towpath.contracts.proposals import Proposal, Proposals, ProposedSpec, Rejection
 from towpath.contracts.reading import Health, LogLine, Output
+from towpath.contracts.record import Bisection, Blame, BlamedLine
 from towpath.contracts.requests import (
     Decision,
     DeliveryMode,
@@ -38,6 +40,7 @@ from towpath.contracts.state import (
     Acknowledgement,
     Attempt,
     Delivery,
+    Divergence,
     Evidence,
     Lineage,
     Progress,
@@ -60,6 +63,9 @@ __all__ = [
     "Attempt",
     "AttemptBeganEvent",
     "AttemptFinishedEvent",
+    "Bisection",
+    "Blame",
+    "BlamedLine",
     "Blueprint",
     "Budget",
     "ChainFile",
@@ -74,15 +80,18 @@ __all__ = [
     "DeliveryEvent",
     "DeliveryMode",
     "DeliveryResult",
+    "Divergence",
     "Edits",
     "EndedEvent",
     "Error",
+    "EvalReport",
     "Event",
     "Evidence",
     "Health",
     "Item",
     "Lineage",
     "LogLine",
+    "MadeSuite",
     "NoticeEvent",
     "Notification",
     "Output",
@@ -102,6 +111,7 @@ __all__ = [
     "Remark",
     "Resources",
     "ResumeRequest",
+    "Score",
     "Skill",
     "SpecState",
     "Stall",
@@ -115,9 +125,12 @@ __all__ = [
     "Steering",
     "StoredFile",
     "StoredPlan",
+    "Suite",
+    "SuiteTask",
     "Swept",
     "Tally",
     "Ticket",
+    "Trial",
     "Usage",
     "Wait",
     "WaitKind",

@@ -42,6 +42,8 @@ ERROR_CODES = {
     "invalid_pipeline": _invalid("The pipeline file has problems"),
     "invalid_project": _invalid("`towpath.yaml` has problems, or lacks something"),
     "invalid_chain": _invalid("The chain file has problems"),
+    "invalid_export": _invalid("The file is no whole export"),
+    "invalid_suite": _invalid("The suite file has problems"),
     "invalid_plan": _invalid("The plan cannot run in this repository"),
     "unknown_pipeline": _invalid("No pipeline has that name or path"),
     "unknown_base": _invalid("The base or pull request does not exist"),
@@ -141,6 +143,14 @@ ERROR_CODES = {
     ),
     "program_failed": ErrorCode("An agent program failed", _RESUME),
     "no_model_work": ErrorCode("An agent program reported success and called no model", _RESUME),
+    "diverged": ErrorCode(
+        "A rerun went otherwise than its recording, or came to the end of it",
+        "`towpath fork {id} --start` goes on from there with the model",
+    ),
+    "outside_effect": ErrorCode(
+        "A rerun came to a step that acts outside, and has no result for these files",
+        "`towpath fork {id} --start` runs that step, and goes on",
+    ),
     # Plans.
     "blocker": ErrorCode("The planner reported a blocker", _RESUME),
     "no_outcome": ErrorCode("The planner gave no plan, question or blocker", _RESUME),

@@ -39,6 +39,11 @@ REVIEW_THREADS = 100
 """The threads that one follow-up answers. Others go to the next."""
 CI_REPAIRS = 3
 
+RIVALS = 16
+EXPORT_BYTES = 512 * MIB
+SUITE_TASKS = 200
+TRIALS = 2_000
+
 PLAN_BYTES = 1 * MIB
 DATA_FILES = 10_000
 PROFILED_TABLES = 200

@@ -19,6 +19,10 @@ UPLOAD_WORKFLOW = "towpath.upload"
 READ_WORKFLOW = "towpath.read"
 REQUEST_WORKFLOW = "towpath.request"
 WATCH_WORKFLOW = "towpath.watch"
+BISECT_WORKFLOW = "towpath.bisect"
+IMPORT_WORKFLOW = "towpath.import"
+SUITE_WORKFLOW = "towpath.suite"
+EVAL_WORKFLOW = "towpath.eval"
 RUN_WORKFLOWS = (PIPELINE_WORKFLOW, PLANNER_WORKFLOW, CHAIN_WORKFLOW)
 
 DECIDE_UPDATE = "decide"
@@ -94,7 +98,7 @@ def is_chain_id(chain_id: str) -> bool:
 
 def linked_id(source: str, kind: str, request_id: str) -> str:
     """Name a fork, follow-up or retry after the first run of its line."""
-    stem = re.split("-fork-|-(?:next|retry)-[0-9a-f]{12}$", source)[0][: limits.RUN_ID - 20]
+    stem = re.split("-fork-|-(?:next|retry|rerun)-[0-9a-f]{12}$", source)[0][: limits.RUN_ID - 20]
     return f"{stem}-{kind}-{digest(source, request_id)[:12]}"
 
 

@@ -51,13 +51,28 @@ class RunSource(Model):
 
 
 class ReadRequest(Input):
-    what: Literal["record", "logs", "diff", "health", "plan", "output", "events", "report", "state", "source"]
+    what: Literal[
+        "record",
+        "logs",
+        "diff",
+        "health",
+        "plan",
+        "output",
+        "events",
+        "report",
+        "state",
+        "source",
+        "blame",
+        "export",
+        "atif",
+    ]
     run: RunId = "none"
     after: int = Field(default=0, ge=0, lt=2**62)
     """A log line's cursor, or an offset in the diff."""
     snapshot: str = Field(default="", pattern="^[0-9a-f]*$")
     repo: Repo | None = None
     at: str = Field(default="", max_length=2000)
+    """An attempt, or for `blame` a path."""
     state: State | None = None
     """For a report: the run as the client sees it."""
     plan: str = Field(default="", max_length=200)

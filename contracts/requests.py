@@ -196,6 +196,17 @@ class StartRequest(RunRequest):
     attachments: Attachments = added_field([])
     upstream: bool = added_field(False)
     """Open the pull request in the repository that `repo` was forked from."""
+    model: ModelName | None = added_field(None)
+    """The model of every agent step."""
+    trial: bool = added_field(False)
+    """Reserved for evaluations: agents can reach no later commit and no network, and no branch is made."""
+
+
+class Rerun(Input):
+    live: bool = False
+    """Call the model from where the rerun first differs, and not stop there."""
+    effects: bool = False
+    """Repeat what the run did outside its workspace, and not take those results from the recording."""
 
 
 class ForkRequest(RunRequest):
@@ -224,6 +235,10 @@ class ForkRequest(RunRequest):
     """What a person asks for next. The fork then adds to the source's branch, as `continue` does."""
     by: Label | None = added_field(None)
     commit_message: CommitMessage | None = added_field(None)
+    rerun: Rerun | None = added_field(None)
+    """Go back to the start, and play the source's replies in place of the model's."""
+    best_of: int | None = added_field(None, ge=2, le=limits.RIVALS)
+    judge: Literal["model", "person"] = added_field("model")
 
 
 class Edits(Input):

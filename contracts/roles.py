@@ -102,6 +102,8 @@ class Role(Tuning, Listed):
     )
     browser: bool | None = added_field(None, description="Whether it has a browser, on the run's loopback.")
 
+    only_bash: bool | None = added_field(None, description="Of the built-in tools, it has only `bash`.")
+
     def over(self, lower: Self) -> Self:
         added = [None if self.prompt else lower.append, self.append]
         given = {name: value for name, value in self if value is not None and value != []}
@@ -168,6 +170,7 @@ class Agent(Model):
     output: dict[str, JsonValue] | None = None
     escalate_to: str | None = None
     browser: bool = added_field(False)
+    only_bash: bool = added_field(False)
     delegates: dict[str, "Agent"] = added_field({})
     panel: list["Agent"] = added_field([])
     purpose: str = added_field("")

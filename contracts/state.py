@@ -170,7 +170,23 @@ class Lineage(Model):
     run: str
     attempt: str
     turn: int | None = None
-    kind: Literal["fork", "continue", "retry"] = added_field("fork")
+    kind: Literal["fork", "continue", "retry", "rerun"] = added_field("fork")
+
+
+class Divergence(Model):
+    """Where a rerun first went otherwise than its recording."""
+
+    attempt: str
+    turn: int | None = None
+    what: str
+    recorded: str = ""
+    now: str = ""
+    """Those two begin just before the first line that differs."""
+
+    def __str__(self) -> str:
+        turn = f" turn {self.turn}" if self.turn else ""
+        both = f"\nrecorded: {self.recorded}\nnow: {self.now}" if self.recorded or self.now else ""
+        return f"at {self.attempt}{turn}, {self.what}{both}"
 
 
 class Steering(Model):
@@ -223,6 +239,7 @@ class State(Model):
     steps: dict[str, StepStatus] = {}
     """The status of each step of the plan that the run carries out."""
 
+    divergence: Divergence | None = added_field(None)
     task_queue: str | None = None
     """The queue that the run began on. Its resumes, forks and merges stay on it."""
     abridged: bool = False

@@ -1,6 +1,7 @@
 """Replaying histories against the installed code. Nothing is executed: no activity is registered."""
 
 import re
+import zipfile
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +10,12 @@ from temporalio.client import Client, WorkflowHistory
 from temporalio.worker import Replayer
 
 from towpath.client.connecting import converter
+from towpath.client.record import read_export
 from towpath.client.selection import executions_of
 from towpath.contracts import limits, names
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.text import preview
+from towpath.language import export_file
 from towpath.workers.workflow_sandbox import workflow_runner
 from towpath.workflows import WORKFLOWS
 
@@ -63,8 +66,12 @@ def _reason(failure: Exception) -> str:
 
 
 async def histories_from_files(*paths: Path) -> AsyncIterator[WorkflowHistory]:
-    """Read histories as Temporal's web UI or `temporal workflow show --output json` saves them."""
+    """Read histories as Temporal's web UI or `temporal workflow show --output json` saves them, or an export's."""
     for path in paths:
+        if zipfile.is_zipfile(path):
+            for name, text in export_file.unpack(str(path), read_export(path)).histories:
+                yield WorkflowHistory.from_json(name, text)
+            continue
         try:
             if path.stat().st_size > _LARGEST_FILE:
                 raise ValueError("it is over 500 MiB")
@@ -84,6 +91,7 @@ async def histories_from_server(client: Client, run: str | None) -> AsyncIterato
         names.MILESTONE_WORKFLOW,
         names.WEBHOOK_WORKFLOW,
         names.WATCH_WORKFLOW,
+        names.EVAL_WORKFLOW,
     )
     query = f"WorkflowType IN {kinds}"
     if run:

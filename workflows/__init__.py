@@ -3,11 +3,13 @@
 from towpath.workflows.agent_attempt import AttemptWorkflow
 from towpath.workflows.chain import ChainWorkflow
 from towpath.workflows.delivery import DeliveryWorkflow
+from towpath.workflows.evals import EvalWorkflow, SuiteWorkflow
 from towpath.workflows.gc import GcWorkflow
 from towpath.workflows.milestone import MilestoneWorkflow
 from towpath.workflows.pipeline.workflow import PipelineWorkflow
 from towpath.workflows.planner import PlannerWorkflow
 from towpath.workflows.read import ReadWorkflow
+from towpath.workflows.record import BisectWorkflow, ImportWorkflow
 from towpath.workflows.request import RequestWorkflow
 from towpath.workflows.upload import UploadWorkflow
 from towpath.workflows.watch import WatchWorkflow
@@ -24,6 +26,10 @@ WORKFLOWS = [
     UploadWorkflow,
     WebhookWorkflow,
     WatchWorkflow,
+    BisectWorkflow,
+    ImportWorkflow,
+    SuiteWorkflow,
+    EvalWorkflow,
     GcWorkflow,
     RequestWorkflow,
 ]

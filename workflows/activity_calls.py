@@ -98,6 +98,17 @@ def holding_on_bugs() -> Iterator[None]:
         raise RuntimeError(f"a bug in Towpath: {type(bug).__name__}: {bug}") from bug
 
 
+@contextlib.contextmanager
+def failing_as_refused() -> Iterator[None]:
+    """Fail the workflow with an activity's own error, which the client then raises."""
+    try:
+        yield
+    except ActivityError as failure:
+        if cancelling():
+            raise
+        raise failure_of(error_of(failure)) from None
+
+
 async def finish_despite_cancel(work: Awaitable[T]) -> T:
     """Finish the work even if the run is cancelled meanwhile. The caller asks `cancelling` afterwards."""
     # Temporal cancels a workflow by raising in whatever it awaits. The shield keeps that from the work.

@@ -24,7 +24,7 @@ async def check_delivery(
     worker: WorkerContext, run: str, definition: Definition, mode: DeliveryMode
 ) -> list[str]:
     """Refuse, or give notices. A forge that is down does not keep a run from starting."""
-    if not RUN_KINDS[definition.kind].delivers:
+    if definition.source.sealed or not RUN_KINDS[definition.kind].delivers:
         return []
     steps = [step for _, step in definition.pipeline.walk() if step.enabled]
     publishes = any(isinstance(step, ActionStep) and step.do == "publish" for step in steps)

@@ -6,13 +6,15 @@ from towpath.activities.admission.draft import Draft
 from towpath.activities.admission.follow_up import follow_up, stay_on_branch, take_over
 from towpath.activities.admission.reload import reload
 from towpath.activities.admission.resolve_request import overridden
+from towpath.activities.admission.rivals import set_up_rivals
+from towpath.activities.agent.engines import engine_of
 from towpath.activities.delivery.commit_message import message_given_in
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.telemetry import trace_id
 from towpath.contracts.errors import InvalidInput, Refused
 from towpath.contracts.money import Budget
-from towpath.contracts.pipeline.definition import Definition
+from towpath.contracts.pipeline.definition import Definition, Playback
 from towpath.contracts.pipeline.steps import ConditionStep
 from towpath.contracts.requests import ForkRequest, StartRequest
 from towpath.contracts.run.attempt_ids import around, path_of, scope_of, top_level_attempt
@@ -21,6 +23,7 @@ from towpath.contracts.run.fork_points import cut, find_attempt, rewind_to
 from towpath.contracts.run.journal import (
     AgentReady,
     AgentReturned,
+    Begun,
     Entry,
     FilesReplaced,
     Forked,
@@ -58,10 +61,13 @@ async def fork_journal(worker: WorkerContext, opening: OpenRequest, request: For
     run = RunContext(
         worker, source, await worker.store.facts.value(source.position.origin.definition, Definition)
     )
-    if run.definition.credential and not request.credential:
+    is_free = request.rerun is not None and not request.rerun.live
+    if run.definition.credential and not (request.credential or is_free):
         raise InvalidInput(
             f"run {request.source} is paid for by a personal credential, so its fork must name one too"
         )
+    if request.rerun or (request.best_of and not request.at):
+        request = request.but(at=_first_attempt(run, request))
     attempt, shared, entries = await _cut(run, request)
     journal = FoldedJournal.of([*source.entries[:shared], *entries])
     entries += await _siblings_progress(worker, source, journal.position, attempt if request.at else "")
@@ -84,8 +90,14 @@ async def fork_journal(worker: WorkerContext, opening: OpenRequest, request: For
         await take_over(run, draft)
     elif not (request.at or request.follow_up):
         await stay_on_branch(run, draft)
+    rivalry: list[Entry] = []
     if request.follow_up:
         await follow_up(run, request, draft)
+    elif request.rerun:
+        playback = Playback(by=opening.run, head=chain[-1][0], asked=request.rerun)
+        draft.definition = draft.definition.but(playback=playback)
+    elif request.best_of:
+        rivalry = set_up_rivals(worker.settings, request, journal, attempt, draft)
     elif not request.at or _changes_settings(request):
         draft.replaced = _with_new_settings(journal, draft.definition, request)
 
@@ -103,7 +115,7 @@ async def fork_journal(worker: WorkerContext, opening: OpenRequest, request: For
             run=request.source,
             attempt=attempt,
             turn=request.turn,
-            kind="continue" if request.follow_up else "fork",
+            kind="continue" if request.follow_up else "rerun" if request.rerun else "fork",
         ),
         definition=draft.facts.blob(definition),
         budget=budget,
@@ -117,12 +129,32 @@ async def fork_journal(worker: WorkerContext, opening: OpenRequest, request: For
         at_once=bool(revisit) and _unchanged_since(journal, revisit or ""),
         mode=draft.mode,
         base=None if definition.source.base == then.source.base else definition.source.base,
+        repo=None if definition.source.repo == journal.position.origin.repo else definition.source.repo,
     )
     await worker.store.facts.save(draft.facts)
-    entries += [forked, *filter(None, [draft.replaced]), *(Noticed(text=text) for text in draft.notices)]
+    entries += [
+        forked,
+        *filter(None, [draft.replaced]),
+        *rivalry,
+        *(Noticed(text=text) for text in draft.notices),
+    ]
     if request.message.strip():
         entries.append(Steered(text=request.message))
     return Fork(definition, budget, chain[shared - 1][0], entries, draft.beneath)
+
+
+def _first_attempt(run: RunContext, request: ForkRequest) -> str:
+    """Give the attempt with which the run's own work began: for rivals, the first that writes."""
+    if request.rerun:
+        for path, agent in run.definition.agents.items():
+            if engine_of(run.worker.settings, agent.engine).dialect:
+                raise Refused(
+                    f"{path} ran on {agent.engine}, a program whose replies cannot be played", "engine_cannot"
+                )
+    for entry in run.journal.on_this_base():
+        if isinstance(entry, Begun) and (request.rerun or path_of(entry.attempt) in run.definition.writers):
+            return entry.attempt
+    raise Refused(f"run {run.id} has begun no such work yet")
 
 
 async def _cut(run: RunContext, request: ForkRequest) -> tuple[str, int, list[Entry]]:
@@ -152,7 +184,7 @@ def _on_base_of(then: Definition, latest: Definition) -> Definition:
     """Give the latest settings with the base that the cut's files were made from, and a branch of its own."""
     if then.source.base != latest.source.base:
         latest = latest.but(source=then.source, diff_base=then.diff_base, commit=then.commit)
-    return latest.but(follows=None, takes_over=None)
+    return latest.but(follows=None, takes_over=None, playback=None)
 
 
 def _changes_settings(request: ForkRequest) -> bool:

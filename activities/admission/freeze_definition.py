@@ -71,6 +71,7 @@ async def freeze_definition(
         family=opening.run,
         ignored=ignored,
         filters=filters,
+        sealed=resolved.sealed,
     )
     source = source.but(origin=await first_snapshot(worker.snapshots(source), facts, notices))
     if not (worker.sandbox.confined or resolved.environment.image):

@@ -29,7 +29,8 @@ async def preflight(worker: WorkerContext, run: str, definition: Definition) -> 
     }:
         check_allowed(worker.settings, definition.environment, network)
     for agent in agents:
-        _check_agent(worker, agent, definition.credential)
+        if definition.playback is None or definition.playback.asked.live:
+            _check_agent(worker, agent, definition.credential)
     for path, step in steps.items():
         store = definition.literal(path, step.file_store)
         if store:

@@ -74,6 +74,14 @@ async def escalate(effect: EffectBuilder, cursor: Cursor, model: str) -> Cursor:
     return cursor.but(context=0)
 
 
+async def after_playback(effect: EffectBuilder, cursor: Cursor) -> Cursor:
+    """A model's thinking is bound to the very messages before it, so recorded replies can go back only as text."""
+    root, prompt, *rest = effect.conversation
+    await _begin_again(effect, cursor, root, prompt)
+    effect.say(messages.user(catalog.note("played", transcript=messages.transcript(rest, effect.window))))
+    return cursor.but(context=0, played=False)
+
+
 async def _begin_again(effect: EffectBuilder, cursor: Cursor, root: Message, prompt: Message) -> None:
     """Start with the prompt and all that people said since. No model's notes stand in for those."""
     effect.start_over(root)

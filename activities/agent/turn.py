@@ -7,6 +7,7 @@ from towpath.activities.agent import attachments, compaction, structured_output
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.engines import engine_of
 from towpath.activities.agent.helpers import hear_panel
+from towpath.activities.agent.playback import Player, reply_of
 from towpath.activities.agent.provider import messages, output_limit
 from towpath.activities.agent.provider.errors import ProviderError
 from towpath.activities.agent.provider.reply import ModelReply
@@ -18,6 +19,7 @@ from towpath.activities.runtime.telemetry import count, span
 from towpath.contracts.run.agent import AgentInput, AgentResult, Cursor, Stop
 from towpath.contracts.run.journal import Detail
 from towpath.contracts.text import preview
+from towpath.store.recording import RecordedTurn
 
 _LAPSES = 4
 
@@ -29,6 +31,13 @@ async def take_turn(worker: WorkerContext, request: AgentInput) -> AgentResult:
             # The program that stored this may have gone on to later turns, and still be running.
             await defer_to_starter(worker, invocation_key(request.cursor.key(request.ticket)))
         return effect
+    player = await Player.of(effect)
+    if player:
+        turn = await player.next_turn()
+        if isinstance(turn, RecordedTurn):
+            return await _play(effect, turn, is_last=turn is player.turns[-1])
+        if not player.asked.live:
+            return effect.hand_back(Stop(kind="failed", code="diverged", text=str(turn)))
     if request.cursor.awaits_panel:
         return await hear_panel(effect)
     agent = effect.config.agent
@@ -50,12 +59,24 @@ async def take_turn(worker: WorkerContext, request: AgentInput) -> AgentResult:
     return result
 
 
+async def _play(effect: EffectBuilder, turn: RecordedTurn, is_last: bool) -> AgentResult:
+    for message in turn.heard:
+        effect.say(message)
+    cursor = await effect.add_steering(effect.input.cursor)
+    cursor = cursor.but(turn=cursor.turn + 1, paused=False, awaits_panel=False, played=True)
+    cursor, stop = _apply_reply(effect, cursor, reply_of(turn))
+    # If there are more turns, a person had the agent go on.
+    return await effect.commit(cursor, stop if is_last else None)
+
+
 async def _take_turn(effect: EffectBuilder) -> AgentResult:
     cursor = effect.input.cursor
     agent = effect.config.agent
     if cursor.lapses >= _LAPSES:
         text = f"{cursor.lapses} replies in a row were cut off; raise max_output_tokens, or shorten the task"
         return effect.hand_back(Stop(kind="failed", code="no_progress", text=text))
+    if cursor.played:
+        cursor = await compaction.after_playback(effect, cursor)
     if cursor.repairs and agent.escalate_to and effect.conversation[0]["model"] != agent.escalate_to:
         cursor = await compaction.escalate(effect, cursor, agent.escalate_to)
     window = effect.window

@@ -10,7 +10,7 @@ from towpath.contracts.commit_messages import (
     with_trailers,
 )
 from towpath.contracts.pipeline.base_step import strings_in
-from towpath.contracts.run.attempt_ids import branch_in, path_of
+from towpath.contracts.run.attempt_ids import path_of
 from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import Decided, FilesReplaced, Forked
 from towpath.contracts.text import printable
@@ -58,7 +58,9 @@ def _from_a_person(run: RunContext) -> str | None:
 
 async def _from_an_agent(run: RunContext) -> str | None:
     # An agent in one of several branches, or one that repairs a plan's result, knows only a part of the change.
-    results = [entry for entry in run.journal.results_on_this_base() if not branch_in(entry.attempt)]
+    results = [
+        entry for entry in run.journal.results_on_this_base() if not run.journal.home_of(entry.attempt)
+    ]
     title = None
     for entry in [] if run.definition.execution else reversed(results):
         path = path_of(entry.attempt)

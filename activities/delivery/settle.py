@@ -53,6 +53,11 @@ async def settle(worker: WorkerContext, call: StepCall) -> Settled:
         return Settled(
             notices=[Noticed(text=text) for text in notices], ended=Ended(status="failed", error=error)
         )
+    if run.definition.source.sealed:
+        trial = Ended(
+            status="succeeded", summary=f"a trial, so no branch was made: {change.diffstat or 'no changes'}"
+        )
+        return Settled(notices=[Noticed(text=text) for text in notices], ended=trial)
     await refuse_secrets(run, change)
     made = [await _deliver(run, member, change.tree) for member in run.definition.source.parts]
     deliveries = [delivery for delivery in made if delivery]

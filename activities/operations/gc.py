@@ -152,6 +152,8 @@ async def remove_directories(worker: WorkerContext, request: GcRequest) -> GcPas
     idle = [folder for folder in idle if not worker.directories.in_use(folder)]
     expiry = time.time() - worker.settings.setup_reuse_days * 86_400
     idle += [folder for folder in home.glob("setups/*") if folder.stat().st_mtime < min(expiry, cutoff)]
+    if not live:
+        idle += [folder for folder in home.glob("repositories/only-*.git") if folder.stat().st_mtime < cutoff]
     if request.apply:
         trash = home / "workspaces/trash"
         trash.mkdir(parents=True, exist_ok=True)

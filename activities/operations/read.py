@@ -3,6 +3,9 @@
 import secrets
 
 from towpath.activities.operations import doctor
+from towpath.activities.record.atif import atif
+from towpath.activities.record.blame import blame
+from towpath.activities.record.export import export
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git.deliverable import deliverable, patch
@@ -18,6 +21,10 @@ from towpath.store import reader
 async def read(worker: WorkerContext, request: ReadRequest) -> Page:
     if request.what == "health":
         return Page(health=await doctor.examine(worker, request.repo))
+    if request.what == "blame":
+        return await _keep(worker, (await blame(worker, request)).model_dump_json().encode())
+    if request.what in ("export", "atif"):
+        return await _keep(worker, await (export if request.what == "export" else atif)(worker, request))
     page = await reader.read(worker.store, request)
     if page:
         return page
@@ -28,19 +35,22 @@ async def read(worker: WorkerContext, request: ReadRequest) -> Page:
 
 
 async def _save_report(worker: WorkerContext, request: ReadRequest) -> Page:
-    """Write the report, and keep it until the client has read its pages."""
-
     async def differ(source: Source, before: Snapshot, after: Snapshot) -> str:
         snapshots = worker.snapshots(source)
         await snapshots.ensure(before, after)
         return as_text(await patch(snapshots.git, before.tree, after.tree, binary=False))
 
     html = await render_report(worker.store, request.state or State(id=request.run), request.head, differ)
+    return await _keep(worker, html.encode())
+
+
+async def _keep(worker: WorkerContext, document: bytes) -> Page:
+    """Keep a document until the client has read its pages."""
     name = secrets.token_hex(16)
     await worker.store.database.row(
         "with old as (delete from reports where at < now() - interval '10 minutes')"
         " insert into reports values ($1, $2) on conflict do nothing",
-        *(name, html.encode()),
+        *(name, document),
     )
     return Page(report=name)
 

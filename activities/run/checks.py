@@ -11,21 +11,24 @@ from towpath.activities.run.servers import revive_servers
 from towpath.activities.run.steps.commands import command_result, setup_failure, timeouts_at
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.checkout import Checkout
+from towpath.activities.workspace.directories import Directories
 from towpath.activities.workspace.directory_cache import Purpose
 from towpath.activities.workspace.dot_git import Head
 from towpath.activities.workspace.git.deliverable import as_cloned, deliverable
+from towpath.activities.workspace.git.user_repo import signed
 from towpath.activities.workspace.patterns import matcher
 from towpath.activities.workspace.sandbox.command import CommandOutcome
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.roles import Permissions
-from towpath.contracts.run.commands import CheckSet, CommandResult
-from towpath.contracts.run.workspace import Workspace, snapshot_of, workspace_of
+from towpath.contracts.run.commands import CheckCommand, CheckSet, CommandResult
+from towpath.contracts.run.workspace import Snapshot, Workspace, snapshot_of, workspace_of
 from towpath.contracts.text import listing
 from towpath.store.facts import Facts
 
 _EDITED_FILES = 50
 _PROCESSES = "the project's processes"
 _HINTED_FILES = 20
+_APART_TIMEOUT = 900
 
 
 async def run_checks(
@@ -58,6 +61,28 @@ async def run_checks(
     return command_result(facts, workspace, name, outcome).but(
         edited=edited[:_EDITED_FILES], setup=name == _PROCESSES
     )
+
+
+async def check_apart(directories: Directories, snapshot: Snapshot, commands: list[str]) -> CommandOutcome:
+    """Run checks on a snapshot's delivery, outside any attempt. Nothing is recorded."""
+    worker, source = directories.worker, directories.source
+    snapshots = worker.snapshots(source)
+    change = await deliverable(snapshots, snapshot)
+    files = await as_cloned(snapshots, snapshot, change, with_spec=False)
+    commit = source.base
+    if change.diffstat:
+        commit = await signed(snapshots.git).text("commit-tree", "-p", commit, "-m", "Work", change.tree)
+    checks = CheckSet(commands=[CheckCommand(command=command) for command in commands])
+    async with directories.open("checks", workspace_of(files)) as checkout:
+        await checkout.drop_leftovers()
+        await checkout.write_dot_git(Head("work", commit))
+        failure = await checkout.set_up()
+        if failure:
+            return CommandOutcome("exited", 1, f"setup failed:\n{failure}")
+        before = await checkout.directory.worktree.ignored()
+        _, outcome, _ = await run_commands(checkout, checks, Timeouts(worker.clock, _APART_TIMEOUT, 0))
+        await _note_leftovers(checkout, before)
+    return outcome
 
 
 async def run_commands(

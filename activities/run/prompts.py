@@ -8,7 +8,7 @@ from towpath.activities.agent.engines import engine_of
 from towpath.activities.run.agent_result import texts_of
 from towpath.activities.run.context import RunContext, StepContext
 from towpath.contracts.names import OUT_FOLDER
-from towpath.contracts.pipeline.steps import AgentStep
+from towpath.contracts.pipeline.steps import AgentStep, MapStep
 from towpath.contracts.planner.rules import PLANNER_ROLE
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.agent import HelperPrompts
@@ -22,7 +22,10 @@ from towpath.language.templates import references
 def system_prompt(context: StepContext, step: AgentStep, agent: Agent) -> str:
     definition = context.definition
     parts = _for_any_agent(context, agent)
-    if context.path in definition.writers and not (branch_in(context.scope) or definition.execution):
+    branch = branch_in(context.scope)
+    owner = definition.pipeline.step(path_of(branch)) if branch else None
+    has_whole_change = owner is None or (isinstance(owner, MapStep) and owner.join == "rivals")
+    if context.path in definition.writers and has_whole_change and not definition.execution:
         where = "your last reply" if agent.output is None else "a text field of your result"
         parts.append(catalog.note("describe_change", where=where))
         if definition.commit.recent:

@@ -6,6 +6,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from towpath.activities.run.context import NextEntry, RunContext, StepContext, StepHandler
 from towpath.activities.run.kinds import RUN_KINDS
+from towpath.activities.run.recorded_steps import notice_of_divergence, recorded_result
 from towpath.activities.run.steps import (
     action,
     agent,
@@ -46,6 +47,7 @@ HANDLERS: dict[str, StepHandler] = {
 async def run_step(worker: WorkerContext, call: StepCall) -> StepEntries:
     context = StepContext(await RunContext.load(worker, call.head), call.attempt)
     attempt = context.attempt
+    differences: list[Noticed] = []
     if attempt.held and attempt.decision:
         entry: Any = _past_cap(
             context, attempt.held, attempt.decision.text, attempt.decision.by or "a person"
@@ -55,6 +57,7 @@ async def run_step(worker: WorkerContext, call: StepCall) -> StepEntries:
         if isinstance(entry, WaitOpened) and context.run.position.unwinding(context.scope):
             entry = context.failure("release_failed", entry.wait.summary)
         if isinstance(entry, Result):
+            differences = await notice_of_divergence(context, entry)
             entry = await _finish(context, entry)
     if isinstance(entry, WaitOpened):
         wait = abridged_wait(entry.wait, len(context.run.position.frames))
@@ -62,7 +65,7 @@ async def run_step(worker: WorkerContext, call: StepCall) -> StepEntries:
             entry = WaitOpened(attempt=entry.attempt, wait=wait, whole=context.facts.blob(entry))
     await worker.store.facts.save(context.facts)
     entries = StepEntries(
-        entries=[*(Noticed(text=text) for text in context.notices), entry], queue=worker.queue
+        entries=[*(Noticed(text=text) for text in context.notices), *differences, entry], queue=worker.queue
     )
     if call.fail_visibly and isinstance(entry, Finished) and entry.result.outcome in ("fail", "error"):
         raise ApplicationError(
@@ -78,7 +81,7 @@ async def run_step(worker: WorkerContext, call: StepCall) -> StepEntries:
 async def _handle(context: StepContext) -> NextEntry:
     try:
         before = await _before(context) if context.attempt == OpenAttempt(id=context.attempt.id) else None
-        return before or await _handler(context)(context, context.step)
+        return before or await recorded_result(context) or await _handler(context)(context, context.step)
     except InvalidInput as mistake:
         return context.failure(mistake.code, mistake.message)
     except (TowpathError, OSError) as fault:

@@ -25,7 +25,11 @@ class ScopeValues:
         self._definition = definition
         self._results: dict[str, list[Finished]] = {}
         for entry in journal.results():
-            self._results.setdefault(scope_of(entry.attempt), []).append(entry)
+            scope = scope_of(entry.attempt)
+            self._results.setdefault(scope, []).append(entry)
+            if scope in journal.kept_branches:
+                # Later steps read the rival that was kept as if it had run beside them.
+                self._results.setdefault(scope_of(owner_of(scope)), []).append(entry)
 
     async def detail(self, name: str | None) -> Detail:
         return await self._store.facts.detail(name)

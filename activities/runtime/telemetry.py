@@ -1,6 +1,7 @@
 """Spans and counters. Both cost nothing until a worker is told where to send them."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import Any
 
 from temporalio import activity
@@ -16,6 +17,14 @@ def span(name: str, **attributes: str | int) -> contextlib.AbstractContextManage
         return contextlib.nullcontext()
     named = {f"towpath.{key}": value for key, value in attributes.items()}
     return trace.get_tracer("towpath").start_as_current_span(name, attributes=named, record_exception=False)
+
+
+def describe_span(attributes: Mapping[str, str | int | list[str]]) -> None:
+    """Add to the current span, under OpenTelemetry's names for generative AI."""
+    if trace_id():
+        trace.get_current_span().set_attributes(
+            {f"gen_ai.{name}": value for name, value in attributes.items()}
+        )
 
 
 def trace_id() -> str | None:

@@ -2,18 +2,10 @@
 
 from dataclasses import dataclass
 
-from temporalio import activity
-
 from towpath.activities.delivery.forge.protocol import Comment, Forge, Issue
 from towpath.activities.runtime.context import WorkerContext
-from towpath.client.transport import Transport
 from towpath.contracts.state import Delivery, State, Wait
 from towpath.contracts.watch import Ticket
-
-
-def transport_of(worker: WorkerContext) -> Transport:
-    """A watch acts on runs as any other client does."""
-    return Transport(activity.client(), worker.shared_queue, None, worker.store)
 
 
 @dataclass

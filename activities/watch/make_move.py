@@ -8,10 +8,10 @@ from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 
 from towpath.activities.delivery.forge.connect import forge_for
 from towpath.activities.delivery.forge.issue_task import fetch_images, task_of_issue
+from towpath.activities.runtime.as_client import transport_of
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.outages import ForgeUnavailable
 from towpath.activities.runtime.ownership import confirm_ownership
-from towpath.activities.watch.case import transport_of
 from towpath.activities.watch.tickets import CHANGED, text_hash
 from towpath.client.run import Run
 from towpath.client.transport import translated

@@ -2,7 +2,8 @@
 
 from towpath.activities.delivery.forge.markdown import defused, fenced, mark_in, marked
 from towpath.activities.delivery.forge.protocol import Comment
-from towpath.activities.watch.case import Case, transport_of
+from towpath.activities.runtime.as_client import transport_of
+from towpath.activities.watch.case import Case
 from towpath.client.run import Run
 from towpath.contracts.base import digest
 from towpath.contracts.commit_messages import without_proposal

@@ -8,7 +8,7 @@ from towpath.contracts import limits
 from towpath.contracts.base import Input, Model
 from towpath.contracts.files import StoredFile
 
-ActionName = Literal["publish", "checks", "comment", "file_issues", "keep_files"]
+ActionName = Literal["publish", "checks", "comment", "file_issues", "keep_files", "take"]
 _Text = Annotated[str, Field(pattern=r"\S", max_length=60_000)]
 
 
@@ -54,10 +54,17 @@ class KeepFiles(Input):
     groups: list[FileGroup] = Field(max_length=limits.CHOICE_ITEMS)
 
 
+class Take(Input):
+    """Takes the files of one branch of a map of rivals."""
+
+    branch: str = Field(max_length=2000)
+
+
 ARGUMENTS: dict[str, type[Input]] = {
     "publish": Publish,
     "checks": Checks,
     "comment": Comment,
     "file_issues": FileIssues,
     "keep_files": KeepFiles,
+    "take": Take,
 }

@@ -16,7 +16,7 @@ from towpath.contracts.pipeline.steps import AgentStep, ComponentStep, VerifySte
 from towpath.contracts.planner.rules import Planning
 from towpath.contracts.planner.scheduling import Execution
 from towpath.contracts.plans import PlanRunRequest
-from towpath.contracts.requests import StartRequest
+from towpath.contracts.requests import Rerun, StartRequest
 from towpath.contracts.roles import Agent, Skill
 from towpath.contracts.run.instructions import Instructions
 from towpath.contracts.run.statements import Briefing
@@ -59,6 +59,16 @@ class CommitPolicy(Model):
     """Where an earlier run on the same branch put the spec, which replaces the pipeline's `archive`."""
 
 
+class Playback(Model):
+    """The recording that a rerun plays."""
+
+    by: str
+    """The rerun. A fork of it calls the model."""
+    head: str
+    """The recorded run's last journal entry."""
+    asked: Rerun
+
+
 class Definition(Model):
     pipeline: Pipeline
     hash: str
@@ -93,6 +103,9 @@ class Definition(Model):
     """The commit that reviewers see the change against, if the branch had commits before the base."""
     instructions: Instructions = added_field(Instructions())
     attachments: list[Attachment] = added_field([])
+    playback: Playback | None = added_field(None)
+    rival_starts: dict[str, str] = added_field({})
+    """For a step whose rivals go on from the middle of an attempt, the hash of the entry that they all begin with."""
 
     def branch_of(self, run: str) -> str:
         if self.takes_over:

@@ -394,7 +394,9 @@ class MapStep(BaseStep):
     item: Variable = Field(default="item", alias="as")
     steps: "list[Step]" = Field(min_length=1)
     concurrency: int = Field(default=4, ge=1, le=32)
-    join: Literal["all_ok", "any_ok", "collect"] = "all_ok"
+    join: Literal["all_ok", "any_ok", "collect", "rivals"] = Field(
+        default="all_ok", description="`rivals` merges nothing, so that a later step can keep one branch."
+    )
     protect: list[Pattern] | Expression = added_field(
         [],
         description="Ignore patterns for what its agents cannot change, or an expression that lists paths.",

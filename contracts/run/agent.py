@@ -10,7 +10,7 @@ from towpath.contracts.base import Model, added_field, digest
 from towpath.contracts.errors import Error
 from towpath.contracts.files import Attachment
 from towpath.contracts.money import Budget, Usage
-from towpath.contracts.pipeline.definition import RunKindName
+from towpath.contracts.pipeline.definition import Playback, RunKindName
 from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.planner.rules import Planning
 from towpath.contracts.roles import Agent
@@ -50,6 +50,7 @@ class AgentConfig(Model):
     helpers: HelperPrompts = added_field(HelperPrompts())
     keeps_files: bool = added_field(False)
     """Whether its step stores what it leaves in the out folder."""
+    playback: Playback | None = added_field(None)
 
     @property
     def run_kind(self) -> RunKindName:
@@ -179,6 +180,8 @@ class Cursor(Model):
     """The hash of an agent program's `SavedSession`."""
     awaits_panel: bool = added_field(False)
     """Whether the role's panel has yet to give its results."""
+    played: bool = added_field(False)
+    """The conversation has replies from a recording, which no provider would take for its own."""
 
     @property
     def finished_turns(self) -> int:

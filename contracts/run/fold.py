@@ -55,6 +55,8 @@ def fold(position: Position, entry: Entry) -> Position:
         case Admitted():
             return admit(entry)
         case Noticed(text=text):
+            if entry.divergence:
+                position = position.but(divergence=entry.divergence)
             if text in position.notices:
                 return position
             return position.but(notices=[*position.notices, text][-_KEPT_NOTICES:])
@@ -239,6 +241,7 @@ def _fork(position: Position, entry: Forked) -> Position:
             definition=entry.definition,
             mode=entry.mode,
             base=entry.base or position.origin.base,
+            repo=entry.repo or position.origin.repo,
             credential=entry.credential,
             marks=entry.marks,
         ),
@@ -251,6 +254,7 @@ def _fork(position: Position, entry: Forked) -> Position:
             for evidence in position.evidence
         ],
         requests={},
+        divergence=None,
         ended=None,
     )
 

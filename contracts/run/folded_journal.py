@@ -1,8 +1,10 @@
 """A journal in full, for activities. Workflows keep only its position."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
+from towpath.contracts.run.attempt_ids import branch_in, owner_of
 from towpath.contracts.run.fold import admit, fold
 from towpath.contracts.run.journal import Admitted, Begun, Entry, FilesReplaced, Finished, Forked, Resumed
 from towpath.contracts.run.position import Position
@@ -42,6 +44,18 @@ class FoldedJournal:
                 latest.pop(entry.attempt, None)
                 latest[entry.attempt] = entry
         return list(latest.values())
+
+    @cached_property
+    def kept_branches(self) -> set[str]:
+        """The rivals whose files were taken."""
+        return {entry.result.kept for entry in self.results() if entry.result.kept}
+
+    def home_of(self, attempt: str) -> str:
+        """Give the map's branch that holds the attempt. A rival that was kept counts as the scope around it."""
+        branch = branch_in(attempt)
+        while branch in self.kept_branches:
+            branch = branch_in(owner_of(branch))
+        return branch
 
     def on_this_base(self) -> list[Entry]:
         """Give the standing entries that make the run's own commit, which in a follow-up are not all of them."""

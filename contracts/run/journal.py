@@ -17,7 +17,7 @@ from towpath.contracts.run.commands import CheckSet
 from towpath.contracts.run.statements import Statement
 from towpath.contracts.run.wait_ids import wait_id_kind
 from towpath.contracts.run.workspace import Workspace
-from towpath.contracts.state import Delivery, Evidence, Kind, Lineage, StepStatus, Wait
+from towpath.contracts.state import Delivery, Divergence, Evidence, Kind, Lineage, StepStatus, Wait
 
 
 class Detail(Model):
@@ -60,6 +60,8 @@ class Result(Model):
     waived: bool = False
     """The run proceeded past this result at a loop's cap."""
     published: Delivery | None = None
+    kept: str | None = added_field(None)
+    """The rival branch whose files the step has taken."""
 
 
 class Goto(Model):
@@ -126,6 +128,7 @@ class Noticed(Model):
 
     kind: Literal["noticed"] = "noticed"
     text: str
+    divergence: Divergence | None = added_field(None)
 
 
 class Begun(Model):
@@ -296,6 +299,8 @@ class Forked(Model):
     """An experiment must not merge itself, so this is `manual` unless it is to deliver to a pull request."""
     base: str | None = added_field(None)
     """The fork's base, if that is not its source's."""
+    repo: str | None = added_field(None)
+    """Where the repository is now, if the source was imported."""
 
 
 class FilesReplaced(Model):

@@ -8,7 +8,7 @@ from towpath.contracts.run.agent import Cursor, Steer, Stop
 from towpath.contracts.run.attempt_ids import attempt_id, is_within, scope_of
 from towpath.contracts.run.journal import AgentReady, Branched, Decided, Ended, Hold, Leave, Result, RunInfo
 from towpath.contracts.run.workspace import Workspace
-from towpath.contracts.state import Attempt, Evidence, Lineage, Steering, StepStatus, Wait
+from towpath.contracts.state import Attempt, Divergence, Evidence, Lineage, Steering, StepStatus, Wait
 
 
 class OpenAttempt(Model):
@@ -107,6 +107,7 @@ class Position(Model):
     pause: Wait | None = None
     """The wait of a fork that has not been started yet."""
     ended: Ended | None = None
+    divergence: Divergence | None = added_field(None)
     abridged: bool = added_field(False)
     """This is a workflow's copy, which lacks some of what people are shown."""
 

@@ -93,6 +93,7 @@ def state_of(position: Position, usage: Usage, reports: Sequence[ProgressReport]
         review=_decisive(reviews),
         steering=position.steering.but(consumed=consumed),
         notices=position.notices,
+        divergence=position.divergence,
         parent=position.parent,
         started_at=position.started_at,
         kind=origin.kind,

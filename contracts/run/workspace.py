@@ -59,6 +59,8 @@ class Source(Model):
     """The git filters that the repository uses and the worker's operator allows, by name."""
     trusted_base: str | None = added_field(None)
     """Where `base` holds agents' unmerged work, the last commit beneath it that holds none."""
+    sealed: bool = added_field(False)
+    """The run is an evaluation's trial, so its commands see the objects of the base's history and no others."""
 
     @property
     def environment_base(self) -> str:

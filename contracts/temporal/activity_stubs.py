@@ -8,11 +8,13 @@ from towpath.contracts.base import Input, Model, added_field
 from towpath.contracts.collection import GcPass, GcRequest
 from towpath.contracts.delivery import DecisionResult, DeliveryRequest
 from towpath.contracts.errors import Error
+from towpath.contracts.evals import Candidate, EvalRequest, Suite, SuiteRequest, Trial, TrialCall, Verdict
 from towpath.contracts.events import Notification
 from towpath.contracts.files import Upload
 from towpath.contracts.money import Usage
 from towpath.contracts.plans import PlanRequest, PlanRunRequest
 from towpath.contracts.reading import Page, ReadRequest
+from towpath.contracts.record import Bisection, BisectRequest, Imported, ImportRequest
 from towpath.contracts.requests import ForkRequest, ResumeRequest, StartRequest
 from towpath.contracts.run.abridging import PackedPosition
 from towpath.contracts.run.agent import AgentInput, AgentResult, Redirectable
@@ -141,6 +143,13 @@ record_chain = Stub("record_chain", ChainMoment, Done, urgent=True)
 open_watch = Stub("open_watch", WatchInput, Watch, urgent=True)
 poll_forge = Stub("poll_forge", WatchInput, Polled, urgent=True)
 make_move = Stub("make_move", MoveCall, Ticket, urgent=True)
+bisect = Stub("bisect", BisectRequest, Bisection)
+import_run = Stub("import_run", ImportRequest, Imported, urgent=True)
+drop_upload = Stub("drop_upload", ImportRequest, Done, urgent=True)
+list_candidates = Stub("list_candidates", SuiteRequest, Suite, urgent=True)
+try_candidate = Stub("try_candidate", Candidate, Verdict)
+open_eval = Stub("open_eval", EvalRequest, Done, urgent=True)
+attend_trial = Stub("attend_trial", TrialCall, Trial, urgent=True)
 send_webhook = Stub("send_webhook", Notification, Done, urgent=True)
 remove_runs = Stub("remove_runs", GcRequest, GcPass, urgent=True)
 remove_directories = Stub("remove_directories", GcRequest, GcPass)

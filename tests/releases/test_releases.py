@@ -31,6 +31,7 @@ def within(old, new):
 async def test_the_histories_of_every_workflow_replay():
     files = [file for release in RELEASES for file in sorted(release.glob("[0-9]*.json"))]
     unreleased = {names.REQUEST_WORKFLOW, names.UPLOAD_WORKFLOW, names.WATCH_WORKFLOW}
+    unreleased |= {names.BISECT_WORKFLOW, names.IMPORT_WORKFLOW, names.SUITE_WORKFLOW, names.EVAL_WORKFLOW}
     assert {f"towpath.{file.stem.partition('-')[2]}" for file in files} | unreleased == {
         value for name, value in vars(names).items() if name.endswith("_WORKFLOW")
     }

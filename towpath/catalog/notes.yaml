@@ -247,3 +247,6 @@ review_round: |
   {threads}
 
   In your closing message, answer every thread as <reply to="NUMBER">what you did about it, or why you changed nothing</reply>. Each answer is posted to its thread.
+played: "You have begun this work. This is what has happened so far, and the files are as it left them. Go on from there.\n<transcript>\n{transcript}\n</transcript>"
+not_repeated: This call was not made, because it acts outside the repository and may have been made before.
+nobody_to_ask: Nobody can answer. Decide from the task and the code, and go on.

@@ -311,3 +311,22 @@ environment-analyst:
       url: {type: string, maxLength: 2000}
       health: {type: string, pattern: '\S', maxLength: 4000}
       dispose: *commands
+
+selector:
+  description: Chooses the best of several solutions, read-only.
+  purpose: review
+  tier: advanced
+  output:
+    type: object
+    required: [reason, best]
+    additionalProperties: false
+    properties:
+      reason: {type: string, minLength: 1}
+      best: {type: integer, minimum: 1, description: The number of the solution to keep.}
+
+shell-coder:
+  description: Makes a change with nothing but a shell.
+  purpose: build
+  tier: advanced
+  access: write
+  only_bash: true

@@ -23,6 +23,8 @@ _GROUPS = (
     "delivery",
     "chain",
     "watch",
+    "record",
+    "evals",
     "validate",
     "catalog",
     "stack",

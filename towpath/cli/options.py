@@ -10,6 +10,7 @@ import typer
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's id.")]
 RequestId = Annotated[str | None, typer.Option(help="Makes a repeat of this command harmless.")]
+NeedlessRequestId = Annotated[str | None, typer.Option(help="Not needed: a repeat is always harmless.")]
 WaitId = Annotated[str | None, typer.Option(help="The wait to close. Required when not at a terminal.")]
 By = Annotated[str | None, typer.Option(help="Who decides. Your login name if left out.")]
 MaxCost = Annotated[

@@ -244,7 +244,7 @@ def _parent(state: State) -> list[str]:
     if parent is None:
         return ["", ""]
     if parent.kind != "fork":
-        return [{"continue": "continues", "retry": "retries"}[parent.kind], parent.run]
+        return [{"continue": "continues", "retry": "retries", "rerun": "reruns"}[parent.kind], parent.run]
     turn = "" if parent.turn is None else f", turn {parent.turn}"
     return ["forked from", f"{parent.run} at {parent.attempt}{turn}"]
 

@@ -26,7 +26,7 @@ async def upload(transport: Transport, run: str, given: Attach) -> list[Attachme
         raise InvalidInput(f"at most {limits.IMAGES_AT_ONCE} images can be attached at once")
     images = [await asyncio.to_thread(_read, number, one) for number, one in enumerate(given, 1)]
     for _, image in images:
-        await _store(transport, run, image)
+        await store_blob(transport, run, image)
     return [Attachment(name=name, blob=digest_bytes(image)) for name, image in images]
 
 
@@ -43,18 +43,18 @@ def _read(number: int, given: str | os.PathLike[str] | bytes) -> tuple[str, byte
         raise InvalidInput(f"cannot read {preview(os.fspath(given), 300)}: {error.strerror}") from None
 
 
-async def _store(transport: Transport, run: str, image: bytes) -> None:
+async def store_blob(transport: Transport, run: str, body: bytes) -> None:
     store = await transport.store()
     if store:
-        return await store.facts.save_upload(run, image)
+        return await store.facts.save_upload(run, body)
     queue = await transport.any_queue_for(run)
     await transport.await_worker(queue)
     with translated():
         handle = await transport.temporal.start_workflow(
             names.UPLOAD_WORKFLOW,
-            Upload(run=run, data=base64.b64encode(image).decode()),
+            Upload(run=run, data=base64.b64encode(body).decode()),
             id=f"{run}/upload/{uuid.uuid4().hex}",
             task_queue=queue,
             execution_timeout=timedelta(seconds=PATIENCE * 2),
         )
-    await transport.result_of(handle, "a worker to store an image", queue)
+    await transport.result_of(handle, "a worker to store a file", queue)

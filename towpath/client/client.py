@@ -12,9 +12,10 @@ from typing import Self, Unpack
 from pydantic import JsonValue
 from temporalio.client import Client as TemporalClient
 
-from towpath.client import arguments, attachments, deliveries, selection
+from towpath.client import arguments, attachments, deliveries, record, selection
 from towpath.client.chains import Chains
 from towpath.client.connecting import connect_temporal, with_our_payloads
+from towpath.client.evals import Evals
 from towpath.client.plans import Plans
 from towpath.client.run import Run
 from towpath.client.stalls import stall_of
@@ -40,6 +41,7 @@ class Client:
         self._transport = Transport(self.temporal, queue, database_url)
         self.chains = Chains(self._transport)
         self.plans = Plans(self._transport)
+        self.evals = Evals(self._transport)
         self.watches = Watches(self._transport)
 
     @property
@@ -119,6 +121,10 @@ class Client:
 
     def get(self, id: str) -> Run:
         return Run(self._transport, arguments.run_id(id))
+
+    async def import_run(self, file: str | os.PathLike[str], *, repo: str | os.PathLike[str]) -> Run:
+        """Open what `Run.export` wrote. `repo` must have the run's base. Nothing in the file is run."""
+        return self.get(await record.import_run(self._transport, file, repo))
 
     async def find(self, id: str) -> Run:
         """The run, or the `Chain`, that has this id."""

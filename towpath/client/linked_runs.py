@@ -24,18 +24,20 @@ async def fork(
     if continuing and not state.ended:
         raise Refused(f"run {source} is {state.status}; until it ends, reach it with `steer`, or at its wait")
     head = await transport.head_of(source)
+    if given.get("rerun"):
+        given["reload"] = state.kind == "pipeline"
     if given.get("reload"):
         given["pipeline"] = _todays_pipeline((await read_source(transport, source)).request)
     with translated():
         request = ForkRequest(
             source=source, budget=Budget(max_cost=max_cost), head=head, **_marks(state) | given
         )
-    kind = "next" if continuing else "fork"
+    kind = "next" if continuing else "rerun" if request.rerun else "fork"
     child = names.linked_id(source, kind, arguments.request_id(request_id))
     if request.follow_up:
         summary = visibility.summary(f"follow-up to {source}", request.follow_up)
     else:
-        summary = visibility.summary(f"fork of {source}", request.at)
+        summary = visibility.summary(f"{kind} of {source}", request.at)
     await transport.admit(
         child, Restart(fork=request), request.arguments(), summary, WORKFLOWS[state.kind], state.task_queue
     )

@@ -6,12 +6,12 @@ import os
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from pydantic import JsonValue
 from temporalio.service import RPCError
 
-from towpath.client import arguments, cancelling, deliveries, linked_runs, local_checkout, updates
+from towpath.client import arguments, cancelling, deliveries, linked_runs, local_checkout, record, updates
 from towpath.client.attachments import Attach, upload
 from towpath.client.stalls import stall_of
 from towpath.client.transport import NoWorker, Transport, translated
@@ -28,6 +28,7 @@ from towpath.contracts.errors import (
 from towpath.contracts.events import Event, unrecorded_end
 from towpath.contracts.money import Budget, Usage
 from towpath.contracts.reading import LogLine, Output, ReadRequest
+from towpath.contracts.record import Bisection, Blame
 from towpath.contracts.requests import Action, Decision, ResumeRequest, SteerRequest
 from towpath.contracts.run import memos
 from towpath.contracts.run.decisions import PersonRequest
@@ -176,6 +177,20 @@ class Run:
             request = ReadRequest(what="output", run=self.id, at=at, head=head)
         return Output.model_validate_json(await self._transport.read_whole(request))
 
+    async def blame(self, path: str) -> Blame:
+        """The attempt and turn that wrote each line of one of the run's present files."""
+        return await record.blame(self._transport, self.id, path)
+
+    async def bisect(self, check: str, *, exhaustive: bool = False) -> Bisection:
+        """Find the turn that broke a check. It runs in the sandbox, and no model is called."""
+        return await record.bisect(self._transport, self.id, check, exhaustive)
+
+    async def export(
+        self, file: str | os.PathLike[str], *, format: Literal["towpath", "atif"] = "towpath"
+    ) -> Path:
+        """Write the run's whole record, for `Client.import_run`; or its agents' trajectory."""
+        return await record.export(self._transport, self.id, file, format)
+
     async def choose(
         self, wait_id: str, *picks: Pick | str, by: str | None = None, request_id: str | None = None
     ) -> Acknowledgement:
@@ -271,13 +286,16 @@ class Run:
         checks: Sequence[str] | None = None,
         setup: Sequence[str] | None = None,
         take_over: bool = False,
+        best_of: int | None = None,
+        judge: Literal["model", "person"] = "model",
         request_id: str | None = None,
         **options: Unpack[arguments.Options],
     ) -> "Run":
         """A new run with the files and conversation of that moment, or of the present. It is paused unless `start`.
 
         It has this run's labels, priority and tenant, unless given others. `reload` takes today's project and
-        pipeline files, and `take_over` delivers to this run's pull request.
+        pipeline files, and `take_over` delivers to this run's pull request. With `best_of`, so many rivals go on
+        from that moment, and `judge` keeps one.
         """
         given: dict[str, Any] = {
             "at": at,
@@ -287,6 +305,7 @@ class Run:
             "model": model,
         }
         given |= {"start": start, "reload": reload, "checks": checks, "setup": setup, "take_over": take_over}
+        given |= {"best_of": best_of, "judge": judge}
         child = await linked_runs.fork(self._transport, self.id, request_id, max_cost, given | options)
         return Run(self._transport, child)
 
@@ -302,6 +321,23 @@ class Run:
     ) -> "Run":
         """Ask an ended run for more. The new run has its conversation, and adds one commit to its branch."""
         given: dict[str, Any] = {"follow_up": text, "by": by, "commit_message": commit_message, "start": True}
+        child = await linked_runs.fork(self._transport, self.id, request_id, max_cost, given | options)
+        return Run(self._transport, child)
+
+    async def rerun(
+        self,
+        *,
+        live: bool = False,
+        effects: bool = False,
+        max_cost: arguments.Cost = None,
+        request_id: str | None = None,
+        **options: Unpack[arguments.Options],
+    ) -> "Run":
+        """Play the recorded replies through today's tools and checks, as a new run. See `State.divergence`.
+
+        With `live`, the model takes over where it first differs. With `effects`, it acts outside again.
+        """
+        given: dict[str, Any] = {"rerun": {"live": live, "effects": effects}, "start": True}
         child = await linked_runs.fork(self._transport, self.id, request_id, max_cost, given | options)
         return Run(self._transport, child)
 

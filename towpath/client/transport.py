@@ -299,12 +299,37 @@ class Transport:
                 task_queue=queue,
                 result_type=Page,
                 task_timeout=timedelta(seconds=5),
-                execution_timeout=timedelta(seconds=PATIENCE * (20 if request.state else 2)),
+                execution_timeout=timedelta(
+                    seconds=PATIENCE
+                    * (20 if request.state or request.what in ("blame", "export", "atif") else 2)
+                ),
             )
         answer: Page = await self.result_of(
             handle, f"a worker to read the {request.what}", queue, UNCLAIMED if hurried else _RESTART
         )
         return answer
+
+    async def execute(
+        self, workflow: str, request: Model, id: str, gives: type[T], doing: str, queue: str
+    ) -> T:
+        """Have a worker do one piece of work for a caller who waits. If the caller gives up, so does the work."""
+        await self.await_worker(queue)
+        with translated():
+            handle = await self.temporal.start_workflow(
+                workflow,
+                request,
+                id=id,
+                task_queue=queue,
+                result_type=gives,
+                task_timeout=timedelta(seconds=5),
+            )
+        try:
+            result: T = await self.result_of(handle, doing, queue, PATIENCE)
+        except (asyncio.CancelledError, NoWorker):
+            with contextlib.suppress(RPCError):
+                await handle.cancel()
+            raise
+        return result
 
     async def any_queue_for(self, run: str) -> str:
         """A read changes nothing, so any worker may do it if the run's own are down."""

@@ -112,6 +112,7 @@ def _of_role(role: Role, roles: dict[str, Role], nearer: list[Timers], inherited
         output=role.output,
         escalate_to=role.escalate_to,
         browser=bool(role.browser),
+        only_bash=bool(role.only_bash),
     )
 
 

@@ -1,6 +1,7 @@
 """Rendering the page."""
 
 import asyncio
+import contextlib
 from datetime import UTC, datetime
 from importlib.resources import files
 
@@ -30,6 +31,11 @@ _JINJA.globals |= {"anchor": graphs.anchor, "tone": graphs.tone, "remedy_for": r
 _JINJA.filters["zip"] = zip
 
 
+def render_template(name: str, **values: object) -> str:
+    style = Markup((_HERE / "page.css").read_text(encoding="utf-8"))
+    return _JINJA.from_string((_HERE / name).read_text(encoding="utf-8")).render(style=style, **values)
+
+
 async def render_report(store: Store, state: State, head: str | None, differ: Differ | None) -> str:
     room = PageBudget()
     graph = None
@@ -46,9 +52,14 @@ async def render_report(store: Store, state: State, head: str | None, differ: Di
         "state": state if moment else runs[0].state,
         "chain": graph,
         "runs": runs,
-        "plan": as_text((await store.plans.get(state.plan_id)).plan) if state.plan_id else "",
-        "style": Markup((_HERE / "page.css").read_text(encoding="utf-8")),
+        "plan": await _plan_text(store, state.plan_id),
         "now": datetime.now(UTC),
     }
-    template = _JINJA.from_string((_HERE / "page.html").read_text(encoding="utf-8"))
-    return await asyncio.to_thread(template.render, values)
+    return await asyncio.to_thread(render_template, "page.html", **values)
+
+
+async def _plan_text(store: Store, plan: str | None) -> str:
+    # An imported run comes without its plan.
+    with contextlib.suppress(NotFound):
+        return as_text((await store.plans.get(plan)).plan) if plan else ""
+    return ""

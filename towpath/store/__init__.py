@@ -3,6 +3,7 @@
 from towpath.store.chains import Chains
 from towpath.store.database import Database
 from towpath.store.deliveries import Deliveries
+from towpath.store.divergences import Divergences
 from towpath.store.facts import FactStore
 from towpath.store.journals import Journals
 from towpath.store.notes import Notes
@@ -20,6 +21,7 @@ class Store:
         self.journals = Journals(database)
         self.deliveries = Deliveries(database)
         self.chains = Chains(database)
+        self.divergences = Divergences(database)
         self.notes = Notes(database)
         self.setup_hosts = SetupHosts(database)
         self.owner = Owner(database)

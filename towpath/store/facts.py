@@ -10,8 +10,10 @@ from cachetools import LRUCache
 from towpath.contracts import limits
 from towpath.contracts.base import Model, digest_bytes
 from towpath.contracts.errors import NotFound
-from towpath.contracts.run.agent import AgentResult
+from towpath.contracts.pipeline.definition import Definition
+from towpath.contracts.run.agent import AgentConfig, AgentResult
 from towpath.contracts.run.journal import Detail
+from towpath.contracts.run.relocation import Relocation
 from towpath.store.database import Database
 from towpath.store.spending import Bill
 
@@ -112,24 +114,27 @@ class FactStore:
 
         If `live`, also those that the run made after it.
         """
+        rows = await self.agent_effects(run, attempt, trail, live)
+        return [(AgentResult.model_validate_json(row["body"]), row["messages"]) for row in rows]
+
+    async def agent_effects(self, run: str, attempt: str, trail: str, live: bool) -> list[asyncpg.Record]:
         rows = await self._database.rows(
             "with recursive back as ("
-            " select previous, body, messages, 0 as depth from effects where key = $1 union all"
-            " select e.previous, e.body, e.messages, depth + 1 from back join effects e on e.key = back.previous"
-            ") select body, messages from back order by depth desc",
+            " select *, 0 as depth from effects where key = $1 union all"
+            " select e.*, depth + 1 from back join effects e on e.key = back.previous"
+            ") select * from back order by depth desc",
             trail,
         )
         if live:
             later = await self._database.rows(
-                "select key, previous, body, messages from effects"
-                " where run = $1 and attempt = $2 and turn is not null order by seq",
+                "select * from effects where run = $1 and attempt = $2 and turn is not null order by seq",
                 *(run, attempt),
             )
             after = {row["previous"]: row for row in later}
             while row := after.get(trail):
                 rows.append(row)
                 trail = row["key"]
-        return [(AgentResult.model_validate_json(row["body"]), row["messages"]) for row in rows]
+        return rows
 
     async def messages(self, names: list[str]) -> dict[str, Message]:
         rows = await self._database.rows("select hash, body from messages where hash = any($1)", names)
@@ -155,8 +160,15 @@ class FactStore:
         if isinstance(known, kind):
             return known
         value = kind.model_validate_json(await self.blob(name))
+        if isinstance(value, Definition | AgentConfig):
+            moved = await self.relocation(value.source.family)
+            value = moved.applied_to(value) if moved else value
         self._values[name] = value
         return value
+
+    async def relocation(self, family: str) -> Relocation | None:
+        row = await self._database.row("select body from imports where family = $1", family)
+        return Relocation.model_validate_json(row["body"]) if row else None
 
     async def detail(self, name: str | None) -> Detail:
         return await self.value(name, Detail) if name else Detail()
@@ -214,6 +226,10 @@ class FactStore:
             *(commit, family),
         )
         return [row["commit"] for row in rows]
+
+    async def snapshot_parents(self, family: str) -> dict[str, str]:
+        rows = await self._database.rows("select commit, parent from snapshots where family = $1", family)
+        return {row["commit"]: row["parent"] for row in rows}
 
     async def save_patch(self, run: str, commit: str, patch: bytes, final: bool = False) -> None:
         """Store a diff. The `final` diff is the delivered one, which also has the archived spec."""

@@ -89,7 +89,11 @@ def _part_of(value: Model, offset: int) -> Page:
 
 async def state_at(store: Store, run: str, head: str | None) -> State:
     """Give the run's whole state, as far as the database knows it."""
-    state = state_of((await store.journals.of(run, head)).position, await store.spending.usage(run))
+    position = (await store.journals.of(run, head)).position
+    state = state_of(position, await store.spending.usage(run))
+    moved = await store.facts.relocation(position.origin.family)
+    if moved:
+        state = state.but(repo=moved.repo, task_queue=None)
     deliveries = (await store.deliveries.of([run])).get(run, state.deliveries)
     return state.but(forks=await store.journals.forks(run), deliveries=deliveries)
 

@@ -19,12 +19,16 @@ _BY_RUN = (
     "signatures",
     "starters",
     "turns",
+    "divergences",
 )
-_BY_FAMILY = ("blobs", "messages", "snapshots", "runs")
+_BY_FAMILY = ("blobs", "messages", "snapshots", "runs", "imports")
 _NOTE_REMOVALS = "insert into removals select unnest($1::text[]) on conflict do nothing"
 _LATEST = """
 select id, family, s.beneath, (select max(seq) from journal where run = id) as seq,
-    (select at from journal where run = id order by seq desc limit 1) as at
+    greatest(
+        (select at from journal where run = id order by seq desc limit 1),
+        (select at from imports i where i.family = runs.family)
+    ) as at
 from runs left join stacks s on s.run = id
 """
 

@@ -19,6 +19,11 @@ from totals where run = any($1)
 _RESERVE = """
 with starter as (insert into starters values ($5, $6, $7) on conflict do nothing) select * from reserve($1, $2, $3, $4)
 """
+_OF_EFFECT = """
+select count(*) as calls, count(cost) as priced, sum(cost) as cost, sum(input) as input, sum(output) as output,
+    sum(cache_read) as cache_read, sum(cache_write) as cache_write, 0 as seconds
+from starts s left join usage u on u.start = s.id where key = $1 and model is not null
+"""
 _BY_ATTEMPT = """
 select attempt, coalesce(calls, 0) as calls, priced, cost, input, output, cache_read, cache_write, seconds from (
     select attempt, count(*) as calls, count(u.cost) as priced, sum(u.cost) as cost, sum(input) as input,
@@ -109,6 +114,10 @@ class Spending:
 
     async def usage(self, *runs: str) -> Usage:
         (totals,) = await self._database.rows(_TOTALS, runs)
+        return _usage(totals)
+
+    async def of_effect(self, key: str) -> Usage:
+        (totals,) = await self._database.rows(_OF_EFFECT, key)
         return _usage(totals)
 
     async def by_attempt(self, run: str) -> dict[str, Usage]:

@@ -3,6 +3,7 @@
 Pytest fixtures are in `towpath.testing.fixtures`.
 """
 
+from towpath.testing.exports import play
 from towpath.testing.model import ScriptedModel
 from towpath.testing.repos import git, make_repo
 from towpath.testing.script import Failure, Line, Reply, Request, call, in_turn, say
@@ -11,5 +12,5 @@ from towpath.workers.replay import Replayed, histories_from_files, histories_fro
 
 __all__ = [
     "Failure", "Line", "LocalStack", "Replayed", "Reply", "Request", "ScriptedModel", "call", "git",
-    "histories_from_files", "histories_from_server", "in_turn", "make_repo", "replay", "say",
+    "histories_from_files", "histories_from_server", "in_turn", "make_repo", "play", "replay", "say",
 ]  # fmt: skip

@@ -19,6 +19,7 @@ from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.interruption import defer_to_starter
 from towpath.activities.runtime.ownership import work_lost
 from towpath.activities.runtime.settings import Connection
+from towpath.activities.runtime.telemetry import describe_span
 from towpath.contracts.errors import Refused
 from towpath.contracts.money import Tokens
 from towpath.contracts.run.agent import AgentInput, AgentResult, Stop
@@ -74,6 +75,7 @@ async def request_reply(
     reply = await await_reply(reading, coming, client, timeouts)
     if isinstance(reply, ModelReply):
         effect.facts.bill = bill_for(worker.settings, connection, start, reply.tokens)
+        _describe_call(effect, call, reply)
         return reply
     await worker.store.facts.save(
         Facts(effect.facts.family, bill=bill_for(worker.settings, connection, start, reply))
@@ -85,6 +87,26 @@ async def request_reply(
     if reply.remedy == "compact" or 0 < (reply.longest_reply or 0) < max_tokens:
         return reply
     return Stop(kind="provider" if reply.remedy == "wait" else "failed", code=reply.code, text=reply.text)
+
+
+def _describe_call(effect: EffectBuilder, call: ModelCall, reply: ModelReply) -> None:
+    protocol = connection_of(effect.worker.settings, effect.config.agent.connection).protocol
+    described: dict[str, str | int | list[str]] = {
+        "operation.name": "chat",
+        "provider.name": {"bedrock": "aws.bedrock", "vertex": "gcp.vertex_ai"}.get(protocol, protocol),
+        "request.model": call.model,
+        "request.max_tokens": call.max_tokens,
+        "conversation.id": f"{effect.input.ticket.run}/{effect.input.ticket.attempt}",
+        "response.finish_reasons": [reply.stop_reason or "unknown"],
+    }
+    if reply.tokens:
+        described |= {
+            "usage.input_tokens": reply.tokens.total - reply.tokens.output,
+            "usage.output_tokens": reply.tokens.output,
+            "usage.cache_read.input_tokens": reply.tokens.cache_read,
+            "usage.cache_creation.input_tokens": reply.tokens.cache_write,
+        }
+    describe_span(described)
 
 
 async def _read(client: Client, connection: Connection, call: ModelCall, reply: ModelReply) -> None:

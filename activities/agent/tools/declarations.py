@@ -126,6 +126,8 @@ def tools_for(agent: Agent, is_helper: bool = False) -> list[dict[str, Any]]:
         Browse: agent.browser,
     }
     schemas = {name: schema_of(kind) for name, kind in ARGUMENTS.items() if offered.get(kind, True)}
+    if agent.only_bash:
+        schemas = {name: schema for name, schema in schemas.items() if name in ("bash", "delegate", "browse")}
     if agent.delegates:
         roles = "\n".join(f"{name}: {helper.purpose}" for name, helper in agent.delegates.items())
         role = {"type": "string", "enum": list(agent.delegates), "description": roles}

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from towpath import catalog
 from towpath.activities.agent import structured_output
 from towpath.activities.agent.effect import EffectBuilder
+from towpath.activities.agent.playback import Player
 from towpath.activities.agent.provider import messages
 from towpath.activities.agent.provider.keep_cache import CacheKeeper
 from towpath.activities.agent.tools import (
@@ -62,6 +63,9 @@ class ToolCall:
 
     async def make(self) -> AgentResult:
         call = self.calls[self.index]
+        player = await Player.of(self.effect) if self.cursor.played else None
+        if player and self._is_not_repeated(call, player):
+            return await self._go_on(await self._recorded(call, player))
         if self.effect.config.checks_follow:
             self.effect.directories.prepare_for_checks(self.cursor.workspace)
         cache = CacheKeeper(self.effect)
@@ -71,7 +75,37 @@ class ToolCall:
         if isinstance(result, Stop):
             return self.effect.hand_back(result)
         self._count_repeats(call, result)
-        self.effect.say(await self._message(call, result))
+        message = await self._message(call, result)
+        if player:
+            await player.compare(self.index, call["name"], message)
+        return await self._go_on(message)
+
+    def _is_not_repeated(self, call: Message, player: Player) -> bool:
+        """A rerun pays no helper, asks nobody twice, and acts outside only if it was asked to."""
+        outside = self.outside(call)
+        if outside:
+            return not (player.asked.effects or (outside.read_only and not outside.approval))
+        if call["name"] in ("bash", "browse"):
+            return self.agent.permissions.network is True and not player.asked.effects
+        return call["name"] == "delegate" or (
+            call["name"] == "ask_user" and player.result(self.index) is not None
+        )
+
+    async def _recorded(self, call: Message, player: Player) -> Message:
+        recorded = player.result(self.index)
+        tree = snapshot_of(self.cursor.workspace).tree
+        if recorded and recorded.before == recorded.after:
+            return recorded.message
+        if recorded and snapshot_of(recorded.before).tree == tree:
+            self.cursor = self.cursor.but(workspace=recorded.after)
+            return recorded.message
+        await player.diverge(
+            f"{call['name']} was not repeated, and the recording has no result for these files"
+        )
+        return messages.tool_result(call, catalog.note("not_repeated"), True)
+
+    async def _go_on(self, result: Message) -> AgentResult:
+        self.effect.say(result)
         later = self.calls[self.index + 1 :]
         if later:
             return await self.effect.commit(self.moved().but(pending=tool.pending_call(later[0])))

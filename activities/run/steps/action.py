@@ -11,6 +11,7 @@ from towpath.activities.delivery.forge.connect import forge_for
 from towpath.activities.delivery.forge.protocol import Forge
 from towpath.activities.delivery.publish import is_published, publish
 from towpath.activities.run.context import NextEntry, StepContext
+from towpath.activities.run.steps.rivals import take
 from towpath.activities.runtime.file_stores import FileStore
 from towpath.activities.runtime.outages import ForgeUnavailable
 from towpath.contracts.errors import InvalidInput, Refused, explain
@@ -41,6 +42,8 @@ async def action(context: StepContext, step: ActionStep) -> NextEntry:
                 forge = await _forge(context)
                 urls = await forge.file_issues(given.issues, family, since)
                 return context.result("ok", f"filed {listing(urls)}", Detail(output={"urls": list(urls)}))
+            case actions.Take():
+                return take(context, given.branch)
             case actions.KeepFiles():
                 return await _keep(context, given)
         return await _publish(context)

@@ -19,7 +19,7 @@ from towpath.contracts.pipeline.steps import AgentStep
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.abridging import SHORT_TEXT
 from towpath.contracts.run.agent import AgentConfig, Cursor, Guards, Stop
-from towpath.contracts.run.attempt_ids import branch_in, owner_of, path_of, scope_of
+from towpath.contracts.run.attempt_ids import branch_in, owner_of, path_of, scope_of, visit_of
 from towpath.contracts.run.journal import (
     AgentReady,
     AgentReturned,
@@ -85,6 +85,9 @@ def _with_decision(cursor: Cursor, stop: Stop, decision: Decided) -> Cursor:
 
 async def _prepare(context: StepContext, step: AgentStep) -> NextEntry:
     definition = context.definition
+    shared = definition.rival_starts.get(context.path)
+    if shared and visit_of(context.attempt.id) == 1:
+        return (await context.worker.store.facts.value(shared, AgentReady)).but(attempt=context.attempt.id)
     agent = await _with_templates(context, definition.agents[context.path])
     # A store that does not exist must fail before the agent is paid.
     await context.file_store(step)
@@ -168,7 +171,7 @@ async def _earlier_conversation(
             unfinished_too or (entry.stop and entry.stop.kind == "done")
         ):
             continue
-        same_branch = branch_in(entry.attempt) == branch_in(context.attempt.id)
+        same_branch = context.run.journal.home_of(entry.attempt) == branch_in(context.attempt.id)
         if same_branch and agents[path_of(entry.attempt)].prompt == agents[context.path].prompt:
             cursor = await _last_whole_turn(context, entry)
             if cursor and root in (None, (await facts.conversation(context.facts.family, cursor.head))[0]):
@@ -235,7 +238,11 @@ async def begin(
     if earlier:
         prompt = catalog.note("next_round", prompt=prompt)
         cursor = cursor.but(
-            head=earlier.head, context=earlier.context, place=earlier.place, session=earlier.session
+            head=earlier.head,
+            context=earlier.context,
+            place=earlier.place,
+            session=earlier.session,
+            played=earlier.played,
         )
         cursor = await pin(context.worker.store, facts, cursor, prompt)
     else:
@@ -254,6 +261,7 @@ async def begin(
         ],
         helpers=helpers,
         keeps_files=context.step.file_store is not None,
+        playback=definition.playback,
     )
     return AgentReady(
         attempt=context.attempt.id,

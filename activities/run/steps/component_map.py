@@ -4,6 +4,7 @@ from pydantic import JsonValue
 
 from towpath import catalog
 from towpath.activities.run.context import NextEntry, StepContext
+from towpath.activities.run.steps.rivals import list_rivals
 from towpath.activities.workspace.git.deliverable import patch
 from towpath.contracts import limits
 from towpath.contracts.pipeline.steps import ComponentStep, MapStep
@@ -59,6 +60,8 @@ async def component(context: StepContext, step: ComponentStep) -> NextEntry:
 
 
 async def fan_out(context: StepContext, step: MapStep) -> NextEntry:
+    if context.attempt.branches and step.join == "rivals":
+        return await list_rivals(context, step, context.attempt.branches)
     if context.attempt.branches:
         return await _join(context, step, context.attempt.branches)
     items = await context.evaluate(step.over) if isinstance(step.over, str) else await context.fill(step.over)

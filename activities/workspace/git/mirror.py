@@ -33,9 +33,14 @@ _FETCH_OPTIONS = (
 class Mirror:
     """Holds base commits with their history. It has its own objects, so pruning the source cannot break it."""
 
-    def __init__(self, home: Path, repo: str) -> None:
+    def __init__(self, home: Path, repo: str, only: str | None = None) -> None:
+        """A mirror for `only` one commit is a repository apart, which never gets a later one."""
         self.repo = repo
-        self.path = home / "repositories" / f"{digest(repo)[:16]}.git"
+        self.path = (
+            home
+            / "repositories"
+            / (f"only-{digest(repo, only)[:16]}.git" if only else f"{digest(repo)[:16]}.git")
+        )
         self.git = Git.sealed(self.path)
         self.remote = Git.as_user().using(GIT_DIR=self.path)
 

@@ -25,7 +25,7 @@ _BYTE_EXACT = "* -text -eol -filter -ident -working-tree-encoding\n"
 class Snapshots:
     def __init__(self, home: Path, source: Source, store: Store) -> None:
         self.source = source
-        self.mirror = Mirror(home, source.repo)
+        self.mirror = Mirror(home, source.repo, only=source.base if source.sealed else None)
         self.path = home / "snapshots" / f"{digest(source.family)[:16]}{digest(source.repo)[:8]}.git"
         self._store = store
         shallow = self.mirror.path / "shallow"

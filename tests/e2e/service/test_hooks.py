@@ -69,6 +69,9 @@ async def test_a_watched_worker_signs_webhooks_traces_counts_and_encrypts(breaka
     assert b"binary/encrypted" in stored and b"CONFIDENTIAL" not in stored
 
     (tool,) = await until(lambda: [span for span in receiver.spans if span.name == "tool bash"])
+    turn = await until(lambda: [span for span in receiver.spans if span.name == "turn"])
+    assert "gen_ai.usage.input_tokens" in {one.key for span in turn for one in span.attributes}
+    assert {one.key: one.value.string_value for one in tool.attributes}["gen_ai.tool.name"] == "bash"
     names = {span.name for span in receiver.spans if span.trace_id == tool.trace_id}
     assert {
         "StartWorkflow:towpath.pipeline",

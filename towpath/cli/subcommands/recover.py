@@ -1,6 +1,6 @@
 """`fork`; and `cancel` and `resume`, of one run or of all that selectors find."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -154,6 +154,12 @@ def fork(
     take_over: Annotated[
         bool, typer.Option("--take-over", help="Deliver to the source's pull request.")
     ] = False,
+    best_of: Annotated[
+        int | None, typer.Option(metavar="N", help="Have N rivals go on from there, and keep the best.")
+    ] = None,
+    judge: Annotated[
+        Literal["model", "person"], typer.Option(help="Who chooses among the rivals.")
+    ] = "model",
     var: options.Variables = None,
     model: Annotated[str | None, typer.Option(help="Another model for that step.")] = None,
     max_cost: options.MaxCost = None,
@@ -185,6 +191,8 @@ def fork(
             checks=check or None,
             setup=setup or None,
             take_over=take_over,
+            best_of=best_of,
+            judge=judge,
             request_id=request_id,
             **options.marks(credential, label, priority, tenant),
         )

@@ -36,7 +36,7 @@ def start(
     credential: options.Credential = None,
     priority: options.Priority = None,
     tenant: options.Tenant = None,
-    request_id: Annotated[str | None, typer.Option(help="Not needed: a repeat is always harmless.")] = None,
+    request_id: options.NeedlessRequestId = None,
     as_json: options.Json = False,
 ) -> None:
     """Start a watch, or give it new settings."""
@@ -73,7 +73,7 @@ def list_watches(as_json: options.Json = False) -> None:
 @watch.command()
 def stop(
     id: Annotated[str, typer.Argument(metavar="ID", help="As `towpath watch list` gives it.")],
-    request_id: Annotated[str | None, typer.Option(help="Not needed: a repeat is always harmless.")] = None,
+    request_id: options.NeedlessRequestId = None,
     as_json: options.Json = False,
 ) -> None:
     """Stop a watch. Its runs go on, and its pull requests stay open."""

@@ -49,3 +49,16 @@ create table setup_hosts (
 
 -- A decision that finds a pull request merged or closed is an event.
 alter table decisions add column at timestamptz not null default now();
+
+-- Where an imported family's repository is on this installation, and the git filters that its operator allows.
+create table imports (
+    family text primary key,
+    body bytea not null,
+    at timestamptz not null default now()
+);
+
+-- Where a rerun first went otherwise than its recording. Its branches run side by side, and the first write wins.
+create table divergences (
+    run text primary key,
+    body bytea not null
+);

@@ -1,0 +1,1 @@
+"""Evaluations: making a suite of a repository's history, and judging runs on it."""

@@ -1,0 +1,66 @@
+"""Judging a change by the tests of the true fix."""
+
+import contextlib
+import posixpath
+import uuid
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from towpath import catalog
+from towpath.activities.admission.freeze_definition import freeze_definition
+from towpath.activities.admission.resolve_request import resolve_request
+from towpath.activities.run.checks import check_apart
+from towpath.activities.run.weakened_tests import is_check_setting, is_test
+from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.workspace.directories import Directories
+from towpath.activities.workspace.git import trees
+from towpath.activities.workspace.git.outside_changes import patched, snapshot_with
+from towpath.activities.workspace.git.worktree import remove_tree
+from towpath.activities.workspace.grants import check_allowed
+from towpath.activities.workspace.sandbox.command import CommandOutcome
+from towpath.contracts.evals import Candidate
+from towpath.contracts.temporal.activity_stubs import OpenRequest
+from towpath.store.facts import Facts
+
+
+@dataclass(frozen=True)
+class Grader:
+    candidate: Candidate
+    directories: Directories
+
+    async def grade(self, patch: bytes) -> CommandOutcome:
+        """Check the base with this change, and with the true fix's tests and check settings in place of its own."""
+        task = self.candidate.task
+        snapshots = self.directories.worker.snapshots(self.directories.source)
+        changed = await patched(snapshots, task.base, patch)
+        differences = await trees.changes(snapshots.git, changed, task.commit)
+        with snapshots.scratch() as (folder, index):
+            git = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+            await git("read-tree", changed)
+            await trees.stage(git, [item for item in differences if self._judges(item.path)])
+            tree = await git.text("write-tree")
+        source = snapshots.source
+        snapshot = await snapshot_with(snapshots, source.origin, task.base, tree, Facts(source.family))
+        return await check_apart(self.directories, snapshot, self.candidate.settings.checks)
+
+    def _judges(self, path: str) -> bool:
+        is_manifest = posixpath.basename(path) in catalog.table("tests")["manifests"]
+        return is_manifest or is_test(path) or is_check_setting(path, self.candidate.settings.checks)
+
+
+@contextlib.asynccontextmanager
+async def grader_for(worker: WorkerContext, candidate: Candidate) -> AsyncIterator[Grader]:
+    """It has snapshots and a directory of its own, so that nothing of the true fix comes near a run."""
+    name = f"grading/{uuid.uuid4().hex}"
+    resolved = await resolve_request(worker.settings, candidate.settings.start_request(candidate.task))
+    check_allowed(worker.settings, resolved.environment, False)
+    opening = OpenRequest(run=name, execution="", at=datetime.now(UTC))
+    source = (await freeze_definition(worker, opening, resolved, "", "", unattended=True)).definition.source
+    snapshots = worker.snapshots(source)
+    await snapshots.mirror.fetch(candidate.task.commit)
+    try:
+        yield Grader(candidate, Directories(worker, name, "", source, resolved.environment))
+    finally:
+        worker.directories.drop(name)
+        remove_tree(snapshots.path)

@@ -1,0 +1,1 @@
+"""Using what a run has recorded: blame, bisect, export and import."""
