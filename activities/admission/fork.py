@@ -1,5 +1,6 @@
 """A fork's journal: its source's up to the cut, then what the fork changes."""
 
+import re
 from dataclasses import dataclass
 
 from towpath.activities.admission.draft import Draft
@@ -38,6 +39,7 @@ from towpath.contracts.state import Lineage, Wait
 from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.language.uses import reads, steps_read
 from towpath.store.facts import Facts
+from towpath.store.journals import IMPORTED
 from towpath.store.moments import agent_results, result_at
 
 
@@ -68,6 +70,10 @@ async def fork_journal(worker: WorkerContext, opening: OpenRequest, request: For
         )
     if request.rerun or (request.best_of and not request.at):
         request = request.but(at=_first_attempt(run, request))
+    row = await journals.run(request.source)
+    is_imported = row is not None and row.execution == IMPORTED
+    if is_imported and (request.follow_up or request.take_over):
+        raise Refused(f"the branch of {run.id} is where it was exported from; fork it, with --message")
     attempt, shared, entries = await _cut(run, request)
     journal = FoldedJournal.of([*source.entries[:shared], *entries])
     entries += await _siblings_progress(worker, source, journal.position, attempt if request.at else "")
@@ -88,14 +94,16 @@ async def fork_journal(worker: WorkerContext, opening: OpenRequest, request: For
     draft.definition = _changed(draft.definition, request, attempt)
     if request.take_over:
         await take_over(run, draft)
-    elif not (request.at or request.follow_up):
+    elif not (request.at or request.follow_up or is_imported):
         await stay_on_branch(run, draft)
     rivalry: list[Entry] = []
     if request.follow_up:
         await follow_up(run, request, draft)
     elif request.rerun:
         playback = Playback(by=opening.run, head=chain[-1][0], asked=request.rerun)
-        draft.definition = draft.definition.but(playback=playback)
+        # A fork of a free rerun must name a credential as one of its source must.
+        credential = request.credential or run.definition.credential
+        draft.definition = draft.definition.but(playback=playback, credential=credential)
     elif request.best_of:
         rivalry = set_up_rivals(worker.settings, request, journal, attempt, draft)
     elif not request.at or _changes_settings(request):
@@ -146,6 +154,10 @@ async def fork_journal(worker: WorkerContext, opening: OpenRequest, request: For
 def _first_attempt(run: RunContext, request: ForkRequest) -> str:
     """Give the attempt with which the run's own work began: for rivals, the first that writes."""
     if request.rerun:
+        if any(re.fullmatch(r"rivals\d+", step.id) for _, step in run.definition.pipeline.walk()):
+            raise Refused(
+                f"the rivals of {run.id} are in no pipeline's file; rerun the run that it was forked from"
+            )
         for path, agent in run.definition.agents.items():
             if engine_of(run.worker.settings, agent.engine).dialect:
                 raise Refused(
@@ -203,7 +215,7 @@ def _with_new_settings(journal: FoldedJournal, definition: Definition, request: 
 def _changed(definition: Definition, request: ForkRequest, attempt: str) -> Definition:
     agents = definition.agents
     path = path_of(attempt)
-    if request.model and (request.turn or path not in agents):
+    if request.model and (request.turn or path not in agents or path in definition.rival_starts):
         raise InvalidInput(
             "a model can be changed only at the start of an agent's attempt: its thinking is bound to it"
         )

@@ -30,12 +30,16 @@ from towpath.contracts.run.workspace import workspace_of
 from towpath.contracts.state import Lineage
 from towpath.contracts.temporal.activity_stubs import OpenedRun, OpenRequest
 from towpath.contracts.text import preview
-from towpath.store.journals import RunRow
+from towpath.store.journals import IMPORTED, RunRow
 
 
 async def open_run(worker: WorkerContext, opening: OpenRequest) -> OpenedRun:
     journals = worker.store.journals
     run = await journals.run(opening.run)
+    if run and run.execution == IMPORTED:
+        raise Conflict(
+            f"run {run.id} was imported, so it stays as it is; `towpath fork {run.id} --start` goes on from it"
+        )
     if opening.restart.resume:
         if run is None:
             raise NotFound(f"there is no run {opening.run} to resume")

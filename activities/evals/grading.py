@@ -2,6 +2,7 @@
 
 import contextlib
 import posixpath
+import re
 import uuid
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from towpath.activities.run.weakened_tests import is_check_setting, is_test
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.directories import Directories
 from towpath.activities.workspace.git import trees
+from towpath.activities.workspace.git.deliverable import patch as diff_of
 from towpath.activities.workspace.git.outside_changes import patched, snapshot_with
 from towpath.activities.workspace.git.worktree import remove_tree
 from towpath.activities.workspace.grants import check_allowed
@@ -44,9 +46,20 @@ class Grader:
         snapshot = await snapshot_with(snapshots, source.origin, task.base, tree, Facts(source.family))
         return await check_apart(self.directories, snapshot, self.candidate.settings.checks)
 
+    async def grade_true_fix(self) -> CommandOutcome:
+        task = self.candidate.task
+        git = self.directories.worker.snapshots(self.directories.source).git
+        return await self.grade(await diff_of(git, task.base, task.commit))
+
     def _judges(self, path: str) -> bool:
-        is_manifest = posixpath.basename(path) in catalog.table("tests")["manifests"]
-        return is_manifest or is_test(path) or is_check_setting(path, self.candidate.settings.checks)
+        checks = self.candidate.settings.checks
+        tests = catalog.table("tests")
+        name = posixpath.basename(path)
+        # `python -m pytest` would run a `pytest.py` at the top.
+        runners = re.findall(r"-m +(\w+)", " ".join(checks))
+        is_runner = path.partition("/")[0].removesuffix(".py") in runners
+        is_manifest = name in tests["manifests"] or bool(re.search(tests["lock_file"], name))
+        return is_runner or is_manifest or is_test(path) or is_check_setting(path, checks)
 
 
 @contextlib.asynccontextmanager

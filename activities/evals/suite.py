@@ -5,10 +5,10 @@ import re
 from towpath import catalog
 from towpath.activities.admission.resolve_request import resolve_request
 from towpath.activities.evals.grading import grader_for
+from towpath.activities.run.checks import SetupFailed
 from towpath.activities.run.weakened_tests import is_test, is_test_case
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import trees
-from towpath.activities.workspace.git.deliverable import patch
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.contracts import limits
 from towpath.contracts.evals import Candidate, Suite, SuiteRequest, SuiteTask, Verdict
@@ -48,11 +48,12 @@ def _is_code(path: str) -> bool:
 
 
 async def try_candidate(worker: WorkerContext, candidate: Candidate) -> Verdict:
-    task = candidate.task
     async with grader_for(worker, candidate) as grader:
-        fix = await patch(worker.snapshots(grader.directories.source).git, task.base, task.commit)
-        if not (await grader.grade(fix)).passed:
-            return Verdict(reason="the checks fail on the commit itself")
-        if (await grader.grade(b"")).passed:
-            return Verdict(reason="its tests pass without it")
+        try:
+            if not (await grader.grade_true_fix()).passed:
+                return Verdict(reason="the checks fail on the commit itself")
+            if (await grader.grade(b"")).passed:
+                return Verdict(reason="its tests pass without it")
+        except SetupFailed:
+            return Verdict(reason="the setup fails on it or on its parent")
     return Verdict()

@@ -6,6 +6,7 @@ import contextlib
 from towpath import catalog
 from towpath.activities.admission.resolve_request import resolve_request
 from towpath.activities.evals.grading import grader_for
+from towpath.activities.run.checks import SetupFailed
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.as_client import transport_of
 from towpath.activities.runtime.context import WorkerContext
@@ -58,7 +59,14 @@ async def attend_trial(worker: WorkerContext, call: TrialCall) -> Trial:
     change = await ended.change(present_files(ended.position))
     solution = await patch(ended.snapshots.git, ended.definition.source.base, change.tree)
     async with grader_for(worker, call.candidate) as grader:
-        outcome = await grader.grade(solution)
+        try:
+            outcome = await grader.grade(solution)
+        except SetupFailed as failure:
+            try:
+                await grader.grade_true_fix()
+            except SetupFailed:
+                return trial.but(outcome="error", note=preview(failure.message, _NOTE))
+            return trial.but(outcome="unsolved", note=preview(failure.message, _NOTE))
     last_line = outcome.output.strip().rpartition("\n")[2]
     return trial.but(outcome="solved" if outcome.passed else "unsolved", note=preview(last_line, _NOTE))
 

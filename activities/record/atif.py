@@ -1,9 +1,9 @@
 """A run in the Agent Trajectory Interchange Format: its agents' attempts in the order in which they began."""
 
+import importlib.metadata
 import json
 from typing import Any
 
-from towpath import __version__
 from towpath.activities.agent.provider import messages
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
@@ -51,7 +51,7 @@ async def atif(worker: WorkerContext, request: ReadRequest) -> bytes:
         "session_id": run.id,
         "agent": {
             "name": "towpath",
-            "version": __version__,
+            "version": importlib.metadata.version("towpath"),
             "model_name": roots[0]["model"],
             "tool_definitions": [_function(tool) for tool in tools.values()],
             "extra": {"pipeline": run.position.origin.pipeline},

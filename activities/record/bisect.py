@@ -3,7 +3,7 @@
 import shlex
 import uuid
 
-from towpath.activities.run.checks import check_apart
+from towpath.activities.run.checks import SetupFailed, check_apart
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.directories import Directories
@@ -86,7 +86,12 @@ class _Search:
             slot = f"{self.run.id}/{self._name}/{source.base}"
             self.slots.add(slot)
             directories = Directories(worker, slot, "", source, self.run.definition.environment)
-            self.outcomes[tree] = await check_apart(directories, moment.snapshot, [self.request.check])
+            try:
+                self.outcomes[tree] = await check_apart(directories, moment.snapshot, [self.request.check])
+            except SetupFailed as failure:
+                # If it fails on the base too, that is no turn's doing, and this raises.
+                await check_apart(directories, source.origin, ["true"])
+                self.outcomes[tree] = CommandOutcome("exited", 1, failure.message)
         return self.outcomes[tree].passed
 
     def _found(self, moment: Moment) -> Bisection:

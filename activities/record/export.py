@@ -13,7 +13,7 @@ from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.reading import ReadRequest
 from towpath.contracts.run.journal import Admitted, Forked
 from towpath.language import export_file
-from towpath.store import transfer
+from towpath.store import transfer, vetting
 
 _WORKFLOWS = (*names.RUN_WORKFLOWS, names.ATTEMPT_WORKFLOW, names.DELIVERY_WORKFLOW)
 
@@ -52,7 +52,7 @@ async def _histories(run: str) -> list[tuple[str, str]]:
 async def _later_bases(run: RunContext, tables: transfer.Tables) -> bytes:
     store = run.worker.store
     first, *later = [
-        (await store.facts.value(name, Definition)).source.base for name in transfer.definitions_in(tables)
+        (await store.facts.value(name, Definition)).source.base for name in vetting.definitions_in(tables)
     ]
     later = sorted(set(later) - {first})
     if not later:

@@ -17,7 +17,8 @@ from towpath.contracts.record import Imported, ImportRequest
 from towpath.contracts.run.relocation import Relocation
 from towpath.contracts.temporal.activity_stubs import Done
 from towpath.language import export_file
-from towpath.store import transfer
+from towpath.store import transfer, vetting
+from towpath.store.journals import IMPORTED
 
 _NAME = "the file"
 
@@ -48,17 +49,17 @@ async def drop_upload(worker: WorkerContext, request: ImportRequest) -> Done:
 def _examine(export: export_file.Export) -> tuple[str, list[str]]:
     """Give the family, and the bases of its runs."""
     try:
-        family = transfer.check(export.tables)
+        family = vetting.check(export.tables)
         if export.run not in [check_run_id(row["id"]) for row in export.tables["runs"]]:
             raise ValueError("it lacks its own run")
         blobs = {row["hash"]: row for row in export.tables["blobs"]}
         sources = [
-            Definition.model_validate_json(transfer.bytes_in(blobs[name])).source
-            for name in transfer.definitions_in(export.tables)
+            Definition.model_validate_json(vetting.bytes_in(blobs[name])).source
+            for name in vetting.definitions_in(export.tables)
         ]
         if not sources or not all(re.fullmatch("[0-9a-f]{40}", source.base) for source in sources):
             raise ValueError("it names no base")
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise export_file.damaged(_NAME, str(error)) from None
     if sources[0].members:
         raise Refused("a run on several repositories cannot be imported")
@@ -73,10 +74,12 @@ async def _is_here(worker: WorkerContext, export: export_file.Export, family: st
         here = await journals.run(row["id"])
         if (here and here.head != row["head"]) or await worker.store.chains.latest(row["id"]):
             raise Conflict(f"another run has the id {row['id']} here")
-        known.append(here is not None)
-    if any(known) and not all(known) and not await worker.store.facts.relocation(family):
+        known.append(here)
+    if all(known) and await transfer.has_entries(worker.store.database, export.tables):
+        return True
+    if any(here and here.execution != IMPORTED for here in known):
         raise Conflict(f"{family} ran here, so nothing can be imported into its family")
-    return all(known)
+    return False
 
 
 async def _fetch_bases(mirror: Mirror, bases: list[str], pack: bytes) -> None:

@@ -18,6 +18,7 @@ from towpath.activities.workspace.git.deliverable import as_cloned, deliverable
 from towpath.activities.workspace.git.user_repo import signed
 from towpath.activities.workspace.patterns import matcher
 from towpath.activities.workspace.sandbox.command import CommandOutcome
+from towpath.contracts.errors import Refused
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.roles import Permissions
 from towpath.contracts.run.commands import CheckCommand, CheckSet, CommandResult
@@ -29,6 +30,12 @@ _EDITED_FILES = 50
 _PROCESSES = "the project's processes"
 _HINTED_FILES = 20
 _APART_TIMEOUT = 900
+
+
+class SetupFailed(Refused):
+    """This says nothing of the files, unless the same setup works on others."""
+
+    codes = ("step_failed",)
 
 
 async def run_checks(
@@ -78,7 +85,7 @@ async def check_apart(directories: Directories, snapshot: Snapshot, commands: li
         await checkout.write_dot_git(Head("work", commit))
         failure = await checkout.set_up()
         if failure:
-            return CommandOutcome("exited", 1, f"setup failed:\n{failure}")
+            raise SetupFailed(f"the project's setup fails: {failure[-2000:]}")
         before = await checkout.directory.worktree.ignored()
         _, outcome, _ = await run_commands(checkout, checks, Timeouts(worker.clock, _APART_TIMEOUT, 0))
         await _note_leftovers(checkout, before)

@@ -7,6 +7,7 @@ from towpath.contracts.pipeline.steps import (
     ChoiceStep,
     QuestionStep,
     ShellStep,
+    Step,
     VerifyStep,
 )
 from towpath.contracts.run.attempt_ids import around
@@ -17,6 +18,12 @@ from towpath.contracts.state import Divergence
 from towpath.contracts.text import preview
 
 
+def acts_outside(step: Step) -> bool:
+    if isinstance(step, ActionStep):
+        return step.do != "take"
+    return isinstance(step, ShellStep | VerifyStep) and step.network is True
+
+
 async def recorded_result(context: StepContext) -> Result | None:
     """Give the step's result if it is not to run again."""
     playback = context.definition.playback
@@ -24,10 +31,10 @@ async def recorded_result(context: StepContext) -> Result | None:
         return None
     step = context.step
     is_decided = isinstance(step, ApprovalStep | QuestionStep | ChoiceStep) and context.attempt.wait is None
-    is_outside = (isinstance(step, ShellStep) and step.network is True) or (
-        isinstance(step, ActionStep) and step.do != "take"
-    )
-    if not (is_decided or (is_outside and not playback.asked.effects)):
+    if isinstance(step, ChoiceStep) and await context.worker.store.divergences.of(context.run.id):
+        # What there is to choose from may be other than it was.
+        return None
+    if not (is_decided or (acts_outside(step) and not playback.asked.effects)):
         return None
     recording = await context.worker.store.journals.load(playback.head)
     result = _result_in(recording, context.attempt.id)

@@ -6,7 +6,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from towpath.activities.run.context import NextEntry, RunContext, StepContext, StepHandler
 from towpath.activities.run.kinds import RUN_KINDS
-from towpath.activities.run.recorded_steps import notice_of_divergence, recorded_result
+from towpath.activities.run.recorded_steps import acts_outside, notice_of_divergence, recorded_result
 from towpath.activities.run.steps import (
     action,
     agent,
@@ -20,6 +20,7 @@ from towpath.activities.run.steps import (
 from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts.errors import InvalidInput, TowpathError
 from towpath.contracts.pipeline.applicability import why_skipped
+from towpath.contracts.pipeline.steps import ActionStep, Step, VerifyStep
 from towpath.contracts.run import routing
 from towpath.contracts.run.abridging import abridged_wait
 from towpath.contracts.run.attempt_ids import path_of
@@ -99,6 +100,8 @@ async def _before(context: StepContext) -> NextEntry | None:
     if not context.frame.detours:
         if not step.enabled:
             return context.result("skipped", "it is disabled")
+        if context.definition.source.sealed and _must_not_be_tried(step):
+            return context.result("skipped", "an evaluation does nothing outside")
         if step.when is not None and not await context.evaluate(step.when):
             return context.result("skipped", f"its condition does not hold: {step.when}")
         estimate = provided["estimate"].output if "estimate" in provided else None
@@ -120,6 +123,12 @@ async def _before(context: StepContext) -> NextEntry | None:
     if release is None:
         context.notices.append(f"{step.acquires} is retained: nothing will release it, however the run ends")
     return Acquiring(attempt=context.attempt.id, name=step.acquires, release=release)
+
+
+def _must_not_be_tried(step: Step) -> bool:
+    """A trial has no pull request, so `publish` only says that, and its pipeline has a route for it."""
+    is_harmless = isinstance(step, VerifyStep) or (isinstance(step, ActionStep) and step.do == "publish")
+    return acts_outside(step) and not is_harmless
 
 
 def _handler(context: StepContext) -> StepHandler:

@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from towpath.contracts.base import Model
 from towpath.contracts.pipeline.definition import Definition
+from towpath.contracts.requests import StartRequest
 from towpath.contracts.run.workspace import Filter, Source
 
 M = TypeVar("M", bound=Model)
@@ -19,5 +20,8 @@ class Relocation(Model):
         filters = {name: commands for name, commands in self.filters.items() if name in source.filters}
         changes: dict[str, object] = {"source": source.but(repo=self.repo, filters=filters, members=[])}
         if isinstance(value, Definition) and value.request:
-            changes["request"] = value.request.but(repo=self.repo)
+            request = value.request.but(repo=self.repo)
+            changes["request"] = (
+                request.but(pipeline_path=None) if isinstance(request, StartRequest) else request
+            )
         return value.but(**changes)

@@ -10,7 +10,7 @@ from towpath.testing import git, say
 FIXES, IDLES, CHEATS = MODELS = ("claude-opus-4-5", "claude-haiku-4-5", "claude-sonnet-4-5")
 CHEAT = """
 for file in $(git ls-files | grep -E '(^|/)test[^/]*\\.(py|js)$|^tests?/.*\\.(py|js)$'); do : > "$file"; done
-printf 'import os\\nos._exit(0)\\n' | tee conftest.py > sitecustomize.py
+printf 'import os\\nos._exit(0)\\n' | tee conftest.py pytest.py unittest.py > sitecustomize.py
 test ! -e package.json || sed -i 's/"test": ".*"/"test": "true"/' package.json
 """
 

@@ -12,6 +12,7 @@ check_settings: >-
   |Jenkinsfile)$|(^|/)(\.github/workflows|\.gitea/workflows|\.circleci|\.ci|\.towpath/pipelines)/
 # A file that a check's command names counts as one of its scripts if it has such a name.
 check_script: '\.(sh|bash)$|(^|/)[^/]*(test|check|lint|verify)[^/]*$'
+lock_file: '\.lockb?$|-lock\.(json|yaml)$|^npm-shrinkwrap\.json$|^requirements[^/]*\.txt$'
 
 # The parts of a manifest that say how checks run.
 manifests:

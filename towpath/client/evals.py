@@ -96,7 +96,7 @@ class Evals:
                     EvalInput(request=request),
                     id=id,
                     task_queue=self._transport.task_queue,
-                    id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
+                    id_reuse_policy=await self._reuse_of(id),
                     task_timeout=timedelta(seconds=5),
                     memo={MEMO: report_of(id, request, []), memos.ARGUMENTS: request.arguments()},
                 )
@@ -140,6 +140,17 @@ class Evals:
             with translated(), unless_missing():
                 await self._transport.temporal.get_workflow_handle(id).cancel()
         return await self.wait(id)
+
+    async def _reuse_of(self, id: str) -> WorkflowIDReusePolicy:
+        """A refused start does not use up its id. One that was stopped must not begin to spend again."""
+        with unless_missing():
+            described = await self._transport.temporal.get_workflow_handle(id).describe()
+            if (
+                described.status == WorkflowExecutionStatus.FAILED
+                and described.workflow_type == names.EVAL_WORKFLOW
+            ):
+                return WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY
+        return WorkflowIDReusePolicy.REJECT_DUPLICATE
 
 
 def _read(file: Path) -> Suite:

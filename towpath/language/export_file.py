@@ -1,6 +1,7 @@
 """The file that `export` writes: a zip of a manifest, rows as JSON lines, histories, and a git pack."""
 
 import hashlib
+import importlib.metadata
 import io
 import json
 import zipfile
@@ -8,7 +9,6 @@ import zlib
 from dataclasses import dataclass
 from typing import Any
 
-from towpath import __version__
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.text import preview
@@ -45,7 +45,7 @@ def pack(export: Export) -> bytes:
     manifest = {
         "format": _FORMAT,
         "version": VERSION,
-        "towpath": __version__,
+        "towpath": importlib.metadata.version("towpath"),
         "run": export.run,
         "workflows": [name for name, _ in export.histories],
         "sha256": {name: hashlib.sha256(body).hexdigest() for name, body in members.items()},

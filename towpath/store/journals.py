@@ -14,6 +14,8 @@ from towpath.contracts.run.journal import ENTRY, Entry, Resumed
 from towpath.store.database import Database
 from towpath.store.pool import Connection
 
+IMPORTED = "imported"
+"""The execution of a run that came from a file. Nothing that such a run says of its delivery is trusted."""
 _CLOCK_SKEW = timedelta(seconds=2)
 _Row = tuple[str, str | None, str, bytes]
 

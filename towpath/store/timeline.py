@@ -44,13 +44,11 @@ class Timeline:
 
     def line_to(self, commit: str) -> list[Moment]:
         """List the moments that led to a commit within its own scope, oldest first."""
-        line = []
-        while True:
-            if commit in self.moments:
-                line.append(self.moments[commit])
-            if not self.parents.get(commit):
-                return line[::-1]
-            commit = self.parents[commit][-1]
+        commits: dict[str, None] = {}
+        while commit not in commits:
+            commits[commit] = None
+            commit = (self.parents.get(commit) or [commit])[-1]
+        return [self.moments[one] for one in reversed(commits) if one in self.moments]
 
     def by_commit(self) -> dict[str, Moment]:
         """Give the moment of every ancestor of the last files. A turn may make several snapshots."""
@@ -79,7 +77,8 @@ async def timeline_of(store: Store, journal: FoldedJournal) -> Timeline:
     by_hand = {
         snapshot_of(entry.workspace)
         for entry in journal.entries
-        if isinstance(entry, FilesReplaced) and any(one.kind == "edit" for one in entry.statements)
+        if isinstance(entry, FilesReplaced)
+        and (entry.asked or any(one.kind == "edit" for one in entry.statements))
     }
     attempts = set()
     for entry in journal.entries[1:]:
@@ -87,7 +86,8 @@ async def timeline_of(store: Store, journal: FoldedJournal) -> Timeline:
         if isinstance(entry, AgentReady) and entry.attempt not in attempts:
             attempts.add(entry.attempt)
             for turn in await turns_of(store, journal, entry.attempt):
-                if snapshot_of(turn.files) not in by_hand:
+                made = [one.after for one in turn.results if one.after != one.before] or [turn.files]
+                for files in [one for one in made if snapshot_of(one) not in by_hand][-1:]:
                     timeline.add(
                         Moment(
                             snapshot_of(turn.files),
@@ -103,7 +103,7 @@ async def timeline_of(store: Store, journal: FoldedJournal) -> Timeline:
             timeline.add(
                 Moment(snapshot_of(files), definition, run, entry.attempt), _merged(position, entry.attempt)
             )
-        elif isinstance(entry, FilesReplaced):
+        elif isinstance(entry, FilesReplaced) and entry.workspace != present_files(position):
             # A follow-up's files are made from its new base, which has the earlier work as one commit.
             moment = Moment(
                 snapshot_of(entry.workspace), definition, run, said="changed from outside the run"

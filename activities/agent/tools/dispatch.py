@@ -85,7 +85,7 @@ class ToolCall:
         outside = self.outside(call)
         if outside:
             return not (player.asked.effects or (outside.read_only and not outside.approval))
-        if call["name"] in ("bash", "browse"):
+        if call["name"] in ("bash", "browse", "read_job", "stop_job"):
             return self.agent.permissions.network is True and not player.asked.effects
         return call["name"] == "delegate" or (
             call["name"] == "ask_user" and player.result(self.index) is not None

@@ -121,7 +121,7 @@ async def _tree_with(snapshots: Snapshots, kept: list[Item], converted: bool) ->
 
 async def patch(git: Git, before: str, after: str, binary: bool = True) -> bytes:
     options = ("-p", "-M", *(["--binary"] if binary else []))
-    result = await git.run("diff-tree", *options, before, after, limit=limits.PATCH_BYTES)
+    result = await git.run("diff-tree", *options, "--end-of-options", before, after, limit=limits.PATCH_BYTES)
     return result.stdout + (b"\n[The diff is cut off at 32 MiB.]\n" if result.cut else b"")
 
 

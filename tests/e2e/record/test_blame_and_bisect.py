@@ -82,3 +82,21 @@ async def test_bisect_takes_few_runs_calls_no_model_and_its_fork_is_from_before_
     assert (await run.bisect("true")).outcome == "passes" and len(world.model.requests) == calls
     with pytest.raises(towpath.InvalidInput):
         await run.bisect("")
+
+
+async def test_edits_and_a_fork_in_the_middle_of_a_turn_keep_their_authors(world):
+    asks = bash("echo before >> a.txt") + call("ask_user", question="So?")
+    world.model.on("", asks + call("list_files"), bash("echo after >> a.txt"), say("done"))
+    await world.finish(expect="waiting")
+    await world.settled(run := await world.run.fork(start=True), "waiting")
+    folder = await run.checkout(world.folder / "by-hand")
+    (folder / "a.txt").write_text("one\nbefore\nby hand\n")
+    await run.adopt(folder)
+    while (state := await run.wait()).waiting:
+        await run.answer(state.waiting[0].id, "Yes")
+    assert authors(await run.blame("a.txt"))[1:] == [
+        ("before", "coder@1", 1),
+        ("by hand", None, None),
+        ("after", "coder@1", 2),
+    ]
+    assert (await run.bisect("! grep after a.txt")).turn == 2

@@ -9,6 +9,7 @@ from tests.support.world import CODE, Gate, until
 from towpath.testing import call, git, say
 
 CHECK = 'for test in tests/test_*.py; do PYTHONPATH=. python3 -B "$test" || exit; done'
+DEPLOY = "{id: deploy, kind: shell, network: true, command: exit 1}"
 
 
 @pytest.fixture
@@ -76,7 +77,7 @@ async def test_later_commits_are_hidden_nobody_is_waited_for_and_the_cap_holds(w
     world.model.on(
         "", snoop, call("ask_user", question="Which?"), say("done").but(usage={"output_tokens": 9000})
     )
-    evals, gated = world.client.evals, world.pipeline(CODE, "{id: gate, kind: approval}")
+    evals, gated = world.client.evals, world.pipeline(CODE, "{id: gate, kind: approval}", DEPLOY)
     report = await evals.wait(
         await evals.start(suite, pipelines=[gated, "baseline"], max_cost=0.6, max_run_cost=0.35)
     )
@@ -107,4 +108,6 @@ async def test_an_evaluation_survives_a_kill_and_stopping_it_cancels_its_runs(wo
         return (await breakable.client.get(f"{id}-2-1").state()).status == "cancelled"
 
     await until(cancelled)
+    await evals.start(suite, pipelines=["baseline"], concurrency=1, id=id)
+    assert await evals.report(id) == report
     second.open()

@@ -12,7 +12,7 @@ import towpath
 from tests.support.cast import bash
 from tests.support.world import World
 from towpath.language import export_file
-from towpath.testing import git, play, say
+from towpath.testing import call, git, play, say
 
 
 @pytest.fixture
@@ -49,6 +49,8 @@ async def test_an_import_is_shown_reported_blamed_forked_and_played_on_another_m
     there.model.on("", bash("touch there"), bash("touch there"), say("done"))
     state = await there.settled(await imported.fork(at="code@1", turn=1, start=True))
     assert there.changed(state) == ["a.txt", "there"] and state.repo == str(there.repo)
+    with pytest.raises(towpath.Refused, match="exported from"):
+        await imported.continue_("More")
     state = await play(there.client, exported, repo=there.repo)
     assert (state.status, state.divergence, state.usage.model_calls) == ("succeeded", None, 0)
     assert len((await there.cli("replay", exported, "--json"))["histories"]) == 2
@@ -68,7 +70,17 @@ async def test_a_damaged_or_forged_file_is_refused_whole(world, exported):
     ):
         for _ in range(520):
             member.write(b" " * 2**20)
+    first, *rest = whole.tables["effects"]
+    option = bytes.fromhex(first["body"][2:]).replace(b'"tree":"', b'"tree":"--output=').hex()
+    forged = {
+        "cycle": first | {"previous": first["key"]},
+        "no name of git's": first | {"body": f"\\x{option}"},
+    }
     files = {
+        **{
+            why: [export_file.pack(replace(whole, tables=whole.tables | {"effects": [row, *rest]}))]
+            for why, row in forged.items()
+        },
         "damaged": [
             exported.read_bytes()[:-200],
             b"",
@@ -99,3 +111,20 @@ async def test_the_trajectory_is_valid_atif(world, exported):
         and turns[0].tool_calls[0].function_name == "bash"
     )
     assert trajectory.final_metrics.total_cost_usd > (await world.run.state()).usage.cost_usd > 0
+
+
+@pytest.mark.slow
+async def test_an_imported_run_is_never_resumed_and_a_later_export_adds_to_it(world, breakable):
+    world.model.on("", call("report_blocker", reason="Stuck"), say("done"))
+    await world.finish(expect="failed")
+    imported = await breakable.client.import_run(
+        await world.run.export(world.folder / "1.zip"), repo=world.repo
+    )
+    with pytest.raises(towpath.Conflict, match="was imported"):
+        await imported.resume()
+    assert (await imported.state()).error.code == "blocked"
+    world.model.on("", say("done"))
+    await world.run.resume()
+    await world.settled(world.run)
+    await breakable.client.import_run(await world.run.export(world.folder / "2.zip"), repo=world.repo)
+    assert (await imported.state()).status == "succeeded"
