@@ -21,6 +21,9 @@ class SuiteTask(Input):
     commit: Commit = Field(description="The true fix, whose tests judge a solution.")
     base: Commit = Field(description="Its parent.")
     task: Task
+    checks: list[Command] | None = Field(
+        default=None, min_length=1, max_length=100, description="The suite's, if left out."
+    )
 
 
 class SuiteSettings(Input):
@@ -35,7 +38,7 @@ class SuiteSettings(Input):
             repo=self.repo,
             base=task.base,
             task=task.task,
-            checks=self.checks,
+            checks=task.checks or self.checks,
             setup=self.setup,
             working_configuration=True,
         )
@@ -68,10 +71,16 @@ class Candidate(Model):
     settings: SuiteSettings
     task: SuiteTask
 
+    @property
+    def checks(self) -> list[str]:
+        return self.task.checks or self.settings.checks
+
 
 class Verdict(Model):
     reason: str | None = None
     """Why the commit makes no task."""
+    checks: list[str] | None = None
+    """The checks that pass on it, if not all do."""
 
 
 class Entrant(Input):

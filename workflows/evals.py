@@ -51,7 +51,7 @@ class SuiteWorkflow:
                     if verdict.reason:
                         left_out[verdict.reason] += 1
                     else:
-                        tasks.append(task)
+                        tasks.append(task.but(checks=verdict.checks))
         return MadeSuite(suite=found.but(tasks=tasks), left_out=dict(left_out))
 
 

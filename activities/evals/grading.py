@@ -31,7 +31,7 @@ class Grader:
     candidate: Candidate
     directories: Directories
 
-    async def grade(self, patch: bytes) -> CommandOutcome:
+    async def grade(self, patch: bytes) -> list[CommandOutcome]:
         """Check the base with this change, and with the true fix's tests and check settings in place of its own."""
         task = self.candidate.task
         snapshots = self.directories.worker.snapshots(self.directories.source)
@@ -44,15 +44,15 @@ class Grader:
             tree = await git.text("write-tree")
         source = snapshots.source
         snapshot = await snapshot_with(snapshots, source.origin, task.base, tree, Facts(source.family))
-        return await check_apart(self.directories, snapshot, self.candidate.settings.checks)
+        return await check_apart(self.directories, snapshot, self.candidate.checks)
 
-    async def grade_true_fix(self) -> CommandOutcome:
+    async def grade_true_fix(self) -> list[CommandOutcome]:
         task = self.candidate.task
         git = self.directories.worker.snapshots(self.directories.source).git
         return await self.grade(await diff_of(git, task.base, task.commit))
 
     def _judges(self, path: str) -> bool:
-        checks = self.candidate.settings.checks
+        checks = self.candidate.checks
         tests = catalog.table("tests")
         name = posixpath.basename(path)
         # `python -m pytest` would run a `pytest.py` at the top.

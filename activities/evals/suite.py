@@ -48,12 +48,18 @@ def _is_code(path: str) -> bool:
 
 
 async def try_candidate(worker: WorkerContext, candidate: Candidate) -> Verdict:
+    """Today's linters often fail on old commits, so a task keeps only the checks that pass on its own."""
     async with grader_for(worker, candidate) as grader:
         try:
-            if not (await grader.grade_true_fix()).passed:
-                return Verdict(reason="the checks fail on the commit itself")
-            if (await grader.grade(b"")).passed:
-                return Verdict(reason="its tests pass without it")
+            fixed = await grader.grade_true_fix()
+            passing = [index for index, outcome in enumerate(fixed) if outcome.passed]
+            unfixed = await grader.grade(b"") if passing else []
         except SetupFailed:
             return Verdict(reason="the setup fails on it or on its parent")
-    return Verdict()
+    if any(not unfixed[index].passed for index in passing):
+        return Verdict(
+            checks=[candidate.checks[index] for index in passing] if len(passing) < len(fixed) else None
+        )
+    if not passing:
+        return Verdict(reason="the checks fail on the commit itself")
+    return Verdict(reason="the checks that pass on it pass without it too")

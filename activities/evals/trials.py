@@ -60,13 +60,14 @@ async def attend_trial(worker: WorkerContext, call: TrialCall) -> Trial:
     solution = await patch(ended.snapshots.git, ended.definition.source.base, change.tree)
     async with grader_for(worker, call.candidate) as grader:
         try:
-            outcome = await grader.grade(solution)
+            outcomes = await grader.grade(solution)
         except SetupFailed as failure:
             try:
                 await grader.grade_true_fix()
             except SetupFailed:
                 return trial.but(outcome="error", note=preview(failure.message, _NOTE))
             return trial.but(outcome="unsolved", note=preview(failure.message, _NOTE))
+    outcome = next((one for one in outcomes if not one.passed), outcomes[0])
     last_line = outcome.output.strip().rpartition("\n")[2]
     return trial.but(outcome="solved" if outcome.passed else "unsolved", note=preview(last_line, _NOTE))
 

@@ -87,7 +87,7 @@ class _Search:
             self.slots.add(slot)
             directories = Directories(worker, slot, "", source, self.run.definition.environment)
             try:
-                self.outcomes[tree] = await check_apart(directories, moment.snapshot, [self.request.check])
+                (self.outcomes[tree],) = await check_apart(directories, moment.snapshot, [self.request.check])
             except SetupFailed as failure:
                 # If it fails on the base too, that is no turn's doing, and this raises.
                 await check_apart(directories, source.origin, ["true"])

@@ -70,8 +70,10 @@ async def run_checks(
     )
 
 
-async def check_apart(directories: Directories, snapshot: Snapshot, commands: list[str]) -> CommandOutcome:
-    """Run checks on a snapshot's delivery, outside any attempt. Nothing is recorded."""
+async def check_apart(
+    directories: Directories, snapshot: Snapshot, commands: list[str]
+) -> list[CommandOutcome]:
+    """Run each command on a snapshot's delivery, outside any attempt. Nothing is recorded."""
     worker, source = directories.worker, directories.source
     snapshots = worker.snapshots(source)
     change = await deliverable(snapshots, snapshot)
@@ -79,7 +81,7 @@ async def check_apart(directories: Directories, snapshot: Snapshot, commands: li
     commit = source.base
     if change.diffstat:
         commit = await signed(snapshots.git).text("commit-tree", "-p", commit, "-m", "Work", change.tree)
-    checks = CheckSet(commands=[CheckCommand(command=command) for command in commands])
+    outcomes = []
     async with directories.open("checks", workspace_of(files)) as checkout:
         await checkout.drop_leftovers()
         await checkout.write_dot_git(Head("work", commit))
@@ -87,9 +89,12 @@ async def check_apart(directories: Directories, snapshot: Snapshot, commands: li
         if failure:
             raise SetupFailed(f"the project's setup fails: {failure[-2000:]}")
         before = await checkout.directory.worktree.ignored()
-        _, outcome, _ = await run_commands(checkout, checks, Timeouts(worker.clock, _APART_TIMEOUT, 0))
+        for command in commands:
+            check = CheckSet(commands=[CheckCommand(command=command)])
+            _, outcome, _ = await run_commands(checkout, check, Timeouts(worker.clock, _APART_TIMEOUT, 0))
+            outcomes.append(outcome)
         await _note_leftovers(checkout, before)
-    return outcome
+    return outcomes
 
 
 async def run_commands(

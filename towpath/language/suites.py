@@ -31,6 +31,7 @@ def suite_text(suite: Suite) -> str:
             "commit": DoubleQuotedScalarString(one.commit),
             "base": DoubleQuotedScalarString(one.base),
             "task": LiteralScalarString(one.task),
+            **one.model_dump(include={"checks"}, exclude_none=True),
         }
         for one in suite.tasks
     ]

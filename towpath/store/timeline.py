@@ -90,7 +90,7 @@ async def timeline_of(store: Store, journal: FoldedJournal) -> Timeline:
                 for files in [one for one in made if snapshot_of(one) not in by_hand][-1:]:
                     timeline.add(
                         Moment(
-                            snapshot_of(turn.files),
+                            snapshot_of(files),
                             definition,
                             turn.run,
                             turn.attempt,

@@ -32,7 +32,17 @@ async def suite(world):
     git(world.repo, "tag", "v1")
     file = world.folder / "suite.yaml"
     world.made = await world.cli(
-        "eval", "init", "--repo", world.repo, "--check", CHECK, "--out", file, "--json"
+        "eval",
+        "init",
+        "--repo",
+        world.repo,
+        "--check",
+        CHECK,
+        "--check",
+        "grep -x 'B = 3' lib.py || test ! -e tests/test_a.py",
+        "--out",
+        file,
+        "--json",
     )
     return file
 
@@ -42,8 +52,9 @@ async def test_the_true_fix_solves_all_and_idling_or_editing_the_tests_none(worl
     assert [one["task"] for one in world.made["tasks"]] == ["Make B three", "Make A one"]
     assert world.made["left_out"] == {
         "the checks fail on the commit itself": 1,
-        "its tests pass without it": 1,
+        "the checks that pass on it pass without it too": 1,
     }
+    assert [one["checks"] for one in world.made["tasks"]] == [None, [CHECK]]
     play_entrants(world.model, world.repo, world.made["tasks"])
     suite.write_bytes(b"\xef\xbb\xbf" + suite.read_bytes().replace(b"\n", b"\r\n"))
     page = world.folder / "scores.html"
