@@ -46,8 +46,11 @@ async def test_parallel_branches_cannot_overshoot(world):
     state = await world.finish(pipeline, expect="waiting", max_cost=0.7)
     assert 0.5 <= state.usage.cost_usd <= 0.7
     await world.run.resume(max_cost=5)
-    # A reply that was cut to what the budget had left is asked for again.
-    assert 1.59 < (await world.settled(world.run)).usage.cost_usd < 1.7
+    usage = (await world.settled(world.run)).usage
+    # Which replies were cut to what the budget had left depends on how the branches raced.
+    written = [min(10_000, request.body["max_tokens"]) for request in world.model.requests]
+    assert usage.model_calls == len(written) >= 16
+    assert usage.cost_usd == pytest.approx(sum(written) * 10 / 1e6)
 
 
 async def test_branches_that_only_crowd_each_other_take_turns(world):
