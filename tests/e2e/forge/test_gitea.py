@@ -103,8 +103,10 @@ async def test_a_labelled_issue_is_reviewed_and_merged_with_the_worker_killed_at
     repo.ask("ada", "POST", "issues/2/comments", {"body": "/merge"})
     await crash_once(lambda: repo.get("pulls/2")["merged"])
     await until(lambda: "Towpath: merged" in status(), 120)
+    # If the forge has left the issue open, the watch closes it after it has written its comment.
+    await until(lambda: repo.get("issues/1")["state"] == "closed", 120)
 
-    assert repo.get("raw/greeting") == "hello\nHELLO\n" and repo.get("issues/1")["state"] == "closed"
+    assert repo.get("raw/greeting") == "hello\nHELLO\n"
     assert len(repo.get("pulls?state=all")) == len(repo.get("issues/1/comments")) == 1
     _, reply = thread()
     assert reply["body"].startswith("It shouts now.") and reply["position"] == 1
