@@ -18,7 +18,6 @@ from towpath.contracts.errors import InvalidInput, NotFound
 from towpath.contracts.events import chain_event
 from towpath.contracts.files import Attachment
 from towpath.contracts.money import Budget
-from towpath.contracts.names import in_a_ref
 from towpath.contracts.planner.rendering import milestone_of, task_of
 from towpath.contracts.requests import StartRequest
 from towpath.contracts.run.chain_position import (
@@ -83,7 +82,7 @@ async def open_chain(worker: WorkerContext, opening: ChainOpening) -> ChainPosit
                 "pull requests are stacked, so they take a chain with `mode: stack`", "invalid_chain"
             )
         member = Member(repo=mirror.repo, base=base, branch=branch)
-        first = project.commit.branch.replace("{id}", in_a_ref(f"{opening.id}-{specs[0].id}"))
+        first = project.commit.branch_of(f"{opening.id}-{specs[0].id}")
         await check_pull_request(worker.settings, member, first, project.pull_request.upstream)
     facts = Facts(opening.id)
     specs, attachments = await _from_issues(worker, opening, specs, facts)

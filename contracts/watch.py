@@ -111,9 +111,6 @@ class Watch(Model):
     error: Error | None = None
     """Why the last look at the forge failed, or the start was refused."""
 
-    def ticket(self, issue: int) -> Ticket:
-        return next(one for one in self.tickets if one.issue == issue)
-
     def having(self, ticket: Ticket) -> "Watch":
         return self.but(tickets=[ticket if one.issue == ticket.issue else one for one in self.tickets])
 

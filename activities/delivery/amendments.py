@@ -6,7 +6,7 @@ from towpath.activities.delivery.commit_message import finished
 from towpath.activities.delivery.decision import DeliveryDecision
 from towpath.activities.delivery.forge.connect import forge_for
 from towpath.activities.delivery.signing import make_commit
-from towpath.activities.workspace.git import refs
+from towpath.activities.workspace.git import refs, trees
 from towpath.activities.workspace.git.checked_out import checkout_of
 from towpath.contracts.delivery import DecisionResult
 from towpath.contracts.errors import Refused
@@ -41,8 +41,8 @@ async def _moved_to(decision: DeliveryDecision, delivery: Delivery, tip: str) ->
     for commit in (tip, delivery.base):
         await decision.mirror.fetch(commit, delivery.repo)
     base = await git.text("merge-base", delivery.base, tip)
-    diffstat = await git.text("diff-tree", "-r", "-M", "--shortstat", base, tip)
-    tree = await git.text("rev-parse", f"{tip}^{{tree}}")
+    diffstat = await trees.diffstat(git, base, tip)
+    tree = await trees.tree_of(git, tip)
     return delivery.but(commit=tip, base=base, diffstat=diffstat, tree=tree, amended=True)
 
 
@@ -59,7 +59,7 @@ async def _with_new_message(decision: DeliveryDecision, delivery: Delivery) -> s
     mirror = decision.mirror
     if not delivery.tree:
         await mirror.fetch(delivery.commit, delivery.repo)
-    tree = delivery.tree or await mirror.git.text("rev-parse", f"{delivery.commit}^{{tree}}")
+    tree = delivery.tree or await trees.tree_of(mirror.git, delivery.commit)
     if not await mirror.git.has(tree):
         return ""
     message = run.secret_scan.masked(printable(decision.request.commit_message or "").strip())

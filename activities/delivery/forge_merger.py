@@ -121,16 +121,14 @@ class ForgeMerger(Merger):
             return False
         if self._request.action == "update" and not await is_ancestor(self._git, candidate.tip, head):
             return True
-        return await trees.merge(self._git, candidate.tip, head) != (
-            await self._tree_of(candidate.commit),
-            [],
-        )
+        tree, conflicts = await trees.merge(self._git, candidate.tip, head)
+        return bool(conflicts) or tree != await trees.tree_of(self._git, candidate.commit)
 
     async def _update(self, forge: Forge, candidate: MergeCandidate) -> Delivery:
         """Add a merge of the target to the delivery's branch. It has the files that were checked."""
         delivery = candidate.delivery
         message = finished(self._run, f"Merge {candidate.into} into {delivery.branch}")
-        tree = await self._tree_of(candidate.commit)
+        tree = await trees.tree_of(self._git, candidate.commit)
         commit = await make_commit(
             self._run, self._mirror.git, tree, [delivery.commit, candidate.tip], message
         )
@@ -145,8 +143,10 @@ class ForgeMerger(Merger):
 
     async def _updated_to(self, delivery: Delivery, commit: str) -> Delivery:
         target = await self._git.text("rev-parse", f"{commit}^2")
-        diffstat = await self._git.text("diff-tree", "-r", "-M", "--shortstat", target, commit)
-        return delivery.but(commit=commit, base=target, tree=await self._tree_of(commit), diffstat=diffstat)
+        diffstat = await trees.diffstat(self._git, target, commit)
+        return delivery.but(
+            commit=commit, base=target, tree=await trees.tree_of(self._git, commit), diffstat=diffstat
+        )
 
     async def _record(self, delivery: Delivery, updated: Delivery) -> None:
         """The branch has moved, whatever becomes of the rest of the decision."""
@@ -169,9 +169,6 @@ class ForgeMerger(Merger):
             await checked_out.advance(self._mirror, delivery.repo, into, old, new)
         except TowpathError as error:
             self.warnings.append(f"{into} in {delivery.repo} needs a `git pull`: {error.message}")
-
-    async def _tree_of(self, commit: str) -> str:
-        return await self._git.text("rev-parse", f"{commit}^{{tree}}")
 
 
 def _updating(delivery: Delivery, commit: str) -> str:

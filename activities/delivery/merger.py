@@ -76,7 +76,7 @@ class Merger:
         if conflicts and self._request.resolution:
             tree = await self._resolved(delivery, tip)
             conflicts = []
-        if not conflicts and tree == await self._git.text("rev-parse", f"{tip}^{{tree}}"):
+        if not conflicts and tree == await trees.tree_of(self._git, tip):
             return MergeCandidate(delivery, into, tip, tip)
         commit = await self._commit(tip, tree, delivery, change)
         return MergeCandidate(delivery, into, tip, commit, conflicts, change.carried)

@@ -86,7 +86,7 @@ async def _was_squashed(git: Git, base: str, commit: str, later: dict[str, set[s
         if not untouched and paths & changed:
             candidates.append(candidate)
     for candidate in candidates[:_TRIED_COMMITS]:
-        tree = await git.text("rev-parse", f"{candidate}^{{tree}}")
+        tree = await trees.tree_of(git, candidate)
         if await apply_change(git, base, commit, candidate) == (tree, []):
             return True
     return False

@@ -32,7 +32,7 @@ async def trial_commit(run: RunContext, tree: str) -> str:
 
 async def delivery_of(run: RunContext, member: Member, tree: str) -> Delivery | None:
     """Commit the tree on the member's base, or give None if nothing changed."""
-    diffstat = await run.snapshots.git.text("diff-tree", "-r", "-M", "--shortstat", member.base, tree)
+    diffstat = await trees.diffstat(run.snapshots.git, member.base, tree)
     if not diffstat:
         return None
     return Delivery(

@@ -19,7 +19,7 @@ Step = dict[str, Any]
 
 async def atif(worker: WorkerContext, request: ReadRequest) -> bytes:
     store = worker.store
-    run = await RunContext.load(worker, request.head or await store.journals.last_head(request.run))
+    run = await RunContext.latest(worker, request.run, request.head)
     steps: list[Step] = []
     roots: list[Message] = []
     seen: set[str] = set()

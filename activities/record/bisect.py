@@ -18,7 +18,7 @@ _SHOWN = 2000
 
 
 async def bisect(worker: WorkerContext, request: BisectRequest) -> Bisection:
-    run = await RunContext.load(worker, request.head or await worker.store.journals.last_head(request.run))
+    run = await RunContext.latest(worker, request.run, request.head)
     check_allowed(worker.settings, run.definition.environment, False)
     search = _Search(run, request, await timeline_of(worker.store, run.journal))
     try:

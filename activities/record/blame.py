@@ -22,7 +22,7 @@ _MOST_LINES = 200_000
 
 async def blame(worker: WorkerContext, request: ReadRequest) -> Blame:
     store = worker.store
-    run = await RunContext.load(worker, request.head or await store.journals.last_head(request.run))
+    run = await RunContext.latest(worker, request.run, request.head)
     timeline = await timeline_of(store, run.journal)
     moments = timeline.by_commit()
     # Oldest first, since a snapshot's pack may need the base of an earlier run in the family.

@@ -19,7 +19,7 @@ _WORKFLOWS = (*names.RUN_WORKFLOWS, names.ATTEMPT_WORKFLOW, names.DELIVERY_WORKF
 
 
 async def export(worker: WorkerContext, request: ReadRequest) -> bytes:
-    run = await RunContext.load(worker, request.head or await worker.store.journals.last_head(request.run))
+    run = await RunContext.latest(worker, request.run, request.head)
     starts = [entry for entry in run.journal.entries if isinstance(entry, Admitted | Forked)]
     runs = [entry.run for entry in starts]
     # A fork from before its parent's own beginning has none of that parent's entries.

@@ -60,8 +60,10 @@ async def notice_of_divergence(context: StepContext, result: Result) -> list[Not
     if playback is None or context.run.position.divergence:
         return []
     store = context.worker.store
-    recorded = _result_in(await store.journals.load(playback.head), context.attempt.id)
-    if isinstance(context.step, VerifyStep | ShellStep) and recorded and recorded.outcome != result.outcome:
+    recorded = None
+    if isinstance(context.step, VerifyStep | ShellStep):
+        recorded = _result_in(await store.journals.load(playback.head), context.attempt.id)
+    if recorded and recorded.outcome != result.outcome:
         what = f"the step gives {result.outcome}, and it gave {recorded.outcome}"
         found = Divergence(
             attempt=context.attempt.id, what=what, recorded=recorded.summary, now=result.summary

@@ -1,6 +1,6 @@
 """The servers that a local deployment leaves running. They die with their worker, and are then put up again."""
 
-from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from towpath import catalog
@@ -8,6 +8,7 @@ from towpath.activities.run.context import RunContext
 from towpath.activities.run.steps.commands import timeouts_at
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.occupants import is_held
+from towpath.client.cluster import LIVE
 from towpath.contracts.roles import Permissions
 from towpath.contracts.run.attempt_ids import is_visible_from
 from towpath.contracts.run.journal import Detail, Finished
@@ -62,6 +63,6 @@ async def open_position(worker: WorkerContext, client: Client, run: str) -> Posi
         if error.status != RPCStatusCode.NOT_FOUND:
             raise
         return None
-    if described.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+    if described.status not in LIVE:
         return None
     return (await worker.store.journals.load(await worker.store.journals.last_head(run))).position

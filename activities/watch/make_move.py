@@ -1,9 +1,6 @@
 """The `make_move` activity. Each move has a request id made from its cause, so a retry does nothing twice."""
 
-from datetime import timedelta
-
 from temporalio import activity
-from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 
 from towpath.activities.delivery.forge.connect import forge_for
@@ -13,14 +10,13 @@ from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.outages import ForgeUnavailable
 from towpath.activities.runtime.ownership import confirm_ownership
 from towpath.activities.watch.tickets import CHANGED, text_hash
+from towpath.client import deliveries
 from towpath.client.run import Run
 from towpath.client.transport import translated
-from towpath.contracts import names
 from towpath.contracts.base import digest
 from towpath.contracts.delivery import DeliveryRequest
 from towpath.contracts.errors import Refused, TowpathError, Unavailable
 from towpath.contracts.money import Budget
-from towpath.contracts.run import memos
 from towpath.contracts.temporal import visibility
 from towpath.contracts.text import preview
 from towpath.contracts.watch import Move, MoveCall, Ticket, WatchRequest
@@ -131,16 +127,10 @@ async def _begin_decision(worker: WorkerContext, move: Move) -> Ticket:
         resolve=move.verb == "update",
         budget=Budget(max_cost=move.max_cost),
     )
-    deliveries = (await worker.store.deliveries.of([run]))[run]
+    before = (await worker.store.deliveries.of([run]))[run]
     try:
-        handle = await activity.client().start_workflow(
-            names.DELIVERY_WORKFLOW,
-            request,
-            id=names.delivery_id(run),
-            task_queue=worker.shared_queue,
-            id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
-            task_timeout=timedelta(seconds=5),
-            memo={memos.DELIVERIES: deliveries, _CAUSE: move.key},
+        handle = await deliveries.start(
+            activity.client(), request, worker.shared_queue, before, **{_CAUSE: move.key}
         )
         execution = handle.result_run_id
     except WorkflowAlreadyStartedError as started:

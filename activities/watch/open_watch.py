@@ -18,7 +18,7 @@ async def open_watch(worker: WorkerContext, given: WatchInput) -> Watch:
         raise Refused(
             "a watch needs pull requests in its own repository, which the settings forbid", "not_allowed"
         )
-    branch = resolved.project.commit.branch.replace("{id}", given.watch.id)
+    branch = resolved.project.commit.branch_of(given.watch.id)
     await check_pull_request(worker.settings, resolved.members[0], branch, upstream=False)
     await forge.tracker.labelled(request.label)
     await forge.tracker.can_write(forge.owner)

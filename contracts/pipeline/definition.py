@@ -8,7 +8,7 @@ from pydantic import JsonValue
 
 from towpath.contracts.base import Model, added_field
 from towpath.contracts.files import Attachment
-from towpath.contracts.names import SPEC_FOLDER, in_a_ref
+from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.pipeline.applicability import Work
 from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.project import CommitSettings, Environment, MergePolicy, PullSettings, Recipe
@@ -110,7 +110,7 @@ class Definition(Model):
     def branch_of(self, run: str) -> str:
         if self.takes_over:
             return self.takes_over.branch
-        return self.follows or self.commit.settings.branch.replace("{id}", in_a_ref(run))
+        return self.follows or self.commit.settings.branch_of(run)
 
     @property
     def kind(self) -> RunKindName:

@@ -9,6 +9,7 @@ from towpath.contracts import limits
 from towpath.contracts.base import Input, Model, added_field
 from towpath.contracts.durations import Seconds
 from towpath.contracts.money import Budget
+from towpath.contracts.names import in_a_ref
 from towpath.contracts.pipeline.applicability import Work
 from towpath.contracts.pipeline.base_step import Command, Label, Pattern
 from towpath.contracts.roles import Name, Network, Role, Tuning
@@ -92,6 +93,9 @@ class CommitSettings(Input):
     )
     branch: Annotated[str, Field(max_length=50), AfterValidator(_branch_pattern)] = "towpath/{id}"
     spec: bool = Field(default=True, description="Whether a pipeline's spec is committed with its change.")
+
+    def branch_of(self, run: str) -> str:
+        return self.branch.replace("{id}", in_a_ref(run))
 
 
 class PullSettings(Input):

@@ -2,7 +2,9 @@
 
 import asyncio
 from datetime import timedelta
+from typing import Any
 
+from temporalio.client import Client, WorkflowHandle
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
@@ -15,6 +17,22 @@ from towpath.contracts.run import memos
 from towpath.contracts.state import Delivery, State
 
 
+async def start(
+    temporal: Client, request: DeliveryRequest, queue: str, before: list[Delivery], **memo: str
+) -> WorkflowHandle[Any, DeliveryResult]:
+    """Begin a decision. This raises `WorkflowAlreadyStartedError` while another on the run is under way."""
+    return await temporal.start_workflow(
+        names.DELIVERY_WORKFLOW,
+        request,
+        id=names.delivery_id(request.run),
+        task_queue=queue,
+        id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
+        task_timeout=timedelta(seconds=5),
+        memo={memos.DELIVERIES: before, **memo},
+        result_type=DeliveryResult,
+    )
+
+
 async def decide(transport: Transport, request: DeliveryRequest, before: list[Delivery]) -> DeliveryResult:
     """Wait for this decision's turn, and for its end."""
     queue = transport.queue_of(request.run)
@@ -23,16 +41,7 @@ async def decide(transport: Transport, request: DeliveryRequest, before: list[De
     while True:
         try:
             with translated():
-                handle = await transport.temporal.start_workflow(
-                    names.DELIVERY_WORKFLOW,
-                    request,
-                    id=workflow_id,
-                    task_queue=queue,
-                    id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
-                    task_timeout=timedelta(seconds=5),
-                    memo={memos.DELIVERIES: before},
-                    result_type=DeliveryResult,
-                )
+                handle = await start(transport.temporal, request, queue, before)
             break
         except WorkflowAlreadyStartedError:
             await _await_earlier(transport, workflow_id, queue)

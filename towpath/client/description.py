@@ -7,6 +7,7 @@ from typing import Any
 from temporalio.client import WorkflowExecution
 from temporalio.client import WorkflowExecutionStatus as Execution
 
+from towpath.client.cluster import LIVE
 from towpath.client.encryption import no_key
 from towpath.contracts.errors import (
     Error,
@@ -68,7 +69,7 @@ class RunDescription:
 
     @property
     def live(self) -> bool:
-        return self.execution in (Execution.RUNNING, Execution.CONTINUED_AS_NEW)
+        return self.execution in LIVE
 
     @property
     def admitted(self) -> bool:

@@ -13,7 +13,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from towpath.client import arguments
-from towpath.client.cluster import unless_missing
+from towpath.client.cluster import LIVE, unless_missing
 from towpath.client.transport import Transport, translated
 from towpath.contracts import names
 from towpath.contracts.errors import Conflict, InvalidInput, NotFound
@@ -117,11 +117,7 @@ class Evals:
                     result: EvalReport = await handle.result()
                     return result
                 report = EvalReport.model_validate((await described.memo())[MEMO])
-                is_live = described.status in (
-                    WorkflowExecutionStatus.RUNNING,
-                    WorkflowExecutionStatus.CONTINUED_AS_NEW,
-                )
-                return report if is_live else report.but(status="stopped")
+                return report if described.status in LIVE else report.but(status="stopped")
         raise NotFound(f"Temporal has no evaluation {id}")
 
     async def wait(self, id: str) -> EvalReport:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, Unpack
 
-from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
+from temporalio.client import WorkflowExecution
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from towpath.client import arguments
-from towpath.client.cluster import unless_missing
+from towpath.client.cluster import LIVE, unless_missing
 from towpath.client.transport import Transport, translated
 from towpath.contracts import names
 from towpath.contracts.errors import NotFound
@@ -120,5 +120,4 @@ async def _watch_in(execution: WorkflowExecution) -> Watch | None:
     if memo is None:
         return None
     watch = Watch.model_validate(memo)
-    is_live = execution.status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
-    return watch if is_live else watch.but(status="stopped")
+    return watch if execution.status in LIVE else watch.but(status="stopped")

@@ -52,7 +52,7 @@ async def deliverable(snapshots: Snapshots, snapshot: Snapshot, archive: str = "
         reasons[f"a git filter failed ({preview(failure.message, 200)})"] = sorted(filtered)
         kept = _without(changed, reasons)
         tree = await _tree_with(snapshots, kept, converted)
-    diffstat = await snapshots.git.text("diff-tree", "-r", "-M", "--shortstat", source.base, tree)
+    diffstat = await trees.diffstat(snapshots.git, source.base, tree)
     return Deliverable(tree, diffstat, kept, reasons, converted)
 
 

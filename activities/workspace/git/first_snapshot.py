@@ -20,7 +20,7 @@ _SUBMODULE_DEPTH = 5
 async def first_snapshot(snapshots: Snapshots, facts: Facts, notices: list[str]) -> Snapshot:
     await snapshots.ensure()
     commit = snapshots.source.base
-    base = Snapshot(commit=commit, tree=await snapshots.git.text("rev-parse", f"{commit}^{{tree}}"))
+    base = Snapshot(commit=commit, tree=await trees.tree_of(snapshots.git, commit))
     entries = await trees.items(snapshots.git, commit)
     if not any(item.mode == GITLINK or trees.is_attributes(item.path) for item in entries):
         return base

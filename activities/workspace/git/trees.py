@@ -40,6 +40,15 @@ async def changes(git: Git, before: str, after: str) -> list[Item]:
     return found
 
 
+async def tree_of(git: Git, commit: str) -> str:
+    return await git.text("rev-parse", f"{commit}^{{tree}}")
+
+
+async def diffstat(git: Git, before: str, after: str) -> str:
+    """Give git's one line on the difference, which is empty if there is none."""
+    return await git.text("diff-tree", "-r", "-M", "--shortstat", before, after)
+
+
 async def merge(git: Git, ours: str, theirs: str) -> tuple[str, list[str]]:
     """The merged tree of two commits, and what conflicts in it."""
     result = await git.run("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
