@@ -254,5 +254,5 @@ async def _obstacle(frozen: FrozenChain, stack: dict[str, Delivery]) -> tuple[Re
 
 async def record_chain(worker: WorkerContext, moment: ChainMoment) -> Done:
     await worker.store.chains.save(moment)
-    await announce(worker, chain_event(moment, 0, datetime.now(UTC)), moment.position.marks.labels)
+    await announce(worker, chain_event(moment, 0, datetime.now(UTC)), moment.position.marks)
     return Done()

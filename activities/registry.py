@@ -1,6 +1,7 @@
 """Binds each activity's stub to its function, and adds heartbeats and uniform errors."""
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -19,10 +20,12 @@ from towpath.activities.delivery.decide_delivery import decide_delivery, recall_
 from towpath.activities.delivery.settle import settle
 from towpath.activities.evals.suite import list_candidates, try_candidate
 from towpath.activities.evals.trials import attend_trial, open_eval
+from towpath.activities.operations.for_workflows import act_on_run, await_stop
 from towpath.activities.operations.gc import remove_directories, remove_runs
 from towpath.activities.operations.read import read
 from towpath.activities.operations.save_upload import save_upload
-from towpath.activities.operations.webhooks import send_webhook
+from towpath.activities.operations.tenants import await_room, change_tenant
+from towpath.activities.operations.webhooks import announce_refusal, send_webhook
 from towpath.activities.planning.save_plan import save_plan
 from towpath.activities.record.bisect import bisect
 from towpath.activities.record.import_run import drop_upload, import_run
@@ -44,7 +47,6 @@ from towpath.contracts.text import clip
 
 log = structlog.get_logger()
 
-_BEAT, _SLOWEST_BEAT = 0.5, 1.5
 _BEATS_A_SECOND = 100
 """Each heartbeat is a write in Temporal, so a full worker sends them less often."""
 
@@ -77,6 +79,11 @@ def activities_of(worker: WorkerContext) -> list[Callable[..., Any]]:
         _bind(worker, activity_stubs.try_candidate, try_candidate),
         _bind(worker, activity_stubs.open_eval, open_eval),
         _bind(worker, activity_stubs.attend_trial, attend_trial),
+        _bind(worker, activity_stubs.change_tenant, change_tenant),
+        _bind(worker, activity_stubs.await_room, await_room),
+        _bind(worker, activity_stubs.await_stop, await_stop),
+        _bind(worker, activity_stubs.act_on_run, act_on_run),
+        _bind(worker, activity_stubs.announce_refusal, announce_refusal),
         _bind(worker, activity_stubs.send_webhook, send_webhook),
         _bind(worker, activity_stubs.remove_runs, remove_runs),
         _bind(worker, activity_stubs.remove_directories, remove_directories),
@@ -92,7 +99,7 @@ def _bind(
         claims = Claims(run_id, activity.info().task_token)
         if isinstance(request, Redirectable):
             claims.passed_over = request.passed_over
-        beating = asyncio.create_task(_beat(worker))
+        beating = asyncio.create_task(_beat(worker, claims))
         try:
             result = await worker.in_flight.join(
                 key, claims, lambda: body(worker, request), stub.name == "call_model"
@@ -122,9 +129,15 @@ def _bind(
     return activity.defn(name=stub.name)(run)
 
 
-async def _beat(worker: WorkerContext) -> None:
-    while True:
-        await asyncio.sleep(min(max(_BEAT, len(worker.in_flight) / _BEATS_A_SECOND), _SLOWEST_BEAT))
+async def _beat(worker: WorkerContext, claims: Claims) -> None:
+    # The timeout is that of the worker which ran the workflow, whose setting may be another.
+    timeout = activity.info().heartbeat_timeout
+    while timeout:
+        pause = max(worker.settings.heartbeat_seconds, len(worker.in_flight) / _BEATS_A_SECOND)
+        pause = min(pause, timeout.total_seconds() / 3)
+        await asyncio.sleep(pause)
+        if time.time() - claims.confirmed_at < pause:
+            continue
         # Clients of every release take any heartbeat details to mean that Postgres is down.
         if worker.store.database.down:
             activity.heartbeat("waiting for Postgres")

@@ -21,7 +21,15 @@ from towpath.contracts.events import (
 )
 from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Budget, Usage
-from towpath.contracts.plans import Blueprint, Plan, PlanRequest, PlanStep, Resources, StoredPlan
+from towpath.contracts.plans import (
+    Blueprint,
+    Plan,
+    PlanRequest,
+    PlanRunRequest,
+    PlanStep,
+    Resources,
+    StoredPlan,
+)
 from towpath.contracts.proposals import Proposal, Proposals, ProposedSpec, Rejection
 from towpath.contracts.reading import Health, LogLine, Output
 from towpath.contracts.record import Bisection, Blame, BlamedLine
@@ -56,6 +64,7 @@ from towpath.contracts.state import (
     Wait,
     WaitKind,
 )
+from towpath.contracts.tenants import Tenant, UsageReport, UsageRow
 from towpath.contracts.watch import Ticket, Watch
 
 __all__ = [
@@ -99,6 +108,7 @@ __all__ = [
     "PipelineFile",
     "Plan",
     "PlanRequest",
+    "PlanRunRequest",
     "PlanStep",
     "Problem",
     "Progress",
@@ -129,9 +139,12 @@ __all__ = [
     "SuiteTask",
     "Swept",
     "Tally",
+    "Tenant",
     "Ticket",
     "Trial",
     "Usage",
+    "UsageReport",
+    "UsageRow",
     "Wait",
     "WaitKind",
     "WaitingEvent",

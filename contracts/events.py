@@ -1,6 +1,7 @@
 """What happens to a run, as a service hears of it."""
 
-from datetime import datetime
+from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -97,6 +98,7 @@ class Notification(Model):
 
     event: Annotated[WaitingEvent | EndedEvent | DeliveryEvent, Field(discriminator="type")]
     labels: dict[str, str]
+    tenant: str | None = None
 
 
 def event_of(entry: journal.Entry, id: str, run: str, cursor: int, at: datetime) -> Event | None:
@@ -153,7 +155,38 @@ def delivery_event(
     return DeliveryEvent(id=digest(run, key), cursor=cursor, run=run, at=at, deliveries=result.deliveries)
 
 
-def unrecorded_end(state: State, last: Event) -> EndedEvent:
-    """Make the last event of a run that was terminated in Temporal, and so recorded no end."""
-    status = state.model_dump(include={"status", "error"})
-    return EndedEvent(id=digest(last.id, "ended"), cursor=last.cursor, run=state.id, at=last.at, **status)
+def unrecorded_end(state: State, last: Event | None, execution: str) -> EndedEvent:
+    """Make the last event of a run that recorded no end: it was refused, or terminated in Temporal."""
+    ending = state.model_dump(include={"status", "error"})
+    if last is None:
+        return EndedEvent(
+            id=digest(execution, "ended"), cursor=0, run=state.id, at=datetime.now(UTC), **ending
+        )
+    return EndedEvent(id=digest(last.id, "ended"), cursor=last.cursor, run=state.id, at=last.at, **ending)
+
+
+def first_tellings(entries: Iterable[tuple[str, str | None, journal.Entry]]) -> dict[str, str]:
+    """Give the id of each wait and ending among a run's entries, which come as hash, previous hash and entry.
+
+    A reset makes a branch in the journal. What happens on it as it did before keeps the id that it had.
+    """
+    told_before: dict[str | None, tuple[str, ...]] = {}
+    first: dict[tuple[str, int], str] = {}
+    ids = {}
+    for name, previous, entry in entries:
+        told = told_before.get(previous, ())
+        gist = _gist(entry)
+        if gist:
+            ids[name] = first.setdefault((gist, told.count(gist)), name)
+            told = (*told, gist)
+        told_before[name] = told
+    return ids
+
+
+def _gist(entry: journal.Entry) -> str | None:
+    if isinstance(entry, journal.Ended):
+        code = entry.error.code if entry.error else None
+        return digest(entry.status, code, [delivery.commit for delivery in entry.deliveries])
+    if isinstance(entry, journal.WaitOpened) and entry.wait.kind != "timer":
+        return entry.wait.id
+    return None

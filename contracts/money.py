@@ -72,6 +72,13 @@ class Usage(Model):
             parts.append(f"{self.cached_share:.0%} of input cached")
         return ", ".join(parts)
 
+    @property
+    def dollars(self) -> str:
+        """The cost for a table. It is empty while none is known."""
+        if self.cost_usd is None:
+            return ""
+        return f"{'≥' if self.lower_bound else ''}${self.cost_usd:,.2f}"
+
     def __add__(self, other: "Usage") -> "Usage":
         counts = {name: getattr(self, name) + getattr(other, name) for name in _SUMMED}
         costs = [one.cost_usd for one in (self, other) if one.cost_usd is not None]

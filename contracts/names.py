@@ -23,6 +23,8 @@ BISECT_WORKFLOW = "towpath.bisect"
 IMPORT_WORKFLOW = "towpath.import"
 SUITE_WORKFLOW = "towpath.suite"
 EVAL_WORKFLOW = "towpath.eval"
+TENANT_WORKFLOW = "towpath.tenant"
+CALL_WORKFLOW = "towpath.call"
 RUN_WORKFLOWS = (PIPELINE_WORKFLOW, PLANNER_WORKFLOW, CHAIN_WORKFLOW)
 
 DECIDE_UPDATE = "decide"
@@ -43,6 +45,11 @@ ERROR_ATTRIBUTE = "TowpathError"
 PARENT_ATTRIBUTE = "TowpathParent"
 KIND_ATTRIBUTE = "TowpathKind"
 LABELS_ATTRIBUTE = "TowpathLabels"
+TENANT_ATTRIBUTE = "TowpathTenant"
+NO_TENANT = "no tenant"
+"""The attribute's value for a run with no tenant. A run of release 0.1.0 has no value at all."""
+OTHER_WAITS_ATTRIBUTE = "TowpathOtherWaits"
+"""The kinds of a run's open waits, besides that of the first."""
 SEARCH_ATTRIBUTES = dict.fromkeys(
     (
         KIND_ATTRIBUTE,
@@ -52,9 +59,10 @@ SEARCH_ATTRIBUTES = dict.fromkeys(
         WAIT_ATTRIBUTE,
         ERROR_ATTRIBUTE,
         PARENT_ATTRIBUTE,
+        TENANT_ATTRIBUTE,
     ),
     "Keyword",
-) | {LABELS_ATTRIBUTE: "KeywordList"}
+) | dict.fromkeys((LABELS_ATTRIBUTE, OTHER_WAITS_ATTRIBUTE), "KeywordList")
 
 RUN_TRAILER = "Towpath-Run"
 SPEC_FOLDER = ".towpath/spec"

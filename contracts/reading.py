@@ -13,6 +13,7 @@ from towpath.contracts.requests import Repo, RunId, StartRequest
 from towpath.contracts.run.chain_position import ChainPosition
 from towpath.contracts.run.workspace import Member
 from towpath.contracts.state import State
+from towpath.contracts.tenants import UsageQuery
 
 
 class LogLine(Model):
@@ -65,6 +66,8 @@ class ReadRequest(Input):
         "blame",
         "export",
         "atif",
+        "tenant",
+        "usage",
     ]
     run: RunId = "none"
     after: int = Field(default=0, ge=0, lt=2**62)
@@ -72,7 +75,7 @@ class ReadRequest(Input):
     snapshot: str = Field(default="", pattern="^[0-9a-f]*$")
     repo: Repo | None = None
     at: str = Field(default="", max_length=2000)
-    """An attempt, or for `blame` a path."""
+    """An attempt; for `blame` a path, and for `tenant` a name."""
     state: State | None = None
     """For a report: the run as the client sees it."""
     plan: str = Field(default="", max_length=200)
@@ -82,6 +85,7 @@ class ReadRequest(Input):
     other_snapshot: str = added_field("", pattern="^[0-9a-f]*$")
     head: str | None = added_field(None, pattern="^[0-9a-f]{32}$")
     """The journal's head as history has it. After a reset, the newest entry in the database may be an undone one."""
+    usage: UsageQuery | None = added_field(None)
     with_deliveries: bool = added_field(False)
     """Give `delivery` events too, which a client of release 0.1.0 could not read."""
 

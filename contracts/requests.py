@@ -79,6 +79,7 @@ Labels = Annotated[
     ],
     Field(max_length=16),
 ]
+TenantName = Annotated[str, Field(pattern=r"^[!-~]{1,64}$")]
 Message = Annotated[str, Field(max_length=limits.MESSAGE)]
 CommitMessage = Annotated[Message, Field(pattern=r"\S")]
 Variables = Annotated[dict[Variable, JsonValue], AfterValidator(_variables)]
@@ -133,8 +134,8 @@ class Marks(Input):
     labels: Labels = {}
     priority: int | None = Field(default=None, ge=1, le=5)
     """1 is served first when workers are full; none counts as 3."""
-    tenant: Annotated[str, Field(pattern=r"^[!-~]{1,64}$")] | None = None
-    """Temporal's fairness key."""
+    tenant: TenantName | None = None
+    """Whose caps the run counts against. It is also Temporal's fairness key."""
 
 
 class RunRequest(Request, Marks):

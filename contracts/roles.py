@@ -80,7 +80,9 @@ class Role(Tuning, Listed):
     prompt: str | None = Field(default=None, min_length=1)
     append: str | None = Field(default=None, description="Added to the prompt that it would otherwise have.")
     skills: Skills = []
-    tools: ToolNames = Field(default=[], description="The worker's MCP servers, as SERVER or SERVER/TOOL.")
+    tools: ToolNames = Field(
+        default=[], description="The worker's MCP servers, as SERVER or SERVER/TOOL, and its functions."
+    )
     approve: ToolNames = Field(
         default=[], description="Those of `tools` whose every call a person must allow."
     )
@@ -128,7 +130,7 @@ class Permissions(Model):
 
 
 class McpTool(Model):
-    """A tool of an MCP server, as admission found it."""
+    """A tool of an MCP server, as admission found it. One with no `server` is a function of the plugin's."""
 
     name: str
     """The tool's name as the model sees it."""

@@ -63,7 +63,7 @@ class Wait(Model):
     since: datetime
     until: datetime | None = None
     reason: str | None = None
-    """Why a chain has paused."""
+    """Why a chain has paused; or `tenant_cap`, at a budget wait that ends by itself when the tenant has room."""
     options: list[str] = []
     only_options: bool = False
     choice: Choice | None = None

@@ -1,11 +1,12 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t towpath-worker .
-# Your projects' toolchains go in an image of your own that is FROM this one.
+# It has every extra but `testing`. Your projects' toolchains, agent programs and Chromium go in
+# an image of your own that is FROM this one.
 ARG BASE=python:3.11-slim-bookworm
 FROM $BASE AS build
 COPY . /source
 RUN python3 -m venv /opt/towpath \
  && /opt/towpath/bin/pip install --no-cache-dir -c /source/requirements.lock \
-    "/source[openai,acp,mcp,telemetry,encryption,data,registries]"
+    "/source[acp,bedrock,browser,data,encryption,mcp,openai,programs,registries,telemetry,ui,vertex]"
 
 FROM $BASE
 RUN apt-get update \
@@ -15,7 +16,9 @@ RUN apt-get update \
  && install -d -o towpath -g towpath -m 700 /var/lib/towpath-home /var/lib/towpath-home/files
 COPY --from=build /opt/towpath /opt/towpath
 RUN ln -s /opt/towpath/bin/towpath /usr/local/bin/towpath
+# With `packages`, commands have no route, and so cannot reach the Temporal and Postgres that the worker can.
 ENV TOWPATH_HOME=/var/lib/towpath-home \
+    TOWPATH_NETWORK=packages \
     TOWPATH_HEALTH_ADDRESS=0.0.0.0:8080 \
     TOWPATH_METRICS_ADDRESS=0.0.0.0:9464
 USER 10001

@@ -83,13 +83,24 @@ services:
     depends_on: [temporal]
     ports: ["127.0.0.1:8233:8080"]
 
-  worker:
+  migrate:
     build: {context: .., dockerfile: deploy/Dockerfile}
     image: towpath-worker
+    command: [migrate]
+    environment:
+      TOWPATH_DATABASE_URL: &database postgresql://towpath:${TOWPATH_DB_PASSWORD:?choose one}@towpath-db/towpath
+    depends_on: {towpath-db: {condition: service_healthy}}
+
+  worker:
+    image: towpath-worker
+    pull_policy: never
     restart: unless-stopped
     environment:
       TEMPORAL_ADDRESS: temporal:7233
-      TOWPATH_DATABASE_URL: postgresql://towpath:${TOWPATH_DB_PASSWORD:?choose one}@towpath-db/towpath
+      TOWPATH_DATABASE_URL: *database
+      TOWPATH_MIGRATE: "false"
+      # Commands get the package registries through a proxy, and no route to Temporal or Postgres.
+      TOWPATH_NETWORK: packages
       TOWPATH_DRAIN_SECONDS: "120"
       ANTHROPIC_API_KEY:
       GITHUB_TOKEN:
@@ -98,7 +109,7 @@ services:
     volumes: [files:/var/lib/towpath-home/files]
     depends_on:
       namespace: {condition: service_completed_successfully}
-      towpath-db: {condition: service_healthy}
+      migrate: {condition: service_completed_successfully}
     stop_grace_period: 135s
     cap_drop: [ALL]
     # Docker's defaults forbid the user namespaces and the fresh /proc that the sandbox makes.

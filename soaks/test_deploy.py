@@ -23,6 +23,7 @@ from towpath.workers.settings import Settings
 from towpath.workers.stack.binaries import Program, obtain
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
+PROMTOOL = Program("promtool", "prometheus", ">=2.50", r"version (\d+\.\d+)", (2, 50))
 COMPOSE = Program("docker-compose", "docker-compose", ">=2", r"v?(\d+\.\d+)", (2, 20))
 
 
@@ -44,9 +45,34 @@ def test_the_compose_file_is_valid_has_no_default_password_and_publishes_only_on
     }
 
 
+def test_the_alert_rules_fire_on_stalls_and_on_spend(tmp_path):
+    def fires(alert, series, values, labels):
+        expression = f'ALERTS{{alertname="{alert}", alertstate="firing"}} * 1'
+        sample = {"labels": f'{{alertname="{alert}", alertstate="firing", {labels}}}', "value": 1}
+        check = {"expr": expression, "eval_time": "20m", "exp_samples": [sample]}
+        return {"input_series": [{"series": series, "values": values}], "promql_expr_test": [check]}
+
+    page, stall = 'severity="page"', 'task_queue="q", reason="database"'
+    tests = [
+        fires("TowpathRunsStalled", f"towpath_stalled_runs{{{stall}}}", "2x30", f"{page}, {stall}"),
+        fires("TowpathNoWorker", "up", "0x30", page),
+        fires("TowpathSpendIsHigh", "towpath_cost_microdollars_total", "0+9000000x30", page),
+        fires(
+            "TowpathTenantNearsItsCap",
+            'towpath_tenant_cap_used{tenant="a"}',
+            "0.95x30",
+            'severity="ticket", tenant="a"',
+        ),
+    ]
+    (file := tmp_path / "tests.json").write_text(
+        json.dumps({"rule_files": [str(DEPLOY / "alerts.yaml")], "tests": tests})
+    )
+    subprocess.run([obtain(PROMTOOL, Settings().downloads), "test", "rules", file], check=True)
+
+
 def test_the_manifests_fit_kubernetes_schemas_and_outlast_the_drain():
     documents = {one["kind"]: one for one in YAML(typ="safe").load_all(DEPLOY / "kubernetes/worker.yaml")}
-    for document in documents.values():
+    for document in [*documents.values(), YAML(typ="safe").load(DEPLOY / "kubernetes/migrate.yaml")]:
         kubernetes_validate.validate(document, "1.33", strict=True)
     grace = documents["Deployment"]["spec"]["template"]["spec"]["terminationGracePeriodSeconds"]
     assert grace > int(documents["ConfigMap"]["data"]["TOWPATH_DRAIN_SECONDS"]) + 3

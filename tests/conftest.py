@@ -76,6 +76,7 @@ WORKER = OUTSIDE | {
     "TOWPATH_FILTERS": "lfs,strip",
     "TOWPATH_PULL_POLL": "0.3",
     "TOWPATH_DELIVERY_MODES": '{"intern": "dry-run"}',
+    "TOWPATH_ACTIVITIES": "billing/*",
     "AWS_REGION": "us-east-1",
 }
 

@@ -4,8 +4,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from towpath.activities.agent.tools.functions import Tool, ToolContext
     from towpath.client import Chain, Client, Run, connect
     from towpath.client.encryption import Codec
+    from towpath.client.selection import Runs
     from towpath.contracts.errors import (
         Conflict,
         InvalidFile,
@@ -19,19 +21,31 @@ if TYPE_CHECKING:
     )
     from towpath.proposals import parse_proposals
     from towpath.workers.plugin import Plugin
+    from towpath.workflows.child_run import ChildRun, start_child_run
 
 __all__ = [
-    "Chain", "Client", "Codec", "Conflict", "InvalidFile", "InvalidInput", "NotFound", "Plugin", "Refused", "Run",
-    "TowpathError", "Unavailable", "Unconfirmed", "WaitTimeout", "connect", "parse_proposals",
+    "Chain", "ChildRun", "Client", "Codec", "Conflict", "InvalidFile", "InvalidInput", "NotFound", "Plugin",
+    "Refused", "Run", "Runs", "Tool", "ToolContext", "TowpathError", "Unavailable", "Unconfirmed", "WaitTimeout",
+    "connect", "parse_proposals", "start_child_run",
 ]  # fmt: skip
 __version__ = "0.2.0"
-_HOMES = dict.fromkeys(("Chain", "Client", "Run", "connect"), "client")
-_HOMES |= {"parse_proposals": "proposals", "Plugin": "workers.plugin", "Codec": "client.encryption"}
 
+_HOMES = {
+    "client": ("Chain", "Client", "Run", "connect"),
+    "client.encryption": ("Codec",),
+    "client.selection": ("Runs",),
+    "proposals": ("parse_proposals",),
+    "workers.plugin": ("Plugin",),
+    "activities.agent.tools.functions": ("Tool", "ToolContext"),
+    "workflows.child_run": ("ChildRun", "start_child_run"),
+}
 
-def __getattr__(name: str) -> object:
-    """Exports load when first used, so that `towpath --help` need not load Temporal."""
-    if name not in __all__:
-        raise AttributeError(f"module 'towpath' has no attribute {name!r}")
-    module = _HOMES.get(name, "contracts.errors")
-    return getattr(importlib.import_module(f"towpath.{module}"), name)
+# A type checker that saw this function would take any misspelled name for an export.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Exports load when first used, so that `towpath --help` need not load Temporal."""
+        if name not in __all__:
+            raise AttributeError(f"module 'towpath' has no attribute {name!r}")
+        module = next((home for home, names in _HOMES.items() if name in names), "contracts.errors")
+        return getattr(importlib.import_module(f"towpath.{module}"), name)

@@ -1,13 +1,16 @@
 """Towpath inside a worker of your own."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker
 
+from towpath.activities.agent.tools.functions import Tool, by_name
 from towpath.client.connecting import with_our_payloads
 from towpath.contracts.errors import InvalidInput
+from towpath.workers import probes
 from towpath.workers.settings import load_settings
 from towpath.workers.worker import running_workers
 
@@ -18,10 +21,17 @@ class Plugin(SimplePlugin):
     Your workflows, converter and limits stay as they are. Other settings are the `TOWPATH_*` variables.
     """
 
-    def __init__(self, *, database_url: str | None = None, task_queue: str | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        database_url: str | None = None,
+        task_queue: str | None = None,
+        tools: Sequence[Tool | Callable[..., Any]] = (),
+    ) -> None:
         super().__init__("towpath")
         settings = load_settings()
         self._settings = settings.model_copy(update={"task_queue": task_queue or settings.task_queue})
+        self._functions = by_name(tools, settings)
         self._url = database_url or (
             settings.database_url.get_secret_value() if settings.database_url else ""
         )
@@ -33,7 +43,9 @@ class Plugin(SimplePlugin):
             raise InvalidInput(
                 f'the task queue "{worker.task_queue}" is Towpath\'s; give your worker another'
             )
-        async with running_workers(self._settings, with_our_payloads(worker.client), self._url) as ours:
+        readiness = probes.Readiness()
+        client = with_our_payloads(worker.client)
+        async with running_workers(self._settings, client, self._url, self._functions, readiness) as ours:
             theirs = asyncio.ensure_future(next(worker))
             try:
                 await asyncio.wait([ours, theirs], return_when=asyncio.FIRST_COMPLETED)

@@ -1,12 +1,14 @@
 """A worker's settings, from `TOWPATH_*` variables."""
 
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import platformdirs
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import SettingsError
 
+from towpath import __version__
 from towpath.activities.runtime.settings import Names, WorkerSettings
 from towpath.contracts.errors import InvalidInput, explain
 from towpath.contracts.names import TASK_QUEUE
@@ -18,17 +20,31 @@ class Settings(WorkerSettings):
     database_url: SecretStr | None = None
     ui_url: str | None = None
     """The address of your own cluster's web UI, for the links that commands print."""
+    codec_secret: SecretStr | None = None
+    """The secret in the codec server's address. If there is none, each start makes one up."""
     log_prose: bool = True
     metrics_address: Address | None = None
     health_address: Address | None = None
     take_over_database: bool = False
     """Bind the database to this worker's Temporal namespace, although it belongs to another."""
+    migrate: bool = True
+    """Whether a worker migrates the database as it starts. If not, it leaves that to `towpath migrate`."""
+    build_id: str = Field(default=__version__, pattern="^[!-~]{1,200}$")
+    deployment: str = Field(default="towpath", pattern="^[A-Za-z0-9_-]{1,100}$")
+    versioning: Literal["off", "auto_upgrade", "pinned"] = "off"
     task_queue: str = TASK_QUEUE
     drain_seconds: float = Field(default=30, ge=0)
     max_activities: int = Field(default=500, ge=1)
     downloads: Path = Field(default_factory=lambda: platformdirs.user_cache_path("towpath") / "programs")
     temporal_config: Names = []
     """More dynamic configuration for the embedded Temporal, as `key=value`."""
+
+    @field_validator("codec_secret")
+    @classmethod
+    def _hard_to_guess(cls, secret: SecretStr | None) -> SecretStr | None:
+        if secret and not re.fullmatch(r"[\w-]{24,200}", secret.get_secret_value(), re.ASCII):
+            raise ValueError("give what `openssl rand -hex 24` prints")
+        return secret
 
 
 def load_settings() -> Settings:

@@ -13,9 +13,11 @@ from typing import Any
 
 import structlog
 from temporalio.client import Client
-from temporalio.worker import Worker
+from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
+from temporalio.worker import Worker, WorkerDeploymentConfig
 
 from towpath.activities.agent.engines import require_extra
+from towpath.activities.agent.tools.functions import FunctionTool
 from towpath.activities.registry import activities_of
 from towpath.activities.run.servers import open_position
 from towpath.activities.runtime.context import WorkerContext
@@ -28,6 +30,8 @@ from towpath.contracts import names
 from towpath.contracts.base import digest
 from towpath.store import Store
 from towpath.workers import probes
+from towpath.workers.heartbeats import HeartbeatTimeouts
+from towpath.workers.lookout import keep_watch
 from towpath.workers.search_attributes import register_attributes
 from towpath.workers.settings import Settings
 from towpath.workers.stack import binaries
@@ -55,14 +59,13 @@ async def make_machine(settings: Settings) -> Machine:
 async def serve(settings: Settings, client: Client, database_url: str, ready: Callable[[], object]) -> None:
     """Work until SIGTERM or SIGINT, then drain."""
     stop = asyncio.Event()
-    working = False
+    readiness = probes.Readiness()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with (
-        probes.serving(settings.health_address, lambda: working and not stop.is_set()),
-        running_workers(settings, client, database_url) as running,
+        probes.serving(settings.health_address, readiness),
+        running_workers(settings, client, database_url, {}, readiness) as running,
     ):
-        working = True
         # What is loaded by now stays, so no collection need look at it again.
         gc.freeze()
         ready()
@@ -72,19 +75,23 @@ async def serve(settings: Settings, client: Client, database_url: str, ready: Ca
 
 @contextlib.asynccontextmanager
 async def running_workers(
-    settings: Settings, client: Client, database_url: str
+    settings: Settings,
+    client: Client,
+    database_url: str,
+    functions: dict[str, FunctionTool],
+    readiness: probes.Readiness,
 ) -> AsyncIterator[asyncio.Future[Any]]:
     """Run the Temporal workers. The future that it yields ends only if one dies. Leaving the block drains them."""
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     async with contextlib.AsyncExitStack() as cleanup:
-        store = await Store.open(database_url, worker=True)
+        store = await Store.open(database_url, worker=True, migrate=settings.migrate)
         cleanup.push_async_callback(store.close)
         await store.owner.claim(client.namespace, await namespace_id(client), settings.take_over_database)
         await register_attributes(client)
         if settings.registry_credentials:
             require_extra("registries")
         own_queue = f"{settings.task_queue}@{digest(socket.gethostname(), str(settings.home))[:12]}"
-        worker = WorkerContext(await make_machine(settings), store, settings.task_queue, own_queue)
+        worker = WorkerContext(await make_machine(settings), store, settings.task_queue, own_queue, functions)
         cleanup.push_async_callback(worker.clients.close)
         cleanup.push_async_callback(worker.mcp.close)
         cleanup.push_async_callback(worker.templates.close)
@@ -94,14 +101,17 @@ async def running_workers(
         cleanup.callback(asyncio.create_task(occupants.watch(partial(open_position, worker, client))).cancel)
         cleanup.push_async_callback(worker.in_flight.end_unclaimed)
         cleanup.callback(asyncio.create_task(worker.clock.keep()).cancel)
+        cleanup.callback(asyncio.create_task(keep_watch(settings, worker, client)).cancel)
         workers = _workers(settings, client, worker)
         running = asyncio.gather(*(temporal_worker.run() for temporal_worker in workers))
         log.info(
             "worker ready", queue=settings.task_queue, sandbox=worker.sandbox.problem or settings.sandbox
         )
         try:
+            readiness.serving = (worker, client)
             yield running
         finally:
+            readiness.serving = None
             log.info("draining", seconds=settings.drain_seconds)
             if running.done():
                 running.result()
@@ -113,24 +123,33 @@ def _workers(settings: Settings, client: Client, worker: WorkerContext) -> list[
     shared: dict[str, Any] = {
         "activities": activities_of(worker),
         "identity": f"{os.getpid()}@{socket.gethostname()} {worker.queue}",
-        # Temporal would otherwise hash every loaded module to make one up.
-        "build_id": "towpath",
         "graceful_shutdown_timeout": timedelta(seconds=settings.drain_seconds),
         # A cancellation reaches an activity only in the answer to a heartbeat.
-        "max_heartbeat_throttle_interval": timedelta(seconds=0.5),
+        "max_heartbeat_throttle_interval": timedelta(seconds=settings.heartbeat_seconds),
     }
+    version = WorkerDeploymentVersion(settings.deployment, settings.build_id)
+    # A deployment's versions must all serve the same task queues, so a worker's own two stay outside it.
+    own: dict[str, Any] = shared | {
+        "deployment_config": WorkerDeploymentConfig(version, use_worker_versioning=False)
+    }
+    if settings.versioning == "off":
+        shared = own
+    else:
+        behavior = VersioningBehavior[settings.versioning.upper()]
+        shared["deployment_config"] = WorkerDeploymentConfig(version, True, behavior)
     main = Worker(
         client,
         task_queue=settings.task_queue,
         workflows=WORKFLOWS,
         workflow_runner=workflow_runner(),
+        interceptors=[HeartbeatTimeouts(settings.heartbeat_seconds)],
         max_concurrent_activities=settings.max_activities,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         **shared,
     )
     return [
         main,
-        Worker(client, task_queue=worker.queue, max_concurrent_activities=settings.max_activities, **shared),
+        Worker(client, task_queue=worker.queue, max_concurrent_activities=settings.max_activities, **own),
         Worker(
             client,
             task_queue=names.urgent_queue(settings.task_queue),
@@ -143,6 +162,6 @@ def _workers(settings: Settings, client: Client, worker: WorkerContext) -> list[
             task_queue=worker.process_queue,
             max_concurrent_activities=2 * settings.max_activities,
             max_concurrent_activity_task_polls=1,
-            **shared,
+            **own,
         ),
     ]

@@ -6,11 +6,13 @@ from towpath.workflows.delivery import DeliveryWorkflow
 from towpath.workflows.evals import EvalWorkflow, SuiteWorkflow
 from towpath.workflows.gc import GcWorkflow
 from towpath.workflows.milestone import MilestoneWorkflow
+from towpath.workflows.own_activity import CallWorkflow
 from towpath.workflows.pipeline.workflow import PipelineWorkflow
 from towpath.workflows.planner import PlannerWorkflow
 from towpath.workflows.read import ReadWorkflow
 from towpath.workflows.record import BisectWorkflow, ImportWorkflow
 from towpath.workflows.request import RequestWorkflow
+from towpath.workflows.tenant import TenantWorkflow
 from towpath.workflows.upload import UploadWorkflow
 from towpath.workflows.watch import WatchWorkflow
 from towpath.workflows.webhook import WebhookWorkflow
@@ -30,6 +32,8 @@ WORKFLOWS = [
     ImportWorkflow,
     SuiteWorkflow,
     EvalWorkflow,
+    TenantWorkflow,
+    CallWorkflow,
     GcWorkflow,
     RequestWorkflow,
 ]

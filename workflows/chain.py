@@ -42,6 +42,7 @@ from towpath.workflows.activity_calls import (
     holding_on_bugs,
 )
 from towpath.workflows.delivery import decide
+from towpath.workflows.refusals import announce_refusal
 from towpath.workflows.visibility import MemoMirror
 
 _POLL = 5
@@ -65,8 +66,10 @@ class ChainWorkflow:
                 claim = await finish_despite_cancel(self.begin(given))
             except (TowpathError, ValidationError, FailureError) as failure:
                 error = error_of(failure)
+                marks = await announce_refusal(given, error)
                 workflow.upsert_memo(
                     {memos.OPENING: {"refusal": error}, "status": "failed", "error": error, "kind": "chain"}
+                    | marks
                 )
                 raise failure_of(error) from None
             await finish_despite_cancel(self.go())

@@ -30,6 +30,8 @@ class MemoMirror:
         workflow.set_current_details(visibility.details(state))
         parent = workflow.info().parent
         now = visibility.attributes(state, parent.workflow_id.partition("/")[0] if parent else None)
+        if workflow.patched("tenant-caps"):
+            now |= visibility.selector_attributes(state)
         changed = [
             _update(name, values) for name, values in now.items() if values != self._attributes.get(name, [])
         ]
@@ -39,7 +41,8 @@ class MemoMirror:
 
 
 def _update(name: str, values: list[str]) -> SearchAttributeUpdate[Any]:
-    if name == names.LABELS_ATTRIBUTE:
-        return SearchAttributeKey.for_keyword_list(name).value_set(values)
+    if names.SEARCH_ATTRIBUTES[name] == "KeywordList":
+        listed = SearchAttributeKey.for_keyword_list(name)
+        return listed.value_set(values) if values else listed.value_unset()
     key = SearchAttributeKey.for_keyword(name)
     return key.value_set(values[0]) if values else key.value_unset()

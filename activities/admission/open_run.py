@@ -6,6 +6,7 @@ from towpath.activities.admission.freeze_definition import Admission
 from towpath.activities.admission.preflight import preflight
 from towpath.activities.admission.resume import opened_at, resume_run
 from towpath.activities.agent.engines import assumed_windows, fit_agents
+from towpath.activities.agent.tools.outside_call import with_outside_tools
 from towpath.activities.operations.webhooks import announce
 from towpath.activities.run.kinds import RUN_KINDS, kind_for_request
 from towpath.activities.runtime.context import WorkerContext
@@ -60,7 +61,7 @@ async def open_run(worker: WorkerContext, opening: OpenRequest) -> OpenedRun:
     if opened.position.pause or opened.position.ended:
         entries = await journals.entries(run.head)
         name, entry = [pair for pair in entries if pair[1].kind in ("forked", "ended")][-1]
-        await announce(worker, event_of(entry, name, run.id, 0, opening.at), request.labels)
+        await announce(worker, event_of(entry, name, run.id, 0, opening.at), request.marks)
     return opened
 
 
@@ -73,7 +74,7 @@ async def _create(worker: WorkerContext, opening: OpenRequest, request: RunReque
         definition = fork.definition
         shared = fork.last_shared
         entries = fork.entries
-        await preflight(worker, opening.run, _fitted(worker, definition, fork.budget))
+        await preflight(worker, opening.run, _fitted(worker, definition, fork.budget), request.tenant)
         if fork.beneath:
             await worker.store.deliveries.stack(opening.run, fork.beneath)
     else:
@@ -91,9 +92,10 @@ async def _admit(worker: WorkerContext, opening: OpenRequest, admission: Admissi
     source = admission.definition.source
     budget = admission.budget.explicit()
     definition = _fitted(worker, admission.definition, budget)
-    await preflight(worker, opening.run, definition)
+    marks = opening.start.marks if opening.start else Marks()
+    await preflight(worker, opening.run, definition, marks.tenant)
     admission.notices += await check_delivery(worker, opening.run, definition, admission.mode)
-    definition = definition.but(agents=await worker.mcp.frozen(definition.agents))
+    definition = definition.but(agents=await with_outside_tools(worker, definition.agents))
     origin = RunInfo(
         definition=admission.facts.blob(definition),
         pipeline=admission.name,
@@ -107,7 +109,7 @@ async def _admit(worker: WorkerContext, opening: OpenRequest, admission: Admissi
         mode=admission.mode,
         skills=definition.skills,
         credential=definition.credential,
-        marks=opening.start.marks if opening.start else Marks(),
+        marks=marks,
         task_queue=worker.shared_queue,
     )
     await worker.store.facts.save(admission.facts)

@@ -1,10 +1,13 @@
 """Refusing at admission what would otherwise fail after money was spent."""
 
 from towpath.activities.agent.engines import check_installed, engine_of, require_extra
+from towpath.activities.agent.provider import models
+from towpath.activities.agent.provider.billing import unpriced_for_tenant
 from towpath.activities.agent.provider.connections import check_personal, connection_of, workers_key
 from towpath.activities.agent.tools.browser import find_browser
 from towpath.activities.delivery import signing
 from towpath.activities.run.kinds import RUN_KINDS
+from towpath.activities.run.steps.own_activity import check_listed
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.file_stores import FileStore
 from towpath.activities.workspace.git import user_repo
@@ -14,12 +17,14 @@ from towpath.activities.workspace.grants import check_allowed
 from towpath.activities.workspace.sandbox.images import image_source
 from towpath.activities.workspace.sandbox.protocol import require_working
 from towpath.contracts.errors import Refused
+from towpath.contracts.money import Tokens
 from towpath.contracts.pipeline.definition import Definition
+from towpath.contracts.pipeline.steps import ActivityStep
 from towpath.contracts.roles import Agent, with_helpers
 from towpath.contracts.run.attempt_ids import around
 
 
-async def preflight(worker: WorkerContext, run: str, definition: Definition) -> None:
+async def preflight(worker: WorkerContext, run: str, definition: Definition, tenant: str | None) -> None:
     steps = {path: step for path, step in definition.pipeline.walk() if step.enabled}
     agents = with_helpers(agent for path, agent in definition.agents.items() if path in steps)
     for network in {
@@ -31,7 +36,16 @@ async def preflight(worker: WorkerContext, run: str, definition: Definition) -> 
     for agent in agents:
         if definition.playback is None or definition.playback.asked.live:
             _check_agent(worker, agent, definition.credential)
+    if tenant and (await worker.store.tenants.get(tenant)).max_cost is not None:
+        for agent in agents:
+            if (
+                agent.model
+                and models.cost_of(worker.settings, agent.connection, agent.model, Tokens()) is None
+            ):
+                raise unpriced_for_tenant(agent.model, tenant)
     for path, step in steps.items():
+        if isinstance(step, ActivityStep) and not definition.source.sealed:
+            check_listed(worker.settings, step)
         store = definition.literal(path, step.file_store)
         if store:
             FileStore(worker.settings, store)
@@ -63,7 +77,7 @@ async def _check_sandbox(worker: WorkerContext, definition: Definition, agents: 
 def _check_agent(worker: WorkerContext, agent: Agent, credential: str | None) -> None:
     engine = engine_of(worker.settings, agent.engine)
     check_installed(engine)
-    if agent.tools:
+    if any(name not in worker.functions for name in agent.tools):
         require_extra("mcp")
     if agent.browser:
         require_extra("browser")

@@ -2,6 +2,7 @@
 
 from towpath.activities.admission.draft import Draft
 from towpath.activities.agent.engines import fit_agents
+from towpath.activities.agent.tools.outside_call import with_outside_tools
 from towpath.activities.run.context import RunContext
 from towpath.activities.run.kinds import kind_for_request
 from towpath.contracts.delivery import SCORE_STEP
@@ -54,7 +55,7 @@ async def reload(
     _check_fits(run.id, journal, old.pipeline, pipeline_now)
     draft.definition = old.but(
         pipeline=pipeline_now,
-        agents=old.agents | await worker.mcp.frozen(agents),
+        agents=old.agents | await with_outside_tools(worker, agents),
         source=old.source.but(exclude=new.source.exclude),
         commit=new.commit.but(archive=old.commit.archive, message=old.commit.message),
         request=asked,

@@ -65,4 +65,4 @@ def _pull_states(deliveries: list[Delivery]) -> list[str | None]:
 
 async def _announce(run: RunContext, key: str, result: DecisionResult) -> None:
     event = delivery_event(run.id, key, result, 0, datetime.now(UTC))
-    await announce(run.worker, event, run.position.origin.marks.labels)
+    await announce(run.worker, event, run.position.origin.marks)

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 import httpx2
 from standardwebhooks import Webhook
 from temporalio import activity
+from temporalio.client import Client
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError
@@ -16,12 +17,21 @@ from temporalio.service import RPCError
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.ownership import confirm_ownership
 from towpath.activities.runtime.telemetry import count
-from towpath.contracts import names
-from towpath.contracts.events import DeliveryEvent, EndedEvent, Event, Notification, WaitingEvent
-from towpath.contracts.temporal.activity_stubs import Done
+from towpath.contracts import limits, names
+from towpath.contracts.events import (
+    DeliveryEvent,
+    EndedEvent,
+    Event,
+    Notification,
+    WaitingEvent,
+    unrecorded_end,
+)
+from towpath.contracts.requests import Marks
+from towpath.contracts.state import State
+from towpath.contracts.temporal.activity_stubs import Done, Refusal
 
 
-async def announce(worker: WorkerContext, event: Event | None, labels: dict[str, str]) -> None:
+async def announce(worker: WorkerContext, event: Event | None, marks: Marks) -> None:
     if isinstance(event, WaitingEvent):
         count("waits", kind=event.wait.kind)
     elif isinstance(event, EndedEvent):
@@ -29,16 +39,29 @@ async def announce(worker: WorkerContext, event: Event | None, labels: dict[str,
     if not (worker.settings.webhook_url and isinstance(event, WaitingEvent | EndedEvent | DeliveryEvent)):
         return
     try:
-        with contextlib.suppress(WorkflowAlreadyStartedError):
-            await activity.client().start_workflow(
-                names.WEBHOOK_WORKFLOW,
-                Notification(event=event, labels=labels),
-                id=f"{event.run}/webhook/{event.id}",
-                task_queue=worker.shared_queue,
-                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-            )
+        notification = Notification(event=event, labels=marks.labels, tenant=marks.tenant)
+        await start_webhook(activity.client(), worker.shared_queue, notification)
     except RPCError:
         raise ApplicationError("Temporal did not take the webhook", type="unavailable") from None
+
+
+async def announce_refusal(worker: WorkerContext, refusal: Refusal) -> Done:
+    state = State(id=refusal.run, status="failed", error=refusal.error)
+    await announce(worker, unrecorded_end(state, None, refusal.execution), refusal.marks)
+    return Done()
+
+
+async def start_webhook(temporal: Client, queue: str, notification: Notification) -> None:
+    """Have a notification sent, unless its event has been already."""
+    event = notification.event
+    with contextlib.suppress(WorkflowAlreadyStartedError):
+        await temporal.start_workflow(
+            names.WEBHOOK_WORKFLOW,
+            notification,
+            id=f"{event.run[: limits.RUN_ID]}/webhook/{event.id}",
+            task_queue=queue,
+            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+        )
 
 
 async def send_webhook(worker: WorkerContext, notification: Notification) -> Done:

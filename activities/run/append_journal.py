@@ -17,17 +17,19 @@ from towpath.store.journals import hashes
 async def append_journal(worker: WorkerContext, append: Append) -> Appended:
     append = append.but(entries=[await _whole(worker, entry) for entry in append.entries])
     head = await worker.store.journals.append(append.run, append.head, append.entries)
+    position = (await worker.store.journals.load(head)).position
+    marks = position.origin.marks
+    gives_up_place = marks.tenant is not None and position.is_idle
+    if gives_up_place:
+        await worker.store.tenants.give_up_place(append.run)
     occupants = worker.directories.occupants
     if occupants.has(append.run):
-        ended = any(isinstance(entry, Ended) for entry in append.entries)
-        await occupants.end_finished(
-            append.run, None if ended else (await worker.store.journals.load(head)).position
-        )
+        await occupants.end_finished(append.run, None if position.ended else position)
     for index, entry in enumerate(append.entries):
         if isinstance(entry, WaitOpened | Ended):
             name = hashes(append.run, append.head, append.entries)[index]
-            labels = (await worker.store.journals.load(head)).position.origin.marks.labels
-            await announce(worker, event_of(entry, name, append.run, 0, datetime.now(UTC)), labels)
+            name = (await worker.store.journals.event_ids(append.run)).get(name, name)
+            await announce(worker, event_of(entry, name, append.run, 0, datetime.now(UTC)), marks)
         if isinstance(entry, Finished):
             with contextlib.suppress(OSError):
                 worker.directories.drop_copies(append.run, entry.attempt)
@@ -43,7 +45,8 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
             and branch_index(scope_of(entry.attempt)) is not None
         ):
             _free(worker, append.run, entry.attempt)
-    return Appended(head=head, usage=await worker.store.spending.usage(append.run))
+    usage = await worker.store.spending.usage(append.run)
+    return Appended(head=head, usage=usage, gave_up_place=gives_up_place)
 
 
 async def _whole(worker: WorkerContext, entry: Entry) -> Entry:

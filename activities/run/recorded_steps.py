@@ -3,6 +3,7 @@
 from towpath.activities.run.context import StepContext
 from towpath.contracts.pipeline.steps import (
     ActionStep,
+    ActivityStep,
     ApprovalStep,
     ChoiceStep,
     QuestionStep,
@@ -19,6 +20,8 @@ from towpath.contracts.text import preview
 
 
 def acts_outside(step: Step) -> bool:
+    if isinstance(step, ActivityStep):
+        return True
     if isinstance(step, ActionStep):
         return step.do != "take"
     return isinstance(step, ShellStep | VerifyStep) and step.network is True

@@ -14,6 +14,7 @@ from towpath.activities.run.steps import (
     choice,
     component_map,
     condition_set_end,
+    own_activity,
     shell,
     verify,
 )
@@ -40,6 +41,7 @@ HANDLERS: dict[str, StepHandler] = {
     "question": approval_question.question,
     "choice": choice.choice,
     "action": action.action,
+    "activity": own_activity.call_activity,
     "component": component_map.component,
     "map": component_map.fan_out,
 }

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 
 from towpath.activities.agent.provider.clients import Clients
+from towpath.activities.agent.tools.functions import FunctionTool
 from towpath.activities.agent.tools.mcp_sessions import McpSessions
 from towpath.activities.runtime.in_flight import InFlight
 from towpath.activities.runtime.settings import WorkerSettings
@@ -25,6 +26,7 @@ class WorkerContext:
     """The task queue that all of the workers serve."""
     queue: str
     """The task queue of the workers that share this home, and so its directories."""
+    functions: dict[str, FunctionTool] = field(default_factory=dict)
     templates: TemplatePool = field(default_factory=TemplatePool)
     in_flight: InFlight = field(default_factory=InFlight)
     clients: Clients = field(init=False)

@@ -8,7 +8,7 @@ import asyncio
 import time
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
@@ -20,7 +20,6 @@ GRACE = 20.0
 """How long work that Temporal has given up on waits for the retry to claim it."""
 _PAUSE = 0.2
 _RPC_TIMEOUT = timedelta(seconds=2)
-_JUST_NOW = timedelta(seconds=2)
 
 
 @dataclass
@@ -33,6 +32,8 @@ class Claims:
     tokens: list[bytes] = field(default_factory=list)
     """The task tokens of the activities that wait for the work now."""
     task: asyncio.Task[Any] | None = None
+    confirmed_at: float = 0
+    """When a heartbeat that Temporal accepted was sent, in seconds since 1970."""
     passed_over: str = ""
     """The queue of a worker process that had begun this work, and did not answer when the retry was sent to it."""
 
@@ -67,7 +68,9 @@ async def await_ownership() -> None:
     refused: set[bytes] = set()
     while claims.first:
         for token in [token for token in reversed(claims.tokens) if token not in refused]:
+            asked_at = time.time()
             if await _is_current(token):
+                claims.confirmed_at = asked_at
                 return
             refused.add(token)
             unclaimed_since = None
@@ -80,8 +83,19 @@ async def await_ownership() -> None:
 
 
 async def await_ownership_if_late() -> None:
-    """A model call usually follows the activity's start at once, and then the start is answer enough."""
-    if datetime.now(UTC) - activity.info().started_time > _JUST_NOW:
+    """Ask only if Temporal could have timed the activity out since its start, or since the last answer.
+
+    This is enough for a model call, and for a command that cannot reach outside its workspace.
+    """
+    claims = CLAIMS.get()
+    if claims is None:
+        return
+    info = activity.info()
+    known_at = max(info.started_time.timestamp(), claims.confirmed_at)
+    if (
+        not claims.first
+        or time.time() - known_at > (info.heartbeat_timeout or timedelta()).total_seconds() / 2
+    ):
         await await_ownership()
 
 

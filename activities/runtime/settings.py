@@ -117,6 +117,9 @@ class WorkerSettings(BaseSettings):
     credentials: Path | None = None
     credential_command: str | None = None
     mcp_servers: Annotated[dict[str, McpServer], BeforeValidator(_unwrapped)] = {}
+    activities: Names = []
+    """Globs for the service's own activities that steps may call, each as QUEUE/NAME."""
+    heartbeat_seconds: float = Field(default=0.5, ge=0.1, le=60)
     resources: Resources = Resources(
         cpu=os.cpu_count() or 1, memory_gb=psutil.virtual_memory().total // 2**30
     )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from towpath.activities.runtime.ownership import await_ownership
+from towpath.activities.runtime.ownership import await_ownership, await_ownership_if_late
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace import dot_git, ignored_files
 from towpath.activities.workspace.git import trees
@@ -105,7 +105,8 @@ class Checkout(Runner):
             command = f"cd {shlex.quote('./' + self.environment.scope)} || exit\n{command}"
         more |= {"permissions": self.widened(permissions), "variables": variables or {}}
         with timeouts.paused():
-            await await_ownership()
+            is_contained = self.worker.sandbox.confined and permissions.network is not True
+            await (await_ownership_if_late() if is_contained else await_ownership())
         if not self.is_for_checks:
             return await session.run(command, timeouts, **more)
         async with live.writing(to_the_end=False):

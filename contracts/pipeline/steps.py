@@ -21,6 +21,7 @@ from towpath.contracts.pipeline.base_step import (
 from towpath.contracts.roles import Access, Name, Network, OnInterrupt, Role, Skills, Tuning
 
 DEFAULT_ROUNDS = 5
+EXPIRED = "expired"
 NameOrTemplate = Annotated[str, Field(pattern=r"^([A-Za-z][A-Za-z0-9_-]{0,63}|\{\{.*\}\})$")]
 
 
@@ -52,9 +53,20 @@ class InstantStep(BaseStep):
 class PersonStep(BaseStep):
     """A step that waits for a person."""
 
+    @property
+    def own_outcomes(self) -> list[str]:
+        return [*self.gives, *self.expiry]
+
+    @property
+    def expiry(self) -> list[str]:
+        """The outcome `expired`, if the step routes it. Otherwise a wait that runs out is an `error`."""
+        return [EXPIRED] if EXPIRED in self.routes else []
+
     def idle_settings(self, roles: Mapping[str, Role]) -> Iterator[tuple[str, str]]:
         if self.idle_timeout:
             yield "idle_timeout", "a wait has no output; `timeout` limits it"
+        if EXPIRED in self.routes and EXPIRED not in getattr(self, "replies", ()) and not self.timeout:
+            yield "next", "it routes `expired`, and with no `timeout` the wait never expires"
 
 
 class AgentStep(BaseStep, Tuning, Scratch):
@@ -299,7 +311,7 @@ class ChoiceStep(PersonStep):
 
     @property
     def own_outcomes(self) -> list[str]:
-        return [*self.gives, *self.replies]
+        return [*self.gives, *self.replies, *self.expiry]
 
     def output_fields(self, roles: Mapping[str, Role]) -> list[str] | None:
         return ["by", "text", "picks", *self.verbs]
@@ -332,6 +344,32 @@ class ActionStep(BaseStep):
 
     def templates(self) -> Iterator[StepTemplate]:
         yield from templates_in(self.inputs, "with")
+
+
+class ActivityStep(BaseStep):
+    gives = ("ok", "fail")
+    default_rounds = DEFAULT_ROUNDS
+    allowed_in_release = True
+
+    kind: Literal["activity"]
+    activity: Label = Field(description="The name of a Temporal activity that the operator allows.")
+    task_queue: Label
+    inputs: dict[Variable, JsonValue] = Field(default={}, alias="with", description="Its one argument.")
+    outcomes: dict[Name, Expression] = Field(
+        default={}, description="Conditions on `output`. The first that holds names the outcome."
+    )
+    feedback: str | None = Field(default=None, description="For the next agent, after one of `outcomes`.")
+    tries: int = Field(default=5, ge=1, le=1000, description="How often Temporal tries it, under one key.")
+
+    @property
+    def own_outcomes(self) -> list[str]:
+        return [*self.gives, *self.outcomes]
+
+    def templates(self) -> Iterator[StepTemplate]:
+        yield from templates_in(self.inputs, "with")
+        yield StepTemplate(("feedback",), self.feedback or "", own_names=("output",))
+        for name, test in self.outcomes.items():
+            yield StepTemplate(("outcomes", name), test, is_expression=True, own_names=("output",))
 
 
 class EndStep(InstantStep):
@@ -440,6 +478,7 @@ Step = Annotated[
     | QuestionStep
     | ChoiceStep
     | ActionStep
+    | ActivityStep
     | EndStep
     | ComponentStep
     | MapStep,

@@ -89,6 +89,8 @@ class Stop(Model):
     code: str = ""
     output: str | None = None
     """The stored result of an attempt that is done."""
+    needs: float | None = added_field(None)
+    """At a tenant's cap, the dollars of room with which the agent can go on."""
 
     @classmethod
     def failed(cls, error: Error) -> "Stop":

@@ -60,6 +60,8 @@ class CommandResult(Model):
     """Whether a shell step made ignored files, which later checks see."""
     serving: bool = added_field(False)
     """Whether a shell step left a server running."""
+    answer: str = added_field("")
+    """For an activity step, the hash of its `ActivityResult`."""
     setup: bool = False
     """It was the project's setup that failed, and the step's own commands never ran."""
 

@@ -127,6 +127,15 @@ class Position(Model):
         attempts = (frame.open for frame in self.frames.values() if frame.open and not self.ended)
         return [attempt.wait for attempt in attempts if attempt.wait and attempt.wait.kind == "timer"]
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether no step is at work: the run is past its last one, or all that are open wait for people."""
+        if self.ended or self.frames[""].left:
+            return True
+        attempts = [frame.open for frame in self.frames.values() if frame.open]
+        at_work = [one for one in attempts if not (one.branches or (one.waiting and one.wait in self.waits))]
+        return bool(self.waits) and not at_work
+
     def unwinding(self, scope: str) -> bool:
         """Tell whether the scope is releasing a resource. Neither cancellation nor a limit may stop that."""
         while not any(detour.releasing for detour in self.frames[scope].detours):

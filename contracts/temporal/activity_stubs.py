@@ -15,7 +15,15 @@ from towpath.contracts.money import Usage
 from towpath.contracts.plans import PlanRequest, PlanRunRequest
 from towpath.contracts.reading import Page, ReadRequest
 from towpath.contracts.record import Bisection, BisectRequest, Imported, ImportRequest
-from towpath.contracts.requests import ForkRequest, ResumeRequest, StartRequest
+from towpath.contracts.requests import (
+    Decision,
+    ForkRequest,
+    Marks,
+    ResumeRequest,
+    RunId,
+    StartRequest,
+    SteerRequest,
+)
 from towpath.contracts.run.abridging import PackedPosition
 from towpath.contracts.run.agent import AgentInput, AgentResult, Redirectable
 from towpath.contracts.run.chain_position import (
@@ -26,6 +34,8 @@ from towpath.contracts.run.chain_position import (
     SpecStatus,
 )
 from towpath.contracts.run.journal import Ended, Entry, Noticed, Reopened
+from towpath.contracts.state import Acknowledgement, State
+from towpath.contracts.tenants import RoomFound, RoomRequest, Tenant, TenantChange
 from towpath.contracts.watch import MoveCall, Polled, Ticket, Watch, WatchInput
 
 In = TypeVar("In", bound=Model)
@@ -97,6 +107,15 @@ class Append(Model):
 class Appended(Model):
     head: str
     usage: Usage
+    gave_up_place: bool = added_field(False)
+    """The run is idle, so another of its tenant's runs may have its place."""
+
+
+class Refusal(Model):
+    run: str
+    execution: str
+    error: Error
+    marks: Marks
 
 
 class StepCall(Redirectable):
@@ -118,6 +137,20 @@ class Settled(Model):
     ended: Ended | Reopened
     then: DeliveryRequest | None = None
     """What the run asked to have done with its delivery."""
+
+
+class StopRequest(Model):
+    """A user's workflow asks for a run's state, once that has ended or has a wait that is not among `heard`."""
+
+    run: RunId
+    heard: list[str] = []
+
+
+class Act(Model):
+    """A user's workflow acts on a run."""
+
+    run: RunId
+    request: Decision | SteerRequest | ResumeRequest
 
 
 class Done(Model):
@@ -150,6 +183,11 @@ list_candidates = Stub("list_candidates", SuiteRequest, Suite, urgent=True)
 try_candidate = Stub("try_candidate", Candidate, Verdict)
 open_eval = Stub("open_eval", EvalRequest, Done, urgent=True)
 attend_trial = Stub("attend_trial", TrialCall, Trial, urgent=True)
+change_tenant = Stub("change_tenant", TenantChange, Tenant, urgent=True)
+await_room = Stub("await_room", RoomRequest, RoomFound, urgent=True)
+await_stop = Stub("await_stop", StopRequest, State, urgent=True)
+act_on_run = Stub("act_on_run", Act, Acknowledgement, urgent=True)
+announce_refusal = Stub("announce_refusal", Refusal, Done, urgent=True)
 send_webhook = Stub("send_webhook", Notification, Done, urgent=True)
 remove_runs = Stub("remove_runs", GcRequest, GcPass, urgent=True)
 remove_directories = Stub("remove_directories", GcRequest, GcPass)

@@ -105,3 +105,16 @@ def attributes(state: State, parent: str | None) -> dict[str, list[str]]:
     return {name: [str(value)] if value else [] for name, value in single.items()} | {
         names.LABELS_ATTRIBUTE: labels
     }
+
+
+def selector_attributes(state: State) -> dict[str, list[str]]:
+    """Give the attributes that release 0.1.0 did not have."""
+    kinds = list(dict.fromkeys(str(wait.kind) for wait in state.waiting))
+    return {names.TENANT_ATTRIBUTE: [indexed_tenant(state.tenant)], names.OTHER_WAITS_ATTRIBUTE: kinds[1:]}
+
+
+def indexed_tenant(tenant: str | None) -> str:
+    """Temporal's queries cannot find a value that has a double quote or a backslash, so such marks are escaped."""
+    if tenant is None:
+        return names.NO_TENANT
+    return re.sub(r"""['"\\%]""", lambda mark: f"%{ord(mark[0]):02X}", tenant)

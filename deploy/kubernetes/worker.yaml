@@ -7,6 +7,10 @@ data:
   TEMPORAL_ADDRESS: temporal-frontend:7233
   TEMPORAL_NAMESPACE: default
   TOWPATH_DRAIN_SECONDS: "120"
+  # Apply migrate.yaml first.
+  TOWPATH_MIGRATE: "false"
+  # Commands share the pod's address, so no NetworkPolicy could keep them from Temporal and Postgres. This does.
+  TOWPATH_NETWORK: packages
   # A pod's disk goes with it, so files that steps store need a bucket:
   # TOWPATH_STORES: '{"default": "s3://BUCKET/towpath"}'
 ---

@@ -32,6 +32,7 @@ async def test_the_histories_of_every_workflow_replay():
     files = [file for release in RELEASES for file in sorted(release.glob("[0-9]*.json"))]
     unreleased = {names.REQUEST_WORKFLOW, names.UPLOAD_WORKFLOW, names.WATCH_WORKFLOW}
     unreleased |= {names.BISECT_WORKFLOW, names.IMPORT_WORKFLOW, names.SUITE_WORKFLOW, names.EVAL_WORKFLOW}
+    unreleased |= {names.TENANT_WORKFLOW, names.CALL_WORKFLOW}
     assert {f"towpath.{file.stem.partition('-')[2]}" for file in files} | unreleased == {
         value for name, value in vars(names).items() if name.endswith("_WORKFLOW")
     }
@@ -69,6 +70,9 @@ async def test_a_releases_database_is_shown_reported_forked_and_resumed(world, r
             assert [event async for event in run.events()][-1].type == "ended"
             if stored["plan_id"]:
                 assert (await client.plans.get(stored["plan_id"])).plan.steps
+
+        by_pipeline = (await client.usage(by="pipeline")).rows
+        assert sum(row.usage.model_calls for row in by_pipeline) > 10 and all(row.key for row in by_pipeline)
 
         story = client.get("story")
         assert "+more" in await story.diff() and "Be brief." in await story.report()

@@ -1,11 +1,13 @@
 """A real MCP server. It speaks on stdio, or over HTTP on the port that it is given."""
 
+import json
 import os
 import sys
 import time
 from pathlib import Path
 
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from mcp.types import ToolAnnotations
 
 server = MCPServer("tracker")
@@ -25,6 +27,12 @@ def create(title: str, log: str, stall: bool = False) -> str:
         print(title, file=file)
     time.sleep(60 * stall)
     return "filed"
+
+
+@server.tool()
+def whoami(context: Context) -> str:
+    """Say who calls."""
+    return json.dumps(context.request_context.meta)
 
 
 if Path.home().joinpath("one-more-tool").exists():

@@ -87,3 +87,11 @@ def test_the_scripted_model_refuses_a_malformed_conversation(damage):
         damage(body)
         with pytest.raises(anthropic.BadRequestError):
             ask(body)
+
+
+@pytest.mark.slow
+def test_a_misspelled_export_fails_type_checking_and_the_examples_pass(tmp_path):
+    (file := tmp_path / "wrong.py").write_text("import towpath\n\ntowpath.Client\ntowpath.Clinet\n")
+    argv = [BIN / "mypy", file, ROOT / "examples/own-workflow/app.py"]
+    said = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True).stdout
+    assert 'wrong.py:4: error: Module has no attribute "Clinet"' in said and "Found 1 error" in said

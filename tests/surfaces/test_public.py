@@ -14,6 +14,7 @@ from towpath.client.arguments import Options
 from towpath.client.chains import Chains
 from towpath.client.evals import Evals
 from towpath.client.plans import Plans
+from towpath.client.tenants import Tenants
 from towpath.client.watches import Watches
 from towpath.contracts import names
 from towpath.workers.settings import Settings
@@ -37,7 +38,8 @@ def described(name, thing):
         if inspect.isclass(thing) and not issubclass(thing, BaseModel | Exception):
             for member, value in vars(thing).items():
                 if not member.startswith("_") or (
-                    member == "__init__" and thing not in (towpath.Run, Chains, Plans, Watches, Evals)
+                    member == "__init__"
+                    and thing not in (towpath.Run, Chains, Plans, Watches, Evals, Tenants)
                 ):
                     yield from described(f"{name}.{member}", value)
 
@@ -56,6 +58,7 @@ def surface():
     yield from described("towpath.Client.plans", Plans)
     yield from described("towpath.Client.watches", Watches)
     yield from described("towpath.Client.evals", Evals)
+    yield from described("towpath.Client.tenants", Tenants)
     yield from command_line("$ towpath", typer.main.get_command(commands()))
     yield "settings", [f"TOWPATH_{name.upper()}" for name in Settings.model_fields]
     yield "workflows", names.RUN_WORKFLOWS

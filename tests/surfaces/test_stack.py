@@ -9,7 +9,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 
 import towpath
 from tests.support.world import World
-from towpath.store import Store
+from towpath.store import Store, schema
 from towpath.testing import LocalStack, ScriptedModel, say
 
 
@@ -77,10 +77,24 @@ async def test_workers_that_start_together_migrate_once_and_an_old_one_refuses_a
     url = world.stack.endpoints.database_url.replace("/postgres?", "/fresh?")
     with pytest.raises(towpath.Refused, match="has schema 0"):
         await Store.open(url)
-    for store in await asyncio.gather(*(Store.open(url, worker=True) for _ in range(8))):
+    for store in await asyncio.gather(*(Store.open(url, worker=True, migrate=True) for _ in range(8))):
         await store.close()
     connection = await asyncpg.connect(url)
+    assert await connection.fetchval("select max(number) from towpath.migrations") == 5, "as 0.1.0 requires"
+    await connection.execute("insert into towpath.additions values (9998)")
+    await (await Store.open(url, worker=True, migrate=True)).close()
     await connection.execute("insert into towpath.migrations values (9999)")
     await connection.close()
     with pytest.raises(towpath.Refused, match="upgrade"):
-        await Store.open(url, worker=True)
+        await Store.open(url, worker=True, migrate=True)
+
+
+@pytest.mark.slow
+async def test_migrate_needs_only_the_database_and_a_worker_can_leave_that_to_it(world):
+    await world.rows("create database apart")
+    url = world.stack.endpoints.database_url.replace("/postgres?", "/apart?")
+    environment = world.stack.environment | {"TOWPATH_DATABASE_URL": url, "TOWPATH_MIGRATE": "false"}
+    temporal = {"TEMPORAL_ADDRESS": world.stack.endpoints.temporal_address}
+    assert "towpath migrate" in (await world.cli("worker", env=environment | temporal, code=2)).stderr
+    for _ in range(2):
+        assert await world.cli("migrate", "--json", env=environment) == {"schema": schema.KNOWN}

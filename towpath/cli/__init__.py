@@ -25,8 +25,10 @@ _GROUPS = (
     "watch",
     "record",
     "evals",
+    "tenants",
     "validate",
     "catalog",
+    "serve",
     "stack",
 )
 

@@ -34,7 +34,14 @@ Labels = Annotated[
     list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="It may be repeated.")
 ]
 Priority = Annotated[int | None, typer.Option(help="From 1, served first when workers are full, to 5.")]
-Tenant = Annotated[str | None, typer.Option(help="Runs of one priority share the workers fairly by this.")]
+Tenant = Annotated[str | None, typer.Option(help="Whose caps it counts against, and whose usage it is.")]
+OfTenant = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tenant's runs.")]
+OnQueue = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="Only runs on this task queue.")]
+WaitKind = Annotated[
+    str | None,
+    typer.Option("--kind", metavar="KIND", help="Only runs with such a wait, as approval or budget."),
+]
+Cursor = Annotated[str | None, typer.Option(help="Go on where an earlier page ended.")]
 Status = Annotated[str | None, typer.Option(help="running, waiting, succeeded, failed or cancelled.")]
 ErrorCode = Annotated[str | None, typer.Option(metavar="CODE", help="Only runs that failed with it.")]
 Since = Annotated[
@@ -91,21 +98,26 @@ def marks(
 
 
 def selector(
-    status: str | None, error_code: str | None, label: list[str] | None, since: str | None
+    status: str | None, error_code: str | None, label: list[str] | None, since: str | None, tenant: str | None
 ) -> dict[str, Any]:
-    moment = None
-    if since:
-        dated = re.match(r"\d{4}-", since)
-        try:
-            if dated:
-                moment = datetime.fromisoformat(since)
-            else:
-                moment = datetime.now(UTC) - timedelta(seconds=seconds(since) or 0)
-        except (ValueError, OverflowError):
-            raise typer.BadParameter(
-                "--since takes such as 8h, or a date such as 2030-01-31T22:00."
-            ) from None
-    return {"status": status, "error_code": error_code, "labels": pairs("--label", label), "since": moment}
+    return {
+        "status": status,
+        "error_code": error_code,
+        "labels": pairs("--label", label),
+        "since": moment("--since", since),
+        "tenant": tenant,
+    }
+
+
+def moment(option: str, given: str | None) -> datetime | None:
+    if not given:
+        return None
+    try:
+        if re.match(r"\d{4}-", given):
+            return datetime.fromisoformat(given).astimezone(UTC)
+        return datetime.now(UTC) - timedelta(seconds=seconds(given) or 0)
+    except (ValueError, OverflowError):
+        raise typer.BadParameter(f"{option} takes such as 8h, or a date such as 2030-01-31T22:00.") from None
 
 
 def pairs(option: str, given: list[str] | None) -> dict[str, str]:

@@ -11,6 +11,7 @@ from towpath.contracts.money import cap_named_in
 from towpath.contracts.reading import LogLine
 from towpath.contracts.run.attempt_ids import branch_index, owner_of, scope_of
 from towpath.contracts.state import Attempt, Delivery, Remark, State, Wait
+from towpath.contracts.tenants import CAP_REACHED
 from towpath.contracts.text import counted, preview
 
 EXIT_CODES = {"succeeded": 0, "failed": 1, "cancelled": 1, "waiting": 3, "running": 0}
@@ -172,6 +173,8 @@ def _picks(choice: Choice) -> list[str]:
 def _commands(state: State, wait: Wait) -> list[str]:
     commands = []
     by = "--by NAME" if wait.approvers or wait.quorum > 1 else ""
+    if wait.reason == CAP_REACHED:
+        return [f"towpath tenant set {shlex.quote(state.tenant or '')} --max-cost USD"]
     for action in wait.actions:
         if action == "resume":
             commands.append(f"towpath resume {state.id} {_resume_option(wait)}".rstrip())

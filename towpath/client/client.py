@@ -6,19 +6,21 @@ import contextlib
 import os
 import uuid
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Self, Unpack
 
 from pydantic import JsonValue
 from temporalio.client import Client as TemporalClient
 
 from towpath.client import arguments, attachments, deliveries, record, selection
-from towpath.client.chains import Chains
+from towpath.client.chains import Chain, Chains
 from towpath.client.connecting import connect_temporal, with_our_payloads
 from towpath.client.evals import Evals
 from towpath.client.plans import Plans
 from towpath.client.run import Run
+from towpath.client.selection import Runs
 from towpath.client.stalls import stall_of
+from towpath.client.tenants import Tenants
 from towpath.client.transport import PATIENCE, Transport, translated
 from towpath.client.watches import Watches
 from towpath.contracts import names
@@ -26,8 +28,9 @@ from towpath.contracts.collection import Collected, GcRequest
 from towpath.contracts.errors import NotFound
 from towpath.contracts.reading import Health, ReadRequest
 from towpath.contracts.requests import DeliveryMode
-from towpath.contracts.state import Acknowledgement, State, Status, Swept
+from towpath.contracts.state import Acknowledgement, State, Status, Swept, WaitKind
 from towpath.contracts.temporal import visibility
+from towpath.contracts.tenants import UsageQuery, UsageReport
 
 
 class Client:
@@ -43,6 +46,7 @@ class Client:
         self.plans = Plans(self._transport)
         self.evals = Evals(self._transport)
         self.watches = Watches(self._transport)
+        self.tenants = Tenants(self._transport)
 
     @property
     def awaited(self) -> str:
@@ -128,12 +132,7 @@ class Client:
 
     async def find(self, id: str) -> Run:
         """The run, or the `Chain`, that has this id."""
-        description = await self._transport.describe(arguments.run_id(id))
-        chain = description is not None and description.workflow == names.CHAIN_WORKFLOW
-        if description is None:
-            with contextlib.suppress(NotFound):
-                chain = (await self._transport.read_stored(id)).chain is not None
-        return self.chains.get(id) if chain else self.get(id)
+        return await find(self._transport, id)
 
     async def list(
         self,
@@ -143,34 +142,65 @@ class Client:
         labels: Mapping[str, str] | None = None,
         since: datetime | None = None,
         limit: int | None = 50,
-    ) -> builtins.list[State]:
-        """Newest first, from Temporal's index, which may lag by a moment. Refused starts show only as `failed`."""
+        tenant: str | Sequence[str] | None = None,
+        task_queue: str | None = None,
+        wait_kind: WaitKind | None = None,
+        cursor: str | None = None,
+    ) -> Runs:
+        """Open runs first, then the newest, from Temporal's index, which may lag by a moment.
+
+        Refused starts show only as `failed`. Pass the result's `next` as `cursor` for the next page.
+        """
         with translated():
             selector = selection.Selector(
-                status=status, error_code=error_code, labels=dict(labels or {}), since=since
+                status=status,
+                error_code=error_code,
+                labels=dict(labels or {}),
+                since=since,
+                tenants=[tenant] if isinstance(tenant, str) else None if tenant is None else [*tenant],
+                task_queue=task_queue,
+                wait_kind=wait_kind,
             )
-        states = await selection.select(self._transport, selector, limit)
+        runs = await selection.select(self._transport, selector, limit, cursor)
         slots = asyncio.Semaphore(16)
 
-        async def examined(state: State) -> State:
+        async def examine(index: int, state: State) -> None:
             async with slots:
                 if state.status == "waiting":
-                    return await self._transport.unabridged(state)
-                if state.ended:
-                    return state.but(deliveries=await deliveries.current(self._transport, state))
-                return state.but(stall=await stall_of(self.temporal, state.id))
+                    runs[index] = await self._transport.unabridged(state)
+                elif state.ended:
+                    runs[index] = state.but(deliveries=await deliveries.current(self._transport, state))
+                else:
+                    runs[index] = state.but(stall=await stall_of(self.temporal, state.id))
 
-        fresh = {
-            one.id: one
-            for one in await asyncio.gather(
-                *(
-                    examined(state)
-                    for state in states
-                    if state.status == "running" or state.deliveries or (state.waiting and state.abridged)
-                )
+        await asyncio.gather(
+            *(
+                examine(index, state)
+                for index, state in enumerate(runs)
+                if state.status == "running" or state.deliveries or (state.waiting and state.abridged)
             )
-        }
-        return [fresh.get(state.id, state) for state in states]
+        )
+        return runs
+
+    async def usage(
+        self,
+        *,
+        by: str = "tenant",
+        since: datetime | None = None,
+        until: datetime | None = None,
+        tenant: str | None = None,
+    ) -> UsageReport:
+        """Total the model calls that began in a period, by `tenant`, `model`, `pipeline` or `label:NAME`."""
+        with translated():
+            query = UsageQuery(
+                by=by,
+                since=since and since.astimezone(UTC),
+                until=until and until.astimezone(UTC),
+                tenant=tenant,
+            )
+        return UsageReport.model_validate_json(
+            await self._transport.read_whole(ReadRequest(what="usage", usage=query))
+        )
 
     def resume_many(
         self,
@@ -220,15 +250,41 @@ class Client:
         )
         return collected
 
-    async def inbox(self) -> builtins.list[State]:
-        """Every run that waits for a person, the longest wait first."""
-        return sorted(await self.list(status="waiting", limit=None), key=lambda state: state.waiting[0].since)
+    async def inbox(
+        self,
+        *,
+        tenant: str | Sequence[str] | None = None,
+        task_queue: str | None = None,
+        wait_kind: WaitKind | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> Runs:
+        """The runs that wait for a person, the longest wait first. With a `limit`, pages go from new runs to old."""
+        runs = await self.list(
+            status="waiting",
+            tenant=tenant,
+            task_queue=task_queue,
+            wait_kind=wait_kind,
+            limit=limit,
+            cursor=cursor,
+        )
+        runs.sort(key=lambda state: state.waiting[0].since)
+        return runs
 
     async def doctor(self, repo: str | os.PathLike[str] | None = None) -> builtins.list[Health]:
         """What a worker finds when it tries its database, sandbox, git access and key."""
         with translated():
             request = ReadRequest(what="health", repo=None if repo is None else arguments.repo(repo))
         return (await self._transport.read(request)).health
+
+
+async def find(transport: Transport, id: str) -> Run:
+    description = await transport.describe(arguments.run_id(id))
+    is_chain = description is not None and description.workflow == names.CHAIN_WORKFLOW
+    if description is None:
+        with contextlib.suppress(NotFound):
+            is_chain = (await transport.read_stored(id)).chain is not None
+    return Chain(transport, id) if is_chain else Run(transport, id)
 
 
 async def connect(

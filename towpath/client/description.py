@@ -53,6 +53,7 @@ class RunDescription:
     task_queue: str | None = None
     first_execution: str = ""
     """The id that an execution shares with those that continue it as new."""
+    last_execution: str = ""
 
     @classmethod
     async def of(cls, listed: WorkflowExecution, cancelling: bool = False) -> "RunDescription":
@@ -65,6 +66,7 @@ class RunDescription:
             listed.workflow_type,
             listed.task_queue,
             first,
+            listed.run_id,
         )
 
     @property

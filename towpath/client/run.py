@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Unpack
@@ -13,6 +12,7 @@ from temporalio.service import RPCError
 
 from towpath.client import arguments, cancelling, deliveries, linked_runs, local_checkout, record, updates
 from towpath.client.attachments import Attach, upload
+from towpath.client.following import Changes, event_stream
 from towpath.client.stalls import stall_of
 from towpath.client.transport import NoWorker, Transport, translated
 from towpath.contracts import names
@@ -25,8 +25,8 @@ from towpath.contracts.errors import (
     Unavailable,
     WaitTimeout,
 )
-from towpath.contracts.events import Event, unrecorded_end
-from towpath.contracts.money import Budget, Usage
+from towpath.contracts.events import Event
+from towpath.contracts.money import Budget
 from towpath.contracts.reading import LogLine, Output, ReadRequest
 from towpath.contracts.record import Bisection, Blame
 from towpath.contracts.requests import Action, Decision, ResumeRequest, SteerRequest
@@ -34,8 +34,6 @@ from towpath.contracts.run import memos
 from towpath.contracts.run.decisions import PersonRequest
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.text import listing
-
-_FIRST_REREAD, _LAST_REREAD = 2.0, 300.0
 
 
 class Run:
@@ -57,16 +55,17 @@ class Run:
         """The state whenever it changes, until the run ends or needs a person. Outages are waited out."""
         state = await self._state()
         last = None
-        pause = 0.02
-        while True:
-            if state != last:
-                yield (last := state)
-            if state.status != "running":
-                return
-            pause = min(pause * 1.2, 0.4)
-            await asyncio.sleep(pause)
-            with contextlib.suppress(Unavailable):
-                state = await self._state()
+        async with Changes(self._transport.temporal) as changes:
+            while True:
+                if state != last:
+                    yield (last := state)
+                if state.status != "running":
+                    return
+                await changes.next(state)
+                try:
+                    state = await self._state()
+                except Unavailable:
+                    changes.again()
 
     async def wait(self, timeout: float | None = None) -> State:
         """Wait until the run ends or needs a person. A timeout raises `WaitTimeout`, and the run goes on."""
@@ -99,32 +98,10 @@ class Run:
 
         With `follow_pulls`, it goes on until none of the run's pull requests is open.
         """
-        request = ReadRequest(what="events", run=self.id, after=after, with_deliveries=True)
-        read = None
-        due = 0.0
-        pause = 0.0
-        last: Event | None = None
-        while True:
-            with contextlib.suppress(Unavailable):
-                state = (await self._state()).but(progress=[], usage=Usage(), moved_at=None)
-                if follow_pulls and state.ended:
-                    state = await self._completed(state)
-                # A live run's state can be a moment ahead of what is stored, so an unchanged one is read again too.
-                if state != read or time.monotonic() > due:
-                    while (page := await self._transport.read(request)).next:
-                        for event in page.events:
-                            last = last if event.type == "delivery" else event
-                            yield event
-                        request = request.but(after=page.next)
-                    pause = _FIRST_REREAD if state != read else min(pause * 2, _LAST_REREAD)
-                    read = state
-                    due = time.monotonic() + pause
-                if state.ended:
-                    if last and not (last.type == "ended" and last.run == self.id):
-                        yield (last := unrecorded_end(state, last))
-                    if not (follow_pulls and any(one.state == "pr_open" for one in state.deliveries)):
-                        return
-            await asyncio.sleep(_FIRST_REREAD if read and read.ended else 0.3)
+        stream = event_stream(self._transport, self.id, self._state, after, follow_pulls, self._completed)
+        async with contextlib.aclosing(stream):
+            async for event in stream:
+                yield event
 
     async def report(self) -> str:
         """One self-contained HTML page. With no worker up it is written from the database, without diffs."""
@@ -243,9 +220,7 @@ class Run:
         """Send the agent a message, which it reads at its next turn. `State.steering` shows whether it has."""
         with translated():
             request = SteerRequest(request_id=arguments.request_id(request_id), text=text, by=by)
-        return await self._update(names.STEER_UPDATE, request) or await updates.after_the_end(
-            self._transport, self.id, request
-        )
+        return await self._send(request)
 
     async def cancel(self, *, request_id: str | None = None) -> Acknowledgement:
         """Cancel the run. This is accepted with no worker up, and a run that has ended stays as it is."""
@@ -479,8 +454,12 @@ class Run:
                 attachments=await upload(self._transport, self.id, attach),
                 commit_message=commit_message,
             )
-        return await self._update(names.DECIDE_UPDATE, decision) or await updates.after_the_end(
-            self._transport, self.id, decision
+        return await self._send(decision)
+
+    async def _send(self, request: Decision | SteerRequest) -> Acknowledgement:
+        name = names.DECIDE_UPDATE if isinstance(request, Decision) else names.STEER_UPDATE
+        return await self._update(name, request) or await updates.after_the_end(
+            self._transport, self.id, request
         )
 
     async def _update(self, name: str, request: PersonRequest | Control) -> Acknowledgement | None:

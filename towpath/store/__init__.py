@@ -11,6 +11,7 @@ from towpath.store.owner import Owner
 from towpath.store.plans import Plans
 from towpath.store.setup_hosts import SetupHosts
 from towpath.store.spending import Spending
+from towpath.store.tenants import TenantStore
 from towpath.store.turns import Turns
 
 
@@ -28,11 +29,14 @@ class Store:
         self.turns = Turns(database)
         self.plans = Plans(database)
         self.spending = Spending(database)
+        self.tenants = TenantStore(database)
 
     @classmethod
-    async def open(cls, url: str, *, worker: bool = False, namespace: str | None = None) -> "Store":
+    async def open(
+        cls, url: str, *, worker: bool = False, migrate: bool = False, namespace: str | None = None
+    ) -> "Store":
         """Connect. A client names its Temporal `namespace`, and is refused if the database is another's."""
-        store = cls(await Database.open(url, worker=worker))
+        store = cls(await Database.open(url, worker=worker, migrate=migrate))
         try:
             if namespace:
                 await store.owner.check(namespace)

@@ -43,17 +43,14 @@ class Database:
         return bool(self._began) and time.monotonic() - self._began[0] > _LONG
 
     @classmethod
-    async def open(cls, url: str, *, worker: bool = False) -> Self:
-        """Connect.
-
-        A worker migrates the schema and waits out outages; a client refuses a schema that is not its own.
-        """
+    async def open(cls, url: str, *, worker: bool = False, migrate: bool = False) -> Self:
+        """Connect, and refuse a schema that this release cannot use. A worker then waits out outages."""
         try:
             with contextlib.ExitStack() as on_failure:
                 pool = await Pool.open(url)
                 on_failure.callback(pool.connections.terminate)
                 async with pool.acquire() as connection, connection.transaction():
-                    await (schema.migrate if worker else schema.check)(connection)
+                    await (schema.migrate if migrate else schema.check)(connection)
                 on_failure.pop_all()
         except ValueError:
             raise Unavailable("TOWPATH_DATABASE_URL is not a postgresql:// URL") from None

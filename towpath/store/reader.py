@@ -63,6 +63,10 @@ async def read(store: Store, request: ReadRequest) -> Page | None:
                 query, request.snapshot, min(request.after + 1, 2**31 - 1), limits.PAGE_BYTES
             )
             return _page(row["part"], request.after) if row else None
+        case "tenant":
+            return _part_of(await store.tenants.get(request.at), request.after)
+        case "usage" if request.usage:
+            return _part_of(await store.spending.report(request.usage), request.after)
         case "plan":
             plan = await store.plans.get(request.plan)
             return Page(plan=plan) if json_size(plan) < limits.MIB else _part_of(plan, request.after)
@@ -120,8 +124,17 @@ async def _events(store: Store, run: str, after: int, with_deliveries: bool) -> 
     rows = await store.database.rows(query, runs, after, _EVENTS)
     sizes = itertools.accumulate((len(row["body"]) for row in rows), initial=0)
     fitting = [row for row, before in zip(rows, sizes, strict=False) if before < limits.PAGE_BYTES]
+    ids: dict[str, str] = {}
+    for one in {row["run"] for row in rows}:
+        ids |= await store.journals.event_ids(one)
     found = [
-        event_of(ENTRY.validate_json(row["body"]), row["hash"], row["run"], row["seq"], row["at"])
+        event_of(
+            ENTRY.validate_json(row["body"]),
+            ids.get(row["hash"], row["hash"]),
+            row["run"],
+            row["seq"],
+            row["at"],
+        )
         for row in rows
     ]
     own = await store.chains.events(run, after, _EVENTS) if moment else []

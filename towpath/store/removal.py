@@ -20,6 +20,8 @@ _BY_RUN = (
     "starters",
     "turns",
     "divergences",
+    "marks",
+    "places",
 )
 _BY_FAMILY = ("blobs", "messages", "snapshots", "runs", "imports")
 _NOTE_REMOVALS = "insert into removals select unnest($1::text[]) on conflict do nothing"
@@ -64,6 +66,7 @@ async def remove_family(database: Database, family: str, members: list[StoredRun
         now = await connection.fetch(f"{_LATEST} where family = $1", family)
         if now and {StoredRun(**row) for row in now} != set(members):
             return False
+        await connection.execute("insert into past_calls select * from calls where run = any($1)", names)
         await connection.execute(
             "delete from usage using starts s where start = s.id and s.run = any($1)", names
         )

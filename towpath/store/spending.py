@@ -7,6 +7,7 @@ from uuid import UUID, uuid4
 import asyncpg
 
 from towpath.contracts.money import Budget, Charge, Tokens, Usage
+from towpath.contracts.tenants import UsageQuery, UsageReport, UsageRow
 from towpath.store.database import Database
 
 _TOTALS = """
@@ -16,9 +17,19 @@ select coalesce(sum(calls), 0) as calls, coalesce(sum(priced), 0) as priced, coa
     coalesce(sum(seconds), 0) as seconds
 from totals where run = any($1)
 """
-_RESERVE = """
-with starter as (insert into starters values ($5, $6, $7) on conflict do nothing) select * from reserve($1, $2, $3, $4)
+_STARTER = "with starter as (insert into starters values ($2, $3, $4) on conflict do nothing)"
+
+_BY_KEY = """
+select case $1 when 'tenant' then tenant when 'model' then model when 'pipeline' then pipeline
+        else labels ->> substring($1 from 7) end as key,
+    count(*) as calls, count(cost) as priced, sum(cost) as cost, sum(input) as input, sum(output) as output,
+    sum(cache_read) as cache_read, sum(cache_write) as cache_write, 0 as seconds
+from (select * from calls union all select * from past_calls) as every_call
+where at >= coalesce($2, '-infinity'::timestamptz) and at < coalesce($3, 'infinity'::timestamptz)
+    and ($4::text is null or tenant = $4)
+group by 1 order by cost desc nulls last, 1
 """
+
 _OF_EFFECT = """
 select count(*) as calls, count(cost) as priced, sum(cost) as cost, sum(input) as input, sum(output) as output,
     sum(cache_read) as cache_read, sum(cache_write) as cache_write, 0 as seconds
@@ -59,25 +70,55 @@ class Bill:
         return (self.start, *counts, self.cost, self.failure)
 
 
+@dataclass(frozen=True)
+class KeyRests:
+    """The provider has asked for a pause on the key that would pay."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
+class TenantShort:
+    """The tenant's cap does not cover the call."""
+
+    room: float
+
+
 class Spending:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def reserve(self, start: Start, budget: Budget, wanted: Charge) -> Charge | None:
-        """Record that a model call starts. If the budget does not cover the most it could cost, give what is spent."""
+    async def reserve(
+        self, start: Start, budget: Budget, wanted: Charge, is_priced: bool, paying_key: str
+    ) -> Charge | KeyRests | TenantShort | None:
+        """Record that a model call starts, or say why it may not. A `Charge` is what the run has spent."""
         cost = budget.cost_cap
         tokens = budget.max_tokens
         room = (cost and cost - wanted.cost, tokens and tokens - wanted.tokens, budget.max_time or None)
-        row = await self._database.row(_RESERVE, _row(start, wanted), *room, start.id, start.run, start.queue)
+        row = await self._database.row(
+            f"{_STARTER} select * from reserve_call($1, $5, $6, $7, $8, $9)",
+            *(_row(start, wanted), start.id, start.run, start.queue, is_priced, paying_key, *room),
+        )
         if not row:
             return None
-        return Charge(
-            cost=row["charged_cost"] or 0, tokens=row["charged_tokens"] or 0, seconds=row["seconds"] or 0
-        )
+        if row["rest"] is not None:
+            return KeyRests(row["rest"])
+        if row["tenant_room"] is not None:
+            return TenantShort(float(row["tenant_room"]))
+        return Charge(cost=row["cost"] or 0, tokens=row["tokens"] or 0, seconds=row["seconds"] or 0)
 
     async def begin(self, start: Start) -> None:
-        no_caps = (None, None, None)
-        await self._database.row(_RESERVE, _row(start, Charge()), *no_caps, start.id, start.run, start.queue)
+        await self._database.row(
+            f"{_STARTER} select from reserve($1, null, null, null)",
+            *(_row(start, Charge()), start.id, start.run, start.queue),
+        )
+
+    async def slow_down(self, paying_key: str, seconds: float) -> None:
+        await self._database.row(
+            "insert into slowdowns as s values ($1, now() + make_interval(secs => $2))"
+            " on conflict (key) do update set until = greatest(s.until, excluded.until)",
+            *(paying_key, seconds),
+        )
 
     async def began(self, key: str) -> int:
         return len(await self._database.rows("select 1 from starts where key = $1", key))
@@ -119,6 +160,10 @@ class Spending:
     async def of_effect(self, key: str) -> Usage:
         (totals,) = await self._database.rows(_OF_EFFECT, key)
         return _usage(totals)
+
+    async def report(self, query: UsageQuery) -> UsageReport:
+        rows = await self._database.rows(_BY_KEY, query.by, query.since, query.until, query.tenant)
+        return UsageReport(rows=[UsageRow(key=row["key"], usage=_usage(row)) for row in rows])
 
     async def by_attempt(self, run: str) -> dict[str, Usage]:
         return {row["attempt"]: _usage(row) for row in await self._database.rows(_BY_ATTEMPT, run)}

@@ -6,6 +6,7 @@ import pytest
 import pytest_asyncio
 
 from towpath.client import Client
+from towpath.store.database import Database
 from towpath.testing.model import ScriptedModel
 from towpath.testing.stack import LocalStack
 
@@ -26,5 +27,9 @@ def scripted_model(towpath_stack: LocalStack) -> ScriptedModel:
 
 @pytest_asyncio.fixture
 async def towpath_client(towpath_stack: LocalStack) -> AsyncIterator[Client]:
+    """A client of the stack. A slow-down that an earlier test's model asked for is over."""
+    database = await Database.open(towpath_stack.endpoints.database_url)
+    await database.row("delete from slowdowns")
+    await database.close()
     async with await towpath_stack.connect() as client:
         yield client

@@ -11,9 +11,11 @@ from towpath.contracts.run.journal import Begun, Branched, Decided, Detoured
 from towpath.contracts.run.position import Frame, OpenAttempt
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.activity_stubs import StepCall
+from towpath.contracts.tenants import CAP_REACHED
 from towpath.workflows.activity_calls import call, cancelling, history_is_long
 from towpath.workflows.pipeline.agent_children import AgentChildren
 from towpath.workflows.pipeline.journal_writer import JournalWriter
+from towpath.workflows.pipeline.tenant_room import TenantRoom
 
 _EVENTS_A_SCOPE = 100
 
@@ -22,6 +24,7 @@ class Interpreter:
     def __init__(self, journal: JournalWriter) -> None:
         self.journal = journal
         self.agents = AgentChildren(journal)
+        self._room = TenantRoom(journal)
         self._queue = ""
         self._bug = asyncio.Future[None]()
         self._steps: list[asyncio.Task[activity_stubs.StepEntries]] = []
@@ -115,6 +118,8 @@ class Interpreter:
             journal.add(Begun(attempt=journal.position.next_attempt(scope)))
         elif attempt.waiting:
             await self._wait(attempt)
+        elif self._room.is_needed and not journal.position.unwinding(scope):
+            await self._room.take_place(attempt.id, lambda: self.halting)
         elif attempt.cursor and not attempt.stop:
             await journal.save()
             await self.agents.run(attempt)
@@ -130,12 +135,18 @@ class Interpreter:
         wait = attempt.wait
         assert wait
         await journal.save()
+
+        def is_over() -> bool:
+            return not journal.position.opened(attempt.id).waiting or self.halting
+
+        if wait.reason == CAP_REACHED and attempt.stop:
+            if await self._room.await_money(attempt.stop.needs or 0, is_over) and not is_over():
+                journal.add(Decided(attempt=attempt.id, wait=wait.id, action="resume"))
+            return
         timeout = max((wait.until - workflow.now()).total_seconds(), 0.001) if wait.until else None
         with contextlib.suppress(TimeoutError):
-            await workflow.wait_condition(
-                lambda: not journal.position.opened(attempt.id).waiting or self.halting, timeout=timeout
-            )
-        if journal.position.opened(attempt.id).waiting and not self.halting:
+            await workflow.wait_condition(is_over, timeout=timeout)
+        if not is_over():
             journal.add(Decided(attempt=attempt.id, wait=wait.id, action="expire"))
 
     async def _branch(self, branches: Branched) -> None:

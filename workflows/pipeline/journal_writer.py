@@ -15,7 +15,7 @@ from towpath.contracts.run.agent import ProgressReport
 from towpath.contracts.run.fold import fold
 from towpath.contracts.run.journal import Ended, Entry, Finished, Noticed
 from towpath.contracts.run.resources import may_remain
-from towpath.contracts.state import State
+from towpath.contracts.state import Progress, State
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.activity_stubs import Append, OpenedRun
 from towpath.workflows.activity_calls import call, finish_despite_cancel
@@ -35,6 +35,9 @@ class JournalWriter:
         self.arguments = opened.arguments
         self.history_events = opened.history_events
         self.reports: dict[str, ProgressReport] = {}
+        self.has_place = False
+        """Whether the run is one of those that its tenant may have at once."""
+        self.queued: Progress | None = None
         self._unsaved: list[Entry] = []
         self._saving = asyncio.Lock()
         self._memos = memos.MemoBuilder()
@@ -43,9 +46,8 @@ class JournalWriter:
 
     @property
     def state(self) -> State:
-        return state_view.state_of(self.position, self.usage, list(self.reports.values())).but(
-            moved_at=self.moved_at
-        )
+        state = state_view.state_of(self.position, self.usage, list(self.reports.values()))
+        return state.but(moved_at=self.moved_at, progress=[self.queued] if self.queued else state.progress)
 
     def add(self, *entries: Entry) -> None:
         for entry in entries:
@@ -72,6 +74,7 @@ class JournalWriter:
                 stored = await call(activity_stubs.append_journal, append, summary=_label(batch[-1]))
                 del self._unsaved[: len(batch)]
                 self.head, self.usage = stored.head, self.usage.latest(stored.usage)
+                self.has_place = self.has_place and not stored.gave_up_place
             self.position = self.position.but(steers=abridged_steers(self.position.steers, self.head))
 
     def _next_batch(self) -> list[Entry]:

@@ -34,6 +34,7 @@ from towpath.workflows.activity_calls import (
 )
 from towpath.workflows.pipeline.interpreter import Interpreter
 from towpath.workflows.pipeline.journal_writer import JournalWriter
+from towpath.workflows.refusals import announce_refusal
 
 
 @workflow.defn(name=names.PIPELINE_WORKFLOW, failure_exception_types=UNDECODABLE)
@@ -88,7 +89,10 @@ class PipelineWorkflow:
             )
         except (TowpathError, ValidationError, FailureError) as failure:
             error = error_of(failure)
-            workflow.upsert_memo({"status": "failed", "error": error, memos.OPENING: {"refusal": error}})
+            marks = await announce_refusal(given, error)
+            workflow.upsert_memo(
+                {"status": "failed", "error": error, memos.OPENING: {"refusal": error}} | marks
+            )
             raise failure_of(error) from None
         journal = JournalWriter(opened)
         journal.mirror(**{memos.OPENING: opened.model_dump(mode="json", include={"refusal", "repeat"})})

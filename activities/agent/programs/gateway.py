@@ -18,7 +18,13 @@ from towpath.activities.agent.programs import mcp_endpoint, metering, program_re
 from towpath.activities.agent.programs.exchange import Exchange
 from towpath.activities.agent.programs.turns import ProgramTurns
 from towpath.activities.agent.provider import errors, output_limit
-from towpath.activities.agent.provider.billing import FRAMING_TOKENS, bill_for, reserve
+from towpath.activities.agent.provider.billing import (
+    FRAMING_TOKENS,
+    bill_for,
+    paying_key,
+    reserve,
+    share_slowdown,
+)
 from towpath.activities.agent.provider.connections import connection_of, personal_key, url_of, workers_key
 from towpath.activities.agent.provider.errors import ProviderError
 from towpath.activities.runtime.timeouts import Timeouts
@@ -149,9 +155,11 @@ class Gateway:
             worker.settings, agent.connection, model
         )
         most = Tokens(cache_write=len(json.dumps(body)) + FRAMING_TOKENS, output=limit)
-        reserved = await self._out_of_time() or await reserve(
-            worker, effect.input, f"{effect.key}/call", agent.connection, model, most
-        )
+        paid_with = paying_key(url_of(connection), key)
+        with self._timeouts.paused():
+            reserved = await self._out_of_time() or await reserve(
+                worker, effect.input, f"{effect.key}/call", agent.connection, model, most, paid_with
+            )
         if isinstance(reserved, Stop):
             return self._stop(reserved)
         start, max_tokens = reserved
@@ -173,6 +181,7 @@ class Gateway:
         self._failures += 1
         facts.bill = bill_for(worker.settings, agent.connection, start, answer)
         await worker.store.facts.save(facts)
+        await share_slowdown(worker, paid_with, answer)
         if answer.remedy == "wait" or self._failures > worker.settings.provider_retries:
             self._stop(Stop(kind="provider", code=answer.code, text=answer.text))
         return None

@@ -6,7 +6,7 @@ from typing import Any
 from towpath.activities.agent.programs.turns import ProgramTurns
 from towpath.activities.agent.tools import results
 from towpath.activities.agent.tools.declarations import ToolError
-from towpath.activities.agent.tools.mcp_call import call_mcp_tool
+from towpath.activities.agent.tools.outside_call import call_outside_tool
 from towpath.activities.agent.tools.results import ToolResult
 from towpath.contracts.base import digest
 from towpath.contracts.run.agent import Stop
@@ -54,7 +54,7 @@ async def _call(turns: ProgramTurns, name: str, arguments: Json) -> Json | Stop:
     # What a person allowed or refused holds for that one call.
     cursor = turns.cursor if turns.cursor.echo == call else turns.cursor.but(answer=None)
     try:
-        given = await call_mcp_tool(effect, digest(key, cursor.answer), cursor, tool, arguments)
+        given = await call_outside_tool(effect, digest(key, cursor.answer), key, cursor, tool, arguments)
     except ToolError as mistake:
         given = ToolResult(str(mistake), failed=True)
     if isinstance(given, Stop):

@@ -12,7 +12,8 @@ from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.programs import program_requests
 from towpath.activities.agent.programs.session_folder import SessionFolder
 from towpath.activities.agent.provider import messages
-from towpath.activities.runtime.ownership import await_ownership
+from towpath.activities.runtime.interruption import is_contained
+from towpath.activities.runtime.ownership import await_ownership, await_ownership_if_late
 from towpath.activities.workspace.checkout import Checkout
 from towpath.activities.workspace.grants import secrets_of
 from towpath.activities.workspace.kept import Kept
@@ -92,7 +93,8 @@ class ProgramTurns:
         effect = self.effect
         if self._begun != effect.key:
             self._begun = effect.key
-            await await_ownership()
+            contained = is_contained(effect.worker, effect.config.agent.permissions.network)
+            await (await_ownership_if_late() if contained else await_ownership())
             await effect.worker.store.spending.begin(
                 Start(effect.key, effect.input.ticket.run, "", effect.worker.process_queue)
             )

@@ -1,24 +1,37 @@
 """What a model call costs: the most that it could is reserved before it, and the real amount is billed after."""
 
+import asyncio
+import random
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from urllib.parse import urlsplit
+
 from temporalio import activity
 
+from towpath.activities.agent.progress import report_progress
 from towpath.activities.agent.provider import models
 from towpath.activities.agent.provider.errors import ProviderError
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.ownership import await_ownership_if_late
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.runtime.telemetry import count
+from towpath.contracts.base import digest
 from towpath.contracts.errors import Refused
 from towpath.contracts.money import Budget, Charge, Tokens, affordable_output, shortfall
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.agent import AgentInput, Stop
+from towpath.contracts.tenants import CAP_REACHED, Tenant
 from towpath.contracts.text import preview
-from towpath.store.spending import Bill, Start
+from towpath.store.spending import Bill, KeyRests, Start, TenantShort
 
 FRAMING_TOKENS = 1000
 """What the provider adds to a request, such as its own instructions on tools."""
 SHORTEST_REPLY = 4096
 """With less room than this, a model that thinks would be cut off before it had said anything."""
+
+
+LONGEST_RETRY_AFTER = 900
+_SECOND_LOOK = 1.0
 
 
 def check_priced(settings: WorkerSettings, agent: Agent, budget: Budget) -> None:
@@ -39,35 +52,106 @@ def _unpriced(model: str) -> Refused:
     )
 
 
+def unpriced_for_tenant(model: str, tenant: str) -> Refused:
+    return Refused(
+        f'the model "{preview(model)}" has no known price, so the cap of tenant {tenant} cannot hold; '
+        "name another, or give its price in the worker's TOWPATH_MODELS",
+        "unpriced_model",
+    )
+
+
+def paying_key(url: object, key: str | None) -> str:
+    """Name a key without keeping it. Where there is no key, as on Bedrock, the host stands for the account."""
+    return digest(urlsplit(str(url)).netloc, key)
+
+
+def key_of(client: Any) -> str:
+    return paying_key(
+        client.base_url, getattr(client, "api_key", None) or getattr(client, "auth_token", None)
+    )
+
+
 async def reserve(
-    worker: WorkerContext, request: AgentInput, key: str, connection: str, model: str, most: Tokens
+    worker: WorkerContext,
+    request: AgentInput,
+    key: str,
+    connection: str,
+    model: str,
+    most: Tokens,
+    paid_with: str,
+    patient: bool = True,
 ) -> tuple[Start, int] | Stop:
-    """Record that a call starts, and give its limit on output: that of `most`, or as much as the budget has left."""
+    """Record that a call starts, and give its limit on output: that of `most`, or as much as the caps leave.
+
+    If `patient`, it waits while the key must rest, and while the tenant's other calls have reserved all of its room.
+    """
 
     def charge(output: int) -> Charge:
         tokens = most.but(output=output)
-        cost = models.cost_of(worker.settings, connection, model, tokens)
-        if cost is None and budget.cost_cap is not None:
-            raise _unpriced(model)
-        return Charge(cost=cost or 0, tokens=tokens.total)
+        return Charge(
+            cost=models.cost_of(worker.settings, connection, model, tokens) or 0, tokens=tokens.total
+        )
 
     attempt = request.ticket
     budget = await worker.store.journals.budget(attempt.run, request.budget, request.budget_at)
-    await await_ownership_if_late()
+    is_priced = models.cost_of(worker.settings, connection, model, most) is not None
+    if budget.cost_cap is not None and not is_priced:
+        raise _unpriced(model)
     start = Start(
         key, attempt.run, activity.info().workflow_id or "", worker.process_queue, model, attempt.attempt
     )
     output = most.output
     least = min(output, SHORTEST_REPLY)
-    while spent := await worker.store.spending.reserve(start, budget, charge(output)):
-        reason = shortfall(budget, spent, charge(least))
-        if reason or output == least:
-            return Stop(kind="budget", text=reason or "the cost cap is reached")
-        fitting = affordable_output(
-            budget, spent, charge(output), output, charge(output).cost - charge(0).cost
-        )
+    while True:
+        await await_ownership_if_late()
+        obstacle = await worker.store.spending.reserve(start, budget, charge(output), is_priced, paid_with)
+        if obstacle is None:
+            return start, output
+        if isinstance(obstacle, KeyRests):
+            if not patient:
+                return Stop(kind="provider", code="overloaded")
+            await _rest(worker, request, obstacle.seconds)
+            continue
+        output_cost = charge(output).cost - charge(0).cost
+        if isinstance(obstacle, TenantShort):
+            tenant = await _tenant_of(worker, attempt.run)
+            if not is_priced:
+                raise unpriced_for_tenant(model, tenant.name)
+            if patient and await worker.store.tenants.has_other_calls_under_way(tenant.name, attempt.run):
+                await asyncio.sleep(random.uniform(0.5, 1) * _SECOND_LOOK)
+                continue
+            if output == least or charge(least).cost > obstacle.room:
+                return _at_the_tenants_cap(tenant, charge(least).cost)
+            fitting = affordable_output(
+                Budget(max_cost=obstacle.room), Charge(), charge(output), output, output_cost
+            )
+        else:
+            reason = shortfall(budget, obstacle, charge(least))
+            if reason or output == least:
+                return Stop(kind="budget", text=reason or "the cost cap is reached")
+            fitting = affordable_output(budget, obstacle, charge(output), output, output_cost)
         output = max(min(fitting, output - 1), least)
-    return start, output
+
+
+async def _rest(worker: WorkerContext, request: AgentInput, seconds: float) -> None:
+    # Runs wake a little apart, or they would all be refused again together.
+    seconds *= random.uniform(1, 1.2)
+    until = datetime.now(UTC) + timedelta(seconds=seconds)
+    await report_progress(worker, request, "the provider has asked every run on this key to slow down", until)
+    await asyncio.sleep(seconds)
+    await report_progress(worker, request, "")
+
+
+async def _tenant_of(worker: WorkerContext, run: str) -> Tenant:
+    return await worker.store.tenants.get((await worker.store.tenants.marks(run)).tenant or "")
+
+
+def _at_the_tenants_cap(tenant: Tenant, cost: float) -> Stop:
+    text = (
+        f"tenant {tenant.name} has used ${tenant.spent:.2f} of its ${tenant.max_cost or 0:.2f} a {tenant.per}, "
+        f"and the next call could cost ${cost:.2f}; the run goes on by itself when there is room"
+    )
+    return Stop(kind="budget", code=CAP_REACHED, text=text, needs=cost)
 
 
 def bill_for(
@@ -83,3 +167,10 @@ def bill_for(
         count("tokens", amount, model=model, kind=kind)
     count(*(("unpriced_calls", 1) if cost is None else ("cost_microdollars", round(cost * 1e6))), model=model)
     return Bill(start.id, ending, cost)
+
+
+async def share_slowdown(worker: WorkerContext, paid_with: str, fault: ProviderError) -> None:
+    """Hold back every call on a key whose rate limit was reached. A very long rest is for a person to see to."""
+    seconds = fault.retry_after or worker.settings.provider_backoff
+    if fault.rate_limited and 0 < seconds <= LONGEST_RETRY_AFTER:
+        await worker.store.spending.slow_down(paid_with, seconds)

@@ -56,6 +56,7 @@ class ProviderError:
     retry_after: float | None = None
     longest_reply: int | None = None
     """The model's own limit on output, if the request was refused for passing it."""
+    rate_limited: bool = False
 
 
 def classify(error: BaseException, client: Client) -> ProviderError:
@@ -114,6 +115,7 @@ def refusal(status: int, body: object, headers: httpx2.Headers, keys: Sequence[s
             said,
             free and status not in (502, 504),
             _retry_after(headers),
+            rate_limited=status == 429,
         )
     stated = _LONGEST_REPLY.search(said)
     return ProviderError(

@@ -12,7 +12,7 @@ from temporalio.exceptions import ApplicationError
 
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.provider import anthropic, messages
-from towpath.activities.agent.provider.billing import FRAMING_TOKENS, bill_for, reserve
+from towpath.activities.agent.provider.billing import FRAMING_TOKENS, bill_for, key_of, reserve
 from towpath.activities.agent.provider.connections import connection_of
 from towpath.activities.agent.provider.reply import ModelReply, await_reply
 from towpath.activities.agent.provider.request import call_for
@@ -66,7 +66,16 @@ class CacheKeeper:
         most = Tokens(cache_write=request.cursor.context + FRAMING_TOKENS)
         try:
             client = await worker.clients.paid_by(connection, request.ticket.credential)
-            reserved = await reserve(worker, request, f"{effect.key}/cache", connection, call.model, most)
+            reserved = await reserve(
+                worker,
+                request,
+                f"{effect.key}/cache",
+                connection,
+                call.model,
+                most,
+                key_of(client),
+                patient=False,
+            )
         except (Refused, ApplicationError):
             return False
         if isinstance(reserved, Stop):

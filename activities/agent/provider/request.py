@@ -10,7 +10,14 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.progress import report_progress
 from towpath.activities.agent.provider import anthropic, messages, models, openai_chat, openai_responses
-from towpath.activities.agent.provider.billing import FRAMING_TOKENS, bill_for, reserve
+from towpath.activities.agent.provider.billing import (
+    FRAMING_TOKENS,
+    LONGEST_RETRY_AFTER,
+    bill_for,
+    key_of,
+    reserve,
+    share_slowdown,
+)
 from towpath.activities.agent.provider.clients import Client
 from towpath.activities.agent.provider.connections import connection_of
 from towpath.activities.agent.provider.errors import ProviderError
@@ -27,7 +34,6 @@ from towpath.contracts.text import counted
 from towpath.store.facts import Facts, Message
 
 _LONGEST_BACKOFF = 60
-_LONGEST_RETRY_AFTER = 900
 
 
 def call_for(effect: EffectBuilder, conversation: list[Message], max_tokens: int) -> ModelCall:
@@ -64,7 +70,7 @@ async def request_reply(
             # The other worker has stored its reply just now, and the next try finds that.
             raise work_lost()
     with timeouts.paused():
-        reserved = await reserve(worker, request, effect.key, connection, call.model, most)
+        reserved = await reserve(worker, request, effect.key, connection, call.model, most, key_of(client))
     if isinstance(reserved, Stop):
         return reserved
     start, max_tokens = reserved
@@ -80,6 +86,7 @@ async def request_reply(
     await worker.store.facts.save(
         Facts(effect.facts.family, bill=bill_for(worker.settings, connection, start, reply))
     )
+    await share_slowdown(worker, key_of(client), reply)
     if reply.remedy == "retry":
         return await _try_again(
             worker, request, reply, await worker.store.spending.failures(start.key, start.round)
@@ -125,7 +132,7 @@ async def _read(client: Client, connection: Connection, call: ModelCall, reply: 
 
 async def _try_again(worker: WorkerContext, request: AgentInput, fault: ProviderError, failures: int) -> Stop:
     asked = fault.retry_after or 0
-    if failures > worker.settings.provider_retries or not asked <= _LONGEST_RETRY_AFTER:
+    if failures > worker.settings.provider_retries or not asked <= LONGEST_RETRY_AFTER:
         later = f", and asks for {asked:.0f} s of rest" if asked > 0 else ""
         return Stop(
             kind="provider",

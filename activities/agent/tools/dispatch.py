@@ -27,7 +27,7 @@ from towpath.activities.agent.tools import (
 )
 from towpath.activities.agent.tools import declarations as tool
 from towpath.activities.agent.tools.declarations import ToolError
-from towpath.activities.agent.tools.mcp_call import call_mcp_tool
+from towpath.activities.agent.tools.outside_call import call_outside_tool
 from towpath.activities.agent.tools.results import ToolResult
 from towpath.activities.runtime.interruption import interruption, is_contained, policy_for, record_start
 from towpath.activities.workspace.checkout import Checkout, may_write
@@ -145,7 +145,10 @@ class ToolCall:
             raise ToolError(f'There is no tool "{preview(call["name"])}"; {suggest(call["name"], offered)}')
         outside = self.outside(call)
         if outside:
-            return await call_mcp_tool(self.effect, self.effect.key, self.cursor, outside, call["input"])
+            lasting_key = self.effect.input.cursor.but(answer=None).key(self.effect.input.ticket)
+            return await call_outside_tool(
+                self.effect, self.effect.key, lasting_key, self.cursor, outside, call["input"]
+            )
         return await self._dispatch(self.parse(call, tool.ARGUMENTS[call["name"]]))
 
     def outside(self, call: Message) -> McpTool | None:

@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ from towpath.activities.workspace.sandbox.output import redact
 from towpath.contracts import limits
 from towpath.contracts.base import digest
 from towpath.contracts.errors import Refused
-from towpath.contracts.roles import Agent, McpTool, with_helpers
+from towpath.contracts.roles import Agent, McpTool
 from towpath.contracts.text import clip, preview, suggest
 
 if TYPE_CHECKING:
@@ -50,17 +50,9 @@ class McpSessions:
         self._settings = settings
         self._sessions: dict[tuple[str, str], _Session] = {}
 
-    async def frozen(self, agents: dict[str, Agent]) -> dict[str, Agent]:
-        """Give each agent the tools that its MCP servers offer now."""
-        names = {
-            wanted.partition("/")[0] for agent in with_helpers(agents.values()) for wanted in agent.tools
-        }
-        listed = {name: await self._list(name) for name in sorted(names)}
-
-        def equipped(agent: Agent) -> Agent:
-            return agent.but(outside=self._chosen(agent, listed))
-
-        return {path: agent.each(equipped) for path, agent in agents.items()}
+    async def tools_of(self, wanted: Iterable[str]) -> "dict[str, list[Tool]]":
+        """List what each server offers now. A server is named as SERVER or SERVER/TOOL."""
+        return {name: await self._list(name) for name in sorted({one.partition("/")[0] for one in wanted})}
 
     async def connect(self, run: str, name: str) -> "Client":
         server = server_of(self._settings, name)
@@ -77,7 +69,7 @@ class McpSessions:
                 f'the MCP server "{name}" cannot be reached: {_reason(server, error)}', "mcp_unavailable"
             ) from None
 
-    async def call(self, run: str, tool: McpTool, arguments: dict[str, Any]) -> ToolResult:
+    async def call(self, run: str, tool: McpTool, arguments: dict[str, Any], meta: Any) -> ToolResult:
         from mcp import MCPError
         from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
@@ -86,7 +78,7 @@ class McpSessions:
         server = server_of(self._settings, tool.server)
         (session := self._sessions[run, tool.server]).calls += 1
         try:
-            result = await asyncio.wait_for(client.call_tool(tool.tool, arguments), server.timeout)
+            result = await asyncio.wait_for(client.call_tool(tool.tool, arguments, meta=meta), server.timeout)
         except Exception as error:
             if isinstance(error, MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND):
                 return ToolResult(_reason(server, error), failed=True)
@@ -146,7 +138,7 @@ class McpSessions:
         finally:
             await self.close(own)
 
-    def _chosen(self, agent: Agent, listed: "dict[str, list[Tool]]") -> list[McpTool]:
+    def chosen(self, agent: Agent, listed: "dict[str, list[Tool]]") -> list[McpTool]:
         # A name that is mistyped, or that the server has dropped, would let a call through unapproved.
         guarded = [
             f"{name}/{tool}"
@@ -179,7 +171,8 @@ def server_of(settings: WorkerSettings, name: str) -> McpServer:
     if name not in (known := settings.mcp_servers):
         advice = f"{suggest(name, known)} (its operator lists them in TOWPATH_MCP_SERVERS)"
         raise Refused(
-            f'`tools` names "{name}", which is no MCP server of the worker; {advice}', "unknown_server"
+            f'`tools` names "{name}", which is no MCP server of the worker, and no tool of its plugin; {advice}',
+            "unknown_server",
         )
     return known[name]
 

@@ -29,6 +29,7 @@ from towpath.contracts.run.journal import (
 )
 from towpath.contracts.run.people import statements_in_decision
 from towpath.contracts.run.workspace import Place, snapshot_of
+from towpath.contracts.tenants import CAP_REACHED
 from towpath.contracts.text import clip, encodable, preview
 from towpath.store.facts import Message
 
@@ -68,7 +69,8 @@ async def advance(context: StepContext, step: AgentStep) -> NextEntry:
                 "interrupted", f"this command was cut off, and may have had effects: {stop.text}", ["resume"]
             )
         case "budget" | "provider":
-            return await context.wait(stop.kind, stop.text, ["resume"])
+            reason = CAP_REACHED if stop.code == CAP_REACHED else None
+            return await context.wait(stop.kind, stop.text, ["resume"], reason=reason)
 
 
 def _with_decision(cursor: Cursor, stop: Stop, decision: Decided) -> Cursor:

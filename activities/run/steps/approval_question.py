@@ -7,10 +7,10 @@ from towpath import catalog
 from towpath.activities.delivery.commit_message import message_of
 from towpath.activities.run.context import NextEntry, StepContext
 from towpath.contracts.commit_messages import without_proposal
-from towpath.contracts.pipeline.steps import ApprovalStep, QuestionStep
+from towpath.contracts.pipeline.steps import EXPIRED, ApprovalStep, PersonStep, QuestionStep
 from towpath.contracts.roles import Timers
 from towpath.contracts.run.attempt_ids import branch_in, is_visible_from
-from towpath.contracts.run.journal import Detail
+from towpath.contracts.run.journal import Detail, Result
 from towpath.contracts.run.people import decisions_in
 from towpath.contracts.run.workspace import snapshot_of
 from towpath.contracts.text import preview
@@ -32,7 +32,7 @@ async def approval(context: StepContext, step: ApprovalStep) -> NextEntry:
             **await _for_an_approver(context),
         )
     if decision.action == "expire":
-        return context.failure("timeout", f"nobody decided within {step.timeout:g} s")
+        return expired(context, step, "decided")
     by = decision.by or "someone"
     outcome, said = {
         "approve": ("ok", f"approved by {', '.join(wait.approved_by)}"),
@@ -85,10 +85,17 @@ async def question(context: StepContext, step: QuestionStep) -> NextEntry:
         choices = {"options": step.options, "only_options": bool(step.options), "until": deadline(step)}
         return await context.wait("question", await context.render(step.prompt), ["answer"], None, **choices)
     if decision.action == "expire":
-        return context.failure("timeout", f"nobody answered within {step.timeout:g} s")
+        return expired(context, step, "answered")
     return context.result("ok", decision.text, Detail(output={"answer": decision.text, "by": decision.by}))
 
 
 def deadline(step: Timers) -> datetime | None:
     """Give the wait's deadline. Timeouts are not inherited: one meant for commands must not hurry a person."""
     return datetime.now(UTC) + timedelta(seconds=step.timeout) if step.timeout else None
+
+
+def expired(context: StepContext, step: PersonStep, verb: str) -> Result:
+    summary = f"nobody {verb} within {step.timeout:g} s"
+    if step.expiry:
+        return context.result(EXPIRED, summary, binding=True)
+    return context.failure("timeout", summary)

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from towpath.activities.run.context import NextEntry, StepContext
-from towpath.activities.run.steps.approval_question import deadline
+from towpath.activities.run.steps.approval_question import deadline, expired
 from towpath.contracts import limits
 from towpath.contracts.choices import Choice, Item, Pick
 from towpath.contracts.errors import InvalidInput
@@ -29,7 +29,7 @@ async def choice(context: StepContext, step: ChoiceStep) -> NextEntry:
     decision = context.attempt.decision
     if decision:
         if decision.action == "expire":
-            return context.failure("timeout", f"nobody chose within {step.timeout:g} s")
+            return expired(context, step, "chose")
         return _result(context, step, items, decision.picks, decision.by or "someone")
     offer = await _offer(context, step, items)
     if not items or (step.unasked and await context.evaluate(step.unasked, items=items)):

@@ -46,6 +46,7 @@ async def test_tools_are_frozen_at_admission_and_a_call_can_need_approval(world)
     assert [tool["name"] for tool in last.body["tools"] if "__" in tool["name"]] == [
         "tracker__search",
         "tracker__create",
+        "tracker__whoami",
     ]
     assert last.results[0] == "one ticket about dates, found with [$TRACKER_TOKEN] and None"
     assert "query" in last.results[1] and "NOT THAT ONE" in last.results[2] and log.read_text() == "YES\n"
@@ -64,6 +65,20 @@ async def test_a_call_with_effects_is_not_made_again_after_a_crash(breakable):
     await world.settled(run)
     server.kill()
     assert log.read_text() == "ONCE\n" and "may or may not" in world.model.requests[-1].results[0]
+
+
+async def test_a_call_names_its_run_and_tenant_and_has_a_key_of_its_own(world):
+    pipeline = using(world, "tools: [tracker/whoami]")
+    results = await world.use(
+        *[call("tracker__whoami")] * 2, pipeline=pipeline, tenant="acme", labels={"a": "b"}
+    )
+    first, second = map(json.loads, results)
+    assert [first[f"towpath/{name}"] for name in ("run", "tenant", "labels")] == [
+        world.run.id,
+        "acme",
+        {"a": "b"},
+    ]
+    assert first["towpath/key"] != second["towpath/key"]
 
 
 async def test_the_planners_research_goes_through_its_guard_and_can_be_cited(world):
@@ -91,7 +106,7 @@ async def test_a_server_can_be_reached_over_http():
             servers = McpSessions(
                 WorkerSettings(mcp_servers={"t": McpServer(url=f"http://127.0.0.1:{port}/mcp")})
             )
-            search, create = (await servers.frozen({"a": Agent(prompt="", tools=["t"])}))["a"].outside
+            search, create = servers.chosen(Agent(prompt="", tools=["t"]), await servers.tools_of(["t"]))[:2]
             assert (search.read_only, create.read_only) == (True, False)
             assert "about x" in (await servers.call("run", search, {"query": "x"})).text
             await servers.close()

@@ -84,6 +84,7 @@ async def test_a_watched_worker_signs_webhooks_traces_counts_and_encrypts(breaka
         assert (await http.get(f"http://{health}/ready")).status_code == 200
     for name in ("turns", "tokens", "cost_microdollars", "waits", "provider_retries", "runs_ended"):
         assert f"towpath_{name}_total{{" in text
+    assert "towpath_stalled_runs{" in text
 
 
 async def test_events_come_in_order_through_an_outage_and_again_from_any_cursor(breakable):
@@ -149,7 +150,7 @@ async def test_the_plugin_works_beside_a_worker_of_ones_own(world, monkeypatch):
     world.model.on("", call("write_file", path="b", content=""), say("done"))
     temporal = await Client.connect(world.stack.endpoints.temporal_address)
     monkeypatch.setenv("TOWPATH_TASK_QUEUE", "embedded")
-    exec(examples("service.md", "python")[1], names := {})
+    exec(examples("own-code.md", "python")[0], names := {})
     async with names["worker"](temporal, [theirs], world.stack.endpoints.database_url):
         run = await towpath.Client(temporal, task_queue="embedded").start(
             "agent:coder", repo=world.commit({"a": ""}), task="t"

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -48,7 +48,11 @@ def list_runs(
     error_code: options.ErrorCode = None,
     label: options.Labels = None,
     since: options.Since = None,
+    tenant: options.OfTenant = None,
+    queue: options.OnQueue = None,
+    kind: options.WaitKind = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
+    cursor: options.Cursor = None,
     as_json: options.Json = False,
 ) -> None:
     """List runs, newest first."""
@@ -56,13 +60,13 @@ def list_runs(
     from towpath.cli.connection import reach
     from towpath.contracts.text import preview
 
-    selector = options.selector(status, error_code, label, since)
-    states = reach("servers").do(lambda client: client.list(**selector, limit=limit))
+    selector: dict[str, Any] = options.selector(status, error_code, label, since, tenant) | {
+        "task_queue": queue,
+        "wait_kind": kind,
+    }
+    states = reach("servers").do(lambda client: client.list(**selector, limit=limit, cursor=cursor))
     rows = [["ID", "STATUS", "DELIVERY", "PIPELINE", "AGE", "COST", "TASK"]]
     for state in states:
-        cost = "" if state.usage.cost_usd is None else f"${state.usage.cost_usd:.2f}"
-        if cost and state.usage.lower_bound:
-            cost = f"≥{cost}"
         task = state.task or (state.error.message if state.error else "")
         rows.append(
             [
@@ -71,26 +75,43 @@ def list_runs(
                 ", ".join(dict.fromkeys(one.state for one in state.deliveries)),
                 state.pipeline,
                 render.age(state.started_at) if state.started_at else "",
-                cost,
+                state.usage.dollars,
                 preview(task, 50),
             ]
         )
-    show({"runs": states}, table(rows) if states else "No runs.", as_json)
+    show({"runs": states, "next": states.next}, table(rows) if states else "No runs.", as_json)
+    _tell_of_more(states.next, as_json)
+
+
+def _tell_of_more(cursor: str | None, as_json: bool) -> None:
+    if cursor and not as_json:
+        tell(f"There may be more: add --cursor {cursor}")
 
 
 @app.command()
-def inbox(as_json: options.Json = False) -> None:
+def inbox(
+    tenant: options.OfTenant = None,
+    queue: options.OnQueue = None,
+    kind: options.WaitKind = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, max=100_000, help="Runs on a page. All if left out.")
+    ] = None,
+    cursor: options.Cursor = None,
+    as_json: options.Json = False,
+) -> None:
     """List everything that waits for a person."""
     from towpath.cli import render
     from towpath.cli.connection import reach
 
-    waits = [
-        (state, wait)
-        for state in reach("servers").do(lambda client: client.inbox())
-        for wait in state.waiting
+    selector: dict[str, Any] = {"tenant": tenant, "task_queue": queue, "wait_kind": kind}
+    states = reach("servers").do(lambda client: client.inbox(**selector, limit=limit, cursor=cursor))
+    waits = [(state, wait) for state in states for wait in state.waiting if kind in (None, wait.kind)]
+    waiting = [
+        {"run": state.id, "tenant": state.tenant, **wait.model_dump(mode="json")} for state, wait in waits
     ]
-    document = {"waiting": [{"run": state.id, **wait.model_dump(mode="json")} for state, wait in waits]}
-    show(document, "\n\n".join(render.describe_wait(*pair) for pair in waits) or "Nothing waits.", as_json)
+    text = "\n\n".join(render.describe_wait(*pair) for pair in waits) or "Nothing waits."
+    show({"waiting": waiting, "next": states.next}, text, as_json)
+    _tell_of_more(states.next, as_json)
 
 
 @app.command()

@@ -18,7 +18,7 @@ app = typer.Typer()
 def _selected(id: str | None, selector: dict[str, Any], *for_one: object) -> dict[str, Any]:
     if (id is None) != any(selector.values()):
         raise typer.BadParameter(
-            "give a run's id, or else select with --status, --error-code, --label or --since."
+            "give a run's id, or else select with --status, --error-code, --label, --since or --tenant."
         )
     if id is None and any(for_one):
         raise typer.BadParameter(
@@ -71,13 +71,14 @@ def cancel(
     error_code: options.ErrorCode = None,
     label: options.Labels = None,
     since: options.Since = None,
+    tenant: options.OfTenant = None,
     rate: options.Rate = 2,
     yes: options.Yes = False,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
 ) -> None:
     """Stop a run. Its work can still be diffed and forked."""
-    selector = _selected(id, options.selector(status, error_code, label, since), now)
+    selector = _selected(id, options.selector(status, error_code, label, since, tenant), now)
     if id is None:
         return _bulk("cancel", selector, yes, as_json, rate=rate, request_id=request_id)
     return act(
@@ -108,6 +109,7 @@ def resume(
     error_code: options.ErrorCode = None,
     label: options.Labels = None,
     since: options.Since = None,
+    tenant: options.OfTenant = None,
     rate: options.Rate = 2,
     yes: options.Yes = False,
     request_id: options.RequestId = None,
@@ -117,7 +119,7 @@ def resume(
     cost = options.cost(max_cost)
     time = options.seconds(max_time)
     selector = _selected(
-        id, options.selector(status, error_code, label, since), max_tokens, time, from_step, attempt
+        id, options.selector(status, error_code, label, since, tenant), max_tokens, time, from_step, attempt
     )
     if id is None:
         return _bulk("resume", selector, yes, as_json, rate=rate, max_cost=cost, request_id=request_id)

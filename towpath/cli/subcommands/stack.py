@@ -92,6 +92,34 @@ def worker(as_json: options.Json = False) -> None:
 
 
 @app.command()
+def migrate(as_json: options.Json = False) -> None:
+    """Bring the database's schema up to this release. It needs neither Temporal nor a worker."""
+    import asyncio
+
+    from towpath.cli.connection import reach
+    from towpath.contracts.errors import InvalidInput
+    from towpath.store import schema
+    from towpath.store.database import Database
+    from towpath.workers.settings import load_settings
+
+    given = load_settings().database_url
+    url = given.get_secret_value() if given else reach("servers").database_url
+    if not url:
+        raise InvalidInput("name the database in TOWPATH_DATABASE_URL")
+
+    async def work() -> int:
+        database = await Database.open(url, migrate=True)
+        try:
+            return await database.run(schema.applied)
+        finally:
+            await database.close()
+
+    with telling_of_delay(lambda: "the migrations, or for another that has begun them"):
+        number = asyncio.run(work())
+    show({"schema": number}, f"The database has schema {number}.", as_json)
+
+
+@app.command()
 def doctor(
     repo: Annotated[
         str | None, typer.Option(help="Also try whether the worker can read this repository.")

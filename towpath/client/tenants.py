@@ -1,0 +1,47 @@
+"""Setting a tenant's caps, and reading them."""
+
+import uuid
+from typing import Literal
+
+from towpath.client import arguments
+from towpath.client.transport import Transport, translated
+from towpath.contracts import names
+from towpath.contracts.reading import ReadRequest
+from towpath.contracts.requests import Marks
+from towpath.contracts.tenants import Period, Tenant, TenantChange
+
+
+class Tenants:
+    """`Client.tenants`. A tenant exists as soon as a run names it, and has no caps until it is given some."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    async def set(
+        self,
+        name: str,
+        *,
+        max_cost: arguments.Cost = None,
+        per: Period | None = None,
+        max_runs: int | Literal["unlimited"] | None = None,
+        request_id: str | None = None,
+    ) -> Tenant:
+        """Change the caps that are given. They hold from each run's next model call, or its next start."""
+        with translated():
+            change = TenantChange(
+                name=name,
+                request_id=arguments.request_id(request_id),
+                max_cost=max_cost,
+                per=per,
+                max_runs=max_runs,
+            )
+        workflow_id = f"/tenant/{uuid.uuid4().hex}"
+        queue = self._transport.task_queue
+        return await self._transport.execute(
+            names.TENANT_WORKFLOW, change, workflow_id, Tenant, "a worker to set the caps", queue
+        )
+
+    async def get(self, name: str) -> Tenant:
+        with translated():
+            request = ReadRequest(what="tenant", at=Marks(tenant=name).tenant or "")
+        return Tenant.model_validate_json(await self._transport.read_whole(request))
