@@ -4,9 +4,13 @@ import asyncio
 import json
 import statistics
 import sys
+import sysconfig
 import time
+from pathlib import Path
 
 from benchmarks.rig import pages, prompts, rig
+from tests.support import review_page
+from tests.support.browser import page
 from tests.support.world import until
 from towpath.testing import make_repo
 
@@ -105,9 +109,47 @@ async def waiting(made, count=5000):
     print(
         f"inbox {await command(made, 'inbox'):.2f} s; with --json {await command(made, 'inbox', '--json'):.2f} s"
     )
+    began = time.monotonic()
+    assert len(await made.client.inbox(limit=50)) == 50
+    print(
+        f"its first page: {time.monotonic() - began:.2f} s in the SDK,",
+        f"{await command(made, 'inbox', '--limit', '50'):.2f} s as a command",
+    )
+    await opening(made, "")
+
+
+async def opening(made, *paths):
+    """Seconds until a browser has loaded each page: the first time, and the median of five more."""
+    with review_page.command(made) as link:
+        async with page() as shown:
+            for path in paths:
+                times = []
+                for _ in range(6):
+                    began = time.monotonic()
+                    assert (await shown.goto(link + path)).ok
+                    await shown.evaluate("new Promise(requestAnimationFrame)")
+                    times.append(time.monotonic() - began)
+                print(
+                    f"the page /{path}: {times[0]:.2f} s at first, then {statistics.median(times[1:]):.2f} s",
+                    flush=True,
+                )
+
+
+async def large_pages(made):
+    (long,) = await made.towpath(prompts(1, 1000))
+    source = Path(sysconfig.get_path("stdlib"), "argparse.py").read_text()[20_000:23_000]
+    write = "for n in $(seq 300); do cp source new$n.py; done"
+    made.commit({"source": source})
+    await made.finish(
+        made.pipeline(f"{{id: a, kind: shell, command: '{write}'}}", "{id: b, kind: approval}"),
+        "waiting",
+        id="wide",
+    )
+    await opening(made, f"runs/{long.id}", f"runs/{long.id}/attempt?at=work&turn=990", "runs/wide")
 
 
 PARTS = {
+    "pages": large_pages,
     "commands": commands,
     "6000": lambda made: repository(made, 6000),
     "60000": lambda made: repository(made, 60_000),

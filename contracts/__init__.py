@@ -21,6 +21,7 @@ from towpath.contracts.events import (
 )
 from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Budget, Usage
+from towpath.contracts.outline import AttemptRecord, Graph, GraphEdge, GraphNode, Outline, SentBack, Turn
 from towpath.contracts.plans import (
     Blueprint,
     Plan,
@@ -72,6 +73,7 @@ __all__ = [
     "Attempt",
     "AttemptBeganEvent",
     "AttemptFinishedEvent",
+    "AttemptRecord",
     "Bisection",
     "Blame",
     "BlamedLine",
@@ -96,6 +98,9 @@ __all__ = [
     "EvalReport",
     "Event",
     "Evidence",
+    "Graph",
+    "GraphEdge",
+    "GraphNode",
     "Health",
     "Item",
     "Lineage",
@@ -103,6 +108,7 @@ __all__ = [
     "MadeSuite",
     "NoticeEvent",
     "Notification",
+    "Outline",
     "Output",
     "Pick",
     "PipelineFile",
@@ -122,6 +128,7 @@ __all__ = [
     "Resources",
     "ResumeRequest",
     "Score",
+    "SentBack",
     "Skill",
     "SpecState",
     "Stall",
@@ -142,6 +149,7 @@ __all__ = [
     "Tenant",
     "Ticket",
     "Trial",
+    "Turn",
     "Usage",
     "UsageReport",
     "UsageRow",

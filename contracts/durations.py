@@ -1,6 +1,7 @@
 """Durations as people write them."""
 
 import re
+from datetime import UTC, datetime
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
@@ -26,3 +27,9 @@ Seconds = Annotated[
     BeforeValidator(as_seconds),
     WithJsonSchema({"anyOf": [{"type": "number", "minimum": 0}, {"type": "string", "pattern": _PATTERN}]}),
 ]
+
+
+def age(since: datetime | None) -> str:
+    seconds = max((datetime.now(UTC) - since).total_seconds(), 0) if since else 0
+    unit, name = next((u for u in ((86400, "d"), (3600, "h"), (60, "m")) if seconds >= u[0]), (1, "s"))
+    return f"{seconds // unit:.0f}{name}"

@@ -165,28 +165,20 @@ def unrecorded_end(state: State, last: Event | None, execution: str) -> EndedEve
     return EndedEvent(id=digest(last.id, "ended"), cursor=last.cursor, run=state.id, at=last.at, **ending)
 
 
-def first_tellings(entries: Iterable[tuple[str, str | None, journal.Entry]]) -> dict[str, str]:
-    """Give the id of each wait and ending among a run's entries, which come as hash, previous hash and entry.
+def first_endings(entries: Iterable[tuple[str, str | None, journal.Entry]]) -> dict[str, str]:
+    """Give the id of each ending among a run's entries, which come as hash, previous hash and entry.
 
-    A reset makes a branch in the journal. What happens on it as it did before keeps the id that it had.
+    A reset makes a branch in the journal. An ending on it that comes out as it did before keeps the id that it had.
     """
-    told_before: dict[str | None, tuple[str, ...]] = {}
+    endings_before: dict[str | None, tuple[str, ...]] = {}
     first: dict[tuple[str, int], str] = {}
     ids = {}
     for name, previous, entry in entries:
-        told = told_before.get(previous, ())
-        gist = _gist(entry)
-        if gist:
-            ids[name] = first.setdefault((gist, told.count(gist)), name)
-            told = (*told, gist)
-        told_before[name] = told
+        endings = endings_before.get(previous, ())
+        if isinstance(entry, journal.Ended):
+            code = entry.error.code if entry.error else None
+            gist = digest(entry.status, code, [delivery.commit for delivery in entry.deliveries])
+            ids[name] = first.setdefault((gist, endings.count(gist)), name)
+            endings = (*endings, gist)
+        endings_before[name] = endings
     return ids
-
-
-def _gist(entry: journal.Entry) -> str | None:
-    if isinstance(entry, journal.Ended):
-        code = entry.error.code if entry.error else None
-        return digest(entry.status, code, [delivery.commit for delivery in entry.deliveries])
-    if isinstance(entry, journal.WaitOpened) and entry.wait.kind != "timer":
-        return entry.wait.id
-    return None

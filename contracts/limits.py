@@ -36,6 +36,8 @@ TEMPLATE_REPLY = 32 * MIB
 DIFF_IN_PROMPT = 120_000
 
 SELECTED_TENANTS = 500
+TURNS_ON_A_PAGE = 50
+FETCHED_FILE = 32 * MIB
 WATCHED_ISSUES = 200
 REVIEW_THREADS = 100
 """The threads that one follow-up answers. Others go to the next."""

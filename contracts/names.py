@@ -6,6 +6,7 @@ from towpath.contracts import limits
 from towpath.contracts.base import digest
 
 TASK_QUEUE = "towpath"
+REVIEW_PORT = 8234
 
 PIPELINE_WORKFLOW = "towpath.pipeline"
 PLANNER_WORKFLOW = "towpath.planner"

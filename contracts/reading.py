@@ -66,6 +66,9 @@ class ReadRequest(Input):
         "blame",
         "export",
         "atif",
+        "outline",
+        "attempt",
+        "file",
         "tenant",
         "usage",
     ]
@@ -75,7 +78,7 @@ class ReadRequest(Input):
     snapshot: str = Field(default="", pattern="^[0-9a-f]*$")
     repo: Repo | None = None
     at: str = Field(default="", max_length=2000)
-    """An attempt; for `blame` a path, and for `tenant` a name."""
+    """An attempt; for `blame` a path, for `file` a SHA-256, and for `tenant` a name."""
     state: State | None = None
     """For a report: the run as the client sees it."""
     plan: str = Field(default="", max_length=200)
@@ -85,6 +88,8 @@ class ReadRequest(Input):
     other_snapshot: str = added_field("", pattern="^[0-9a-f]*$")
     head: str | None = added_field(None, pattern="^[0-9a-f]{32}$")
     """The journal's head as history has it. After a reset, the newest entry in the database may be an undone one."""
+    tail: int | None = added_field(None, ge=1, le=100_000)
+    """For the log, begin no earlier than so many entries from its end."""
     usage: UsageQuery | None = added_field(None)
     with_deliveries: bool = added_field(False)
     """Give `delivery` events too, which a client of release 0.1.0 could not read."""

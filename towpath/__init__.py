@@ -20,13 +20,35 @@ if TYPE_CHECKING:
         WaitTimeout,
     )
     from towpath.proposals import parse_proposals
+    from towpath.web.app import review_app
+    from towpath.web.visit import Viewer
     from towpath.workers.plugin import Plugin
     from towpath.workflows.child_run import ChildRun, start_child_run
 
 __all__ = [
-    "Chain", "ChildRun", "Client", "Codec", "Conflict", "InvalidFile", "InvalidInput", "NotFound", "Plugin",
-    "Refused", "Run", "Runs", "Tool", "ToolContext", "TowpathError", "Unavailable", "Unconfirmed", "WaitTimeout",
-    "connect", "parse_proposals", "start_child_run",
+    "Chain",
+    "ChildRun",
+    "Client",
+    "Codec",
+    "Conflict",
+    "InvalidFile",
+    "InvalidInput",
+    "NotFound",
+    "Plugin",
+    "Refused",
+    "Run",
+    "Runs",
+    "Tool",
+    "ToolContext",
+    "TowpathError",
+    "Unavailable",
+    "Unconfirmed",
+    "Viewer",
+    "WaitTimeout",
+    "connect",
+    "parse_proposals",
+    "review_app",
+    "start_child_run",
 ]  # fmt: skip
 __version__ = "0.2.0"
 
@@ -35,6 +57,8 @@ _HOMES = {
     "client.encryption": ("Codec",),
     "client.selection": ("Runs",),
     "proposals": ("parse_proposals",),
+    "web.app": ("review_app",),
+    "web.visit": ("Viewer",),
     "workers.plugin": ("Plugin",),
     "activities.agent.tools.functions": ("Tool", "ToolContext"),
     "workflows.child_run": ("ChildRun", "start_child_run"),

@@ -10,7 +10,6 @@ from temporalio.worker import Worker
 from towpath.activities.agent.tools.functions import Tool, by_name
 from towpath.client.connecting import with_our_payloads
 from towpath.contracts.errors import InvalidInput
-from towpath.workers import probes
 from towpath.workers.settings import load_settings
 from towpath.workers.worker import running_workers
 
@@ -43,9 +42,8 @@ class Plugin(SimplePlugin):
             raise InvalidInput(
                 f'the task queue "{worker.task_queue}" is Towpath\'s; give your worker another'
             )
-        readiness = probes.Readiness()
         client = with_our_payloads(worker.client)
-        async with running_workers(self._settings, client, self._url, self._functions, readiness) as ours:
+        async with running_workers(self._settings, client, self._url, self._functions) as ours:
             theirs = asyncio.ensure_future(next(worker))
             try:
                 await asyncio.wait([ours, theirs], return_when=asyncio.FIRST_COMPLETED)

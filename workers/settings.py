@@ -20,6 +20,8 @@ class Settings(WorkerSettings):
     database_url: SecretStr | None = None
     ui_url: str | None = None
     """The address of your own cluster's web UI, for the links that commands print."""
+    review_url: str | None = Field(default=None, pattern=r"^https?://[^\s()<>]+$")
+    """The address of the review page, to which each run in Temporal's UI links."""
     codec_secret: SecretStr | None = None
     """The secret in the codec server's address. If there is none, each start makes one up."""
     log_prose: bool = True

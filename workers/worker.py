@@ -30,14 +30,15 @@ from towpath.contracts import names
 from towpath.contracts.base import digest
 from towpath.store import Store
 from towpath.workers import probes
-from towpath.workers.heartbeats import HeartbeatTimeouts
 from towpath.workers.lookout import keep_watch
 from towpath.workers.search_attributes import register_attributes
 from towpath.workers.settings import Settings
 from towpath.workers.stack import binaries
 from towpath.workers.stack.parts import Parts
 from towpath.workers.workflow_sandbox import workflow_runner
+from towpath.workers.workflow_settings import GivesSettings
 from towpath.workflows import WORKFLOWS
+from towpath.workflows.settings import WorkflowSettings
 
 log = structlog.get_logger()
 
@@ -59,13 +60,9 @@ async def make_machine(settings: Settings) -> Machine:
 async def serve(settings: Settings, client: Client, database_url: str, ready: Callable[[], object]) -> None:
     """Work until SIGTERM or SIGINT, then drain."""
     stop = asyncio.Event()
-    readiness = probes.Readiness()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with (
-        probes.serving(settings.health_address, readiness),
-        running_workers(settings, client, database_url, {}, readiness) as running,
-    ):
+    async with running_workers(settings, client, database_url, {}) as running:
         # What is loaded by now stays, so no collection need look at it again.
         gc.freeze()
         ready()
@@ -79,11 +76,12 @@ async def running_workers(
     client: Client,
     database_url: str,
     functions: dict[str, FunctionTool],
-    readiness: probes.Readiness,
 ) -> AsyncIterator[asyncio.Future[Any]]:
     """Run the Temporal workers. The future that it yields ends only if one dies. Leaving the block drains them."""
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     async with contextlib.AsyncExitStack() as cleanup:
+        readiness = probes.Readiness()
+        await cleanup.enter_async_context(probes.serving(settings.health_address, readiness))
         store = await Store.open(database_url, worker=True, migrate=settings.migrate)
         cleanup.push_async_callback(store.close)
         await store.owner.claim(client.namespace, await namespace_id(client), settings.take_over_database)
@@ -137,12 +135,15 @@ def _workers(settings: Settings, client: Client, worker: WorkerContext) -> list[
     else:
         behavior = VersioningBehavior[settings.versioning.upper()]
         shared["deployment_config"] = WorkerDeploymentConfig(version, True, behavior)
+    heartbeat_timeout = max(
+        timedelta(seconds=3 * settings.heartbeat_seconds), WorkflowSettings.heartbeat_timeout
+    )
     main = Worker(
         client,
         task_queue=settings.task_queue,
         workflows=WORKFLOWS,
         workflow_runner=workflow_runner(),
-        interceptors=[HeartbeatTimeouts(settings.heartbeat_seconds)],
+        interceptors=[GivesSettings(WorkflowSettings(heartbeat_timeout, settings.review_url))],
         max_concurrent_activities=settings.max_activities,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         **shared,

@@ -18,6 +18,7 @@ from towpath.contracts.errors import Error, InvalidInput, TowpathError, error_fo
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.activity_stubs import In, Out, Starter, Stub
 from towpath.contracts.text import clip
+from towpath.workflows.settings import workflow_settings
 
 T = TypeVar("T")
 
@@ -26,7 +27,6 @@ UNDECODABLE = [ValidationError, KeyError, UnicodeDecodeError]
 """What Temporal's converter raises for bad input. Unless it is listed, the workflow stays RUNNING."""
 
 _FAIL_A_WORKFLOW = (ValidationError, KeyError, UnicodeDecodeError, TypeError, AttributeError, TimeoutError)
-_HEARTBEAT = timedelta(seconds=5)
 # Activities keep their own timers, which stand still in an outage. Temporal's would not.
 _NO_LIMIT = timedelta(days=365)
 _UNTIL_DONE = RetryPolicy(initial_interval=timedelta(seconds=0.1), maximum_interval=timedelta(seconds=2))
@@ -82,7 +82,7 @@ async def _execute(stub: Stub[In, Out], request: In, summary: str | None, queue:
         summary=summary,
         schedule_to_start_timeout=timedelta(seconds=patience) if queue else None,
         start_to_close_timeout=_NO_LIMIT,
-        heartbeat_timeout=_HEARTBEAT,
+        heartbeat_timeout=workflow_settings().heartbeat_timeout,
         retry_policy=_ONCE if queue else _UNTIL_DONE,
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
     )

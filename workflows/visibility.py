@@ -8,6 +8,7 @@ from temporalio.common import SearchAttributeKey, SearchAttributeUpdate
 from towpath.contracts import names
 from towpath.contracts.state import State
 from towpath.contracts.temporal import visibility
+from towpath.workflows.settings import workflow_settings
 
 
 class MemoMirror:
@@ -27,7 +28,7 @@ class MemoMirror:
             workflow.upsert_memo({key: memo.get(key) for key in keys})
         self.memo = memo
         # Unlike the static summary, the details outlive continue-as-new.
-        workflow.set_current_details(visibility.details(state))
+        workflow.set_current_details(visibility.details(state, workflow_settings().review_url))
         parent = workflow.info().parent
         now = visibility.attributes(state, parent.workflow_id.partition("/")[0] if parent else None)
         if workflow.patched("tenant-caps"):

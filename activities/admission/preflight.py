@@ -1,8 +1,6 @@
 """Refusing at admission what would otherwise fail after money was spent."""
 
-from towpath.activities.agent.engines import check_installed, engine_of, require_extra
-from towpath.activities.agent.provider import models
-from towpath.activities.agent.provider.billing import unpriced_for_tenant
+from towpath.activities.agent.engines import check_installed, check_metered, engine_of, require_extra
 from towpath.activities.agent.provider.connections import check_personal, connection_of, workers_key
 from towpath.activities.agent.tools.browser import find_browser
 from towpath.activities.delivery import signing
@@ -17,7 +15,6 @@ from towpath.activities.workspace.grants import check_allowed
 from towpath.activities.workspace.sandbox.images import image_source
 from towpath.activities.workspace.sandbox.protocol import require_working
 from towpath.contracts.errors import Refused
-from towpath.contracts.money import Tokens
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.pipeline.steps import ActivityStep
 from towpath.contracts.roles import Agent, with_helpers
@@ -36,13 +33,9 @@ async def preflight(worker: WorkerContext, run: str, definition: Definition, ten
     for agent in agents:
         if definition.playback is None or definition.playback.asked.live:
             _check_agent(worker, agent, definition.credential)
-    if tenant and (await worker.store.tenants.get(tenant)).max_cost is not None:
+    if await worker.store.tenants.caps_spend(tenant):
         for agent in agents:
-            if (
-                agent.model
-                and models.cost_of(worker.settings, agent.connection, agent.model, Tokens()) is None
-            ):
-                raise unpriced_for_tenant(agent.model, tenant)
+            check_metered(worker.settings, agent, tenant or "")
     for path, step in steps.items():
         if isinstance(step, ActivityStep) and not definition.source.sealed:
             check_listed(worker.settings, step)

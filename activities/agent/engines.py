@@ -10,12 +10,12 @@ from pydantic import ValidationError
 
 from towpath import catalog
 from towpath.activities.agent.provider import models
-from towpath.activities.agent.provider.billing import check_priced
+from towpath.activities.agent.provider.billing import check_priced, unpriced_for_tenant
 from towpath.activities.agent.provider.connections import connection_of
 from towpath.activities.runtime.settings import Protocol, WorkerSettings
 from towpath.contracts.base import Input
 from towpath.contracts.errors import Refused, explain
-from towpath.contracts.money import Budget
+from towpath.contracts.money import Budget, Tokens
 from towpath.contracts.pipeline.engine_needs import unmet
 from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.roles import Ability, Agent
@@ -175,3 +175,14 @@ def assumed_windows(settings: WorkerSettings, agents: Iterable[Agent]) -> list[s
                 "one may cut requests short; give its `context_window` in TOWPATH_MODELS"
             )
     return list(dict.fromkeys(notices))
+
+
+def check_metered(settings: WorkerSettings, agent: Agent, tenant: str) -> None:
+    """Refuse an agent whose calls could not be held to its tenant's cap."""
+    if "cost_cap" not in engine_of(settings, agent.engine).abilities(settings):
+        raise Refused(
+            f"{agent.engine} calls a model of its own, so the cap of tenant {tenant} cannot hold; name another engine",
+            "unpriced_model",
+        )
+    if agent.model and models.cost_of(settings, agent.connection, agent.model, Tokens()) is None:
+        raise unpriced_for_tenant(agent.model, tenant)

@@ -18,6 +18,7 @@ from towpath.contracts.evals import EvalRequest, Trial, TrialCall
 from towpath.contracts.run.ways_back import present_files
 from towpath.contracts.state import State, Wait
 from towpath.contracts.temporal.activity_stubs import Done
+from towpath.contracts.tenants import CAP_REACHED
 from towpath.contracts.text import preview
 
 _POLL = 0.5
@@ -73,7 +74,7 @@ async def attend_trial(worker: WorkerContext, call: TrialCall) -> Trial:
 
 
 async def _close(run: Run, wait: Wait) -> None:
-    """A wait for the provider stays, since only the operator can mend that."""
+    """A wait for the provider or for the tenant's cap stays, since it is not the entrant's doing."""
     if wait.approvers or wait.quorum > 1:
         await run.cancel()
     elif wait.kind == "approval" and "request-changes" in wait.actions:
@@ -83,7 +84,7 @@ async def _close(run: Run, wait: Wait) -> None:
     elif wait.kind == "question":
         text = wait.options[0] if wait.only_options else catalog.note("nobody_to_ask")
         await run.answer(wait.id, text, request_id=wait.id)
-    elif wait.kind != "provider":
+    elif wait.kind != "provider" and wait.reason != CAP_REACHED:
         await run.cancel()
 
 

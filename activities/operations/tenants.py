@@ -1,5 +1,6 @@
 """The activities `change_tenant` and `await_room`."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 
 from temporalio import activity
@@ -16,6 +17,7 @@ _FIRST_IN_LINE, _SLOWEST = 3, 30
 
 
 async def change_tenant(worker: WorkerContext, change: TenantChange) -> Tenant:
+    await _drop_the_dead(worker, await worker.store.tenants.in_line(change.name))
     return await worker.store.tenants.change(change)
 
 
@@ -26,7 +28,7 @@ async def await_room(worker: WorkerContext, request: RoomRequest) -> RoomFound:
         if tenant.room is None or tenant.room >= request.cost:
             return RoomFound()
         raise _try_again(f"tenant {tenant.name} is at its cap on spend", _SLOWEST)
-    queued = await _queued_before(worker, tenant, request.run)
+    queued = await _queued_before(worker, tenant, request)
     if queued is None:
         return RoomFound()
     lacking = (
@@ -37,20 +39,27 @@ async def await_room(worker: WorkerContext, request: RoomRequest) -> RoomFound:
     return RoomFound(lacking=lacking)
 
 
-async def _queued_before(worker: WorkerContext, tenant: Tenant, run: str) -> int | None:
+async def _queued_before(worker: WorkerContext, tenant: Tenant, request: RoomRequest) -> int | None:
     """Count the runs that wait before this one. None means that it has a place."""
-    before = await worker.store.tenants.ask_for_place(tenant.name, run)
+    before = await worker.store.tenants.ask_for_place(tenant.name, request.run)
     if tenant.max_runs is None or len(before) < tenant.max_runs:
         return None
-    # A run that was terminated gave nothing up. The first in line looks at those with places, and each
-    # other run at the one before it.
-    transport = transport_of(worker)
-    for other in list(before if len(before) == tenant.max_runs else before[-1:]):
-        description = await transport.describe(other)
+    # A newcomer and the first in line look at the runs that have places. Each looks at the one before it.
+    is_next = len(before) == tenant.max_runs or not request.patient
+    suspects = {*(before[: tenant.max_runs] if is_next else ()), *before[-1:]}
+    queued = len(before) - await _drop_the_dead(worker, suspects) - tenant.max_runs
+    return queued if queued >= 0 else None
+
+
+async def _drop_the_dead(worker: WorkerContext, runs: Iterable[str]) -> int:
+    """A run that was terminated in Temporal gave nothing up. Give how many of these were."""
+    dropped = 0
+    for run in runs:
+        description = await transport_of(worker).describe(run)
         if not (description and description.live):
-            await worker.store.tenants.give_up_place(other)
-            before.remove(other)
-    return len(before) - tenant.max_runs if len(before) >= tenant.max_runs else None
+            await worker.store.tenants.give_up_place(run)
+            dropped += 1
+    return dropped
 
 
 def _try_again(why: str, longest: float) -> ApplicationError:

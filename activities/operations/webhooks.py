@@ -46,8 +46,10 @@ async def announce(worker: WorkerContext, event: Event | None, marks: Marks) -> 
 
 
 async def announce_refusal(worker: WorkerContext, refusal: Refusal) -> Done:
-    state = State(id=refusal.run, status="failed", error=refusal.error)
-    await announce(worker, unrecorded_end(state, None, refusal.execution), refusal.marks)
+    # A start under the id of a run that exists says nothing about that run.
+    if await worker.store.journals.run(refusal.run) is None:
+        state = State(id=refusal.run, status="failed", error=refusal.error)
+        await announce(worker, unrecorded_end(state, None, refusal.execution), refusal.marks)
     return Done()
 
 

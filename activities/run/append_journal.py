@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from towpath.activities.operations.webhooks import announce
 from towpath.activities.run.context import RunContext
 from towpath.activities.run.kinds import RUN_KINDS
+from towpath.activities.run.steps.own_activity import cancel_open_calls
 from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts.events import event_of
 from towpath.contracts.run.attempt_ids import branch_index, scope_of
@@ -19,16 +20,18 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
     head = await worker.store.journals.append(append.run, append.head, append.entries)
     position = (await worker.store.journals.load(head)).position
     marks = position.origin.marks
-    gives_up_place = marks.tenant is not None and position.is_idle
-    if gives_up_place:
+    if marks.tenant and position.is_idle:
         await worker.store.tenants.give_up_place(append.run)
+    # After a reset, history may say that the run has a place which it has given up since.
+    lacks_place = marks.tenant is not None and not await worker.store.tenants.is_in_line(append.run)
     occupants = worker.directories.occupants
     if occupants.has(append.run):
         await occupants.end_finished(append.run, None if position.ended else position)
     for index, entry in enumerate(append.entries):
         if isinstance(entry, WaitOpened | Ended):
             name = hashes(append.run, append.head, append.entries)[index]
-            name = (await worker.store.journals.event_ids(append.run)).get(name, name)
+            if isinstance(entry, Ended):
+                name = (await worker.store.journals.event_ids(append.run)).get(name, name)
             await announce(worker, event_of(entry, name, append.run, 0, datetime.now(UTC)), marks)
         if isinstance(entry, Finished):
             with contextlib.suppress(OSError):
@@ -38,6 +41,7 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
             await worker.mcp.close(append.run)
             _free(worker, append.run, None)
             run = await RunContext.load(worker, head)
+            await cancel_open_calls(run)
             await RUN_KINDS[run.definition.kind].on_end(worker, run.journal)
         elif (
             isinstance(entry, Finished)
@@ -46,7 +50,7 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
         ):
             _free(worker, append.run, entry.attempt)
     usage = await worker.store.spending.usage(append.run)
-    return Appended(head=head, usage=usage, gave_up_place=gives_up_place)
+    return Appended(head=head, usage=usage, lacks_place=lacks_place)
 
 
 async def _whole(worker: WorkerContext, entry: Entry) -> Entry:

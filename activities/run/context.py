@@ -23,7 +23,7 @@ from towpath.contracts.names import OUT_FOLDER
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.pipeline.steps import Scratch
 from towpath.contracts.requests import Action
-from towpath.contracts.run.attempt_ids import branch_in, is_within, owner_of, path_of, scope_of
+from towpath.contracts.run.attempt_ids import is_within, path_of, scope_of
 from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import (
     Acquiring,
@@ -50,7 +50,6 @@ from towpath.store.facts import Facts
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
-_ACCOUNTS = 5
 
 NextEntry = Result | AgentReady | Branched | BranchesReleased | Acquiring | WaitOpened
 
@@ -153,20 +152,8 @@ class RunContext:
 
     async def accounts(self, wanted: Callable[[str], bool] = lambda _: True) -> dict[str, str]:
         """Give what the last few agents that changed the source said as they ended, by attempt."""
-        writers = self.definition.writers
-        kept = self.journal.kept_branches
-        lost = {owner_of(branch) for branch in kept}
-        finished = [
-            entry
-            for entry in self.journal.results()
-            if path_of(entry.attempt) in writers and entry.result.outcome == "ok" and wanted(entry.attempt)
-        ]
-        finished = [
-            one
-            for one in finished
-            if (branch := branch_in(one.attempt)) in kept or owner_of(branch) not in lost
-        ]
-        return {entry.attempt: await self.output_text(entry) for entry in finished[-_ACCOUNTS:]}
+        finished = self.journal.last_writes(self.definition.writers, wanted)
+        return {entry.attempt: await self.output_text(entry) for entry in finished}
 
     async def output_text(self, entry: Finished) -> str:
         output = (await self.scopes.detail(entry.result.detail)).output

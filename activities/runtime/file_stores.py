@@ -58,6 +58,18 @@ class FileStore:
             await obstore.copy_async(self._store, file.key, key)
         return file.but(key=key, location=f"{self._root}/{key}")
 
+    async def fetch(self, file: StoredFile) -> bytes:
+        with self._explained():
+            body = (
+                bytes(await obstore.get_range_async(self._store, file.key, start=0, length=file.size))
+                if file.size
+                else b""
+            )
+        # An imported run could name any key of the store.
+        if hashlib.sha256(body).hexdigest() != file.sha256:
+            raise Refused(f"{preview(file.name)} is no longer what the step stored", "store_failed")
+        return body
+
     async def check(self) -> None:
         with self._explained():
             await obstore.list_with_delimiter_async(self._store, "runs/-")

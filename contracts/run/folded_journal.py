@@ -1,13 +1,16 @@
 """A journal in full, for activities. Workflows keep only its position."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from towpath.contracts.run.attempt_ids import branch_in, owner_of
+from towpath.contracts.run.attempt_ids import branch_in, owner_of, path_of
 from towpath.contracts.run.fold import admit, fold
 from towpath.contracts.run.journal import Admitted, Begun, Entry, FilesReplaced, Finished, Forked, Resumed
 from towpath.contracts.run.position import Position
+
+_ACCOUNTS = 5
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,24 @@ class FoldedJournal:
     def kept_branches(self) -> set[str]:
         """The rivals whose files were taken."""
         return {entry.result.kept for entry in self.results() if entry.result.kept}
+
+    def last_writes(
+        self, writers: Collection[str], wanted: Callable[[str], bool] = lambda _: True
+    ) -> list[Finished]:
+        """Give the last few successes of the steps that change the source, without the rivals that were not kept."""
+        judged = {owner_of(branch) for branch in self.kept_branches}
+        found = []
+        for entry in self.results():
+            branch = branch_in(entry.attempt)
+            has_lost = owner_of(branch) in judged and branch not in self.kept_branches
+            if (
+                path_of(entry.attempt) in writers
+                and entry.result.outcome == "ok"
+                and wanted(entry.attempt)
+                and not has_lost
+            ):
+                found.append(entry)
+        return found[-_ACCOUNTS:]
 
     def home_of(self, attempt: str) -> str:
         """Give the map's branch that holds the attempt. A rival that was kept counts as the scope around it."""

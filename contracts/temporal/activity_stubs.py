@@ -79,6 +79,7 @@ class OpenedRun(Model):
     repeat: bool = False
     history_events: int = added_field(0)
     """The length at which to continue as new. Histories from before it was given leave that to Temporal."""
+    has_place: bool = added_field(False)
 
 
 class Restart(Input):
@@ -107,8 +108,8 @@ class Append(Model):
 class Appended(Model):
     head: str
     usage: Usage
-    gave_up_place: bool = added_field(False)
-    """The run is idle, so another of its tenant's runs may have its place."""
+    lacks_place: bool = added_field(False)
+    """The run is not among its tenant's runs at once. One that is idle gives its place up."""
 
 
 class Refusal(Model):

@@ -34,8 +34,10 @@ def label(attempt: str, cursor: Cursor) -> str:
     return preview(f"{name_of(attempt)} · {turn}", 150)
 
 
-def details(state: State) -> str:
+def details(state: State, review_url: str | None = None) -> str:
     parts = [f"**{state.status.capitalize()}** · {summary(state.pipeline, state.task)} · {state.usage}"]
+    if review_url:
+        parts.append(f"[Open it on the review page]({review_url.rstrip('/')}/runs/{state.id})")
     if state.error:
         parts.append(
             f"**Cause:** {code(state.error.message, 600)}\n\n**Remedy:** {remedy_for(state.id, state.error.code)}"

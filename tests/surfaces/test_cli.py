@@ -122,6 +122,7 @@ async def test_the_demo_recovers_forks_and_shows_its_branch(world):
         "called 5 times for 5 turns",
         "3 more times",
         "Branch towpath/demo in",
+        "-m towpath ui",
         "+        total +=",
     ):
         assert promise in shown

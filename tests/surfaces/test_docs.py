@@ -56,6 +56,8 @@ def test_the_other_pages_examples_are_valid():
     assert load_project(examples("engines.md", "yaml")[0].encode()).roles["coder"].engine == "claude-code"
     assert load_pipeline("example", examples("own-code.md", "yaml")[0].encode()).id == "with-policy"
     exec(examples("own-code.md", "python")[1], {"__name__": "example"})
+    exec(examples("ui.md", "python")[0], names := {})
+    assert names["review_page"](None, None).routes
     page = (ROOT / "docs/engines.md").read_text()
     settings = {
         name.lower(): json.loads(value)

@@ -2,10 +2,10 @@
 
 import shlex
 import textwrap
-from datetime import UTC, datetime
 
 from towpath.cli.output import table
 from towpath.contracts.choices import Choice
+from towpath.contracts.durations import age
 from towpath.contracts.error_codes import remedy_for
 from towpath.contracts.money import cap_named_in
 from towpath.contracts.reading import LogLine
@@ -17,12 +17,6 @@ from towpath.contracts.text import counted, preview
 EXIT_CODES = {"succeeded": 0, "failed": 1, "cancelled": 1, "waiting": 3, "running": 0}
 _SHOWN_ATTEMPTS = 30
 _CAP_OPTIONS = {"cost": "--max-cost USD", "tokens": "--max-tokens N", "time": "--max-time TIME"}
-
-
-def age(since: datetime | None) -> str:
-    seconds = max((datetime.now(UTC) - since).total_seconds(), 0) if since else 0
-    unit, name = next((u for u in ((86400, "d"), (3600, "h"), (60, "m")) if seconds >= u[0]), (1, "s"))
-    return f"{seconds // unit:.0f}{name}"
 
 
 def describe(state: State, link: str | None) -> str:

@@ -178,14 +178,18 @@ class Chain(Run):
                 )
         raise Refused(f"chain {self.id} has delivered nothing", "no_delivery")
 
-    async def logs(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[LogLine]:
+    async def logs(
+        self, *, after: int = 0, follow: bool = False, tail: int | None = None
+    ) -> AsyncIterator[LogLine]:
         while True:
             more = follow and (await self._state()).status == "running"
             position = await self._position()
-            for spec, run in zip(position.specs, position.runs, strict=False):
-                async for line in Run(self._transport, run).logs(after=after):
+            begun = list(zip(position.specs, position.runs, strict=False))
+            for spec, run in begun[-1:] if tail else begun:
+                async for line in Run(self._transport, run).logs(after=after, tail=tail):
                     after = line.cursor
                     yield line.but(attempt=f"{spec}/{line.attempt}".rstrip("/"))
+            tail = None
             if not more:
                 return
             await asyncio.sleep(1)

@@ -271,6 +271,10 @@ class Client:
         runs.sort(key=lambda state: state.waiting[0].since)
         return runs
 
+    async def has_worker(self, task_queue: str | None = None) -> bool:
+        """Tell whether a worker has polled the task queue in the last 70 s."""
+        return await self._transport.has_worker(task_queue)
+
     async def doctor(self, repo: str | os.PathLike[str] | None = None) -> builtins.list[Health]:
         """What a worker finds when it tries its database, sandbox, git access and key."""
         with translated():

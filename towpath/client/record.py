@@ -12,8 +12,11 @@ from towpath.client.transport import Transport, translated
 from towpath.contracts import limits, names
 from towpath.contracts.base import digest_bytes
 from towpath.contracts.errors import InvalidInput, Refused
+from towpath.contracts.outline import AttemptRecord, Outline
 from towpath.contracts.reading import ReadRequest
 from towpath.contracts.record import Bisection, BisectRequest, Blame, Imported, ImportRequest
+from towpath.contracts.run import memos
+from towpath.contracts.state import State
 from towpath.contracts.text import preview
 
 _PART = 1_000_000
@@ -21,6 +24,26 @@ _PART = 1_000_000
 
 async def blame(transport: Transport, run: str, path: str) -> Blame:
     return Blame.model_validate_json(await _document(transport, run, "blame", path))
+
+
+async def outline(transport: Transport, state: State) -> Outline:
+    if state.kind == "chain":
+        request = ReadRequest(what="outline", run=state.id, state=memos.bounded(state))
+    else:
+        request = ReadRequest(what="outline", run=state.id, head=await _head(transport, state.id))
+    return Outline.model_validate_json(await _stored_document(transport, request))
+
+
+async def attempt(transport: Transport, run: str, id: str, first_turn: int) -> AttemptRecord:
+    with translated():
+        request = ReadRequest(
+            what="attempt", run=run, head=await _head(transport, run), at=id, after=first_turn
+        )
+    return AttemptRecord.model_validate_json(await _stored_document(transport, request))
+
+
+async def stored_file(transport: Transport, run: str, sha256: str) -> bytes:
+    return await _document(transport, run, "file", sha256)
 
 
 async def bisect(transport: Transport, run: str, check: str, exhaustive: bool) -> Bisection:
@@ -99,10 +122,23 @@ async def _head(transport: Transport, run: str) -> str | None:
 
 
 async def _document(
-    transport: Transport, run: str, what: Literal["blame", "export", "atif"], at: str = ""
+    transport: Transport, run: str, what: Literal["blame", "export", "atif", "file"], at: str = ""
 ) -> bytes:
     head = await _head(transport, run)
     with translated():
         request = ReadRequest(what=what, run=run, head=head, at=at)
+    return await _from_a_worker(transport, request)
+
+
+async def _stored_document(transport: Transport, request: ReadRequest) -> bytes:
+    store = await transport.store()
+    if store is None:
+        return await _from_a_worker(transport, request)
+    from towpath.report.contents import read_contents
+
+    return (await read_contents(store, request)).model_dump_json().encode()
+
+
+async def _from_a_worker(transport: Transport, request: ReadRequest) -> bytes:
     saved = await transport.read(request)
-    return await transport.read_whole(ReadRequest(what="report", run=run, snapshot=saved.report))
+    return await transport.read_whole(ReadRequest(what="report", run=request.run, snapshot=saved.report))

@@ -27,6 +27,7 @@ from towpath.contracts.errors import (
 )
 from towpath.contracts.events import Event
 from towpath.contracts.money import Budget
+from towpath.contracts.outline import AttemptRecord, Outline
 from towpath.contracts.reading import LogLine, Output, ReadRequest
 from towpath.contracts.record import Bisection, Blame
 from towpath.contracts.requests import Action, Decision, ResumeRequest, SteerRequest
@@ -79,16 +80,21 @@ class Run:
             raise WaitTimeout(f"run {self.id} is still running after {timeout:g} s") from None
         return await self._completed(state)
 
-    async def logs(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[LogLine]:
-        """Give the log's lines past the cursor `after`. With `follow`, go on until the run ends or needs a person."""
+    async def logs(
+        self, *, after: int = 0, follow: bool = False, tail: int | None = None
+    ) -> AsyncIterator[LogLine]:
+        """Give the log's lines past the cursor `after`, or only those of its last `tail` entries.
+
+        With `follow`, go on until the run ends or needs a person.
+        """
+        with translated():
+            request = ReadRequest(what="logs", run=self.id, after=after, tail=tail)
         while True:
             more = (await self._state()).status == "running" and follow
-            while (
-                page := await self._transport.read(ReadRequest(what="logs", run=self.id, after=after))
-            ).next:
+            while (page := await self._transport.read(request)).next:
                 for line in page.lines:
                     yield line
-                after = page.next or after
+                request = request.but(after=page.next, tail=None)
             if not more:
                 return
             await asyncio.sleep(0.5)
@@ -135,6 +141,27 @@ class Run:
             return ""
         whole = await self._transport.read_whole(ReadRequest(what="diff", run=self.id, snapshot=snapshot))
         return whole.decode(errors="surrogateescape")
+
+    async def diff_between(self, before: str, after: str) -> str:
+        """What turns one of the run's snapshots into another. Waits, turns and outlines name those."""
+        await self._state()
+        with translated():
+            request = ReadRequest(
+                what="diff", run=self.id, snapshot=before, other=self.id, other_snapshot=after
+            )
+        return (await self._transport.read_whole(request)).decode(errors="surrogateescape")
+
+    async def outline(self) -> Outline:
+        """The whole task, the graph, the agents' accounts, and what else the state leaves out."""
+        return await record.outline(self._transport, await self._state())
+
+    async def attempt(self, id: str, *, first_turn: int = 0) -> AttemptRecord:
+        """What one attempt did, with 50 of its turns."""
+        return await record.attempt(self._transport, self.id, id, first_turn)
+
+    async def stored_file(self, sha256: str) -> bytes:
+        """The content of a file that one of its steps stored."""
+        return await record.stored_file(self._transport, self.id, sha256)
 
     async def diff_to(self, other: "Run") -> str:
         """What turns this run's files into the other's."""

@@ -360,7 +360,11 @@ class Transport:
         if description is None or not (description.live or description.admitted):
             marks = request.fork if isinstance(request, Restart) else request
             assert isinstance(marks, Marks)
-            await self.open(run, request, {memos.ARGUMENTS: arguments}, summary, kind, marks, queue)
+            # Until a worker has admitted the run, its memo is all that says whose it is.
+            memo: dict[str, Any] = {memos.ARGUMENTS: arguments} | (
+                {"tenant": marks.tenant} if marks.tenant else {}
+            )
+            await self.open(run, request, memo, summary, kind, marks, queue)
         description = await self.opening(run)
         conflict = conflict_between(run, description.memo.get(memos.ARGUMENTS, arguments), arguments)
         if conflict:

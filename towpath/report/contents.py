@@ -1,163 +1,165 @@
-"""All that a page says of one run."""
+"""Reading a run's outline, and an attempt's record, from the database."""
 
+import contextlib
 import json
-import shlex
 from collections import defaultdict
-from dataclasses import dataclass, field
 
-from towpath.contracts.errors import TowpathError
+from towpath.contracts import limits
+from towpath.contracts.commit_messages import without_proposal
+from towpath.contracts.errors import NotFound
 from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Usage
-from towpath.contracts.pipeline.definition import Definition
-from towpath.contracts.run.attempt_ids import scope_of
-from towpath.contracts.run.fold import admit, fold
-from towpath.contracts.run.journal import (
-    Admitted,
-    AgentReady,
-    AgentReturned,
-    Begun,
-    Decided,
-    Finished,
-    Forked,
-)
-from towpath.contracts.run.ways_back import present_files
+from towpath.contracts.outline import AttemptRecord, Outline, SentBack, Turn
+from towpath.contracts.planner.rendering import as_text
+from towpath.contracts.plans import Plan
+from towpath.contracts.reading import ReadRequest
+from towpath.contracts.run.agent import AgentResult
+from towpath.contracts.run.attempt_ids import path_of, scope_of
+from towpath.contracts.run.chain_position import FrozenChain
+from towpath.contracts.run.journal import Admitted, AgentReady, AgentReturned, Decided, Finished, Forked
+from towpath.contracts.run.people import decisions_in
 from towpath.contracts.run.workspace import Snapshot, snapshot_of
-from towpath.contracts.state import Attempt, State
-from towpath.contracts.text import clip
+from towpath.contracts.state import Attempt
+from towpath.contracts.text import clip, preview, suggest
 from towpath.report import graphs
-from towpath.report.layout import Graph
-from towpath.report.stored_run import Differ, StoredRun
+from towpath.report.stored_run import StoredRun
 from towpath.store import Store
-from towpath.store.reader import said_in, state_at
+from towpath.store.reader import said_in
 
 _LINE = 6000
-_DIFF = 100_000
-_WHOLE_DIFF = 1_000_000
+_PROMPT = 30_000
+_OUTPUT = 20_000
 
 
-@dataclass
-class PageBudget:
-    """What is left of a page, in characters and in calls of git."""
-
-    characters: int = 40_000_000
-    diffs: int = 2000
-
-    def fit(self, text: str, most: int) -> str:
-        self.characters -= len(text := clip(text, most if self.characters > 0 else 100))
-        return text
-
-
-@dataclass
-class TurnView:
-    number: int
-    lines: list[tuple[str, str]] = field(default_factory=list)
-    diff: str = ""
-    fork: str = ""
-
-
-@dataclass
-class AttemptView:
-    attempt: Attempt
-    fork: str
-    usage: Usage | None
-    """None if the run that this one was forked from paid for it."""
-    turns: list[TurnView] = field(default_factory=list)
-    decisions: list[Decided] = field(default_factory=list)
-    output: str = ""
-    files: list[StoredFile] = field(default_factory=list)
-    diff: str = ""
-
-
-@dataclass
-class RunView:
-    state: State
-    task: str
-    graph: Graph
-    steps: dict[str, list[AttemptView]]
-    costs: dict[str, Usage]
-    traces: list[str]
-    lineage: list[Forked]
-    diff: str
-
-
-async def gather(
-    store: Store, differ: Differ | None, run_id: str, head: str | None, seen: State | None, room: PageBudget
-) -> RunView:
-    """Collect what the page shows. `seen` is the client's state of the run, which is newer than its journal."""
-    journal = await store.journals.of(run_id, head)
-    definition = await store.facts.value(journal.position.origin.definition, Definition)
-    run = StoredRun(store, journal, definition, differ)
-    state = await state_at(store, run_id, head)
-    if seen:
-        state = state.but(status=seen.status, error=seen.error, stall=seen.stall)
-    spent = await store.spending.by_attempt(run_id)
-    known = {attempt.id for attempt in state.attempts}
-    for helper in [name for name in spent if name not in known and scope_of(name) in known]:
-        spent[scope_of(helper)] = spent.get(scope_of(helper), Usage()) + spent.pop(helper)
-    starts = _starts(run)
-    inherited = _inherited(run)
-    steps = defaultdict[str, list[AttemptView]](list)
-    costs = dict[str, Usage]()
-    for attempt in state.attempts:
-        usage = spent.get(attempt.id, None if attempt.id in inherited else Usage())
-        view = AttemptView(attempt, f"towpath fork {run_id} --at {shlex.quote(attempt.id)}", usage)
-        await _fill(run, view, starts[attempt.id], room)
-        steps[attempt.step].append(view)
-        if attempt.id in spent:
-            costs[attempt.step] = costs.get(attempt.step, Usage()) + spent[attempt.id]
-    entries = run.journal.entries
-    return RunView(
-        state=state,
-        task=clip(run.definition.task, 20_000),
-        graph=graphs.of_block(run, state),
-        steps=steps,
-        costs=costs,
-        traces=list(dict.fromkeys(filter(None, (getattr(entry, "trace", None) for entry in entries)))),
-        lineage=[entry for entry in entries if isinstance(entry, Forked)],
-        diff=await _whole_diff(run, room),
+async def read_contents(store: Store, request: ReadRequest) -> Outline | AttemptRecord:
+    moment = await store.chains.latest(request.run)
+    if moment and request.what == "outline":
+        chain = (await store.facts.value(moment.position.frozen, FrozenChain)).chain
+        return Outline(graph=graphs.of_chain(chain, request.state or moment.state()))
+    run = await StoredRun.load(store, request.run, request.head)
+    if request.what == "outline":
+        return await outline_of(run)
+    attempts = {attempt.id: attempt for attempt in run.position.attempts}
+    if request.at not in attempts:
+        raise NotFound(
+            f'run {request.run} has no attempt "{preview(request.at)}"; {suggest(request.at, attempts)}'
+        )
+    return await record_of(
+        run, attempts[request.at], range(request.after, request.after + limits.TURNS_ON_A_PAGE)
     )
 
 
-async def _whole_diff(run: StoredRun, room: PageBudget) -> str:
-    files = snapshot_of(present_files(run.position))
-    stored = await run.store.facts.patch(run.position.run, files.commit, 0, 4 * _WHOLE_DIFF)
-    if stored is None:
-        return await _diff(run, run.definition.source.origin, files, room)
-    return room.fit(stored.decode(errors="replace"), _WHOLE_DIFF)
-
-
-def _starts(run: StoredRun) -> dict[str, Snapshot]:
-    first, *rest = run.journal.entries
-    assert isinstance(first, Admitted)
-    position = admit(first)
-    starts = {}
-    for entry in rest:
-        position = fold(position, entry)
-        if isinstance(entry, Begun):
-            starts[entry.attempt] = snapshot_of(position.frames[scope_of(entry.attempt)].workspace)
-    return starts
-
-
-def _inherited(run: StoredRun) -> set[str]:
+async def outline_of(run: StoredRun) -> Outline:
     entries = run.journal.entries
-    cut = max((index for index, entry in enumerate(entries) if isinstance(entry, Forked)), default=0)
-    return {entry.attempt for entry in entries[:cut] if isinstance(entry, Finished)}
+    costs = dict[str, Usage]()
+    for attempt in run.position.attempts:
+        if attempt.id in run.spent:
+            costs[attempt.step] = costs.get(attempt.step, Usage()) + run.spent[attempt.id]
+    accounts = {
+        entry.attempt: without_proposal(_as_text((await run.store.facts.detail(entry.result.detail)).output))
+        for entry in run.journal.last_writes(run.definition.writers)
+    }
+    plan = await _plan_of(run)
+    return Outline(
+        task=clip(run.definition.task, _OUTPUT),
+        graph=graphs.of_block(run),
+        plan=as_text(plan) if plan else "",
+        plan_graph=graphs.of_plan(plan, run.position.steps) if plan else None,
+        accounts={attempt: clip(text, limits.MESSAGE) for attempt, text in accounts.items() if text},
+        sent_back=[
+            SentBack(by=decision.by, attempt=wait.attempt, text=decision.text, snapshot=wait.commit)
+            for _, wait, decision in decisions_in(run.journal.on_this_base())
+            if decision.action == "request-changes" and wait.commit
+        ],
+        files=await stored_files(run),
+        costs=costs,
+        lineage={
+            entry.run: entry.parent
+            for entry in entries
+            if isinstance(entry, Admitted | Forked) and entry.parent
+        },
+        traces=list(dict.fromkeys(filter(None, (getattr(entry, "trace", None) for entry in entries)))),
+    )
 
 
-async def _fill(run: StoredRun, view: AttemptView, start: Snapshot, room: PageBudget) -> None:
-    own = [entry for entry in run.journal.entries if getattr(entry, "attempt", None) == view.attempt.id]
-    view.decisions = [entry for entry in own if isinstance(entry, Decided) and entry.action != "expire"]
-    results = [entry.result for entry in own if isinstance(entry, Finished)]
-    end = start
+async def stored_files(run: StoredRun) -> list[StoredFile]:
+    storing = {
+        path for path, step in run.definition.pipeline.walk() if step.file_store or step.kind == "action"
+    }
+    results = [entry.result for entry in run.journal.results() if path_of(entry.attempt) in storing]
+    files = [file for result in results for file in (await run.store.facts.detail(result.detail)).files]
+    return list({file.location: file for file in files}.values())
+
+
+async def _plan_of(run: StoredRun) -> Plan | None:
+    plan = run.position.origin.plan or (run.position.ended and run.position.ended.plan)
+    # An imported run comes without its plan.
+    with contextlib.suppress(NotFound):
+        return (await run.store.plans.get(plan)).plan if plan else None
+    return None
+
+
+async def record_of(run: StoredRun, attempt: Attempt, wanted: range) -> AttemptRecord:
+    """Give the attempt's record, with the turns whose numbers are `wanted`."""
+    own = run.entries_of[attempt.id]
+    record = AttemptRecord(
+        attempt=attempt,
+        usage=run.spent.get(attempt.id, None if attempt.id in run.inherited else Usage()),
+        decisions=[
+            f"{entry.by or 'Someone'}: {entry.action} {entry.text}"
+            for entry in own
+            if isinstance(entry, Decided) and entry.action != "expire"
+        ],
+    )
+    start = end = run.starts[attempt.id]
     cursors = [entry.cursor for entry in own if isinstance(entry, AgentReady | AgentReturned)]
     if cursors:
-        end = await _turns(run, view, cursors[0].head, cursors[-1].trail, start, room)
+        frame = run.position.frames.get(scope_of(attempt.id))
+        is_open = bool(frame and frame.open and frame.open.id == attempt.id)
+        moves = await run.store.facts.agent_results(run.position.run, attempt.id, cursors[-1].trail, is_open)
+        last = moves[-1][0].cursor if moves else cursors[0]
+        turns = await _turns(run, attempt.id, cursors[0].head, moves, wanted)
+        record = record.but(turns=turns, last_turn=last.turn)
+        end = snapshot_of(last.workspace)
+    results = [entry.result for entry in own if isinstance(entry, Finished)]
     if results:
         detail = await run.store.facts.detail(results[-1].detail)
+        record = record.but(output=clip(_as_text(detail.output), _OUTPUT), files=detail.files)
         end = snapshot_of(results[-1].workspace)
-        view.output = room.fit(_as_text(detail.output), 20_000)
-        view.files = detail.files
-    view.diff = await _diff(run, start, end, room)
+    return record.but(change=_change(start, end))
+
+
+async def _turns(
+    run: StoredRun, attempt: str, prompt: str, moves: list[tuple[AgentResult, list[str]]], wanted: range
+) -> list[Turn]:
+    named = [name for result, names in moves if result.cursor.turn in wanted for name in names]
+    messages = await run.store.facts.messages([prompt, *named])
+    lines = defaultdict[int, list[tuple[str, str]]](list)
+    lines[0] = [(kind, clip(text, _PROMPT)) for kind, text in said_in(messages[prompt])]
+    for number, kind, text in await run.store.notes.of(run.position.run, attempt):
+        lines[number].append((kind, clip(text, _LINE)))
+    files = run.starts[attempt]
+    changes: dict[int, tuple[str, str] | None] = {0: None}
+    for result, names in moves:
+        number = result.cursor.turn
+        if number in wanted:
+            lines[number] += [
+                (kind, clip(text, _LINE)) for name in names for kind, text in said_in(messages[name])
+            ]
+        if not result.cursor.pending:
+            after = snapshot_of(result.cursor.workspace)
+            # A compaction comes after the turn whose number it has, and changes nothing.
+            changes[number] = _change(files, after) or changes.get(number)
+            files = after
+    return [
+        Turn(number=number, lines=lines[number], change=changes.get(number), whole=number in changes)
+        for number in sorted(lines)
+        if number in wanted
+    ]
+
+
+def _change(before: Snapshot, after: Snapshot) -> tuple[str, str] | None:
+    return None if before.tree == after.tree else (before.commit, after.commit)
 
 
 def _as_text(output: object) -> str:
@@ -169,43 +171,3 @@ def _as_text(output: object) -> str:
     if output:
         return json.dumps(output, indent=1, ensure_ascii=False)
     return ""
-
-
-async def _turns(
-    run: StoredRun, view: AttemptView, prompt: str, trail: str, files: Snapshot, room: PageBudget
-) -> Snapshot:
-    store = run.store
-    run_id = run.position.run
-    attempt = view.attempt.id
-    frame = run.position.frames.get(scope_of(attempt))
-    opened = frame and frame.open
-    results = await store.facts.agent_results(run_id, attempt, trail, bool(opened and opened.id == attempt))
-    messages = await store.facts.messages([prompt, *(name for _, names in results for name in names)])
-    turns = {0: TurnView(0, [(kind, room.fit(text, 30_000)) for kind, text in said_in(messages[prompt])])}
-    for number, kind, text in await store.notes.of(run_id, attempt):
-        turns.setdefault(number, TurnView(number)).lines.append((kind, room.fit(text, _LINE)))
-    for result, names in results:
-        number = result.cursor.turn
-        turn = turns.setdefault(number, TurnView(number))
-        turn.lines += [
-            (kind, room.fit(text, _LINE)) for name in names for kind, text in said_in(messages[name])
-        ]
-        if not result.cursor.pending:
-            turn.diff += await _diff(run, files, files := snapshot_of(result.cursor.workspace), room)
-            turn.fork = f"{view.fork} --turn {number}"
-    view.turns = [turns[number] for number in sorted(turns)]
-    return files
-
-
-async def _diff(run: StoredRun, before: Snapshot, after: Snapshot, room: PageBudget) -> str:
-    if before.tree == after.tree:
-        return ""
-    if run.differ is None:
-        return "[No worker was up to make this diff.]"
-    room.diffs -= 1
-    try:
-        if room.diffs < 0:
-            return "[The page has no room for more diffs.]"
-        return room.fit(await run.differ(run.definition.source, before, after), _DIFF)
-    except TowpathError as error:
-        return f"[This diff cannot be made: {error.message}]"

@@ -3,19 +3,12 @@
 A way to the next step goes straight down; other ways on curve round the right, and ways back round the left.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+from towpath.contracts.outline import Graph
 
 WIDTH, HEIGHT = 250, 34
 _PITCH, _LANE, _CHARACTER = 66, 22, 7
-
-
-@dataclass
-class Node:
-    name: str
-    kind: str = ""
-    link: str = ""
-    tone: str = "idle"
-    y: int = 0
 
 
 @dataclass
@@ -31,27 +24,28 @@ class Edge:
 
 
 @dataclass
-class Graph:
-    nodes: list[Node]
+class Drawing:
     edges: list[Edge]
-    inner: dict[str, "Graph"] = field(default_factory=dict)
+    tops: list[int]
+    """The top of each node's box."""
     left: int = 0
     width: int = 0
     height: int = 0
 
 
-def laid_out(graph: Graph) -> Graph:
-    row = {node.name: index for index, node in enumerate(graph.nodes)}
-    for index, node in enumerate(graph.nodes):
-        node.y = 10 + index * _PITCH
+def laid_out(given: Graph) -> Drawing:
+    row = {node.name: index for index, node in enumerate(given.nodes)}
+    drawing = Drawing(
+        [Edge(**dict(edge)) for edge in given.edges], [10 + index * _PITCH for index in row.values()]
+    )
     lanes: dict[int, list[list[Edge]]] = {1: [], -1: []}
-    for edge in sorted(graph.edges, key=lambda edge: abs(row[edge.source] - row[edge.target])):
+    for edge in sorted(drawing.edges, key=lambda edge: abs(row[edge.source] - row[edge.target])):
         start = row[edge.source]
         end = row[edge.target]
         if end == start + 1:
             edge.x = WIDTH // 2 + 8
-            edge.y = graph.nodes[start].y + HEIGHT + 20
-            edge.path = f"M{WIDTH // 2} {graph.nodes[start].y + HEIGHT} V{graph.nodes[end].y - 2}"
+            edge.y = drawing.tops[start] + HEIGHT + 20
+            edge.path = f"M{WIDTH // 2} {drawing.tops[start] + HEIGHT} V{drawing.tops[end] - 2}"
             continue
         side = lanes[1 if end > start else -1]
         free = (lane for lane in side if not any(_overlap(row, edge, other) for other in lane))
@@ -60,11 +54,11 @@ def laid_out(graph: Graph) -> Graph:
             lane = []
             side.append(lane)
         lane.append(edge)
-    reach = {sign: _place(graph, row, side, sign) for sign, side in lanes.items()}
-    graph.left = -reach[-1]
-    graph.width = reach[-1] + WIDTH + reach[1]
-    graph.height = len(row) * _PITCH - 10
-    return graph
+    reach = {sign: _place(drawing, row, side, sign) for sign, side in lanes.items()}
+    drawing.left = -reach[-1]
+    drawing.width = reach[-1] + WIDTH + reach[1]
+    drawing.height = len(row) * _PITCH - 10
+    return drawing
 
 
 def _overlap(row: dict[str, int], one: Edge, other: Edge) -> bool:
@@ -72,13 +66,13 @@ def _overlap(row: dict[str, int], one: Edge, other: Edge) -> bool:
     return top <= last and first <= bottom
 
 
-def _place(graph: Graph, row: dict[str, int], lanes: list[list[Edge]], sign: int) -> int:
+def _place(drawing: Drawing, row: dict[str, int], lanes: list[list[Edge]], sign: int) -> int:
     """Each lane leaves room for its labels. Gives how far out they reach."""
     border = WIDTH if sign > 0 else 0
     out = _LANE
     for lane in lanes:
         for edge in lane:
-            start, end = (graph.nodes[row[name]].y + HEIGHT // 2 for name in (edge.source, edge.target))
+            start, end = (drawing.tops[row[name]] + HEIGHT // 2 for name in (edge.source, edge.target))
             x = border + sign * out
             apart = 7 if start == end else 7 * sign
             edge.path = f"M{border} {start + apart} H{x} V{end - apart} H{border + 2 * sign}"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from towpath.contracts.evals import EvalReport, Score
-from towpath.report.page import render_template
+from towpath.report.templating import render_template
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 60, 20, 520, 300
 _TICKS = 5

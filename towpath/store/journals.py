@@ -8,7 +8,7 @@ from cachetools import LRUCache
 
 from towpath.contracts.base import digest_bytes
 from towpath.contracts.errors import NotFound
-from towpath.contracts.events import first_tellings
+from towpath.contracts.events import first_endings
 from towpath.contracts.money import Budget
 from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.journal import ENTRY, Entry, Resumed
@@ -123,16 +123,14 @@ class Journals:
         return [(row["hash"], ENTRY.validate_json(row["body"])) for row in rows]
 
     async def event_ids(self, run_id: str) -> dict[str, str]:
-        """Map each wait and ending that a reset made again to the entry under whose hash it was first told."""
+        """Map each ending that a reset made again to the entry under whose hash it was first told."""
         was_reset = "select from journal where run = $1 group by previous having count(*) > 1 limit 1"
         if not await self._database.rows(was_reset, run_id):
             return {}
         rows = await self._database.rows(
             "select hash, previous, body from journal where run = $1 order by seq", run_id
         )
-        return first_tellings(
-            (row["hash"], row["previous"], ENTRY.validate_json(row["body"])) for row in rows
-        )
+        return first_endings((row["hash"], row["previous"], ENTRY.validate_json(row["body"])) for row in rows)
 
     async def last_head(self, run_id: str) -> str:
         """Give the run's newest entry. This is for when Temporal has dropped the history that names the head."""

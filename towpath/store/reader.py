@@ -54,7 +54,8 @@ async def read(store: Store, request: ReadRequest) -> Page | None:
         case "record":
             return await _record(store, request.run)
         case "logs":
-            return await _logs(store, request.run, request.after)
+            after = await _before_the_last(store, request.run, request.tail) if request.tail else 0
+            return await _logs(store, request.run, max(request.after, after))
         case "events":
             return await _events(store, request.run, request.after, request.with_deliveries)
         case "report" if request.snapshot:
@@ -161,6 +162,16 @@ async def _record(store: Store, run: str) -> Page:
         notices = [*state.notices, *may_remain(position.unreleased)]
         state = state.but(status="failed", error=error, waiting=[], notices=notices)
     return Page(state=memos.bounded(state), requests=position.requests)
+
+
+async def _before_the_last(store: Store, run: str, count: int) -> int:
+    """Give the cursor after which the log has so many more entries."""
+    latest = " union all ".join(
+        f"(select seq from {table} where run = $1 order by seq desc limit $2 + 1)"
+        for table in ("journal", "notes", "effects")
+    )
+    row = await store.database.row(f"{latest} order by seq desc offset $2 limit 1", run, count)
+    return row["seq"] if row else 0
 
 
 async def _logs(store: Store, run: str, after: int) -> Page:

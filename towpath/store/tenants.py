@@ -28,6 +28,9 @@ class TenantStore:
     async def get(self, name: str) -> Tenant:
         return await self._database.run(lambda connection: _get(connection, name))
 
+    async def caps_spend(self, name: str | None) -> bool:
+        return name is not None and (await self.get(name)).max_cost is not None
+
     async def capped(self) -> list[Tenant]:
         names = await self._database.rows("select distinct tenant from tenant_caps")
         tenants = [await self.get(name) for (name,) in names]
@@ -77,6 +80,14 @@ class TenantStore:
             return [row["run"] for row in rows]
 
         return await self._database.transact(write)
+
+    async def is_in_line(self, run: str) -> bool:
+        return bool(await self._database.rows("select from places where run = $1", run))
+
+    async def in_line(self, tenant: str) -> list[str]:
+        return [
+            run for (run,) in await self._database.rows("select run from places where tenant = $1", tenant)
+        ]
 
     async def give_up_place(self, run: str) -> None:
         await self._database.row("delete from places where run = $1", run)

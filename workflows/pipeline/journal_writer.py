@@ -35,7 +35,7 @@ class JournalWriter:
         self.arguments = opened.arguments
         self.history_events = opened.history_events
         self.reports: dict[str, ProgressReport] = {}
-        self.has_place = False
+        self.has_place = opened.has_place
         """Whether the run is one of those that its tenant may have at once."""
         self.queued: Progress | None = None
         self._unsaved: list[Entry] = []
@@ -74,7 +74,7 @@ class JournalWriter:
                 stored = await call(activity_stubs.append_journal, append, summary=_label(batch[-1]))
                 del self._unsaved[: len(batch)]
                 self.head, self.usage = stored.head, self.usage.latest(stored.usage)
-                self.has_place = self.has_place and not stored.gave_up_place
+                self.has_place = self.has_place and not stored.lacks_place
             self.position = self.position.but(steers=abridged_steers(self.position.steers, self.head))
 
     def _next_batch(self) -> list[Entry]:
@@ -93,6 +93,7 @@ class JournalWriter:
             usage=self.usage,
             arguments=self.arguments,
             history_events=limits.HISTORY_EVENTS,
+            has_place=self.has_place,
         )
 
     def mirror(self, **extra: Any) -> None:

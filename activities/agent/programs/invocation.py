@@ -9,7 +9,7 @@ from pathlib import Path
 from towpath import catalog
 from towpath.activities.agent import structured_output
 from towpath.activities.agent.effect import EffectBuilder
-from towpath.activities.agent.engines import Engine, check_installed
+from towpath.activities.agent.engines import Engine, check_installed, check_metered
 from towpath.activities.agent.programs.dialects import Ending
 from towpath.activities.agent.programs.gateway import Gateway, real_key
 from towpath.activities.agent.programs.launch import prepare
@@ -71,6 +71,9 @@ async def _why_not(effect: EffectBuilder, engine: Engine) -> Stop | None:
     worker, agent = effect.worker, effect.config.agent
     try:
         check_installed(engine)
+        tenant = (await worker.store.tenants.marks(effect.input.ticket.run)).tenant
+        if tenant and await worker.store.tenants.caps_spend(tenant):
+            check_metered(worker.settings, agent, tenant)
         if agent.connection:
             await real_key(effect)
     except Refused as refusal:

@@ -69,7 +69,7 @@ class McpSessions:
                 f'the MCP server "{name}" cannot be reached: {_reason(server, error)}', "mcp_unavailable"
             ) from None
 
-    async def call(self, run: str, tool: McpTool, arguments: dict[str, Any], meta: Any) -> ToolResult:
+    async def call(self, run: str, tool: McpTool, arguments: dict[str, Any], meta: Any = None) -> ToolResult:
         from mcp import MCPError
         from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 

@@ -1,6 +1,5 @@
 """The activity step, which calls one of the service's own Temporal activities."""
 
-import asyncio
 import contextlib
 import fnmatch
 import json
@@ -11,9 +10,8 @@ from temporalio.client import WorkflowFailureError
 from temporalio.common import Priority, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from towpath.activities.run.context import NextEntry, StepContext
+from towpath.activities.run.context import NextEntry, RunContext, StepContext
 from towpath.activities.run.steps.commands import effect_key
-from towpath.activities.runtime.as_client import transport_of
 from towpath.activities.runtime.ownership import await_ownership
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.client.cluster import unless_missing
@@ -73,7 +71,7 @@ async def _recorded(context: StepContext, step: ActivityStep) -> ActivityResult:
     if stored is None:
         check_listed(worker.settings, step)
         began = worker.clock.now()
-        result = await _call(context, step, key)
+        result = await _call(context, step)
         # In the log and the report, the call shows as a command does.
         made = CommandResult(
             command=f"activity {step.task_queue}/{step.activity}",
@@ -88,7 +86,7 @@ async def _recorded(context: StepContext, step: ActivityStep) -> ActivityResult:
     return await worker.store.facts.value(stored.answer, ActivityResult)
 
 
-async def _call(context: StepContext, step: ActivityStep, key: str) -> ActivityResult:
+async def _call(context: StepContext, step: ActivityStep) -> ActivityResult:
     """The call is a workflow of its own, which a retry of this step joins and does not repeat."""
     request = ActivityCall(
         activity=step.activity,
@@ -101,7 +99,7 @@ async def _call(context: StepContext, step: ActivityStep, key: str) -> ActivityR
     if json_size(request) > limits.ACTIVITY_VALUE:
         raise InvalidInput(f"`with` gives over {limits.ACTIVITY_VALUE:,} bytes", "too_large")
     marks = context.run.position.origin.marks
-    workflow_id = f"{context.run.id}/call/{key}"
+    workflow_id = _workflow_id(context)
     await await_ownership()
     with contextlib.suppress(WorkflowAlreadyStartedError):
         await activity.client().start_workflow(
@@ -119,11 +117,17 @@ async def _call(context: StepContext, step: ActivityStep, key: str) -> ActivityR
         result: ActivityResult = await handle.result()
     except WorkflowFailureError:
         return ActivityResult(outcome="fail", message=f"its workflow {workflow_id} was ended in Temporal")
-    except asyncio.CancelledError:
-        # A worker that drains is cancelled too, and then the call must go on.
-        description = await transport_of(context.worker).describe(context.run.id)
-        if description and (description.cancelling or not description.live):
-            with unless_missing():
-                await handle.cancel()
-        raise
     return result
+
+
+async def cancel_open_calls(run: RunContext) -> None:
+    """Cancel the calls of a run that has ended. A step that is cut off cancels nothing: it may be a worker draining."""
+    attempts = [frame.open.id for frame in run.position.frames.values() if frame.open]
+    for context in (StepContext(run, attempt) for attempt in attempts):
+        if isinstance(context.step, ActivityStep):
+            with unless_missing():
+                await activity.client().get_workflow_handle(_workflow_id(context)).cancel()
+
+
+def _workflow_id(context: StepContext) -> str:
+    return f"{context.run.id}/call/{effect_key(context)}"

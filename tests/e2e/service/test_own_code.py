@@ -105,6 +105,14 @@ async def test_an_activity_is_called_once_although_the_worker_is_killed_meanwhil
         billing.go.set()
         assert outcomes(await world.settled(run)) == ["charge@1 ok"] and len(billing.calls) == 1
 
+        billing.go.clear()
+        run = await world.start(world.pipeline(CHARGE, *ENDS), task="hold")
+        await until(lambda: len(billing.calls) == 2)
+        world.stack.kill("worker")
+        await run.cancel()
+        await world.up()
+        await until(lambda: billing.cancelled)
+
 
 @pytest.mark.slow
 async def test_the_example_runs_a_pipeline_from_its_own_workflow_with_its_own_tool_and_activity(breakable):
@@ -126,7 +134,7 @@ async def test_the_example_runs_a_pipeline_from_its_own_workflow_with_its_own_to
     done = await asyncio.to_thread(
         subprocess.run, argv, env=environment, capture_output=True, text=True, timeout=150
     )
-    assert done.stdout.endswith("succeeded\n"), done.stderr[-3000:]
+    assert "\nsucceeded\n" in done.stdout, done.stderr[-3000:]
     state = await world.client.get("ticket-42-fix").state()
     assert "policy@1 objected" in outcomes(state) and world.delivered(state, "a.txt") == "hello"
 

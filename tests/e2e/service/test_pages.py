@@ -1,16 +1,11 @@
-"""What people see in a browser: Temporal's web UI, the report, and the example service."""
+"""What people see in a browser: Temporal's web UI, and the report."""
 
-import asyncio
-import socket
-
-import httpx2
 import pytest
-import uvicorn
 from playwright.async_api import expect
 
-from examples.service.app import app
 from tests.support.browser import page
-from tests.support.world import CODE, until
+from tests.support.review_page import look_at
+from tests.support.world import CODE
 from towpath.testing import Failure, call, say
 
 NASTY = '<img src=x onerror="document.title=1"> | `x` [link](http://example.test) \x1b[2J'
@@ -32,7 +27,7 @@ async def test_temporals_ui_tells_a_runs_story(world):
             "<img src=x", timeout=30_000
         )
         await expect(table.get_by_text(f"approve {state.id} --wait-id {state.waiting[0].id}")).to_be_visible()
-        assert await table.locator("img, a").count() == 0
+        assert await table.locator("img, a").count() == 1, "only the link to the review page"
 
         await world.run.reject(state.waiting[0].id, "no")
         await world.settled(world.run, "failed")
@@ -76,6 +71,8 @@ async def test_the_report_shows_a_forks_turns_diffs_and_costs_with_the_models_te
         )
         assert await shown.locator("img, script, [src]").count() == 0
 
+        await look_at(shown, "report")
+
         async def background(scheme):
             await shown.emulate_media(color_scheme=scheme)
             return await shown.evaluate("getComputedStyle(document.body).backgroundColor")
@@ -100,26 +97,3 @@ async def test_a_report_covers_chains_and_plans(world):
         await world.settled(run)
         html = await run.report()
         assert "needed by" in html and html.count(">Turn 1") == 4
-
-
-@pytest.mark.browser
-async def test_the_example_service_takes_a_ticket_shows_progress_and_approves_by_a_click(world, monkeypatch):
-    monkeypatch.setenv("TOWPATH_HOME", str(world.stack.home))
-    monkeypatch.setenv("REPO", str(world.commit({"towpath.yaml": "checks: [true]"})))
-    world.model.on("", EDIT, say("done"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/tickets/42"
-        server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1))
-        serving = asyncio.create_task(server.serve([listener]))
-        await until(lambda: server.started)
-        async with httpx2.AsyncClient(timeout=60) as http, page() as shown:
-            codes = [
-                (await http.put(url, json={"text": text})).status_code for text in ("Do it", "Do it", "Other")
-            ]
-            assert codes == [200, 200, 409]
-            await shown.goto(url)
-            await shown.get_by_role("button", name="Approve").click(timeout=60_000)
-            await expect(shown.get_by_text("ended succeeded")).to_be_visible(timeout=60_000)
-        server.should_exit = True
-        await serving
-    assert world.changed(await world.client.get("ticket-42").state()) == ["a.txt"]

@@ -60,6 +60,8 @@ async def test_yesterdays_spend_counts_for_a_month_and_not_for_a_day(world, tena
     unpriced = world.pipeline("{id: code, kind: agent, role: coder, model: unheard-of}")
     with pytest.raises(towpath.Refused, match="cap of tenant"):
         await world.start(unpriced, tenant=tenant, max_cost="unlimited")
+    with pytest.raises(towpath.Refused, match="model of its own"):
+        await world.start(world.role("engine: own-model, network: true"), tenant=tenant, max_cost="unlimited")
 
 
 async def test_runs_take_turns_and_one_that_waits_or_was_terminated_holds_no_place(world, tenant):
@@ -88,6 +90,21 @@ async def test_runs_take_turns_and_one_that_waits_or_was_terminated_holds_no_pla
     for gate in gates.values():
         gate.open()
     assert await world.divergences(runs["first"]) == []
+
+
+@pytest.mark.slow
+async def test_a_cap_that_is_set_later_counts_no_dead_run_and_stops_no_long_one(breakable, tenant):
+    world = breakable
+    world.model.on("", gate := Gate(say("done")))
+    steps = [f"{{id: s{number}, kind: set, values: {{a: 1}}}}" for number in range(15)]
+    dead, long = [await world.start(world.pipeline(CODE, *steps), tenant=tenant) for _ in range(2)]
+    await gate.arrival(2)
+    await world.client.temporal.get_workflow_handle(dead.id).terminate()
+    assert (await world.client.tenants.set(tenant, max_runs=5)).running == 1
+    await world.client.tenants.set(tenant, max_runs=0)
+    gate.open()
+    await world.settled(long)
+    assert len([one for one in await world.histories(long) if one.workflow_id == long.id]) > 1
 
 
 @pytest.mark.slow

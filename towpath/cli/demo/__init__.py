@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import shlex
 import sys
 import tempfile
 from collections.abc import Callable
@@ -66,6 +67,10 @@ def run_demo(as_json: bool) -> None:
             reply("parse() kept only the last unit. It now adds them up, and the tests pass."),
         )
         document = asyncio.run(_story(stack, repo, narrate))
+    here = f"TOWPATH_HOME={shlex.quote(str(stack.home))} {shlex.quote(sys.executable)} -m towpath"
+    narrate(
+        f"\nTo see these runs on the review page:\n  {here} ui\nAfterwards, to stop what that starts:\n  {here} down"
+    )
     show(document, "", as_json)
 
 

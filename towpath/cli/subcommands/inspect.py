@@ -56,8 +56,8 @@ def list_runs(
     as_json: options.Json = False,
 ) -> None:
     """List runs, newest first."""
-    from towpath.cli import render
     from towpath.cli.connection import reach
+    from towpath.contracts.durations import age
     from towpath.contracts.text import preview
 
     selector: dict[str, Any] = options.selector(status, error_code, label, since, tenant) | {
@@ -74,7 +74,7 @@ def list_runs(
                 f"stalled: {state.stall.reason}" if state.stall else state.status,
                 ", ".join(dict.fromkeys(one.state for one in state.deliveries)),
                 state.pipeline,
-                render.age(state.started_at) if state.started_at else "",
+                age(state.started_at) if state.started_at else "",
                 state.usage.dollars,
                 preview(task, 50),
             ]

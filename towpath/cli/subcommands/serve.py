@@ -3,16 +3,50 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from towpath.cli import options
 from towpath.cli.output import show
 
+if TYPE_CHECKING:
+    from towpath.client import Client
+
 app = typer.Typer()
 
 Port = Annotated[int | None, typer.Option(min=0, max=65535, help="A free one is found if left out.")]
+
+
+@app.command()
+def ui(
+    port: Port = None,
+    by: Annotated[
+        str | None, typer.Option(help="Who decides on the page. Your login name if left out.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Serve the page on which you review runs and decide on them."""
+    import secrets
+
+    from towpath.cli.connection import reach
+    from towpath.cli.subcommands.decide import login
+    from towpath.contracts.names import REVIEW_PORT
+
+    with _needing_the_extra():
+        from towpath.web.app import private_app
+        from towpath.web.serving import listen, serve
+
+    cluster = reach("worker")
+    listener = listen("127.0.0.1", port, REVIEW_PORT)
+    secret = secrets.token_urlsafe(24)
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}/"
+
+    async def work(client: "Client") -> None:
+        show({"url": url}, f"Open {url}\nWhoever has that link can decide as you. Ctrl-C stops it.", as_json)
+        await serve(private_app(client, by or login() or "someone", secret, cluster.ui_url), listener)
+
+    cluster.do(work, narrated=True)
 
 
 @app.command("codec-server")

@@ -1,3 +1,6 @@
+-- Workers may be writing. A row that came between a table's first filling and its trigger would be missed.
+lock table journal, starts, usage in share row exclusive mode;
+
 -- What a run's spend is totalled by. Imported runs have no row, because another installation paid for them.
 create table marks (
     run text primary key,

@@ -1,0 +1,127 @@
+"""A run's own page. It is made of regions, each with a version, so that a browser can ask for those that changed."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+from starlette.responses import JSONResponse, Response
+
+from towpath.client import Run
+from towpath.contracts.errors import NotFound, Refused, Unavailable
+from towpath.contracts.outline import Outline, SentBack
+from towpath.contracts.reading import LogLine
+from towpath.contracts.state import State, Wait
+from towpath.report.templating import render_template
+from towpath.web.visit import Visit
+
+T = TypeVar("T")
+
+_LOG = 30
+_FIRST_PATIENCE, _LATER_PATIENCE = 3, 20
+"""The seconds that a diff may take. The page opens without a slower one, and asks again."""
+
+
+async def show(visit: Visit) -> Response:
+    page = await RunPage.open(visit)
+    regions = await page.regions({}, _FIRST_PATIENCE)
+    return await visit.render("run.html", state=page.state, regions=regions)
+
+
+async def refresh(visit: Visit) -> Response:
+    page = await RunPage.open(visit)
+    return JSONResponse(await page.regions(visit.request.query_params, _LATER_PATIENCE))
+
+
+@dataclass
+class RunPage:
+    visit: Visit
+    run: Run
+    state: State
+    has_worker: bool
+
+    @classmethod
+    async def open(cls, visit: Visit) -> Self:
+        run, state = await visit.open_run()
+        polled = await visit.soon(visit.client.has_worker(state.task_queue))
+        return cls(visit, run, state, polled and not (state.stall and state.stall.reason == "no_worker"))
+
+    @property
+    def wait(self) -> Wait | None:
+        """The wait that the page is about: the one that its address names, or else the first."""
+        waits = self.state.waiting
+        return next(
+            (wait for wait in waits if wait.id == self.visit.given("wait")), waits[0] if waits else None
+        )
+
+    async def regions(self, seen: Mapping[str, str], patience: float) -> dict[str, dict[str, str]]:
+        """Render each region whose version is not the one `seen`."""
+        state, wait = self.state, self.wait
+        log = await self._read(self._log(), patience) or []
+        about = (
+            [wait.id, wait.approved_by] if wait else [state.snapshot, len(state.evidence), len(state.notices)]
+        )
+        versions = {
+            "head": _version(
+                state.status, state.usage, state.progress, state.stall, state.waiting, self.has_worker
+            ),
+            "review": _version(state.status, about, state.deliveries, state.tally),
+            "controls": _version(state.ended),
+            "log": _version(log[-1:]),
+            "steps": _version(
+                state.status, state.attempts, state.specs, state.forks, state.usage.model_calls
+            ),
+        }
+        wanted = [name for name, version in versions.items() if version != seen.get(name)]
+        values: dict[str, Any] = {"state": state, "wait": wait, "log": log, "has_worker": self.has_worker}
+        if "review" in wanted or "steps" in wanted:
+            outline = values["outline"] = (
+                await self._read(self.run.outline(), patience) if state.base else None
+            )
+            if state.base and outline is None:
+                versions |= {"review": "unread", "steps": "unread"}
+            if "review" in wanted:
+                values |= await self._change(outline, patience)
+                versions["review"] = "unread" if values["diff"] is None else versions["review"]
+
+        def render(name: str) -> dict[str, str]:
+            html = render_template(f"regions/{name}.html", live=self.visit, **values)
+            return {"version": versions[name], "html": html}
+
+        return await asyncio.to_thread(lambda: {name: render(name) for name in wanted})
+
+    async def _change(self, outline: Outline | None, patience: float) -> dict[str, Any]:
+        state, wait = self.state, self.wait
+        if state.kind == "chain" or not state.base:
+            return {"diff": "", "sent_back": None, "since": None, "snapshot": ""}
+        snapshot = (wait and wait.commit) or state.snapshot
+        sent_back = last_sent_back(outline, self.visit.viewer.name) if outline else None
+        reads = [self.run.diff(wait.id if wait else None)]
+        if sent_back:
+            reads.append(self.run.diff_between(sent_back.snapshot, snapshot))
+        diff, *since = await asyncio.gather(*(self._read(one, patience) for one in reads))
+        return {
+            "diff": diff,
+            "sent_back": sent_back,
+            "since": since[0] if since else None,
+            "snapshot": snapshot,
+        }
+
+    async def _log(self) -> list[LogLine]:
+        return [line async for line in self.run.logs(tail=_LOG)] if self.state.base else []
+
+    async def _read(self, reading: Awaitable[T], patience: float) -> T | None:
+        """Give None for what takes a worker that is not there, or what is out of date already."""
+        try:
+            return await self.visit.soon(reading, patience if self.has_worker else 1)
+        except (Unavailable, Refused, NotFound):
+            return None
+
+
+def last_sent_back(outline: Outline, person: str) -> SentBack | None:
+    return next((one for one in reversed(outline.sent_back) if one.by == person), None)
+
+
+def _version(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:12]
