@@ -14,7 +14,7 @@ from temporalio.service import RPCError
 from towpath.activities.admission.adopt_edits import adopt_edits
 from towpath.activities.admission.open_run import open_run
 from towpath.activities.agent.call_model import call_model
-from towpath.activities.agent.use_tool import use_tool
+from towpath.activities.agent.use_tool import use_tool_visibly
 from towpath.activities.chain import examine_spec, open_chain, record_chain, revise_chain
 from towpath.activities.delivery.decide_delivery import decide_delivery, recall_delivery
 from towpath.activities.delivery.settle import settle
@@ -29,7 +29,7 @@ from towpath.activities.operations.webhooks import announce_refusal, send_webhoo
 from towpath.activities.planning.save_plan import save_plan
 from towpath.activities.record.bisect import bisect
 from towpath.activities.record.import_run import drop_upload, import_run
-from towpath.activities.run.append_journal import append_journal
+from towpath.activities.run.append_journal import append_journal, carrying
 from towpath.activities.run.run_step import run_step
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.outages import ForgeUnavailable
@@ -40,7 +40,7 @@ from towpath.activities.watch.poll_forge import poll_forge
 from towpath.contracts import limits
 from towpath.contracts.base import digest, json_size
 from towpath.contracts.errors import Refused, TowpathError
-from towpath.contracts.run.agent import Redirectable
+from towpath.contracts.run.agent import AgentInput, Redirectable
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.activity_stubs import In, Out, Stub
 from towpath.contracts.text import clip
@@ -56,11 +56,11 @@ def activities_of(worker: WorkerContext) -> list[Callable[..., Any]]:
         _bind(worker, activity_stubs.open_run, open_run),
         _bind(worker, activity_stubs.adopt_edits, adopt_edits),
         _bind(worker, activity_stubs.append_journal, append_journal),
-        _bind(worker, activity_stubs.run_step, run_step),
-        _bind(worker, activity_stubs.settle, settle),
-        _bind(worker, activity_stubs.save_plan, save_plan),
-        _bind(worker, activity_stubs.call_model, call_model),
-        _bind(worker, activity_stubs.use_tool, use_tool),
+        _bind(worker, activity_stubs.run_step, carrying(run_step)),
+        _bind(worker, activity_stubs.settle, carrying(settle)),
+        _bind(worker, activity_stubs.save_plan, carrying(save_plan)),
+        _bind(worker, activity_stubs.call_model, carrying(call_model)),
+        _bind(worker, activity_stubs.use_tool, carrying(use_tool_visibly)),
         _bind(worker, activity_stubs.read, read),
         _bind(worker, activity_stubs.save_upload, save_upload),
         _bind(worker, activity_stubs.decide_delivery, decide_delivery),
@@ -94,7 +94,11 @@ def _bind(
     worker: WorkerContext, stub: Stub[In, Out], body: Callable[[WorkerContext, In], Coroutine[Any, Any, Out]]
 ) -> Callable[..., Any]:
     async def run(request: In) -> Out:
-        key = digest(stub.name, request.model_dump_json(exclude={"passed_over", "budget_at"}))
+        # An agent's call is the same work with or without entries. A step's call has nothing else to name its head.
+        incidental = (
+            {"passed_over", "budget_at", "carried"} if isinstance(request, AgentInput) else {"passed_over"}
+        )
+        key = digest(stub.name, request.model_dump_json(exclude=incidental))
         run_id = (activity.info().workflow_id or "").partition("/")[0]
         claims = Claims(run_id, activity.info().task_token)
         if isinstance(request, Redirectable):

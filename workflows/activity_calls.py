@@ -23,6 +23,8 @@ from towpath.workflows.settings import workflow_settings
 T = TypeVar("T")
 
 TASK_TIMEOUT = timedelta(seconds=5)
+SECOND_RELEASE = "second-release"
+"""One patch for the changes that every run meets, because each patch adds two events to every history."""
 UNDECODABLE = [ValidationError, KeyError, UnicodeDecodeError]
 """What Temporal's converter raises for bad input. Unless it is listed, the workflow stays RUNNING."""
 

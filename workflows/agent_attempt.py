@@ -89,6 +89,7 @@ class AttemptWorkflow:
                     return result.but(stop=stop)
                 await self.report(request, result.cursor)
                 now = request.but(cursor=result.cursor, steers=[])
+                request = request.but(carried=None)
                 result = await self.advance(now)
                 if result.helpers:
                     helped = await run_helpers(result.helpers)
@@ -118,7 +119,7 @@ class AttemptWorkflow:
             f"{visibility.code(visibility.label(request.ticket.attempt, cursor))} · the run so far: {self.usage}"
         )
         due = workflow.now() - when >= _REPORT_EVERY or cursor.steered > steered
-        if info.parent and not request.ticket.parent and (due or _runs_a_command(cursor)):
+        if info.parent and not request.ticket.parent and (due or _may_take_long(request, cursor)):
             self.reported = (workflow.now(), cursor.steered)
             report = ProgressReport(
                 child=info.workflow_id, attempt=request.ticket.attempt, cursor=cursor, usage=self.usage
@@ -136,10 +137,12 @@ class AttemptWorkflow:
         self.yielding = True
 
 
-def _runs_a_command(cursor: Cursor) -> bool:
-    """A command may take minutes, so the run is told of it before it starts."""
+def _may_take_long(request: AgentInput, cursor: Cursor) -> bool:
+    """Tell whether the run must hear of the next call before it starts, since that may take minutes."""
     if cursor.pending is None:
         return False
+    if request.reports_slow_tools:
+        return cursor.pending.tool == "delegate"
     if cursor.pending.tool in ("bash", "browser", "delegate"):
         return True
     # Release 0.1.0 also signalled for any tool whose name began so, and its histories must replay.

@@ -8,6 +8,7 @@ from temporalio.common import SearchAttributeKey, SearchAttributeUpdate
 from towpath.contracts import names
 from towpath.contracts.state import State
 from towpath.contracts.temporal import visibility
+from towpath.workflows.activity_calls import SECOND_RELEASE
 from towpath.workflows.settings import workflow_settings
 
 
@@ -31,7 +32,7 @@ class MemoMirror:
         workflow.set_current_details(visibility.details(state, workflow_settings().review_url))
         parent = workflow.info().parent
         now = visibility.attributes(state, parent.workflow_id.partition("/")[0] if parent else None)
-        if workflow.patched("tenant-caps"):
+        if workflow.patched(SECOND_RELEASE):
             now |= visibility.selector_attributes(state)
         changed = [
             _update(name, values) for name, values in now.items() if values != self._attributes.get(name, [])

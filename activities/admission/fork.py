@@ -56,7 +56,7 @@ class Fork:
 
 async def fork_journal(worker: WorkerContext, opening: OpenRequest, request: ForkRequest) -> Fork:
     journals = worker.store.journals
-    chain = await journals.entries(request.head or await journals.last_head(request.source))
+    chain = await journals.entries(await journals.stored_head(request.source, request.head))
     source = FoldedJournal.of([entry for _, entry in chain])
     if source.position.run != request.source:
         raise InvalidInput(f"that journal is not the one of {request.source}")

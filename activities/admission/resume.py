@@ -18,7 +18,7 @@ from towpath.store.journals import RunRow
 
 async def resume_run(worker: WorkerContext, run: RunRow, request: ResumeRequest) -> OpenedRun:
     journals = worker.store.journals
-    head = request.head or await journals.last_head(run.id)
+    head = await journals.stored_head(run.id, request.head)
     journal = await journals.load(head)
     opened = await opened_at(worker, run, head)
     position = journal.position

@@ -1,18 +1,24 @@
 """The `append_journal` activity: stores entries, announces them, and frees what they show to be finished."""
 
 import contextlib
+from collections.abc import Awaitable, Callable, Coroutine
 from datetime import UTC, datetime
+from typing import Any, TypeVar
 
 from towpath.activities.operations.webhooks import announce
 from towpath.activities.run.context import RunContext
 from towpath.activities.run.kinds import RUN_KINDS
 from towpath.activities.run.steps.own_activity import cancel_open_calls
 from towpath.activities.runtime.context import WorkerContext
+from towpath.contracts.base import Model
 from towpath.contracts.events import event_of
+from towpath.contracts.run.agent import Redirectable
 from towpath.contracts.run.attempt_ids import branch_index, scope_of
-from towpath.contracts.run.journal import Ended, Entry, Finished, Leave, WaitOpened
-from towpath.contracts.temporal.activity_stubs import Append, Appended
-from towpath.store.journals import hashes
+from towpath.contracts.run.journal import Ended, Entry, Finished, Leave, WaitOpened, linked
+from towpath.contracts.temporal.activity_stubs import Append, Appended, Carrier, StepCall
+
+In = TypeVar("In", bound=Redirectable)
+Out = TypeVar("Out", bound=Model)
 
 
 async def append_journal(worker: WorkerContext, append: Append) -> Appended:
@@ -29,7 +35,7 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
         await occupants.end_finished(append.run, None if position.ended else position)
     for index, entry in enumerate(append.entries):
         if isinstance(entry, WaitOpened | Ended):
-            name = hashes(append.run, append.head, append.entries)[index]
+            name = linked(append.run, append.head, append.entries)[index][0]
             if isinstance(entry, Ended):
                 name = (await worker.store.journals.event_ids(append.run)).get(name, name)
             await announce(worker, event_of(entry, name, append.run, 0, datetime.now(UTC)), marks)
@@ -51,6 +57,22 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
             _free(worker, append.run, entry.attempt)
     usage = await worker.store.spending.usage(append.run)
     return Appended(head=head, usage=usage, lacks_place=lacks_place)
+
+
+def carrying(
+    body: Callable[[WorkerContext, In], Awaitable[Out]],
+) -> Callable[[WorkerContext, In], Coroutine[Any, Any, Out]]:
+    """Have an activity store the entries that its call carries, and then do its work at the new head."""
+
+    async def run(worker: WorkerContext, call: In) -> Out:
+        if call.carried is None:
+            return await body(worker, call)
+        stored = await append_journal(worker, Append.model_validate(dict(call.carried)))
+        call = call.but(carried=None)
+        result = await body(worker, call.but(head=stored.head) if isinstance(call, StepCall) else call)
+        return result.but(stored=stored) if isinstance(result, Carrier) else result
+
+    return run
 
 
 async def _whole(worker: WorkerContext, entry: Entry) -> Entry:

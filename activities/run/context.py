@@ -76,7 +76,7 @@ class RunContext:
     @classmethod
     async def latest(cls, worker: WorkerContext, run: str, head: str | None = None) -> Self:
         """Load a run at the head that its history names, or else at its newest entry."""
-        return await cls.load(worker, head or await worker.store.journals.last_head(run))
+        return await cls.load(worker, await worker.store.journals.stored_head(run, head))
 
     async def values(self, scope: str, wanted: Iterable[str]) -> dict[str, Any]:
         workspace = self.position.frames[scope].latest

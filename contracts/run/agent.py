@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, PlainSerializer
+from pydantic import BeforeValidator, JsonValue, PlainSerializer
 
 from towpath.contracts.base import Model, added_field, digest
 from towpath.contracts.errors import Error
@@ -233,11 +233,20 @@ class Steer(Model):
     """If the text is left out to keep history small, a journal entry at which the position has it."""
 
 
+class Carried(Model):
+    """Journal entries that an activity stores before its own work, which saves them an activity of their own."""
+
+    run: str
+    head: str
+    entries: list[dict[str, JsonValue]]
+
+
 class Redirectable(Model):
     """The input of an activity that can ask to be sent to the worker which has its effect under way."""
 
     passed_over: str = added_field("")
     """That worker's queue, once it has failed to answer."""
+    carried: Carried | None = added_field(None)
 
 
 class HelperResult(Model):
@@ -260,6 +269,8 @@ class AgentInput(Redirectable):
     """The length of history at which the attempt's workflow returns, to be started again."""
     helped: list[HelperResult] = added_field([])
     """How the helpers ended that the last try of this call asked for."""
+    reports_slow_tools: bool = added_field(False)
+    """The run hears of a command from its activity, once that has taken a moment, and not before each."""
 
 
 class ProgressReport(Model):

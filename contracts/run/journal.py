@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, TypeAdapter
 
-from towpath.contracts.base import Model, added_field
+from towpath.contracts.base import Model, added_field, digest_bytes
 from towpath.contracts.choices import Pick
 from towpath.contracts.errors import Error
 from towpath.contracts.files import Attachment, StoredFile
@@ -388,3 +388,14 @@ Entry = Annotated[
     Field(discriminator="kind"),
 ]
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
+
+
+def linked(run: str, previous: str | None, entries: list[Entry]) -> list[tuple[str, str | None, str, bytes]]:
+    """Give each entry's hash, the hash before it, its run and its bytes."""
+    rows = []
+    for entry in entries:
+        body = entry.model_dump_json().encode()
+        name = digest_bytes(f"{run}/{previous}/".encode() + body)
+        rows.append((name, previous, run, body))
+        previous = name
+    return rows

@@ -120,18 +120,24 @@ class Refusal(Model):
 
 
 class StepCall(Redirectable):
-    head: str
+    head: str = added_field("")
+    """Left out if entries are `carried`. A worker of 0.1.0 then cannot read the call, and leaves it to another."""
     attempt: str = ""
     fail_visibly: bool = added_field(False)
     """Have a step that fails give its entries as the details of a failure, which Temporal's UI shows in red."""
 
 
-class StepEntries(Model):
+class Carrier(Model):
+    stored: Appended | None = added_field(None)
+    """What became of the entries that the call carried."""
+
+
+class StepEntries(Carrier):
     entries: list[Entry]
     queue: str = ""
 
 
-class Settled(Model):
+class Settled(Carrier):
     """What `settle` and `save_plan` give: the entries that end the run."""
 
     notices: list[Noticed] = []

@@ -20,7 +20,7 @@ from towpath.contracts.state import State
 _QUIET = (EventType.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED, EventType.EVENT_TYPE_WORKFLOW_TASK_STARTED)
 _BREATH = 0.02
 _RECONNECT = 0.3
-_REREAD = 2.0
+_REREAD = 1.0
 _SLOWEST_PULL_POLL = 30.0
 
 
@@ -87,7 +87,7 @@ async def event_stream(
     read: tuple[State, int] | None = None
     last: Event | None = None
     reread: float | None = None
-    pull_poll = _REREAD
+    pull_poll = 2.0
     async with Changes(transport.temporal) as changes:
         while True:
             try:

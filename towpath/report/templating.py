@@ -43,6 +43,12 @@ _JINJA.globals |= {
 _JINJA.filters |= {"zip": zip, "age": age, "shell": shlex.quote}
 
 
+def warm_up() -> None:
+    """Compile the templates now, so that the first page is no slower than the others."""
+    for name in _JINJA.list_templates():
+        _JINJA.get_template(name)
+
+
 @functools.cache
 def static_file(name: str) -> str:
     return (files(__package__) / "static" / name).read_text(encoding="utf-8")

@@ -6,12 +6,11 @@ from datetime import datetime, timedelta
 
 from cachetools import LRUCache
 
-from towpath.contracts.base import digest_bytes
 from towpath.contracts.errors import NotFound
 from towpath.contracts.events import first_endings
 from towpath.contracts.money import Budget
 from towpath.contracts.run.folded_journal import FoldedJournal
-from towpath.contracts.run.journal import ENTRY, Entry, Resumed
+from towpath.contracts.run.journal import ENTRY, Entry, Resumed, linked
 from towpath.store.database import Database
 from towpath.store.pool import Connection
 
@@ -39,7 +38,7 @@ class Journals:
 
     async def create(self, run: RunRow, previous: str | None, entries: list[Entry]) -> RunRow:
         """Admit a run. If its id is taken, what comes back is the run that has it."""
-        rows = _link(run.id, previous, entries)
+        rows = linked(run.id, previous, entries)
 
         async def write(connection: Connection) -> None:
             # `gc` takes the same lock, so a fork is either seen by it or sees that its source is gone.
@@ -85,7 +84,7 @@ class Journals:
         return [row["id"] for row in await self._database.rows(query, run_id)]
 
     async def append(self, run_id: str, previous: str, entries: list[Entry]) -> str:
-        rows = _link(run_id, previous, entries)
+        rows = linked(run_id, previous, entries)
         await self._database.row(
             "with held as materialized (select pg_advisory_xact_lock(hashtextextended($3, 0)))"
             " insert into journal (hash, previous, run, body) select hash, previous, $3, body"
@@ -108,7 +107,15 @@ class Journals:
 
     async def of(self, run_id: str, head: str | None = None) -> FoldedJournal:
         """Load a run's journal at the head that its history names, or else at its newest entry."""
-        return await self.load(head or await self.last_head(run_id))
+        return await self.load(await self.stored_head(run_id, head))
+
+    async def stored_head(self, run_id: str, head: str | None) -> str:
+        """A run's memo may name an entry a moment before the activity that carries it has stored it."""
+        if head and (
+            head in self._journals or await self._database.rows("select from journal where hash = $1", head)
+        ):
+            return head
+        return await self.last_head(run_id)
 
     async def entries(self, head: str) -> list[tuple[str, Entry]]:
         rows = await self._database.rows(
@@ -154,19 +161,6 @@ class Journals:
         if row is None or (known_at and row["at"] < known_at - _CLOCK_SKEW):
             return known
         return Resumed.model_validate_json(row["body"]).budget
-
-
-def hashes(run_id: str, previous: str, entries: list[Entry]) -> list[str]:
-    return [row[0] for row in _link(run_id, previous, entries)]
-
-
-def _link(run_id: str, previous: str | None, entries: list[Entry]) -> list[_Row]:
-    rows: list[_Row] = []
-    for entry in entries:
-        body = entry.model_dump_json().encode()
-        rows.append((digest_bytes(f"{run_id}/{previous}/".encode() + body), previous, run_id, body))
-        previous = rows[-1][0]
-    return rows
 
 
 async def _insert(connection: Connection, rows: list[_Row]) -> None:

@@ -13,7 +13,7 @@ from starlette.routing import Mount, Route
 
 from towpath.client import Client
 from towpath.contracts.errors import InvalidInput, NotFound, TowpathError, Unavailable
-from towpath.report.templating import render_template, static_file
+from towpath.report.templating import render_template, static_file, warm_up
 from towpath.web import actions, lists, run_page, run_parts
 from towpath.web.visit import Viewer, Visit
 
@@ -66,6 +66,7 @@ def review_app(
         except TowpathError as error:
             return await _explain(visit, error)
 
+    warm_up()
     routes = [_route(path, partial(answer, handler), hosts) for path, handler in _PAGES.items()]
     routes.append(_route("/runs/{id}/act", partial(answer, actions.act), hosts, "POST"))
     return Starlette(routes=[*routes, _route("/static/{name}", _static, hosts)])

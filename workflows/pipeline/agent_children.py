@@ -7,7 +7,7 @@ from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, FailureError
 
 from towpath.contracts import limits, names
-from towpath.contracts.run.agent import AgentInput, AgentResult, AttemptRef, ProgressReport, Stop
+from towpath.contracts.run.agent import AgentInput, AgentResult, AttemptRef, Carried, ProgressReport, Stop
 from towpath.contracts.run.journal import AgentReturned
 from towpath.contracts.run.position import OpenAttempt
 from towpath.workflows.activity_calls import (
@@ -28,7 +28,7 @@ class AgentChildren:
         self._started = 0
         self._crowded: set[str] = set()
 
-    async def run(self, attempt: OpenAttempt) -> None:
+    async def run(self, attempt: OpenAttempt, carried: Carried | None) -> None:
         """Let the agent go on from its cursor, and note where it gets to."""
         journal = self.journal
         while attempt.id in self._crowded and self._children:
@@ -39,7 +39,7 @@ class AgentChildren:
         budget = journal.position.budget
         others = len(self._children)
         started = self._started
-        move = await self._child(attempt)
+        move = await self._child(attempt, carried)
         stop = move.stop
         steered = stop and stop.kind == "done" and journal.position.steers_after(move.cursor)
         if steered or (stop and stop.kind == "budget" and budget != journal.position.budget):
@@ -50,7 +50,7 @@ class AgentChildren:
             stop = None
         journal.add(AgentReturned(attempt=attempt.id, cursor=move.cursor, stop=stop))
 
-    async def _child(self, attempt: OpenAttempt) -> AgentResult:
+    async def _child(self, attempt: OpenAttempt, carried: Carried | None) -> AgentResult:
         assert attempt.agent and attempt.cursor
         position = self.journal.position
         request = AgentInput(
@@ -66,6 +66,8 @@ class AgentChildren:
             budget_at=workflow.now(),
             guards=attempt.agent.guards,
             steers=position.steers_after(attempt.cursor),
+            carried=carried,
+            reports_slow_tools=True,
         )
         child = child_id(position.run, attempt.id)
         self._children[child] = None

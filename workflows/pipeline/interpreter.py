@@ -10,7 +10,6 @@ from towpath.contracts.run.attempt_ids import scope_of
 from towpath.contracts.run.journal import Begun, Branched, Decided, Detoured
 from towpath.contracts.run.position import Frame, OpenAttempt
 from towpath.contracts.temporal import activity_stubs
-from towpath.contracts.temporal.activity_stubs import StepCall
 from towpath.contracts.tenants import CAP_REACHED
 from towpath.workflows.activity_calls import call, cancelling, history_is_long
 from towpath.workflows.pipeline.agent_children import AgentChildren
@@ -121,8 +120,7 @@ class Interpreter:
         elif self._room.is_needed and not journal.position.unwinding(scope):
             await self._room.take_place(attempt.id, lambda: self.halting)
         elif attempt.cursor and not attempt.stop:
-            await journal.save()
-            await self.agents.run(attempt)
+            await self.agents.run(attempt, await journal.hand_over())
         elif attempt.branches and attempt.branches.staged:
             await self._stage(scope, attempt.id)
         elif attempt.branches and journal.position.unfinished(attempt.branches):
@@ -184,10 +182,11 @@ class Interpreter:
             await asyncio.gather(*driving.values(), return_exceptions=True)
 
     async def _step(self, attempt: OpenAttempt) -> None:
-        request = StepCall(head=await self.journal.save(), attempt=attempt.id, fail_visibly=True)
+        request = await self.journal.next_call(attempt=attempt.id, fail_visibly=True)
         if self.journal.position.unwinding(scope_of(attempt.id)):
             # A release is not among `_steps`, so cancelling the run cannot interrupt it.
             cleaned = await call(activity_stubs.run_step, request, summary=_label(attempt), cleanup=True)
+            self.journal.confirm(request, cleaned)
             return self.journal.add(*cleaned.entries)
         # Storing the journal let other tasks run, and an update may have changed the attempt meanwhile.
         if cancelling() or self.journal.position.opened(attempt.id) != attempt:
@@ -203,6 +202,7 @@ class Interpreter:
                 raise
         else:
             self._queue = advance.queue
+            self.journal.confirm(request, advance)
             # A budget that was raised meanwhile has already set the attempt going again.
             if self.journal.position.opened(attempt.id) == attempt:
                 self.journal.add(*advance.entries)

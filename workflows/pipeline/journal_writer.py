@@ -11,20 +11,32 @@ from towpath.contracts import limits
 from towpath.contracts.base import json_size
 from towpath.contracts.run import memos, state_view
 from towpath.contracts.run.abridging import abridged_position, abridged_steers
-from towpath.contracts.run.agent import ProgressReport
+from towpath.contracts.run.agent import Carried, ProgressReport
+from towpath.contracts.run.attempt_ids import branch_in
 from towpath.contracts.run.fold import fold
-from towpath.contracts.run.journal import Ended, Entry, Finished, Noticed
+from towpath.contracts.run.journal import (
+    AgentReturned,
+    Ended,
+    Entry,
+    Finished,
+    Noticed,
+    Steered,
+    WaitOpened,
+    linked,
+)
 from towpath.contracts.run.resources import may_remain
 from towpath.contracts.state import Progress, State
 from towpath.contracts.temporal import activity_stubs
-from towpath.contracts.temporal.activity_stubs import Append, OpenedRun
-from towpath.workflows.activity_calls import call, finish_despite_cancel
+from towpath.contracts.temporal.activity_stubs import Append, Appended, Carrier, OpenedRun, StepCall
+from towpath.workflows.activity_calls import SECOND_RELEASE, call, finish_despite_cancel
 from towpath.workflows.visibility import MemoMirror
 
 log = structlog.get_logger()
 
 _BATCH = 25
 _BATCH_BYTES = limits.MIB
+_CARRIED_BYTES = 32 * limits.KIB
+_NEVER_CARRIED = (WaitOpened, Ended, Steered)
 
 
 class JournalWriter:
@@ -40,6 +52,8 @@ class JournalWriter:
         self.queued: Progress | None = None
         self._unsaved: list[Entry] = []
         self._saving = asyncio.Lock()
+        self._head_to_be: str | None = None
+        self._opening: dict[str, Any] = {}
         self._memos = memos.MemoBuilder()
         self.shown = MemoMirror()
         self.moved_at = workflow.now()
@@ -65,6 +79,43 @@ class JournalWriter:
         self.mirror()
         return self.head
 
+    async def hand_over(self) -> Carried | None:
+        """Give the entries that were added to the next activity to store, or else store them now.
+
+        They stay unsaved until a result confirms them, and storing them twice does no harm. While a map is at work
+        nothing is carried, because a late activity would then tidy up for a position that other branches have left.
+        """
+        entries = self._unsaved
+        fits = 0 < len(entries) <= _BATCH and sum(map(json_size, entries)) <= _CARRIED_BYTES
+        is_plain = not any(isinstance(entry, _NEVER_CARRIED) for entry in entries)
+        is_alone = not (self._saving.locked() or any(map(branch_in, self.position.frames)))
+        if not (fits and is_plain and is_alone and workflow.patched(SECOND_RELEASE)):
+            await self.save()
+            return None
+        self._head_to_be = linked(self.position.run, self.head, entries)[-1][0]
+        return Carried(
+            run=self.position.run, head=self.head, entries=[one.model_dump(mode="json") for one in entries]
+        )
+
+    async def next_call(self, **fields: Any) -> StepCall:
+        """Make the input of a step's activity, and show the state at which it runs."""
+        carried = await self.hand_over()
+        # An agent's return is concluded at once, and nobody needs to see the moment between.
+        if carried and not isinstance(self._unsaved[-1], AgentReturned):
+            self.mirror()
+        return StepCall(head="" if carried else self.head, carried=carried, **fields)
+
+    def confirm(self, call: StepCall, result: Carrier) -> None:
+        """Take note that a call's entries are stored, unless `save` has dealt with them meanwhile."""
+        if call.carried and result.stored and call.carried.head == self.head and not self._saving.locked():
+            self._stored(len(call.carried.entries), result.stored)
+
+    def _stored(self, count: int, stored: Appended) -> None:
+        del self._unsaved[:count]
+        self.head, self._head_to_be = stored.head, None
+        self.usage = self.usage.latest(stored.usage)
+        self.has_place = self.has_place and not stored.lacks_place
+
     async def _store(self) -> None:
         # Each entry is linked to the one before, so parallel branches must append one at a time.
         async with self._saving:
@@ -72,9 +123,7 @@ class JournalWriter:
                 batch = self._next_batch()
                 append = Append(run=self.position.run, head=self.head, entries=batch)
                 stored = await call(activity_stubs.append_journal, append, summary=_label(batch[-1]))
-                del self._unsaved[: len(batch)]
-                self.head, self.usage = stored.head, self.usage.latest(stored.usage)
-                self.has_place = self.has_place and not stored.lacks_place
+                self._stored(len(batch), stored)
             self.position = self.position.but(steers=abridged_steers(self.position.steers, self.head))
 
     def _next_batch(self) -> list[Entry]:
@@ -96,14 +145,20 @@ class JournalWriter:
             has_place=self.has_place,
         )
 
-    def mirror(self, **extra: Any) -> None:
+    def show_opening(self, opening: dict[str, Any]) -> None:
+        """Say how the start was received. A run that goes straight on says so with its first step."""
+        self._opening = {memos.OPENING: opening}
+        if self.position.pause or self.position.ended or not workflow.patched(SECOND_RELEASE):
+            self.mirror()
+
+    def mirror(self) -> None:
         state = self.state
         before = self.shown.memo
         kept = {key: before[key] for key in (memos.OPENING,) if key in before}
-        own: dict[str, Any] = {memos.HEAD: self.head, memos.ARGUMENTS: self.arguments}
+        own: dict[str, Any] = {memos.HEAD: self._head_to_be or self.head, memos.ARGUMENTS: self.arguments}
         if self.position.unreleased and workflow.patched("held-in-memo"):
             own[memos.HELD] = list(dict.fromkeys(self.position.unreleased))
-        self.shown.show(state, self._memo_of(state) | own | kept | extra)
+        self.shown.show(state, self._memo_of(state) | own | kept | self._opening)
 
     def _memo_of(self, state: State) -> dict[str, Any]:
         memo = self._memos.whole(state)

@@ -10,7 +10,7 @@ from temporalio.exceptions import ActivityError
 from towpath.contracts.state import Progress
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.tenants import RoomFound, RoomRequest
-from towpath.workflows.activity_calls import call
+from towpath.workflows.activity_calls import SECOND_RELEASE, call
 from towpath.workflows.pipeline.journal_writer import JournalWriter
 
 
@@ -23,7 +23,7 @@ class TenantRoom:
     def is_needed(self) -> bool:
         """Whether the run must take a place before it does anything more."""
         has_tenant = self._journal.position.origin.marks.tenant is not None
-        return has_tenant and not self._journal.has_place and workflow.patched("tenant-caps")
+        return has_tenant and not self._journal.has_place and workflow.patched(SECOND_RELEASE)
 
     async def take_place(self, attempt: str, halting: Callable[[], bool]) -> None:
         """Wait until the run has a place among its tenant's runs at once, or is `halting`."""

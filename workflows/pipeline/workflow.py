@@ -20,7 +20,7 @@ from towpath.contracts.run.decisions import PersonRequest, entries_for, is_repea
 from towpath.contracts.run.journal import Ended, Entry, Noticed, Reopened
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.temporal import activity_stubs
-from towpath.contracts.temporal.activity_stubs import OpenedRun, OpenRequest, Restart, StepCall
+from towpath.contracts.temporal.activity_stubs import OpenedRun, OpenRequest, Restart
 from towpath.workflows import delivery
 from towpath.workflows.activity_calls import (
     UNDECODABLE,
@@ -95,7 +95,7 @@ class PipelineWorkflow:
             )
             raise failure_of(error) from None
         journal = JournalWriter(opened)
-        journal.mirror(**{memos.OPENING: opened.model_dump(mode="json", include={"refusal", "repeat"})})
+        journal.show_opening(opened.model_dump(mode="json", include={"refusal", "repeat"}))
         return journal
 
     def started(self, opening: OpenRequest, request: dict[str, Any]) -> OpenRequest:
@@ -109,8 +109,9 @@ class PipelineWorkflow:
             journal.end(Ended(status="failed", error=left.error))
         elif left:
             self.closing = True
-            request = StepCall(head=await journal.save())
+            request = await journal.next_call()
             settled = await finish_despite_cancel(call(self.finish, request, summary="hand in the result"))
+            journal.confirm(request, settled)
             journal.add(*settled.notices)
             if isinstance(settled.ended, Reopened):
                 journal.add(settled.ended)

@@ -7,7 +7,7 @@ import re
 import shutil
 import stat
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +21,8 @@ from towpath.store.facts import Facts
 
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _FEW = 100
+_A_TICK = 2_000_000_000
+"""Nanoseconds after which a write is sure to give a file another time, in the whole seconds that git compares."""
 _PLACEHOLDER = ".towpath-placeholder"
 
 
@@ -39,6 +41,7 @@ class Worktree:
         self.folder = root / "tree"
         self._excludes = root / "excludes"
         self._stamp = root / "stamp"
+        self._young = root / "young"
         self._opened = time.time_ns()
         self.git = snapshots.git.using(
             self.folder,
@@ -74,7 +77,8 @@ class Worktree:
         one file that was written, if that is known. `forced` are ignored files to keep all the same.
         """
         alone = only and may_write(only) and await self._is_plain(only)
-        tracked, new = ([only], []) if alone else await self._survey()
+        changed, new, recent = ([], [], [only]) if alone else await self._survey_apart()
+        tracked = sorted({*changed, *recent})
         new += forced
         kept = {path for path in (*tracked, *new) if may_write(path)}
         sizes = await asyncio.to_thread(self._sizes, sorted(kept))
@@ -85,8 +89,11 @@ class Worktree:
         kept -= set(await screen(list(sizes)))
         snapshot = parent
         if kept:
-            await self._stage(sorted(kept), {path: size for path, size in sizes.items() if path in kept})
+            present = {path: size for path, size in sizes.items() if path in kept}
+            # Git hashes again what it knows to have changed. Anything else must first leave the index.
+            await self._stage(sorted(kept - (present.keys() & {*changed, *new})), present)
             snapshot = await self.snapshots.commit(await self.git.text("write-tree"), parent, facts)
+        await self._note_young(path for path in sizes if path in kept)
         denied = await self._differing([path for path in tracked if path not in kept])
         denied += [path for path in new if path not in kept]
         if denied:
@@ -99,6 +106,7 @@ class Worktree:
         return await self._differing((await self._survey())[0])
 
     async def restore(self, snapshot: Snapshot) -> None:
+        self._young.unlink(missing_ok=True)
         # Putting an ignore file back can bring more strays to light, so it goes on until none is left.
         for tries in range(8):
             tracked, new = await self._survey()
@@ -149,12 +157,15 @@ class Worktree:
 
     async def _survey(self) -> tuple[list[str], list[str]]:
         """Tracked paths that may have changed, and new ones."""
+        changed, new, recent = await self._survey_apart()
+        return sorted({*changed, *recent}), new
+
+    async def _survey_apart(self) -> tuple[list[str], list[str], list[str]]:
         try:
-            changed, new, recent = await asyncio.gather(self._changed(), self._new(), self._recent())
+            return await asyncio.gather(self._changed(), self._new(), self._recent())
         except (PermissionError, _Unreadable):
             await asyncio.to_thread(make_accessible, self.folder)
-            changed, new, recent = await asyncio.gather(self._changed(), self._new(), self._recent())
-        return sorted({*changed, *recent}), new
+            return await asyncio.gather(self._changed(), self._new(), self._recent())
 
     async def _list(self, *arguments: str) -> list[str]:
         result = await self.git.run(*arguments)
@@ -183,12 +194,21 @@ class Worktree:
     async def _recent(self) -> list[str]:
         """List files touched since the last snapshot. Git compares whole seconds, so it misses a same-size rewrite."""
         since = self._stamp.stat().st_ctime_ns
-        if self._opened - since > 2e9:
+        if self._opened - since > _A_TICK:
             return []
-        paths = await self.git.paths("ls-files", "-z")
-        return await asyncio.to_thread(
-            self._touched, [path for path in paths if not path.endswith(_PLACEHOLDER)], since
-        )
+        return await asyncio.to_thread(self._touched, await self._young_files(), since)
+
+    async def _young_files(self) -> list[str]:
+        """List the files that git may have seen in the very second of a later write. It notices any other's change."""
+        with contextlib.suppress(FileNotFoundError):
+            return os.fsdecode(self._young.read_bytes()).split("\0")[:-1]
+        return [path for path in await self.git.paths("ls-files", "-z") if not path.endswith(_PLACEHOLDER)]
+
+    async def _note_young(self, staged: Iterable[str]) -> None:
+        """Keep the list of those, so that the next survey need not look at every file a second time."""
+        candidates = list({*await self._young_files(), *staged})
+        young = await asyncio.to_thread(self._touched, candidates, time.time_ns() - _A_TICK)
+        self._young.write_bytes(nul_separated(path for path in young if os.path.lexists(self.folder / path)))
 
     def _touched(self, paths: list[str], since: int) -> list[str]:
         touched = []
@@ -204,6 +224,7 @@ class Worktree:
     async def _differing(self, suspects: list[str]) -> list[str]:
         if not suspects:
             return []
+        self._young.unlink(missing_ok=True)
         before = await self.git.text("write-tree")
         sizes = await asyncio.to_thread(self._sizes, suspects)
         await self._stage(

@@ -4,7 +4,7 @@ import json
 import pytest
 
 import towpath
-from tests.support.world import CODE, outcomes, until
+from tests.support.world import CODE, Gate, outcomes, until
 from towpath.testing import call, git, say
 
 WRITE = call("write_file", path="a.txt", content="two\n")
@@ -216,3 +216,17 @@ async def test_bad_input_through_temporals_own_cli_fails_the_workflow(world, wor
         await until(failed, 15)
         if workflow == "towpath.pipeline":
             assert (await world.client.get(name).state()).error.message
+
+
+async def test_a_run_of_an_agent_and_a_check_takes_six_activities_and_its_journal_is_whole_meanwhile(world):
+    world.model.on("", call("write_file", path="b", content=""), gate := Gate(say("done")))
+    run = await world.start("fix", checks=["sleep 2"])
+    await gate.arrival()
+    assert len((await run.attempt("code@1")).turns) == 2
+    gate.open()
+    async for event in run.events():
+        if event.type == "attempt_began" and event.attempt == "verify@1":
+            assert (await run.output("code")).output == "done"
+    (own,) = [history for history in await world.histories(run) if history.workflow_id == run.id]
+    names = [event.activity_task_scheduled_event_attributes.activity_type.name for event in own.events]
+    assert list(filter(None, names)) == ["open_run", *["run_step"] * 3, "settle", "append_journal"]

@@ -43,8 +43,9 @@ def ui(
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}/"
 
     async def work(client: "Client") -> None:
+        page = private_app(client, by or login() or "someone", secret, cluster.ui_url)
         show({"url": url}, f"Open {url}\nWhoever has that link can decide as you. Ctrl-C stops it.", as_json)
-        await serve(private_app(client, by or login() or "someone", secret, cluster.ui_url), listener)
+        await serve(page, listener)
 
     cluster.do(work, narrated=True)
 
