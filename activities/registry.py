@@ -20,7 +20,7 @@ from towpath.activities.delivery.decide_delivery import decide_delivery, recall_
 from towpath.activities.delivery.settle import settle
 from towpath.activities.evals.suite import list_candidates, try_candidate
 from towpath.activities.evals.trials import attend_trial, open_eval
-from towpath.activities.operations.for_workflows import act_on_run, await_stop
+from towpath.activities.operations.child_run import act_on_run, await_stop
 from towpath.activities.operations.gc import remove_directories, remove_runs
 from towpath.activities.operations.read import read
 from towpath.activities.operations.save_upload import save_upload

@@ -17,22 +17,19 @@ from towpath.contracts.base import Model
 from towpath.contracts.errors import Error, InvalidInput, TowpathError, error_for, explain
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.activity_stubs import In, Out, Starter, Stub
+from towpath.contracts.temporal.timeouts import NO_TIMEOUT, SECONDS_TO_ANSWER
 from towpath.contracts.text import clip
 from towpath.workflows.settings import workflow_settings
 
 T = TypeVar("T")
 
-TASK_TIMEOUT = timedelta(seconds=5)
 SECOND_RELEASE = "second-release"
-"""One patch for the changes that every run meets, because each patch adds two events to every history."""
+"""The one patch for the changes of 0.2.0 that every run meets. A later change needs a patch of its own."""
 UNDECODABLE = [ValidationError, KeyError, UnicodeDecodeError]
 """What Temporal's converter raises for bad input. Unless it is listed, the workflow stays RUNNING."""
 
 _FAIL_A_WORKFLOW = (ValidationError, KeyError, UnicodeDecodeError, TypeError, AttributeError, TimeoutError)
-# Activities keep their own timers, which stand still in an outage. Temporal's would not.
-_NO_LIMIT = timedelta(days=365)
 _UNTIL_DONE = RetryPolicy(initial_interval=timedelta(seconds=0.1), maximum_interval=timedelta(seconds=2))
-_TO_ANSWER = 2
 _ONCE = RetryPolicy(maximum_attempts=1)
 
 
@@ -52,7 +49,9 @@ async def call(
     starter: Starter | None = None
     while True:
         try:
-            return await _execute(stub, request, summary, queue, starter.patience if starter else _TO_ANSWER)
+            return await _execute(
+                stub, request, summary, queue, starter.patience if starter else SECONDS_TO_ANSWER
+            )
         except ActivityError as error:
             result = result_in(error, stub.gives)
             if result:
@@ -83,7 +82,7 @@ async def _execute(stub: Stub[In, Out], request: In, summary: str | None, queue:
         task_queue=queue or shared,
         summary=summary,
         schedule_to_start_timeout=timedelta(seconds=patience) if queue else None,
-        start_to_close_timeout=_NO_LIMIT,
+        start_to_close_timeout=NO_TIMEOUT,
         heartbeat_timeout=workflow_settings().heartbeat_timeout,
         retry_policy=_ONCE if queue else _UNTIL_DONE,
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,

@@ -29,8 +29,8 @@ from towpath.contracts.run.decisions import is_repeat
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.activity_stubs import Restart
+from towpath.contracts.temporal.timeouts import TASK_TIMEOUT
 from towpath.workflows.activity_calls import (
-    TASK_TIMEOUT,
     UNDECODABLE,
     call,
     cancelling,

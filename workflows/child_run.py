@@ -21,7 +21,8 @@ from towpath.contracts.run import memos
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.activity_stubs import Act, StopRequest, Stub
-from towpath.workflows.activity_calls import TASK_TIMEOUT, error_of, failure_of
+from towpath.contracts.temporal.timeouts import TASK_TIMEOUT
+from towpath.workflows.activity_calls import error_of, failure_of
 
 M = TypeVar("M", bound=Model)
 

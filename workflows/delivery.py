@@ -13,8 +13,8 @@ from towpath.contracts.delivery import DecisionResult, DeliveryRequest, Resolver
 from towpath.contracts.errors import error_for
 from towpath.contracts.run import memos
 from towpath.contracts.temporal import activity_stubs
+from towpath.contracts.temporal.timeouts import TASK_TIMEOUT
 from towpath.workflows.activity_calls import (
-    TASK_TIMEOUT,
     UNDECODABLE,
     call,
     error_of,

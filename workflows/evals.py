@@ -24,9 +24,9 @@ from towpath.contracts.evals import (
 )
 from towpath.contracts.money import Budget
 from towpath.contracts.temporal import activity_stubs
+from towpath.contracts.temporal.timeouts import TASK_TIMEOUT
 from towpath.contracts.text import preview
 from towpath.workflows.activity_calls import (
-    TASK_TIMEOUT,
     UNDECODABLE,
     call,
     error_of,

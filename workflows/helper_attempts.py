@@ -7,7 +7,8 @@ from temporalio.exceptions import ChildWorkflowError
 
 from towpath.contracts import names
 from towpath.contracts.run.agent import AgentInput, AgentResult, HelperResult, Stop
-from towpath.workflows.activity_calls import TASK_TIMEOUT, error_of, finish_despite_cancel, result_in
+from towpath.contracts.temporal.timeouts import TASK_TIMEOUT
+from towpath.workflows.activity_calls import error_of, finish_despite_cancel, result_in
 from towpath.workflows.pipeline.agent_children import child_id
 
 

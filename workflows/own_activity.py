@@ -10,16 +10,15 @@ from temporalio.exceptions import TimeoutError as ActivityTimeout
 
 from towpath.contracts import limits, names
 from towpath.contracts.run.own_activity import ActivityCall, ActivityResult
+from towpath.contracts.temporal.timeouts import NO_TIMEOUT
 from towpath.workflows.activity_calls import UNDECODABLE, cancelling, error_of
-
-_NO_LIMIT = timedelta(days=365)
 
 
 @workflow.defn(name=names.CALL_WORKFLOW, failure_exception_types=[*UNDECODABLE, TypeError, AttributeError])
 class CallWorkflow:
     @workflow.run
     async def run(self, request: ActivityCall) -> ActivityResult:
-        timeout = timedelta(seconds=request.timeout) or _NO_LIMIT
+        timeout = timedelta(seconds=request.timeout) or NO_TIMEOUT
         try:
             result: RawValue = await workflow.execute_activity(
                 request.activity,

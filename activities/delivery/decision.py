@@ -2,7 +2,7 @@
 
 from towpath.activities.delivery.merger import Merger
 from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.turns import await_turn
+from towpath.activities.runtime.queueing import await_turn
 from towpath.contracts.delivery import DeliveryRequest
 from towpath.contracts.errors import Refused
 from towpath.contracts.names import branch_of

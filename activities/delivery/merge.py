@@ -15,7 +15,7 @@ from towpath.activities.delivery.merge_checks import (
 from towpath.activities.delivery.merger import MergeCandidate
 from towpath.activities.delivery.pull_requests import seen_on_forge
 from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.turns import await_turn
+from towpath.activities.runtime.queueing import await_turn
 from towpath.activities.workspace.git import refs
 from towpath.contracts.base import digest
 from towpath.contracts.delivery import DecisionResult

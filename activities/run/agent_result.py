@@ -9,7 +9,7 @@ from pydantic import JsonValue, ValidationError
 from towpath import catalog
 from towpath.activities.agent.provider import messages
 from towpath.activities.run.context import RunContext, StepContext
-from towpath.activities.run.stored_kinds import missing_kinds
+from towpath.activities.run.must_store import missing_kinds
 from towpath.activities.run.weakened_tests import is_check_setting, is_test
 from towpath.activities.workspace.git import trees
 from towpath.contracts.commit_messages import without_proposal

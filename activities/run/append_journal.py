@@ -10,15 +10,13 @@ from towpath.activities.run.context import RunContext
 from towpath.activities.run.kinds import RUN_KINDS
 from towpath.activities.run.steps.own_activity import cancel_open_calls
 from towpath.activities.runtime.context import WorkerContext
-from towpath.contracts.base import Model
 from towpath.contracts.events import event_of
 from towpath.contracts.run.agent import Redirectable
 from towpath.contracts.run.attempt_ids import branch_index, scope_of
 from towpath.contracts.run.journal import Ended, Entry, Finished, Leave, WaitOpened, linked
-from towpath.contracts.temporal.activity_stubs import Append, Appended, Carrier, StepCall
+from towpath.contracts.temporal.activity_stubs import Append, Appended, Carrier, Out, StepCall
 
 In = TypeVar("In", bound=Redirectable)
-Out = TypeVar("Out", bound=Model)
 
 
 async def append_journal(worker: WorkerContext, append: Append) -> Appended:
@@ -35,7 +33,7 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
         await occupants.end_finished(append.run, None if position.ended else position)
     for index, entry in enumerate(append.entries):
         if isinstance(entry, WaitOpened | Ended):
-            name = linked(append.run, append.head, append.entries)[index][0]
+            name = linked(append.run, append.head, append.entries)[index].hash
             if isinstance(entry, Ended):
                 name = (await worker.store.journals.event_ids(append.run)).get(name, name)
             await announce(worker, event_of(entry, name, append.run, 0, datetime.now(UTC)), marks)

@@ -15,10 +15,10 @@ from towpath.activities.runtime.ownership import CLAIMS, await_ownership, work_l
 from towpath.client.cluster import pollers_of
 from towpath.contracts.roles import Network, OnInterrupt
 from towpath.contracts.temporal.activity_stubs import UNDER_WAY, Starter
+from towpath.contracts.temporal.timeouts import SECONDS_TO_ANSWER
 from towpath.store.spending import Start
 
-_TO_ANSWER = 2
-_TO_RECONNECT = 15
+_SECONDS_TO_RECONNECT = 15
 
 
 def invocation_key(first_effect: str) -> str:
@@ -81,5 +81,5 @@ async def _patience_for(queue: str) -> float:
     try:
         pollers = await pollers_of(activity.client(), queue, TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY)
     except RPCError:
-        return _TO_RECONNECT
-    return _TO_ANSWER if pollers else _TO_RECONNECT
+        return _SECONDS_TO_RECONNECT
+    return SECONDS_TO_ANSWER if pollers else _SECONDS_TO_RECONNECT

@@ -1,7 +1,7 @@
 """The entries of a run's journal. Each states a fact, so folding them takes no decision."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, JsonValue, TypeAdapter
 
@@ -390,12 +390,20 @@ Entry = Annotated[
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
 
 
-def linked(run: str, previous: str | None, entries: list[Entry]) -> list[tuple[str, str | None, str, bytes]]:
-    """Give each entry's hash, the hash before it, its run and its bytes."""
+class LinkedEntry(NamedTuple):
+    """An entry as it is stored."""
+
+    hash: str
+    previous: str | None
+    run: str
+    body: bytes
+
+
+def linked(run: str, previous: str | None, entries: list[Entry]) -> list[LinkedEntry]:
     rows = []
     for entry in entries:
         body = entry.model_dump_json().encode()
         name = digest_bytes(f"{run}/{previous}/".encode() + body)
-        rows.append((name, previous, run, body))
+        rows.append(LinkedEntry(name, previous, run, body))
         previous = name
     return rows

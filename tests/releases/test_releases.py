@@ -11,14 +11,14 @@ import asyncpg
 import pytest
 
 import towpath
-from tests.releases.record import KEPT, serve
+from tests.releases.record import KEPT, WORKFLOWS, serve
 from tests.support.world import until
-from towpath.contracts import names
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.run.journal import ENTRY
 from towpath.testing import git, histories_from_files, replay, say
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/states.json"))
+MODEL_CALLS = {"0.1.0": 9, "0.2.0": 15}
 
 
 def within(old, new):
@@ -30,12 +30,7 @@ def within(old, new):
 
 async def test_the_histories_of_every_workflow_replay():
     files = [file for release in RELEASES for file in sorted(release.glob("[0-9]*.json"))]
-    unreleased = {names.REQUEST_WORKFLOW, names.UPLOAD_WORKFLOW, names.WATCH_WORKFLOW}
-    unreleased |= {names.BISECT_WORKFLOW, names.IMPORT_WORKFLOW, names.SUITE_WORKFLOW, names.EVAL_WORKFLOW}
-    unreleased |= {names.TENANT_WORKFLOW, names.CALL_WORKFLOW}
-    assert {f"towpath.{file.stem.partition('-')[2]}" for file in files} | unreleased == {
-        value for name, value in vars(names).items() if name.endswith("_WORKFLOW")
-    }
+    assert {f"towpath.{file.stem.partition('-')[2]}" for file in files} == WORKFLOWS
     assert [one.divergence for one in await replay(histories_from_files(*files))] == [None] * len(files)
 
 
@@ -72,7 +67,8 @@ async def test_a_releases_database_is_shown_reported_forked_and_resumed(world, r
                 assert (await client.plans.get(stored["plan_id"])).plan.steps
 
         by_pipeline = (await client.usage(by="pipeline")).rows
-        assert sum(row.usage.model_calls for row in by_pipeline) == 9 and all(row.key for row in by_pipeline)
+        assert sum(row.usage.model_calls for row in by_pipeline) == MODEL_CALLS[release.name]
+        assert all(row.key for row in by_pipeline)
 
         story = client.get("story")
         assert "+more" in await story.diff() and "Be brief." in await story.report()

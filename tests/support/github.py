@@ -348,7 +348,11 @@ class _Handler(BaseHTTPRequestHandler):
         if errors or not body.get("title"):
             return 422, {"message": "Validation Failed", "errors": errors}
         pull = hub.add(
-            body["head"], body["base"], title=body["title"], body=body.get("body"), draft=body["draft"]
+            body["head"],
+            body["base"],
+            title=body["title"],
+            body=body.get("body"),
+            draft=body.get("draft", False),
         )
         hub.on_pull()
         return 201, self.shown(pull)

@@ -1,9 +1,21 @@
-"""Stand-ins for other releases of Towpath."""
+"""Other releases of Towpath: the real first one, and stand-ins for later ones."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import towpath
+
+FIRST_RELEASE = "17e42b7c560c97ebe46d5fad0be155c451e274fc"
+
+
+def install_first_release(folder):
+    """Install 0.1.0 from this repository's history, and give the PYTHONPATH that selects it."""
+    source = f"git+{Path(__file__).parents[2].as_uri()}@{FIRST_RELEASE}"
+    options = ["--quiet", "--no-deps", "--no-build-isolation", "--compile-bytecode", "--target", folder]
+    subprocess.run([sys.executable, "-m", "uv", "pip", "install", *options, source], check=True)
+    return str(folder)
 
 
 def release(folder, change):

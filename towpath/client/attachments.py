@@ -31,7 +31,7 @@ async def upload(transport: Transport, run: str, given: Attach) -> list[Attachme
 
 
 def _read(number: int, given: str | os.PathLike[str] | bytes) -> tuple[str, bytes]:
-    from towpath.language.images import scaled
+    from towpath.language.pictures import scaled
 
     if isinstance(given, bytes):
         return f"image {number}", scaled(f"image {number}", given)[0]

@@ -1,7 +1,6 @@
 """Deciding on a run's deliveries, and reading how they stand."""
 
 import asyncio
-from datetime import timedelta
 from typing import Any
 
 from temporalio.client import Client, WorkflowHandle
@@ -15,6 +14,7 @@ from towpath.contracts.delivery import DeliveryRequest, DeliveryResult
 from towpath.contracts.errors import TowpathError, Unconfirmed
 from towpath.contracts.run import memos
 from towpath.contracts.state import Delivery, State
+from towpath.contracts.temporal.timeouts import TASK_TIMEOUT
 
 
 async def start(
@@ -27,7 +27,7 @@ async def start(
         id=names.delivery_id(request.run),
         task_queue=queue,
         id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
-        task_timeout=timedelta(seconds=5),
+        task_timeout=TASK_TIMEOUT,
         memo={memos.DELIVERIES: before, **memo},
         result_type=DeliveryResult,
     )

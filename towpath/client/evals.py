@@ -4,7 +4,6 @@ import asyncio
 import os
 import uuid
 from collections.abc import Sequence
-from datetime import timedelta
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -30,6 +29,7 @@ from towpath.contracts.evals import (
 )
 from towpath.contracts.requests import conflict_between
 from towpath.contracts.run import memos
+from towpath.contracts.temporal.timeouts import TASK_TIMEOUT
 
 _PAUSE = 0.5
 
@@ -97,7 +97,7 @@ class Evals:
                     id=id,
                     task_queue=self._transport.task_queue,
                     id_reuse_policy=await self._reuse_of(id),
-                    task_timeout=timedelta(seconds=5),
+                    task_timeout=TASK_TIMEOUT,
                     memo={MEMO: report_of(id, request, []), memos.ARGUMENTS: request.arguments()},
                 )
             except WorkflowAlreadyStartedError:

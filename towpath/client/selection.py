@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-import re
+import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Annotated
@@ -15,7 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from towpath.client.description import RunDescription
 from towpath.client.transport import Transport, translated
 from towpath.contracts import limits, names
-from towpath.contracts.base import Input
+from towpath.contracts.base import Input, digest_bytes
 from towpath.contracts.errors import InvalidInput, Refused, TowpathError, Unconfirmed
 from towpath.contracts.requests import Labels, TenantName
 from towpath.contracts.state import Acknowledgement, State, Status, Swept, WaitKind
@@ -31,6 +31,7 @@ _BY_STATUS: Mapping[Status | None, str] = {
     None: "ExecutionStatus != 'ContinuedAsNew'",
 }
 _LARGEST_PAGE = 1000
+_LONGEST_CURSOR = 4000
 _NO_CURSOR = "that is no cursor; give the `next` of an earlier page"
 _HELD_UP = ("budget", "provider", "operator")
 _CHAIN_HELD_UP = ("spec_failed", "launch_refused", "head_missing", "too_many_undecided")
@@ -105,17 +106,23 @@ async def select(transport: Transport, selector: Selector, limit: int | None, cu
         if not token:
             break
     runs = Runs(states.values())
-    runs.next = base64.urlsafe_b64encode(token).decode() if token else None
+    runs.next = _cursor_for(token) if token else None
     return runs
 
 
+def _cursor_for(token: bytes) -> str:
+    """Add a checksum, because Temporal takes a mistyped token for an outage, which its SDK retries."""
+    return digest_bytes(token)[:8] + base64.urlsafe_b64encode(token).decode()
+
+
 def _token_in(cursor: str | None) -> bytes | None:
-    if cursor is not None and not re.fullmatch(r"([\w=-]{4}){1,1000}", cursor, re.ASCII):
-        raise InvalidInput(_NO_CURSOR)
-    try:
-        return base64.urlsafe_b64decode(cursor) if cursor else None
-    except ValueError:
-        raise InvalidInput(_NO_CURSOR) from None
+    if cursor is None:
+        return None
+    with contextlib.suppress(ValueError):
+        token = base64.urlsafe_b64decode(cursor[8:_LONGEST_CURSOR])
+        if token and _cursor_for(token) == cursor:
+            return token
+    raise InvalidInput(_NO_CURSOR)
 
 
 async def _fetch(page: WorkflowExecutionAsyncIterator, cursor: str | None) -> None:

@@ -44,6 +44,7 @@ from towpath.contracts.run import memos
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.temporal import visibility
 from towpath.contracts.temporal.activity_stubs import Restart
+from towpath.contracts.temporal.timeouts import TASK_TIMEOUT
 from towpath.contracts.text import preview
 
 if TYPE_CHECKING:
@@ -138,7 +139,7 @@ class Transport:
                     id=run,
                     task_queue=queue or self.task_queue,
                     id_reuse_policy=Reuse.ALLOW_DUPLICATE if again else Reuse.ALLOW_DUPLICATE_FAILED_ONLY,
-                    task_timeout=timedelta(seconds=5),
+                    task_timeout=TASK_TIMEOUT,
                     memo=memo,
                     static_summary=summary,
                     priority=Priority(priority_key=marks.priority, fairness_key=marks.tenant),
@@ -298,7 +299,7 @@ class Transport:
                 id=f"{request.run}/read/{uuid.uuid4().hex}",
                 task_queue=queue,
                 result_type=Page,
-                task_timeout=timedelta(seconds=5),
+                task_timeout=TASK_TIMEOUT,
                 execution_timeout=timedelta(
                     seconds=PATIENCE
                     * (20 if request.state or request.what in ("blame", "export", "atif") else 2)
@@ -321,7 +322,7 @@ class Transport:
                 id=id,
                 task_queue=queue,
                 result_type=gives,
-                task_timeout=timedelta(seconds=5),
+                task_timeout=TASK_TIMEOUT,
             )
         try:
             result: T = await self.result_of(handle, doing, queue, PATIENCE)

@@ -4,7 +4,6 @@ import asyncio
 import builtins
 import os
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import Any, Unpack
 
 from temporalio.client import WorkflowExecution
@@ -16,6 +15,7 @@ from towpath.client.cluster import LIVE, unless_missing
 from towpath.client.transport import Transport, translated
 from towpath.contracts import names
 from towpath.contracts.errors import NotFound
+from towpath.contracts.temporal.timeouts import TASK_TIMEOUT
 from towpath.contracts.text import preview
 from towpath.contracts.watch import MEMO, Watch, WatchInput, WatchRequest, watch_id
 
@@ -66,7 +66,7 @@ class Watches:
                     id=id,
                     task_queue=self._transport.task_queue,
                     id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
-                    task_timeout=timedelta(seconds=5),
+                    task_timeout=TASK_TIMEOUT,
                     memo={MEMO: earlier},
                     static_summary=preview(f"watch {repo} for {label}"),
                 )

@@ -16,7 +16,7 @@ from pygments.util import ClassNotFound
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import Hunk, PatchSet
 
-from towpath.contracts.text import clip, printable
+from towpath.contracts.text import clip, encodable, printable
 
 _LONGEST_LINE = 2000
 _HIGHLIGHTED = 200_000
@@ -69,6 +69,9 @@ def _file(text: str) -> FileDiff:
         text, body = head, ""
     if "120000" in re.findall(r"(?m)^(?:index \S+|new file mode) (\d+)$", head):
         notes.append("a link")
+    old_endings, new_endings = (set(re.findall(rf"(?m)^{mark}.*?(\r?)$", body)) for mark in ("-", r"\+"))
+    if old_endings and new_endings and old_endings != new_endings:
+        notes.append("line endings differ")
     return FileDiff(_path_in(head), ", ".join(notes), body.count("\n+"), body.count("\n-"), text)
 
 
@@ -80,7 +83,7 @@ def _path_in(head: str) -> str:
     if name.startswith('"'):
         unescaped = codecs.decode(name[1:-1].encode(errors="surrogateescape"), "unicode_escape")
         return unescaped.encode("latin-1").decode(errors="replace")
-    return name
+    return encodable(name)
 
 
 def _parsed(text: str) -> list[Hunk] | None:

@@ -10,14 +10,13 @@ from towpath.contracts.errors import NotFound
 from towpath.contracts.events import first_endings
 from towpath.contracts.money import Budget
 from towpath.contracts.run.folded_journal import FoldedJournal
-from towpath.contracts.run.journal import ENTRY, Entry, Resumed, linked
+from towpath.contracts.run.journal import ENTRY, Entry, LinkedEntry, Resumed, linked
 from towpath.store.database import Database
 from towpath.store.pool import Connection
 
 IMPORTED = "imported"
 """The execution of a run that came from a file. Nothing that such a run says of its delivery is trusted."""
 _CLOCK_SKEW = timedelta(seconds=2)
-_Row = tuple[str, str | None, str, bytes]
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Journals:
                     run.parent,
                     run.execution,
                     json.dumps(run.arguments).encode(),
-                    rows[-1][0],
+                    rows[-1].hash,
                 ),
             ):
                 await _insert(connection, rows)
@@ -94,8 +93,8 @@ class Journals:
         )
         before = self._journals.pop(previous, None)
         if before:
-            self._journals[rows[-1][0]] = before.plus(entries)
-        return rows[-1][0]
+            self._journals[rows[-1].hash] = before.plus(entries)
+        return rows[-1].hash
 
     async def load(self, head: str) -> FoldedJournal:
         known = self._journals.get(head)
@@ -163,7 +162,7 @@ class Journals:
         return Resumed.model_validate_json(row["body"]).budget
 
 
-async def _insert(connection: Connection, rows: list[_Row]) -> None:
+async def _insert(connection: Connection, rows: list[LinkedEntry]) -> None:
     await connection.executemany(
         "insert into journal (hash, previous, run, body) values ($1, $2, $3, $4) on conflict do nothing", rows
     )

@@ -114,7 +114,8 @@ async def _close_wait(run: Run, state: State, action: str, form: Form, by: str, 
         case "answer":
             # By its number, because an option's own text may not survive a form.
             options = {str(number): text for number, text in enumerate(wait.options if wait else [], 1)}
-            await run.answer(wait_id, options.get(form["option"]) or form.words, by=by, request_id=request_id)
+            answer = "\n\n".join(filter(None, [options.get(form["option"]), form.words]))
+            await run.answer(wait_id, answer, by=by, request_id=request_id)
             return Done("Answered.")
         case "choose":
             await run.choose(wait_id, *_picks(wait, form), by=by, request_id=request_id)

@@ -12,6 +12,7 @@ from towpath.client import Run
 from towpath.contracts.errors import NotFound, Refused, Unavailable
 from towpath.contracts.outline import Outline, SentBack
 from towpath.contracts.reading import LogLine
+from towpath.contracts.run.attempt_ids import branch_in, is_visible_from, scope_of
 from towpath.contracts.state import State, Wait
 from towpath.report.templating import render_template
 from towpath.web.visit import Visit
@@ -75,6 +76,7 @@ class RunPage:
         }
         wanted = [name for name, version in versions.items() if version != seen.get(name)]
         values: dict[str, Any] = {"state": state, "wait": wait, "log": log, "has_worker": self.has_worker}
+        values["branch"] = branch_in(wait.attempt) if wait else ""
         if "review" in wanted or "steps" in wanted:
             outline = values["outline"] = (
                 await self._read(self.run.outline(), patience) if state.base else None
@@ -82,7 +84,7 @@ class RunPage:
             if state.base and outline is None:
                 versions |= {"review": "unread", "steps": "unread"}
             if "review" in wanted:
-                values |= await self._change(outline, patience)
+                values |= self._grounds(outline) | await self._change(outline, patience)
                 versions["review"] = "unread" if values["diff"] is None else versions["review"]
 
         def render(name: str) -> dict[str, str]:
@@ -91,12 +93,24 @@ class RunPage:
 
         return await asyncio.to_thread(lambda: {name: render(name) for name in wanted})
 
+    def _grounds(self, outline: Outline | None) -> dict[str, Any]:
+        """Give the accounts and checks that bear on the wait. In a map, those of other branches do not."""
+        wait = self.wait
+        accounts = outline.accounts if outline else {}
+        checks = wait.checks if wait and wait.checks and len(self.state.waiting) > 1 else self.state.evidence
+        if not (wait and branch_in(wait.attempt)):
+            return {"accounts": accounts, "checks": checks}
+        return {
+            "accounts": {wait.attempt: wait.account} if wait.account else {},
+            "checks": [one for one in checks if is_visible_from(one.attempt, scope_of(wait.attempt))],
+        }
+
     async def _change(self, outline: Outline | None, patience: float) -> dict[str, Any]:
         state, wait = self.state, self.wait
         if state.kind == "chain" or not state.base:
             return {"diff": "", "sent_back": None, "since": None, "snapshot": ""}
         snapshot = (wait and wait.commit) or state.snapshot
-        sent_back = last_sent_back(outline, self.visit.viewer.name) if outline else None
+        sent_back = last_sent_back(outline, self.visit.viewer.name, wait) if outline else None
         reads = [self.run.diff(wait.id if wait else None)]
         if sent_back:
             reads.append(self.run.diff_between(sent_back.snapshot, snapshot))
@@ -119,8 +133,10 @@ class RunPage:
             return None
 
 
-def last_sent_back(outline: Outline, person: str) -> SentBack | None:
-    return next((one for one in reversed(outline.sent_back) if one.by == person), None)
+def last_sent_back(outline: Outline, person: str, wait: Wait | None) -> SentBack | None:
+    branch = branch_in(wait.attempt) if wait else ""
+    own = [one for one in outline.sent_back if one.by == person and branch_in(one.attempt) == branch]
+    return own[-1] if own else None
 
 
 def _version(*parts: object) -> str:

@@ -57,7 +57,7 @@ async def _diff_asked_for(visit: Visit, run: Run, state: State) -> str:
     wait = next((wait for wait in state.waiting if wait.commit == snapshot), None)
     if not wait and snapshot != state.snapshot:
         raise Refused("its files have changed", "stale_wait")
-    sent_back = last_sent_back(await run.outline(), visit.viewer.name) if visit.given("since") else None
+    sent_back = last_sent_back(await run.outline(), visit.viewer.name, wait) if visit.given("since") else None
     if sent_back:
         return await run.diff_between(sent_back.snapshot, snapshot)
     return await run.diff(wait.id if wait else None)

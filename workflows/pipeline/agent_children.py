@@ -10,8 +10,8 @@ from towpath.contracts import limits, names
 from towpath.contracts.run.agent import AgentInput, AgentResult, AttemptRef, Carried, ProgressReport, Stop
 from towpath.contracts.run.journal import AgentReturned
 from towpath.contracts.run.position import OpenAttempt
+from towpath.contracts.temporal.timeouts import TASK_TIMEOUT
 from towpath.workflows.activity_calls import (
-    TASK_TIMEOUT,
     cancelling,
     error_of,
     finish_despite_cancel,

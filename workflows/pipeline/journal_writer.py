@@ -92,7 +92,7 @@ class JournalWriter:
         if not (fits and is_plain and is_alone and workflow.patched(SECOND_RELEASE)):
             await self.save()
             return None
-        self._head_to_be = linked(self.position.run, self.head, entries)[-1][0]
+        self._head_to_be = linked(self.position.run, self.head, entries)[-1].hash
         return Carried(
             run=self.position.run, head=self.head, entries=[one.model_dump(mode="json") for one in entries]
         )
@@ -134,7 +134,7 @@ class JournalWriter:
             return batch[:fitting]
         return batch
 
-    def carried(self) -> OpenedRun:
+    def for_new_history(self) -> OpenedRun:
         position = abridged_position(self.position, self.head)
         return OpenedRun(
             head=self.head,

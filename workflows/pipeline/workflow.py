@@ -144,7 +144,7 @@ class PipelineWorkflow:
             await journal.save()
         ended = journal.position.ended
         if ended is None:
-            workflow.continue_as_new(Restart(carry=journal.carried()), memo=journal.shown.memo)
+            workflow.continue_as_new(Restart(carry=journal.for_new_history()), memo=journal.shown.memo)
         if ended.error:
             remedy = remedy_for(journal.position.run, ended.error.code)
             raise failure_of(ended.error.but(message=f"{ended.error.message}\n\nRemedy: {remedy}"))

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from towpath.activities.agent.tools.declarations import EditFile, ReadFile, ToolError, WriteFile
+from towpath.activities.agent.tools.long_results import PAGE
 from towpath.activities.agent.tools.results import ToolResult
 from towpath.activities.agent.tools.text_file import NotText, Text, read_bytes
 from towpath.contracts import limits
 from towpath.contracts.text import encodable
 
 _LONGEST_LINE = 4000
-_PAGE = limits.TOOL_RESULT - 1000
 _IMAGE_SIGNS = (b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 _SLACK = 200
 _CUT_LINE = re.compile(r"\[[\d,]+ more characters; read on with offset \d+ and column \d+\]")
@@ -34,7 +34,7 @@ def read_file(path: Path, call: ReadFile) -> ToolResult:
     if first > len(lines):
         raise ToolError(f"{call.path} has only {len(lines)} lines.")
     if call.column:
-        page = [_numbered(first, lines[first - 1], call.column, _PAGE - 200)]
+        page = [_numbered(first, lines[first - 1], call.column, PAGE - 200)]
     else:
         page = _page(lines, first, call.limit)
     if file.doubt:
@@ -48,7 +48,7 @@ def _page(lines: list[str], first: int, limit: int) -> list[str]:
     for number, line in enumerate(lines[first - 1 : first - 1 + limit], first):
         shown = _numbered(number, line, 0, _LONGEST_LINE)
         size += len(shown) + 1
-        if size > _PAGE:
+        if size > PAGE:
             break
         page.append(shown)
     last = first + len(page) - 1

@@ -9,7 +9,7 @@ from towpath.store import Store
 from towpath.store.facts import Facts
 
 _SHOWN = 12_000
-_PAGE = limits.TOOL_RESULT - 1000
+PAGE = limits.TOOL_RESULT - 1000
 
 
 def shorten(text: str, facts: Facts, room: int = limits.TOOL_RESULT) -> str:
@@ -26,12 +26,12 @@ async def read_tool_output(store: Store, family: str, call: ReadToolOutput) -> s
     except NotFound:
         raise ToolError("No result has that ref.") from None
     if call.search is None:
-        end = min(call.offset + _PAGE, len(text))
+        end = min(call.offset + PAGE, len(text))
         return f"{text[call.offset : end]}\n[Characters {min(call.offset, end)} to {end} of {len(text)}.]"
     found = []
     size = 0
     at = call.offset
-    while (hit := text.find(call.search, at)) >= 0 and size < _PAGE - 1000:
+    while (hit := text.find(call.search, at)) >= 0 and size < PAGE - 1000:
         start = max(text.rfind("\n", max(hit - 300, 0), hit) + 1, hit - 300)
         line = text[start : hit + 500].split("\n")[0]
         before = "…" if text[start - 1 : start].strip("\n") else ""

@@ -34,7 +34,7 @@ async def images_to_show(
     """Give the images as blocks of a message, and a line for each that says its size or why it is left out."""
     if not images:
         return [], []
-    from towpath.language.images import scaled
+    from towpath.language.pictures import scaled
 
     room = limits.IMAGES_AT_ONCE - sum(len(messages.images_in(message)) for message in earlier)
     blocks: list[Message] = []

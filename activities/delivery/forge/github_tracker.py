@@ -8,6 +8,7 @@ from urllib.parse import quote
 from towpath.activities.delivery.forge.github_api import GitHubApi
 from towpath.activities.delivery.forge.protocol import Comment, Issue, IssueEvent, ReviewNote
 from towpath.contracts.pipeline.actions import ReviewComment
+from towpath.language import pictures
 
 _VERDICTS: dict[str, Literal["approve", "request-changes"]] = {
     "APPROVED": "approve",
@@ -15,7 +16,6 @@ _VERDICTS: dict[str, Literal["approve", "request-changes"]] = {
     "REQUEST_CHANGES": "request-changes",
 }
 _UNSENT = ("PENDING", "REQUEST_REVIEW")
-_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp")
 
 
 class GitHubTracker:
@@ -154,4 +154,4 @@ def _issue(data: dict[str, Any]) -> Issue:
 
 def _files(data: dict[str, Any]) -> list[str]:
     assets = data.get("assets") or []
-    return [one["browser_download_url"] for one in assets if one["name"].lower().endswith(_IMAGES)]
+    return [one["browser_download_url"] for one in assets if one["name"].lower().endswith(pictures.SUFFIXES)]

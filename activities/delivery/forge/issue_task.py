@@ -16,7 +16,7 @@ from towpath.contracts.commit_messages import closing_nothing
 from towpath.contracts.errors import InvalidInput, TowpathError
 from towpath.contracts.files import Attachment
 from towpath.contracts.text import clip, counted, preview
-from towpath.language.images import scaled
+from towpath.language.pictures import scaled
 from towpath.store.facts import Facts
 
 _HIDDEN = re.compile(r"(?s)<!--.*?(?:-->|\Z)")

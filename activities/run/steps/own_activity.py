@@ -3,7 +3,6 @@
 import contextlib
 import fnmatch
 import json
-from datetime import timedelta
 
 from temporalio import activity
 from temporalio.client import WorkflowFailureError
@@ -24,6 +23,7 @@ from towpath.contracts.run.journal import Detail
 from towpath.contracts.run.own_activity import ActivityCall, ActivityResult
 from towpath.contracts.temporal import activity_stubs, visibility
 from towpath.contracts.temporal.activity_stubs import Stub
+from towpath.contracts.temporal.timeouts import TASK_TIMEOUT
 from towpath.contracts.text import clip, preview
 from towpath.store.facts import Effect
 
@@ -108,7 +108,7 @@ async def _call(context: StepContext, step: ActivityStep) -> ActivityResult:
             id=workflow_id,
             task_queue=context.worker.shared_queue,
             id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
-            task_timeout=timedelta(seconds=5),
+            task_timeout=TASK_TIMEOUT,
             static_summary=visibility.code(f"{context.attempt.id[-100:]} · {step.activity}"),
             priority=Priority(priority_key=marks.priority, fairness_key=marks.tenant),
         )

@@ -7,6 +7,7 @@ from dataclasses import replace
 from towpath import catalog
 from towpath.activities.run.agent_result import texts_of
 from towpath.activities.run.context import NextEntry, StepContext
+from towpath.activities.run.must_store import missing_kinds
 from towpath.activities.run.servers import revive_servers
 from towpath.activities.run.steps.commands import (
     FEEDBACK_LENGTH,
@@ -17,7 +18,6 @@ from towpath.activities.run.steps.commands import (
     setup_failure,
     timeouts_at,
 )
-from towpath.activities.run.stored_kinds import missing_kinds
 from towpath.activities.runtime.interruption import interruption, is_contained, policy_for, record_start
 from towpath.activities.workspace import ignored_files
 from towpath.activities.workspace.checkout import Checkout

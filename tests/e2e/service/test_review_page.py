@@ -288,3 +288,52 @@ async def test_the_example_service_shows_a_tickets_diff_and_approves_under_the_l
         await button(shown, "Approve").click(timeout=60_000)
         await expect(shown.get_by_role("heading", level=1)).to_contain_text("succeeded")
     assert (await world.client.get("acme-ticket-42").output("gate")).output["by"] == "grace"
+
+
+async def test_each_branch_of_a_map_has_its_own_account_history_and_drafts(world):
+    for name in "xy":
+        world.model.on(
+            f"BRANCH {name}", call("bash", command=f"echo 1 > {name}$'\\351'"), say(f"MADE {name}")
+        )
+    world.model.on("X IS WRONG", call("write_file", path="x", content="2"), say("MENDED x"))
+    code = "{id: code, kind: agent, role: coder, prompt: 'BRANCH {{ item }}'}"
+    run = await world.start(world.pipeline(f"{{id: fan, kind: map, over: [x, y], steps: [{code}, {GATE}]}}"))
+
+    async def waits_but(closed=None):
+        waits = (await run.state()).waiting
+        return len(waits) == 2 and closed not in waits and sorted(waits, key=lambda wait: wait.attempt)
+
+    first, _ = await until(waits_but)
+    await run.request_changes(first.id, "X IS WRONG", by="ada")
+    x, y = await until(lambda: waits_but(first))
+    async with opened(world) as (shown, link):
+        review = shown.locator("[data-region=review]")
+        await shown.goto(f"{link}runs/{run.id}?wait={x.id}")
+        await expect(review).to_contain_text("Since you sent it back")
+        await shown.get_by_label("Your comment", exact=True).fill("ABOUT X")
+        await shown.locator("#change tr.added").first.hover()
+        await shown.get_by_label("Comment on line 1").first.click()
+        await shown.keyboard.type("A LINE OF X")
+
+        await shown.goto(f"{link}runs/{run.id}?wait={y.id}")
+        await expect(review).to_contain_text("MADE y")
+        text = await review.inner_text()
+        assert not any(word in text for word in ("sent it back", "MENDED x", "MADE x", "A LINE OF X", "[0]"))
+        await expect(shown.get_by_label("Your comment", exact=True)).to_have_value("")
+        assert await review.locator("tr.added a").count() == 0
+
+        await shown.goto(f"{link}runs/{run.id}?wait={first.id}")
+        await expect(review).to_contain_text("The wait that the link names has closed")
+        assert (await shown.goto(f"{link}runs?cursor=AAAA")).status == 400
+    await run.cancel()
+
+
+async def test_what_is_written_beside_an_option_reaches_the_agent(world):
+    world.model.on("", call("ask_user", question="Which?", options=["Left", "Right"]), say("done"))
+    await world.finish(expect="waiting")
+    async with opened(world) as (shown, link):
+        await shown.goto(f"{link}runs/{world.run.id}")
+        await shown.get_by_label("Your answer").fill("But slowly")
+        await button(shown, "Left").click()
+        await until(lambda: len(world.model.requests) == 2)
+    assert "Left\n\nBut slowly" in world.model.requests[1].results[0]

@@ -40,3 +40,10 @@ def test_a_diff_that_is_cut_anywhere_loses_no_whole_file(tmp_path):
     whole = by_file(diff)[0].rows()
     for end in range(diff.index("diff --git a/b.py") + 11, len(diff)):
         assert [file.rows() for file in by_file(diff[:end])][0] == whole  # noqa: RUF015
+
+
+def test_a_change_of_line_endings_is_noted_and_a_name_that_is_no_utf_8_can_be_linked(tmp_path):
+    before = {"a.txt": "a\nb\n", "b.txt": "a\r\n"}
+    diff = diff_of(tmp_path, before, {"a.txt": "a\r\nb\r\n", "b.txt": "b\r\n"})
+    assert [file.note for file in by_file(diff)] == ["line endings differ", ""]
+    assert by_file(diff.replace("a.txt", "n\udce9.txt"))[0].path == "n\ufffd.txt"

@@ -41,8 +41,8 @@ function restoreDrafts(within) {
 
 // Comments on lines. All of them are listed in the form, whether or not their lines are still on the page.
 
-const commentsKey = `${run?.dataset.run} comments`;
-let comments = recall(commentsKey, []);
+let commentsKey = "";
+let comments = [];
 const placeOf = (row) => ({
   path: row.closest("table").dataset.path,
   line: Number(row.dataset.line),
@@ -50,6 +50,12 @@ const placeOf = (row) => ({
   code: row.cells[2].textContent,
 });
 const isAt = (comment, place) => Object.entries(place).every(([name, value]) => comment[name] === value);
+
+// Each branch of a map has files of its own, and so comments of its own.
+function recallComments() {
+  const key = `${run?.dataset.run} ${document.getElementById("decide")?.dataset.branch ?? ""} comments`;
+  if (key !== commentsKey) [commentsKey, comments] = [key, recall(key, [])];
+}
 
 function keepComments() {
   remember(commentsKey, comments);
@@ -137,6 +143,7 @@ async function fill(element) {
 
 function equip(within) {
   restoreDrafts(within);
+  recallComments();
   equipLines(within);
   keepComments();
   for (const element of all("a.later, pre[data-text]", within)) whenSeen.observe(element);
@@ -162,7 +169,7 @@ document.addEventListener("submit", async (event) => {
     const result = isJson ? await reply.json() : { message: await reply.text() };
     if (reply.ok) {
       remember(form.dataset.draft, {});
-      if (body.has("comments") && !body.has("option") && body.get("do") !== "resume") remember(commentsKey, []);
+      if (body.has("comments") && body.get("do") !== "resume") remember(commentsKey, []);
       remember("told", result.message);
       return location.assign(result.location);
     }

@@ -9,7 +9,7 @@ from PIL import Image
 from tests.support.pictures import picture
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput
-from towpath.language.images import scaled
+from towpath.language.pictures import scaled
 
 
 def test_a_photo_is_turned_upright_and_loses_its_metadata():

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.pictures import picture
-from towpath.activities.run.stored_kinds import missing_kinds
+from towpath.activities.run.must_store import missing_kinds
 from towpath.contracts.names import OUT_FOLDER
 
 WAV = b"RIFF\xb4\x01\0\0WAVEfmt " + bytes(400)

@@ -11,7 +11,7 @@ from temporalio.client import WorkflowExecutionStatus
 
 from towpath.activities.runtime.context import WorkerContext
 from towpath.client.cluster import unless_missing
-from towpath.store.turns import Asker
+from towpath.store.queueing import Asker
 
 _POLL = 0.2
 
@@ -20,10 +20,10 @@ async def await_turn(worker: WorkerContext, run: str, subjects: list[str]) -> No
     """Wait until every activity that asked earlier for one of the subjects has ended."""
     info = activity.info()
     own = Asker(run, info.workflow_id or "", info.workflow_run_id or "", info.activity_id)
-    for earlier in await worker.store.turns.ask(own, subjects):
+    for earlier in await worker.store.queueing.ask(own, subjects):
         while await _is_pending(earlier):
             await asyncio.sleep(_POLL)
-        await worker.store.turns.forget(earlier)
+        await worker.store.queueing.forget(earlier)
 
 
 async def _is_pending(asker: Asker) -> bool:

@@ -16,7 +16,7 @@ class Asker:
     activity: str
 
 
-class Turns:
+class Queueing:
     def __init__(self, database: Database) -> None:
         self._database = database
 
