@@ -2,7 +2,7 @@
 
 A conversation's first message is its script, `SCRIPT|name|turns|delay|barrier|tool|`. With a barrier, the second
 turn and the last are each held until that many conversations have reached theirs.
-`GET /times` gives when each request came.
+The tool `mixed` is a command in every other turn. `GET /times` gives when each request came.
 """
 
 import asyncio
@@ -22,10 +22,12 @@ arrivals = defaultdict(int)
 def block_for(turn, turns, tool):
     if turn > turns:
         return {"type": "text", "text": "done"}
+    if tool == "mixed":
+        tool = "bash" if turn % 2 else "read_file"
     arguments = {
         "read_file": {"path": f"page{turn % 200}.txt"},
         "write_file": {"path": "src/0/new.py", "content": f"turn = {turn}\n"},
-        "bash": {"command": f"echo {turn} >> src/0/0.py"},
+        "bash": {"command": f"mkdir -p src/0; echo {turn} >> src/0/0.py"},
     }
     return {"type": "tool_use", "id": f"toolu_{turn:06}", "name": tool, "input": arguments[tool]}
 

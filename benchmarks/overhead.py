@@ -6,9 +6,13 @@ import json
 import statistics
 import subprocess
 import sys
+import tempfile
 from urllib.parse import parse_qs, urlsplit
 
+import psutil
+
 from benchmarks.rig import HERE, prompts, rig
+from tests.support.releases import install_first_release
 
 TRIES = 3
 PYTHON = HERE.parent / ".peers/bin/python"
@@ -109,8 +113,35 @@ async def growth(made, label, bare):
         )
 
 
+def cpu_seconds(process):
+    """Count the process, its children that live, and those that have ended."""
+    total = 0
+    for one in [process, *process.children(recursive=True)]:
+        with contextlib.suppress(psutil.Error):
+            total += sum(one.cpu_times()[:4])
+    return total
+
+
+async def realistic(made, label, runs=10, turns=20, delay=2):
+    """A slow model, and a command that writes in every other turn. The CPU time includes set-up and ending."""
+    parts = {part: made.stack.process(part) for part in ("worker", "temporal", "postgres")}
+    before = {part: cpu_seconds(process) for part, process in parts.items()}
+    await made.times()
+    await made.towpath(prompts(runs, turns, delay=delay, tool="mixed", barrier=False))
+    spent = {part: cpu_seconds(process) - before[part] for part, process in parts.items()}
+    gaps = [(seen[-1][0] - seen[1][0]) / (len(seen) - 2) for seen in await made.times()]
+    print(
+        f"{label}, {runs} x {turns} with a {delay} s model:",
+        f"a turn adds {(statistics.mean(gaps) - delay) * 1000:.0f} ms; CPU ms a turn:",
+        ", ".join(f"{part} {seconds * 1000 / (runs * turns):.0f}" for part, seconds in spent.items()),
+        flush=True,
+    )
+
+
 async def main(parts):
     async with rig() as made, peer(made, "bare") as bare:
+        if "realistic" in parts:
+            await realistic(made, "Towpath")
         if "peers" in parts:
             await compare(made, "Towpath", made.towpath, "postgres")
             for name, label in PEERS.items():
@@ -118,7 +149,12 @@ async def main(parts):
                     await compare(made, label, work, name)
         if "growth" in parts:
             await growth(made, "Towpath", bare)
+    if "0.1.0" in parts:
+        with tempfile.TemporaryDirectory() as folder:
+            async with rig(PYTHONPATH=install_first_release(folder)) as made:
+                await realistic(made, "Towpath 0.1.0")
+                await compare(made, "Towpath 0.1.0", made.towpath, "postgres")
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1:] or ["peers", "growth"]))
+    asyncio.run(main(sys.argv[1:] or ["realistic", "peers", "growth", "0.1.0"]))

@@ -484,5 +484,3 @@ Step = Annotated[
     | MapStep,
     Field(discriminator="kind"),
 ]
-
-MapStep.model_rebuild()

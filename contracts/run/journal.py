@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field, JsonValue, TypeAdapter
+from pydantic import ConfigDict, Field, JsonValue, TypeAdapter
 
 from towpath.contracts.base import Model, added_field, digest_bytes
 from towpath.contracts.choices import Pick
@@ -387,7 +387,7 @@ Entry = Annotated[
     | Ended,
     Field(discriminator="kind"),
 ]
-ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
+ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry, config=ConfigDict(defer_build=True))
 
 
 class LinkedEntry(NamedTuple):

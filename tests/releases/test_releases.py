@@ -3,22 +3,18 @@
 import gzip
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
-import asyncpg
 import pytest
 
-import towpath
 from tests.releases.record import KEPT, WORKFLOWS, serve
-from tests.support.world import until
+from tests.support.world import World
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.run.journal import ENTRY
-from towpath.testing import git, histories_from_files, replay, say
+from towpath.testing import LocalStack, ScriptedModel, git, histories_from_files, replay, say
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/states.json"))
-MODEL_CALLS = {"0.1.0": 9, "0.2.0": 15}
+MODEL_CALLS = {"0.1.0": 9, "0.2.0": 19}
 
 
 def within(old, new):
@@ -34,29 +30,28 @@ async def test_the_histories_of_every_workflow_replay():
     assert [one.divergence for one in await replay(histories_from_files(*files))] == [None] * len(files)
 
 
+@pytest.fixture
+async def restored(release, tmp_path):
+    """A world that has the release's database, and a Temporal that knows none of its runs."""
+    with ScriptedModel() as model:
+        stack = LocalStack(tmp_path, model, {"TOWPATH_TAKE_OVER_DATABASE": "true"})
+        world = World(stack, None, tmp_path)
+        try:
+            await world.up(worker=False)
+            async with world.database() as connection:
+                await connection.execute(gzip.decompress((release / "towpath.sql.gz").read_bytes()).decode())
+            git(tmp_path, "clone", "--bare", str(release / "app.bundle"), "app.git")
+            serve(tmp_path / "app.git", tmp_path / "home")
+            await world.up()
+            yield world
+        finally:
+            stack.down()
+
+
 @pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
-async def test_a_releases_database_is_shown_reported_forked_and_resumed(world, release, request):
-    name = f"release_{release.name.replace('.', '_')}"
-    await world.rows(f"create database {name}")
-    url = world.stack.endpoints.database_url.replace("/postgres?", f"/{name}?")
-    connection = await asyncpg.connect(url)
-    await connection.execute(gzip.decompress((release / "towpath.sql.gz").read_bytes()).decode())
-    await connection.close()
-    git(world.folder, "clone", "--bare", str(release / "app.bundle"), "app.git")
-    serve(world.folder / "app.git", world.folder)
-    own = {
-        "HOME": str(world.folder),
-        "TOWPATH_HOME": str(world.folder / "home"),
-        "TOWPATH_DATABASE_URL": url,
-        "TOWPATH_TASK_QUEUE": name,
-        "TEMPORAL_ADDRESS": world.stack.endpoints.temporal_address,
-    }
-    worker = subprocess.Popen(
-        [sys.executable, "-P", "-m", "towpath", "worker"], env=world.stack.environment | own
-    )
-    request.addfinalizer(worker.kill)
-    async with towpath.Client(world.client.temporal, task_queue=name, database_url=url) as client:
-        await until(client._transport.has_worker)
+async def test_a_releases_database_is_shown_reported_forked_and_resumed(restored, release):
+    world = restored
+    async with await world.stack.connect() as client:
         for id, stored in json.loads((release / "states.json").read_text()).items():
             run = await client.find(id)
             state = (await run.state()).model_dump(mode="json", include=KEPT)
@@ -84,7 +79,7 @@ async def test_a_releases_database_is_shown_reported_forked_and_resumed(world, r
 def test_stored_journal_entries_and_definitions_keep_their_bytes(release):
     """Their hashes are made from these bytes, so a new field must not appear in an old value."""
     dump = gzip.decompress((release / "towpath.sql.gz").read_bytes()).decode()
-    bodies = [bytes.fromhex(body) for body in re.findall(r"\\x(7b22[0-9a-f]+)", dump)]
+    bodies = [bytes.fromhex(body) for body in re.findall(r"\\x(7b22[0-9a-f]+7d)'", dump)]
     entries = [body for body in bodies if body.startswith(b'{"kind":')]
     definitions = [body for body in bodies if body.startswith(b'{"pipeline":{')]
     assert len(entries) > 50 and definitions

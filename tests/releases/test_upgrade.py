@@ -11,7 +11,17 @@ from tests.support.github import GitHub
 from tests.support.releases import install_first_release
 from tests.support.world import CODE, Gate, World, running, unique_sleep, until
 from towpath.contracts import WaitKind
-from towpath.testing import Failure, LocalStack, ScriptedModel, call, git, in_turn, say
+from towpath.testing import (
+    Failure,
+    LocalStack,
+    ScriptedModel,
+    call,
+    git,
+    histories_from_server,
+    in_turn,
+    replay,
+    say,
+)
 
 APPEND = call("bash", command="echo more >> a.txt")
 EDIT = "{id: edit, kind: shell, command: 'echo more >> a.txt'}"
@@ -34,7 +44,7 @@ async def first_release(tmp_path):
         }
         stack = LocalStack(tmp_path, model, environment)
         world = World(stack, None, tmp_path)
-        git(tmp_path, "clone", "--bare", str(world.commit({"a.txt": "one\n"})), "app.git")
+        git(tmp_path, "clone", "--bare", str(world.project(pass_env=["UPGRADED"])), "app.git")
         git(world.repo, "remote", "add", "origin", github.repo)
         github.serve(tmp_path / "app.git")
         github.give_token(Path(stack.environment["HOME"], ".gitconfig"), github.token)
@@ -166,8 +176,9 @@ async def test_runs_left_open_by_the_first_release_finish_and_it_can_still_be_ro
             if id == "planner":
                 assert (await client.plans.get(state.plan_id)).plan.title == "A plan"
             else:
-                assert (await run.diff()).count("+more") == (2 if id in ("loop", "checkpoint") else 1), id
-            assert await world.divergences(run) == [], id
+                assert (await run.diff()).count("+more") == (2 if id == "loop" else 1), id
+            replayed = await replay(histories_from_server(client.temporal, id))
+            assert replayed and not any(one.divergence for one in replayed), id
         first_turns = [one.prompt for one in world.model.requests if one.turn == 1]
         for text in ("TASK in-a-call", "TASK in-a-command", "TASK question", "BRANCH calls", "BRANCH hangs"):
             assert sum(text in prompt for prompt in first_turns) == 1, "a recorded call was made again"
