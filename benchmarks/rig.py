@@ -20,6 +20,10 @@ from towpath.testing import LocalStack
 HERE = Path(__file__).parent
 # The benchmark is about the loop, so no conversation may be compacted.
 MODELS = {"claude-sonnet-5-6": {"price": {"input": 0.001, "output": 0.001}, "context_window": 10**9}}
+READER = {
+    ".towpath/pipelines/reader.yaml": "version: 1\nid: reader\nunverified: true\n"
+    "steps: [{id: work, kind: agent, role: coder, max_turns: 100000}]"
+}
 _numbers = itertools.count()
 
 
@@ -46,7 +50,7 @@ class Rig(World):
 
     async def towpath(self, tasks, **options):
         async def one(task):
-            run = await self.start(self.reader, task=task, **options)
+            run = await self.start("reader", task=task, **options)
             # By Temporal's long poll, as the peer on Temporal waits.
             await self.client.temporal.get_workflow_handle(run.id).result()
             return run
@@ -77,7 +81,6 @@ async def rig(**environment):
         )
         async with await stack.connect() as client:
             made = Rig(stack, client, folder)
-            made.commit(pages())
-            made.reader = made.pipeline("{id: work, kind: agent, role: coder, max_turns: 100000}")
+            made.commit(pages() | READER)
             await made.towpath(prompts(1, 3))
             yield made

@@ -8,7 +8,7 @@ import sysconfig
 import time
 from pathlib import Path
 
-from benchmarks.rig import pages, prompts, rig
+from benchmarks.rig import READER, pages, prompts, rig
 from tests.support import review_page
 from tests.support.browser import page
 from tests.support.world import until
@@ -29,10 +29,10 @@ async def repository(made, size):
     files = {
         f"src/{number // 50}/{number}.py": f"# {number}\n" + "value = 1\n" * 200 for number in range(size)
     }
-    repo = make_repo(made.folder / f"large-{size}", files | pages())
+    repo = make_repo(made.folder / f"large-{size}", files | pages() | READER)
 
     def start(turns, tool="write_file"):
-        return made.start(made.reader, task=prompts(1, turns, tool=tool, barrier=False)[0], repo=repo)
+        return made.start("reader", task=prompts(1, turns, tool=tool, barrier=False)[0], repo=repo)
 
     cold, source = await first_call(made, lambda: start(2))
     warm = [(await first_call(made, lambda: start(0)))[0] for _ in range(TRIES)]

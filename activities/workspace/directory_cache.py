@@ -82,6 +82,7 @@ class DirectoryCache:
     def __init__(self, root: Path) -> None:
         self.occupants = Occupants()
         self._root = root
+        self._being_removed: set[Path] = set()
         self._copying: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
         boot_id = Path("/proc/sys/kernel/random/boot_id")
         self._boot = boot_id.read_text() if boot_id.exists() else str(psutil.boot_time())
@@ -210,5 +211,8 @@ class DirectoryCache:
         trash.mkdir(exist_ok=True)
         with contextlib.suppress(OSError):
             root.rename(trash / uuid.uuid4().hex)
-        for old in trash.iterdir():
+        # What a killed worker left there goes too.
+        found = set(trash.iterdir())
+        for old in found - self._being_removed:
             asyncio.get_running_loop().run_in_executor(None, remove_tree, old)
+        self._being_removed = found

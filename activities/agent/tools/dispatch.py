@@ -48,6 +48,7 @@ from towpath.store.facts import Message
 M = TypeVar("M", bound=Input)
 Answer = str | ToolResult | Stop
 _WARN_WITHIN = 2
+_GIVE_NO_TIMES = ("read_file", "list_files", "search")
 
 
 class ToolCall:
@@ -291,7 +292,9 @@ class ToolCall:
 
     def _count_repeats(self, call: Message, result: ToolResult) -> None:
         tree = snapshot_of(self.cursor.workspace).tree
-        said = without_times(result.text[-50_000:])
+        said = result.text[-50_000:]
+        if call["name"] not in _GIVE_NO_TIMES:
+            said = without_times(said)
         echo = digest(call["name"], call["input"], said, tree, *map(digest_bytes, result.images))[:12]
         self.cursor = self.cursor.but(
             echo=echo, repeats=self.cursor.repeats + 1 if echo == self.cursor.echo else 1

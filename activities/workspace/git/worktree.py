@@ -60,6 +60,8 @@ class Worktree:
         self.folder.mkdir()
         self._excludes.write_text("".join(f"{pattern}\n" for pattern in ignored))
         await self.git("read-tree", "--reset", "-u", snapshot.tree)
+        # Git itself reads again a file that is no older than its index, and these have the time of their writing.
+        self._young.touch()
         self._stamp.touch()
 
     async def capture(

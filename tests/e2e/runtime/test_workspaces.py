@@ -39,9 +39,10 @@ async def test_links_modes_and_changes_of_type_are_exact(world):
     assert world.state.notices[0].endswith("lead out of the repository: out")
 
 
-async def test_a_same_size_rewrite_with_its_time_kept_is_seen(world):
+@pytest.mark.parametrize("first", ["touch -d 2020-01-01 a.txt", "true"], ids=["backdated", "as checked out"])
+async def test_a_same_size_rewrite_with_its_time_kept_is_seen(world, first):
     rewrite = "touch -r a.txt /tmp/t; printf '%s\\n' > a.txt; touch -r /tmp/t a.txt"
-    await world.use(bash("touch -d 2020-01-01 a.txt") + bash(rewrite % "two") + bash(rewrite % "six"))
+    await world.use(bash(first) + bash(rewrite % "two") + bash(rewrite % "six"))
     assert world.delivered(world.state, "a.txt") == "six"
 
 
