@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 from tests.support.cast import bash
 from tests.support.world import CODE
 from towpath.testing import call, git, make_repo, say
