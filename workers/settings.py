@@ -1,5 +1,6 @@
 """A worker's settings, from `TOWPATH_*` variables."""
 
+import importlib.metadata
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,7 +9,6 @@ import platformdirs
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import SettingsError
 
-from towpath import __version__
 from towpath.activities.runtime.settings import Names, WorkerSettings
 from towpath.contracts.errors import InvalidInput, explain
 from towpath.contracts.names import TASK_QUEUE
@@ -31,7 +31,7 @@ class Settings(WorkerSettings):
     """Bind the database to this worker's Temporal namespace, although it belongs to another."""
     migrate: bool = True
     """Whether a worker migrates the database as it starts. If not, it leaves that to `towpath migrate`."""
-    build_id: str = Field(default=__version__, pattern="^[!-~]{1,200}$")
+    build_id: str = Field(default=importlib.metadata.version("towpath"), pattern="^[!-~]{1,200}$")
     deployment: str = Field(default="towpath", pattern="^[A-Za-z0-9_-]{1,100}$")
     versioning: Literal["off", "auto_upgrade", "pinned"] = "off"
     task_queue: str = TASK_QUEUE
