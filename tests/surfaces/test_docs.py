@@ -14,7 +14,7 @@ from towpath.language.loading import load_pipeline, load_project
 from towpath.testing import call, say
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
 def examples(page, language):
