@@ -96,7 +96,7 @@ async def test_runs_take_turns_and_one_that_waits_or_was_terminated_holds_no_pla
 async def test_a_cap_that_is_set_later_counts_no_dead_run_and_stops_no_long_one(breakable, tenant):
     world = breakable
     world.model.on("", gate := Gate(say("done")))
-    steps = [f"{{id: s{number}, kind: set, values: {{a: 1}}}}" for number in range(15)]
+    steps = [f"{{id: s{number}, kind: shell, command: touch s{number}}}" for number in range(25)]
     dead, long = [await world.start(world.pipeline(CODE, *steps), tenant=tenant) for _ in range(2)]
     await gate.arrival(2)
     await world.client.temporal.get_workflow_handle(dead.id).terminate()
