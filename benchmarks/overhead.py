@@ -151,7 +151,8 @@ async def main(parts):
             await growth(made, "Towpath", bare)
     if "0.1.0" in parts:
         with tempfile.TemporaryDirectory() as folder:
-            async with rig(PYTHONPATH=install_first_release(folder)) as made:
+            # By default 0.1.0 puts quick turns into one activity, which a real model never allows.
+            async with rig(PYTHONPATH=install_first_release(folder), TOWPATH_BATCH_SECONDS="0") as made:
                 await realistic(made, "Towpath 0.1.0")
                 await compare(made, "Towpath 0.1.0", made.towpath, "postgres")
 
