@@ -18,8 +18,6 @@ async def test_a_long_run_finishes_with_everything_intact(tmp_path):
 
     def line(request):
         nonlocal calls
-        if "hand-over notes" in request.system:
-            return say("Notes.")
         calls += 1
         if calls == TURNS:
             return say("done")
@@ -31,6 +29,7 @@ async def test_a_long_run_finishes_with_everything_intact(tmp_path):
 
     with ScriptedModel(keep_requests=False) as model:
         model.on("", line)
+        model.on("hand-over notes", say("Notes."))
         stack = LocalStack(tmp_path, model)
         try:
             await asyncio.to_thread(stack.up)
