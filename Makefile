@@ -64,7 +64,7 @@ soak: $(READY)
 accept: $(READY)
 	$(BIN)/python -m pytest -q -s soaks/test_real_packages.py soaks/test_s3.py
 
-# Validates deploy/, runs its topology as plain processes, and follows the runbook's restore.
+# Validates deploy/, runs its topology as plain processes, and follows the runbook's restore. Needs Prometheus's promtool.
 deploy-check: $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python kubernetes-validate
 	$(BIN)/python -m pytest -q soaks/test_deploy.py soaks/test_backup.py

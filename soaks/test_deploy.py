@@ -23,7 +23,6 @@ from towpath.workers.settings import Settings
 from towpath.workers.stack.binaries import Program, obtain
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
-PROMTOOL = Program("promtool", "prometheus", ">=2.50", r"version (\d+\.\d+)", (2, 50))
 COMPOSE = Program("docker-compose", "docker-compose", ">=2", r"v?(\d+\.\d+)", (2, 20))
 
 
@@ -50,7 +49,8 @@ def test_the_alert_rules_fire_on_stalls_and_on_spend(tmp_path):
         expression = f'ALERTS{{alertname="{alert}", alertstate="firing"}} * 1'
         sample = {"labels": f'{{alertname="{alert}", alertstate="firing", {labels}}}', "value": 1}
         check = {"expr": expression, "eval_time": "20m", "exp_samples": [sample]}
-        return {"input_series": [{"series": series, "values": values}], "promql_expr_test": [check]}
+        given = [{"series": series, "values": values}]
+        return {"interval": "1m", "input_series": given, "promql_expr_test": [check]}
 
     page, stall = 'severity="page"', 'task_queue="q", reason="database"'
     tests = [
@@ -67,7 +67,7 @@ def test_the_alert_rules_fire_on_stalls_and_on_spend(tmp_path):
     (file := tmp_path / "tests.json").write_text(
         json.dumps({"rule_files": [str(DEPLOY / "alerts.yaml")], "tests": tests})
     )
-    subprocess.run([obtain(PROMTOOL, Settings().downloads), "test", "rules", file], check=True)
+    subprocess.run(["promtool", "test", "rules", file], check=True)
 
 
 def test_the_manifests_fit_kubernetes_schemas_and_outlast_the_drain():
