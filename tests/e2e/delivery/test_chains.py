@@ -11,6 +11,7 @@ async def paused(world, chain):
     return (await world.settled(chain, "waiting")).waiting[0].reason
 
 
+@pytest.mark.slow
 async def test_specs_stack_and_merging_one_marks_those_beneath_it(world):
     file = chain_file(world, {"z": "touch z", "idle": "true", "b": "cp z b", "c": "touch c"})
     assert (await world.cli("validate", file, "--json"))["order"] == ["z", "idle", "b", "c"]
@@ -117,6 +118,7 @@ async def test_a_failure_pauses_resume_retries_that_spec_and_its_waits_show_on_t
     assert world.delivered(state, "a.txt") == "one\nx" and state.usage.model_calls == 5
 
 
+@pytest.mark.slow
 async def test_one_cost_cap_covers_the_whole_chain(world):
     world.model.on("", call("bash", command="echo x >> x"), say("done").but(usage={"output_tokens": 15_000}))
     chain = await chain_of(world, dict.fromkeys("abc", "task"), {"pipeline": "agent:coder"}, max_cost=0.4)

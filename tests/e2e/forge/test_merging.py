@@ -76,6 +76,7 @@ async def test_a_pull_request_is_brought_up_to_date_by_hand(world, github):
         await run.update_pull_request()
 
 
+@pytest.mark.slow
 async def test_a_chain_of_issues_is_stacked_and_each_merge_closes_its_own(world, github):
     first, second = github.open_issue("FIRST"), github.open_issue("SECOND")
     world.model.on("FIRST", call("bash", command="echo 1 > x"), say("done"))

@@ -53,6 +53,7 @@ async def two_more_looks(github):
     await until(lambda: looks() >= enough)
 
 
+@pytest.mark.slow
 async def test_a_question_and_an_approval_are_asked_on_the_issue_and_only_writers_are_heard(
     world, github, watching
 ):
@@ -185,6 +186,7 @@ async def test_caps_on_runs_and_spend_hold_and_a_label_that_is_taken_off_cancels
     await shows(github, third, "ready for review")
 
 
+@pytest.mark.slow
 async def test_a_strangers_text_that_changed_after_the_label_needs_the_label_again(world, github, watching):
     world.model.on("", say("done"))
     issue = github.open_issue("Harmless", by="eve", labelled_by="ada")

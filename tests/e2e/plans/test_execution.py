@@ -94,6 +94,7 @@ async def test_a_steps_own_checks_gate_it(world):
     assert state.steps == {"a": "failed", "b": "skipped"} and "{{ literal }}" in state.error.message
 
 
+@pytest.mark.slow
 async def test_a_step_that_conflicts_is_done_again_from_the_merged_files(world):
     for name in "ab":
         builds(world, name, f"echo {name} >> a.txt")

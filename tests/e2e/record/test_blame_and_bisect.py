@@ -61,6 +61,7 @@ async def test_both_look_into_a_maps_branches_and_at_shell_steps(world):
     assert (await world.run.bisect("! grep shell a.txt")).fork.endswith("--at sh@1")
 
 
+@pytest.mark.slow
 async def test_bisect_takes_few_runs_calls_no_model_and_its_fork_is_from_before_the_break(world):
     turns = [call("write_file", path=f"f{number}", content="") for number in range(1, 33)]
     turns[20] = say("This will do.") + call("write_file", path="broken", content="")

@@ -56,6 +56,7 @@ async def test_an_import_is_shown_reported_blamed_forked_and_played_on_another_m
     assert len((await there.cli("replay", exported, "--json"))["histories"]) == 2
 
 
+@pytest.mark.slow
 async def test_a_damaged_or_forged_file_is_refused_whole(world, exported):
     whole = export_file.unpack("it", exported.read_bytes())
     renamed = json.loads(json.dumps(whole.tables).replace(whole.tables["runs"][0]["family"], "another"))

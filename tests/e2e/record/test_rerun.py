@@ -9,6 +9,7 @@ from tests.support.world import CODE, outcomes
 from towpath.testing import call, say
 
 
+@pytest.mark.slow
 async def test_a_rerun_costs_nothing_asks_nobody_twice_and_gives_the_same_files(world):
     world.project(checks=["grep -c more a.txt | grep 2"], roles={"coder": {"delegates": ["investigator"]}})
     asks = call("ask_user", question="How?") + call("delegate", role="investigator", task="LOOK")

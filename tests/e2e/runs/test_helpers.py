@@ -97,6 +97,7 @@ async def test_only_a_role_that_reads_can_be_a_delegate(world, name, said):
         await world.start(world.role(f"delegates: [{name}]"))
 
 
+@pytest.mark.slow
 async def test_a_panel_on_two_engines_stands_in_for_the_architect_and_the_reviewer_and_survives_a_failure(
     world,
 ):

@@ -2,12 +2,15 @@
 
 import secrets
 
+import pytest
+
 from tests.support.deliveries import files_on
 from tests.support.world import until
 from tests.surfaces.test_docs import examples
 from towpath.testing import call, say
 
 
+@pytest.mark.slow
 async def test_each_tick_is_a_run_with_its_own_branch_on_that_days_base(world):
     world.project(checks=["true"])
     world.model.on("", call("bash", command="touch updated"), say("done"))

@@ -21,6 +21,7 @@ def tenant():
     return f"o'neil\\{secrets.token_hex(3)}"
 
 
+@pytest.mark.slow
 async def test_parallel_runs_stay_under_a_cap_on_spend_and_go_on_when_there_is_room(world, tenant):
     await world.cli("tenant", "set", tenant, "--max-cost", "0.06", "--per", "day")
     steps = [call("write_file", path=f"{number}", content="x" * 3000) for number in range(6)]
