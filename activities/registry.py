@@ -14,7 +14,8 @@ from temporalio.service import RPCError
 from towpath.activities.admission.adopt_edits import adopt_edits
 from towpath.activities.admission.open_run import open_run
 from towpath.activities.agent.call_model import call_model
-from towpath.activities.agent.use_tool import use_tool_visibly
+from towpath.activities.agent.progress import reporting
+from towpath.activities.agent.use_tool import use_tool
 from towpath.activities.chain import examine_spec, open_chain, record_chain, revise_chain
 from towpath.activities.delivery.decide_delivery import decide_delivery, recall_delivery
 from towpath.activities.delivery.settle import settle
@@ -49,6 +50,7 @@ log = structlog.get_logger()
 
 _BEATS_A_SECOND = 100
 """Each heartbeat is a write in Temporal, so a full worker sends them less often."""
+_INCIDENTAL_TO_AGENTS = {"passed_over", "budget_at", "carried", "report_due"}
 
 
 def activities_of(worker: WorkerContext) -> list[Callable[..., Any]]:
@@ -59,8 +61,8 @@ def activities_of(worker: WorkerContext) -> list[Callable[..., Any]]:
         _bind(worker, activity_stubs.run_step, carrying(run_step)),
         _bind(worker, activity_stubs.settle, carrying(settle)),
         _bind(worker, activity_stubs.save_plan, carrying(save_plan)),
-        _bind(worker, activity_stubs.call_model, carrying(call_model)),
-        _bind(worker, activity_stubs.use_tool, carrying(use_tool_visibly)),
+        _bind(worker, activity_stubs.call_model, carrying(reporting(call_model))),
+        _bind(worker, activity_stubs.use_tool, carrying(reporting(use_tool, if_slow=True))),
         _bind(worker, activity_stubs.read, read),
         _bind(worker, activity_stubs.save_upload, save_upload),
         _bind(worker, activity_stubs.decide_delivery, decide_delivery),
@@ -95,9 +97,7 @@ def _bind(
 ) -> Callable[..., Any]:
     async def run(request: In) -> Out:
         # An agent's call is the same work with or without entries. A step's call has nothing else to name its head.
-        incidental = (
-            {"passed_over", "budget_at", "carried"} if isinstance(request, AgentInput) else {"passed_over"}
-        )
+        incidental = _INCIDENTAL_TO_AGENTS if isinstance(request, AgentInput) else {"passed_over"}
         key = digest(stub.name, request.model_dump_json(exclude=incidental))
         run_id = (activity.info().workflow_id or "").partition("/")[0]
         claims = Claims(run_id, activity.info().task_token)

@@ -87,15 +87,14 @@ class AttemptWorkflow:
                 stop = limit_reached(request.guards, result.cursor)
                 if stop:
                     return result.but(stop=stop)
-                await self.report(request, result.cursor)
-                now = request.but(cursor=result.cursor, steers=[])
+                now = await self.with_report(request.but(cursor=result.cursor, steers=[]))
                 request = request.but(carried=None)
                 result = await self.advance(now)
                 if result.helpers:
                     helped = await run_helpers(result.helpers)
                     if isinstance(helped, Stop):
                         return AgentResult(cursor=now.cursor, stop=helped)
-                    result = await self.advance(now.but(helped=helped))
+                    result = await self.advance(now.but(helped=helped, report_due=False))
                 self.usage = result.usage or self.usage
         except (FailureError, asyncio.CancelledError) as failure:
             result = result.but(helpers=[])
@@ -112,21 +111,28 @@ class AttemptWorkflow:
         unheard = [self.steers[number] for number in sorted(self.steers) if number > cursor.steered]
         return await call(activity_stubs.call_model, request.but(steers=unheard), summary=label)
 
-    async def report(self, request: AgentInput, cursor: Cursor) -> None:
+    async def with_report(self, request: AgentInput) -> AgentInput:
+        """Have the next call tell the run of its cursor, if that is due."""
         info = workflow.info()
+        cursor = request.cursor
         (when, steered) = self.reported
         workflow.set_current_details(
             f"{visibility.code(visibility.label(request.ticket.attempt, cursor))} · the run so far: {self.usage}"
         )
         due = workflow.now() - when >= _REPORT_EVERY or cursor.steered > steered
-        if info.parent and not request.ticket.parent and (due or _may_take_long(request, cursor)):
-            self.reported = (workflow.now(), cursor.steered)
-            report = ProgressReport(
-                child=info.workflow_id, attempt=request.ticket.attempt, cursor=cursor, usage=self.usage
-            )
-            await workflow.get_external_workflow_handle(info.parent.workflow_id).signal(
-                names.PROGRESS_SIGNAL, report
-            )
+        if not info.parent or request.ticket.parent or not (due or _may_take_long(request, cursor)):
+            return request
+        self.reported = (workflow.now(), cursor.steered)
+        # A signal from here costs a workflow task, which the call would have to wait for.
+        if workflow.patched("report-from-activities"):
+            return request.but(report_due=True)
+        report = ProgressReport(
+            child=info.workflow_id, attempt=request.ticket.attempt, cursor=cursor, usage=self.usage
+        )
+        await workflow.get_external_workflow_handle(info.parent.workflow_id).signal(
+            names.PROGRESS_SIGNAL, report
+        )
+        return request
 
     @workflow.signal(name=names.STEER_SIGNAL)
     def steer(self, steer: Steer) -> None:

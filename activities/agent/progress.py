@@ -1,15 +1,52 @@
-"""Reporting progress from inside a long activity, so that the run's state shows what the agent is doing."""
+"""Reporting progress from inside an activity, so that the run's state shows what the agent is doing."""
 
+import asyncio
 import contextlib
+from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
+from weakref import WeakValueDictionary
 
 from temporalio import activity
 from temporalio.service import RPCError
 
 from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts import names
-from towpath.contracts.run.agent import AgentInput, ProgressReport
+from towpath.contracts.run.agent import AgentInput, AgentResult, ProgressReport
 from towpath.contracts.text import preview
+
+AgentCall = Callable[[WorkerContext, AgentInput], Awaitable[AgentResult]]
+
+_A_MOMENT = 0.3
+_IN_ORDER: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+"""A lock for each attempt's workflow, since its run shows whichever report came last."""
+
+
+def reporting(call: AgentCall, if_slow: bool = False) -> AgentCall:
+    """Have a call report itself while it works: at once if that is due, or else `if_slow` after a moment."""
+
+    async def report_soon(worker: WorkerContext, request: AgentInput) -> None:
+        await asyncio.sleep(_A_MOMENT)
+        await report_progress(worker, request, "")
+
+    async def run(worker: WorkerContext, request: AgentInput) -> AgentResult:
+        # A later try must not hide what an earlier one said of the provider.
+        is_due = request.report_due and activity.info().attempt == 1
+        if not (is_due or if_slow):
+            return await call(worker, request)
+        report = asyncio.create_task(
+            report_progress(worker, request, "") if is_due else report_soon(worker, request)
+        )
+        try:
+            result = await call(worker, request)
+            if is_due:
+                # The result is stored, so it goes to the workflow even if a cancellation comes now.
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.wait([report])
+            return result
+        finally:
+            report.cancel()
+
+    return run
 
 
 async def report_progress(
@@ -18,14 +55,16 @@ async def report_progress(
     if request.ticket.parent:
         # The run knows only its own children, and takes any other for one that a reset left behind.
         return
-    report = ProgressReport(
-        child=activity.info().workflow_id or "",
-        attempt=request.ticket.attempt,
-        cursor=request.cursor,
-        usage=await worker.store.spending.usage(request.ticket.run),
-        doing=preview(doing, 200),
-        next_try=next_try,
-    )
-    with contextlib.suppress(RPCError):
-        run = activity.client().get_workflow_handle(request.ticket.run)
-        await run.signal(names.PROGRESS_SIGNAL, report, rpc_timeout=timedelta(seconds=2))
+    child = activity.info().workflow_id or ""
+    async with _IN_ORDER.setdefault(child, asyncio.Lock()):
+        report = ProgressReport(
+            child=child,
+            attempt=request.ticket.attempt,
+            cursor=request.cursor,
+            usage=await worker.store.spending.usage(request.ticket.run),
+            doing=preview(doing, 200),
+            next_try=next_try,
+        )
+        with contextlib.suppress(RPCError):
+            run = activity.client().get_workflow_handle(request.ticket.run)
+            await run.signal(names.PROGRESS_SIGNAL, report, rpc_timeout=timedelta(seconds=2))

@@ -1,31 +1,12 @@
 """The `use_tool` activity: one tool call, for whichever kind of agent makes it."""
 
-import asyncio
-
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.helpers import DelegateCall
 from towpath.activities.agent.playback import Player
-from towpath.activities.agent.progress import report_progress
 from towpath.activities.run.kinds import RUN_KINDS
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.telemetry import describe_span, span
 from towpath.contracts.run.agent import AgentInput, AgentResult
-
-_A_MOMENT = 0.3
-
-
-async def use_tool_visibly(worker: WorkerContext, request: AgentInput) -> AgentResult:
-    """Use the tool. If that takes more than a moment, have the run's state show the call."""
-
-    async def report() -> None:
-        await asyncio.sleep(_A_MOMENT)
-        await report_progress(worker, request, "")
-
-    reporting = asyncio.create_task(report())
-    try:
-        return await use_tool(worker, request)
-    finally:
-        reporting.cancel()
 
 
 async def use_tool(worker: WorkerContext, request: AgentInput) -> AgentResult:

@@ -271,6 +271,8 @@ class AgentInput(Redirectable):
     """How the helpers ended that the last try of this call asked for."""
     reports_slow_tools: bool = added_field(False)
     """The run hears of a command from its activity, once that has taken a moment, and not before each."""
+    report_due: bool = added_field(False)
+    """This call's activity tells the run where the attempt is, while it does its work."""
 
 
 class ProgressReport(Model):
