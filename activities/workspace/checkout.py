@@ -1,8 +1,7 @@
 """A workspace checked out in a directory: running commands there, and snapshotting their changes."""
 
-import asyncio
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -155,7 +154,7 @@ class Checkout(Runner):
             denied=[path for path in denied if not is_protected(path)],
             secrets={scan.masked(path): secrets[path] for path in capture.denied if path in secrets},
             too_large=capture.too_large,
-            left_out=await self._left_out(before),
+            left_out={} if capture.snapshot == before else await self._left_out(capture.written),
         )
 
     async def _forced(self) -> list[str]:
@@ -165,18 +164,13 @@ class Checkout(Runner):
         self.directory.state.index = version
         return await dot_git.forced_files(self.directory.worktree)
 
-    async def _left_out(self, before: Snapshot) -> LeftOut:
+    async def _left_out(self, written: Collection[str]) -> LeftOut:
         """Find what was just written, and cannot be delivered."""
         snapshots = self.directory.worktree.snapshots
         tree = self.directory.state.snapshot.tree
-        if tree == before.tree:
-            return {}
-        now, all_changes = await asyncio.gather(
-            trees.changes(snapshots.git, before.tree, tree),
-            trees.changes(snapshots.git, self.source.origin.tree, tree),
-        )
-        written = {item.path for item in now if not is_under(item.path, SPEC_FOLDER)}
-        return await left_out(snapshots, tree, [item for item in all_changes if item.path in written])
+        changes = await trees.changes(snapshots.git, self.source.origin.tree, tree)
+        new = [item for item in changes if item.path in written and not is_under(item.path, SPEC_FOLDER)]
+        return await left_out(snapshots, tree, new)
 
     async def write_dot_git(self, head: dot_git.Head | None = None) -> None:
         worktree = self.directory.worktree

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Literal
 from weakref import WeakValueDictionary
 
-import psutil
 from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
 from towpath import catalog
+from towpath.activities.runtime.boot import boot_id
 from towpath.activities.runtime.file_locks import try_lock
 from towpath.activities.workspace.git.command import nul_separated
 from towpath.activities.workspace.git.snapshots import Snapshots
@@ -84,8 +84,6 @@ class DirectoryCache:
         self._root = root
         self._being_removed: set[Path] = set()
         self._copying: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
-        boot_id = Path("/proc/sys/kernel/random/boot_id")
-        self._boot = boot_id.read_text() if boot_id.exists() else str(psutil.boot_time())
 
     @contextlib.asynccontextmanager
     async def hold(
@@ -96,7 +94,7 @@ class DirectoryCache:
         try:
             async with self.occupants.frozen(root, attempt):
                 worktree = Worktree(snapshots, root)
-                state = known or DirectoryState(snapshot, self._boot)
+                state = known or DirectoryState(snapshot, boot_id())
                 if known is None:
                     await snapshots.ensure(snapshot)
                     own = [pattern for pattern in cache if not pattern.startswith("~/")]
@@ -185,7 +183,7 @@ class DirectoryCache:
                     released = _STATE.validate_json((root / "released").read_bytes())
                     # With the mark gone, a crash from here on leaves a directory that nobody will trust.
                     (root / "released").unlink()
-                    if released.boot == self._boot:
+                    if released.boot == boot_id():
                         return root, lock, released
                 self._discard(root)
                 lock.release()

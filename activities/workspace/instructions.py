@@ -26,7 +26,8 @@ async def find_instructions(home: Path, members: list[Member], at: datetime) -> 
     parts = []
     folders: dict[str, InstructionFolder] = {}
     for member in members:
-        paths = await Mirror(home, member.repo).git.paths("ls-tree", "-r", "-z", "--name-only", member.base)
+        git = Mirror(home, member.repo).git.about(member.base)
+        paths = await git.paths("ls-tree", "-r", "-z", "--name-only", member.base)
         found = (_FILE.fullmatch(path) for path in paths if path.endswith(_NAMES) and path.isprintable())
         for path in sorted(
             {match[1] or "" for match in found if match}, key=lambda path: (path.count("/"), path)

@@ -10,7 +10,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Self
 
+from cachetools import LRUCache
+
 from towpath.activities.runtime.outages import ForgeUnavailable
+from towpath.contracts import limits
 from towpath.contracts.base import digest
 from towpath.contracts.errors import TowpathError
 from towpath.contracts.text import preview
@@ -50,10 +53,16 @@ class GitResult:
             raise ForgeUnavailable(f"the git server is down ({found[1]})")
 
 
+_ANSWERS: LRUCache[tuple[object, ...], GitResult] = LRUCache(
+    32 * limits.MIB, getsizeof=lambda result: len(result.stdout) + limits.KIB
+)
+
+
 @dataclass(frozen=True)
 class Git:
     environment: Mapping[str, str] = field(default_factory=dict)
     cwd: Path | None = None
+    remembers: bool = False
 
     @classmethod
     def sealed(cls, git_dir: Path) -> Self:
@@ -102,6 +111,10 @@ class Git:
             added |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         return self.using(None, **added)
 
+    def about(self, *revisions: str) -> Self:
+        """Give a git for one question that rests only on these. If they are object ids, it is asked just once."""
+        return replace(self, remembers=all(re.fullmatch("[0-9a-f]{40}", one) for one in revisions))
+
     async def run(
         self,
         *arguments: str | Path,
@@ -113,6 +126,23 @@ class Git:
 
         Input and output that may be large are given as files.
         """
+        if not self.remembers:
+            return await self._spawn(arguments, stdin, stdout, limit)
+        assert not (stdin or stdout)
+        question = (self.environment.get("GIT_DIR"), self.cwd, arguments, limit)
+        result = _ANSWERS.get(question) or await self._spawn(arguments, stdin, stdout, limit)
+        # With 1, `grep` says that it found nothing.
+        if result.code in (0, 1) and not result.stderr and _ANSWERS.getsizeof(result) < _ANSWERS.maxsize:
+            _ANSWERS[question] = result
+        return result
+
+    async def _spawn(
+        self,
+        arguments: Iterable[str | Path],
+        stdin: bytes | IO[bytes],
+        stdout: IO[bytes] | None,
+        limit: int | None,
+    ) -> GitResult:
         given = stdin if isinstance(stdin, bytes) else None
         source: int | IO[bytes] = asyncio.subprocess.PIPE if given else asyncio.subprocess.DEVNULL
         if not isinstance(stdin, bytes):

@@ -108,6 +108,15 @@ def _without(changed: list[Item], reasons: LeftOut) -> list[Item]:
 
 
 async def _tree_with(snapshots: Snapshots, kept: list[Item], converted: bool) -> str:
+    if not kept:
+        return await trees.tree_of(snapshots.mirror.git, snapshots.source.base)
+    key = (tuple(kept), converted)
+    if key not in snapshots.built:
+        snapshots.built[key] = await _build_tree(snapshots, kept, converted)
+    return snapshots.built[key]
+
+
+async def _build_tree(snapshots: Snapshots, kept: list[Item], converted: bool) -> str:
     with snapshots.scratch() as (folder, index):
         raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
         await raw("read-tree", snapshots.source.base)

@@ -6,6 +6,7 @@ from pathlib import Path
 from towpath.activities.workspace.git import lfs, trees
 from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.filters import LFS
+from towpath.activities.workspace.git.left_out import traits_of
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.git.trees import ABSENT, GITLINK, Item
 from towpath.contracts.errors import Refused
@@ -20,9 +21,9 @@ _SUBMODULE_DEPTH = 5
 async def first_snapshot(snapshots: Snapshots, facts: Facts, notices: list[str]) -> Snapshot:
     await snapshots.ensure()
     commit = snapshots.source.base
-    base = Snapshot(commit=commit, tree=await trees.tree_of(snapshots.git, commit))
-    entries = await trees.items(snapshots.git, commit)
-    if not any(item.mode == GITLINK or trees.is_attributes(item.path) for item in entries):
+    base = Snapshot(commit=commit, tree=await trees.tree_of(snapshots.mirror.git, commit))
+    traits = await traits_of(snapshots)
+    if not (traits.submodules or traits.has_attributes):
         return base
     entries = []
     for part in snapshots.source.parts:

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from towpath.activities.runtime.boot import boot_id
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.command import Git, GitError
 from towpath.activities.workspace.git.filters import with_filters
@@ -26,25 +27,34 @@ class Snapshots:
     def __init__(self, home: Path, source: Source, store: Store) -> None:
         self.source = source
         self.mirror = Mirror(home, source.repo, only=source.base if source.sealed else None)
-        self.path = home / "snapshots" / f"{digest(source.family)[:16]}{digest(source.repo)[:8]}.git"
+        # Nothing here is synced to disk, so after a restart of the machine it is filled again under another name.
+        name = f"{digest(source.family)[:16]}{digest(source.repo)[:8]}-{boot_id()}.git"
+        self.path = home / "snapshots" / name
         self._store = store
         shallow = self.mirror.path / "shallow"
         self.git = Git.sealed(self.path).using(GIT_SHALLOW_FILE=shallow)
         same_objects = self.mirror.git.using(GIT_OBJECT_DIRECTORY=self.path / "objects")
         self.converting = with_filters(same_objects, source.filters)
         """A git for the same objects, which applies the repository's attributes for line endings and filters."""
+        self.built: dict[tuple[tuple[trees.Item, ...], bool], str] = {}
+        """The tree made from each list of changes, converted or not. One activity often asks for it several times."""
 
     async def ensure(self, *snapshots: Snapshot) -> None:
         if self.source.members and not self.mirror.holds(self.source.base):
             await compose(self.mirror, self.source.members)
         await self.mirror.fetch(self.source.base)
         alternates = f"../../../repositories/{self.mirror.path.name}/objects\n"
-        make_repository(self.path, {"info/attributes": _BYTE_EXACT, "objects/info/alternates": alternates})
+        files = {"info/attributes": _BYTE_EXACT, "objects/info/alternates": alternates}
+        make_repository(self.path, files, synced=False)
         # So that `gc` sees that it is in use.
         self.path.touch()
         for snapshot in snapshots:
-            if snapshot.commit != self.source.base and not await self.git.has(snapshot.commit):
+            if snapshot.commit != self.source.base and not await self._has(snapshot.commit):
                 await self._download(snapshot.commit)
+
+    async def _has(self, commit: str) -> bool:
+        was_made_here = (self.path / "objects" / commit[:2] / commit[2:]).exists()
+        return was_made_here or await self.git.has(commit)
 
     async def tags(self) -> dict[str, str]:
         """Give the base's tags. The repository is asked once for a family of runs on each worker."""

@@ -32,7 +32,9 @@ async def items(git: Git, tree: str) -> list[Item]:
 
 async def changes(git: Git, before: str, after: str) -> list[Item]:
     """Give each changed path as it is afterwards. A deleted path has the mode `ABSENT`."""
-    fields = await git.paths("diff-tree", "-r", "-z", "--no-renames", before, after)
+    if before == after:
+        return []
+    fields = await git.about(before, after).paths("diff-tree", "-r", "-z", "--no-renames", before, after)
     found = []
     for meta, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, mode, old_blob, blob, _ = meta.removeprefix(":").split()
@@ -41,12 +43,12 @@ async def changes(git: Git, before: str, after: str) -> list[Item]:
 
 
 async def tree_of(git: Git, commit: str) -> str:
-    return await git.text("rev-parse", f"{commit}^{{tree}}")
+    return await git.about(commit).text("rev-parse", f"{commit}^{{tree}}")
 
 
 async def diffstat(git: Git, before: str, after: str) -> str:
     """Give git's one line on the difference, which is empty if there is none."""
-    return await git.text("diff-tree", "-r", "-M", "--shortstat", before, after)
+    return await git.about(before, after).text("diff-tree", "-r", "-M", "--shortstat", before, after)
 
 
 async def merge(git: Git, ours: str, theirs: str) -> tuple[str, list[str]]:
@@ -116,7 +118,9 @@ async def follow_links(git: Git, commit: str, path: str) -> str | None:
         if parts[0] in ("", ".."):
             return None
         prefixes = ["/".join(parts[: count + 1]) for count in range(len(parts))]
-        listed = await git.paths("ls-tree", "-z", commit, "--", *(f":(literal){one}" for one in prefixes))
+        listed = await git.about(commit).paths(
+            "ls-tree", "-z", commit, "--", *(f":(literal){one}" for one in prefixes)
+        )
         links = {line.split("\t", 1)[1] for line in listed if line.startswith(SYMLINK)}
         link = next((one for one in prefixes if one in links), None)
         if link is None:
@@ -131,5 +135,5 @@ async def read_file(git: Git, commit: str, path: str, limit: int) -> tuple[str, 
     real = await follow_links(git, commit, path)
     if real is None:
         return None
-    content = await git.run("cat-file", "blob", f"{commit}:{real}", limit=limit)
+    content = await git.about(commit).run("cat-file", "blob", f"{commit}:{real}", limit=limit)
     return None if content.code else (real, content)

@@ -21,7 +21,7 @@ _CONFIG = """\
 [core]
 \trepositoryformatversion = 0
 \tbare = true
-\tfsync = objects,pack-metadata,reference
+\tfsync = {fsync}
 \tfsyncMethod = batch
 \tquotePath = false
 \tautocrlf = false
@@ -34,7 +34,7 @@ _CONFIG = """\
 [fetch]
 \tunpackLimit = 1
 """
-
+NO_HEAD = "ref: refs/heads/none\n"
 
 _TOWPATH = Author(name="Towpath", email="towpath@localhost", date=datetime(2000, 1, 1, tzinfo=UTC))
 
@@ -70,18 +70,20 @@ async def refs_of(
     return {line.split("\t")[1]: line[:40] for line in os.fsdecode(result.stdout).splitlines()}
 
 
-def make_repository(path: Path, files: dict[str, str]) -> None:
-    """A bare repository that appears whole or not at all."""
+def make_repository(path: Path, files: dict[str, str], synced: bool = True) -> None:
+    """A bare repository that appears whole or not at all. Unless it is `synced`, a power cut may corrupt it."""
     if path.exists():
         return
     draft = path.with_name(f"draft-{uuid.uuid4().hex}")
     for folder in ("objects/info", "objects/pack", "refs", "info"):
         (draft / folder).mkdir(parents=True)
-    for name, content in {"HEAD": "ref: refs/heads/none\n", "config": _CONFIG, **files}.items():
+    config = _CONFIG.format(fsync="objects,pack-metadata,reference" if synced else "none")
+    for name, content in {"HEAD": NO_HEAD, "config": config, **files}.items():
         with open(draft / name, "w") as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            if synced:
+                file.flush()
+                os.fsync(file.fileno())
     try:
         draft.rename(path)
     except OSError:
@@ -129,10 +131,10 @@ async def is_dirty(repo: str) -> bool:
 
 async def identity(repo: str) -> tuple[str, str]:
     git = Git.as_user(Path("/" if is_url(repo) else repo))
-    name, email = [
-        (await git.run("config", f"user.{key}")).stdout.decode(errors="replace") for key in ("name", "email")
-    ]
-    return name.strip() or "Towpath", email.strip() or "towpath@localhost"
+    listed = await git.run("config", "-z", "--get-regexp", r"^user\.(name|email)$")
+    found = dict(entry.partition("\n")[::2] for entry in listed.stdout.decode(errors="replace").split("\0"))
+    name, email = (found.get(f"user.{key}", "").strip() for key in ("name", "email"))
+    return name or "Towpath", email or "towpath@localhost"
 
 
 async def own_excludes(repo: str) -> list[str]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.command import GitError, nul_separated
 from towpath.activities.workspace.git.snapshots import Snapshots
+from towpath.activities.workspace.git.user_repo import NO_HEAD
 from towpath.contracts import limits
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.run.workspace import Snapshot
@@ -24,6 +25,9 @@ _FEW = 100
 _A_TICK = 2_000_000_000
 """Nanoseconds after which a write is sure to give a file another time, in the whole seconds that git compares."""
 _PLACEHOLDER = ".towpath-placeholder"
+_SPLIT_INDEX = {"core.splitIndex": "true", "splitIndex.sharedIndexExpire": "1.minute.ago"}
+"""The bulk of the index is in a second file, so that a small change to a large tree is a small write."""
+_SMALL_INDEX = 64 * limits.KIB
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Capture:
     """The changed paths that were undone."""
     too_large: str = ""
     """Why nothing was kept, if so."""
+    written: Collection[str] = ()
+    """The paths that were touched and kept, whether or not they differ now."""
 
 
 class Worktree:
@@ -43,14 +49,10 @@ class Worktree:
         self._stamp = root / "stamp"
         self._young = root / "young"
         self._opened = time.time_ns()
+        self._git_dir = root / "git"
         self.git = snapshots.git.using(
-            self.folder,
-            GIT_WORK_TREE=self.folder,
-            GIT_INDEX_FILE=root / "index",
-            GIT_CONFIG_COUNT="1",
-            GIT_CONFIG_KEY_0="core.excludesFile",
-            GIT_CONFIG_VALUE_0=self._excludes,
-        )
+            self.folder, GIT_DIR=self._git_dir, GIT_WORK_TREE=self.folder
+        ).configured({"core.excludesFile": str(self._excludes)} | _SPLIT_INDEX)
 
     def distrust_times(self) -> None:
         """Files may have been written while nobody held the directory."""
@@ -58,6 +60,10 @@ class Worktree:
 
     async def create(self, snapshot: Snapshot, ignored: list[str]) -> None:
         self.folder.mkdir()
+        # As for any linked worktree, git finds all but the index in the repository that `commondir` names.
+        self._git_dir.mkdir()
+        (self._git_dir / "HEAD").write_text(NO_HEAD)
+        (self._git_dir / "commondir").write_bytes(os.fsencode(self.snapshots.path))
         self._excludes.write_text("".join(f"{pattern}\n" for pattern in ignored))
         await self.git("read-tree", "--reset", "-u", snapshot.tree)
         # Git itself reads again a file that is no older than its index, and these have the time of their writing.
@@ -101,7 +107,7 @@ class Worktree:
         if denied:
             await self.restore(snapshot)
         self._stamp.touch()
-        return Capture(snapshot, denied)
+        return Capture(snapshot, denied, written=kept)
 
     async def edited(self) -> list[str]:
         """The snapshot's files that differ now. `restore` must follow if there are any."""
@@ -239,8 +245,10 @@ class Worktree:
     async def _stage(self, paths: list[str], present: dict[str, int]) -> None:
         await self._unstage(paths)
         if present:
+            # Git moves new entries to the bulk by itself, but never changed ones.
+            fold = ["--split-index"] if (self._git_dir / "index").stat().st_size > _SMALL_INDEX else []
             await self.git(
-                "update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_separated(present)
+                "update-index", *fold, "--add", "--replace", "-z", "--stdin", stdin=nul_separated(present)
             )
 
     async def _unstage(self, paths: list[str]) -> None:

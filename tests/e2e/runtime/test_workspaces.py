@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.cast import bash
 from tests.support.world import CODE
+from towpath.activities.runtime.boot import boot_id
+from towpath.contracts.base import digest
 from towpath.testing import call, git, make_repo, say
 
 
@@ -139,6 +141,40 @@ async def test_a_lost_directory_is_rebuilt_and_the_model_told(world):
         .results[-1]
         .startswith("kept\nmade\n[exit code 0]\n[The working directory was rebuilt")
     )
+
+
+async def test_what_was_cached_before_the_machine_restarted_is_not_trusted(world):
+    world.model.on(
+        "", bash("echo two > a.txt"), call("ask_user", question="On?"), bash("cat a.txt"), say("done")
+    )
+    state = await world.finish(world.pipeline(CODE), expect="waiting")
+    name = digest(state.id)[:16]
+    # A power cut leaves empty files where nothing was synced.
+    (repository,) = world.stack.home.glob(f"snapshots/{name}*-{boot_id()}.git")
+    (released,) = world.stack.home.glob(f"workspaces/{name}/*/*/released")
+    for file in [*repository.glob("objects/??/*"), released.with_name("tree") / "a.txt"]:
+        file.unlink()
+        file.touch()
+    repository.rename(str(repository).replace(boot_id(), "earlier"))
+    released.write_text(released.read_text().replace(boot_id(), "earlier"))
+    await world.run.answer(state.waiting[0].id, "yes")
+    state = await world.settled(world.run)
+    assert world.model.requests[-1].results[-1].startswith("two\n")
+    assert world.delivered(state, "a.txt") == "two"
+
+
+async def test_small_changes_after_one_to_every_file_are_exact(world):
+    world.commit({f"many/{number}": "one\n" for number in range(1500)})
+    await world.use(
+        bash("for file in many/*; do echo two > $file; done")
+        + bash("echo six > many/1")
+        + bash("echo ten > many/1; rm many/2; echo new > many/new")
+    )
+    branch = world.state.deliveries[0].branch
+    assert (
+        git(world.repo, "grep", "-v", "two", branch).replace(f"{branch}:", "") == "many/1:ten\nmany/new:new"
+    )
+    assert len(git(world.repo, "ls-tree", "-r", branch).splitlines()) == 1500
 
 
 async def test_setup_takes_no_folder_of_the_agents_and_returns_when_its_output_is_deleted(world):

@@ -6,6 +6,7 @@ from towpath.activities.runtime.outages import ForgeUnavailable
 from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.user_repo import refs_of
 from towpath.contracts.errors import InvalidInput
+from towpath.testing import git, make_repo
 
 
 async def test_the_token_fills_in_for_the_users_helpers_and_is_never_given_to_them(tmp_path, monkeypatch):
@@ -31,3 +32,22 @@ async def test_a_server_that_does_not_answer_is_an_outage_unless_it_never_has():
             await refs_of(url)
         with pytest.raises(InvalidInput):
             await refs_of(url, was_reached=False)
+
+
+async def test_only_an_answer_about_object_ids_is_remembered(tmp_path):
+    repo = make_repo(tmp_path / "repo", {"a.txt": "one"})
+    first = git(repo, "rev-parse", "HEAD")
+    copy = Git.as_user(make_repo(tmp_path / "copy", {"b.txt": "other"}))
+
+    async def read(asked, revision):
+        return (await asked.about(revision).run("show", f"{revision}:a.txt")).stdout
+
+    assert (await read(Git.as_user(repo), "HEAD"), await read(Git.as_user(repo), first)) == (b"one", b"one")
+    assert await read(copy, first) == b""
+    await copy("fetch", repo)
+    assert await read(copy, first) == b"one"
+
+    make_repo(repo, {"a.txt": "two"})
+    assert await read(Git.as_user(repo), "HEAD") == b"two"
+    (repo / ".git").rename(tmp_path / "gone")
+    assert await read(Git.as_user(repo), first) == b"one"
