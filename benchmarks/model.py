@@ -2,11 +2,13 @@
 
 A conversation's first message is its script, `SCRIPT|name|turns|delay|barrier|tool|`. With a barrier, the second
 turn and the last are each held until that many conversations have reached theirs.
-The tool `mixed` is a command in every other turn. `GET /times` gives when each request came.
+The tool `mixed` is a command in every other turn. The delay is a mean: were it exact, runs that began together would
+stay in step and queue for the cores at every turn. `GET /times` gives when each request came, its size and its delay.
 """
 
 import asyncio
 import json
+import random
 import re
 import sys
 import time
@@ -76,10 +78,11 @@ async def answer(body):
     group = name.rpartition("-")[0]
     if turn == 2:
         await gather((group, "second"), int(barrier))
-    times[name].append((time.time(), len(body)))
+    pause = float(delay) * random.Random(f"{name.rpartition('-')[2]} {turn}").uniform(0.5, 1.5)
+    times[name].append((time.time(), len(body), pause))
     if turn > int(turns):
         await gather((group, "last"), int(barrier))
-    await asyncio.sleep(float(delay))
+    await asyncio.sleep(pause)
     streamed = any(re.search(rb'"stream": ?true', end) for end in (body[:2000], body[-20_000:]))
     return reply_for(block_for(turn, int(turns), tool), streamed)
 

@@ -2,22 +2,23 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import statistics
 import subprocess
 import sys
-import tempfile
+from typing import Any, NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
 import psutil
 
-from benchmarks.rig import HERE, prompts, rig
-from tests.support.releases import install_first_release
+from benchmarks.rig import HERE, Rig, both_releases, prompts
 
 TRIES = 3
 PYTHON = HERE.parent / ".peers/bin/python"
 PEERS = {
     "bare": "bare SDK loop",
+    "floor": "bare SDK loop, an activity a turn",
     "dbos": "pydantic-ai on DBOS",
     "langgraph": "LangGraph",
     "temporal": "pydantic-ai on Temporal",
@@ -26,6 +27,12 @@ PEERS = {
 
 class Failed(Exception):
     pass
+
+
+class Contender(NamedTuple):
+    made: Rig
+    work: Any
+    database: str = "postgres"
 
 
 @contextlib.asynccontextmanager
@@ -68,47 +75,53 @@ async def stored(made, database):
     return int((await made.rows(tables))[0][0])
 
 
-async def medians(made, work, runs, turns, database, tries=TRIES):
-    before = await stored(made, database)
-    found = [await made.timed(work, prompts(runs, turns)) for _ in range(tries)]
-    figures = {
-        key: statistics.median(getattr(one, key) for one in found) for key in ("turn", "before", "after")
-    }
-    grown = (await stored(made, database) - before) / tries
-    return figures | {
-        "stored": grown,
-        "transcript": found[0].bytes,
-        "runs": found[0].result,
-        "all": [one.turn for one in found],
-    }
+async def take_turns(contenders, runs, turns):
+    """Give each contender's tries, or why it failed. They alternate, so that drift falls on all alike."""
+    tries = {label: [] for label in contenders}
+    failures = {}
+    for _ in range(TRIES):
+        for label, (made, work, database) in contenders.items():
+            if label in failures:
+                continue
+            before = await stored(made, database)
+            try:
+                found = await made.timed(work, prompts(runs, turns))
+            except Failed as failure:
+                failures[label] = failure
+                continue
+            found.stored = await stored(made, database) - before
+            tries[label].append(found)
+    return {label: found for label, found in tries.items() if label not in failures}, failures
 
 
-async def compare(made, label, work, database):
-    for runs, turns in ((1, 200), (40, 10)):
-        try:
-            found = await medians(made, work, runs, turns, database)
-        except Failed as failure:
-            print(f"{label}, {runs} x {turns}: fails: {failure}", flush=True)
-            continue
+def median(tries, figure):
+    return statistics.median(getattr(one, figure) for one in tries)
+
+
+async def compare(contenders, runs, turns):
+    tries, failures = await take_turns(contenders, runs, turns)
+    for label, found in tries.items():
         print(
-            f"{label}, {runs} x {turns}: {found['turn']:.1f} ms a turn",
-            f"({min(found['all']):.1f} to {max(found['all']):.1f});",
-            f"{found['before']:.2f} s before, {found['after']:.2f} s after; {found['stored'] / 1e6:.1f} MB in Postgres",
+            f"{label}, {runs} x {turns}: {median(found, 'turn'):.1f} ms a turn",
+            f"({min(one.turn for one in found):.1f} to {max(one.turn for one in found):.1f});",
+            f"{median(found, 'before'):.2f} s before, {median(found, 'after'):.2f} s after;",
+            f"{median(found, 'stored') / 1e6:.1f} MB in Postgres",
             flush=True,
         )
+    for label, failure in failures.items():
+        print(f"{label}, {runs} x {turns}: fails: {failure}", flush=True)
 
 
-async def growth(made, label, bare):
+async def growth(ours, bare):
     for turns in (200, 2000):
-        ours = await medians(made, made.towpath, 1, turns, "postgres")
-        floor = (await medians(made, bare, 1, turns, "bare"))["turn"]
-        history = sum(
-            event.ByteSize() for one in await made.histories(ours["runs"][0]) for event in one.events
-        )
+        tries, _ = await take_turns({"ours": ours, "bare": bare}, 1, turns)
+        first = tries["ours"][0]
+        histories = await ours.made.histories(first.result[0])
+        history = sum(event.ByteSize() for one in histories for event in one.events)
         print(
-            f"{label}, {turns} turns: {ours['turn']:.1f} ms a turn, bare {floor:.1f};",
-            f"{history / turns:.0f} B of history a turn;",
-            f"stored {ours['stored'] / ours['transcript']:.2f} times the transcript",
+            f"Towpath, {turns} turns: {median(tries['ours'], 'turn'):.1f} ms a turn,",
+            f"bare {median(tries['bare'], 'turn'):.1f}; {history / turns:.0f} B of history a turn;",
+            f"stored {median(tries['ours'], 'stored') / first.bytes:.2f} times the transcript",
             flush=True,
         )
 
@@ -122,40 +135,43 @@ def cpu_seconds(process):
     return total
 
 
-async def realistic(made, label, runs=10, turns=20, delay=2):
-    """A slow model, and a command that writes in every other turn. The CPU time includes set-up and ending."""
+async def slow_turns(made, runs=10, turns=20, delay=2):
+    """Milliseconds that a turn adds to a slow model, and CPU time a turn. The latter includes set-up and ending."""
     parts = {part: made.stack.process(part) for part in ("worker", "temporal", "postgres")}
     before = {part: cpu_seconds(process) for part, process in parts.items()}
     await made.times()
     await made.towpath(prompts(runs, turns, delay=delay, tool="mixed", barrier=False))
-    spent = {part: cpu_seconds(process) - before[part] for part, process in parts.items()}
-    gaps = [(seen[-1][0] - seen[1][0]) / (len(seen) - 2) for seen in await made.times()]
-    print(
-        f"{label}, {runs} x {turns} with a {delay} s model:",
-        f"a turn adds {(statistics.mean(gaps) - delay) * 1000:.0f} ms; CPU ms a turn:",
-        ", ".join(f"{part} {seconds * 1000 / (runs * turns):.0f}" for part, seconds in spent.items()),
-        flush=True,
-    )
+    spent = {part: (cpu_seconds(process) - before[part]) / (runs * turns) for part, process in parts.items()}
+    gaps = [
+        following[0] - came - pause
+        for seen in await made.times()
+        for (came, _, pause), following in itertools.pairwise(seen[1:])
+    ]
+    return {name: seconds * 1000 for name, seconds in ({"added": statistics.mean(gaps)} | spent).items()}
+
+
+async def realistic(releases):
+    tries = [{label: await slow_turns(made) for label, made in releases.items()} for _ in range(TRIES)]
+    for label in releases:
+        found = [one[label] for one in tries]
+        figures = (f"{name} {statistics.median(one[name] for one in found):.0f}" for name in found[0])
+        print(f"{label}, with a slow model, ms a turn:", ", ".join(figures), flush=True)
 
 
 async def main(parts):
-    async with rig() as made, peer(made, "bare") as bare:
+    async with both_releases() as releases, contextlib.AsyncExitStack() as peers:
+        made = releases["Towpath"]
         if "realistic" in parts:
-            await realistic(made, "Towpath")
+            await realistic(releases)
+        contenders = {label: Contender(one, one.towpath) for label, one in releases.items()}
+        for name, label in PEERS.items():
+            contenders[label] = Contender(made, await peers.enter_async_context(peer(made, name)), name)
         if "peers" in parts:
-            await compare(made, "Towpath", made.towpath, "postgres")
-            for name, label in PEERS.items():
-                async with contextlib.nullcontext(bare) if name == "bare" else peer(made, name) as work:
-                    await compare(made, label, work, name)
+            await compare(contenders, 1, 200)
+            await compare(contenders, 40, 10)
         if "growth" in parts:
-            await growth(made, "Towpath", bare)
-    if "0.1.0" in parts:
-        with tempfile.TemporaryDirectory() as folder:
-            # By default 0.1.0 puts quick turns into one activity, which a real model never allows.
-            async with rig(PYTHONPATH=install_first_release(folder), TOWPATH_BATCH_SECONDS="0") as made:
-                await realistic(made, "Towpath 0.1.0")
-                await compare(made, "Towpath 0.1.0", made.towpath, "postgres")
+            await growth(contenders["Towpath"], contenders[PEERS["bare"]])
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1:] or ["realistic", "peers", "growth", "0.1.0"]))
+    asyncio.run(main(sys.argv[1:] or ["realistic", "peers", "growth"]))

@@ -20,31 +20,71 @@ def read_file(path: str) -> str:
     return Path(FOLDER, path).read_text()
 
 
-@contextlib.asynccontextmanager
-async def bare():
+def bare_turn():
+    """Give a function that takes one turn of a conversation, and says whether another follows."""
     import anthropic
 
     client = anthropic.AsyncAnthropic()
     schema = {"type": "object", "properties": {"path": {"type": "string"}}}
     tools = [{"name": "read_file", "description": "Read a file.", "input_schema": schema}]
+    conversations = {}
+
+    async def turn(prompt: str) -> bool:
+        messages = conversations.setdefault(prompt, [{"role": "user", "content": prompt}])
+        reply = await client.messages.create(model=MODEL, max_tokens=1000, tools=tools, messages=messages)
+        if reply.stop_reason != "tool_use":
+            del conversations[prompt]
+            return False
+        asked = reply.content[0]
+        result = {"type": "tool_result", "tool_use_id": asked.id, "content": read_file(**asked.input)}
+        messages += [
+            {"role": "assistant", "content": [asked.to_dict()]},
+            {"role": "user", "content": [result]},
+        ]
+        return True
+
+    return turn
+
+
+@contextlib.asynccontextmanager
+async def bare():
+    turn = bare_turn()
 
     async def run(prompt):
-        messages = [{"role": "user", "content": prompt}]
-        while True:
-            reply = await client.messages.create(model=MODEL, max_tokens=1000, tools=tools, messages=messages)
-            if reply.stop_reason != "tool_use":
-                return
-            result = {
-                "type": "tool_result",
-                "tool_use_id": reply.content[0].id,
-                "content": read_file(**reply.content[0].input),
-            }
-            messages += [
-                {"role": "assistant", "content": [reply.content[0].to_dict()]},
-                {"role": "user", "content": [result]},
-            ]
+        while await turn(prompt):
+            pass
 
     yield run
+
+
+@contextlib.asynccontextmanager
+async def on_temporal(work, client, **options):
+    """Run `work` as a workflow, once for each prompt."""
+    from temporalio import workflow
+    from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+    work.__name__, work.__qualname__ = "run", "Reader.run"
+    reader = workflow.defn(type("Reader", (), {"run": workflow.run(work)}))
+    runner = UnsandboxedWorkflowRunner()
+    async with Worker(client, task_queue=NAME, workflows=[reader], workflow_runner=runner, **options):
+        yield lambda prompt: client.execute_workflow(
+            "Reader", prompt, id=uuid.uuid4().hex, task_queue=NAME, execution_timeout=timedelta(minutes=3)
+        )
+
+
+@contextlib.asynccontextmanager
+async def floor():
+    """What an activity for each turn costs by itself. The conversation is only in memory, so it is not durable."""
+    from temporalio import activity, workflow
+    from temporalio.client import Client
+
+    async def work(self, prompt: str) -> None:
+        while await workflow.execute_activity("turn", prompt, start_to_close_timeout=timedelta(minutes=1)):
+            pass
+
+    turn = activity.defn(name="turn")(bare_turn())
+    async with on_temporal(work, await Client.connect(TEMPORAL), activities=[turn]) as run:
+        yield run
 
 
 def pydantic_agent(tool, durability):
@@ -85,27 +125,16 @@ async def dbos():
 @contextlib.asynccontextmanager
 async def temporal():
     from pydantic_ai.durable_exec.temporal import AgentPlugin, PydanticAIPlugin, TemporalDurability
-    from temporalio import workflow
     from temporalio.client import Client
-    from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
     agent, limits = pydantic_agent(read_file, TemporalDurability())
 
     async def work(self, prompt: str) -> None:
         await agent.run(prompt, usage_limits=limits)
 
-    work.__name__, work.__qualname__ = "run", "Reader.run"
-    reader = workflow.defn(type("Reader", (), {"run": workflow.run(work)}))
     client = await Client.connect(TEMPORAL, plugins=[PydanticAIPlugin()])
-    options = {
-        "workflows": [reader],
-        "plugins": [AgentPlugin(agent)],
-        "workflow_runner": UnsandboxedWorkflowRunner(),
-    }
-    async with Worker(client, task_queue="peer", **options):
-        yield lambda prompt: client.execute_workflow(
-            "Reader", prompt, id=uuid.uuid4().hex, task_queue="peer", execution_timeout=timedelta(minutes=3)
-        )
+    async with on_temporal(work, client, plugins=[AgentPlugin(agent)]) as run:
+        yield run
 
 
 @contextlib.asynccontextmanager
@@ -134,7 +163,8 @@ async def langgraph():
 
 
 async def main():
-    async with {"bare": bare, "dbos": dbos, "temporal": temporal, "langgraph": langgraph}[NAME]() as run:
+    peers = {"bare": bare, "floor": floor, "dbos": dbos, "temporal": temporal, "langgraph": langgraph}
+    async with peers[NAME]() as run:
         while line := await asyncio.to_thread(sys.stdin.readline):
             endings = await asyncio.gather(*map(run, json.loads(line)), return_exceptions=True)
             failures = [repr(one.__cause__ or one)[:200] for one in endings if isinstance(one, Exception)]

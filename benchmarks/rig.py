@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 import httpx2
 
+from tests.support.releases import install_first_release
 from tests.support.world import World, until
 from towpath.testing import LocalStack
 
@@ -44,7 +45,7 @@ def prompts(count, turns, delay=0, tool="read_file", barrier=True):
 
 class Rig(World):
     async def times(self):
-        """For each conversation since the last call, when each request came and how large it was."""
+        """For each conversation since the last call, when each request came, its size and its delay."""
         async with httpx2.AsyncClient() as http:
             return list((await http.get(f"{self.model.url}/times")).json().values())
 
@@ -84,3 +85,13 @@ async def rig(**environment):
             made.commit(pages() | READER)
             await made.towpath(prompts(1, 3))
             yield made
+
+
+@contextlib.asynccontextmanager
+async def both_releases():
+    """This code and 0.1.0, each on a stack of its own. They take turns, because the machine's speed drifts."""
+    with tempfile.TemporaryDirectory() as folder:
+        # By default 0.1.0 puts quick turns into one activity, which a real model never allows.
+        first = rig(PYTHONPATH=install_first_release(folder), TOWPATH_BATCH_SECONDS="0")
+        async with rig() as ours, first as theirs:
+            yield {"Towpath": ours, "Towpath 0.1.0": theirs}

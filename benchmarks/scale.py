@@ -1,14 +1,18 @@
 """Large repositories, many runs, and the command line: `make bench-scale`."""
 
 import asyncio
+import itertools
 import json
 import statistics
+import subprocess
 import sys
 import sysconfig
 import time
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
-from benchmarks.rig import READER, pages, prompts, rig
+from benchmarks.rig import READER, both_releases, pages, prompts, rig
 from tests.support import review_page
 from tests.support.browser import page
 from tests.support.world import until
@@ -25,14 +29,10 @@ async def first_call(made, begin):
     return (await made.times())[0][0][0] - began, run
 
 
-async def repository(made, size):
-    files = {
-        f"src/{number // 50}/{number}.py": f"# {number}\n" + "value = 1\n" * 200 for number in range(size)
-    }
-    repo = make_repo(made.folder / f"large-{size}", files | pages() | READER)
-
-    def start(turns, tool="write_file"):
-        return made.start("reader", task=prompts(1, turns, tool=tool, barrier=False)[0], repo=repo)
+async def starts(made, repo, size):
+    def start(turns):
+        task = prompts(1, turns, tool="write_file", barrier=False)[0]
+        return made.start("reader", task=task, repo=repo)
 
     cold, source = await first_call(made, lambda: start(2))
     warm = [(await first_call(made, lambda: start(0)))[0] for _ in range(TRIES)]
@@ -43,14 +43,26 @@ async def repository(made, size):
         f"{size} files: first call {cold:.2f} s cold,",
         f"{statistics.median(warm):.2f} warm, {statistics.median(forks):.2f} forked",
     )
-    for tool in ("read_file", "write_file", "bash"):
-        found = [
-            await made.timed(lambda tasks: made.towpath(tasks, repo=repo), prompts(1, 21, tool=tool))
-            for _ in range(TRIES)
-        ]
+
+
+async def repository(size):
+    files = {
+        f"src/{number // 50}/{number}.py": f"# {number}\n" + "value = 1\n" * 200 for number in range(size)
+    }
+    async with both_releases() as releases:
+        repo = make_repo(releases["Towpath"].folder / "large", files | pages() | READER)
+        await starts(releases["Towpath"], repo, size)
+        tries = defaultdict(list)
+        for _, tool, label in itertools.product(range(TRIES), ("read_file", "write_file", "bash"), releases):
+            made = releases[label]
+            tries[label, tool].append(
+                await made.timed(partial(made.towpath, repo=repo), prompts(1, 21, tool=tool))
+            )
+    for (label, tool), found in tries.items():
         turn, before = (statistics.median(getattr(one, key) for one in found) for key in ("turn", "before"))
         print(
-            f"{size} files: a turn with {tool} {turn:.0f} ms; the first, with its checkout, ends at {before:.1f} s",
+            f"{label}, {size} files: a turn with {tool} {turn:.0f} ms;",
+            f"the first, with its checkout, ends at {before:.1f} s",
             flush=True,
         )
 
@@ -67,21 +79,29 @@ async def active(made):
     )
 
 
+async def seconds_of(program, *arguments):
+    began = time.monotonic()
+    await asyncio.to_thread(program, *arguments, check=True)
+    return time.monotonic() - began
+
+
 async def command(made, *arguments):
-    times = []
-    for _ in range(5):
-        began = time.monotonic()
-        await asyncio.to_thread(made.stack.cli, *arguments, check=True)
-        times.append(time.monotonic() - began)
-    return statistics.median(times)
+    return statistics.median([await seconds_of(made.stack.cli, *arguments) for _ in range(5)])
 
 
-async def commands(made):
-    (run,) = await made.towpath(prompts(1, 3))
-    print(
-        f"--help {await command(made, '--help'):.2f} s; show {await command(made, 'show', run.id):.2f} s",
-        flush=True,
-    )
+async def commands():
+    imports = "import gc, os; gc.disable(); import typer, temporalio.client, temporalio.contrib.pydantic; os._exit(0)"
+    cases = {
+        "importing typer, pydantic and Temporal's client": (subprocess.run, [sys.executable, "-c", imports])
+    }
+    async with both_releases() as releases:
+        for label, made in releases.items():
+            (run,) = await made.towpath(prompts(1, 3))
+            cases[f"{label}, --help"] = (made.stack.cli, "--help")
+            cases[f"{label}, show"] = (made.stack.cli, "show", run.id)
+        tries = [{name: await seconds_of(*case) for name, case in cases.items()} for _ in range(9)]
+    for name in cases:
+        print(f"{name}: {statistics.median(one[name] for one in tries):.2f} s", flush=True)
 
 
 async def waiting(made, count=5000):
@@ -148,20 +168,24 @@ async def large_pages(made):
     await opening(made, f"runs/{long.id}", f"runs/{long.id}/attempt?at=work&turn=990", "runs/wide")
 
 
+async def alone(part):
+    async with rig() as made:
+        await part(made)
+
+
 PARTS = {
-    "pages": large_pages,
+    "pages": partial(alone, large_pages),
     "commands": commands,
-    "6000": lambda made: repository(made, 6000),
-    "60000": lambda made: repository(made, 60_000),
-    "active": active,
-    "waiting": waiting,
+    "6000": partial(repository, 6000),
+    "60000": partial(repository, 60_000),
+    "active": partial(alone, active),
+    "waiting": partial(alone, waiting),
 }
 
 
 async def main(parts):
     for part in parts:
-        async with rig() as made:
-            await PARTS[part](made)
+        await PARTS[part]()
 
 
 if __name__ == "__main__":
