@@ -1,8 +1,10 @@
 """Running checks on the delivery: on the files that would be committed, with a `.git` like a clone's."""
 
 import asyncio
+import contextlib
 import posixpath
 import re
+from collections.abc import AsyncIterator
 
 from towpath import catalog
 from towpath.activities.delivery.publish import trial_commit
@@ -54,17 +56,13 @@ async def run_checks(
     files = await as_cloned(run.snapshots, snapshot, change, reads_spec)
     commit = await trial_commit(run, change.tree) if change.diffstat else None
     await revive_servers(run, attempt)
+    head = Head(run.definition.branch_of(run.id), commit or run.definition.source.base)
     async with run.directories(attempt).open(purpose, workspace_of(files)) as checkout:
-        await checkout.drop_leftovers()
-        await checkout.write_dot_git(
-            Head(run.definition.branch_of(run.id), commit or run.definition.source.base)
-        )
-        failure = await checkout.set_up()
+        failure = await _set_up_as_a_clone(checkout, head)
         if failure:
             return setup_failure(facts, workspace, failure)
-        before = await checkout.directory.worktree.ignored()
-        name, outcome, edited = await run_commands(checkout, checks, timeouts_at(run, attempt))
-        await _note_leftovers(checkout, before)
+        async with _noting_leftovers(checkout):
+            name, outcome, edited = await run_commands(checkout, checks, timeouts_at(run, attempt))
     return command_result(facts, workspace, name, outcome).but(
         edited=edited[:_EDITED_FILES], setup=name == _PROCESSES
     )
@@ -83,18 +81,22 @@ async def check_apart(
         commit = await signed(snapshots.git).text("commit-tree", "-p", commit, "-m", "Work", change.tree)
     outcomes = []
     async with directories.open("checks", workspace_of(files)) as checkout:
-        await checkout.drop_leftovers()
-        await checkout.write_dot_git(Head("work", commit))
-        failure = await checkout.set_up()
+        failure = await _set_up_as_a_clone(checkout, Head("work", commit))
         if failure:
             raise SetupFailed(f"the project's setup fails: {failure[-2000:]}")
-        before = await checkout.directory.worktree.ignored()
-        for command in commands:
-            check = CheckSet(commands=[CheckCommand(command=command)])
-            _, outcome, _ = await run_commands(checkout, check, Timeouts(worker.clock, _APART_TIMEOUT, 0))
-            outcomes.append(outcome)
-        await _note_leftovers(checkout, before)
+        async with _noting_leftovers(checkout):
+            for command in commands:
+                check = CheckSet(commands=[CheckCommand(command=command)])
+                _, outcome, _ = await run_commands(checkout, check, Timeouts(worker.clock, _APART_TIMEOUT, 0))
+                outcomes.append(outcome)
     return outcomes
+
+
+async def _set_up_as_a_clone(checkout: Checkout, head: Head) -> str | None:
+    """Give what `setup` printed if it fails."""
+    await checkout.drop_leftovers()
+    await checkout.write_dot_git(head)
+    return await checkout.set_up()
 
 
 async def run_commands(
@@ -126,9 +128,12 @@ async def check_other_files(
     return result.but(on=name)
 
 
-async def _note_leftovers(checkout: Checkout, before: list[str]) -> None:
+@contextlib.asynccontextmanager
+async def _noting_leftovers(checkout: Checkout) -> AsyncIterator[None]:
     """Record the ignored files that the checks created. The project's `cache` is meant to last, and stays."""
     directory = checkout.directory
+    before = await directory.worktree.ignored()
+    yield
     is_cache = matcher(checkout.environment.cache)
     created = [path for path in set(await directory.worktree.ignored()) - set(before) if not is_cache(path)]
     if checkout.environment.processes:
