@@ -162,6 +162,7 @@ class Client:
                 wait_kind=wait_kind,
             )
         runs = await selection.select(self._transport, selector, limit, cursor)
+        delivered = await deliveries.current_of(self._transport, runs)
         slots = asyncio.Semaphore(16)
 
         async def examine(index: int, state: State) -> None:
@@ -169,7 +170,7 @@ class Client:
                 if state.status == "waiting":
                     runs[index] = await self._transport.unabridged(state)
                 elif state.ended:
-                    runs[index] = state.but(deliveries=await deliveries.current(self._transport, state))
+                    runs[index] = state.but(deliveries=delivered[state.id])
                 else:
                     runs[index] = state.but(stall=await stall_of(self.temporal, state.id))
 

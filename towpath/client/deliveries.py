@@ -1,6 +1,7 @@
 """Deciding on a run's deliveries, and reading how they stand."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any
 
 from temporalio.client import Client, WorkflowHandle
@@ -67,12 +68,26 @@ async def _await_earlier(transport: Transport, workflow_id: str, queue: str) -> 
 
 
 async def current(transport: Transport, state: State) -> list[Delivery]:
-    """A run's own memo has its deliveries as it left them; later decisions are in their workflow's."""
-    if not state.deliveries:
-        return []
-    store = await transport.store()
+    return (await current_of(transport, [state])).get(state.id, [])
+
+
+async def current_of(transport: Transport, states: Iterable[State]) -> dict[str, list[Delivery]]:
+    """Give the deliveries of each run that has any. A run's own memo has them only as it left them."""
+    delivered = {state.id: state for state in states if state.deliveries}
+    store = await transport.store() if delivered else None
     if store:
-        return (await store.deliveries.of([state.id])).get(state.id, state.deliveries)
+        decided = await store.deliveries.of(list(delivered))
+        return {run: decided.get(run, state.deliveries) for run, state in delivered.items()}
+    slots = asyncio.Semaphore(16)
+
+    async def ask(state: State) -> list[Delivery]:
+        async with slots:
+            return await _from_last_decision(transport, state)
+
+    return dict(zip(delivered, await asyncio.gather(*map(ask, delivered.values())), strict=True))
+
+
+async def _from_last_decision(transport: Transport, state: State) -> list[Delivery]:
     handle = transport.temporal.get_workflow_handle(names.delivery_id(state.id))
     for _ in range(50):
         with translated():
