@@ -1,4 +1,4 @@
-"""Towpath beside its peers, on the same servers: `make bench`."""
+"""Towpath beside its peers, each on servers of the same kind: `make bench`."""
 
 import asyncio
 import contextlib
@@ -12,9 +12,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import psutil
 
-from benchmarks.rig import HERE, Rig, both_releases, prompts
+from benchmarks.rig import HERE, Rig, both_releases, prompts, rig
 
 TRIES = 3
+_REST = 5
 PYTHON = HERE.parent / ".peers/bin/python"
 PEERS = {
     "bare": "bare SDK loop",
@@ -83,6 +84,8 @@ async def take_turns(contenders, runs, turns):
         for label, (made, work, database) in contenders.items():
             if label in failures:
                 continue
+            # Temporal is still tidying up after the last one.
+            await asyncio.sleep(_REST)
             before = await stored(made, database)
             try:
                 found = await made.timed(work, prompts(runs, turns))
@@ -160,9 +163,10 @@ async def realistic(releases):
 
 async def main(parts):
     async with both_releases() as releases, contextlib.AsyncExitStack() as peers:
-        made = releases["Towpath"]
         if "realistic" in parts:
             await realistic(releases)
+        # On a stack of their own, so that neither release's servers carry what the peers store.
+        made = await peers.enter_async_context(rig())
         contenders = {label: Contender(one, one.towpath) for label, one in releases.items()}
         for name, label in PEERS.items():
             contenders[label] = Contender(made, await peers.enter_async_context(peer(made, name)), name)

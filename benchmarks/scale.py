@@ -52,6 +52,7 @@ async def repository(size):
     async with both_releases() as releases:
         repo = make_repo(releases["Towpath"].folder / "large", files | pages() | READER)
         await starts(releases["Towpath"], repo, size)
+        await releases["Towpath 0.1.0"].towpath(prompts(1, 1), repo=repo)
         tries = defaultdict(list)
         for _, tool, label in itertools.product(range(TRIES), ("read_file", "write_file", "bash"), releases):
             made = releases[label]
