@@ -58,7 +58,7 @@ async def freeze_definition(
         _own_excludes(resolved.members),
         user_repo.identity(first.repo),
         signing.is_wanted(first.repo),
-        mirror.git.about(first.base).run("log", "-12", "--no-merges", "--format=%s", first.base),
+        mirror.git.remembering(first.base).run("log", "-12", "--no-merges", "--format=%s", first.base),
         find_instructions(worker.settings.home, resolved.trusted or resolved.members, opening.at),
     )
     source = Source(

@@ -22,15 +22,14 @@ _IN_ORDER: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
 def reporting(call: AgentCall, if_slow: bool = False) -> AgentCall:
-    """Have a call report itself while it works: at once if that is due, or else `if_slow` after a moment."""
+    """Have a call send the report that is due while it works. With `if_slow`, any slow call sends one."""
 
     async def report_soon(worker: WorkerContext, request: AgentInput) -> None:
         await asyncio.sleep(_A_MOMENT)
         await report_progress(worker, request, "")
 
     async def run(worker: WorkerContext, request: AgentInput) -> AgentResult:
-        # A later try must not hide what an earlier one said of the provider.
-        is_due = request.report_due and activity.info().attempt == 1
+        is_due = request.report_due and not await _has_reported_trouble(worker, request)
         if not (is_due or if_slow):
             return await call(worker, request)
         report = asyncio.create_task(
@@ -47,6 +46,13 @@ def reporting(call: AgentCall, if_slow: bool = False) -> AgentCall:
             report.cancel()
 
     return run
+
+
+async def _has_reported_trouble(worker: WorkerContext, request: AgentInput) -> bool:
+    """A later try must not hide what an earlier one said of a failing provider."""
+    info = activity.info()
+    key = request.cursor.key(request.ticket)
+    return info.attempt > 1 and await worker.store.spending.failures(key, info.workflow_id or "") > 0
 
 
 async def report_progress(

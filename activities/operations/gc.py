@@ -13,6 +13,7 @@ from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import WorkflowExecutionStatus
 
+from towpath.activities.runtime.boot import boot_id
 from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.file_stores import FileStore
 from towpath.activities.runtime.ownership import confirm_ownership
@@ -150,6 +151,9 @@ async def remove_directories(worker: WorkerContext, request: GcRequest) -> GcPas
         folder for folder in folders if folder.name[:16] not in needed and folder.stat().st_mtime < cutoff
     ]
     idle = [folder for folder in idle if not worker.directories.in_use(folder)]
+    # No worker trusts these since the machine restarted.
+    of_earlier_boots = set(home.glob("snapshots/*-*.git")) - set(home.glob(f"snapshots/*-{boot_id()}.git"))
+    idle += [folder for folder in of_earlier_boots - set(idle) if folder.stat().st_mtime < cutoff]
     expiry = time.time() - worker.settings.setup_reuse_days * 86_400
     idle += [folder for folder in home.glob("setups/*") if folder.stat().st_mtime < min(expiry, cutoff)]
     if not live:

@@ -26,7 +26,7 @@ async def find_instructions(home: Path, members: list[Member], at: datetime) -> 
     parts = []
     folders: dict[str, InstructionFolder] = {}
     for member in members:
-        git = Mirror(home, member.repo).git.about(member.base)
+        git = Mirror(home, member.repo).git.remembering(member.base)
         paths = await git.paths("ls-tree", "-r", "-z", "--name-only", member.base)
         found = (_FILE.fullmatch(path) for path in paths if path.endswith(_NAMES) and path.isprintable())
         for path in sorted(

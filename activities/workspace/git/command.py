@@ -111,8 +111,11 @@ class Git:
             added |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         return self.using(None, **added)
 
-    def about(self, *revisions: str) -> Self:
-        """Give a git for one question that rests only on these. If they are object ids, it is asked just once."""
+    def remembering(self, *revisions: str) -> Self:
+        """Give a git that remembers its answer to a question about these revisions, if all are object ids.
+
+        The answer must rest on nothing but those objects and the arguments. It does not prove that they still exist.
+        """
         return replace(self, remembers=all(re.fullmatch("[0-9a-f]{40}", one) for one in revisions))
 
     async def run(

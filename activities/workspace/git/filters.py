@@ -18,7 +18,7 @@ _LEAVE_THE_FILES = "unset GIT_WORK_TREE GIT_INDEX_FILE; cd /; "
 
 async def usable_filters(mirror: Mirror, base: str, allowed: Sequence[str]) -> dict[str, Filter]:
     """Find the allowed filters that the base uses. Their commands come from git's configuration."""
-    found = await mirror.git.about(base).run(
+    found = await mirror.git.remembering(base).run(
         "grep", "-hoE", "filter=[^[:space:]]+", base, "--", ":(glob)**/.gitattributes"
     )
     used = set(re.findall(r"filter=(\S+)", found.stdout.decode(errors="replace")))

@@ -53,8 +53,8 @@ class Snapshots:
                 await self._download(snapshot.commit)
 
     async def _has(self, commit: str) -> bool:
-        was_made_here = (self.path / "objects" / commit[:2] / commit[2:]).exists()
-        return was_made_here or await self.git.has(commit)
+        is_loose = (self.path / "objects" / commit[:2] / commit[2:]).exists()
+        return is_loose or await self.git.has(commit)
 
     async def tags(self) -> dict[str, str]:
         """Give the base's tags. The repository is asked once for a family of runs on each worker."""

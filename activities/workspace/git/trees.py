@@ -34,7 +34,9 @@ async def changes(git: Git, before: str, after: str) -> list[Item]:
     """Give each changed path as it is afterwards. A deleted path has the mode `ABSENT`."""
     if before == after:
         return []
-    fields = await git.about(before, after).paths("diff-tree", "-r", "-z", "--no-renames", before, after)
+    fields = await git.remembering(before, after).paths(
+        "diff-tree", "-r", "-z", "--no-renames", before, after
+    )
     found = []
     for meta, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, mode, old_blob, blob, _ = meta.removeprefix(":").split()
@@ -43,12 +45,12 @@ async def changes(git: Git, before: str, after: str) -> list[Item]:
 
 
 async def tree_of(git: Git, commit: str) -> str:
-    return await git.about(commit).text("rev-parse", f"{commit}^{{tree}}")
+    return await git.remembering(commit).text("rev-parse", f"{commit}^{{tree}}")
 
 
 async def diffstat(git: Git, before: str, after: str) -> str:
     """Give git's one line on the difference, which is empty if there is none."""
-    return await git.about(before, after).text("diff-tree", "-r", "-M", "--shortstat", before, after)
+    return await git.remembering(before, after).text("diff-tree", "-r", "-M", "--shortstat", before, after)
 
 
 async def merge(git: Git, ours: str, theirs: str) -> tuple[str, list[str]]:
@@ -118,7 +120,7 @@ async def follow_links(git: Git, commit: str, path: str) -> str | None:
         if parts[0] in ("", ".."):
             return None
         prefixes = ["/".join(parts[: count + 1]) for count in range(len(parts))]
-        listed = await git.about(commit).paths(
+        listed = await git.remembering(commit).paths(
             "ls-tree", "-z", commit, "--", *(f":(literal){one}" for one in prefixes)
         )
         links = {line.split("\t", 1)[1] for line in listed if line.startswith(SYMLINK)}
@@ -135,5 +137,5 @@ async def read_file(git: Git, commit: str, path: str, limit: int) -> tuple[str, 
     real = await follow_links(git, commit, path)
     if real is None:
         return None
-    content = await git.about(commit).run("cat-file", "blob", f"{commit}:{real}", limit=limit)
+    content = await git.remembering(commit).run("cat-file", "blob", f"{commit}:{real}", limit=limit)
     return None if content.code else (real, content)

@@ -34,7 +34,7 @@ _CONFIG = """\
 [fetch]
 \tunpackLimit = 1
 """
-NO_HEAD = "ref: refs/heads/none\n"
+UNBORN_HEAD = "ref: refs/heads/none\n"
 
 _TOWPATH = Author(name="Towpath", email="towpath@localhost", date=datetime(2000, 1, 1, tzinfo=UTC))
 
@@ -78,7 +78,7 @@ def make_repository(path: Path, files: dict[str, str], synced: bool = True) -> N
     for folder in ("objects/info", "objects/pack", "refs", "info"):
         (draft / folder).mkdir(parents=True)
     config = _CONFIG.format(fsync="objects,pack-metadata,reference" if synced else "none")
-    for name, content in {"HEAD": NO_HEAD, "config": config, **files}.items():
+    for name, content in {"HEAD": UNBORN_HEAD, "config": config, **files}.items():
         with open(draft / name, "w") as file:
             file.write(content)
             if synced:

@@ -14,7 +14,7 @@ from pathlib import Path
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.command import GitError, nul_separated
 from towpath.activities.workspace.git.snapshots import Snapshots
-from towpath.activities.workspace.git.user_repo import NO_HEAD
+from towpath.activities.workspace.git.user_repo import UNBORN_HEAD
 from towpath.contracts import limits
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.run.workspace import Snapshot
@@ -61,9 +61,12 @@ class Worktree:
     async def create(self, snapshot: Snapshot, ignored: list[str]) -> None:
         self.folder.mkdir()
         # As for any linked worktree, git finds all but the index in the repository that `commondir` names.
+        # That path is relative, so that a home can be moved.
         self._git_dir.mkdir()
-        (self._git_dir / "HEAD").write_text(NO_HEAD)
-        (self._git_dir / "commondir").write_bytes(os.fsencode(self.snapshots.path))
+        (self._git_dir / "HEAD").write_text(UNBORN_HEAD)
+        (self._git_dir / "commondir").write_text(
+            os.path.relpath(self.snapshots.path.resolve(), self._git_dir.resolve())
+        )
         self._excludes.write_text("".join(f"{pattern}\n" for pattern in ignored))
         await self.git("read-tree", "--reset", "-u", snapshot.tree)
         # Git itself reads again a file that is no older than its index, and these have the time of their writing.

@@ -63,6 +63,14 @@ async def test_submodules_are_filled_and_stay_links(world):
     assert world.state.notices == ["not delivered, because they are inside a submodule: vendor/lib.py"]
 
 
+async def test_a_file_that_cannot_be_delivered_is_not_warned_of_again_until_it_changes(world):
+    world.commit({"towpath.yaml": "exclude: [notes]"})
+    results = await world.use(
+        *(bash(f"echo {text} > notes; echo x >> a.txt") for text in ("one", "one", "two"))
+    )
+    assert ["are excluded: notes" in said for said in results] == [True, False, True]
+
+
 async def test_nested_repositories_and_stale_locks_lose_nothing(world):
     nested = "git init -q empty; git init -q deep; git init -q deep/er; echo x > deep/er/f; echo y > deep/g"
     await world.use(bash(f"{nested}; touch .git/index.lock") + bash("echo z > deep/h"))
@@ -155,8 +163,10 @@ async def test_what_was_cached_before_the_machine_restarted_is_not_trusted(world
     for file in [*repository.glob("objects/??/*"), released.with_name("tree") / "a.txt"]:
         file.unlink()
         file.touch()
-    repository.rename(str(repository).replace(boot_id(), "earlier"))
+    os.utime(repository.rename(str(repository).replace(boot_id(), "earlier")), (0, 0))
     released.write_text(released.read_text().replace(boot_id(), "earlier"))
+    await world.client.gc(apply=True)
+    assert not list(world.stack.home.glob("snapshots/*-earlier.git"))
     await world.run.answer(state.waiting[0].id, "yes")
     state = await world.settled(world.run)
     assert world.model.requests[-1].results[-1].startswith("two\n")

@@ -40,7 +40,7 @@ async def test_only_an_answer_about_object_ids_is_remembered(tmp_path):
     copy = Git.as_user(make_repo(tmp_path / "copy", {"b.txt": "other"}))
 
     async def read(asked, revision):
-        return (await asked.about(revision).run("show", f"{revision}:a.txt")).stdout
+        return (await asked.remembering(revision).run("show", f"{revision}:a.txt")).stdout
 
     assert (await read(Git.as_user(repo), "HEAD"), await read(Git.as_user(repo), first)) == (b"one", b"one")
     assert await read(copy, first) == b""
