@@ -6,6 +6,7 @@ Each line of stdin is a JSON list of prompts, which are run at once. It answers 
 import asyncio
 import contextlib
 import json
+import os
 import sys
 import uuid
 from datetime import timedelta
@@ -168,7 +169,8 @@ async def main():
         while line := await asyncio.to_thread(sys.stdin.readline):
             endings = await asyncio.gather(*map(run, json.loads(line)), return_exceptions=True)
             failures = [repr(one.__cause__ or one)[:200] for one in endings if isinstance(one, Exception)]
-            print("RESULT", json.dumps(failures[:1]), flush=True)
+            # In one write, because Temporal's core logs to stdout too.
+            os.write(1, f"\nRESULT {json.dumps(failures[:1])}\n".encode())
 
 
 asyncio.run(main())
