@@ -1,7 +1,8 @@
 """A workspace checked out in a directory: running commands there, and snapshotting their changes."""
 
+import asyncio
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -154,7 +155,7 @@ class Checkout(Runner):
             denied=[path for path in denied if not is_protected(path)],
             secrets={scan.masked(path): secrets[path] for path in capture.denied if path in secrets},
             too_large=capture.too_large,
-            left_out=await self._left_out(before, capture.written),
+            left_out=await self._left_out(before),
         )
 
     async def _forced(self) -> list[str]:
@@ -164,19 +165,18 @@ class Checkout(Runner):
         self.directory.state.index = version
         return await dot_git.forced_files(self.directory.worktree)
 
-    async def _left_out(self, before: Snapshot, written: Collection[str]) -> LeftOut:
-        """Find what was just changed, and cannot be delivered."""
+    async def _left_out(self, before: Snapshot) -> LeftOut:
+        """Find what was just written, and cannot be delivered."""
         snapshots = self.directory.worktree.snapshots
         tree = self.directory.state.snapshot.tree
         if tree == before.tree:
             return {}
-        changes = await trees.changes(snapshots.git, self.source.origin.tree, tree)
-        suspects = [one for one in changes if one.path in written and not is_under(one.path, SPEC_FOLDER)]
-        if not await left_out(snapshots, tree, suspects):
-            return {}
-        # A file that was written again as it was is no news.
-        changed = {one.path for one in await trees.changes(snapshots.git, before.tree, tree)}
-        return await left_out(snapshots, tree, [one for one in suspects if one.path in changed])
+        now, all_changes = await asyncio.gather(
+            trees.changes(snapshots.git, before.tree, tree),
+            trees.changes(snapshots.git, self.source.origin.tree, tree),
+        )
+        written = {item.path for item in now if not is_under(item.path, SPEC_FOLDER)}
+        return await left_out(snapshots, tree, [item for item in all_changes if item.path in written])
 
     async def write_dot_git(self, head: dot_git.Head | None = None) -> None:
         worktree = self.directory.worktree

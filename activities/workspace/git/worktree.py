@@ -37,8 +37,6 @@ class Capture:
     """The changed paths that were undone."""
     too_large: str = ""
     """Why nothing was kept, if so."""
-    written: Collection[str] = ()
-    """The paths that were touched and kept, whether or not they differ now."""
 
 
 class Worktree:
@@ -110,7 +108,7 @@ class Worktree:
         if denied:
             await self.restore(snapshot)
         self._stamp.touch()
-        return Capture(snapshot, denied, written=kept)
+        return Capture(snapshot, denied)
 
     async def edited(self) -> list[str]:
         """The snapshot's files that differ now. `restore` must follow if there are any."""
