@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, cast
 
 import asyncpg
 import structlog
@@ -16,31 +16,38 @@ from towpath.activities.admission.open_run import open_run
 from towpath.activities.agent.call_model import call_model
 from towpath.activities.agent.progress import reporting
 from towpath.activities.agent.use_tool import use_tool
-from towpath.activities.chain import examine_spec, open_chain, record_chain, revise_chain
+from towpath.activities.chain.examine_spec import examine_spec
+from towpath.activities.chain.open_chain import open_chain
+from towpath.activities.chain.record_chain import record_chain
+from towpath.activities.chain.revise_chain import revise_chain
+from towpath.activities.context import WorkerContext
 from towpath.activities.delivery.decide_delivery import decide_delivery, recall_delivery
+from towpath.activities.delivery.discard import discard_delivery
+from towpath.activities.delivery.merge import advance_merge, assemble_merge, check_merge, prepare_merge
+from towpath.activities.delivery.recording import record_merge
 from towpath.activities.delivery.settle import settle
 from towpath.activities.evals.suite import list_candidates, try_candidate
 from towpath.activities.evals.trials import attend_trial, open_eval
 from towpath.activities.operations.child_run import act_on_run, await_stop
 from towpath.activities.operations.gc import remove_directories, remove_runs
-from towpath.activities.operations.read import read
+from towpath.activities.operations.join_queue import join_queue
 from towpath.activities.operations.save_upload import save_upload
 from towpath.activities.operations.tenants import await_room, change_tenant
-from towpath.activities.operations.webhooks import announce_refusal, send_webhook
 from towpath.activities.planning.save_plan import save_plan
+from towpath.activities.read import read
 from towpath.activities.record.bisect import bisect
 from towpath.activities.record.import_run import drop_upload, import_run
 from towpath.activities.run.append_journal import append_journal, carrying
-from towpath.activities.run.run_step import run_step
-from towpath.activities.runtime.context import WorkerContext
-from towpath.activities.runtime.outages import ForgeUnavailable
+from towpath.activities.run.webhooks import announce_refusal, send_webhook
+from towpath.activities.runtime.outages import forge_failure
 from towpath.activities.runtime.ownership import Claims
+from towpath.activities.steps.run_step import run_step
 from towpath.activities.watch.make_move import make_move
 from towpath.activities.watch.open_watch import open_watch
 from towpath.activities.watch.poll_forge import poll_forge
 from towpath.contracts import limits
 from towpath.contracts.base import digest, json_size
-from towpath.contracts.errors import Refused, TowpathError
+from towpath.contracts.errors import ForgeUnavailable, Refused, TowpathError
 from towpath.contracts.run.agent import AgentInput, Redirectable
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.activity_stubs import In, Out, Stub
@@ -65,7 +72,14 @@ def activities_of(worker: WorkerContext) -> list[Callable[..., Any]]:
         _bind(worker, activity_stubs.use_tool, carrying(reporting(use_tool, if_slow=True))),
         _bind(worker, activity_stubs.read, read),
         _bind(worker, activity_stubs.save_upload, save_upload),
-        _bind(worker, activity_stubs.decide_delivery, decide_delivery),
+        _bind(worker, activity_stubs.decide_delivery, cast(Any, decide_delivery)),
+        _bind(worker, activity_stubs.discard_delivery, discard_delivery),
+        _bind(worker, activity_stubs.prepare_merge, prepare_merge),
+        _bind(worker, activity_stubs.assemble_merge, assemble_merge),
+        _bind(worker, activity_stubs.check_merge, check_merge),
+        _bind(worker, activity_stubs.advance_merge, advance_merge),
+        _bind(worker, activity_stubs.record_merge, record_merge),
+        _bind(worker, activity_stubs.join_queue, join_queue),
         _bind(worker, activity_stubs.recall_delivery, recall_delivery),
         _bind(worker, activity_stubs.open_chain, open_chain),
         _bind(worker, activity_stubs.revise_chain, revise_chain),
@@ -117,7 +131,7 @@ def _bind(
         except RPCError as error:
             raise ApplicationError(f"Temporal did not answer: {error.message}", type="unavailable") from None
         except ForgeUnavailable as outage:
-            raise outage.as_failure(activity.info().attempt) from None
+            raise forge_failure(outage, activity.info().attempt) from None
         except TowpathError as error:
             raise ApplicationError(error.message, type=error.code, non_retryable=True) from None
         except Exception as error:
@@ -142,8 +156,7 @@ async def _beat(worker: WorkerContext, claims: Claims) -> None:
         await asyncio.sleep(pause)
         if time.time() - claims.confirmed_at < pause:
             continue
-        # Clients of every release take any heartbeat details to mean that Postgres is down.
         if worker.store.database.down:
-            activity.heartbeat("waiting for Postgres")
+            activity.heartbeat(activity_stubs.DATABASE_DOWN)
         else:
             activity.heartbeat()

@@ -9,7 +9,7 @@ from towpath.contracts.base import Model, added_field
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.base_step import Label
 from towpath.contracts.pipeline.project import PullSettings, Scores
-from towpath.contracts.requests import Base, CommitMessage, Request, RunId, StartRequest
+from towpath.contracts.requests import Base, CommitMessage, Request, RunId
 from towpath.contracts.state import Delivery
 
 SCORE_STEP = "merge-score"
@@ -45,11 +45,6 @@ class DeliveryRequest(Request):
     """For the run that resolves a conflict."""
 
 
-class Resolver(Model):
-    run: str
-    request: StartRequest
-
-
 class DeliveryResult(Model):
     """What a decision came to."""
 
@@ -60,17 +55,13 @@ class DeliveryResult(Model):
 
 
 class DecisionResult(DeliveryResult):
-    """A decision's result, with what the delivery workflow has still to do."""
+    """A decision's result, as it is stored and as the delivery workflow gives it."""
 
+    kind: Literal["decided"] = "decided"
     ancestors: list[str] = []
     """The runs that this run is stacked on, which may have merged with it."""
-    resolver: Resolver | None = None
     poll: float = 0
     """While a pull request is open, the seconds between looks at it."""
-    first: str | None = added_field(None)
-    """A run beneath, whose pull request has to merge before this decision can be taken."""
-    then: DeliveryRequest | None = added_field(None)
-    """For a follower: the merge that is worth another try."""
     news: bool = added_field(False)
     """A pull request was found merged or closed, which is an event."""
 

@@ -136,3 +136,14 @@ def explain(invalid: ValidationError) -> str:
         "; ".join(f"{place}: {reason}".removeprefix(": ") for place, reason in list(reasons.items())[:5])
         or "a value has the wrong type"
     )
+
+
+class ForgeUnavailable(Refused):
+    """A forge or a git server is down, or limits the rate."""
+
+    codes = ("forge_unavailable",)
+
+    def __init__(self, reason: str, seconds: float = 0) -> None:
+        super().__init__(reason)
+        self.seconds = max(seconds, 0)
+        """How long the forge asked to be left alone."""

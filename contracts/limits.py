@@ -89,3 +89,5 @@ HISTORY_EVENTS = 800
 """A history that a slow worker can replay within one workflow task. Temporal suggests a new one only at 4,096."""
 WAITING_STEERS = 1_000
 REDONE_RUNS = 3_000
+QUEUE_LENGTH = 4000
+"""How many may wait in order for one branch or tenant. The queue's state has to fit in one payload."""

@@ -14,6 +14,10 @@ _SUMMED = (
 )  # fmt: skip
 
 
+def dollars(amount: float, places: int = 2) -> str:
+    return f"${amount:,.{places}f}"
+
+
 class Tokens(Model):
     """One call's tokens. As on the wire, `input` leaves out the cached ones."""
 
@@ -65,9 +69,9 @@ class Usage(Model):
         if self.cost_usd is None:
             parts.append("cost unknown")
         elif self.lower_bound:
-            parts.append(f"at least ${self.cost_usd:.2f}")
+            parts.append(f"at least {dollars(self.cost_usd)}")
         else:
-            parts.append(f"${self.cost_usd:.2f}")
+            parts.append(dollars(self.cost_usd))
         if self.cached_share:
             parts.append(f"{self.cached_share:.0%} of input cached")
         return ", ".join(parts)
@@ -77,7 +81,7 @@ class Usage(Model):
         """The cost for a table. It is empty while none is known."""
         if self.cost_usd is None:
             return ""
-        return f"{'≥' if self.lower_bound else ''}${self.cost_usd:,.2f}"
+        return f"{'≥' if self.lower_bound else ''}{dollars(self.cost_usd)}"
 
     def __add__(self, other: "Usage") -> "Usage":
         counts = {name: getattr(self, name) + getattr(other, name) for name in _SUMMED}
@@ -129,8 +133,8 @@ def shortfall(budget: Budget, spent: Charge, wanted: Charge) -> str | None:
     cap = budget.cost_cap
     if cap is not None and spent.cost + wanted.cost > cap:
         return (
-            f"${spent.cost:.2f} of the ${cap:.2f} cost cap is used, "
-            f"and the next call could cost ${wanted.cost:.2f}"
+            f"{dollars(spent.cost)} of the {dollars(cap)} cost cap is used, "
+            f"and the next call could cost {dollars(wanted.cost)}"
         )
     if budget.max_tokens and spent.tokens + wanted.tokens > budget.max_tokens:
         return (

@@ -26,6 +26,8 @@ SUITE_WORKFLOW = "towpath.suite"
 EVAL_WORKFLOW = "towpath.eval"
 TENANT_WORKFLOW = "towpath.tenant"
 CALL_WORKFLOW = "towpath.call"
+QUEUE_WORKFLOW = "towpath.queue"
+TICKET_WORKFLOW = "towpath.ticket"
 RUN_WORKFLOWS = (PIPELINE_WORKFLOW, PLANNER_WORKFLOW, CHAIN_WORKFLOW)
 
 DECIDE_UPDATE = "decide"
@@ -34,9 +36,17 @@ RESUME_UPDATE = "resume"
 STEER_UPDATE = "steer"
 CONFIGURE_UPDATE = "configure"
 STATE_QUERY = "state"
+QUEUE_QUERY = "queue"
 PROGRESS_SIGNAL = "progress"
 STEER_SIGNAL = "steer"
 YIELD_SIGNAL = "yield"
+JOIN_SIGNAL = "join"
+LEAVE_SIGNAL = "leave"
+RESIZE_SIGNAL = "resize"
+STANDING_SIGNAL = "standing"
+RELEASE_SIGNAL = "release"
+HAND_OVER_SIGNAL = "hand_over"
+CAPS_CHANGED_SIGNAL = "caps_changed"
 
 PIPELINE_ATTRIBUTE = "TowpathPipeline"
 REPO_ATTRIBUTE = "TowpathRepo"
@@ -94,6 +104,18 @@ def branch_of(run_id: str) -> str:
 
 def delivery_id(run_id: str) -> str:
     return f"{run_id}/delivery"
+
+
+def branch_queue_id(repo: str, branch: str) -> str:
+    return f"/queue/branch/{branch[:100]}/{digest(repo, branch)[:12]}"
+
+
+def stack_queue_id(lowest_run: str) -> str:
+    return f"/queue/stack/{lowest_run}"
+
+
+def tenant_queue_id(tenant: str) -> str:
+    return f"/queue/tenant/{tenant}"
 
 
 def urgent_queue(task_queue: str) -> str:

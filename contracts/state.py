@@ -50,6 +50,12 @@ class Evidence(Model):
     comments: list[Remark] = added_field([])
     """A review's comments, the most severe first."""
 
+    @property
+    def verdict(self) -> str:
+        """Such as "review passed, rated 0.9"."""
+        verdict = f"{self.kind} {'passed' if self.passed else 'failed'}"
+        return verdict if self.rating is None else f"{verdict}, rated {self.rating:g}"
+
 
 class Wait(Model):
     id: str
@@ -148,6 +154,19 @@ class Delivery(Model):
     merges_when_ready: str | None = added_field(None)
     """Set while an `auto` merge waits for the forge. It is a hash of the checks and reviews when it last tried."""
 
+    @property
+    def standing(self) -> str:
+        """Its state in words, such as "on review" or "merged into main"."""
+        words = {
+            "on_review": "on review",
+            "pr_open": "in an open pull request",
+            "pr_closed": "in a closed pull request",
+        }
+        standing = words.get(self.state, self.state)
+        return (
+            f"{standing} into {self.merged_into}" if self.state == "merged" and self.merged_into else standing
+        )
+
 
 class SpecState(Model):
     id: str
@@ -171,6 +190,19 @@ class Lineage(Model):
     attempt: str
     turn: int | None = None
     kind: Literal["fork", "continue", "retry", "rerun"] = added_field("fork")
+
+    @property
+    def relation(self) -> str:
+        return {"fork": "forked from", "continue": "continues", "retry": "retries", "rerun": "reruns"}[
+            self.kind
+        ]
+
+    @property
+    def point(self) -> str:
+        """Where in the source a fork was made, to follow the source's id."""
+        if self.kind != "fork":
+            return ""
+        return f" at {self.attempt}" if self.turn is None else f" at {self.attempt}, turn {self.turn}"
 
 
 class Divergence(Model):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
 
-from towpath.contracts.base import Input, Model
+from towpath.contracts.base import Input, Model, added_field
 from towpath.contracts.money import Usage
 from towpath.contracts.pipeline.base_step import Label
 from towpath.contracts.requests import Request, TenantName
@@ -51,18 +51,18 @@ class TenantChange(Request):
 
 
 class RoomRequest(Model):
-    """A run asks for a place among its tenant's runs, or else for room for a call."""
+    """A run asks whether its tenant has room for a call. With no `cost`, a run of release 0.2.0 asks for a place."""
 
     run: str
     tenant: str
     cost: float | None = None
-    patient: bool = True
-    """Try until there is room, and do not say that there is none."""
 
 
 class RoomFound(Model):
     lacking: str = ""
     """What the run waits for. It is empty if there is room."""
+    uses_queue: bool = added_field(False)
+    """Tells a run of release 0.2.0 to ask its tenant's queue for the place."""
 
 
 class UsageQuery(Input):

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from towpath.activities.agent.tools.functions import Tool, ToolContext
+    from towpath.activities.connections.functions import Tool, ToolContext
     from towpath.client import Chain, Client, Run, connect
     from towpath.client.encryption import Codec
     from towpath.client.selection import Runs

@@ -11,8 +11,8 @@ from temporalio.client import Client
 from temporalio.runtime import Runtime
 from temporalio.service import RPCError
 
-from towpath.activities.operations.webhooks import start_webhook
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
+from towpath.activities.run.webhooks import start_webhook
 from towpath.client.client import find
 from towpath.client.selection import Selector, select
 from towpath.client.stalls import stall_of

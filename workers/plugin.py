@@ -7,7 +7,9 @@ from typing import Any
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker
 
-from towpath.activities.agent.tools.functions import Tool, by_name
+from towpath.activities.agent.tools.toolbox import TOOLS
+from towpath.activities.connections.functions import Tool, by_name
+from towpath.activities.planning.tools import PlannerToolCall
 from towpath.client.connecting import with_our_payloads
 from towpath.contracts.errors import InvalidInput
 from towpath.workers.settings import load_settings
@@ -30,7 +32,7 @@ class Plugin(SimplePlugin):
         super().__init__("towpath")
         settings = load_settings()
         self._settings = settings.model_copy(update={"task_queue": task_queue or settings.task_queue})
-        self._functions = by_name(tools, settings)
+        self._functions = by_name(tools, settings, {*TOOLS, *PlannerToolCall.tools})
         self._url = database_url or (
             settings.database_url.get_secret_value() if settings.database_url else ""
         )

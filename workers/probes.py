@@ -2,12 +2,18 @@
 
 import asyncio
 import contextlib
+import socket
 from collections.abc import AsyncIterator, Awaitable
 from dataclasses import dataclass
 
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
 from temporalio.client import Client
 
-from towpath.activities.runtime.context import WorkerContext
+from towpath import http_server
+from towpath.activities.context import WorkerContext
 from towpath.contracts.errors import Unavailable
 
 _PATIENCE = 2
@@ -43,25 +49,20 @@ async def _answers(asking: Awaitable[object]) -> bool:
 
 
 @contextlib.asynccontextmanager
-async def serving(address: str | None, readiness: Readiness) -> AsyncIterator[None]:
-    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, asyncio.LimitOverrunError):
-            head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), 5)
-            path = head.partition(b" ")[2].partition(b" ")[0]
-            body = "\n".join(await readiness.problems()).encode() if path == b"/ready" else b""
-            status = {b"/live": 200, b"/ready": 503 if body else 200}.get(path, 404)
-            writer.write(
-                b"HTTP/1.1 %d \r\ncontent-length: %d\r\nconnection: close\r\n\r\n%b"
-                % (status, len(body), body)
-            )
+async def serving(address: str, readiness: Readiness) -> AsyncIterator[None]:
+    async def live(_: Request) -> Response:
+        return Response()
 
-    if address is None:
-        yield
-        return
+    async def ready(_: Request) -> Response:
+        problems = await readiness.problems()
+        return PlainTextResponse("\n".join(problems), 503 if problems else 200)
+
     host, _, port = address.rpartition(":")
     try:
-        server = await asyncio.start_server(answer, host, int(port))
+        listener = socket.create_server((host, int(port)))
     except OSError as error:
         raise Unavailable(f"cannot listen on TOWPATH_HEALTH_ADDRESS {address}: {error.strerror}") from None
-    with contextlib.closing(server):
+    async with http_server.serving(
+        Starlette(routes=[Route("/live", live), Route("/ready", ready)]), listener
+    ):
         yield

@@ -16,6 +16,7 @@ from towpath.contracts import limits, names
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.text import preview
 from towpath.language import export_file
+from towpath.language.encoding import text_of
 from towpath.workers.workflow_sandbox import workflow_runner
 from towpath.workflows import WORKFLOWS
 
@@ -75,7 +76,7 @@ async def histories_from_files(*paths: Path) -> AsyncIterator[WorkflowHistory]:
         try:
             if path.stat().st_size > _LARGEST_FILE:
                 raise ValueError("it is over 500 MiB")
-            history = WorkflowHistory.from_json(path.stem, path.read_text(encoding="utf-8-sig"))
+            history = WorkflowHistory.from_json(path.stem, text_of(path.read_bytes()))
             started = history.events[0].workflow_execution_started_event_attributes
         except Exception as error:  # Protobuf's parser raises many kinds.
             raise InvalidInput(f"{path} is not a workflow history: {preview(str(error))}") from None

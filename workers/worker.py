@@ -9,6 +9,7 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import structlog
@@ -17,10 +18,10 @@ from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
 from temporalio.worker import Worker, WorkerDeploymentConfig
 
 from towpath.activities.agent.engines import require_extra
-from towpath.activities.agent.tools.functions import FunctionTool
+from towpath.activities.connections.functions import FunctionTool
+from towpath.activities.context import WorkerContext
 from towpath.activities.registry import activities_of
 from towpath.activities.run.servers import open_position
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.timeouts import Clock, Timeouts
 from towpath.activities.workspace.machine import Machine
 from towpath.activities.workspace.sandbox.bubblewrap import Bubblewrap
@@ -31,6 +32,7 @@ from towpath.contracts.base import digest
 from towpath.store import Store
 from towpath.workers import probes
 from towpath.workers.lookout import keep_watch
+from towpath.workers.run_kinds import RUN_KINDS
 from towpath.workers.search_attributes import register_attributes
 from towpath.workers.settings import Settings
 from towpath.workers.stack import binaries
@@ -45,16 +47,16 @@ log = structlog.get_logger()
 _URGENT_ACTIVITIES = 1000
 
 
-async def make_machine(settings: Settings) -> Machine:
+async def make_machine(settings: Settings, folder: Path, store: Store | None) -> Machine:
     def closed_ports() -> frozenset[int]:
         return Parts(settings.home).listening("temporal")
 
     if settings.sandbox == "none":
-        return Machine(settings, Unconfined(settings), closed_ports)
+        return Machine(settings, Unconfined(settings), closed_ports, folder, store)
     program = await asyncio.to_thread(binaries.bubblewrap, settings.downloads)
     sandbox = Bubblewrap(settings, program, closed_ports)
     await sandbox.probe(Timeouts(Clock(), 30, 0))
-    return Machine(settings, sandbox, closed_ports)
+    return Machine(settings, sandbox, closed_ports, folder, store)
 
 
 async def serve(settings: Settings, client: Client, database_url: str, ready: Callable[[], object]) -> None:
@@ -81,7 +83,8 @@ async def running_workers(
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     async with contextlib.AsyncExitStack() as cleanup:
         readiness = probes.Readiness()
-        await cleanup.enter_async_context(probes.serving(settings.health_address, readiness))
+        if settings.health_address:
+            await cleanup.enter_async_context(probes.serving(settings.health_address, readiness))
         store = await Store.open(database_url, worker=True, migrate=settings.migrate)
         cleanup.push_async_callback(store.close)
         await store.owner.claim(client.namespace, await namespace_id(client), settings.take_over_database)
@@ -89,7 +92,8 @@ async def running_workers(
         if settings.registry_credentials:
             require_extra("registries")
         own_queue = f"{settings.task_queue}@{digest(socket.gethostname(), str(settings.home))[:12]}"
-        worker = WorkerContext(await make_machine(settings), store, settings.task_queue, own_queue, functions)
+        machine = await make_machine(settings, settings.home, store)
+        worker = WorkerContext(machine, store, settings.task_queue, own_queue, RUN_KINDS, functions)
         cleanup.push_async_callback(worker.clients.close)
         cleanup.push_async_callback(worker.mcp.close)
         cleanup.push_async_callback(worker.templates.close)

@@ -9,6 +9,8 @@ from towpath.workflows.milestone import MilestoneWorkflow
 from towpath.workflows.own_activity import CallWorkflow
 from towpath.workflows.pipeline.workflow import PipelineWorkflow
 from towpath.workflows.planner import PlannerWorkflow
+from towpath.workflows.queue.ticket import TicketWorkflow
+from towpath.workflows.queue.workflow import QueueWorkflow
 from towpath.workflows.read import ReadWorkflow
 from towpath.workflows.record import BisectWorkflow, ImportWorkflow
 from towpath.workflows.request import RequestWorkflow
@@ -36,4 +38,6 @@ WORKFLOWS = [
     CallWorkflow,
     GcWorkflow,
     RequestWorkflow,
+    QueueWorkflow,
+    TicketWorkflow,
 ]

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Iterator
 from datetime import timedelta
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from pydantic import ValidationError
 from temporalio import workflow
@@ -20,6 +20,9 @@ from towpath.contracts.temporal.activity_stubs import In, Out, Starter, Stub
 from towpath.contracts.temporal.timeouts import NO_TIMEOUT, SECONDS_TO_ANSWER
 from towpath.contracts.text import clip
 from towpath.workflows.settings import workflow_settings
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 T = TypeVar("T")
 
@@ -87,7 +90,7 @@ async def _execute(stub: Stub[In, Out], request: In, summary: str | None, queue:
         retry_policy=_ONCE if queue else _UNTIL_DONE,
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
     )
-    return workflow.payload_converter().from_payload(result.payload, stub.gives)
+    return workflow.payload_converter().from_payload(result.payload, cast(type[Out], stub.gives))
 
 
 @contextlib.contextmanager
@@ -122,6 +125,15 @@ async def finish_despite_cancel(work: Awaitable[T]) -> T:
                 return task.result()
 
 
+async def signal_if_open(workflow_id: str, signal: str, *arguments: Model) -> bool:
+    """Signal another workflow. False means that it has closed."""
+    try:
+        await workflow.get_external_workflow_handle(workflow_id).signal(signal, args=arguments)
+    except ApplicationError:
+        return False
+    return True
+
+
 def error_of(failure: BaseException) -> Error:
     if isinstance(failure, ValidationError):
         failure = InvalidInput(explain(failure))
@@ -134,11 +146,11 @@ def error_of(failure: BaseException) -> Error:
     return error_for("internal_error", clip(f"{type(failure).__name__}: {failure}", 2000))
 
 
-def result_in(failure: FailureError, kind: type[Out]) -> Out | None:
+def result_in(failure: FailureError, kind: "TypeForm[Out]") -> Out | None:
     """Give the result of an attempt that failed only so that it shows as a failure."""
     cause = failure.cause
     if isinstance(cause, ApplicationError) and cause.type == activity_stubs.ATTEMPT_FAILED:
-        return kind.model_validate(cause.details[0])
+        return cast(type[Out], kind).model_validate(cause.details[0])
     return None
 
 

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 from temporalio import workflow
@@ -129,7 +129,7 @@ class ChildRun:
             retry_policy=_RETRIES,
             summary=self.id,
         )
-        return stub.gives.model_validate(result)
+        return cast(type[M], stub.gives).model_validate(result)
 
 
 @contextlib.contextmanager

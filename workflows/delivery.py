@@ -6,11 +6,21 @@ from typing import Any
 
 from temporalio import workflow
 from temporalio.common import WorkflowIDReusePolicy
-from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlreadyStartedError
+from temporalio.exceptions import ActivityError, ChildWorkflowError, FailureError, WorkflowAlreadyStartedError
 
 from towpath.contracts import names
-from towpath.contracts.delivery import DecisionResult, DeliveryRequest, Resolver
+from towpath.contracts.delivery import DecisionResult, DeliveryRequest
 from towpath.contracts.errors import error_for
+from towpath.contracts.merges import (
+    BeneathFirst,
+    NeedsResolver,
+    PullsChanged,
+    ToDiscard,
+    ToMerge,
+    TryResult,
+    WorthAnotherTry,
+)
+from towpath.contracts.queues import Standing
 from towpath.contracts.run import memos
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.timeouts import TASK_TIMEOUT
@@ -23,6 +33,8 @@ from towpath.workflows.activity_calls import (
     holding_on_bugs,
     require_input,
 )
+from towpath.workflows.merge import Merge, show_stage
+from towpath.workflows.queue.turns import Turns
 
 _AT_ONCE = 8
 
@@ -53,6 +65,14 @@ _INDEPENDENT: dict[str, Any] = {
     name=names.DELIVERY_WORKFLOW, failure_exception_types=[*UNDECODABLE, TypeError, AttributeError]
 )
 class DeliveryWorkflow:
+    def __init__(self) -> None:
+        self.turns = Turns()
+        self.has_stages = False
+
+    @workflow.signal(name=names.STANDING_SIGNAL, unfinished_policy=workflow.HandlerUnfinishedPolicy.ABANDON)
+    async def standing(self, standing: Standing) -> None:
+        await self.turns.hear(standing)
+
     @workflow.run
     async def run(self, request: DeliveryRequest) -> DecisionResult:
         require_input(request, DeliveryRequest)
@@ -67,17 +87,8 @@ class DeliveryWorkflow:
                 error_for("invalid_input", f"its workflow id must be {names.delivery_id(request.run)}")
             )
         try:
-            result = await call(activity_stubs.decide_delivery, request, summary=request.action)
-            while result.first:
-                beneath = request.but(run=result.first, commit=None, commit_message=None, when_ready=False)
-                await decide(beneath.but(request_id=workflow.uuid4().hex))
-                result = await call(activity_stubs.decide_delivery, request, summary=request.action)
-            if result.resolver:
-                await self.resolve(result.resolver)
-                result = await call(
-                    activity_stubs.decide_delivery, request.but(resolution=result.resolver.run)
-                )
-        except (ActivityError, ChildWorkflowError) as failure:
+            result = await self.decide(request)
+        except FailureError as failure:
             # Onlookers read the latest execution's memo, so a refusal too must say how things stand.
             with contextlib.suppress(ActivityError):
                 standing = await call(activity_stubs.recall_delivery, request)
@@ -85,6 +96,42 @@ class DeliveryWorkflow:
                 await self.have_followed(request, standing)
             raise failure_of(error_of(failure)) from None
         self.mirror(result)
+        await self.mark_merged_beneath(result)
+        await self.have_followed(request, result)
+        return result
+
+    async def decide(self, request: DeliveryRequest) -> DecisionResult:
+        """No turn is held while another run works, so a slow resolver keeps no other merge waiting."""
+        result = await self.try_once(request)
+        while isinstance(result, BeneathFirst):
+            self.show(f"waiting behind {result.run}")
+            beneath = request.but(run=result.run, commit=None, commit_message=None, when_ready=False)
+            await decide(beneath.but(request_id=workflow.uuid4().hex))
+            result = await self.try_once(request)
+        if isinstance(result, NeedsResolver):
+            self.show(f"waiting for {result.run} to resolve a conflict")
+            await self.resolve(result)
+            result = await self.try_once(request.but(resolution=result.run))
+        if not isinstance(result, DecisionResult):
+            raise failure_of(error_for("conflict_unresolved", "the stack has changed meanwhile; try again"))
+        return result
+
+    async def try_once(self, request: DeliveryRequest) -> TryResult:
+        result = await call(activity_stubs.decide_delivery, request, summary=request.action)
+        if isinstance(result, ToMerge):
+            self.has_stages = True
+            return await Merge(request, result, self.turns).run()
+        if isinstance(result, ToDiscard):
+            async with self.turns.holding(result.queue, lambda _: None):
+                return await call(activity_stubs.discard_delivery, request)
+        return result
+
+    def show(self, doing: str) -> None:
+        # Histories from before merges had stages have no such memo.
+        if self.has_stages:
+            show_stage(doing)
+
+    async def mark_merged_beneath(self, result: DecisionResult) -> None:
         own = result.deliveries[0]
         for start in range(0, len(result.ancestors), _AT_ONCE):
             looks = [
@@ -100,8 +147,6 @@ class DeliveryWorkflow:
                 for run in result.ancestors[start : start + _AT_ONCE]
             ]
             await asyncio.gather(*looks, return_exceptions=True)
-        await self.have_followed(request, result)
-        return result
 
     async def have_followed(self, request: DeliveryRequest, result: DecisionResult) -> None:
         if result.poll:
@@ -114,7 +159,7 @@ class DeliveryWorkflow:
     def mirror(self, result: DecisionResult) -> None:
         workflow.upsert_memo({memos.DELIVERIES: result.deliveries})
 
-    async def resolve(self, resolver: Resolver) -> None:
+    async def resolve(self, resolver: NeedsResolver) -> None:
         with contextlib.suppress(WorkflowAlreadyStartedError):
             await workflow.execute_child_workflow(
                 names.PIPELINE_WORKFLOW, resolver.request, id=resolver.run, task_timeout=TASK_TIMEOUT
@@ -125,13 +170,18 @@ class DeliveryWorkflow:
         pause = 60.0
         while not history_is_long():
             with contextlib.suppress(ActivityError, ChildWorkflowError):
-                seen = await call(activity_stubs.decide_delivery, request)
-                if not seen.repeat:
-                    seen = await decide(request.but(action="observe", request_id=workflow.uuid4().hex))
-                elif seen.then:
-                    seen = await decide(seen.then.but(request_id=workflow.uuid4().hex))
+                seen = await self.look(request)
                 if not seen.poll:
                     return seen
                 pause = seen.poll
             await workflow.sleep(pause)
         workflow.continue_as_new(request)
+
+    async def look(self, request: DeliveryRequest) -> DecisionResult:
+        """A follower only looks. What it finds is recorded by a decision of its own."""
+        found = await call(activity_stubs.look_at_pulls, request)
+        if isinstance(found, PullsChanged):
+            return await decide(request.but(action="observe", request_id=workflow.uuid4().hex))
+        if isinstance(found, WorthAnotherTry):
+            return await decide(found.merge.but(request_id=workflow.uuid4().hex))
+        return found.standing

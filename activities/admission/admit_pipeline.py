@@ -4,9 +4,9 @@ import contextlib
 
 from towpath.activities.admission.freeze_definition import Admission, freeze_definition
 from towpath.activities.admission.resolve_request import resolve_request
-from towpath.activities.delivery.forge.connect import forge_for
+from towpath.activities.context import WorkerContext
+from towpath.activities.forge.connect import forge_for
 from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.refs import tip_of

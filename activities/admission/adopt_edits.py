@@ -1,9 +1,9 @@
 """The `adopt_edits` activity: makes a person's edits the run's files, and says where the run goes with them."""
 
 from towpath import catalog
+from towpath.activities.context import WorkerContext
 from towpath.activities.delivery.publish import refuse_secrets
 from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.deliverable import deliverable, patch
 from towpath.activities.workspace.git.outside_changes import patched, snapshot_with

@@ -2,29 +2,27 @@
 
 import contextlib
 
-from towpath.activities.delivery.forge.connect import forge_for
-from towpath.activities.delivery.forge.protocol import Forge
+from towpath.activities.context import WorkerContext
 from towpath.activities.delivery.pull_base import refuse_unpushed
-from towpath.activities.run.kinds import RUN_KINDS
-from towpath.activities.runtime.context import WorkerContext
-from towpath.activities.runtime.outages import ForgeUnavailable
+from towpath.activities.forge.connect import forge_for
+from towpath.activities.forge.protocol import Forge
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.git import refs
-from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.mirror import Mirror
-from towpath.contracts.errors import Refused
+from towpath.contracts.errors import ForgeUnavailable, Refused
 from towpath.contracts.names import is_url
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.pipeline.steps import ActionStep
 from towpath.contracts.requests import DeliveryMode
 from towpath.contracts.run.workspace import Member
+from towpath.git import Git
 
 
 async def check_delivery(
     worker: WorkerContext, run: str, definition: Definition, mode: DeliveryMode
 ) -> list[str]:
     """Refuse, or give notices. A forge that is down does not keep a run from starting."""
-    if definition.source.sealed or not RUN_KINDS[definition.kind].delivers:
+    if worker.kinds[definition.kind].why_no_branch:
         return []
     steps = [step for _, step in definition.pipeline.walk() if step.enabled]
     publishes = any(isinstance(step, ActionStep) and step.do == "publish" for step in steps)

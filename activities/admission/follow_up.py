@@ -4,12 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from towpath.activities.admission.draft import Draft
-from towpath.activities.delivery.forge.connect import fetch_tip, forge_for
 from towpath.activities.delivery.own_change import apply_change, is_ancestor
-from towpath.activities.delivery.publish import archive_of
+from towpath.activities.forge.connect import fetch_tip, forge_for
+from towpath.activities.run.commit import archive_of
 from towpath.activities.run.context import RunContext
 from towpath.activities.workspace.git import checked_out, refs, trees
-from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.deliverable import deliverable
 from towpath.activities.workspace.git.first_snapshot import first_snapshot
 from towpath.activities.workspace.git.outside_changes import snapshot_with
@@ -25,6 +24,7 @@ from towpath.contracts.run.ways_back import present_files, step_for_a_follow_up
 from towpath.contracts.run.workspace import Workspace, snapshot_of, workspace_of
 from towpath.contracts.state import Delivery
 from towpath.contracts.text import clip, listing
+from towpath.git import Git
 
 _SHOWN_LOG = 8000
 

@@ -9,9 +9,9 @@ from towpath.activities.admission.reload import reload
 from towpath.activities.admission.resolve_request import overridden
 from towpath.activities.admission.rivals import set_up_rivals
 from towpath.activities.agent.engines import engine_of
-from towpath.activities.delivery.commit_message import message_given_in
+from towpath.activities.context import WorkerContext
+from towpath.activities.run.commit_message import message_given_in
 from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.telemetry import trace_id
 from towpath.contracts.errors import InvalidInput, Refused
 from towpath.contracts.money import Budget

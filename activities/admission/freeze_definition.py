@@ -4,22 +4,20 @@ import asyncio
 from dataclasses import dataclass, field
 
 from towpath.activities.admission.resolve_request import ResolvedRequest
+from towpath.activities.context import WorkerContext
 from towpath.activities.delivery import signing
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import user_repo
-from towpath.activities.workspace.git.filters import usable_filters
-from towpath.activities.workspace.git.first_snapshot import first_snapshot
 from towpath.activities.workspace.git.mirror import Mirror
-from towpath.activities.workspace.git.multi_repo import compose
 from towpath.activities.workspace.instructions import find_instructions
-from towpath.activities.workspace.patterns import anchored
+from towpath.activities.workspace.source import pin_source
 from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget
-from towpath.contracts.pipeline.definition import Author, CommitPolicy, Definition
+from towpath.contracts.pipeline.definition import Author, CommitPolicy, Definition, RunKindName
+from towpath.contracts.pipeline.file import Pipeline
 from towpath.contracts.pipeline.project import Environment
-from towpath.contracts.requests import DeliveryMode
-from towpath.contracts.roles import with_helpers
-from towpath.contracts.run.workspace import Member, Snapshot, Source
+from towpath.contracts.plans import PlanRequest, PlanRunRequest
+from towpath.contracts.requests import DeliveryMode, RunRequest, StartRequest
+from towpath.contracts.roles import Agent, with_helpers
 from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.contracts.text import preview
 from towpath.language.loading import canonical_hash
@@ -50,30 +48,14 @@ async def freeze_definition(
     facts = Facts(opening.run)
     notices = list(resolved.notices)
     first = resolved.members[0]
-    members = resolved.members if len(resolved.members) > 1 else []
-    base = await compose(Mirror(worker.settings.home, first.repo), members) if members else first.base
     mirror = Mirror(worker.settings.home, first.repo)
-    filters, ignored, (author, email), sign, recent, instructions = await asyncio.gather(
-        usable_filters(mirror, base, worker.settings.filters),
-        _own_excludes(resolved.members),
+    source, (author, email), sign, recent, instructions = await asyncio.gather(
+        pin_source(worker.machine, resolved.members, resolved.project.exclude, facts, notices),
         user_repo.identity(first.repo),
         signing.is_wanted(first.repo),
         mirror.git.remembering(first.base).run("log", "-12", "--no-merges", "--format=%s", first.base),
         find_instructions(worker.settings.home, resolved.trusted or resolved.members, opening.at),
     )
-    source = Source(
-        repo=first.repo,
-        base=base,
-        branch=first.branch,
-        members=members,
-        exclude=resolved.project.exclude,
-        origin=Snapshot(commit=base, tree=""),
-        family=opening.run,
-        ignored=ignored,
-        filters=filters,
-        sealed=resolved.sealed,
-    )
-    source = source.but(origin=await first_snapshot(worker.snapshots(source), facts, notices))
     if not (worker.sandbox.confined or resolved.environment.image):
         notices.append("commands run with no sandbox, as the worker's operator chose")
     definition = Definition(
@@ -81,7 +63,7 @@ async def freeze_definition(
         hash=canonical_hash(resolved.pipeline),
         agents=resolved.agents,
         checks=resolved.checks,
-        environment=_with_registries(resolved),
+        environment=with_registries(resolved.environment, resolved.pipeline, resolved.agents),
         task=task,
         variables=resolved.variables,
         source=source,
@@ -103,20 +85,25 @@ async def freeze_definition(
     return Admission(definition, resolved.budget, facts, name, notices, mode=resolved.mode)
 
 
-async def _own_excludes(members: list[Member]) -> list[str]:
-    patterns = []
-    for member in members:
-        for pattern in await user_repo.own_excludes(member.repo):
-            patterns.append(anchored(member.folder, pattern) if member.folder else pattern)
-    return patterns
-
-
-def _with_registries(resolved: ResolvedRequest) -> Environment:
+def with_registries(environment: Environment, pipeline: Pipeline, agents: dict[str, Agent]) -> Environment:
     """An agent that has only the registries must not get further by changing what `setup` does."""
-    agents = [agent.permissions for agent in with_helpers(resolved.agents.values())]
-    steps = [step.uses_network for _, step in resolved.pipeline.walk()]
-    writers = [one.network for one in agents if one.access == "write"]
-    return resolved.environment.but(
-        learns_registries="packages" in (*(one.network for one in agents), *steps),
+    permissions = [agent.permissions for agent in with_helpers(agents.values())]
+    networks = [one.network for one in permissions] + [step.uses_network for _, step in pipeline.walk()]
+    writers = [one.network for one in permissions if one.access == "write"]
+    return environment.but(
+        learns_registries="packages" in networks,
         confines_later_setup="packages" in writers and True not in writers,
     )
+
+
+async def admit_request(worker: WorkerContext, opening: OpenRequest, request: RunRequest) -> Admission:
+    """Have the request's kind of run admit it."""
+    kind: RunKindName = "pipeline"
+    if isinstance(request, PlanRequest):
+        kind = "planner"
+    elif isinstance(request, PlanRunRequest):
+        kind = "plan_run"
+    elif isinstance(request, StartRequest) and request.trial:
+        kind = "trial"
+    admission: Admission = await worker.kinds[kind].admit(worker, opening, request)
+    return admission

@@ -2,14 +2,13 @@
 
 from towpath.activities.admission.delivery_access import check_delivery
 from towpath.activities.admission.fork import fork_journal
-from towpath.activities.admission.freeze_definition import Admission
+from towpath.activities.admission.freeze_definition import Admission, admit_request
 from towpath.activities.admission.preflight import preflight
 from towpath.activities.admission.resume import opened_at, resume_run
 from towpath.activities.agent.engines import assumed_windows, fit_agents
 from towpath.activities.agent.tools.outside_call import with_outside_tools
-from towpath.activities.operations.webhooks import announce
-from towpath.activities.run.kinds import RUN_KINDS, kind_for_request
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
+from towpath.activities.run.webhooks import announce
 from towpath.activities.runtime.telemetry import trace_id
 from towpath.contracts.delivery import SCORE_STEP
 from towpath.contracts.errors import Conflict, NotFound
@@ -78,7 +77,7 @@ async def _create(worker: WorkerContext, opening: OpenRequest, request: RunReque
         if fork.beneath:
             await worker.store.deliveries.stack(opening.run, fork.beneath)
     else:
-        admission = await kind_for_request(request).admit(worker, opening, request)
+        admission = await admit_request(worker, opening, request)
         asked = request if isinstance(request, StartRequest | PlanRunRequest) else None
         definition = admission.definition = admission.definition.but(
             credential=request.credential, request=asked
@@ -104,7 +103,7 @@ async def _admit(worker: WorkerContext, opening: OpenRequest, admission: Admissi
         base=source.base,
         family=source.family,
         review=definition.pipeline.review,
-        kind=RUN_KINDS[definition.kind].shown_as,
+        kind=worker.kinds[definition.kind].shown_as,
         plan=admission.plan,
         mode=admission.mode,
         skills=definition.skills,
@@ -136,7 +135,7 @@ async def _admit(worker: WorkerContext, opening: OpenRequest, admission: Admissi
     entries += [Noticed(text=text) for text in notices]
     if admission.failure:
         entries.append(Ended(status="failed", error=admission.failure))
-        await RUN_KINDS[definition.kind].on_end(worker, FoldedJournal.of(entries))
+        await worker.kinds[definition.kind].on_end(worker, FoldedJournal.of(entries))
     return entries
 
 

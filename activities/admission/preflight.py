@@ -1,13 +1,12 @@
 """Refusing at admission what would otherwise fail after money was spent."""
 
 from towpath.activities.agent.engines import check_installed, check_metered, engine_of, require_extra
-from towpath.activities.agent.provider.connections import check_personal, connection_of, workers_key
 from towpath.activities.agent.tools.browser import find_browser
+from towpath.activities.connections.keys import check_personal, connection_of, workers_key
+from towpath.activities.context import WorkerContext
 from towpath.activities.delivery import signing
-from towpath.activities.run.kinds import RUN_KINDS
-from towpath.activities.run.steps.own_activity import check_listed
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.file_stores import FileStore
+from towpath.activities.steps.own_activity import check_listed
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.trees import is_under
@@ -22,6 +21,7 @@ from towpath.contracts.run.attempt_ids import around
 
 
 async def preflight(worker: WorkerContext, run: str, definition: Definition, tenant: str | None) -> None:
+    kind = worker.kinds[definition.kind]
     steps = {path: step for path, step in definition.pipeline.walk() if step.enabled}
     agents = with_helpers(agent for path, agent in definition.agents.items() if path in steps)
     for network in {
@@ -37,13 +37,14 @@ async def preflight(worker: WorkerContext, run: str, definition: Definition, ten
         for agent in agents:
             check_metered(worker.settings, agent, tenant or "")
     for path, step in steps.items():
-        if isinstance(step, ActivityStep) and not definition.source.sealed:
+        if isinstance(step, ActivityStep) and not kind.why_skipped(step):
             check_listed(worker.settings, step)
         store = definition.literal(path, step.file_store)
         if store:
             FileStore(worker.settings, store)
-    if RUN_KINDS[definition.kind].delivers:
+    if kind.runs_commands:
         await _check_sandbox(worker, definition, agents)
+    if not kind.why_no_branch:
         if definition.commit.sign:
             await signing.try_out(Mirror(worker.settings.home, definition.source.repo), definition.author)
         for member in [] if definition.follows or definition.takes_over else definition.source.parts:

@@ -1,6 +1,6 @@
 """Taking somebody's pull request as a run's base."""
 
-from towpath.activities.delivery.forge.connect import fetch_commit, fetch_tip, forge_for
+from towpath.activities.forge.connect import fetch_commit, fetch_tip, forge_for
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.git import refs
 from towpath.activities.workspace.git.mirror import Mirror

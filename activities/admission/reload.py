@@ -1,10 +1,10 @@
 """Giving a fork the project's and the pipeline's files as they are now."""
 
 from towpath.activities.admission.draft import Draft
+from towpath.activities.admission.freeze_definition import admit_request
 from towpath.activities.agent.engines import fit_agents
 from towpath.activities.agent.tools.outside_call import with_outside_tools
 from towpath.activities.run.context import RunContext
-from towpath.activities.run.kinds import kind_for_request
 from towpath.contracts.delivery import SCORE_STEP
 from towpath.contracts.errors import Refused
 from towpath.contracts.pipeline.file import Pipeline
@@ -45,7 +45,7 @@ async def reload(
         pipeline = request.pipeline or today.pipeline
         today = today.but(pipeline=pipeline, stands_on=None, follows=None, deliver="manual", caller=None)
         asked = asked.but(pipeline=pipeline)
-    admission = await kind_for_request(today).admit(worker, opening, today)
+    admission = await admit_request(worker, opening, today)
     new = admission.definition
     agents = fit_agents(worker.settings, new.pipeline, new.agents, request.budget.over(admission.budget))
     kept = _steps_to_keep(journal, old.pipeline, new.pipeline)

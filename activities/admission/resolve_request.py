@@ -59,7 +59,6 @@ class ResolvedRequest:
     skills: list[Skill] = field(default_factory=list)
     work: list[Work] = field(default_factory=list)
     pull: BasePullRequest | None = None
-    sealed: bool = False
     trusted: list[Member] = field(default_factory=list)
     """Where instructions for agents are read, if not in `members`: a pull request's author must not write them."""
 
@@ -141,10 +140,7 @@ async def resolve_request(
     agents, skills = await with_skills(mirror, members[0].but(base=base), agents_of(pipeline, project))
     if request.model:
         agents = {path: agent.but(model=request.model, model_template=None) for path, agent in agents.items()}
-    if request.trial:
-        agents = {path: _offline(agent) for path, agent in agents.items()}
     return ResolvedRequest(
-        sealed=request.trial,
         skills=skills,
         pull=pull,
         trusted=trusted,
@@ -159,17 +155,6 @@ async def resolve_request(
         budget=request.budget.over(pipeline.budget.over(project.budget)).explicit(),
         notices=notices,
         mode=mode,
-    )
-
-
-def _offline(agent: Agent) -> Agent:
-    """A registry has the project's later releases, and so the answer."""
-    return agent.but(
-        permissions=agent.permissions.but(network=False),
-        tools=[],
-        approve=[],
-        delegates={name: _offline(one) for name, one in agent.delegates.items()},
-        panel=[_offline(one) for one in agent.panel],
     )
 
 

@@ -1,8 +1,8 @@
 """Going on with a run whose workflow has closed."""
 
 from towpath.activities.admission.adopt_edits import entries_for_edits
+from towpath.activities.context import WorkerContext
 from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.telemetry import trace_id
 from towpath.contracts import limits
 from towpath.contracts.errors import NotFound, Refused, TowpathError, error_for

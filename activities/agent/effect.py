@@ -6,7 +6,9 @@ from typing import Self
 from towpath import catalog
 from towpath.activities.agent.pinned import pin, pinned_text
 from towpath.activities.agent.provider import messages, models
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
+from towpath.activities.run.context import RunContext
+from towpath.activities.run.servers import revive_servers
 from towpath.activities.runtime.settings import ModelFacts
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.directories import Directories
@@ -101,13 +103,22 @@ class EffectBuilder:
     def directories(self) -> Directories:
         attempt = self.input.ticket
         return Directories(
-            self.worker,
+            self.worker.machine,
             attempt.run,
             attempt.attempt,
             self.config.source,
             self.config.environment,
             attempt.parent,
         )
+
+    async def ensure_servers(self) -> list[str]:
+        """Have the run's local deployment up on this worker. Gives a note if it had to be started again."""
+        ticket = self.input.ticket
+        if not self.config.has_servers or self.worker.directories.occupants.servers(
+            ticket.run, ticket.attempt
+        ):
+            return []
+        return await revive_servers(await RunContext.latest(self.worker, ticket.run), ticket.attempt)
 
     def following(self, cursor: Cursor) -> Self:
         """Begin the effect that comes after this one, which has been committed with that cursor."""

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from towpath import catalog
 from towpath.activities.agent.provider import models
 from towpath.activities.agent.provider.billing import check_priced, unpriced_for_tenant
-from towpath.activities.agent.provider.connections import connection_of
+from towpath.activities.connections.keys import connection_of
 from towpath.activities.runtime.settings import Protocol, WorkerSettings
 from towpath.contracts.base import Input
 from towpath.contracts.errors import Refused, explain
@@ -25,7 +25,6 @@ _MODULES = {
     "openai": "openai",
     "acp": "acp",
     "mcp": "mcp",
-    "programs": "h11",
     "registries": "trustme",
     "browser": "playwright",
 }
@@ -95,8 +94,8 @@ def require_extra(extra: str) -> None:
 
 
 def check_installed(engine: Engine) -> None:
-    for extra in filter(None, (engine.extra, engine.dialect and "programs")):
-        require_extra(extra)
+    if engine.extra:
+        require_extra(engine.extra)
     if engine.dialect and shutil.which(engine.executable) is None:
         raise Refused(
             f'the worker has no program "{engine.executable}"; put it on its PATH, or give its `executable` '

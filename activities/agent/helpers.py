@@ -12,12 +12,9 @@ from towpath.activities.agent.attachments import attachments_of
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.pinned import pin
 from towpath.activities.agent.provider import messages
-from towpath.activities.agent.tools.declarations import Delegate, ToolError, tools_for
-from towpath.activities.agent.tools.dispatch import Answer, ToolCall
-from towpath.activities.planning.tools import planner_tools
 from towpath.contracts import limits
 from towpath.contracts.planner.rendering import as_text
-from towpath.contracts.planner.rules import PLANNER_ROLE, Planning, PlanRules, Search, select_outcome
+from towpath.contracts.planner.rules import Planning, PlanRules, Search, select_outcome
 from towpath.contracts.plans import Plan
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.agent import (
@@ -31,43 +28,8 @@ from towpath.contracts.run.agent import (
 )
 from towpath.contracts.run.attempt_ids import attempt_id
 from towpath.contracts.run.workspace import Place
-from towpath.contracts.text import clip, preview, suggest
-from towpath.store.facts import Facts, Message
-
-
-class DelegateCall(ToolCall):
-    async def make(self) -> AgentResult:
-        effect = self.effect
-        try:
-            call = self._arguments()
-        except ToolError:
-            return await super().make()
-        if effect.input.helped:
-            return await super().make()
-        prompts = effect.config.helpers
-        background = f"{prompts.background}\n\n{await effect.pinned_text(self.cursor)}".strip()
-        prompt = catalog.note("delegated", task=call.task, background=background)
-        name = f"{call.role}-{self.index + 1}" if self.index else call.role
-        helper = self.agent.delegates[call.role]
-        request = await _input_for(
-            effect, name, helper, prompts.delegates[call.role], prompt, call.role == PLANNER_ROLE
-        )
-        return AgentResult(cursor=self.cursor, helpers=[request])
-
-    async def answer(self, call: Message) -> Answer:
-        self._arguments()
-        text, succeeded = await _text_of(self.effect, self.effect.input.helped[0])
-        if not succeeded:
-            raise ToolError(text)
-        return text
-
-    def _arguments(self) -> Delegate:
-        call = self.parse(self.calls[self.index], Delegate)
-        if call.role not in self.agent.delegates:
-            raise ToolError(
-                f'You cannot ask "{preview(call.role)}"; {suggest(call.role, self.agent.delegates)}'
-            )
-        return call
+from towpath.contracts.text import clip, preview
+from towpath.store.facts import Facts
 
 
 async def hear_panel(effect: EffectBuilder) -> AgentResult:
@@ -77,13 +39,13 @@ async def hear_panel(effect: EffectBuilder) -> AgentResult:
     if not effect.input.helped:
         prompt = effect.config.helpers.panel_prompt
         requests = [
-            await _input_for(
+            await input_for_helper(
                 effect, f"member-{number}", member, effect.config.helpers.panel[number - 1], prompt
             )
             for number, member in enumerate(members, 1)
         ]
         return AgentResult(cursor=cursor, helpers=requests)
-    results = [await _text_of(effect, one) for one in effect.input.helped]
+    results = [await text_of_helper(effect, one) for one in effect.input.helped]
     if not any(succeeded for _, succeeded in results):
         failure = f"no member of the panel gave a result; the first: {effect.input.helped[0].stop.text}"
         # With a trail of its own, a resumed attempt asks the members afresh.
@@ -99,7 +61,7 @@ async def hear_panel(effect: EffectBuilder) -> AgentResult:
     )
 
 
-async def _input_for(
+async def input_for_helper(
     effect: EffectBuilder, name: str, helper: Agent, system: str, prompt: str, plans: bool = False
 ) -> AgentInput:
     request = effect.input
@@ -113,7 +75,7 @@ async def _input_for(
         checks_follow=False,
         keeps_files=False,
     )
-    tools = planner_tools(helper) if plans else tools_for(helper, is_helper=True)
+    tools = effect.worker.kinds[config.run_kind].tools(helper)
     root = facts.message(None, {"model": helper.model, "system": system, "tools": tools})
     cursor = Cursor(
         head=facts.message(root, messages.user(prompt)),
@@ -139,7 +101,7 @@ def _planning(effect: EffectBuilder) -> Planning:
     return Planning(ground=rules, snapshot="", parent=None, facts=[], prompt="", templates={}, timeout=0)
 
 
-async def _text_of(effect: EffectBuilder, result: HelperResult) -> tuple[str, bool]:
+async def text_of_helper(effect: EffectBuilder, result: HelperResult) -> tuple[str, bool]:
     """Give what a helper came to, and whether that is an answer."""
     facts = effect.worker.store.facts
     reason = result.stop.text

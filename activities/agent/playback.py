@@ -8,9 +8,16 @@ from cachetools import LRUCache
 
 from towpath import catalog
 from towpath.activities.agent.effect import EffectBuilder
+from towpath.activities.agent.provider import messages
 from towpath.activities.agent.provider.reply import ModelReply
+from towpath.activities.agent.tools.ask_user import AskUser
+from towpath.activities.agent.tools.delegate import Delegate
+from towpath.activities.agent.tools.dispatch import ToolCall
+from towpath.activities.agent.turn import apply_reply, take_turn
 from towpath.contracts.requests import Rerun
+from towpath.contracts.run.agent import AgentResult, Stop
 from towpath.contracts.run.failure_signatures import without_times
+from towpath.contracts.run.workspace import snapshot_of
 from towpath.contracts.state import Divergence
 from towpath.contracts.text import preview
 from towpath.store.facts import Message, result_text
@@ -38,7 +45,30 @@ class Player:
             _recordings[key] = await turns_of(store, await store.journals.load(playback.head), ticket.attempt)
         return cls(effect, playback.asked, _recordings[key])
 
-    async def next_turn(self) -> RecordedTurn | Divergence:
+    async def take_turn(self) -> AgentResult:
+        turn = await self._next_turn()
+        if isinstance(turn, RecordedTurn):
+            return await self._play(turn)
+        if self.asked.live:
+            return await take_turn(self.effect)
+        return self.effect.hand_back(Stop(kind="failed", code="diverged", text=str(turn)))
+
+    async def use_tool(self, call: ToolCall) -> AgentResult:
+        if not call.cursor.played:
+            return await call.make()
+        results = self.turns[call.cursor.turn - 1].results
+        recorded = results[call.index] if call.index < len(results) else None
+        if not self._is_repeated(call, recorded):
+            return await call.go_on(await self._as_recorded(call, recorded))
+        result = await call.result()
+        if isinstance(result, AgentResult):
+            return result
+        difference = recorded and first_difference(_text(recorded.message), _text(result))
+        if difference:
+            await self._diverge(f"the result of {call.call['name']} differs", *difference)
+        return await call.go_on(result)
+
+    async def _next_turn(self) -> RecordedTurn | Divergence:
         ticket, done = self.effect.input.ticket, self.effect.input.cursor.turn
         divergences = self.effect.worker.store.divergences
         if done >= len(self.turns):
@@ -46,18 +76,39 @@ class Player:
             return await divergences.add(ticket.run, ended)
         return await divergences.of(ticket.run) or self.turns[done]
 
-    def result(self, index: int) -> RecordedResult | None:
-        """Give the recorded result of a call in the reply that was just played."""
-        results = self.turns[self.effect.input.cursor.turn - 1].results
-        return results[index] if index < len(results) else None
+    async def _play(self, turn: RecordedTurn) -> AgentResult:
+        effect = self.effect
+        for message in turn.heard:
+            effect.say(message)
+        cursor = await effect.add_steering(effect.input.cursor)
+        cursor = cursor.but(turn=cursor.turn + 1, paused=False, awaits_panel=False, played=True)
+        cursor, stop = apply_reply(effect, cursor, reply_of(turn))
+        # If there are more turns, a person had the agent go on.
+        return await effect.commit(cursor, stop if turn is self.turns[-1] else None)
 
-    async def compare(self, index: int, tool: str, message: Message) -> None:
-        recorded = self.result(index)
-        difference = recorded and first_difference(_text(recorded.message), _text(message))
-        if difference:
-            await self.diverge(f"the result of {tool} differs", *difference)
+    def _is_repeated(self, call: ToolCall, recorded: RecordedResult | None) -> bool:
+        """A rerun pays no helper, asks nobody twice, and acts outside only if it was asked to."""
+        if call.outside:
+            return self.asked.effects or (call.outside.read_only and not call.outside.approval)
+        tool = call.tools.get(call.call["name"])
+        if tool and tool.uses_sandbox:
+            return self.asked.effects or call.agent.permissions.network is not True
+        if tool is AskUser:
+            return recorded is None
+        return tool is not Delegate
 
-    async def diverge(self, what: str, recorded: str = "", now: str = "") -> None:
+    async def _as_recorded(self, call: ToolCall, recorded: RecordedResult | None) -> Message:
+        if recorded and recorded.before == recorded.after:
+            return recorded.message
+        if recorded and snapshot_of(recorded.before).tree == snapshot_of(call.cursor.workspace).tree:
+            call.cursor = call.cursor.but(workspace=recorded.after)
+            return recorded.message
+        await self._diverge(
+            f"{call.call['name']} was not repeated, and the recording has no result for these files"
+        )
+        return messages.tool_result(call.call, catalog.note("not_repeated"), True)
+
+    async def _diverge(self, what: str, recorded: str = "", now: str = "") -> None:
         ticket, turn = self.effect.input.ticket, self.effect.input.cursor.turn
         divergence = Divergence(attempt=ticket.attempt, turn=turn, what=what, recorded=recorded, now=now)
         await self.effect.worker.store.divergences.add(ticket.run, divergence)

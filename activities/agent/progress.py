@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from temporalio import activity
 from temporalio.service import RPCError
 
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
 from towpath.contracts import names
 from towpath.contracts.run.agent import AgentInput, AgentResult, ProgressReport
 from towpath.contracts.text import preview
@@ -46,6 +46,12 @@ def reporting(call: AgentCall, if_slow: bool = False) -> AgentCall:
             report.cancel()
 
     return run
+
+
+async def report_recovery(worker: WorkerContext, request: AgentInput) -> None:
+    """Take back what an earlier try said of a resting key."""
+    if not await _has_reported_trouble(worker, request):
+        await report_progress(worker, request, "")
 
 
 async def _has_reported_trouble(worker: WorkerContext, request: AgentInput) -> bool:

@@ -7,37 +7,22 @@ from towpath.activities.agent import attachments, compaction, structured_output
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.engines import engine_of
 from towpath.activities.agent.helpers import hear_panel
-from towpath.activities.agent.playback import Player, reply_of
 from towpath.activities.agent.provider import messages, output_limit
 from towpath.activities.agent.provider.errors import ProviderError
 from towpath.activities.agent.provider.reply import ModelReply
 from towpath.activities.agent.provider.request import call_for, request_reply
-from towpath.activities.agent.tools.declarations import pending_call
-from towpath.activities.runtime.context import WorkerContext
-from towpath.activities.runtime.interruption import defer_to_starter, invocation_key
+from towpath.activities.agent.tools.toolbox import pending_call
 from towpath.activities.runtime.telemetry import count, span
-from towpath.contracts.run.agent import AgentInput, AgentResult, Cursor, Stop
+from towpath.contracts.run.agent import AgentResult, Cursor, Stop
 from towpath.contracts.run.journal import Detail
 from towpath.contracts.text import preview
-from towpath.store.recording import RecordedTurn
 
 _LAPSES = 4
 
 
-async def take_turn(worker: WorkerContext, request: AgentInput) -> AgentResult:
-    effect = await EffectBuilder.load(worker, request)
-    if isinstance(effect, AgentResult):
-        if effect.cursor.session:
-            # The program that stored this may have gone on to later turns, and still be running.
-            await defer_to_starter(worker, invocation_key(request.cursor.key(request.ticket)))
-        return effect
-    player = await Player.of(effect)
-    if player:
-        turn = await player.next_turn()
-        if isinstance(turn, RecordedTurn):
-            return await _play(effect, turn, is_last=turn is player.turns[-1])
-        if not player.asked.live:
-            return effect.hand_back(Stop(kind="failed", code="diverged", text=str(turn)))
+async def take_turn(effect: EffectBuilder) -> AgentResult:
+    worker = effect.worker
+    request = effect.input
     if request.cursor.awaits_panel:
         return await hear_panel(effect)
     agent = effect.config.agent
@@ -57,16 +42,6 @@ async def take_turn(worker: WorkerContext, request: AgentInput) -> AgentResult:
             result = await _take_turn(effect)
     count("turns", result.cursor.turn - request.cursor.turn, engine=agent.engine)
     return result
-
-
-async def _play(effect: EffectBuilder, turn: RecordedTurn, is_last: bool) -> AgentResult:
-    for message in turn.heard:
-        effect.say(message)
-    cursor = await effect.add_steering(effect.input.cursor)
-    cursor = cursor.but(turn=cursor.turn + 1, paused=False, awaits_panel=False, played=True)
-    cursor, stop = _apply_reply(effect, cursor, reply_of(turn))
-    # If there are more turns, a person had the agent go on.
-    return await effect.commit(cursor, stop if is_last else None)
 
 
 async def _take_turn(effect: EffectBuilder) -> AgentResult:
@@ -103,7 +78,7 @@ async def _take_turn(effect: EffectBuilder) -> AgentResult:
     if reply.stop_reason == "max_tokens":
         cursor = output_limit.after_a_cut(agent, cursor, limit)
     return await effect.commit(
-        *_apply_reply(effect, cursor.but(turn=cursor.turn + 1, context=context, paused=False), reply)
+        *apply_reply(effect, cursor.but(turn=cursor.turn + 1, context=context, paused=False), reply)
     )
 
 
@@ -117,7 +92,7 @@ async def _after_refusal(effect: EffectBuilder, cursor: Cursor, refusal: Provide
     return await effect.commit(cursor.but(context=effect.window, lapses=cursor.lapses + 1))
 
 
-def _apply_reply(effect: EffectBuilder, cursor: Cursor, reply: ModelReply) -> tuple[Cursor, Stop | None]:
+def apply_reply(effect: EffectBuilder, cursor: Cursor, reply: ModelReply) -> tuple[Cursor, Stop | None]:
     message = reply.message
     reason = reply.stop_reason
     calls = messages.calls_in(message)

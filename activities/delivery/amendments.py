@@ -1,14 +1,11 @@
 """A delivered branch that has changed since: by a person's commits, or by a new message."""
 
-import uuid
-
-from towpath.activities.delivery.commit_message import finished
 from towpath.activities.delivery.decision import DeliveryDecision
-from towpath.activities.delivery.forge.connect import forge_for
 from towpath.activities.delivery.signing import make_commit
+from towpath.activities.forge.connect import forge_for
+from towpath.activities.run.commit_message import finished
 from towpath.activities.workspace.git import refs, trees
 from towpath.activities.workspace.git.checked_out import checkout_of
-from towpath.contracts.delivery import DecisionResult
 from towpath.contracts.errors import Refused
 from towpath.contracts.state import Delivery
 from towpath.contracts.text import printable
@@ -93,5 +90,4 @@ async def _reword(decision: DeliveryDecision) -> None:
         await refs.move(mirror.remote, delivery.repo, ref, delivery.commit, commit)
         reworded.append(delivery.but(commit=commit))
     decision.deliveries = reworded
-    # The branch has moved, whatever becomes of the rest of the decision.
-    await store.save(decision.run.id, f"reworded {uuid.uuid4().hex}", "", DecisionResult(deliveries=reworded))
+    await decision.note_change()

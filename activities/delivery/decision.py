@@ -1,11 +1,15 @@
 """What the decisions on a run's deliveries share."""
 
+import uuid
+from typing import Self
+
+from towpath.activities.context import WorkerContext
 from towpath.activities.delivery.merger import Merger
 from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.queueing import await_turn
-from towpath.contracts.delivery import DeliveryRequest
+from towpath.activities.runtime.ownership import confirm_ownership
+from towpath.contracts.delivery import DecisionResult, DeliveryRequest
 from towpath.contracts.errors import Refused
-from towpath.contracts.names import branch_of
+from towpath.contracts.names import branch_of, stack_queue_id
 from towpath.contracts.state import Delivery
 from towpath.contracts.text import listing
 
@@ -19,6 +23,27 @@ class DeliveryDecision:
         self.deliveries = deliveries
         self.mirror = run.snapshots.mirror
         self.merger = Merger(run, request)
+
+    @classmethod
+    async def load(
+        cls, worker: WorkerContext, request: DeliveryRequest, deliveries: list[Delivery] | None = None
+    ) -> Self:
+        """A later stage of a merge gives the `deliveries` that the earlier ones came to."""
+        run = await RunContext.latest(worker, request.run)
+        deliveries = deliveries or (await worker.store.deliveries.of([request.run])).get(request.run)
+        if not deliveries:
+            raise Refused(f"run {request.run} has delivered nothing", "no_delivery")
+        return cls(run, request, deliveries)
+
+    def replace(self, delivery: Delivery) -> None:
+        self.deliveries = [delivery if one.repo == delivery.repo else one for one in self.deliveries]
+
+    async def note_change(self) -> None:
+        """Store how the deliveries stand after a change outside, which lasts even if the decision is refused later."""
+        await confirm_ownership()
+        await self.worker.store.deliveries.save(
+            self.run.id, uuid.uuid4().hex, "", DecisionResult(deliveries=self.deliveries)
+        )
 
     @property
     def amended(self) -> bool:
@@ -47,10 +72,9 @@ class DeliveryDecision:
             )
         return {run: found[run] for run in runs if run in found}
 
-    async def await_turn_in_stack(self) -> None:
-        """Keep out a merge or a discard of any run in the same stack, until this decision is recorded."""
-        bottom = [self.run.id, *await self._runs_beneath()][-1]
-        await await_turn(self.worker, self.run.id, [f"stack {bottom}"])
+    async def stack_queue(self) -> str:
+        """Name the queue in which the merges and discards of this run's whole stack take turns."""
+        return stack_queue_id([self.run.id, *await self._runs_beneath()][-1])
 
     async def _runs_beneath(self) -> list[str]:
         runs = await self.worker.store.deliveries.beneath(self.run.id)

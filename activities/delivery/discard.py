@@ -1,19 +1,25 @@
-"""Discarding a run's deliveries."""
+"""The `discard_delivery` activity. Its workflow has the turn in the run's stack."""
 
+from towpath.activities.context import WorkerContext
 from towpath.activities.delivery.decision import DeliveryDecision
-from towpath.activities.delivery.forge.connect import forge_for
 from towpath.activities.delivery.pull_requests import observe
+from towpath.activities.delivery.recording import record, recorded_before
+from towpath.activities.forge.connect import forge_for
 from towpath.activities.workspace.git import refs
 from towpath.activities.workspace.git.checked_out import checkout_of
-from towpath.contracts.delivery import DecisionResult
+from towpath.contracts.delivery import DecisionResult, DeliveryRequest
 from towpath.contracts.errors import Refused
 
 
-async def discard(decision: DeliveryDecision) -> DecisionResult:
+async def discard_delivery(worker: WorkerContext, request: DeliveryRequest) -> DecisionResult:
+    decision = await DeliveryDecision.load(worker, request)
+    return await recorded_before(decision) or await record(decision, await _discard(decision))
+
+
+async def _discard(decision: DeliveryDecision) -> DecisionResult:
     named = decision.request.commit
     if named and not any(delivery.commit.startswith(named) for delivery in decision.deliveries):
         raise Refused(f"run {decision.run.id} did not deliver {named}", "stale_delivery")
-    await decision.await_turn_in_stack()
     decision.deliveries = (await observe(decision)).deliveries
     decision.refuse_if("merged")
     store = decision.worker.store.deliveries

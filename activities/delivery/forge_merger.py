@@ -1,22 +1,23 @@
 """Merging through the forge, so that its branch protection, required reviews and merge method hold."""
 
-from towpath.activities.delivery.commit_message import finished
 from towpath.activities.delivery.decision import DeliveryDecision
-from towpath.activities.delivery.forge.connect import fetch_tip, forge_for, forge_of
-from towpath.activities.delivery.forge.protocol import Behind, Forge
-from towpath.activities.delivery.merger import MergeCandidate, Merger
+from towpath.activities.delivery.merger import Merger
 from towpath.activities.delivery.own_change import is_ancestor
 from towpath.activities.delivery.pull_requests import (
     open_pull_requests,
     push_to_forge,
     restack_above,
     seen_as,
+    seen_on_forge,
 )
 from towpath.activities.delivery.signing import make_commit
-from towpath.activities.runtime.outages import ForgeUnavailable
+from towpath.activities.forge.connect import fetch_tip, forge_for, forge_of
+from towpath.activities.forge.protocol import Behind, Forge
+from towpath.activities.run.commit_message import finished
 from towpath.activities.workspace.git import checked_out, refs, trees
 from towpath.contracts.delivery import DecisionResult
-from towpath.contracts.errors import Refused, TowpathError
+from towpath.contracts.errors import ForgeUnavailable, Refused, TowpathError
+from towpath.contracts.merges import MergeCandidate
 from towpath.contracts.names import is_url
 from towpath.contracts.state import Delivery
 
@@ -44,21 +45,12 @@ class ForgeMerger(Merger):
         self._settings = decision.worker.settings
         self._store = decision.worker.store.deliveries
 
-    async def recover_update(self) -> None:
-        """Know a commit that an earlier try put on the branch for our own, and not a person's."""
+    async def allow_for_our_update(self) -> None:
+        """A caller who names the commit that they saw is not refused because we have merged the target into it."""
         decision = self._decision
-        named = decision.request.commit
         for delivery in decision.deliveries:
-            if named and await self._is_our_update_of(delivery, named):
+            if decision.request.commit and await self._is_our_update_of(delivery, decision.request.commit):
                 decision.request = decision.request.but(commit=delivery.commit)
-            tip = await refs.tip_of(delivery.repo, delivery.branch)
-            if (
-                tip
-                and tip != delivery.commit
-                and await self._store.earlier(self._run.id, _updating(delivery, tip), "")
-            ):
-                await self._mirror.fetch(tip, delivery.repo)
-                await self._record(delivery, await self._updated_to(delivery, tip))
 
     async def _is_our_update_of(self, delivery: Delivery, named: str) -> bool:
         if not await self._store.earlier(self._run.id, f"updated {delivery.commit}", ""):
@@ -66,7 +58,8 @@ class ForgeMerger(Merger):
         await self._mirror.fetch(delivery.commit, delivery.repo)
         return (await self._git.text("rev-parse", f"{delivery.commit}^")).startswith(named)
 
-    async def ensure_pull_requests(self) -> None:
+    async def ensure_pull_requests(self) -> list[str]:
+        """Open or refresh the pull requests, and give any warnings."""
         decision = self._decision
         # A squash takes its message from the pull request, so a new message has to reach that too.
         if decision.request.commit_message or any(one.state != "pr_open" for one in decision.deliveries):
@@ -74,12 +67,32 @@ class ForgeMerger(Merger):
             asked = decision.request.but(commit_message=None)
             opened = await open_pull_requests(DeliveryDecision(self._run, asked, decision.deliveries))
             decision.deliveries = opened.deliveries
-            self.warnings += opened.warnings
-            await self._store.save(self._run.id, f"opened {opened.summary}", "", opened)
+            await decision.note_change()
+            return opened.warnings
+        return []
+
+    async def take_up(self, candidate: MergeCandidate, below: dict[str, list[Delivery]]) -> MergeCandidate:
+        """An earlier try may have updated the delivery's branch, and may have had the forge merge it."""
+        delivery = candidate.delivery
+        tip = await refs.tip_of(delivery.repo, delivery.branch)
+        if tip and tip != delivery.commit and await self._is_update_for(candidate, tip):
+            delivery = await self._record_update(delivery, tip)
+            candidate = candidate.but(commit=tip)
+        delivery = await seen_on_forge(self._decision, delivery)
+        self._decision.replace(delivery)
+        self._decision.refuse_if("pr_closed")
+        candidate = candidate.but(delivery=delivery)
+        return candidate if delivery.state == "merged" else await super().take_up(candidate, below)
+
+    async def _is_update_for(self, candidate: MergeCandidate, commit: str) -> bool:
+        await self._mirror.fetch(commit, candidate.delivery.repo)
+        found = await self._git.text("rev-parse", f"{commit}^@", f"{commit}^{{tree}}")
+        return found.split() == [candidate.delivery.commit, candidate.tip, candidate.tree]
 
     async def advance(self, candidate: MergeCandidate) -> Delivery:
         delivery = candidate.delivery
         if delivery.state == "merged":
+            await self._bring_checkout_along(delivery, candidate.into)
             return delivery
         assert delivery.pull_request
         number = delivery.pull_request.number
@@ -87,7 +100,7 @@ class ForgeMerger(Merger):
         await push_to_forge(self._decision, forge, delivery)
         if await self._needs_update(candidate):
             delivery = await self._update(forge, candidate)
-        await self._tidy(delivery)
+        await self._tidy(candidate)
         if self._request.action == "update":
             return delivery
         if (await forge.pull_request(number)).base != candidate.into:
@@ -122,40 +135,33 @@ class ForgeMerger(Merger):
         if self._request.action == "update" and not await is_ancestor(self._git, candidate.tip, head):
             return True
         tree, conflicts = await trees.merge(self._git, candidate.tip, head)
-        return bool(conflicts) or tree != await trees.tree_of(self._git, candidate.commit)
+        return bool(conflicts) or tree != candidate.tree
 
     async def _update(self, forge: Forge, candidate: MergeCandidate) -> Delivery:
         """Add a merge of the target to the delivery's branch. It has the files that were checked."""
         delivery = candidate.delivery
         message = finished(self._run, f"Merge {candidate.into} into {delivery.branch}")
-        tree = await trees.tree_of(self._git, candidate.commit)
         commit = await make_commit(
-            self._run, self._mirror.git, tree, [delivery.commit, candidate.tip], message
+            self._run, self._mirror.git, candidate.tree, [delivery.commit, candidate.tip], message
         )
         await self._mirror.keep(commit)
-        so_far = DecisionResult(deliveries=self._decision.deliveries)
-        await self._store.save(self._run.id, _updating(delivery, commit), "", so_far)
         await checked_out.advance(self._mirror, delivery.repo, delivery.branch, delivery.commit, commit)
-        updated = await self._updated_to(delivery, commit)
-        await self._record(delivery, updated)
+        updated = await self._record_update(delivery, commit)
         await push_to_forge(self._decision, forge, updated)
         return updated
 
-    async def _updated_to(self, delivery: Delivery, commit: str) -> Delivery:
+    async def _record_update(self, delivery: Delivery, commit: str) -> Delivery:
+        """The branch has moved, whatever becomes of the rest of the decision."""
         target = await self._git.text("rev-parse", f"{commit}^2")
         diffstat = await trees.diffstat(self._git, target, commit)
-        return delivery.but(
+        updated = delivery.but(
             commit=commit, base=target, tree=await trees.tree_of(self._git, commit), diffstat=diffstat
         )
-
-    async def _record(self, delivery: Delivery, updated: Delivery) -> None:
-        """The branch has moved, whatever becomes of the rest of the decision."""
-        decision = self._decision
-        decision.deliveries = [updated if one.repo == delivery.repo else one for one in decision.deliveries]
-        if decision.request.commit and delivery.commit.startswith(decision.request.commit):
-            decision.request = decision.request.but(commit=updated.commit)
-        so_far = DecisionResult(deliveries=decision.deliveries)
-        await self._store.save(self._run.id, f"updated {updated.commit}", "", so_far)
+        self._decision.replace(updated)
+        await self._store.save(
+            self._run.id, f"updated {commit}", "", DecisionResult(deliveries=self._decision.deliveries)
+        )
+        return updated
 
     async def _bring_checkout_along(self, delivery: Delivery, into: str) -> None:
         old = None if is_url(delivery.repo) else await refs.tip_of(delivery.repo, into)
@@ -169,7 +175,3 @@ class ForgeMerger(Merger):
             await checked_out.advance(self._mirror, delivery.repo, into, old, new)
         except TowpathError as error:
             self.warnings.append(f"{into} in {delivery.repo} needs a `git pull`: {error.message}")
-
-
-def _updating(delivery: Delivery, commit: str) -> str:
-    return f"updating {delivery.commit} to {commit}"

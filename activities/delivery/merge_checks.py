@@ -4,20 +4,22 @@ import itertools
 import shlex
 from dataclasses import dataclass, replace
 
-from towpath.activities.run.checks import run_commands
+from towpath.activities.checks.runner import Clone, clone_of
+from towpath.activities.run.commands import timeouts_at
 from towpath.activities.run.context import RunContext
-from towpath.activities.run.steps.commands import timeouts_at
 from towpath.activities.workspace.directories import Directories
 from towpath.activities.workspace.dot_git import Head
 from towpath.activities.workspace.git.first_snapshot import first_snapshot
 from towpath.activities.workspace.git.multi_repo import compose
+from towpath.activities.workspace.setup import describe_failure
 from towpath.contracts.errors import Refused
+from towpath.contracts.merges import MergeCandidate
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.pipeline.steps import VerifyStep
 from towpath.contracts.roles import Network
 from towpath.contracts.run.attempt_ids import path_of, scope_of, without_visit
 from towpath.contracts.run.commands import CheckCommand, CheckSet
-from towpath.contracts.run.workspace import snapshot_of, workspace_of
+from towpath.contracts.run.workspace import snapshot_of
 from towpath.contracts.text import preview
 from towpath.language import templates
 from towpath.store.facts import Facts
@@ -91,11 +93,13 @@ def without_repeats(passed: list[PassedCheck], beneath: list[PassedCheck]) -> li
     return list(unique.values())
 
 
-async def check_merge(
-    run: RunContext, passed: list[PassedCheck], merged: dict[str, str], delivered: dict[str, str], tip: str
+async def check_candidates(
+    run: RunContext, passed: list[PassedCheck], candidates: list[MergeCandidate]
 ) -> list[str]:
-    """Refuse if the merge breaks a check, and otherwise give warnings. The commits are given by repository."""
-    failures = await _failures(run, passed, merged, tip)
+    """Refuse if the merge breaks a check, and otherwise give warnings."""
+    merged = {one.delivery.repo: one.commit for one in candidates}
+    delivered = {one.delivery.repo: one.delivery.commit for one in candidates}
+    failures = await _failures(run, passed, merged, candidates[0].tip)
     excused = []
     if failures and not any(one.certain for one, _ in failures):
         failing_anyway = [one for one, _ in await _failures(run, passed, delivered, None)]
@@ -118,37 +122,42 @@ async def _failures(
     """Run checks on these commits, up to the first failure of a certain one."""
     if not passed:
         return []
+    await run.snapshots.ensure()
     worker = run.worker
     source = run.definition.source
     members = [member.but(base=commits.get(member.repo, member.base)) for member in source.members]
     base = await compose(run.snapshots.mirror, members) if members else commits[source.repo]
-    source = source.but(members=members, base=base)
+    # Agents wrote some of these files, so they give `setup` and the image no more rights than the run had.
+    source = source.but(members=members, base=base, trusted_base=source.environment_base)
     source = source.but(origin=await first_snapshot(worker.snapshots(source), Facts(source.family), []))
-    slot = f"{run.id}/{base}"
-    directories = Directories(worker, slot, "", source, run.definition.environment)
+    # The merge is the base here, but the checks must see its target's branch where it is now.
+    target = None if members else tip or run.definition.source.base
+    head = Head(run.definition.branch_of(run.id), base, target=target)
+    directories = Directories(worker.machine, f"{run.id}/{base}", "", source, run.definition.environment)
+    with directories.thrown_away():
+        async with clone_of(directories, source.origin, head) as clone:
+            return await _failures_in(clone, passed)
+
+
+async def _failures_in(clone: Clone, passed: list[PassedCheck]) -> list[tuple[PassedCheck, str]]:
+    setup_failure = describe_failure(clone.setup)
+    if setup_failure:
+        raise Refused(
+            f"the project's setup fails for the merge: {preview(setup_failure, 800)}", "check_failed"
+        )
     failures = []
-    try:
-        async with directories.open("checks", workspace_of(source.origin)) as checkout:
-            # The merge is the base here, but the checks must see its target's branch where it is now.
-            target = None if members else tip or run.definition.source.base
-            await checkout.write_dot_git(Head(run.definition.branch_of(run.id), base, target=target))
-            setup_failure = await checkout.set_up()
-            if setup_failure:
-                raise Refused(
-                    f"the project's setup fails for the merge: {preview(setup_failure, 800)}", "check_failed"
-                )
-            for one in passed:
-                checks = CheckSet(commands=[one.command], network=one.network)
-                command, outcome, edited = await run_commands(
-                    checkout, checks, timeouts_at(one.run, one.attempt)
-                )
-                if not one.builds and (edited or not outcome.passed):
-                    how = f"it changed {edited[0]}" if edited else outcome.describe()
-                    failures.append((one, f"`{preview(command, 300)}`: {how}: {outcome.output[-400:]}"))
-                    if one.certain:
-                        break
-    finally:
-        worker.directories.drop(slot)
+    for one in passed:
+        timeouts = timeouts_at(one.run, one.attempt)
+        if one.builds:
+            await clone.build(CheckSet(commands=[one.command], network=one.network), timeouts)
+            continue
+        ran = await clone.check(one.command, one.network, timeouts)
+        if not ran.passed:
+            failures.append(
+                (one, f"`{preview(ran.command, 300)}`: {ran.ending}: {ran.outcome.output[-400:]}")
+            )
+            if one.certain:
+                break
     return failures
 
 

@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from towpath.activities.workspace.git import trees
-from towpath.activities.workspace.git.command import Git
 from towpath.contracts.state import Delivery
+from towpath.git import Git
 
 _TRIED_COMMITS = 50
 """How many of the target's commits are examined as the squash of one delivery."""

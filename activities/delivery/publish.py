@@ -1,33 +1,21 @@
 """A run's one commit, and putting it on the forge before the run has ended."""
 
-import posixpath
-
-from towpath.activities.delivery.commit_message import finished, message_of
-from towpath.activities.delivery.forge.protocol import Forge
 from towpath.activities.delivery.own_change import is_ancestor
 from towpath.activities.delivery.pull_base import branch_beneath
 from towpath.activities.delivery.pull_text import pull_text
 from towpath.activities.delivery.signing import make_commit
+from towpath.activities.forge.protocol import Forge
+from towpath.activities.run.commit import archive_of
+from towpath.activities.run.commit_message import finished, message_of
 from towpath.activities.run.context import RunContext
 from towpath.activities.workspace.git import checked_out, lfs, refs, trees
-from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.deliverable import Deliverable, deliverable
 from towpath.activities.workspace.git.filters import LFS
-from towpath.activities.workspace.git.user_repo import signed
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput, Refused
-from towpath.contracts.names import in_a_ref
 from towpath.contracts.run.workspace import Member, Workspace, snapshot_of
 from towpath.contracts.state import Delivery
-from towpath.contracts.text import preview
-from towpath.language import templates
-
-
-async def trial_commit(run: RunContext, tree: str) -> str:
-    """Commit a tree as the run would deliver it, but for a signature."""
-    git = signed(run.snapshots.git, run.definition.author)
-    message = finished(run, await message_of(run))
-    return await git.text("commit-tree", "-p", run.definition.source.base, tree, stdin=message)
+from towpath.git import Git
 
 
 async def delivery_of(run: RunContext, member: Member, tree: str) -> Delivery | None:
@@ -129,20 +117,3 @@ async def publish(run: RunContext, forge: Forge, workspace: Workspace) -> Delive
     assert base
     pull = await forge.open_pull_request(delivery, base, text, refresh=not run.definition.follows)
     return delivery.but(state="pr_open", pull_request=pull)
-
-
-async def archive_of(run: RunContext) -> str:
-    policy = run.definition.commit
-    if policy.archive is not None:
-        return policy.archive
-    template = run.definition.pipeline.archive
-    if not (template and policy.settings.spec):
-        return ""
-    folder = (await run.template(templates.render, template, await run.values("", ()))).strip()
-    # Windows cannot check out a path that has a scheduled run's colons.
-    parts = posixpath.normpath(in_a_ref(folder)).split("/")
-    if folder and (parts[0] in ("", ".", "..") or ".git" in map(str.lower, parts) or "\0" in folder):
-        raise InvalidInput(
-            f'the spec cannot be archived at "{preview(folder)}": that is no folder of the repository'
-        )
-    return posixpath.join(run.definition.source.parts[0].folder, *parts) if folder else ""

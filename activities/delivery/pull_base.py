@@ -1,7 +1,7 @@
 """What a pull request is based on, so that it shows the run's change and no other."""
 
-from towpath.activities.delivery.forge.connect import fetch_tip
-from towpath.activities.delivery.forge.protocol import Forge
+from towpath.activities.forge.connect import fetch_tip
+from towpath.activities.forge.protocol import Forge
 from towpath.activities.run.context import RunContext
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.git.mirror import Mirror

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from towpath.activities.delivery.amendments import take_as_it_stands
-from towpath.activities.delivery.commit_message import message_of
 from towpath.activities.delivery.decision import DeliveryDecision
-from towpath.activities.delivery.forge.connect import forge_for, forge_of
-from towpath.activities.delivery.forge.protocol import Forge
 from towpath.activities.delivery.own_change import is_ancestor
 from towpath.activities.delivery.pull_base import branch_beneath, refuse_unpushed
 from towpath.activities.delivery.pull_text import pull_text
+from towpath.activities.forge.connect import forge_for, forge_of
+from towpath.activities.forge.protocol import Forge
+from towpath.activities.run.commit_message import message_of
 from towpath.activities.workspace.git import lfs, refs
 from towpath.activities.workspace.git.filters import LFS
 from towpath.contracts.commit_messages import without_trailers

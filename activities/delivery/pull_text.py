@@ -3,15 +3,16 @@
 import re
 
 from towpath import catalog
-from towpath.activities.delivery.commit_message import closed_by_people
-from towpath.activities.delivery.forge.markdown import defused, without_mentions
-from towpath.activities.delivery.forge.protocol import NewPull
+from towpath.activities.forge.markdown import defused, without_mentions
+from towpath.activities.forge.protocol import NewPull
+from towpath.activities.run.commit_message import closed_by_people
 from towpath.activities.run.context import RunContext
 from towpath.contracts import limits
 from towpath.contracts.commit_messages import closing_nothing, closing_references, without_proposal
 from towpath.contracts.names import RUN_TRAILER
 from towpath.contracts.run.workspace import Workspace
 from towpath.contracts.text import clip, preview
+from towpath.language.encoding import text_of
 
 _SECTION = 12_000
 _HEADING = re.compile(r"(?m)^(?=#{1,6} |\*\*[^*\n]+\*\*:?[ \t]*$)")
@@ -47,10 +48,7 @@ async def pull_text(run: RunContext, message: str, workspace: Workspace, draft: 
 async def _verdicts(run: RunContext, workspace: Workspace) -> str:
     lines = []
     for one in run.evidence(workspace):
-        rating = "" if one.rating is None else f", rated {one.rating:g}"
-        lines.append(
-            f"- **{one.kind.capitalize()}** {'passed' if one.passed else 'failed'}{rating}: {one.summary}"
-        )
+        lines.append(f"- **{one.verdict.capitalize()}**: {one.summary}")
         lines += [f"  - {preview(str(comment), 600)}" for comment in one.comments]
     lines += [f"- **Warning**: {warning}" for warning in await run.test_warnings("", workspace)]
     return "\n".join(lines) or "No check or review has seen these files."
@@ -79,5 +77,5 @@ async def _template(run: RunContext) -> str:
     for path in await git.paths("ls-tree", "-z", "--name-only", base, "--", *settings["template_folders"]):
         if re.search(settings["template_name"], path):
             content = (await git.run("cat-file", "blob", f"{base}:{path}", limit=limits.PULL_TEMPLATE)).stdout
-            return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+            return text_of(content)
     return ""

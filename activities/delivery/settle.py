@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from towpath.activities.delivery.forge.connect import forge_for
+from towpath.activities.context import WorkerContext
 from towpath.activities.delivery.merge_policy import why_held
 from towpath.activities.delivery.publish import (
-    archive_of,
     delivery_of,
     has_same_files,
     publish,
@@ -15,8 +14,9 @@ from towpath.activities.delivery.publish import (
     refuse_secrets,
 )
 from towpath.activities.delivery.shippable import losses_of, reopening, unread_by_writers, why_not_a_success
+from towpath.activities.forge.connect import forge_for
+from towpath.activities.run.commit import archive_of
 from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import refs
 from towpath.activities.workspace.git.deliverable import Deliverable, deliverable
 from towpath.activities.workspace.git.user_repo import EMPTY_TREE
@@ -53,11 +53,10 @@ async def settle(worker: WorkerContext, call: StepCall) -> Settled:
         return Settled(
             notices=[Noticed(text=text) for text in notices], ended=Ended(status="failed", error=error)
         )
-    if run.definition.source.sealed:
-        trial = Ended(
-            status="succeeded", summary=f"a trial, so no branch was made: {change.diffstat or 'no changes'}"
-        )
-        return Settled(notices=[Noticed(text=text) for text in notices], ended=trial)
+    if run.kind.why_no_branch:
+        summary = f"{run.kind.why_no_branch}, so no branch was made: {change.diffstat or 'no changes'}"
+        ended = Ended(status="succeeded", summary=summary)
+        return Settled(notices=[Noticed(text=text) for text in notices], ended=ended)
     await refuse_secrets(run, change)
     made = [await _deliver(run, member, change.tree) for member in run.definition.source.parts]
     deliveries = [delivery for delivery in made if delivery]

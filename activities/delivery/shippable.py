@@ -1,6 +1,6 @@
 """The last tests before a run is called a success: people were heard, nothing was lost, and the commit was checked."""
 
-from towpath.activities.run.checks import run_checks
+from towpath.activities.checks.of_run import run_checks
 from towpath.activities.run.context import RunContext
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.deliverable import Deliverable, deliverable

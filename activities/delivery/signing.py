@@ -4,12 +4,12 @@ import asyncio
 from pathlib import Path
 
 from towpath.activities.run.context import RunContext
-from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.user_repo import EMPTY_TREE, signed
 from towpath.contracts.errors import Refused
 from towpath.contracts.names import is_url
 from towpath.contracts.pipeline.definition import Author
+from towpath.git import Git
 
 _PATIENCE = 30
 

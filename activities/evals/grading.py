@@ -11,16 +11,16 @@ from datetime import UTC, datetime
 from towpath import catalog
 from towpath.activities.admission.freeze_definition import freeze_definition
 from towpath.activities.admission.resolve_request import resolve_request
-from towpath.activities.run.checks import check_apart
+from towpath.activities.checks.apart import check_apart
+from towpath.activities.context import WorkerContext
 from towpath.activities.run.weakened_tests import is_check_setting, is_test
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.directories import Directories
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.deliverable import patch as diff_of
 from towpath.activities.workspace.git.outside_changes import patched, snapshot_with
 from towpath.activities.workspace.git.worktree import remove_tree
 from towpath.activities.workspace.grants import check_allowed
-from towpath.activities.workspace.sandbox.command import CommandOutcome
+from towpath.activities.workspace.sandbox.command import Ran
 from towpath.contracts.evals import Candidate
 from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.store.facts import Facts
@@ -31,10 +31,10 @@ class Grader:
     candidate: Candidate
     directories: Directories
 
-    async def grade(self, patch: bytes) -> list[CommandOutcome]:
+    async def grade(self, patch: bytes) -> list[Ran]:
         """Check the base with this change, and with the true fix's tests and check settings in place of its own."""
         task = self.candidate.task
-        snapshots = self.directories.worker.snapshots(self.directories.source)
+        snapshots = self.directories.machine.snapshots(self.directories.source)
         changed = await patched(snapshots, task.base, patch)
         differences = await trees.changes(snapshots.git, changed, task.commit)
         with snapshots.scratch() as (folder, index):
@@ -46,9 +46,9 @@ class Grader:
         snapshot = await snapshot_with(snapshots, source.origin, task.base, tree, Facts(source.family))
         return await check_apart(self.directories, snapshot, self.candidate.checks)
 
-    async def grade_true_fix(self) -> list[CommandOutcome]:
+    async def grade_true_fix(self) -> list[Ran]:
         task = self.candidate.task
-        git = self.directories.worker.snapshots(self.directories.source).git
+        git = self.directories.machine.snapshots(self.directories.source).git
         return await self.grade(await diff_of(git, task.base, task.commit))
 
     def _judges(self, path: str) -> bool:
@@ -73,7 +73,7 @@ async def grader_for(worker: WorkerContext, candidate: Candidate) -> AsyncIterat
     snapshots = worker.snapshots(source)
     await snapshots.mirror.fetch(candidate.task.commit)
     try:
-        yield Grader(candidate, Directories(worker, name, "", source, resolved.environment))
+        with Directories(worker.machine, name, "", source, resolved.environment).thrown_away() as directories:
+            yield Grader(candidate, directories)
     finally:
-        worker.directories.drop(name)
         remove_tree(snapshots.path)

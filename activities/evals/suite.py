@@ -4,10 +4,10 @@ import re
 
 from towpath import catalog
 from towpath.activities.admission.resolve_request import resolve_request
+from towpath.activities.checks.apart import SetupFailed
+from towpath.activities.context import WorkerContext
 from towpath.activities.evals.grading import grader_for
-from towpath.activities.run.checks import SetupFailed
 from towpath.activities.run.weakened_tests import is_test, is_test_case
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.contracts import limits

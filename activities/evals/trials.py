@@ -5,11 +5,11 @@ import contextlib
 
 from towpath import catalog
 from towpath.activities.admission.resolve_request import resolve_request
+from towpath.activities.checks.apart import SetupFailed
+from towpath.activities.context import WorkerContext
 from towpath.activities.evals.grading import grader_for
-from towpath.activities.run.checks import SetupFailed
+from towpath.activities.run.as_client import transport_of
 from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.as_client import transport_of
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git.deliverable import patch
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.client.run import Run
@@ -29,11 +29,9 @@ _NOTE = 120
 async def open_eval(worker: WorkerContext, request: EvalRequest) -> Done:
     """Refuse before any run is paid for."""
     suite = request.suite
-    for entrant in request.entrants:
-        resolved = await resolve_request(
-            worker.settings, suite.start_request(suite.tasks[0], entrant.pipeline)
-        )
-    mirror = Mirror(worker.settings.home, resolved.members[0].repo)
+    starts = [suite.start_request(suite.tasks[0], entrant.pipeline) for entrant in request.entrants]
+    resolved = [await resolve_request(worker.settings, start) for start in starts]
+    mirror = Mirror(worker.settings.home, resolved[0].members[0].repo)
     for task in suite.tasks:
         await mirror.fetch(task.commit)
     return Done()
@@ -68,9 +66,9 @@ async def attend_trial(worker: WorkerContext, call: TrialCall) -> Trial:
             except SetupFailed:
                 return trial.but(outcome="error", note=preview(failure.message, _NOTE))
             return trial.but(outcome="unsolved", note=preview(failure.message, _NOTE))
-    outcome = next((one for one in outcomes if not one.passed), outcomes[0])
-    last_line = outcome.output.strip().rpartition("\n")[2]
-    return trial.but(outcome="solved" if outcome.passed else "unsolved", note=preview(last_line, _NOTE))
+    ran = next((one for one in outcomes if not one.passed), outcomes[0])
+    note = ran.ending if ran.edited else ran.outcome.output.strip().rpartition("\n")[2]
+    return trial.but(outcome="solved" if ran.passed else "unsolved", note=preview(note, _NOTE))
 
 
 async def _close(run: Run, wait: Wait) -> None:

@@ -7,8 +7,8 @@ from datetime import timedelta
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from towpath.activities.runtime.as_client import transport_of
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
+from towpath.activities.run.as_client import transport_of
 from towpath.client.client import find
 from towpath.contracts.errors import Unavailable
 from towpath.contracts.requests import ResumeRequest

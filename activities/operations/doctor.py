@@ -9,15 +9,15 @@ import anthropic
 
 from towpath.activities.agent.engines import check_installed, engine_of, engines_of
 from towpath.activities.agent.provider.errors import classify
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
 from towpath.activities.workspace.git import user_repo
-from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.sandbox.container_engine import ContainerEngine
 from towpath.activities.workspace.sandbox.protocol import require_working
 from towpath.contracts.errors import Refused, TowpathError
 from towpath.contracts.reading import Health
 from towpath.contracts.roles import Ability
 from towpath.contracts.text import listing
+from towpath.git import Git
 
 
 async def examine(worker: WorkerContext, repo: str | None) -> list[Health]:

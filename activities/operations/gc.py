@@ -13,8 +13,8 @@ from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import WorkflowExecutionStatus
 
+from towpath.activities.context import WorkerContext
 from towpath.activities.runtime.boot import boot_id
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.file_stores import FileStore
 from towpath.activities.runtime.ownership import confirm_ownership
 from towpath.activities.workspace.git.worktree import remove_tree

@@ -2,7 +2,7 @@
 
 import base64
 
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
 from towpath.contracts.files import Upload
 from towpath.contracts.temporal.activity_stubs import Done
 

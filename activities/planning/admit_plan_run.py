@@ -10,7 +10,7 @@ from towpath.activities.admission.freeze_definition import Admission, freeze_def
 from towpath.activities.admission.repo_config import dirty_checkout_notices, pin_repo_config
 from towpath.activities.admission.resolve_request import ResolvedRequest, environment_of
 from towpath.activities.admission.skills import with_skills
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
 from towpath.activities.workspace.git import trees
 from towpath.contracts import limits
 from towpath.contracts.base import digest

@@ -7,8 +7,8 @@ import structlog
 
 from towpath import catalog
 from towpath.activities.admission.freeze_definition import Admission
+from towpath.activities.context import WorkerContext
 from towpath.activities.planning.subjects.protocol import SUBJECTS, Subject
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.instructions import find_instructions
 from towpath.contracts import limits
 from towpath.contracts.errors import Error, NotFound, TowpathError, error_for

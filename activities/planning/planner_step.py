@@ -5,11 +5,11 @@ import structlog
 from towpath import catalog
 from towpath.activities.agent.pinned import pin
 from towpath.activities.agent.provider import messages
+from towpath.activities.context import WorkerContext
 from towpath.activities.planning.tools import planner_tools
 from towpath.activities.run.context import NextEntry, RunContext, StepContext
-from towpath.activities.run.prompts import from_people, planner_prompt
-from towpath.activities.run.steps import agent
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.steps import agent
+from towpath.activities.steps.prompts import from_people, planner_prompt
 from towpath.contracts.pipeline.steps import AgentStep
 from towpath.contracts.planner.rendering import as_blueprint
 from towpath.contracts.planner.rules import NUDGED_REQUESTS, PLANNER_STEP, Search, select_outcome

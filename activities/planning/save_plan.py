@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 import asyncpg
 import structlog
 
+from towpath.activities.context import WorkerContext
 from towpath.activities.planning.planner_step import accepted_plan
 from towpath.activities.planning.subjects.idea import bootstrap
 from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts.errors import error_for
 from towpath.contracts.plans import StoredPlan, plan_id
 from towpath.contracts.run.journal import Ended

@@ -2,20 +2,27 @@
 
 import asyncio
 import json
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar, cast
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from towpath import catalog
 from towpath.activities.agent.effect import EffectBuilder
-from towpath.activities.agent.tools import declarations, paths
-from towpath.activities.agent.tools.declarations import ReadFile, ToolError
-from towpath.activities.agent.tools.dispatch import Answer, ToolCall
-from towpath.activities.agent.tools.results import ToolResult
+from towpath.activities.agent.tools import paths
+from towpath.activities.agent.tools.dispatch import ToolCall
+from towpath.activities.agent.tools.list_files import ListFiles
+from towpath.activities.agent.tools.read_file import ReadFile
+from towpath.activities.agent.tools.read_tool_output import ReadToolOutput
+from towpath.activities.agent.tools.report_blocker import ReportBlocker
+from towpath.activities.agent.tools.search import Search as SearchFiles
+from towpath.activities.agent.tools.tool import Answer, Tool
+from towpath.activities.agent.tools.tool_use import ToolUse
+from towpath.activities.agent.tools.toolbox import declare
+from towpath.activities.connections.tool_result import ToolError, ToolResult
 from towpath.activities.planning.subjects.protocol import SUBJECTS
 from towpath.activities.workspace.git import trees
-from towpath.contracts.base import Input
 from towpath.contracts.planner.rules import (
     MOST_REFUSALS,
     TOOL_BUDGETS,
@@ -27,95 +34,82 @@ from towpath.contracts.planner.rules import (
 from towpath.contracts.planner.validation import Citable, check_plan
 from towpath.contracts.plans import Plan
 from towpath.contracts.roles import Agent
-from towpath.contracts.run.agent import AgentResult, Cursor, Stop
+from towpath.contracts.run.agent import Stop
 from towpath.contracts.run.workspace import snapshot_of
 from towpath.contracts.text import encodable
-from towpath.store.facts import Message
 
 _MOST_FACTS = 50
 _KEPT_ISSUES = 5
-_SAID = {"request_clarification": "question", "report_blocker": "reason"}
 
 
-class Lookup(Input):
+class Lookup(Tool):
+    name = "lookup"
+    description = (
+        "Search the profile and the inventories, also the parts that the brief left out. Each fact comes with "
+        "an id that a step can cite."
+    )
+
     query: str = Field(max_length=500, description="Words that must all occur.")
 
+    async def run(self, use: ToolUse) -> str:
+        planner = cast(PlannerToolCall, use)
+        listed = [
+            f"{inventory.name}: {item}"
+            for inventory in planner.planning.ground.inventories
+            for item in inventory.items
+        ]
+        found = [
+            fact
+            for fact in (*planner.planning.facts, *listed)
+            if all(word in fact.lower() for word in self.query.lower().split())
+        ]
+        shown = {knowledge_id(fact): fact for fact in found[:_MOST_FACTS]}
+        planner.search = planner.search.but(returned=list(dict.fromkeys([*planner.search.returned, *shown])))
+        more = [f"[{len(found) - _MOST_FACTS} more; narrow the query.]"] if len(found) > _MOST_FACTS else []
+        return (
+            "\n".join([*(f"[claim: {name}] {fact}" for name, fact in shown.items()), *more]) or "No matches."
+        )
 
-def planner_tools(agent: Agent) -> list[dict[str, Any]]:
-    plan = Plan.model_json_schema()
-    schemas = {
-        name: declarations.schema_of(declarations.ARGUMENTS.get(name, Lookup)) for name in TOOL_BUDGETS
-    }
-    schemas["submit_plan"] = {
-        "type": "object",
-        "$defs": plan.pop("$defs"),
-        "properties": {"plan": plan},
-        "required": ["plan"],
-    }
-    for name, key in _SAID.items():
-        schemas[name] = {"type": "object", "properties": {key: {"type": "string"}}, "required": [key]}
-    return declarations.declared(schemas, agent)
 
+class SubmitPlan(Tool):
+    name = "submit_plan"
+    description = (
+        "Have a plan checked and recorded. It gives back every issue with its path. The last accepted plan "
+        "counts."
+    )
 
-class PlannerToolCall(ToolCall):
-    def __init__(self, effect: EffectBuilder) -> None:
-        super().__init__(effect)
-        assert effect.config.planning
-        self.planning = effect.config.planning
-        self.search = Search()
+    # `check_plan` judges the arguments, and repairs what it can.
+    model_config = ConfigDict(extra="ignore")
 
-    async def make(self) -> AgentResult:
-        assert self.cursor.memory
-        self.search = await self.worker.store.facts.value(self.cursor.memory, Search)
-        return await super().make()
+    @classmethod
+    def declared(cls, agent: Agent) -> dict[str, Any]:
+        plan = Plan.model_json_schema()
+        schema = {
+            "type": "object",
+            "$defs": plan.pop("$defs"),
+            "properties": {"plan": plan},
+            "required": ["plan"],
+        }
+        return super().declared(agent) | {"input_schema": schema}
 
-    async def answer(self, call: Message) -> Answer:
-        name = call["name"]
-        arguments = call["input"]
-        if name == "submit_plan":
-            return await self._submit_plan(arguments.get("plan", arguments))
-        if name in _SAID:
-            return self._record(name, arguments.get(_SAID[name]))
-        if name in TOOL_BUDGETS or self.outside(call):
-            self.search, refusal = self.search.admit(name, arguments)
-            if refusal:
-                raise ToolError(catalog.note(refusal))
-        if name == "lookup":
-            return self._lookup(self.parse(call, Lookup))
-        said = await super().answer(call)
-        if not isinstance(said, ToolResult) or said.failed:
-            return said
-        if self.outside(call):
-            claim = knowledge_id(said.text)
-            self.search = self.search.but(returned=list(dict.fromkeys([*self.search.returned, claim])))
-            return replace(said, text=f"[claim: {claim}]\n{said.text}")
-        if name == "read_file":
-            return replace(said, text=await self._claim(self.parse(call, ReadFile)) + said.text)
-        return said
-
-    def conclude(self) -> Stop | None:
-        over = self.search.refusals >= MOST_REFUSALS and not self.search.nudged
-        return Stop(kind="done", code="search_refused") if over else None
-
-    def moved(self) -> Cursor:
-        return self.cursor.but(memory=self.effect.facts.blob(self.search))
-
-    async def _submit_plan(self, submitted: Any) -> str:
-        source = self.effect.config.source
-        ground = self.planning.ground
-        snapshots = self.worker.snapshots(source)
-        seen = snapshot_of(self.cursor.workspace)
+    async def run(self, use: ToolUse) -> str:
+        planner = cast(PlannerToolCall, use)
+        submitted = use.call["input"].get("plan", use.call["input"])
+        source = use.effect.config.source
+        ground = planner.planning.ground
+        snapshots = use.worker.snapshots(source)
+        seen = snapshot_of(use.cursor.workspace)
         await snapshots.ensure(seen)
         files = {item.path: item.blob for item in await trees.items(snapshots.git, seen.tree)}
         checked = await asyncio.to_thread(
             check_plan,
-            *(submitted, ground, Citable(files, self.search.returned), self.search.templates),
+            *(submitted, ground, Citable(files, planner.search.returned), planner.search.templates),
             lambda step: SUBJECTS[ground.subject].issues(step, ground),
         )
-        plan = self.effect.facts.blob(checked.plan) if checked.plan else ""
+        plan = use.effect.facts.blob(checked.plan) if checked.plan else ""
         made = TerminalCall(tool="submit_plan", value=plan, issues=checked.issues[:_KEPT_ISSUES])
         templates = {step: name for step, name in checked.templates.items() if name in ground.templates}
-        self.search = self.search.but(terminal=[*self.search.terminal, made], templates=templates)
+        planner.search = planner.search.but(terminal=[*planner.search.terminal, made], templates=templates)
         report = {
             "accepted": bool(plan),
             "issues": [issue.model_dump() for issue in checked.issues],
@@ -125,34 +119,104 @@ class PlannerToolCall(ToolCall):
             raise ToolError(json.dumps(report, ensure_ascii=False))
         return json.dumps(report | {"next": catalog.note("recorded")}, ensure_ascii=False)
 
-    def _record(self, tool: Any, text: object) -> str:
-        said = encodable(text).strip()[:4000] if isinstance(text, str) and not is_placeholder(text) else ""
-        self.search = self.search.but(terminal=[*self.search.terminal, TerminalCall(tool=tool, value=said)])
+
+class _Statement(Tool):
+    """A terminal tool that records one text. An empty one is recorded too, as a call that failed."""
+
+    argument: ClassVar[str]
+    model_config = ConfigDict(extra="ignore")
+
+    @classmethod
+    def declared(cls, agent: Agent) -> dict[str, Any]:
+        schema = {
+            "type": "object",
+            "properties": {cls.argument: {"type": "string"}},
+            "required": [cls.argument],
+        }
+        return super().declared(agent) | {"input_schema": schema}
+
+    async def run(self, use: ToolUse) -> str:
+        planner = cast(PlannerToolCall, use)
+        text = use.call["input"].get(self.argument)
+        said = ""
+        if isinstance(text, str) and not is_placeholder(text):
+            said = encodable(text).strip()[:4000]
+        made = TerminalCall(tool=use.call["name"], value=said)
+        planner.search = planner.search.but(terminal=[*planner.search.terminal, made])
         if not said:
-            raise ToolError(catalog.note("placeholder", what=_SAID[tool]))
+            raise ToolError(catalog.note("placeholder", what=self.argument))
         return catalog.note("recorded")
 
-    def _lookup(self, call: Lookup) -> str:
-        listed = [
-            f"{inventory.name}: {item}"
-            for inventory in self.planning.ground.inventories
-            for item in inventory.items
-        ]
-        found = [
-            fact
-            for fact in (*self.planning.facts, *listed)
-            if all(word in fact.lower() for word in call.query.lower().split())
-        ]
-        shown = {knowledge_id(fact): fact for fact in found[:_MOST_FACTS]}
-        self.search = self.search.but(returned=list(dict.fromkeys([*self.search.returned, *shown])))
-        more = [f"[{len(found) - _MOST_FACTS} more; narrow the query.]"] if len(found) > _MOST_FACTS else []
-        return (
-            "\n".join([*(f"[claim: {name}] {fact}" for name, fact in shown.items()), *more]) or "No matches."
-        )
 
-    async def _claim(self, call: ReadFile) -> str:
-        async with self.open_checkout() as checkout:
+class RequestClarification(_Statement):
+    name = "request_clarification"
+    description = (
+        "Record one question for the person who set the goal, with the readings that you see. It is put to "
+        "them if you end with no accepted plan."
+    )
+    argument = "question"
+
+
+class ReportPlanBlocker(_Statement):
+    name = ReportBlocker.name
+    description = ReportBlocker.description
+    argument = "reason"
+
+
+class ReadAndClaim(ReadFile):
+    """`read_file`, with an id by which a plan's step can cite the file."""
+
+    async def run(self, use: ToolUse) -> ToolResult:
+        read = await super().run(use)
+        async with use.files() as checkout:
             worktree = checkout.directory.worktree
-            path = paths.resolve(worktree.folder, call.path)
+            path = paths.resolve(worktree.folder, self.path)
             entry = await worktree.git.text("ls-files", "--stage", "--", f":(literal){path}")
-        return f"[claim: {path}@{entry[7:19]}]\n" if entry else ""
+        return replace(read, text=f"[claim: {path}@{entry[7:19]}]\n{read.text}") if entry else read
+
+
+_IN_ORDER: tuple[type[Tool], ...] = (
+    ReadAndClaim, SearchFiles, ListFiles, Lookup, ReadToolOutput, SubmitPlan, RequestClarification,
+    ReportPlanBlocker,
+)  # fmt: skip
+
+
+def planner_tools(agent: Agent) -> list[dict[str, Any]]:
+    return declare(_IN_ORDER, agent)
+
+
+class PlannerToolCall(ToolCall):
+    """A planner's call. It counts against the planner's budgets, which the cursor's `memory` holds."""
+
+    tools: ClassVar[Mapping[str, type[Tool]]] = {tool.name: tool for tool in _IN_ORDER}
+
+    def __init__(self, effect: EffectBuilder) -> None:
+        super().__init__(effect)
+        assert effect.config.planning
+        self.planning = effect.config.planning
+        self.search = Search()
+
+    async def answer(self) -> Answer:
+        assert self.cursor.memory
+        self.search = await self.worker.store.facts.value(self.cursor.memory, Search)
+        try:
+            return await self._answer_within_budgets()
+        finally:
+            self.cursor = self.cursor.but(memory=self.effect.facts.blob(self.search))
+
+    async def _answer_within_budgets(self) -> Answer:
+        if self.call["name"] in TOOL_BUDGETS or self.outside:
+            self.search, refusal = self.search.admit(self.call["name"], self.call["input"])
+            if refusal:
+                raise ToolError(catalog.note(refusal))
+        said = await super().answer()
+        if not self.outside or not isinstance(said, ToolResult) or said.failed:
+            return said
+        claim = knowledge_id(said.text)
+        self.search = self.search.but(returned=list(dict.fromkeys([*self.search.returned, claim])))
+        return replace(said, text=f"[claim: {claim}]\n{said.text}")
+
+    def conclude(self) -> Stop | None:
+        if self.search.refusals >= MOST_REFUSALS and not self.search.nudged:
+            return Stop(kind="done", code="search_refused")
+        return None

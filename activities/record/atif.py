@@ -5,10 +5,10 @@ import json
 from typing import Any
 
 from towpath.activities.agent.provider import messages
+from towpath.activities.context import WorkerContext
 from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts.errors import Refused
-from towpath.contracts.reading import ReadRequest
+from towpath.contracts.reading import ExportQuery
 from towpath.contracts.run.attempt_ids import path_of
 from towpath.contracts.run.journal import AgentReady, Finished
 from towpath.store.facts import Message, result_text
@@ -17,7 +17,7 @@ from towpath.store.recording import RecordedTurn, turns_of
 Step = dict[str, Any]
 
 
-async def atif(worker: WorkerContext, request: ReadRequest) -> bytes:
+async def atif(worker: WorkerContext, request: ExportQuery) -> bytes:
     store = worker.store
     run = await RunContext.latest(worker, request.run, request.head)
     steps: list[Step] = []

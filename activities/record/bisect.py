@@ -1,14 +1,15 @@
 """The `bisect` activity: which turn broke a check."""
 
+import contextlib
 import shlex
 import uuid
 
-from towpath.activities.run.checks import SetupFailed, check_apart
+from towpath.activities.checks.apart import SetupFailed, check_apart
+from towpath.activities.context import WorkerContext
 from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.directories import Directories
 from towpath.activities.workspace.grants import check_allowed
-from towpath.activities.workspace.sandbox.command import CommandOutcome
+from towpath.activities.workspace.sandbox.command import CommandOutcome, Ran
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.record import Bisection, BisectRequest
 from towpath.contracts.text import counted
@@ -20,12 +21,9 @@ _SHOWN = 2000
 async def bisect(worker: WorkerContext, request: BisectRequest) -> Bisection:
     run = await RunContext.latest(worker, request.run, request.head)
     check_allowed(worker.settings, run.definition.environment, False)
-    search = _Search(run, request, await timeline_of(worker.store, run.journal))
-    try:
+    with contextlib.ExitStack() as cleanup:
+        search = _Search(run, request, await timeline_of(worker.store, run.journal), cleanup)
         return (await search.answer()).but(checks_run=len(search.outcomes))
-    finally:
-        for slot in search.slots:
-            worker.directories.drop(slot)
 
 
 def spread_out(count: int) -> list[int]:
@@ -34,12 +32,14 @@ def spread_out(count: int) -> list[int]:
 
 
 class _Search:
-    def __init__(self, run: RunContext, request: BisectRequest, timeline: Timeline) -> None:
+    def __init__(
+        self, run: RunContext, request: BisectRequest, timeline: Timeline, cleanup: contextlib.ExitStack
+    ) -> None:
         self.run = run
         self.request = request
         self.timeline = timeline
-        self.outcomes: dict[str, CommandOutcome] = {}
-        self.slots: set[str] = set()
+        self.outcomes: dict[str, Ran] = {}
+        self._cleanup = cleanup
         self._name = uuid.uuid4().hex
 
     async def answer(self) -> Bisection:
@@ -84,14 +84,14 @@ class _Search:
             worker = self.run.worker
             source = (await worker.store.facts.value(moment.definition, Definition)).source
             slot = f"{self.run.id}/{self._name}/{source.base}"
-            self.slots.add(slot)
-            directories = Directories(worker, slot, "", source, self.run.definition.environment)
+            directories = Directories(worker.machine, slot, "", source, self.run.definition.environment)
+            self._cleanup.enter_context(directories.thrown_away())
             try:
                 (self.outcomes[tree],) = await check_apart(directories, moment.snapshot, [self.request.check])
             except SetupFailed as failure:
                 # If it fails on the base too, that is no turn's doing, and this raises.
                 await check_apart(directories, source.origin, ["true"])
-                self.outcomes[tree] = CommandOutcome("exited", 1, failure.message)
+                self.outcomes[tree] = Ran("setup", CommandOutcome("exited", 1, failure.message))
         return self.outcomes[tree].passed
 
     def _found(self, moment: Moment) -> Bisection:
@@ -111,5 +111,5 @@ class _Search:
         )
 
     def _output(self, moment: Moment) -> str:
-        outcome = self.outcomes[moment.snapshot.tree]
-        return f"{outcome.output[-_SHOWN:].rstrip()}\n[{outcome.describe()}]".lstrip()
+        ran = self.outcomes[moment.snapshot.tree]
+        return f"{ran.outcome.output[-_SHOWN:].rstrip()}\n[{ran.ending}]".lstrip()

@@ -3,14 +3,14 @@
 import posixpath
 import re
 
+from towpath.activities.context import WorkerContext
 from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput, NotFound
 from towpath.contracts.pipeline.definition import Definition
-from towpath.contracts.reading import ReadRequest
+from towpath.contracts.reading import BlameQuery
 from towpath.contracts.record import Blame, BlamedLine
 from towpath.contracts.run.workspace import Snapshot
 from towpath.contracts.text import preview, suggest
@@ -20,7 +20,7 @@ _LINE = re.compile(rb"(?m)^([0-9a-f]{40}) \d+ (\d+)(?: \d+)?\n(?:[^\t].*\n)*\t(.
 _MOST_LINES = 200_000
 
 
-async def blame(worker: WorkerContext, request: ReadRequest) -> Blame:
+async def blame(worker: WorkerContext, request: BlameQuery) -> Blame:
     store = worker.store
     run = await RunContext.latest(worker, request.run, request.head)
     timeline = await timeline_of(store, run.journal)
@@ -29,7 +29,7 @@ async def blame(worker: WorkerContext, request: ReadRequest) -> Blame:
     for moment in (one for one in timeline.moments.values() if one.snapshot.commit in moments):
         source = (await store.facts.value(moment.definition, Definition)).source
         await worker.snapshots(source).ensure(moment.snapshot)
-    path = posixpath.normpath(request.at)
+    path = posixpath.normpath(request.path)
     await _check_is_text(run.snapshots, timeline.last, path)
     with run.snapshots.scratch() as (_, graph):
         graph.write_text("".join(" ".join([one, *timeline.parents.get(one, [])]) + "\n" for one in moments))

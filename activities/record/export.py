@@ -4,13 +4,13 @@ import asyncio
 
 from temporalio import activity
 
+from towpath.activities.context import WorkerContext
 from towpath.activities.run.context import RunContext
-from towpath.activities.runtime.context import WorkerContext
 from towpath.client.cluster import unless_missing
 from towpath.client.selection import executions_of
 from towpath.contracts import limits, names
 from towpath.contracts.pipeline.definition import Definition
-from towpath.contracts.reading import ReadRequest
+from towpath.contracts.reading import ExportQuery
 from towpath.contracts.run.journal import Admitted, Forked
 from towpath.language import export_file
 from towpath.store import transfer, vetting
@@ -18,7 +18,7 @@ from towpath.store import transfer, vetting
 _WORKFLOWS = (*names.RUN_WORKFLOWS, names.ATTEMPT_WORKFLOW, names.DELIVERY_WORKFLOW)
 
 
-async def export(worker: WorkerContext, request: ReadRequest) -> bytes:
+async def export(worker: WorkerContext, request: ExportQuery) -> bytes:
     run = await RunContext.latest(worker, request.run, request.head)
     starts = [entry for entry in run.journal.entries if isinstance(entry, Admitted | Forked)]
     runs = [entry.run for entry in starts]

@@ -5,9 +5,8 @@ import re
 
 import asyncpg
 
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
 from towpath.activities.workspace.git import refs, user_repo
-from towpath.activities.workspace.git.command import GitError
 from towpath.activities.workspace.git.filters import usable_filters
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.contracts.errors import Conflict, InvalidInput, Refused, TowpathError
@@ -16,6 +15,7 @@ from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.record import Imported, ImportRequest
 from towpath.contracts.run.relocation import Relocation
 from towpath.contracts.temporal.activity_stubs import Done
+from towpath.git import GitError
 from towpath.language import export_file
 from towpath.store import transfer, vetting
 from towpath.store.journals import IMPORTED

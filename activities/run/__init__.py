@@ -1,1 +1,1 @@
-"""The activities that advance a run's steps and store its journal."""
+"""A run as every activity sees it: its journal, its commit's text, its servers and its webhooks."""

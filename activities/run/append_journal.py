@@ -5,11 +5,10 @@ from collections.abc import Awaitable, Callable, Coroutine
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from towpath.activities.operations.webhooks import announce
+from towpath.activities.context import WorkerContext
 from towpath.activities.run.context import RunContext
-from towpath.activities.run.kinds import RUN_KINDS
-from towpath.activities.run.steps.own_activity import cancel_open_calls
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.run.open_calls import cancel_open_calls
+from towpath.activities.run.webhooks import announce
 from towpath.contracts.events import event_of
 from towpath.contracts.run.agent import Redirectable
 from towpath.contracts.run.attempt_ids import branch_index, scope_of
@@ -24,10 +23,6 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
     head = await worker.store.journals.append(append.run, append.head, append.entries)
     position = (await worker.store.journals.load(head)).position
     marks = position.origin.marks
-    if marks.tenant and position.is_idle:
-        await worker.store.tenants.give_up_place(append.run)
-    # After a reset, history may say that the run has a place which it has given up since.
-    lacks_place = marks.tenant is not None and not await worker.store.tenants.is_in_line(append.run)
     occupants = worker.directories.occupants
     if occupants.has(append.run):
         await occupants.end_finished(append.run, None if position.ended else position)
@@ -46,7 +41,7 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
             _free(worker, append.run, None)
             run = await RunContext.load(worker, head)
             await cancel_open_calls(run)
-            await RUN_KINDS[run.definition.kind].on_end(worker, run.journal)
+            await worker.kinds[run.definition.kind].on_end(worker, run.journal)
         elif (
             isinstance(entry, Finished)
             and isinstance(entry.route, Leave)
@@ -54,7 +49,7 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
         ):
             _free(worker, append.run, entry.attempt)
     usage = await worker.store.spending.usage(append.run)
-    return Appended(head=head, usage=usage, lacks_place=lacks_place)
+    return Appended(head=head, usage=usage, uses_queue=marks.tenant is not None)
 
 
 def carrying(

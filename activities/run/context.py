@@ -9,9 +9,9 @@ from typing import Any, Self, TypeVar, TypeVarTuple
 
 from pydantic import JsonValue
 
+from towpath.activities.context import WorkerContext
 from towpath.activities.run.template_values import ScopeValues
 from towpath.activities.run.weakened_tests import changed_files, weakenings
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.runtime.file_stores import FileStore
 from towpath.activities.workspace.directories import Directories
 from towpath.activities.workspace.git.deliverable import Deliverable, deliverable, patch
@@ -63,6 +63,7 @@ class RunContext:
         self.position = journal.position
         self.id = journal.position.run
         self.definition = definition
+        self.kind = worker.kinds[definition.kind]
         self.scopes = ScopeValues(worker.store, journal, definition)
         self.snapshots = worker.snapshots(definition.source)
 
@@ -138,7 +139,9 @@ class RunContext:
         return await asyncio.to_thread(weakenings, files, self.definition.all_checks)
 
     def directories(self, attempt: str) -> Directories:
-        return Directories(self.worker, self.id, attempt, self.definition.source, self.definition.environment)
+        return Directories(
+            self.worker.machine, self.id, attempt, self.definition.source, self.definition.environment
+        )
 
     @cached_property
     def secret_scan(self) -> SecretScan:

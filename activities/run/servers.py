@@ -4,9 +4,9 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from towpath import catalog
+from towpath.activities.context import WorkerContext
+from towpath.activities.run.commands import timeouts_at
 from towpath.activities.run.context import RunContext
-from towpath.activities.run.steps.commands import timeouts_at
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.occupants import is_held
 from towpath.client.cluster import LIVE
 from towpath.contracts.roles import Permissions
@@ -40,7 +40,7 @@ async def revive_servers(run: RunContext, attempt: str) -> list[str]:
 async def _run_again(run: RunContext, entry: Finished, detail: Detail) -> str:
     assert detail.server
     network, (command,) = detail.server.network, detail.server.commands
-    async with run.directories(entry.attempt).open("checks", entry.result.workspace) as checkout:
+    async with run.directories(entry.attempt).open("shell", entry.result.workspace) as checkout:
         failure = await checkout.set_up() or (await checkout.start_processes(network))[1]
         if failure:
             return failure

@@ -1,9 +1,7 @@
 """Recognising a change that removes, skips or weakens tests, or that edits how the checks run."""
 
-import json
 import posixpath
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,9 +9,10 @@ from typing import Any
 
 from towpath import catalog
 from towpath.activities.workspace.git import trees
-from towpath.activities.workspace.git.command import Git
 from towpath.contracts import limits
 from towpath.contracts.text import counted, listing, preview
+from towpath.git import Git
+from towpath.language.manifests import at, parse_manifest
 
 _MOST_WARNINGS = 20
 _MOST_BYTES = 16 * limits.MIB
@@ -79,19 +78,10 @@ def changes_how_checks_run(file: ChangedFile, checks: Sequence[str]) -> bool:
 
 def _parts(path: str, text: str | None, names: list[str]) -> list[Any]:
     """Give these parts of a manifest. One that cannot be parsed counts as a whole."""
-    found = []
-    try:
-        manifest = (
-            (json.loads if path.endswith(".json") else tomllib.loads)(text.lstrip("\ufeff")) if text else {}
-        )
-        for name in names:
-            part = manifest
-            for key in name.split("."):
-                part = part.get(key, {})
-            found.append(part)
-    except (ValueError, AttributeError, RecursionError):
+    manifest = parse_manifest(path, text.lstrip("\ufeff")) if text else {}
+    if not isinstance(manifest, dict):
         return [text]
-    return found
+    return [at(manifest, *name.split(".")) or {} for name in names]
 
 
 def weakenings(files: Sequence[ChangedFile], checks: Sequence[str]) -> list[str]:

@@ -134,8 +134,6 @@ class WorkerSettings(BaseSettings):
     pull_poll: float = Field(default=60, gt=0)
     webhook_url: SecretStr | None = None
     webhook_secret: SecretStr | None = None
-    batch_seconds: float = Field(default=1, ge=0, le=30)
-    """Has no effect. It is accepted so that settings written for 0.1.0 still load."""
     cache_refresh_seconds: float = Field(default=270, ge=0)
     """How often the provider's prompt cache is read while a long command runs. It lasts five minutes."""
     browser: str | None = None

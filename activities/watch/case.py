@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from towpath.activities.delivery.forge.protocol import Comment, Forge, Issue
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
+from towpath.activities.forge.protocol import Comment, Forge, Issue
 from towpath.contracts.state import Delivery, State, Wait
 from towpath.contracts.watch import Ticket
 

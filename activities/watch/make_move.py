@@ -3,11 +3,10 @@
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 
-from towpath.activities.delivery.forge.connect import forge_for
-from towpath.activities.delivery.forge.issue_task import fetch_images, task_of_issue
-from towpath.activities.runtime.as_client import transport_of
-from towpath.activities.runtime.context import WorkerContext
-from towpath.activities.runtime.outages import ForgeUnavailable
+from towpath.activities.context import WorkerContext
+from towpath.activities.forge.connect import forge_for
+from towpath.activities.forge.issue_task import fetch_images, task_of_issue
+from towpath.activities.run.as_client import transport_of
 from towpath.activities.runtime.ownership import confirm_ownership
 from towpath.activities.watch.tickets import CHANGED, text_hash
 from towpath.client import deliveries
@@ -15,7 +14,7 @@ from towpath.client.run import Run
 from towpath.client.transport import translated
 from towpath.contracts.base import digest
 from towpath.contracts.delivery import DeliveryRequest
-from towpath.contracts.errors import Refused, TowpathError, Unavailable
+from towpath.contracts.errors import ForgeUnavailable, Refused, TowpathError, Unavailable
 from towpath.contracts.money import Budget
 from towpath.contracts.temporal import visibility
 from towpath.contracts.text import preview

@@ -1,11 +1,11 @@
 """What is to be done next about one issue. People's comments come first, then reviews, conflicts and CI."""
 
 from towpath import catalog
-from towpath.activities.delivery.forge import ci_checks
-from towpath.activities.delivery.forge.connect import fetch_commit, fetch_tip
-from towpath.activities.delivery.forge.issue_task import as_shown, images_in
-from towpath.activities.delivery.forge.markdown import mark_in
-from towpath.activities.delivery.forge.protocol import Comment, PullDetails
+from towpath.activities.forge import ci_checks
+from towpath.activities.forge.connect import fetch_commit, fetch_tip
+from towpath.activities.forge.issue_task import as_shown, images_in
+from towpath.activities.forge.markdown import mark_in
+from towpath.activities.forge.protocol import Comment, PullDetails
 from towpath.activities.watch import commands, reviews
 from towpath.activities.watch.case import Case
 from towpath.activities.watch.room import Room

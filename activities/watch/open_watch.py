@@ -2,8 +2,8 @@
 
 from towpath.activities.admission.delivery_access import check_pull_request
 from towpath.activities.admission.resolve_request import resolve_request
-from towpath.activities.delivery.forge.connect import forge_for
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
+from towpath.activities.forge.connect import forge_for
 from towpath.contracts.errors import Refused
 from towpath.contracts.money import DEFAULT_MAX_COST
 from towpath.contracts.watch import Watch, WatchInput

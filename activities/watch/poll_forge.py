@@ -3,17 +3,16 @@
 import contextlib
 from collections.abc import Iterator
 
-from towpath.activities.delivery.forge.connect import forge_for
-from towpath.activities.delivery.forge.protocol import Forge, Issue
-from towpath.activities.runtime.context import WorkerContext
-from towpath.activities.runtime.outages import ForgeUnavailable
+from towpath.activities.context import WorkerContext
+from towpath.activities.forge.connect import forge_for
+from towpath.activities.forge.protocol import Forge, Issue
 from towpath.activities.watch import status_comment
 from towpath.activities.watch.case import Case
 from towpath.activities.watch.next_move import next_move
 from towpath.activities.watch.room import Room
 from towpath.activities.watch.tickets import case_of, take_up
 from towpath.contracts import limits
-from towpath.contracts.errors import TowpathError, error_for
+from towpath.contracts.errors import ForgeUnavailable, TowpathError, error_for
 from towpath.contracts.watch import Move, Polled, Watch, WatchInput
 
 _MOVES_AT_ONCE = 5

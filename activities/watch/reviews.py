@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 
 from towpath import catalog
-from towpath.activities.delivery.forge.issue_task import as_shown
-from towpath.activities.delivery.forge.markdown import defused, fenced, mark_in, marked
-from towpath.activities.delivery.forge.protocol import ReviewNote
+from towpath.activities.forge.issue_task import as_shown
+from towpath.activities.forge.markdown import defused, fenced, mark_in, marked
+from towpath.activities.forge.protocol import ReviewNote
 from towpath.activities.run.context import RunContext
 from towpath.activities.watch.case import Case
 from towpath.contracts import limits

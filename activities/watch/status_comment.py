@@ -1,12 +1,13 @@
 """The one comment in which a watch says how an issue stands, and asks what a run has to ask."""
 
-from towpath.activities.delivery.forge.markdown import defused, fenced, mark_in, marked
-from towpath.activities.delivery.forge.protocol import Comment
-from towpath.activities.runtime.as_client import transport_of
+from towpath.activities.forge.markdown import defused, fenced, mark_in, marked
+from towpath.activities.forge.protocol import Comment
+from towpath.activities.run.as_client import transport_of
 from towpath.activities.watch.case import Case
 from towpath.client.run import Run
 from towpath.contracts.base import digest
 from towpath.contracts.commit_messages import without_proposal
+from towpath.contracts.money import dollars
 from towpath.contracts.state import Wait
 from towpath.contracts.text import clip
 from towpath.contracts.watch import Stage
@@ -86,7 +87,7 @@ def _text(case: Case) -> str:
     if case.is_wanted and advice:
         parts.append(f"Anyone with write access can {advice}.")
     if ticket.run:
-        cost = "" if ticket.stage == "working" else f" Spent on this issue: ${ticket.spent:.2f}."
+        cost = "" if ticket.stage == "working" else f" Spent on this issue: {dollars(ticket.spent)}."
         parts.append(f"Run `{ticket.run}`.{cost}")
     return "\n\n".join(filter(None, parts))
 
@@ -132,7 +133,7 @@ def _asking(wait: Wait) -> list[str]:
     if wait.choice:
         options += [f"- **{item.id}** {item.label}" for item in wait.choice.items]
         options.append(f"\nA pick is a number, or NUMBER=VERB with one of: {', '.join(wait.choice.verbs)}.")
-    checks = [f"- {one.kind} {'passed' if one.passed else 'failed'}: {one.summary}" for one in wait.checks]
+    checks = [f"- {one.verdict}: {one.summary}" for one in wait.checks]
     parts = [wait.summary, "\n".join(options), without_proposal(wait.account), "\n".join(checks)]
     return [defused(clip(part, _PART)) for part in parts]
 

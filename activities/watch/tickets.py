@@ -6,10 +6,10 @@ from datetime import timedelta
 from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus
 
-from towpath.activities.delivery.forge.markdown import mark_in
-from towpath.activities.delivery.forge.protocol import Forge, Issue, IssueEvent
-from towpath.activities.runtime.as_client import transport_of
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
+from towpath.activities.forge.markdown import mark_in
+from towpath.activities.forge.protocol import Forge, Issue, IssueEvent
+from towpath.activities.run.as_client import transport_of
 from towpath.activities.watch.case import Case
 from towpath.activities.watch.reviews import place_of
 from towpath.client.cluster import unless_missing

@@ -8,7 +8,7 @@ from typing import Any
 
 from towpath.activities.runtime.ownership import await_ownership, await_ownership_if_late
 from towpath.activities.runtime.timeouts import Timeouts
-from towpath.activities.workspace import dot_git, ignored_files
+from towpath.activities.workspace import dot_git
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.left_out import LeftOut, left_out
 from towpath.activities.workspace.git.trees import is_under
@@ -24,7 +24,7 @@ from towpath.activities.workspace.session import Session
 from towpath.activities.workspace.setup import Setup
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.roles import Network, Permissions
-from towpath.contracts.run.workspace import Place, Snapshot, Workspace, workspace_of
+from towpath.contracts.run.workspace import Snapshot, Workspace, workspace_of
 from towpath.store.facts import Facts
 
 
@@ -39,19 +39,6 @@ class Checkout(Runner):
     @property
     def workspace(self) -> Workspace:
         return workspace_of(self.directory.state.snapshot)
-
-    @property
-    def place(self) -> Place:
-        """Jobs live in one process, so the attempt's next activities should go to that very one."""
-        session = self.occupant.session if self.occupant else None
-        has_jobs = bool(session and session.jobs) or bool(
-            self.worker.directories.occupants.servers(self.run_id, self.attempt)
-        )
-        return Place(
-            queue=self.worker.process_queue if has_jobs else self.worker.queue,
-            directory=self.directory.id,
-            jobs=session.background if session else [],
-        )
 
     async def set_up(self) -> str | None:
         """Get the image, and run `setup` unless it is current here. If either fails, gives what it printed."""
@@ -76,15 +63,6 @@ class Checkout(Runner):
             await self.log(failure)
         return notes, failure
 
-    async def suits(self, other: Snapshot) -> bool:
-        """Tell whether all that was built here would be the same for another snapshot."""
-        state = self.directory.state
-        pathspecs = Setup(self, self.log).pathspecs() if self.environment.setup else []
-        if state.built or not pathspecs:
-            return not state.built
-        git = self.directory.worktree.git
-        return not await git("diff-tree", "-r", state.snapshot.tree, other.tree, "--", *pathspecs)
-
     async def run(
         self,
         command: str,
@@ -105,12 +83,12 @@ class Checkout(Runner):
             command = f"cd {shlex.quote('./' + self.environment.scope)} || exit\n{command}"
         more |= {"permissions": self.widened(permissions), "variables": variables or {}}
         with timeouts.paused():
-            is_contained = self.worker.sandbox.confined and permissions.network is not True
+            is_contained = self.machine.sandbox.confined and permissions.network is not True
             await (await_ownership_if_late() if is_contained else await_ownership())
-        if not self.is_for_checks:
+        if not self.is_for_steps:
             return await session.run(command, timeouts, **more)
         async with live.writing(to_the_end=False):
-            if serve and self.worker.settings.background:
+            if serve and self.machine.settings.background:
                 return await self._serve(session, command, timeouts, **more)
             return await session.run(command, timeouts, on_output=live.add, **more)
 
@@ -136,7 +114,7 @@ class Checkout(Runner):
         before = state.snapshot
         in_scope = await within(worktree, self.environment.scope)
         is_protected = matcher(protect)
-        scan = SecretScan(self.worker.settings, worktree.snapshots, self.environment.allow_credentials)
+        scan = SecretScan(self.machine.settings, worktree.snapshots, self.environment.allow_credentials)
         secrets: dict[str, str] = {}
 
         def allowed(path: str) -> bool:
@@ -180,18 +158,11 @@ class Checkout(Runner):
 
     async def write_dot_git(self, head: dot_git.Head | None = None) -> None:
         worktree = self.directory.worktree
-        objects = self.worker.sandbox.objects_path(worktree.snapshots.mirror.path / "objects")
+        objects = self.machine.sandbox.objects_path(worktree.snapshots.mirror.path / "objects")
         if self.environment.image:
             objects = OBJECTS
         await dot_git.write_dot_git(worktree, objects, head)
         self.directory.state.index = dot_git.index_version(worktree)
-        self.directory.state.committed = head is not None
-
-    async def drop_leftovers(self) -> None:
-        """Remove what checks left behind for other files than these, so that no later check rests on it."""
-        state = self.directory.state
-        if state.checked_tree != state.snapshot.tree:
-            await ignored_files.remove_listed(self.directory, "leftovers")
 
     async def undo(self) -> None:
         await self.directory.worktree.restore(self.directory.state.snapshot)

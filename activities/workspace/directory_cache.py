@@ -16,19 +16,16 @@ from pydantic import TypeAdapter, ValidationError
 from towpath import catalog
 from towpath.activities.runtime.boot import boot_id
 from towpath.activities.runtime.file_locks import try_lock
-from towpath.activities.workspace.git.command import nul_separated
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.git.worktree import Worktree, remove_tree
 from towpath.activities.workspace.occupants import MARK, Occupants
 from towpath.contracts.base import digest
 from towpath.contracts.run.attempt_ids import branch_in, name_of
 from towpath.contracts.run.workspace import Snapshot
+from towpath.git import nul_separated
 
-Purpose = Literal["agent", "checks", "spare", "copy"]
-"""Whom a directory is for: agents; verify and shell steps; a check of other files; or one read-only attempt."""
-
-PathList = Literal["installed", "leftovers"]
-"""The ignored files that `setup` created; those that checks created, while the files were `checked_tree`."""
+Purpose = Literal["agent", "shell", "clone", "copy"]
+"""Whom a directory is for: agents; shell steps; one round of checks; or one read-only attempt."""
 
 
 @dataclass
@@ -45,14 +42,10 @@ class DirectoryState:
     """Some of the paths that `setup` created. If one disappears, `setup` runs again."""
     index: int = 0
     """The version of `.git/index` in which forced files were last looked for."""
-    checked_tree: str = ""
-    """The tree that checks last ran on."""
     built: bool = False
     """Whether a shell step has built ignored files here."""
     used: bool = False
     """Whether any command but `setup` has run here."""
-    committed: bool = False
-    """Whether `.git` was last written for checks, with the delivery as its HEAD."""
 
 
 _STATE = TypeAdapter(DirectoryState)
@@ -69,12 +62,13 @@ class Directory:
     def root(self) -> Path:
         return self.worktree.folder.parent
 
-    def read_paths(self, name: PathList) -> list[str]:
+    def read_paths(self, name: str) -> list[str]:
+        """Read a list of paths that is kept beside the files, where no command can change it."""
         with contextlib.suppress(FileNotFoundError):
             return os.fsdecode(self.worktree.folder.with_name(name).read_bytes()).split("\0")[:-1]
         return []
 
-    def write_paths(self, name: PathList, paths: Iterable[str]) -> None:
+    def write_paths(self, name: str, paths: Iterable[str]) -> None:
         self.worktree.folder.with_name(name).write_bytes(nul_separated(paths))
 
 
@@ -87,29 +81,42 @@ class DirectoryCache:
 
     @contextlib.asynccontextmanager
     async def hold(
-        self, slot: Path, attempt: str, snapshots: Snapshots, snapshot: Snapshot, cache: list[str]
+        self, slot: Path, attempt: str, snapshots: Snapshots, snapshot: Snapshot, cache: list[str], anew: bool
     ) -> AsyncIterator[Directory]:
-        """Lock one of the slot's directories, and bring it to the snapshot."""
+        """Lock one of the slot's directories, and bring it to the snapshot.
+
+        With `anew` it is checked out from nothing, and of its earlier files only those that `cache` matches stay.
+        """
         root, lock, known = self._take(slot)
         try:
             async with self.occupants.frozen(root, attempt):
                 worktree = Worktree(snapshots, root)
-                state = known or DirectoryState(snapshot, boot_id())
-                if known is None:
-                    await snapshots.ensure(snapshot)
-                    own = [pattern for pattern in cache if not pattern.startswith("~/")]
-                    ignored = [*catalog.table("cache")["patterns"], *snapshots.source.ignored, *own]
-                    # The tags may take a round trip to the repository, so they are fetched meanwhile.
-                    await asyncio.gather(worktree.create(snapshot, ignored), snapshots.tags())
+                own = [pattern for pattern in cache if not pattern.startswith("~/")]
+                if known and not anew:
+                    state = known
+                    await self._bring_to(snapshot, worktree, state)
                 else:
-                    await self._bring_to(snapshot, worktree, known)
-                yield Directory(root.name, worktree, state, is_new=known is None)
+                    state = DirectoryState(snapshot, boot_id())
+                    await snapshots.ensure(snapshot)
+                    await self._check_out(snapshot, worktree, own)
+                yield Directory(root.name, worktree, state, is_new=state is not known)
             (root / "released").write_bytes(_STATE.dump_json(state))
         except BaseException:
             self._discard(root)
             raise
         finally:
             lock.release()
+
+    async def _check_out(self, snapshot: Snapshot, worktree: Worktree, cache: list[str]) -> None:
+        """The directory keeps its path, because with no sandbox a cache may have that path written in it."""
+        earlier = worktree.folder.with_name("earlier")
+        carried = await worktree.set_aside(earlier, cache) if worktree.folder.exists() else []
+        ignored = [*catalog.table("cache")["patterns"], *worktree.snapshots.source.ignored, *cache]
+        # The tags may take a round trip to the repository, so they are fetched meanwhile.
+        await asyncio.gather(worktree.create(snapshot, ignored), worktree.snapshots.tags())
+        await asyncio.to_thread(worktree.take_from, earlier, carried)
+        if earlier.exists():
+            self._discard(earlier)
 
     async def _bring_to(self, snapshot: Snapshot, worktree: Worktree, state: DirectoryState) -> None:
         """What jobs wrote since the last snapshot is undone, unless their agent is still at work and will keep it."""
@@ -131,8 +138,9 @@ class DirectoryCache:
         """Give the folder for the attempt's directories. Each branch of a map has its own, as they run at once."""
         suffix = {
             "agent": "",
-            "checks": "-checks",
-            "spare": "-spare",
+            # An open run of 0.2.0 has its shell steps' files under this name.
+            "shell": "-checks",
+            "clone": "-clone",
             "copy": f"-copy-{digest(attempt)[:8]}",
         }[purpose]
         return self._root / digest(run)[:16] / f"{digest(branch_in(attempt))[:8]}{suffix}"

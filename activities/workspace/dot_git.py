@@ -58,7 +58,9 @@ async def write_dot_git(worktree: Worktree, objects: str, head: Head | None = No
         (git / "refs/remotes/origin/HEAD").write_bytes(os.fsencode(default))
     (git / "config").write_text(_CONFIG + _filter_config(snapshots.source), encoding="utf-8")
     (git / "objects/info/alternates").write_text(f"{objects}\n")
-    (git / "info/exclude").write_bytes(worktree.excludes() + f"/{SPEC_FOLDER}/\n".encode())
+    # A real clone ignores only what the commit's own files say.
+    excludes = b"" if head else worktree.excludes()
+    (git / "info/exclude").write_bytes(excludes + f"/{SPEC_FOLDER}/\n".encode())
     with contextlib.suppress(FileNotFoundError):
         shutil.copy(snapshots.mirror.path / "shallow", git / "shallow")
     if commit != base:
@@ -78,17 +80,14 @@ def _filter_config(source: Source) -> str:
 
 
 async def _write_index(worktree: Worktree, commit: str, refresh: bool) -> None:
-    """The index is kept outside the folder between rounds, so that only changed files are hashed again."""
-    kept = worktree.folder.with_name("clone-index")
+    index = worktree.folder / ".git/index"
     git = worktree.snapshots.converting.using(
-        worktree.folder, GIT_WORK_TREE=worktree.folder, GIT_INDEX_FILE=kept
+        worktree.folder, GIT_WORK_TREE=worktree.folder, GIT_INDEX_FILE=index
     )
     await git("read-tree", "--reset", commit)
     if refresh:
         # Without the files' times in the index, `git diff-index` would call every file changed.
         await git.run("update-index", "-q", "--ignore-submodules", "--refresh")
-    # Git compares those times with the index's own, so the copy must keep it.
-    shutil.copy2(kept, worktree.folder / ".git/index")
 
 
 def index_version(worktree: Worktree) -> int:

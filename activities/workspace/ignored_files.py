@@ -1,4 +1,4 @@
-"""Files outside the snapshot: what setup, shell steps and checks build, and what agents leave behind."""
+"""Files outside the snapshot: what setup and shell steps build, and what agents leave behind."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import PurePosixPath
 
-from towpath.activities.workspace.directory_cache import Directory, PathList
+from towpath.activities.workspace.directory_cache import Directory
 from towpath.activities.workspace.git.worktree import Worktree
 
 
@@ -46,21 +46,18 @@ def versions(worktree: Worktree, paths: list[str]) -> dict[str, tuple[int, int]]
     return found
 
 
-async def remove_listed(directory: Directory, name: PathList) -> None:
-    """Remove the files on that list, apart from any that the snapshot has taken in since."""
-    listed = set(directory.read_paths(name))
-    if listed:
-        stale = [path for path in await directory.worktree.ignored() if path in listed]
-        await asyncio.to_thread(remove_files, directory.worktree, stale)
-        directory.write_paths(name, [])
-
-
 async def remove_installed(directory: Directory) -> None:
     """Remove what `setup` made. Some tools refuse the remains of a folder, as uv does those of a `.venv`."""
-    await remove_listed(directory, "installed")
-    worktree, state = directory.worktree, directory.state
+    worktree = directory.worktree
+    state = directory.state
+    installed = set(directory.read_paths("installed"))
+    if installed:
+        # The snapshot may have taken some of those files in since.
+        await asyncio.to_thread(
+            remove_files, worktree, [path for path in await worktree.ignored() if path in installed]
+        )
     whole = [path for path in await worktree.untracked("--directory", "--ignored") if path in state.made]
     files = await worktree.ignored() if state.built else []
-    # What a shell step built into such a folder is for later checks.
+    # What a shell step built into such a folder is for later steps.
     stale = [path for path in whole if not any(file.startswith(path) for file in files)]
     await asyncio.to_thread(remove_files, worktree, stale)

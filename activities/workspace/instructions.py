@@ -13,7 +13,7 @@ from towpath.contracts import limits
 from towpath.contracts.run.instructions import InstructionFolder, Instructions
 from towpath.contracts.run.workspace import Member
 from towpath.contracts.text import encodable
-from towpath.language.encoding import encoding_of
+from towpath.language.encoding import text_of
 
 _NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
 _FILE = re.compile(r"(?:(.*?)/)??(?:AGENTS\.md|(?:\.claude/)?CLAUDE\.md)")
@@ -59,7 +59,7 @@ async def read_instructions(home: Path, folder: InstructionFolder, shown_at: str
         path, content = found
         # A file that is cut may end inside a character.
         data = content.stdout.rpartition(b"\n")[0] if content.cut else content.stdout
-        text = data.decode(encoding_of(data), errors="replace").replace("\r\n", "\n").strip()
+        text = text_of(data).strip()
         if "\0" in text or text in texts.values():
             continue
         room -= len(data)

@@ -1,34 +1,27 @@
-"""What the machine has for running commands. A worker has one, and so has `towpath init`."""
+"""A host with a place on its disk for workspaces. A worker has one, and so has `towpath init`."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 
-from towpath.activities.runtime.settings import WorkerSettings
-from towpath.activities.runtime.timeouts import Clock
-from towpath.activities.workspace.git.command import Git
-from towpath.activities.workspace.packages.registries import Registries
-from towpath.activities.workspace.sandbox.images import Images
-from towpath.activities.workspace.sandbox.protocol import Sandbox
-from towpath.contracts.roles import Network
+from towpath.activities.runtime.in_flight import InFlight
+from towpath.activities.workspace.directory_cache import DirectoryCache
+from towpath.activities.workspace.git.snapshots import Snapshots
+from towpath.activities.workspace.host import Host
+from towpath.contracts.run.workspace import Source
+from towpath.store import Store
 
 
 @dataclass
-class Machine:
-    settings: WorkerSettings
-    sandbox: Sandbox
-    """The sandbox of projects that have no image."""
-    closed_ports: Callable[[], Collection[int]]
-    """Gives the embedded Temporal's ports, which no command may reach."""
-    clock: Clock = field(default_factory=Clock)
+class Machine(Host):
+    folder: Path
+    """Where its mirrors, snapshots, directories and caches are kept."""
+    store: Store | None
+    """`init` has no database, so it can use only the snapshots that it has made itself."""
 
     def __post_init__(self) -> None:
-        self.registries = Registries(self.settings)
-        self._images = Images(self.settings)
+        super().__post_init__()
+        self.in_flight = InFlight()
+        self.directories = DirectoryCache(self.folder / "workspaces")
 
-    async def sandbox_for(self, git: Git, base: str, image: str | None) -> Sandbox:
-        return await self._images.sandbox(git, base, image) if image else self.sandbox
-
-    def network_for_setup(self, wanted: Network) -> Network:
-        if self.settings.network == "none":
-            return False
-        return "packages" if wanted and self.settings.network == "packages" else wanted
+    def snapshots(self, source: Source) -> Snapshots:
+        return Snapshots(self.folder, source, self.store)

@@ -5,10 +5,12 @@ import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from towpath.activities.runtime.context import WorkerContext
+from towpath import catalog
 from towpath.activities.workspace.directory_cache import Directory, Purpose
+from towpath.activities.workspace.git.trees import is_under
 from towpath.activities.workspace.git.worktree import remove_tree
 from towpath.activities.workspace.grants import check_allowed, secrets_of
+from towpath.activities.workspace.machine import Machine
 from towpath.activities.workspace.occupants import Occupant
 from towpath.activities.workspace.sandbox.command import CommandSpec
 from towpath.activities.workspace.sandbox.protocol import Sandbox
@@ -22,7 +24,7 @@ from towpath.contracts.run.workspace import Source
 
 @dataclass(frozen=True)
 class Runner:
-    worker: WorkerContext
+    machine: Machine
     run_id: str
     attempt: str
     directory: Directory
@@ -31,13 +33,14 @@ class Runner:
     purpose: Purpose
 
     @property
-    def is_for_checks(self) -> bool:
-        return self.purpose in ("checks", "spare")
+    def is_for_steps(self) -> bool:
+        """Whether the commands here are a pipeline's own, and not an agent's."""
+        return self.purpose in ("shell", "clone")
 
     @property
     def occupant(self) -> Occupant | None:
         """The attempt's session here, if one is open."""
-        here = self.worker.directories.occupants.of(self.directory.root)
+        here = self.machine.directories.occupants.of(self.directory.root)
         return next((one for one in here if one.attempt == self.attempt), None)
 
     @property
@@ -46,15 +49,13 @@ class Runner:
 
     async def sandbox(self) -> Sandbox:
         git = self.directory.worktree.snapshots.mirror.git
-        return await self.worker.machine.sandbox_for(
-            git, self.source.environment_base, self.environment.image
-        )
+        return await self.machine.sandbox_for(git, self.source.environment_base, self.environment.image)
 
     async def session(self, network: Network) -> Session:
         """Give the attempt's session, with the project's processes not started yet."""
-        check_allowed(self.worker.settings, self.environment, network)
+        check_allowed(self.machine.settings, self.environment, network)
         self.directory.state.used = True
-        occupants = self.worker.directories.occupants
+        occupants = self.machine.directories.occupants
         servers = [
             one.session for one in occupants.servers(self.run_id, self.attempt) if one is not self.occupant
         ]
@@ -65,7 +66,7 @@ class Runner:
         await occupants.end(lambda one: one is own)
         template = replace(self.template(network, self.homes()), scratch=await self._scratch())
         session = Session(
-            self.worker.machine,
+            self.machine,
             await self.sandbox(),
             template,
             self.environment.processes,
@@ -73,14 +74,14 @@ class Runner:
             server=server,
         )
         occupants.add(
-            Occupant(self.run_id, self.attempt, self.directory.root, session, lasts=not self.is_for_checks)
+            Occupant(self.run_id, self.attempt, self.directory.root, session, lasts=not self.is_for_steps)
         )
         return session
 
     async def learned_hosts(self) -> list[str] | None:
-        if not (self.environment.learns_registries and self.environment.setup):
+        if not (self.machine.store and self.environment.learns_registries and self.environment.setup):
             return None
-        return await self.worker.store.setup_hosts.of(self.setup_id)
+        return await self.machine.store.setup_hosts.of(self.setup_id)
 
     def template(self, network: Network, homes: dict[str, Path]) -> CommandSpec:
         worktree = self.directory.worktree
@@ -93,24 +94,33 @@ class Runner:
             objects=worktree.snapshots.mirror.path / "objects",
             hidden=[Path(part.repo) for part in self.source.parts if not is_url(part.repo)],
             homes=homes,
-            secrets=secrets_of(self.worker.settings, self.environment),
+            secrets=secrets_of(self.machine.settings, self.environment),
         )
 
     @property
     def caches(self) -> Path:
-        return self.worker.settings.home / "caches" / digest(self.source.family)[:16]
+        return self.machine.folder / "caches" / digest(self.source.family)[:16]
 
     def homes(self) -> dict[str, Path]:
+        """Give the folders of a command's home that last: the project's `cache`, and the download caches."""
+        names = self.environment.kept_in_home
+        if self.environment.setup:
+            downloads = catalog.table("cache")["downloads"]
+            names += [
+                one
+                for one in downloads
+                if not any(is_under(one, name) or is_under(name, one) for name in names)
+            ]
         # Checks have caches of their own, so that nothing which an agent puts in one can reach them.
-        owner = ["checks"] if self.is_for_checks else []
-        return {name: self.caches / digest(name, *owner)[:16] for name in self.environment.kept_in_home}
+        owner = ["checks"] if self.is_for_steps else []
+        return {name: self.caches / digest(name, *owner)[:16] for name in names}
 
     async def _scratch(self) -> Path:
         """An agent's /tmp lasts through its attempt, and each session of checks has a new one."""
         folder = self.directory.root / "scratch"
-        own = folder / (uuid.uuid4().hex if self.is_for_checks else digest(self.attempt))
+        own = folder / (uuid.uuid4().hex if self.is_for_steps else digest(self.attempt))
         in_use = [
-            one.session.template.scratch for one in self.worker.directories.occupants.of(self.directory.root)
+            one.session.template.scratch for one in self.machine.directories.occupants.of(self.directory.root)
         ]
         for old in list(folder.glob("*")):
             if old not in (own, *in_use):

@@ -14,7 +14,6 @@ import uuid
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from towpath.activities.workspace.git.command import nul_separated
 from towpath.activities.workspace.git.worktree import remove_tree
 from towpath.activities.workspace.grants import secrets_of
 from towpath.activities.workspace.packages import registries
@@ -22,6 +21,7 @@ from towpath.activities.workspace.runner import Runner
 from towpath.activities.workspace.sandbox import toolchains
 from towpath.activities.workspace.sandbox.protocol import Sandbox
 from towpath.contracts.base import digest
+from towpath.git import nul_separated
 
 _MOST = 20
 _DAY = 86_400
@@ -29,7 +29,7 @@ _DAY = 86_400
 
 class SavedSetups:
     def __init__(self, runner: Runner, sandbox: Sandbox, inputs: str) -> None:
-        settings = runner.worker.settings
+        settings = runner.machine.settings
         environment = runner.environment
         self._runner = runner
         self._sandbox = sandbox
@@ -48,7 +48,7 @@ class SavedSetups:
             ],
             secrets_of(settings, environment),
         )
-        self._filled = runner.caches / digest(self._key, runner.is_for_checks)
+        self._filled = runner.caches / digest(self._key, runner.is_for_steps)
         """It exists once the family's caches have what this setup puts there."""
 
     def can_serve(self) -> bool:

@@ -12,7 +12,7 @@ import psutil
 
 from towpath import catalog
 from towpath.activities.runtime.timeouts import Timeouts
-from towpath.activities.workspace.machine import Machine
+from towpath.activities.workspace.host import Host
 from towpath.activities.workspace.packages import registries
 from towpath.activities.workspace.packages.proxy import Proxy
 from towpath.activities.workspace.sandbox.command import CommandOutcome, CommandSpec
@@ -29,7 +29,7 @@ _SERVER = "the deployment"
 
 @dataclass(eq=False)
 class Session:
-    machine: Machine
+    host: Host
     sandbox: Sandbox
     template: CommandSpec
     """What all of its commands have in common. The project's processes run with its permissions."""
@@ -123,7 +123,7 @@ class Session:
     async def _await_ready(self, job: Job, process: Process) -> str | None:
         script = f'until said=$(bash -c {shlex.quote(process.ready or "true")} 2>&1); do echo "$said"; sleep 0.2; done'
         await job.freeze()
-        asking = asyncio.create_task(self.run(script, Timeouts(self.machine.clock, process.ready_timeout, 0)))
+        asking = asyncio.create_task(self.run(script, Timeouts(self.host.clock, process.ready_timeout, 0)))
         try:
             while not (await asyncio.wait([asking], timeout=0.3))[0]:
                 if not await job.is_alive():
@@ -195,7 +195,7 @@ class Session:
             spec = replace(
                 spec,
                 variables=registries.variables() | proxied | spec.variables,
-                dotfiles=registries.dotfiles(self.machine.settings.home),
+                dotfiles=registries.dotfiles(self.host.settings.home),
                 shown=[
                     *spec.shown,
                     *([Path(proxied["SSL_CERT_FILE"])] if "SSL_CERT_FILE" in proxied else []),
@@ -205,7 +205,7 @@ class Session:
 
     async def _connect(self, lasting: bool) -> None:
         """Make the loopback and the proxy, once a command needs them."""
-        settings = self.machine.settings
+        settings = self.host.settings
         wants_proxy = self.network == "packages" or (
             self.network and (self.watched or settings.registry_credentials)
         )
@@ -221,15 +221,13 @@ class Session:
             return
         allowed: set[str] | None = None if self.network is True else set()
         if self.network == "packages":
-            allowed = await self.machine.registries.addresses() | set(
-                () if settings.registries else self.hosts
-            )
-        self.proxy = Proxy(settings, allowed, self.machine.closed_ports)
+            allowed = await self.host.registries.addresses() | set(() if settings.registries else self.hosts)
+        self.proxy = Proxy(settings, allowed, self.host.closed_ports)
         self._cleanup.push_async_callback(self.proxy.close)
         if self.network:
             await self.proxy.serve(await self.loopback.listen())
         if not self.loopback.has_route:
-            local = await self.machine.registries.addresses() if self.network is True else allowed or ()
+            local = await self.host.registries.addresses() if self.network is True else allowed or ()
             for port in to_forward | _ports_on_localhost(local):
                 with contextlib.suppress(OSError):
                     await self.proxy.forward(await self.loopback.listen(port))

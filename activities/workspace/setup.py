@@ -12,6 +12,7 @@ from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace import ignored_files
 from towpath.activities.workspace.live_log import LiveLog, Log
 from towpath.activities.workspace.runner import Runner
+from towpath.activities.workspace.sandbox.command import CommandOutcome, Ran
 from towpath.activities.workspace.sandbox.protocol import Sandbox
 from towpath.activities.workspace.saved_setups import SavedSetups
 from towpath.activities.workspace.session import Session
@@ -41,13 +42,13 @@ class Setup:
         directory = self.runner.directory
         worktree = directory.worktree
         state = directory.state
-        pathspecs = self.pathspecs()
+        pathspecs = self._pathspecs()
         files = await worktree.git.text("ls-files", "--stage", "--", *pathspecs) if pathspecs else ""
         inputs = digest(commands, files, *filter(None, [self.runner.environment.image]))
         if inputs == state.setup and all(os.path.lexists(worktree.folder / path) for path in state.made):
             return None
-        if self.runner.is_for_checks:
-            # A package that is no longer asked for must be gone, as it would be from a fresh clone.
+        if self.runner.is_for_steps:
+            # A package that is no longer asked for must be gone.
             await ignored_files.remove_installed(directory)
             before = set(await worktree.ignored())
             failure = await self._install(sandbox, inputs)
@@ -57,7 +58,23 @@ class Setup:
         state.setup = "" if failure else inputs
         return failure
 
-    def pathspecs(self) -> list[str]:
+    async def from_nothing(self) -> list[Ran]:
+        """Run the commands in a new clone, as far as the first that fails. No earlier run's result is used."""
+        runner = self.runner
+        try:
+            sandbox = await runner.sandbox()
+        except Refused as refusal:
+            return [Ran("the project's image", CommandOutcome("exited", 1, refusal.message))]
+        # Even on the base, the caches may hold what an agent's code has put there.
+        ran, _ = await self._run(sandbox, runner.homes(), is_trusted=False)
+        return ran
+
+    async def _learn(self, hosts: list[str]) -> None:
+        store = self.runner.machine.store
+        if store and self.runner.environment.learns_registries:
+            await store.setup_hosts.add(self.runner.setup_id, hosts)
+
+    def _pathspecs(self) -> list[str]:
         """Select the files of `setup_inputs`, those that the setup commands name, and those that choose a toolchain."""
         environment = self.runner.environment
         folder = self.runner.directory.worktree.folder
@@ -84,15 +101,16 @@ class Setup:
         to_save = shares and hosts is None
         async with saved.empty_caches() if to_save else contextlib.nullcontext(runner.homes()) as homes:
             if hosts is None:
-                failure, hosts = await self._run(sandbox, homes, is_trusted)
+                ran, hosts = await self._run(sandbox, homes, is_trusted)
+                failure = describe_failure(ran)
             else:
                 await self.log("setup was taken from an earlier run with the same inputs")
             await worktree.adopt_as_cache(empty)
             await worktree.restore(state.snapshot)
             if to_save and not failure:
                 await saved.save(hosts)
-        if is_trusted and runner.environment.learns_registries and not failure:
-            await runner.worker.store.setup_hosts.add(runner.setup_id, hosts)
+        if is_trusted and not failure:
+            await self._learn(hosts)
         made = [path for path in await worktree.untracked("--directory", "--ignored") if path not in before]
         watched = (path for path in made if path.isprintable() and "__pycache__" not in path)
         state.made = sorted(watched, key=len)[:_WATCHED]
@@ -100,11 +118,11 @@ class Setup:
 
     async def _run(
         self, sandbox: Sandbox, homes: dict[str, Path], is_trusted: bool
-    ) -> tuple[str | None, list[str]]:
-        """Give what a failed command printed, and the hosts that the base's own setup used."""
+    ) -> tuple[list[Ran], list[str]]:
+        """Give the commands that ran, and the hosts that the base's own setup used."""
         runner = self.runner
         environment = runner.environment
-        machine = runner.worker.machine
+        machine = runner.machine
         network = machine.network_for_setup(environment.setup_network)
         known = await runner.learned_hosts()
         if network and environment.confines_later_setup and not is_trusted:
@@ -113,6 +131,7 @@ class Setup:
         session = Session(
             machine, sandbox, runner.template(network, homes), hosts=known or (), watched=watched
         )
+        ran = []
         async with contextlib.AsyncExitStack() as cleanup:
             cleanup.push_async_callback(session.close)
             for command in environment.setup:
@@ -122,6 +141,14 @@ class Setup:
                     outcome = await session.run(
                         command, Timeouts(machine.clock, _TIMEOUT, _IDLE), on_output=live.add
                     )
+                ran.append(Ran(command, outcome))
                 if not outcome.passed:
-                    return f"$ {command}\n{clip(outcome.output, 8000)}\n[{outcome.describe()}]", []
-        return None, sorted(session.proxy.used) if watched and session.proxy else []
+                    return ran, []
+        return ran, sorted(session.proxy.used) if watched and session.proxy else []
+
+
+def describe_failure(setup: list[Ran]) -> str | None:
+    if not setup or setup[-1].passed:
+        return None
+    command, outcome = setup[-1].command, setup[-1].outcome
+    return f"$ {command}\n{clip(outcome.output, 8000)}\n[{outcome.describe()}]"

@@ -23,7 +23,7 @@ from towpath.contracts.run.statements import Briefing
 from towpath.contracts.run.workspace import Source
 from towpath.contracts.state import Delivery
 
-RunKindName = Literal["pipeline", "planner", "plan_run"]
+RunKindName = Literal["pipeline", "planner", "plan_run", "trial"]
 
 
 class Author(Model):
@@ -116,6 +116,8 @@ class Definition(Model):
     def kind(self) -> RunKindName:
         if self.planning:
             return "planner"
+        if self.source.sealed:
+            return "trial"
         return "plan_run" if self.execution else "pipeline"
 
     @property

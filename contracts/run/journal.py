@@ -33,6 +33,8 @@ class Detail(Model):
     """The commands that passed, if a verify step gave this."""
     build: CheckSet | None = added_field(None)
     """The command of a shell step that made ignored files, which a merge's checks may need too."""
+    only_builds: bool = added_field(False)
+    """Whether that command is safe to repeat in a clone: it changed no other file, and it cannot act outside."""
     server: CheckSet | None = added_field(None)
     """The command of a shell step that left a server running, with which that is started again after a crash."""
     awaits_server: bool = added_field(False)

@@ -16,6 +16,8 @@ from towpath.contracts.text import preview
 M = TypeVar("M", bound=Model)
 
 HEAD = "head"
+STAGE = "stage"
+"""What a merge is doing, in the memo of its delivery workflow."""
 DELIVERIES = "deliveries"
 ARGUMENTS = "arguments"
 HELD = "held"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from towpath.contracts.base import Input, Model, added_field
 from towpath.contracts.collection import GcPass, GcRequest
@@ -11,8 +11,21 @@ from towpath.contracts.errors import Error
 from towpath.contracts.evals import Candidate, EvalRequest, Suite, SuiteRequest, Trial, TrialCall, Verdict
 from towpath.contracts.events import Notification
 from towpath.contracts.files import Upload
+from towpath.contracts.merges import (
+    Advance,
+    Advancing,
+    Assembled,
+    Assembling,
+    Checking,
+    Deciding,
+    Look,
+    MergeRecord,
+    Prepared,
+    Preparing,
+)
 from towpath.contracts.money import Usage
 from towpath.contracts.plans import PlanRequest, PlanRunRequest
+from towpath.contracts.queues import Joining
 from towpath.contracts.reading import Page, ReadRequest
 from towpath.contracts.record import Bisection, BisectRequest, Imported, ImportRequest
 from towpath.contracts.requests import (
@@ -38,6 +51,9 @@ from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.tenants import RoomFound, RoomRequest, Tenant, TenantChange
 from towpath.contracts.watch import MoveCall, Polled, Ticket, Watch, WatchInput
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
 In = TypeVar("In", bound=Model)
 Out = TypeVar("Out", bound=Model)
 
@@ -46,7 +62,8 @@ Out = TypeVar("Out", bound=Model)
 class Stub(Generic[In, Out]):
     name: str
     takes: type[In]
-    gives: type[Out]
+    gives: "TypeForm[Out]"
+    """A model, or a union of models that `kind` tells apart."""
     urgent: bool = False
     """Whether it has a task queue of its own, so that it never waits behind model calls and commands."""
 
@@ -55,6 +72,8 @@ UNDER_WAY = "under_way"
 """The type of the failure with which an activity asks to be sent to a `Starter`."""
 
 
+DATABASE_DOWN = "waiting for Postgres"
+"""The detail of a heartbeat while the worker cannot reach its database."""
 ATTEMPT_FAILED = "attempt_failed"
 """The type of a failure whose details are an ordinary result."""
 
@@ -80,6 +99,7 @@ class OpenedRun(Model):
     history_events: int = added_field(0)
     """The length at which to continue as new. Histories from before it was given leave that to Temporal."""
     has_place: bool = added_field(False)
+    """The run continues as new while it is one of its tenant's runs at once."""
 
 
 class Restart(Input):
@@ -109,7 +129,9 @@ class Appended(Model):
     head: str
     usage: Usage
     lacks_place: bool = added_field(False)
-    """The run is not among its tenant's runs at once. One that is idle gives its place up."""
+    """Only release 0.2.0 set this, once the run was no longer among its tenant's runs at once."""
+    uses_queue: bool = added_field(False)
+    """Tells a tenant's run that began under 0.2.0 that places are now given by a queue."""
 
 
 class Refusal(Model):
@@ -121,10 +143,8 @@ class Refusal(Model):
 
 class StepCall(Redirectable):
     head: str = added_field("")
-    """Left out if entries are `carried`. A worker of 0.1.0 then cannot read the call, and leaves it to another."""
+    """This is empty if entries are `carried`, because the head is then known only once they are stored."""
     attempt: str = ""
-    fail_visibly: bool = added_field(False)
-    """Have a step that fails give its entries as the details of a failure, which Temporal's UI shows in red."""
 
 
 class Carrier(Model):
@@ -174,8 +194,21 @@ call_model = Stub("call_model", AgentInput, AgentResult)
 use_tool = Stub("use_tool", AgentInput, AgentResult)
 read = Stub("read", ReadRequest, Page, urgent=True)
 save_upload = Stub("save_upload", Upload, Done, urgent=True)
-decide_delivery = Stub("decide_delivery", DeliveryRequest, DecisionResult, urgent=True)
+decide_delivery: Stub[DeliveryRequest, Deciding] = Stub(
+    "decide_delivery", DeliveryRequest, Deciding, urgent=True
+)
+# Histories have a follower's look under the same name as a decision.
+look_at_pulls: Stub[DeliveryRequest, Look] = Stub("decide_delivery", DeliveryRequest, Look, urgent=True)
 recall_delivery = Stub("recall_delivery", DeliveryRequest, DecisionResult, urgent=True)
+discard_delivery = Stub("discard_delivery", DeliveryRequest, DecisionResult, urgent=True)
+prepare_merge: Stub[DeliveryRequest, Preparing] = Stub(
+    "prepare_merge", DeliveryRequest, Preparing, urgent=True
+)
+assemble_merge: Stub[Prepared, Assembling] = Stub("assemble_merge", Prepared, Assembling, urgent=True)
+check_merge: Stub[Assembled, Checking] = Stub("check_merge", Assembled, Checking, urgent=True)
+advance_merge: Stub[Advance, Advancing] = Stub("advance_merge", Advance, Advancing, urgent=True)
+record_merge = Stub("record_merge", MergeRecord, DecisionResult, urgent=True)
+join_queue = Stub("join_queue", Joining, Done, urgent=True)
 open_chain = Stub("open_chain", ChainOpening, ChainPosition, urgent=True)
 revise_chain = Stub("revise_chain", Revision, ChainPosition, urgent=True)
 examine_spec = Stub("examine_spec", ChainPosition, SpecStatus, urgent=True)

@@ -6,6 +6,7 @@ from towpath.contracts import names
 from towpath.contracts.error_codes import remedy_for
 from towpath.contracts.run.agent import Cursor
 from towpath.contracts.run.attempt_ids import name_of
+from towpath.contracts.run.next_commands import commands_at
 from towpath.contracts.state import State, Wait
 from towpath.contracts.text import clip, preview
 
@@ -43,11 +44,9 @@ def details(state: State, review_url: str | None = None) -> str:
             f"**Cause:** {code(state.error.message, 600)}\n\n**Remedy:** {remedy_for(state.id, state.error.code)}"
         )
     for wait in state.waiting[:10]:
-        how = f"towpath {wait.actions[0]} {state.id}"
-        if wait.actions[0] != "resume":
-            how += f" --wait-id {wait.id}"
+        how = " or ".join(code(command, 600) for command in commands_at(state, wait)[:5])
         parts.append(
-            f"**Needs a person** at `{wait.attempt}` ({wait.kind}): {code(wait.summary, 300)}\n\n`{how}`"
+            f"**Needs a person** at `{wait.attempt}` ({wait.kind}): {code(wait.summary, 300)}\n\n{how}"
         )
     if state.waiting and state.waiting[0].kind == "approval":
         parts += _for_an_approver(state.id, state.waiting[0])
@@ -83,7 +82,7 @@ def _for_an_approver(run: str, wait: Wait) -> list[str]:
     if wait.account:
         parts += ["**The agent's account:**", *_paragraphs(wait.account, 16_000)]
     for check in wait.checks:
-        parts.append(f"**{check.kind.capitalize()}** `{check.attempt}`: {code(check.summary, 400)}")
+        parts.append(f"**{check.verdict.capitalize()}** `{check.attempt}`: {code(check.summary, 400)}")
         parts.append("\n".join(f"- {code(str(comment), 600)}" for comment in check.comments[:10]))
     return parts
 

@@ -10,3 +10,16 @@ patterns:
   - .tox/
   - .venv/
   - node_modules/
+
+# Where package managers keep what they download, under a command's home. These folders last through a run and its
+# forks, so that a `setup` which starts from nothing need not fetch everything again.
+downloads:
+  - .cache/pip
+  - .cache/uv
+  - .cache/pypoetry/artifacts
+  - .npm
+  - .cache/yarn
+  - .yarn/berry/cache
+  - .bun/install/cache
+  - .cargo/registry
+  - go/pkg/mod

@@ -10,14 +10,11 @@ import typer
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's id.")]
 RequestId = Annotated[str | None, typer.Option(help="Makes a repeat of this command harmless.")]
-NeedlessRequestId = Annotated[str | None, typer.Option(help="Not needed: a repeat is always harmless.")]
 WaitId = Annotated[str | None, typer.Option(help="The wait to close. Required when not at a terminal.")]
 By = Annotated[str | None, typer.Option(help="Who decides. Your login name if left out.")]
 MaxCost = Annotated[
     str | None, typer.Option(metavar="USD", help='The cap on the whole run\'s cost, or "unlimited".')
 ]
-MaxTokens = Annotated[int | None, typer.Option(help="The cap on the whole run's tokens.")]
-MaxTime = Annotated[str | None, typer.Option(metavar="TIME", help="The cap on active time, such as 90m.")]
 Variables = Annotated[
     list[str] | None,
     typer.Option("--var", metavar="NAME=VALUE", help="Set a pipeline variable, to JSON or to text."),
@@ -42,11 +39,6 @@ WaitKind = Annotated[
     typer.Option("--kind", metavar="KIND", help="Only runs with such a wait, as approval or budget."),
 ]
 Cursor = Annotated[str | None, typer.Option(help="Go on where an earlier page ended.")]
-Status = Annotated[str | None, typer.Option(help="running, waiting, succeeded, failed or cancelled.")]
-ErrorCode = Annotated[str | None, typer.Option(metavar="CODE", help="Only runs that failed with it.")]
-Since = Annotated[
-    str | None, typer.Option(metavar="TIME", help="Only runs started or resumed since, as 8h or a date.")
-]
 OneOrMany = Annotated[
     str | None, typer.Argument(metavar="[ID]", help="The run's id. Or select many, as `list` does.")
 ]
@@ -84,29 +76,6 @@ def seconds(given: str | None) -> float | None:
         return None if given is None else parse(given)
     except ValueError:
         raise typer.BadParameter(f"{given!r} is no time: give seconds, or such as 90m, 2h or 30d.") from None
-
-
-def marks(
-    credential: str | None, label: list[str] | None, priority: int | None, tenant: str | None
-) -> dict[str, Any]:
-    return {
-        "credential": credential,
-        "labels": pairs("--label", label),
-        "priority": priority,
-        "tenant": tenant,
-    }
-
-
-def selector(
-    status: str | None, error_code: str | None, label: list[str] | None, since: str | None, tenant: str | None
-) -> dict[str, Any]:
-    return {
-        "status": status,
-        "error_code": error_code,
-        "labels": pairs("--label", label),
-        "since": moment("--since", since),
-        "tenant": tenant,
-    }
 
 
 def moment(option: str, given: str | None) -> datetime | None:

@@ -1,78 +1,50 @@
 """A run's state as text, ending in what to do next."""
 
-import shlex
 import textwrap
 
 from towpath.cli.output import table
 from towpath.contracts.choices import Choice
 from towpath.contracts.durations import age
 from towpath.contracts.error_codes import remedy_for
-from towpath.contracts.money import cap_named_in
 from towpath.contracts.reading import LogLine
 from towpath.contracts.run.attempt_ids import branch_index, owner_of, scope_of
-from towpath.contracts.state import Attempt, Delivery, Remark, State, Wait
-from towpath.contracts.tenants import CAP_REACHED
+from towpath.contracts.run.next_commands import commands_after, commands_at
+from towpath.contracts.state import Attempt, Remark, State, Wait
 from towpath.contracts.text import counted, preview
+from towpath.report.status import facts_of
 
 EXIT_CODES = {"succeeded": 0, "failed": 1, "cancelled": 1, "waiting": 3, "running": 0}
 _SHOWN_ATTEMPTS = 30
-_CAP_OPTIONS = {"cost": "--max-cost USD", "tokens": "--max-tokens N", "time": "--max-time TIME"}
 
 
 def describe(state: State, link: str | None) -> str:
-    facts = [
-        ["stalled", stall(state)],
-        ["task", state.task],
-        ["labels", ", ".join(f"{name}={value}" for name, value in state.labels.items())],
-        ["pipeline", state.pipeline],
-        ["credential", state.credential or ""],
-        ["repository", f"{state.repo} at {state.base[:10]}" if state.repo else ""],
-        ["usage", f"{state.usage}; cap {_cap(state)}" if state.base else ""],
-        [
-            "last progress",
-            f"{age(state.moved_at)} ago" if state.status == "running" and state.moved_at else "",
-        ],
-        ["now", "; ".join(map(str, state.progress))],
-        [
-            "steering",
-            f"{state.steering.accepted} accepted, {state.steering.consumed} consumed"
-            if state.steering.accepted
-            else "",
-        ],
-        [
-            "progress",
-            ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in state.tally)
-            if state.tally
-            else "",
-        ],
-        *(["delivery", _delivery(delivery)] for delivery in state.deliveries[-_SHOWN_ATTEMPTS:]),
-        ["outcome", state.outcome or ""],
-        ["plan", state.plan_id or ""],
-        ["steps", ", ".join(f"{step} {status}" for step, status in state.steps.items())],
-        ["review", _review(state)],
-        *(["comment", preview(str(comment), 1000)] for comment in _open_comments(state)),
-        *(
-            ["evidence", file.location]
-            for evidence in state.evidence
-            if not evidence.void
-            for file in evidence.files
-        ),
-        *(["skill", f"{skill.folder} at {skill.commit[:10]}"] for skill in state.skills),
-        _parent(state),
-        ["linked runs", ", ".join(state.forks)],
-        *(["notice", notice] for notice in state.notices),
-        [
-            "abridged",
-            "start a worker, or set TOWPATH_DATABASE_URL, to see all of it" if state.abridged else "",
-        ],
-        ["web UI", link or ""],
-    ]
+    facts = [("stalled", stall(state)), ("task", state.task), *facts_of(state)]
+    if state.status == "running" and state.moved_at:
+        facts.append(("last progress", f"{age(state.moved_at)} ago"))
+    facts.append(("now", "; ".join(map(str, state.progress))))
+    if state.review:
+        earlier_files = ", of earlier files" if state.review.void else ""
+        facts.append(
+            (
+                "review",
+                f"{state.review.verdict.removeprefix('review ')}{earlier_files}: {state.review.summary}",
+            )
+        )
+    facts += [("comment", preview(str(comment), 1000)) for comment in _open_comments(state)]
+    facts += [("evidence", file.location) for one in state.evidence if not one.void for file in one.files]
+    if state.parent:
+        facts.append((state.parent.relation, state.parent.run + state.parent.point))
+    facts.append(("linked runs", ", ".join(state.forks)))
+    facts += [("notice", notice) for notice in state.notices]
+    if state.abridged:
+        facts.append(("abridged", "start a worker, or set TOWPATH_DATABASE_URL, to see all of it"))
+    facts.append(("web UI", link or ""))
     headline = f"{state.id}: {state.status}"
     if state.stall:
         headline += ", but stalled"
     if state.summary:
         headline += f", {state.summary}"
-    parts = [headline + "\n" + table([row for row in facts if row[1]], "  ")]
+    parts = [headline + "\n" + table([[name, text] for name, text in facts if text], "  ")]
     if state.attempts:
         rows = [
             [
@@ -93,7 +65,7 @@ def describe(state: State, link: str | None) -> str:
         if state.attempts:
             parts.append(f"Remedy: {remedy_for(state.id, state.error.code)}")
     parts += [describe_wait(state, wait) for wait in state.waiting]
-    commands = _next(state)
+    commands = commands_after(state)
     if commands:
         parts.append("Next:\n" + "\n".join(f"  {command}" for command in commands))
     return "\n\n".join(part.rstrip() for part in parts)
@@ -141,7 +113,7 @@ def describe_wait(state: State, wait: Wait) -> str:
             f"approvals: {len(wait.approved_by)} of {wait.quorum}{named}"
             + "".join(f"; {one} has" for one in wait.approved_by)
         )
-    lines += _commands(state, wait)
+    lines += commands_at(state, wait)
     spec = "".join(f"{spec.id}, " for spec in state.specs if spec.status == "running")
     return (
         f"{state.id} waits at {spec}{wait.attempt} ({wait.reason or wait.kind}, {age(wait.since)}):\n"
@@ -158,111 +130,11 @@ def _items(choice: Choice) -> list[str]:
     return lines
 
 
-def _picks(choice: Choice) -> list[str]:
-    verbs = "|".join(f"{verb}:TEXT" if verb in choice.with_text else verb for verb in choice.verbs)
-    one = "N" if len(choice.verbs) == 1 and not choice.with_text else f"N={verbs}"
-    return [one if choice.most == 1 else f"{one} ...", *(f"{reply}:TEXT" for reply in choice.replies)]
-
-
-def _commands(state: State, wait: Wait) -> list[str]:
-    commands = []
-    by = "--by NAME" if wait.approvers or wait.quorum > 1 else ""
-    if wait.reason == CAP_REACHED:
-        return [f"towpath tenant set {shlex.quote(state.tenant or '')} --max-cost USD"]
-    for action in wait.actions:
-        if action == "resume":
-            commands.append(f"towpath resume {state.id} {_resume_option(wait)}".rstrip())
-            continue
-        offered = [shlex.quote(preview(option, 200)) for option in wait.options] if action == "answer" else []
-        if wait.choice:
-            free = _picks(wait.choice)
-        elif action in ("approve", "reject"):
-            free = [""]
-        elif wait.only_options:
-            free = []
-        else:
-            free = ["TEXT"]
-        commands += [
-            " ".join(filter(None, ("towpath", action, state.id, text, "--wait-id", wait.id, by)))
-            for text in (*offered, *free)
-        ]
-    if wait.kind == "operator":
-        commands.append(f"towpath fork {state.id} --reload --start    (once towpath.yaml is corrected)")
-    return commands
-
-
-def _resume_option(wait: Wait) -> str:
-    if wait.kind == "interrupted":
-        return f"--attempt {shlex.quote(wait.attempt)}"
-    if wait.kind == "budget":
-        return _CAP_OPTIONS[cap_named_in(wait.summary)]
-    return ""
-
-
-def _next(state: State) -> list[str]:
-    if state.status == "running":
-        return [f"towpath wait {state.id}", f"towpath logs {state.id} -f"]
-    if state.kind == "planner" and state.plan_id and state.attempts[-1].step == "approve":
-        return [f"towpath chain start {state.plan_id} --repo {shlex.quote(state.repo)}"]
-    if state.kind == "planner" and state.plan_id:
-        return [f"towpath plan show {state.plan_id}", f"towpath plan run {state.plan_id}"]
-    if state.status == "failed" and state.attempts:
-        return []
-    if state.status == "cancelled" and state.attempts:
-        onward = [f"towpath fork {state.id} --start"]
-        if state.kind == "pipeline":
-            onward += [f"towpath continue {state.id} TEXT", f"towpath retry {state.id}"]
-        return [f"towpath diff {state.id}", *onward]
-    if state.waiting:
-        changed = [wait for wait in state.waiting if wait.diffstat != "no changes" and wait.commit]
-        diffs = [f"towpath diff {state.id} --wait-id {wait.id}" for wait in changed]
-        return [*diffs, f"towpath checkout {state.id} DIR"] if diffs and state.kind == "pipeline" else diffs
-    if state.kind == "planner" or (state.status == "succeeded" and not state.deliveries):
-        return [f"towpath logs {state.id}"]
-    undecided = any(delivery.state == "on_review" for delivery in state.deliveries)
-    actions = ["merge"] if state.kind == "chain" else ["merge", "pr", "discard"]
-    decisions = [f"towpath delivery {action} {state.id}" for action in actions if undecided]
-    if state.kind == "pipeline" and any(one.state in ("on_review", "pr_open") for one in state.deliveries):
-        decisions.append(f"towpath continue {state.id} TEXT")
-    return [f"towpath diff {state.id}", *decisions] if state.base else []
-
-
-def _delivery(one: Delivery) -> str:
-    pull = f", {one.pull_request.url}" if one.pull_request else ""
-    return f"{one.branch} in {one.repo}: {one.state.replace('_', ' ')}{pull}"
-
-
-def _cap(state: State) -> str:
-    return "none" if state.budget.cost_cap is None else f"${state.budget.cost_cap:.2f}"
-
-
-def _parent(state: State) -> list[str]:
-    parent = state.parent
-    if parent is None:
-        return ["", ""]
-    if parent.kind != "fork":
-        return [{"continue": "continues", "retry": "retries", "rerun": "reruns"}[parent.kind], parent.run]
-    turn = "" if parent.turn is None else f", turn {parent.turn}"
-    return ["forked from", f"{parent.run} at {parent.attempt}{turn}"]
-
-
 def _open_comments(state: State) -> list[Remark]:
     """List the comments on the present files, unless a wait shows them."""
     if any(wait.checks for wait in state.waiting):
         return []
     return [comment for evidence in state.evidence if not evidence.void for comment in evidence.comments]
-
-
-def _review(state: State) -> str:
-    review = state.review
-    if review is None:
-        return ""
-    parts = ["passed" if review.passed else "not passed"]
-    if review.rating is not None:
-        parts.append(f"rated {review.rating:g}")
-    if review.void:
-        parts.append("of earlier files")
-    return f"{', '.join(parts)}: {review.summary}"
 
 
 def log_line(line: LogLine) -> str:

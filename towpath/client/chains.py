@@ -270,7 +270,13 @@ class Chain(Run):
             for spec in gone[:1]
         ]
         deliveries = [delivery for run in done for delivery in run.deliveries]
-        return state.but(deliveries=deliveries, tally=tally, notices=state.notices + notices)
+        merging = [one for run in done for one in run.progress]
+        return state.but(
+            deliveries=deliveries,
+            tally=tally,
+            progress=state.progress + merging,
+            notices=state.notices + notices,
+        )
 
     async def _update(self, name: str, request: Any) -> Acknowledgement | None:
         if name == names.CONTROL_UPDATE:

@@ -26,7 +26,7 @@ from towpath.client.watches import Watches
 from towpath.contracts import names
 from towpath.contracts.collection import Collected, GcRequest
 from towpath.contracts.errors import NotFound
-from towpath.contracts.reading import Health, ReadRequest
+from towpath.contracts.reading import Health, HealthQuery, TotalsQuery
 from towpath.contracts.requests import DeliveryMode
 from towpath.contracts.state import Acknowledgement, State, Status, Swept, WaitKind
 from towpath.contracts.temporal import visibility
@@ -199,9 +199,7 @@ class Client:
                 until=until and until.astimezone(UTC),
                 tenant=tenant,
             )
-        return UsageReport.model_validate_json(
-            await self._transport.read_whole(ReadRequest(what="usage", usage=query))
-        )
+        return UsageReport.model_validate_json(await self._transport.read_whole(TotalsQuery(usage=query)))
 
     def resume_many(
         self,
@@ -279,7 +277,7 @@ class Client:
     async def doctor(self, repo: str | os.PathLike[str] | None = None) -> builtins.list[Health]:
         """What a worker finds when it tries its database, sandbox, git access and key."""
         with translated():
-            request = ReadRequest(what="health", repo=None if repo is None else arguments.repo(repo))
+            request = HealthQuery(repo=None if repo is None else arguments.repo(repo))
         return (await self._transport.read(request)).health
 
 

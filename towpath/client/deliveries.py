@@ -1,6 +1,7 @@
 """Deciding on a run's deliveries, and reading how they stand."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,7 +15,7 @@ from towpath.contracts import names
 from towpath.contracts.delivery import DeliveryRequest, DeliveryResult
 from towpath.contracts.errors import TowpathError, Unconfirmed
 from towpath.contracts.run import memos
-from towpath.contracts.state import Delivery, State
+from towpath.contracts.state import Delivery, Progress, State
 from towpath.contracts.temporal.timeouts import TASK_TIMEOUT
 
 
@@ -37,15 +38,8 @@ async def start(
 async def decide(transport: Transport, request: DeliveryRequest, before: list[Delivery]) -> DeliveryResult:
     """Wait for this decision's turn, and for its end."""
     queue = transport.queue_of(request.run)
-    workflow_id = names.delivery_id(request.run)
     await transport.await_worker(queue)
-    while True:
-        try:
-            with translated():
-                handle = await start(transport.temporal, request, queue, before)
-            break
-        except WorkflowAlreadyStartedError:
-            await _await_earlier(transport, workflow_id, queue)
+    handle = await _start_in_turn(transport, request, queue, before)
     doing = (
         "the merge, its checks, and merges queued before it" if request.action == "merge" else "the decision"
     )
@@ -54,6 +48,15 @@ async def decide(transport: Transport, request: DeliveryRequest, before: list[De
     except NoWorker:
         raise Unconfirmed(request.request_id) from None
     return result
+
+
+async def _start_in_turn(
+    transport: Transport, request: DeliveryRequest, queue: str, before: list[Delivery]
+) -> WorkflowHandle[Any, DeliveryResult]:
+    while True:
+        with contextlib.suppress(WorkflowAlreadyStartedError), translated():
+            return await start(transport.temporal, request, queue, before)
+        await _await_earlier(transport, names.delivery_id(request.run), queue)
 
 
 async def _await_earlier(transport: Transport, workflow_id: str, queue: str) -> None:
@@ -103,3 +106,11 @@ async def _from_last_decision(transport: Transport, state: State) -> list[Delive
         # A decision that another workflow began has no memo for its first moment.
         await asyncio.sleep(0.1)
     return state.deliveries
+
+
+async def merge_under_way(transport: Transport, state: State) -> list[Progress]:
+    """Say what the merge of an ended run is doing."""
+    if not state.deliveries:
+        return []
+    stage = (await transport.memo_if_open(names.delivery_id(state.id))).get(memos.STAGE)
+    return [Progress(attempt="merge", turn=0, doing=stage)] if stage else []

@@ -14,7 +14,7 @@ from towpath.client.transport import Transport
 from towpath.contracts.errors import Unavailable
 from towpath.contracts.events import Event, unrecorded_end
 from towpath.contracts.money import Usage
-from towpath.contracts.reading import ReadRequest
+from towpath.contracts.reading import EventQuery
 from towpath.contracts.state import State
 
 _QUIET = (EventType.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED, EventType.EVENT_TYPE_WORKFLOW_TASK_STARTED)
@@ -80,9 +80,9 @@ async def event_stream(
     state_now: Callable[[], Awaitable[State]],
     after: int,
     follow_pulls: bool,
-    with_deliveries: Callable[[State], Awaitable[State]],
+    completed: Callable[[State], Awaitable[State]],
 ) -> AsyncGenerator[Event]:
-    request = ReadRequest(what="events", run=run, after=after, with_deliveries=True)
+    request = EventQuery(run=run, after=after)
     state = State(id=run)
     read: tuple[State, int] | None = None
     last: Event | None = None
@@ -93,7 +93,7 @@ async def event_stream(
             try:
                 state = (await state_now()).but(progress=[], usage=Usage(), moved_at=None)
                 if follow_pulls and state.ended:
-                    state = await with_deliveries(state)
+                    state = await completed(state)
                 now = (state, changes.activities)
                 if now != read or (reread and time.monotonic() >= reread):
                     while (page := await transport.read(request)).next:

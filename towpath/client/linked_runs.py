@@ -9,7 +9,7 @@ from towpath.contracts import names
 from towpath.contracts.errors import InvalidInput, Refused
 from towpath.contracts.money import Budget
 from towpath.contracts.plans import PlanRunRequest
-from towpath.contracts.reading import ReadRequest, RunSource
+from towpath.contracts.reading import RunSource, SourceQuery
 from towpath.contracts.requests import ForkRequest, Marks, PipelineFile, StartRequest, todays_base
 from towpath.contracts.state import State
 from towpath.contracts.temporal import visibility
@@ -91,7 +91,7 @@ async def retry(
 async def read_source(transport: Transport, run: str, at: str = "", turn: int | None = None) -> RunSource:
     head = await transport.head_of(run)
     with translated():
-        request = ReadRequest(what="source", run=run, at=at, turn=turn, head=head)
+        request = SourceQuery(run=run, at=at, turn=turn, head=head)
     return RunSource.model_validate_json(await transport.read_whole(request))
 
 

@@ -11,7 +11,7 @@ from towpath.contracts import names
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget
 from towpath.contracts.plans import PlanRequest, PlanRunRequest, StoredPlan
-from towpath.contracts.reading import ReadRequest
+from towpath.contracts.reading import PlanQuery
 from towpath.contracts.temporal import visibility
 
 
@@ -78,7 +78,7 @@ class Plans:
 
     async def get(self, plan_id: str) -> StoredPlan:
         with translated():
-            request = ReadRequest(what="plan", plan=plan_id)
+            request = PlanQuery(plan=plan_id)
         plan = (await self._transport.read(request)).plan
         return plan or StoredPlan.model_validate_json(await self._transport.read_whole(request))
 

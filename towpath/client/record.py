@@ -4,7 +4,6 @@ import asyncio
 import os
 import uuid
 from pathlib import Path
-from typing import Literal
 
 from towpath.client import arguments
 from towpath.client.attachments import store_blob
@@ -13,7 +12,15 @@ from towpath.contracts import limits, names
 from towpath.contracts.base import digest_bytes
 from towpath.contracts.errors import InvalidInput, Refused
 from towpath.contracts.outline import AttemptRecord, Outline
-from towpath.contracts.reading import ReadRequest
+from towpath.contracts.reading import (
+    AnyQuery,
+    AttemptQuery,
+    BlameQuery,
+    DocumentQuery,
+    ExportQuery,
+    FileQuery,
+    OutlineQuery,
+)
 from towpath.contracts.record import Bisection, BisectRequest, Blame, Imported, ImportRequest
 from towpath.contracts.run import memos
 from towpath.contracts.state import State
@@ -23,27 +30,29 @@ _PART = 1_000_000
 
 
 async def blame(transport: Transport, run: str, path: str) -> Blame:
-    return Blame.model_validate_json(await _document(transport, run, "blame", path))
+    with translated():
+        query = BlameQuery(run=run, head=await _head(transport, run), path=path)
+    return Blame.model_validate_json(await _from_a_worker(transport, query))
 
 
 async def outline(transport: Transport, state: State) -> Outline:
     if state.kind == "chain":
-        request = ReadRequest(what="outline", run=state.id, state=memos.bounded(state))
+        request = OutlineQuery(run=state.id, state=memos.bounded(state))
     else:
-        request = ReadRequest(what="outline", run=state.id, head=await _head(transport, state.id))
+        request = OutlineQuery(run=state.id, head=await _head(transport, state.id))
     return Outline.model_validate_json(await _stored_document(transport, request))
 
 
 async def attempt(transport: Transport, run: str, id: str, first_turn: int) -> AttemptRecord:
     with translated():
-        request = ReadRequest(
-            what="attempt", run=run, head=await _head(transport, run), at=id, after=first_turn
-        )
+        request = AttemptQuery(run=run, head=await _head(transport, run), attempt=id, first_turn=first_turn)
     return AttemptRecord.model_validate_json(await _stored_document(transport, request))
 
 
 async def stored_file(transport: Transport, run: str, sha256: str) -> bytes:
-    return await _document(transport, run, "file", sha256)
+    with translated():
+        query = FileQuery(run=run, head=await _head(transport, run), sha256=sha256)
+    return await _from_a_worker(transport, query)
 
 
 async def bisect(transport: Transport, run: str, check: str, exhaustive: bool) -> Bisection:
@@ -59,7 +68,10 @@ async def bisect(transport: Transport, run: str, check: str, exhaustive: bool) -
 async def export(transport: Transport, run: str, file: str | os.PathLike[str], format: str) -> Path:
     if format not in ("towpath", "atif"):
         raise InvalidInput("the format is towpath or atif")
-    body = await _document(transport, run, "atif" if format == "atif" else "export")
+    query = ExportQuery(
+        what="atif" if format == "atif" else "export", run=run, head=await _head(transport, run)
+    )
+    body = await _from_a_worker(transport, query)
     path = Path(file).expanduser().absolute()
     draft = path.with_name(f".{uuid.uuid4().hex}")
     try:
@@ -121,16 +133,7 @@ async def _head(transport: Transport, run: str) -> str | None:
     return await transport.head_of(run)
 
 
-async def _document(
-    transport: Transport, run: str, what: Literal["blame", "export", "atif", "file"], at: str = ""
-) -> bytes:
-    head = await _head(transport, run)
-    with translated():
-        request = ReadRequest(what=what, run=run, head=head, at=at)
-    return await _from_a_worker(transport, request)
-
-
-async def _stored_document(transport: Transport, request: ReadRequest) -> bytes:
+async def _stored_document(transport: Transport, request: OutlineQuery | AttemptQuery) -> bytes:
     store = await transport.store()
     if store is None:
         return await _from_a_worker(transport, request)
@@ -139,6 +142,6 @@ async def _stored_document(transport: Transport, request: ReadRequest) -> bytes:
     return (await read_contents(store, request)).model_dump_json().encode()
 
 
-async def _from_a_worker(transport: Transport, request: ReadRequest) -> bytes:
+async def _from_a_worker(transport: Transport, request: AnyQuery) -> bytes:
     saved = await transport.read(request)
-    return await transport.read_whole(ReadRequest(what="report", run=request.run, snapshot=saved.report))
+    return await transport.read_whole(DocumentQuery(run=request.run, document=saved.document))

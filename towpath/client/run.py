@@ -28,7 +28,15 @@ from towpath.contracts.errors import (
 from towpath.contracts.events import Event
 from towpath.contracts.money import Budget
 from towpath.contracts.outline import AttemptRecord, Outline
-from towpath.contracts.reading import LogLine, Output, ReadRequest
+from towpath.contracts.reading import (
+    DiffQuery,
+    DocumentQuery,
+    LogLine,
+    LogQuery,
+    Output,
+    OutputQuery,
+    ReportQuery,
+)
 from towpath.contracts.record import Bisection, Blame
 from towpath.contracts.requests import Action, Decision, ResumeRequest, SteerRequest
 from towpath.contracts.run import memos
@@ -88,7 +96,7 @@ class Run:
         With `follow`, go on until the run ends or needs a person.
         """
         with translated():
-            request = ReadRequest(what="logs", run=self.id, after=after, tail=tail)
+            request = LogQuery(run=self.id, after=after, tail=tail)
         while True:
             more = (await self._state()).status == "running" and follow
             while (page := await self._transport.read(request)).next:
@@ -114,9 +122,7 @@ class Run:
         state = memos.bounded((await self.state()).but(attempts=[], evidence=[]))
         head = None if state.kind == "chain" else await self._transport.head_of(self.id)
         try:
-            saved = await self._transport.read(
-                ReadRequest(what="report", run=self.id, state=state, head=head)
-            )
+            saved = await self._transport.read(ReportQuery(run=self.id, state=state, head=head))
         except NoWorker:
             from towpath.report.page import render_report
 
@@ -124,7 +130,7 @@ class Run:
             if store is None:
                 raise
             return await render_report(store, state, head, None)
-        page = ReadRequest(what="report", run=self.id, snapshot=saved.report)
+        page = DocumentQuery(run=self.id, document=saved.document)
         return (await self._transport.read_whole(page)).decode()
 
     async def diff(self, wait_id: str | None = None) -> str:
@@ -139,16 +145,14 @@ class Run:
         snapshot = (waits[0].commit if len(waits) == 1 else "") or state.snapshot
         if not snapshot:
             return ""
-        whole = await self._transport.read_whole(ReadRequest(what="diff", run=self.id, snapshot=snapshot))
+        whole = await self._transport.read_whole(DiffQuery(run=self.id, snapshot=snapshot))
         return whole.decode(errors="surrogateescape")
 
     async def diff_between(self, before: str, after: str) -> str:
         """What turns one of the run's snapshots into another. Waits, turns and outlines name those."""
         await self._state()
         with translated():
-            request = ReadRequest(
-                what="diff", run=self.id, snapshot=before, other=self.id, other_snapshot=after
-            )
+            request = DiffQuery(run=self.id, snapshot=before, other=self.id, other_snapshot=after)
         return (await self._transport.read_whole(request)).decode(errors="surrogateescape")
 
     async def outline(self) -> Outline:
@@ -169,8 +173,8 @@ class Run:
         for state in (ours, theirs):
             if not state.snapshot:
                 raise Refused(f"{state.id} has no files of its own to compare")
-        request = ReadRequest(
-            what="diff", run=self.id, snapshot=ours.snapshot, other=other.id, other_snapshot=theirs.snapshot
+        request = DiffQuery(
+            run=self.id, snapshot=ours.snapshot, other=other.id, other_snapshot=theirs.snapshot
         )
         return (await self._transport.read_whole(request)).decode(errors="surrogateescape")
 
@@ -178,7 +182,7 @@ class Run:
         """What an attempt gave, or a step's latest, or else the run's latest."""
         head = await self._transport.head_of(self.id)
         with translated():
-            request = ReadRequest(what="output", run=self.id, at=at, head=head)
+            request = OutputQuery(run=self.id, at=at, head=head)
         return Output.model_validate_json(await self._transport.read_whole(request))
 
     async def blame(self, path: str) -> Blame:
@@ -428,7 +432,7 @@ class Run:
 
     async def _examined(self, state: State) -> State:
         if state.ended:
-            return state
+            return state.but(progress=await deliveries.merge_under_way(self._transport, state))
         return state.but(stall=await stall_of(self._transport.temporal, self.id))
 
     async def _completed(self, state: State) -> State:

@@ -55,8 +55,8 @@ async def _held_up(temporal: Client, pending: PendingActivityInfo) -> Stall | No
     started = pending.state != PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
     if not started and time.time() - due > UNCLAIMED:
         return _NO_WORKER
-    # A heartbeat has details for no other reason.
-    if started and pending.heartbeat_details.payloads:
+    details = await temporal.data_converter.decode(pending.heartbeat_details.payloads)
+    if started and activity_stubs.DATABASE_DOWN in details:
         return Stall(
             reason="database", detail="Postgres does not answer its worker; it goes on as soon as that does"
         )
@@ -64,7 +64,8 @@ async def _held_up(temporal: Client, pending: PendingActivityInfo) -> Stall | No
     answered = started and time.time() - pending.last_started_time.seconds > UNCLAIMED
     if pending.activity_type.name != activity_stubs.call_model.name or answered:
         return None
-    if not pending.last_failure.HasField("application_failure_info"):
+    # Waiting for a resting key, or for a tenant's other calls, is no fault of this run's provider.
+    if pending.last_failure.application_failure_info.type in ("", "key_rests", "tenant_reserved"):
         return None
     failure = await temporal.data_converter.decode_failure(pending.last_failure)
     detail = f"the provider has failed, and try {pending.attempt} is next: {preview(str(failure), 300)}"

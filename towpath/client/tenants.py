@@ -6,8 +6,7 @@ from typing import Literal
 from towpath.client import arguments
 from towpath.client.transport import Transport, translated
 from towpath.contracts import names
-from towpath.contracts.reading import ReadRequest
-from towpath.contracts.requests import Marks
+from towpath.contracts.reading import TenantQuery
 from towpath.contracts.tenants import Period, Tenant, TenantChange
 
 
@@ -37,11 +36,16 @@ class Tenants:
             )
         workflow_id = f"/tenant/{uuid.uuid4().hex}"
         queue = self._transport.task_queue
-        return await self._transport.execute(
+        tenant = await self._transport.execute(
             names.TENANT_WORKFLOW, change, workflow_id, Tenant, "a worker to set the caps", queue
         )
+        return await self._with_counts(tenant)
 
     async def get(self, name: str) -> Tenant:
         with translated():
-            request = ReadRequest(what="tenant", at=Marks(tenant=name).tenant or "")
-        return Tenant.model_validate_json(await self._transport.read_whole(request))
+            request = TenantQuery(tenant=name)
+        return await self._with_counts(Tenant.model_validate_json(await self._transport.read_whole(request)))
+
+    async def _with_counts(self, tenant: Tenant) -> Tenant:
+        """Add how many runs are at work and queued. The queue's memo has that, so it needs no worker."""
+        return tenant.but(**await self._transport.memo_if_open(names.tenant_queue_id(tenant.name)))

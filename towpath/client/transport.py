@@ -22,7 +22,7 @@ from temporalio.common import WorkflowIDReusePolicy as Reuse
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from towpath.client.cluster import has_worker
+from towpath.client.cluster import LIVE, has_worker, unless_missing
 from towpath.client.description import RunDescription
 from towpath.client.stalls import UNCLAIMED, stall_of
 from towpath.contracts import names
@@ -38,7 +38,7 @@ from towpath.contracts.errors import (
     exception_for,
     explain,
 )
-from towpath.contracts.reading import Page, ReadRequest
+from towpath.contracts.reading import AnyQuery, Page, RecordQuery, ReportQuery, StateQuery
 from towpath.contracts.requests import Marks, conflict_between
 from towpath.contracts.run import memos
 from towpath.contracts.state import Acknowledgement, State
@@ -114,6 +114,13 @@ class Transport:
         cancelling = described.raw_description.workflow_extended_info.cancel_requested
         self._queues[run] = described.task_queue
         return await RunDescription.of(described, cancelling)
+
+    async def memo_if_open(self, workflow_id: str) -> dict[str, Any]:
+        with translated(), unless_missing():
+            described = await self.temporal.get_workflow_handle(workflow_id).describe()
+            if described.status in LIVE:
+                return dict(await described.memo())
+        return {}
 
     def queue_of(self, run: str) -> str:
         """Give the task queue of a run that was just looked at."""
@@ -244,7 +251,7 @@ class Transport:
         """Fill in what was too large for the memo, if the database or a worker can say."""
         if not state.abridged or not (await self.store() or await self.has_worker(self.queue_of(state.id))):
             return state
-        request = ReadRequest(what="state", run=state.id, head=await self.head_of(state.id))
+        request = StateQuery(run=state.id, head=await self.head_of(state.id))
         try:
             whole = State.model_validate_json(await self.read_whole(request))
         except NoWorker:
@@ -265,7 +272,7 @@ class Transport:
     async def read_stored(self, run: str) -> Page:
         if not (await self.store() or await self.has_worker(await self.any_queue_for(run))):
             raise NotFound(f"Temporal has no run {run}, and no worker is up to look for an older one")
-        return await self.read(ReadRequest(what="record", run=run))
+        return await self.read(RecordQuery(run=run))
 
     async def store(self) -> "Store | None":
         async with self._opening:
@@ -278,7 +285,7 @@ class Transport:
                     self._store = await Store.open(self._database_url, namespace=self.temporal.namespace)
         return self._store
 
-    async def read(self, request: ReadRequest) -> Page:
+    async def read(self, request: AnyQuery) -> Page:
         store = await self.store()
         if store:
             from towpath.store import reader
@@ -288,7 +295,7 @@ class Transport:
                 return page
         queue = await self.any_queue_for(request.run)
         # With a store, the caller writes a report itself sooner than wait for a worker to restart.
-        hurried = store is not None and request.state is not None
+        hurried = store is not None and isinstance(request, ReportQuery)
         if hurried and not await self.has_worker(queue):
             raise NoWorker(queue)
         await self.await_worker(queue)
@@ -300,10 +307,7 @@ class Transport:
                 task_queue=queue,
                 result_type=Page,
                 task_timeout=TASK_TIMEOUT,
-                execution_timeout=timedelta(
-                    seconds=PATIENCE
-                    * (20 if request.state or request.what in ("blame", "export", "atif") else 2)
-                ),
+                execution_timeout=timedelta(seconds=PATIENCE * (20 if request.is_slow else 2)),
             )
         answer: Page = await self.result_of(
             handle, f"a worker to read the {request.what}", queue, UNCLAIMED if hurried else _RESTART
@@ -337,7 +341,7 @@ class Transport:
         queue = self.queue_of(run)
         return queue if queue == self.task_queue or await self.has_worker(queue) else self.task_queue
 
-    async def read_whole(self, request: ReadRequest) -> bytes:
+    async def read_whole(self, request: AnyQuery) -> bytes:
         parts = []
         while True:
             page = await self.read(request)

@@ -1,4 +1,4 @@
-"""Finding the encoding of a text file."""
+"""Turning a file's bytes into text."""
 
 import chardet
 
@@ -18,7 +18,6 @@ def encoding_of(data: bytes) -> str:
     return "utf-8" if found is None or found == "ascii" else found
 
 
-def likeliest_encoding(data: bytes) -> str:
-    """Guess among all encodings. For a short text that is often wrong, so it must never decide alone."""
-    lines = (line for line in data.splitlines(keepends=True) if not line.isascii())
-    return chardet.detect(b"".join(lines), compat_names=False)["encoding"] or "cp1252"
+def text_of(data: bytes) -> str:
+    """Give a file's text, with no byte order mark and with plain line endings."""
+    return data.decode(encoding_of(data), errors="replace").replace("\r\n", "\n")

@@ -12,7 +12,7 @@ from towpath.contracts.money import Usage
 from towpath.contracts.outline import AttemptRecord, Outline, SentBack, Turn
 from towpath.contracts.planner.rendering import as_text
 from towpath.contracts.plans import Plan
-from towpath.contracts.reading import ReadRequest
+from towpath.contracts.reading import AttemptQuery, OutlineQuery
 from towpath.contracts.run.agent import AgentResult
 from towpath.contracts.run.attempt_ids import path_of, scope_of
 from towpath.contracts.run.chain_position import FrozenChain
@@ -31,21 +31,21 @@ _PROMPT = 30_000
 _OUTPUT = 20_000
 
 
-async def read_contents(store: Store, request: ReadRequest) -> Outline | AttemptRecord:
+async def read_contents(store: Store, request: OutlineQuery | AttemptQuery) -> Outline | AttemptRecord:
     moment = await store.chains.latest(request.run)
-    if moment and request.what == "outline":
+    if moment and isinstance(request, OutlineQuery):
         chain = (await store.facts.value(moment.position.frozen, FrozenChain)).chain
         return Outline(graph=graphs.of_chain(chain, request.state or moment.state()))
     run = await StoredRun.load(store, request.run, request.head)
-    if request.what == "outline":
+    if isinstance(request, OutlineQuery):
         return await outline_of(run)
     attempts = {attempt.id: attempt for attempt in run.position.attempts}
-    if request.at not in attempts:
+    if request.attempt not in attempts:
         raise NotFound(
-            f'run {request.run} has no attempt "{preview(request.at)}"; {suggest(request.at, attempts)}'
+            f'run {request.run} has no attempt "{preview(request.attempt)}"; {suggest(request.attempt, attempts)}'
         )
     return await record_of(
-        run, attempts[request.at], range(request.after, request.after + limits.TURNS_ON_A_PAGE)
+        run, attempts[request.attempt], range(request.first_turn, request.first_turn + limits.TURNS_ON_A_PAGE)
     )
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from towpath.contracts.errors import NotFound, TowpathError
 from towpath.contracts.outline import AttemptRecord, Outline
-from towpath.contracts.reading import ReadRequest
+from towpath.contracts.reading import OutlineQuery
 from towpath.contracts.run.ways_back import present_files
 from towpath.contracts.run.workspace import Snapshot, Source, snapshot_of
 from towpath.contracts.state import State
@@ -51,7 +51,7 @@ class _Story:
 async def render_report(store: Store, state: State, head: str | None, differ: Differ | None) -> str:
     room = _Room()
     if await store.chains.latest(state.id):
-        chain = await read_contents(store, ReadRequest(what="outline", run=state.id, state=state))
+        chain = await read_contents(store, OutlineQuery(run=state.id, state=state))
         begun = [spec.run_id for spec in state.specs if spec.run_id and await store.journals.run(spec.run_id)]
         stories = [await _story(store, differ, run, None, room) for run in begun]
     elif await store.journals.run(state.id):

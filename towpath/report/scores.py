@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from towpath.contracts.evals import EvalReport, Score
+from towpath.contracts.money import dollars
 from towpath.report.templating import render_template
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 60, 20, 520, 300
@@ -39,9 +40,9 @@ def rows_of(report: EvalReport) -> list[list[str]]:
                 one.entrant,
                 f"{one.solved} of {one.tried}",
                 f"{one.low:.0%} to {one.high:.0%}",
-                f"${one.cost:.3f}" + ("" if one.cost_error is None else f" ± {one.cost_error:.3f}"),
+                dollars(one.cost, 3) + ("" if one.cost_error is None else f" ± {one.cost_error:.3f}"),
                 f"{one.seconds:.0f} s" + ("" if one.seconds_error is None else f" ± {one.seconds_error:.0f}"),
-                f"${one.cost * one.tried / one.solved:.3f}" if one.solved else "",
+                dollars(one.cost * one.tried / one.solved, 3) if one.solved else "",
                 str(one.capped),
                 str(one.errors),
             ]

@@ -11,9 +11,10 @@ from markupsafe import Markup
 from towpath.contracts.base import digest
 from towpath.contracts.durations import age
 from towpath.contracts.error_codes import remedy_for
-from towpath.contracts.money import cap_named_in
+from towpath.contracts.money import cap_named_in, dollars
 from towpath.contracts.text import counted, printable
 from towpath.report import diffs, layout
+from towpath.report.status import facts_of
 
 _TONES = {
     **dict.fromkeys(("ok", "true", "false", "succeeded", "merged"), "good"),
@@ -36,11 +37,12 @@ _JINJA.globals |= {
     "remedy_for": remedy_for,
     "cap_named_in": cap_named_in,
     "counted": counted,
+    "facts_of": facts_of,
     "layout": layout,
     "by_file": diffs.by_file,
     "media_type": lambda name: mimetypes.guess_type(name)[0] or "",
 }
-_JINJA.filters |= {"zip": zip, "age": age, "shell": shlex.quote}
+_JINJA.filters |= {"zip": zip, "age": age, "dollars": dollars, "shell": shlex.quote}
 
 
 def warm_up() -> None:

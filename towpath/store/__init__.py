@@ -9,7 +9,6 @@ from towpath.store.journals import Journals
 from towpath.store.notes import Notes
 from towpath.store.owner import Owner
 from towpath.store.plans import Plans
-from towpath.store.queueing import Queueing
 from towpath.store.setup_hosts import SetupHosts
 from towpath.store.spending import Spending
 from towpath.store.tenants import TenantStore
@@ -26,7 +25,6 @@ class Store:
         self.notes = Notes(database)
         self.setup_hosts = SetupHosts(database)
         self.owner = Owner(database)
-        self.queueing = Queueing(database)
         self.plans = Plans(database)
         self.spending = Spending(database)
         self.tenants = TenantStore(database)

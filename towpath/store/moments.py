@@ -7,7 +7,7 @@ from towpath.contracts.delivery import SCORE_STEP
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.plans import PlanRunRequest
-from towpath.contracts.reading import ReadRequest, RunSource
+from towpath.contracts.reading import RunSource, SourceQuery
 from towpath.contracts.requests import PipelineFile, StartRequest
 from towpath.contracts.run.agent import AgentResult
 from towpath.contracts.run.attempt_ids import scope_of
@@ -45,7 +45,7 @@ async def result_at(store: Store, source: FoldedJournal, attempt: str, turn: int
     return result if result.stop and result.stop.kind == "done" else result.but(stop=None)
 
 
-async def source_of(store: Store, request: ReadRequest) -> RunSource:
+async def source_of(store: Store, request: SourceQuery) -> RunSource:
     journal = await store.journals.of(request.run, request.head)
     definition = await store.facts.value(journal.position.origin.definition, Definition)
     files = present_files(journal.position)

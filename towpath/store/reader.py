@@ -10,7 +10,23 @@ from towpath.contracts import limits
 from towpath.contracts.base import Model, json_size
 from towpath.contracts.errors import NotFound, error_for
 from towpath.contracts.events import event_of
-from towpath.contracts.reading import LogLine, Output, Page, ReadRequest
+from towpath.contracts.reading import (
+    AnyQuery,
+    DiffQuery,
+    DocumentQuery,
+    EventQuery,
+    LogLine,
+    LogQuery,
+    Output,
+    OutputQuery,
+    Page,
+    PlanQuery,
+    RecordQuery,
+    SourceQuery,
+    StateQuery,
+    TenantQuery,
+    TotalsQuery,
+)
 from towpath.contracts.run import memos
 from towpath.contracts.run.attempt_ids import name_of, path_of
 from towpath.contracts.run.commands import CommandResult
@@ -48,38 +64,40 @@ _LINE = 4000
 _ROW = 128_000
 
 
-async def read(store: Store, request: ReadRequest) -> Page | None:
-    """Answer a read from the database, or give None if only a worker can answer it."""
-    match request.what:
-        case "record":
-            return await _record(store, request.run)
-        case "logs":
-            after = await _before_the_last(store, request.run, request.tail) if request.tail else 0
-            return await _logs(store, request.run, max(request.after, after))
-        case "events":
-            return await _events(store, request.run, request.after, request.with_deliveries)
-        case "report" if request.snapshot:
-            query = "select substring(body from $2 for $3) as part from reports where id = $1"
+async def read(store: Store, query: AnyQuery) -> Page | None:
+    """Answer a query from the database, or give None if only a worker can answer it."""
+    match query:
+        case RecordQuery():
+            return await _record(store, query.run)
+        case LogQuery():
+            after = await _before_the_last(store, query.run, query.tail) if query.tail else 0
+            return await _logs(store, query.run, max(query.after, after))
+        case EventQuery():
+            return await _events(store, query.run, query.after)
+        case DocumentQuery():
+            statement = "select substring(body from $2 for $3) as part from reports where id = $1"
             row = await store.database.row(
-                query, request.snapshot, min(request.after + 1, 2**31 - 1), limits.PAGE_BYTES
+                statement, query.document, min(query.after + 1, 2**31 - 1), limits.PAGE_BYTES
             )
-            return _page(row["part"], request.after) if row else None
-        case "tenant":
-            return _part_of(await store.tenants.get(request.at), request.after)
-        case "usage" if request.usage:
-            return _part_of(await store.spending.report(request.usage), request.after)
-        case "plan":
-            plan = await store.plans.get(request.plan)
-            return Page(plan=plan) if json_size(plan) < limits.MIB else _part_of(plan, request.after)
-        case "source":
-            return _part_of(await source_of(store, request), request.after)
-        case "state":
-            return _part_of(await state_at(store, request.run, request.head), request.after)
-        case "diff":
-            part = await store.facts.patch(request.run, request.patch_name, request.after, limits.PAGE_BYTES)
-            return None if part is None else _page(part, request.after)
-        case "output":
-            return _part_of(await _output(store, request.run, request.head, request.at), request.after)
+            if row is None:
+                raise NotFound("the worker no longer keeps that document; ask for it again")
+            return _page(row["part"], query.after)
+        case TenantQuery():
+            return _part_of(await store.tenants.get(query.tenant), query.after)
+        case TotalsQuery():
+            return _part_of(await store.spending.report(query.usage), query.after)
+        case PlanQuery():
+            plan = await store.plans.get(query.plan)
+            return Page(plan=plan) if json_size(plan) < limits.MIB else _part_of(plan, query.after)
+        case SourceQuery():
+            return _part_of(await source_of(store, query), query.after)
+        case StateQuery():
+            return _part_of(await state_at(store, query.run, query.head), query.after)
+        case DiffQuery():
+            part = await store.facts.patch(query.run, query.patch_name, query.after, limits.PAGE_BYTES)
+            return None if part is None else _page(part, query.after)
+        case OutputQuery():
+            return _part_of(await _output(store, query.run, query.head, query.at), query.after)
     return None
 
 
@@ -115,7 +133,7 @@ async def _output(store: Store, run: str, head: str | None, at: str) -> Output:
     raise NotFound(f'run {run} has no finished attempt "{preview(at)}"; choose from: {choices}')
 
 
-async def _events(store: Store, run: str, after: int, with_deliveries: bool) -> Page:
+async def _events(store: Store, run: str, after: int) -> Page:
     """Give a page of events. A chain's events are its own and those of its specs' runs."""
     moment = await store.chains.latest(run)
     runs = [*moment.position.earlier, *moment.position.runs, moment.position.run_or_none] if moment else [run]
@@ -139,8 +157,7 @@ async def _events(store: Store, run: str, after: int, with_deliveries: bool) -> 
         for row in rows
     ]
     own = await store.chains.events(run, after, _EVENTS) if moment else []
-    if with_deliveries:
-        own += await store.deliveries.events([one for one in runs if one], after, _EVENTS)
+    own += await store.deliveries.events([one for one in runs if one], after, _EVENTS)
     cursors = sorted([*(row["seq"] for row in rows), *(event.cursor for event in own)])[:_EVENTS]
     if len(fitting) < len(rows):
         cursors = [cursor for cursor in cursors if cursor <= fitting[-1]["seq"]]

@@ -120,6 +120,12 @@ class Spending:
             *(paying_key, seconds),
         )
 
+    async def rest_of(self, paying_key: str) -> float:
+        """Give the seconds for which the key must still rest."""
+        query = "select extract(epoch from until - now()) from slowdowns where key = $1 and until > now()"
+        row = await self._database.row(query, paying_key)
+        return float(row[0]) if row else 0
+
     async def began(self, key: str) -> int:
         return len(await self._database.rows("select 1 from starts where key = $1", key))
 

@@ -1,8 +1,9 @@
-"""Tenants' caps, and the order in which their runs asked for a place."""
+"""Tenants' caps, and what they have spent."""
 
 import json
 
 from towpath.contracts.errors import Conflict
+from towpath.contracts.queues import Capacity
 from towpath.contracts.requests import Marks
 from towpath.contracts.tenants import Tenant, TenantChange
 from towpath.contracts.text import preview
@@ -16,9 +17,13 @@ select from starts s join marks m on m.run = s.run
 where m.tenant = $1 and s.model is not null and s.at > now() - interval '15 minutes'
     and not exists (select from usage where start = s.id)
     and not exists (select from starts later where later.key = s.key and later.at > s.at)
-    and s.run <> $2 and exists (select from places where run = s.run)
+    and s.run <> $2 and not exists (
+        select from journal j where j.run = s.run and j.at > s.at
+            and substring(j.body for 15) in ('{"kind":"paused', '{"kind":"ended"')
+    )
 limit 1
 """
+"""A call that was cut off never gets its bill, so one is over once its agent has returned or its run has ended."""
 
 
 class TenantStore:
@@ -65,32 +70,19 @@ class TenantStore:
         """Tell whether other runs hold reservations that they will probably not use up."""
         return bool(await self._database.rows(_UNDER_WAY, tenant, run))
 
-    async def ask_for_place(self, tenant: str, run: str) -> list[str]:
-        """Put the run in line if it is not there yet, and give the runs before it."""
+    async def capacity(self, tenant: str) -> Capacity:
+        row = await self._database.row(
+            "select max_runs, seq from tenant_caps where tenant = $1 order by seq desc limit 1", tenant
+        )
+        return Capacity(places=row["max_runs"], version=row["seq"]) if row else Capacity(places=None)
 
-        async def write(connection: Connection) -> list[str]:
-            # Under the lock, rows become visible in the order of their numbers.
-            await connection.execute(_LOCK, tenant)
-            await connection.execute("insert into places values ($1, $2) on conflict do nothing", run, tenant)
-            rows = await connection.fetch(
-                "select run from places where tenant = $2 and seq < (select seq from places where run = $1)"
-                " order by seq",
-                *(run, tenant),
-            )
-            return [row["run"] for row in rows]
+    async def queued_by_0_2_0(self, tenant: str) -> list[str]:
+        """List the runs that held or awaited a place at the upgrade, in order. Nothing adds to this table now."""
+        rows = await self._database.rows("select run from places where tenant = $1 order by seq", tenant)
+        return [row["run"] for row in rows]
 
-        return await self._database.transact(write)
-
-    async def is_in_line(self, run: str) -> bool:
-        return bool(await self._database.rows("select from places where run = $1", run))
-
-    async def in_line(self, tenant: str) -> list[str]:
-        return [
-            run for (run,) in await self._database.rows("select run from places where tenant = $1", tenant)
-        ]
-
-    async def give_up_place(self, run: str) -> None:
-        await self._database.row("delete from places where run = $1", run)
+    async def forget_queued(self, runs: list[str]) -> None:
+        await self._database.row("delete from places where run = any($1)", runs)
 
 
 async def _get(connection: Connection, name: str) -> Tenant:
@@ -104,6 +96,4 @@ async def _get(connection: Connection, name: str) -> Tenant:
             name,
         )
         tenant = Tenant(name=name, spent=month)
-    in_line = await connection.fetchval("select count(*) from places where tenant = $1", name)
-    running = in_line if tenant.max_runs is None else min(in_line, tenant.max_runs)
-    return tenant.but(spent=round(tenant.spent, 6), running=running, queued=in_line - running)
+    return tenant.but(spent=round(tenant.spent, 6))

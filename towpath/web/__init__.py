@@ -1,1 +1,1 @@
-"""What Towpath serves over HTTP. It needs the `ui` extra, and acts only through the client SDK."""
+"""What Towpath serves over HTTP. It acts only through the client SDK."""

@@ -17,7 +17,7 @@ from towpath.contracts.errors import InvalidInput, Refused
 from towpath.contracts.requests import Action
 from towpath.contracts.state import State, Wait
 from towpath.contracts.text import preview
-from towpath.web.serving import body_of
+from towpath.http_server import body_of
 from towpath.web.visit import Visit
 
 _LARGEST_FORM = 1 * limits.MIB

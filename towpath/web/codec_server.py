@@ -15,7 +15,7 @@ from temporalio.converter import PayloadCodec
 
 from towpath.contracts import limits
 from towpath.contracts.errors import TowpathError
-from towpath.web.serving import body_of
+from towpath.http_server import body_of
 
 _LARGEST = 64 * limits.MIB
 

@@ -15,15 +15,16 @@ from towpath.workflows.activity_calls import call, cancelling, history_is_long
 from towpath.workflows.pipeline.agent_children import AgentChildren
 from towpath.workflows.pipeline.journal_writer import JournalWriter
 from towpath.workflows.pipeline.tenant_room import TenantRoom
+from towpath.workflows.queue.turns import Turns
 
 _EVENTS_A_SCOPE = 100
 
 
 class Interpreter:
-    def __init__(self, journal: JournalWriter) -> None:
+    def __init__(self, journal: JournalWriter, turns: Turns) -> None:
         self.journal = journal
         self.agents = AgentChildren(journal)
-        self._room = TenantRoom(journal)
+        self.room = TenantRoom(journal, turns)
         self._queue = ""
         self._bug = asyncio.Future[None]()
         self._steps: list[asyncio.Task[activity_stubs.StepEntries]] = []
@@ -117,8 +118,8 @@ class Interpreter:
             journal.add(Begun(attempt=journal.position.next_attempt(scope)))
         elif attempt.waiting:
             await self._wait(attempt)
-        elif self._room.is_needed and not journal.position.unwinding(scope):
-            await self._room.take_place(attempt.id, lambda: self.halting)
+        elif self.room.is_needed and not journal.position.unwinding(scope):
+            await self.room.take_place(attempt.id, lambda: self.halting)
         elif attempt.cursor and not attempt.stop:
             await self.agents.run(attempt, await journal.hand_over())
         elif attempt.branches and attempt.branches.staged:
@@ -138,7 +139,7 @@ class Interpreter:
             return not journal.position.opened(attempt.id).waiting or self.halting
 
         if wait.reason == CAP_REACHED and attempt.stop:
-            if await self._room.await_money(attempt.stop.needs or 0, is_over) and not is_over():
+            if await self.room.await_money(attempt.stop.needs or 0, is_over) and not is_over():
                 journal.add(Decided(attempt=attempt.id, wait=wait.id, action="resume"))
             return
         timeout = max((wait.until - workflow.now()).total_seconds(), 0.001) if wait.until else None
@@ -182,7 +183,7 @@ class Interpreter:
             await asyncio.gather(*driving.values(), return_exceptions=True)
 
     async def _step(self, attempt: OpenAttempt) -> None:
-        request = await self.journal.next_call(attempt=attempt.id, fail_visibly=True)
+        request = await self.journal.next_call(attempt=attempt.id)
         if self.journal.position.unwinding(scope_of(attempt.id)):
             # A release is not among `_steps`, so cancelling the run cannot interrupt it.
             cleaned = await call(activity_stubs.run_step, request, summary=_label(attempt), cleanup=True)

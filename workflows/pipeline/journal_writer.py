@@ -49,6 +49,8 @@ class JournalWriter:
         self.reports: dict[str, ProgressReport] = {}
         self.has_place = opened.has_place
         """Whether the run is one of those that its tenant may have at once."""
+        self.uses_queue = self.position.origin.marks.tenant is not None and workflow.patched("tenant-queue")
+        """A run that began under release 0.2.0 goes over to the queue when an activity's result says so."""
         self.queued: Progress | None = None
         self._unsaved: list[Entry] = []
         self._saving = asyncio.Lock()
@@ -114,7 +116,9 @@ class JournalWriter:
         del self._unsaved[:count]
         self.head, self._head_to_be = stored.head, None
         self.usage = self.usage.latest(stored.usage)
-        self.has_place = self.has_place and not stored.lacks_place
+        self.uses_queue = self.uses_queue or stored.uses_queue
+        if stored.lacks_place and not self.uses_queue:
+            self.has_place = False
 
     async def _store(self) -> None:
         # Each entry is linked to the one before, so parallel branches must append one at a time.

@@ -13,6 +13,7 @@ from towpath.contracts.delivery import DeliveryRequest
 from towpath.contracts.error_codes import remedy_for
 from towpath.contracts.errors import InvalidInput, Refused, TowpathError, error_for
 from towpath.contracts.plans import PlanRunRequest
+from towpath.contracts.queues import Standing
 from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, SteerRequest
 from towpath.contracts.run import memos
 from towpath.contracts.run.agent import ProgressReport
@@ -34,6 +35,7 @@ from towpath.workflows.activity_calls import (
 )
 from towpath.workflows.pipeline.interpreter import Interpreter
 from towpath.workflows.pipeline.journal_writer import JournalWriter
+from towpath.workflows.queue.turns import Turns
 from towpath.workflows.refusals import announce_refusal
 
 
@@ -43,6 +45,7 @@ class PipelineWorkflow:
 
     def __init__(self) -> None:
         self.interpreter: Interpreter | None = None
+        self.turns = Turns()
         self.closing = False
         self.adopting = False
         self.stopped = False
@@ -52,7 +55,8 @@ class PipelineWorkflow:
         """Takes a `StartRequest` or a `PlanRunRequest`, parsed here so that bad input fails with a reason."""
         with holding_on_bugs():
             journal = await self.open(given)
-            self.interpreter = Interpreter(journal)
+            self.interpreter = Interpreter(journal, self.turns)
+            tending = asyncio.create_task(self.interpreter.room.tend())
             await self.interpret(self.interpreter)
             # From here updates are refused as `busy`, so none is accepted and then lost when the history closes.
             self.closing = self.stopped = True
@@ -62,6 +66,9 @@ class PipelineWorkflow:
             if stopped_for_history and cancelling() and workflow.patched("release-after-late-cancel"):
                 await self.interpret(self.interpreter)
                 await journal.save()
+            tending.cancel()
+            continuing = journal.position.ended is None and not cancelling()
+            await finish_despite_cancel(self.interpreter.room.close(continuing))
             return await self.close(journal)
 
     async def interpret(self, interpreter: Interpreter) -> None:
@@ -165,6 +172,15 @@ class PipelineWorkflow:
         if not is_ours:
             with contextlib.suppress(FailureError):
                 await workflow.get_external_workflow_handle(report.child).cancel()
+
+    @workflow.signal(name=names.STANDING_SIGNAL, unfinished_policy=workflow.HandlerUnfinishedPolicy.ABANDON)
+    async def standing(self, standing: Standing) -> None:
+        await self.turns.hear(standing)
+
+    @workflow.signal(name=names.CAPS_CHANGED_SIGNAL)
+    def caps_changed(self) -> None:
+        if self.interpreter:
+            self.interpreter.room.cap_changes += 1
 
     @workflow.update(name=names.DECIDE_UPDATE)
     async def decide(self, decision: Decision) -> Acknowledgement:

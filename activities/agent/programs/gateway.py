@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import hmac
 import json
 import secrets
@@ -9,29 +10,34 @@ import socket
 from collections.abc import AsyncIterator
 from typing import Any
 
-import h11
 import httpx2
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 from temporalio.exceptions import ApplicationError
 
+from towpath import http_server
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.programs import mcp_endpoint, metering, program_requests
-from towpath.activities.agent.programs.exchange import Exchange
 from towpath.activities.agent.programs.turns import ProgramTurns
 from towpath.activities.agent.provider import errors, output_limit
 from towpath.activities.agent.provider.billing import (
     FRAMING_TOKENS,
+    NotYet,
     bill_for,
     paying_key,
     reserve,
     share_slowdown,
 )
-from towpath.activities.agent.provider.connections import connection_of, personal_key, url_of, workers_key
 from towpath.activities.agent.provider.errors import ProviderError
+from towpath.activities.connections.keys import connection_of, personal_key, url_of, workers_key
 from towpath.activities.runtime.timeouts import Timeouts
-from towpath.contracts.errors import Refused, TowpathError
+from towpath.contracts import limits
+from towpath.contracts.errors import InvalidInput, Refused, TowpathError
 from towpath.contracts.money import Tokens, out_of_time
 from towpath.contracts.run.agent import Stop
 from towpath.store.facts import Facts
+from towpath.store.spending import Start
 
 _KEY_HEADERS = {"anthropic": "x-api-key", "openai": "authorization", "gemini": "x-goog-api-key"}
 _PASSED_UP = (
@@ -44,6 +50,9 @@ _PASSED_UP = (
     "originator",
     "session-id",
 )
+_SHORT_WAIT = 10
+"""Up to so many seconds, waiting costs less than starting the program again."""
+_LARGEST_REQUEST = 64 * limits.MIB
 _PASSED_DOWN = ("content-type", "retry-after", "retry-after-ms", "request-id", "x-request-id")
 
 
@@ -66,66 +75,75 @@ class Gateway:
 
     @contextlib.asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
-        def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            call = asyncio.create_task(self._serve(reader, writer))
+        context = contextvars.copy_context()
+
+        async def app(scope: Scope, receive: Receive, send: Send) -> None:
+            # A call needs the activity's context, which the server does not pass on.
+            call = asyncio.create_task(self._serve(Request(scope, receive), send), context=context.copy())
             self._calls.add(call)
             call.add_done_callback(self._calls.discard)
+            await asyncio.wait([call])
 
-        server = await asyncio.start_server(accept, sock=listener)
-        try:
-            yield
-            server.close()
-            # A program may exit on the last byte of a reply, whose bill is still being written.
-            await asyncio.wait([*self._calls, asyncio.create_task(asyncio.sleep(0))], timeout=5)
-        finally:
-            server.close()
-            for call in self._calls:
-                call.cancel()
-            await asyncio.gather(*self._calls, return_exceptions=True)
+        async with http_server.serving(app, listener):
+            try:
+                yield
+                # A program may exit on the last byte of a reply, whose bill is still being written.
+                if self._calls:
+                    await asyncio.wait(self._calls, timeout=5)
+            finally:
+                for call in self._calls:
+                    call.cancel()
+                await asyncio.gather(*self._calls, return_exceptions=True)
 
-    def _stop(self, stop: Stop | None) -> None:
+    def _stop(self, stop: Stop | None) -> Response:
         if not self.halt.done():
             self.halt.set_result(stop)
+        return _refusal(503, "Towpath is stopping the program")
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        exchange = Exchange(reader, writer)
-        with contextlib.closing(writer), contextlib.suppress(h11.ProtocolError, OSError):
-            head, sent = await exchange.read()
-            headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
-            given = (headers.get(name, "").removeprefix("Bearer ").encode() for name in _KEY_HEADERS.values())
-            if not self._agent.connection or not any(
-                hmac.compare_digest(one, self.key.encode()) for one in given
-            ):
-                return exchange.refuse(401, "that is not this gateway's key")
-            try:
-                await self._route(exchange, head, headers, json.loads(self._turns.masked(sent) or b"{}"))
-            except Refused as refusal:
-                kind: Any = "failed" if refusal.code == "unpriced_model" else "provider"
-                self._stop(Stop(kind=kind, code=refusal.code, text=refusal.message))
-            except (ValueError, TypeError, AttributeError, KeyError):
-                exchange.refuse(400, "the gateway cannot read that request")
-            except (TowpathError, ApplicationError) as error:
-                if not self.halt.done():
-                    self.halt.set_exception(error)
+    async def _serve(self, request: Request, send: Send) -> None:
+        with contextlib.suppress(ClientDisconnect):
+            response = await self._answer(request, send)
+            if response:
+                await response(request.scope, request.receive, send)
 
-    async def _route(self, exchange: Exchange, head: h11.Request, headers: dict[str, str], body: Any) -> None:
-        target = head.target.decode()
-        path = target.partition("?")[0]
+    async def _answer(self, request: Request, send: Send) -> Response | None:
+        """Give the response, or None if the provider's own has been passed on through `send`."""
+        given = (
+            request.headers.get(name, "").removeprefix("Bearer ").encode() for name in _KEY_HEADERS.values()
+        )
+        if not (self._agent.connection and any(hmac.compare_digest(one, self.key.encode()) for one in given)):
+            return _refusal(401, "that is not this gateway's key")
+        try:
+            sent = await http_server.body_of(request, _LARGEST_REQUEST)
+        except InvalidInput as excess:
+            return _refusal(413, excess.message)
+        try:
+            return await self._route(request, send, json.loads(self._turns.masked(sent) or b"{}"))
+        except Refused as refusal:
+            kind: Any = "failed" if refusal.code == "unpriced_model" else "provider"
+            return self._stop(Stop(kind=kind, code=refusal.code, text=refusal.message))
+        except (ValueError, TypeError, AttributeError, KeyError):
+            return _refusal(400, "the gateway cannot read that request")
+        except (TowpathError, ApplicationError) as error:
+            if not self.halt.done():
+                self.halt.set_exception(error)
+            return self._stop(None)
+
+    async def _route(self, request: Request, send: Send, body: Any) -> Response | None:
+        path = _path_of(request)
         if path == "/mcp":
-            if head.method != b"POST":
-                return exchange.refuse(405, "there is no stream of events here")
+            if request.method != "POST":
+                return _refusal(405, "there is no stream of events here")
             answer = await mcp_endpoint.answer(self._turns, body)
             if isinstance(answer, Stop):
                 return self._stop(answer)
-            return exchange.answer(200, json.dumps(answer).encode()) if answer else exchange.answer(202, b"")
+            return _json(200, answer) if answer else Response(status_code=202)
         if metering.is_free(path):
-            await self._forward(
-                exchange, target, headers, json.dumps(body).encode(), await real_key(self._turns.effect)
-            )
+            await self._forward(request, send, json.dumps(body).encode(), await real_key(self._turns.effect))
             return None
         model = metering.model_of(connection_of(self._worker.settings, self._agent.connection), path, body)
         if model is None or self.halt.done():
-            return exchange.refuse(404, "the gateway passes only model calls")
+            return _refusal(404, "the gateway passes only model calls")
         body = program_requests.without_resume_marks(body)
         with self._timeouts.paused():
             if not await self._turns.before_call(body):
@@ -136,17 +154,17 @@ class Gateway:
         key = self._turns.key_of(program_requests.fingerprint(body))
         recorded = await self._turns.recorded(key)
         if recorded is None:
-            return await self._call_model(exchange, target, headers, body, model, key)
+            return await self._call_model(request, send, body, model, key)
         await self._turns.begin_turn()
         self.answered += 1
         self._turns.has_reply = True
-        return exchange.answer(
-            200, recorded, "text/event-stream" if body.get("stream") else "application/json"
+        return Response(
+            recorded, media_type="text/event-stream" if body.get("stream") else "application/json"
         )
 
     async def _call_model(
-        self, exchange: Exchange, target: str, headers: dict[str, str], body: Any, model: str, record: str
-    ) -> None:
+        self, request: Request, send: Send, body: Any, model: str, record: str
+    ) -> Response | None:
         effect = self._turns.effect
         worker, agent = self._worker, self._agent
         connection = connection_of(worker.settings, agent.connection)
@@ -157,17 +175,13 @@ class Gateway:
         most = Tokens(cache_write=len(json.dumps(body)) + FRAMING_TOKENS, output=limit)
         paid_with = paying_key(url_of(connection), key)
         with self._timeouts.paused():
-            reserved = await self._out_of_time() or await reserve(
-                worker, effect.input, f"{effect.key}/call", agent.connection, model, most, paid_with
-            )
-        if isinstance(reserved, Stop):
+            reserved = await self._out_of_time() or await self._reserve(model, most, paid_with)
+        if not isinstance(reserved, tuple):
             return self._stop(reserved)
         start, max_tokens = reserved
         await self._turns.begin_turn()
-        content = json.dumps(
-            metering.bounded(connection, target.partition("?")[0], body, max_tokens)
-        ).encode()
-        answer = await self._forward(exchange, target, headers, content, key)
+        content = json.dumps(metering.bounded(connection, _path_of(request), body, max_tokens)).encode()
+        answer = await self._forward(request, send, content, key)
         facts = Facts(effect.facts.family)
         if isinstance(answer, bytes):
             self.fault, self._failures = None, 0
@@ -176,7 +190,8 @@ class Gateway:
             facts.bill = bill_for(
                 worker.settings, agent.connection, start, metering.tokens_in(connection, answer)
             )
-            return await self._turns.record(record, answer, facts)
+            await self._turns.record(record, answer, facts)
+            return None
         self.fault = answer
         self._failures += 1
         facts.bill = bill_for(worker.settings, agent.connection, start, answer)
@@ -185,6 +200,23 @@ class Gateway:
         if answer.remedy == "wait" or self._failures > worker.settings.provider_retries:
             self._stop(Stop(kind="provider", code=answer.code, text=answer.text))
         return None
+
+    async def _reserve(self, model: str, most: Tokens, paid_with: str) -> tuple[Start, int] | Stop | None:
+        """Reserve the call. None means that the program is to end, and start again once its key has rested.
+
+        That frees its slot. A program can go on only from a stored turn, so at any other moment it waits where it is.
+        """
+        effect = self._turns.effect
+        while True:
+            try:
+                key = f"{effect.key}/call"
+                return await reserve(
+                    self._worker, effect.input, key, self._agent.connection, model, most, paid_with
+                )
+            except NotYet as wait:
+                if wait.seconds > _SHORT_WAIT and self._turns.folder and not self._turns.has_reply:
+                    return None
+                await asyncio.sleep(wait.seconds)
 
     async def _out_of_time(self) -> Stop | None:
         effect = self._turns.effect
@@ -196,13 +228,11 @@ class Gateway:
         reason = out_of_time(budget, before + self._worker.clock.now() - effect.began)
         return Stop(kind="budget", text=reason) if reason else None
 
-    async def _forward(
-        self, exchange: Exchange, target: str, headers: dict[str, str], content: bytes, key: str
-    ) -> bytes | ProviderError:
+    async def _forward(self, request: Request, send: Send, content: bytes, key: str) -> bytes | ProviderError:
         connection = connection_of(self._worker.settings, self._agent.connection)
         passed = {
             name: value
-            for name, value in headers.items()
+            for name, value in request.headers.items()
             if name.startswith(_PASSED_UP) and name != "accept-encoding"
         }
         if connection.protocol == "openai":
@@ -210,27 +240,27 @@ class Gateway:
         else:
             passed[_KEY_HEADERS[connection.protocol]] = key
         answer = bytearray()
-        url = url_of(connection) + target
+        query = request.scope["query_string"].decode()
+        url = f"{url_of(connection)}{_path_of(request)}?{query}".removesuffix("?")
         try:
             async with self._worker.clients.http.stream(
                 "POST", url, content=content, headers=passed
             ) as reply:
-                exchange.begin(
-                    reply.status_code, [one for one in reply.headers.items() if one[0] in _PASSED_DOWN]
-                )
+                headers = [one for one in reply.headers.raw if one[0].decode().lower() in _PASSED_DOWN]
+                await send({"type": "http.response.start", "status": reply.status_code, "headers": headers})
                 if not reply.is_success:
                     # A provider may quote the key that it refuses.
                     said = (await reply.aread()).replace(key.encode(), b"[key]")
-                    exchange.more(said)
-                    exchange.end()
+                    await send({"type": "http.response.body", "body": said})
                     return errors.refusal(reply.status_code, _parsed(said), reply.headers, [key])
                 async for data in reply.aiter_bytes():
                     self._timeouts.touch()
                     answer += data
-                    exchange.more(data)
+                    await send({"type": "http.response.body", "body": data, "more_body": True})
         except httpx2.HTTPError as error:
+            # The response is left unfinished, so that the program sees a failure too.
             return errors.classify(error, None)
-        exchange.end()
+        await send({"type": "http.response.body"})
         return metering.fault_in(bytes(answer), key) or bytes(answer)
 
 
@@ -248,3 +278,16 @@ def _parsed(said: bytes) -> object:
         return json.loads(said)
     except ValueError:
         return said.decode(errors="replace")
+
+
+def _path_of(request: Request) -> str:
+    """Give the path as it was sent. One that is decoded could be judged as one thing, and sent on as another."""
+    return str(request.scope["raw_path"].decode())
+
+
+def _json(status: int, body: object) -> Response:
+    return Response(json.dumps(body), status, media_type="application/json")
+
+
+def _refusal(status: int, message: str) -> Response:
+    return _json(status, {"type": "error", "error": {"type": "api_error", "message": message}})

@@ -17,8 +17,9 @@ from towpath.activities.agent.programs.narrator import Narrator
 from towpath.activities.agent.programs.process import run_program
 from towpath.activities.agent.programs.turns import ProgramTurns
 from towpath.activities.agent.provider import messages
-from towpath.activities.agent.tools.jobs import ensure_servers
-from towpath.activities.runtime.interruption import interruption, invocation_key, is_contained, policy_for
+from towpath.activities.agent.provider.billing import check_key_is_rested, paying_key
+from towpath.activities.connections.keys import connection_of, url_of
+from towpath.activities.run.interruption import interruption, invocation_key, is_contained, policy_for
 from towpath.activities.workspace.checkout import Checkout
 from towpath.activities.workspace.directory_cache import Purpose
 from towpath.activities.workspace.kept import Kept
@@ -41,9 +42,9 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
         return AgentResult(cursor=effect.input.cursor.but(echo=""), stop=stop)
     cursor = await _add_messages_from_people(effect)
     if config.checks_follow:
-        effect.directories.prepare_for_checks(cursor.workspace)
+        effect.directories.warm_caches(cursor.workspace)
     purpose: Purpose = "agent" if permissions.access == "write" else "copy"
-    notes = await ensure_servers(effect)
+    notes = await effect.ensure_servers()
     turns = None
     try:
         async with effect.directories.open(purpose, cursor.workspace) as checkout:
@@ -75,7 +76,8 @@ async def _why_not(effect: EffectBuilder, engine: Engine) -> Stop | None:
         if tenant and await worker.store.tenants.caps_spend(tenant):
             check_metered(worker.settings, agent, tenant)
         if agent.connection:
-            await real_key(effect)
+            url = url_of(connection_of(worker.settings, agent.connection))
+            await check_key_is_rested(worker, paying_key(url, await real_key(effect)))
     except Refused as refusal:
         return Stop(kind="provider", code=refusal.code, text=refusal.message)
     lacking = unmet(agent, effect.input.budget, engine.abilities(worker.settings))
@@ -127,8 +129,7 @@ async def _at_last_turn(turns: ProgramTurns, stop: Stop | None) -> AgentResult:
     """The gateway has ended the program, which will go on from its last stored turn."""
     effect = turns.effect
     if stop is None:
-        assert turns.latest
-        return turns.latest
+        return turns.latest or await effect.commit(turns.cursor)
     if turns.has_reply and _policy(effect) != "rerun" and stop.kind not in ("approval", "interrupted"):
         effect.say(messages.user(catalog.note("program_interrupted")))
     return await _commit_stopped(effect, turns.cursor, stop)

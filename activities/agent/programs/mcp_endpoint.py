@@ -5,9 +5,8 @@ from typing import Any
 
 from towpath.activities.agent.programs.turns import ProgramTurns
 from towpath.activities.agent.tools import results
-from towpath.activities.agent.tools.declarations import ToolError
 from towpath.activities.agent.tools.outside_call import call_outside_tool
-from towpath.activities.agent.tools.results import ToolResult
+from towpath.activities.connections.tool_result import ToolError, ToolResult
 from towpath.contracts.base import digest
 from towpath.contracts.run.agent import Stop
 from towpath.store.facts import Facts

@@ -33,7 +33,7 @@ async def run_program(
     timeouts: Timeouts,
 ) -> Ending | Stop | None:
     """None means that the gateway ended the program only so that it can be told something."""
-    folder = checkout.worker.sandbox.workspace_path(checkout.directory.worktree.folder)
+    folder = checkout.machine.sandbox.workspace_path(checkout.directory.worktree.folder)
 
     async def converse() -> Ending | None:
         sockets = await _handed_out(ours)

@@ -12,7 +12,7 @@ from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.programs import program_requests
 from towpath.activities.agent.programs.session_folder import SessionFolder
 from towpath.activities.agent.provider import messages
-from towpath.activities.runtime.interruption import is_contained
+from towpath.activities.run.interruption import is_contained
 from towpath.activities.runtime.ownership import await_ownership, await_ownership_if_late
 from towpath.activities.workspace.checkout import Checkout
 from towpath.activities.workspace.grants import secrets_of
@@ -60,7 +60,7 @@ class ProgramTurns:
         self.cursor = self.cursor.with_dropped(kept.dropped).but(
             turn=self.cursor.turn + 1,
             workspace=checkout.workspace,
-            place=checkout.place,
+            place=self.effect.worker.place_of(checkout),
             session=await self.folder.save(self.effect.facts, self._told, in_mid_turn)
             if self.folder
             else None,

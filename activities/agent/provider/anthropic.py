@@ -7,8 +7,8 @@ import anthropic
 import httpx2
 
 from towpath.activities.agent.provider import messages
-from towpath.activities.agent.provider.clients import Client
 from towpath.activities.agent.provider.reply import ModelCall, ModelReply
+from towpath.activities.connections.clients import Client
 
 
 async def read_stream(client: Client, call: ModelCall, reply: ModelReply) -> None:

@@ -1,23 +1,21 @@
 """What a model call costs: the most that it could is reserved before it, and the real amount is billed after."""
 
-import asyncio
 import random
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
 from temporalio import activity
 
-from towpath.activities.agent.progress import report_progress
 from towpath.activities.agent.provider import models
 from towpath.activities.agent.provider.errors import ProviderError
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
 from towpath.activities.runtime.ownership import await_ownership_if_late
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.runtime.telemetry import count
 from towpath.contracts.base import digest
 from towpath.contracts.errors import Refused
-from towpath.contracts.money import Budget, Charge, Tokens, affordable_output, shortfall
+from towpath.contracts.money import Budget, Charge, Tokens, affordable_output, dollars, shortfall
 from towpath.contracts.roles import Agent
 from towpath.contracts.run.agent import AgentInput, Stop
 from towpath.contracts.tenants import CAP_REACHED, Tenant
@@ -32,6 +30,16 @@ SHORTEST_REPLY = 4096
 
 LONGEST_RETRY_AFTER = 900
 _SECOND_LOOK = 1.0
+
+
+@dataclass
+class NotYet(Exception):
+    """A model call may start only after so many seconds. `call_model` then ends, and Temporal runs it again."""
+
+    seconds: float
+    reason: str
+    """What the run's progress says meanwhile, if the wait is worth telling of."""
+    code: str
 
 
 def check_priced(settings: WorkerSettings, agent: Agent, budget: Budget) -> None:
@@ -79,11 +87,10 @@ async def reserve(
     model: str,
     most: Tokens,
     paid_with: str,
-    patient: bool = True,
 ) -> tuple[Start, int] | Stop:
     """Record that a call starts, and give its limit on output: that of `most`, or as much as the caps leave.
 
-    If `patient`, it waits while the key must rest, and while the tenant's other calls have reserved all of its room.
+    It raises `NotYet` while the key must rest, and while the tenant's other calls have reserved all of its room.
     """
 
     def charge(output: int) -> Charge:
@@ -108,18 +115,14 @@ async def reserve(
         if obstacle is None:
             return start, output
         if isinstance(obstacle, KeyRests):
-            if not patient:
-                return Stop(kind="provider", code="overloaded")
-            await _rest(worker, request, obstacle.seconds)
-            continue
+            raise _rest(obstacle.seconds)
         output_cost = charge(output).cost - charge(0).cost
         if isinstance(obstacle, TenantShort):
             tenant = await _tenant_of(worker, attempt.run)
             if not is_priced:
                 raise unpriced_for_tenant(model, tenant.name)
-            if patient and await worker.store.tenants.has_other_calls_under_way(tenant.name, attempt.run):
-                await asyncio.sleep(random.uniform(0.5, 1) * _SECOND_LOOK)
-                continue
+            if await worker.store.tenants.has_other_calls_under_way(tenant.name, attempt.run):
+                raise NotYet(random.uniform(0.5, 1) * _SECOND_LOOK, "", "tenant_reserved")
             if output == least or charge(least).cost > obstacle.room:
                 return _at_the_tenants_cap(tenant, charge(least).cost)
             fitting = affordable_output(
@@ -133,13 +136,19 @@ async def reserve(
         output = max(min(fitting, output - 1), least)
 
 
-async def _rest(worker: WorkerContext, request: AgentInput, seconds: float) -> None:
+async def check_key_is_rested(worker: WorkerContext, paid_with: str) -> None:
+    seconds = await worker.store.spending.rest_of(paid_with)
+    if seconds:
+        raise _rest(seconds)
+
+
+def _rest(seconds: float) -> NotYet:
     # Runs wake a little apart, or they would all be refused again together.
-    seconds *= random.uniform(1, 1.2)
-    until = datetime.now(UTC) + timedelta(seconds=seconds)
-    await report_progress(worker, request, "the provider has asked every run on this key to slow down", until)
-    await asyncio.sleep(seconds)
-    await report_progress(worker, request, "")
+    return NotYet(
+        seconds * random.uniform(1, 1.2),
+        "the provider has asked every run on this key to slow down",
+        "key_rests",
+    )
 
 
 async def _tenant_of(worker: WorkerContext, run: str) -> Tenant:
@@ -148,8 +157,8 @@ async def _tenant_of(worker: WorkerContext, run: str) -> Tenant:
 
 def _at_the_tenants_cap(tenant: Tenant, cost: float) -> Stop:
     text = (
-        f"tenant {tenant.name} has used ${tenant.spent:.2f} of its ${tenant.max_cost or 0:.2f} a {tenant.per}, "
-        f"and the next call could cost ${cost:.2f}; the run goes on by itself when there is room"
+        f"tenant {tenant.name} has used {dollars(tenant.spent)} of its {dollars(tenant.max_cost or 0)} a {tenant.per}, "
+        f"and the next call could cost {dollars(cost)}; the run goes on by itself when there is room"
     )
     return Stop(kind="budget", code=CAP_REACHED, text=text, needs=cost)
 
@@ -162,10 +171,14 @@ def bill_for(
         if ending.free:
             return Bill(start.id, Tokens(), 0, ending.code)
         return Bill(start.id, None, None, ending.code)
-    cost = models.cost_of(settings, connection, model := start.model or "", ending) if ending else None
+    model = start.model or ""
+    cost = models.cost_of(settings, connection, model, ending) if ending else None
     for kind, amount in ending or ():
         count("tokens", amount, model=model, kind=kind)
-    count(*(("unpriced_calls", 1) if cost is None else ("cost_microdollars", round(cost * 1e6))), model=model)
+    if cost is None:
+        count("unpriced_calls", model=model)
+    else:
+        count("cost_microdollars", round(cost * 1e6), model=model)
     return Bill(start.id, ending, cost)
 
 

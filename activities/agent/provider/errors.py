@@ -1,17 +1,15 @@
 """What to do about a model call that failed."""
 
-import contextlib
-import email.utils
 import re
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import httpx2
 
-from towpath.activities.agent.provider.clients import Client
-from towpath.activities.agent.provider.connections import NO_KEY
+from towpath.activities.connections.clients import Client
+from towpath.activities.connections.keys import NO_KEY
+from towpath.activities.runtime.outages import retry_after
 from towpath.contracts.text import preview
 
 # An error in mid-stream comes with status 200, so its type stands in for the status it would have had.
@@ -114,7 +112,7 @@ def refusal(status: int, body: object, headers: httpx2.Headers, keys: Sequence[s
             "overloaded",
             said,
             free and status not in (502, 504),
-            _retry_after(headers),
+            retry_after(headers),
             rate_limited=status == 429,
         )
     stated = _LONGEST_REPLY.search(said)
@@ -131,13 +129,3 @@ def _hide(text: str, keys: Sequence[str | None]) -> str:
     for key in keys:
         text = text.replace(key, "[key]") if isinstance(key, str) and len(key) > len(NO_KEY) else text
     return preview(text, 400)
-
-
-def _retry_after(headers: httpx2.Headers) -> float | None:
-    value = headers.get("retry-after", "")
-    with contextlib.suppress(ValueError):
-        if "retry-after-ms" in headers:
-            return float(headers["retry-after-ms"]) / 1000
-        return float(value)
-    date = email.utils.parsedate_tz(value)
-    return email.utils.mktime_tz(date) - time.time() if date else None

@@ -12,10 +12,10 @@ from temporalio.exceptions import ApplicationError
 
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.provider import anthropic, messages
-from towpath.activities.agent.provider.billing import FRAMING_TOKENS, bill_for, key_of, reserve
-from towpath.activities.agent.provider.connections import connection_of
+from towpath.activities.agent.provider.billing import FRAMING_TOKENS, NotYet, bill_for, key_of, reserve
 from towpath.activities.agent.provider.reply import ModelReply, await_reply
 from towpath.activities.agent.provider.request import call_for
+from towpath.activities.connections.keys import connection_of
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.contracts.errors import Refused
 from towpath.contracts.money import Tokens
@@ -74,9 +74,8 @@ class CacheKeeper:
                 call.model,
                 most,
                 key_of(client),
-                patient=False,
             )
-        except (Refused, ApplicationError):
+        except (Refused, NotYet, ApplicationError):
             return False
         if isinstance(reserved, Stop):
             return False

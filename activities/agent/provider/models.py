@@ -6,7 +6,7 @@ from functools import cache
 import genai_prices
 
 from towpath import catalog
-from towpath.activities.agent.provider.connections import connection_of
+from towpath.activities.connections.keys import connection_of
 from towpath.activities.runtime.settings import ModelFacts, WorkerSettings
 from towpath.contracts.money import Tokens
 

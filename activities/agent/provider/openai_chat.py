@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from towpath.activities.agent.provider import messages
-from towpath.activities.agent.provider.clients import Client
 from towpath.activities.agent.provider.reply import ModelCall, ModelReply
+from towpath.activities.connections.clients import Client
 from towpath.activities.runtime.settings import Connection
 from towpath.store.facts import Message, result_text
 

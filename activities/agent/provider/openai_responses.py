@@ -4,13 +4,11 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import httpx2
-
 from towpath.activities.agent.provider import messages
-from towpath.activities.agent.provider.clients import Client
 from towpath.activities.agent.provider.errors import StreamError
 from towpath.activities.agent.provider.openai_chat import function_of, usage_in
 from towpath.activities.agent.provider.reply import ModelCall, ModelReply
+from towpath.activities.connections.clients import Client
 from towpath.contracts.base import digest
 from towpath.store.facts import Message
 
@@ -35,11 +33,6 @@ async def read_stream(client: Client, call: ModelCall, reply: ModelReply) -> Non
     async with stream:
         async for event in stream:
             _take(reply, event.to_dict(warnings=False))
-
-
-def is_unknown_route(error: Exception) -> bool:
-    response = getattr(error, "response", None)
-    return isinstance(response, httpx2.Response) and response.status_code in (404, 405, 501)
 
 
 def _items(stored: Sequence[Message]) -> Iterator[Message]:

@@ -8,8 +8,8 @@ from typing import Any
 
 import httpx2
 
-from towpath.activities.agent.provider.clients import Client
 from towpath.activities.agent.provider.errors import ProviderError, classify
+from towpath.activities.connections.clients import Client
 from towpath.activities.runtime.settings import ModelFacts
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.contracts.money import Tokens

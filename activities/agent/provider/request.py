@@ -1,11 +1,8 @@
 """Requesting a reply, in the connection's protocol. Temporal retries what fails."""
 
-import os
 import random
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.progress import report_progress
@@ -18,12 +15,13 @@ from towpath.activities.agent.provider.billing import (
     reserve,
     share_slowdown,
 )
-from towpath.activities.agent.provider.clients import Client
-from towpath.activities.agent.provider.connections import connection_of
 from towpath.activities.agent.provider.errors import ProviderError
 from towpath.activities.agent.provider.reply import ModelCall, ModelReply, await_reply
-from towpath.activities.runtime.context import WorkerContext
-from towpath.activities.runtime.interruption import defer_to_starter
+from towpath.activities.connections.clients import Client
+from towpath.activities.connections.keys import connection_of
+from towpath.activities.context import WorkerContext
+from towpath.activities.run.interruption import defer_to_starter
+from towpath.activities.runtime.outages import try_again_in
 from towpath.activities.runtime.ownership import work_lost
 from towpath.activities.runtime.settings import Connection
 from towpath.activities.runtime.telemetry import describe_span
@@ -120,13 +118,7 @@ async def _read(client: Client, connection: Connection, call: ModelCall, reply: 
     if connection.protocol != "openai":
         return await anthropic.read_stream(client, call, reply)
     if connection.api == "responses":
-        try:
-            return await openai_responses.read_stream(client, call, reply)
-        except Exception as error:
-            # Release 0.1.0 spoke chat to whatever this variable named, and that server may know nothing else.
-            is_redirected = connection.url is None and os.environ.get("OPENAI_BASE_URL")
-            if not (is_redirected and openai_responses.is_unknown_route(error)):
-                raise
+        return await openai_responses.read_stream(client, call, reply)
     return await openai_chat.read_stream(client, connection, call, reply)
 
 
@@ -148,6 +140,4 @@ async def _try_again(worker: WorkerContext, request: AgentInput, fault: Provider
         request.ticket.run, request.ticket.attempt, request.cursor.turn + 1, "event", trouble
     )
     await report_progress(worker, request, trouble, datetime.now(UTC) + delay)
-    raise ApplicationError(
-        fault.text, type=fault.code, next_retry_delay=delay, category=ApplicationErrorCategory.BENIGN
-    )
+    raise try_again_in(delay.total_seconds(), fault.text, fault.code)

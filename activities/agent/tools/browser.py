@@ -6,16 +6,23 @@ import os
 import shlex
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
 
 from towpath.activities.agent.effect import EffectBuilder
-from towpath.activities.agent.tools.declarations import Browse
-from towpath.activities.agent.tools.results import ToolResult
+from towpath.activities.agent.tools.tool import Answer, Tool
+from towpath.activities.agent.tools.tool_use import ToolUse
+from towpath.activities.connections.tool_result import ToolResult
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.checkout import Checkout
 from towpath.contracts import limits
+from towpath.contracts.base import Input
 from towpath.contracts.errors import Refused
 from towpath.contracts.names import OUT_FOLDER
+from towpath.contracts.roles import Agent
 
 _DRIVER = Path(__file__).with_name("drive_browser.py")
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
@@ -32,7 +39,35 @@ def find_browser(settings: WorkerSettings) -> Path:
     return Path(found).resolve()
 
 
-async def browse(effect: EffectBuilder, checkout: Checkout, call: Browse, name: str) -> ToolResult:
+class BrowserStep(Input):
+    do: Literal["click", "fill", "select", "press", "hover", "wait_for", "goto", "evaluate", "screenshot"]
+    target: str = Field(default="", description='A Playwright selector, such as role=button[name="Save"].')
+    value: str = Field(default="", description="The text, option, key, URL or JavaScript.")
+
+
+class Browse(Tool):
+    name = "browser"
+    description = (
+        "Open a page in Chromium, do the steps in order, and get the page's accessibility tree, its console "
+        "errors, its failed requests and a screenshot. Each call is a new tab, so give all the steps of one "
+        "scenario; cookies and local storage last. It reaches what your commands reach, such as the project's "
+        "processes on 127.0.0.1."
+    )
+    uses_sandbox = True
+
+    url: str = Field(pattern="^https?://", max_length=4000)
+    steps: list[BrowserStep] = Field(default=[], max_length=50)
+    width: int = Field(default=1280, ge=200, le=4000)
+
+    @classmethod
+    def is_offered(cls, agent: Agent, is_helper: bool) -> bool:
+        return agent.browser
+
+    async def run(self, use: ToolUse) -> Answer:
+        return await use.in_sandbox(self.url, partial(_browse, self, use.effect, f"turn-{use.position}"))
+
+
+async def _browse(call: Browse, effect: EffectBuilder, name: str, checkout: Checkout) -> ToolResult:
     """Screenshots are taken into the out folder, and stay there as evidence if the step stores that."""
     browser = find_browser(effect.worker.settings)
     prefix = f"{OUT_FOLDER}/screenshots/{name}"

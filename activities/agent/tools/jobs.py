@@ -1,63 +1,63 @@
-"""An agent's background commands, and its look at the project's processes."""
+"""The tools `read_job` and `stop_job`, for background commands and the project's processes."""
 
 import asyncio
 
+from pydantic import Field
+
 from towpath import catalog
-from towpath.activities.agent.effect import EffectBuilder
-from towpath.activities.agent.tools.declarations import ReadJob, StopJob, ToolError
-from towpath.activities.run.context import RunContext
-from towpath.activities.run.servers import revive_servers
-from towpath.activities.runtime.ownership import await_ownership
-from towpath.activities.workspace.checkout import Checkout
+from towpath.activities.agent.tools.tool import Tool
+from towpath.activities.agent.tools.tool_use import ToolUse
+from towpath.activities.connections.tool_result import ToolError
 from towpath.activities.workspace.session import Session
-from towpath.contracts import limits
-from towpath.contracts.roles import Permissions
 from towpath.contracts.text import listing
 
-_FIRST_LOOK = 1.5
-"""How long a new job is watched, so that one which fails at once says so in the same turn."""
+
+class JobTool(Tool):
+    uses_sandbox = True
+
+    job: str = Field(max_length=100)
+
+    async def act(self, use: ToolUse, session: Session) -> str:
+        raise NotImplementedError
+
+    async def run(self, use: ToolUse) -> str:
+        async with use.files() as checkout:
+            session = checkout.occupant.session if checkout.occupant else None
+            if session is None or self.job not in session.jobs:
+                running = listing(session.jobs) if session and session.jobs else "none"
+                raise ToolError(f'There is no job "{self.job}". Running now: {running}.')
+            said = await self.act(use, session)
+            await use.keep(checkout)
+            return said
 
 
-async def ensure_servers(effect: EffectBuilder) -> list[str]:
-    """Have the run's local deployment up on this worker. Gives a note if it had to be started again."""
-    ticket = effect.input.ticket
-    if not effect.config.has_servers or effect.worker.directories.occupants.servers(
-        ticket.run, ticket.attempt
-    ):
-        return []
-    return await revive_servers(await RunContext.latest(effect.worker, ticket.run), ticket.attempt)
+class ReadJob(JobTool):
+    name = "read_job"
+    description = (
+        "Give what a background command, or one of the project's processes, has printed since you last "
+        "looked, and whether it still runs. It can first wait for the command to end."
+    )
+
+    wait: float = Field(default=0, ge=0, le=3600, description="The most seconds to wait for its end.")
+
+    async def act(self, use: ToolUse, session: Session) -> str:
+        patience = self.wait
+        if use.agent.timeout:
+            patience = min(patience, use.agent.timeout - use.cursor.seconds)
+        return await look_at_job(session, self.job, patience)
 
 
-async def start(checkout: Checkout, name: str, command: str, permissions: Permissions) -> str:
-    if not checkout.worker.settings.background:
-        raise ToolError(
-            "This worker allows no background commands. Start a server and test it in one command."
-        )
-    session = await checkout.session(permissions.network)
-    if len(session.background) >= limits.BACKGROUND_COMMANDS:
-        raise ToolError(
-            f"Too many background commands; first end one of {listing(session.background)} with stop_job."
-        )
-    await await_ownership()
-    if name in session.jobs:
-        await session.stop_job(name)
-    await session.start_job(name, command, permissions=checkout.widened(permissions))
-    return await _look(session, name, _FIRST_LOOK)
+class StopJob(JobTool):
+    name = "stop_job"
+    description = "End a background command and all that it started, and give the rest of its output."
+
+    async def act(self, use: ToolUse, session: Session) -> str:
+        job = session.jobs[self.job]
+        await session.stop_job(self.job)
+        return f"{job.take_output().rstrip()}\n[{self.job} was stopped.]".lstrip("\n")
 
 
-async def use(checkout: Checkout, call: StopJob, seconds_left: float) -> str:
-    session = checkout.occupant.session if checkout.occupant else None
-    if session is None or call.job not in session.jobs:
-        running = listing(session.jobs) if session and session.jobs else "none"
-        raise ToolError(f'There is no job "{call.job}". Running now: {running}.')
-    if isinstance(call, ReadJob):
-        return await _look(session, call.job, min(call.wait, seconds_left))
-    job = session.jobs[call.job]
-    await session.stop_job(call.job)
-    return f"{job.take_output().rstrip()}\n[{call.job} was stopped.]".lstrip("\n")
-
-
-async def _look(session: Session, name: str, patience: float) -> str:
+async def look_at_job(session: Session, name: str, patience: float) -> str:
     job = session.jobs[name]
     async with session.thawed():
         await asyncio.wait([job.finished], timeout=patience)

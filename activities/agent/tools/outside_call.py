@@ -6,12 +6,11 @@ from typing import Any
 
 from towpath import catalog
 from towpath.activities.agent.effect import EffectBuilder
-from towpath.activities.agent.tools.declarations import ToolError
-from towpath.activities.agent.tools.functions import FunctionTool, ToolContext
-from towpath.activities.agent.tools.mcp_sessions import Unanswered
-from towpath.activities.agent.tools.results import ToolResult
-from towpath.activities.runtime.context import WorkerContext
-from towpath.activities.runtime.interruption import interruption, policy_for, record_start
+from towpath.activities.connections.functions import FunctionTool, ToolContext
+from towpath.activities.connections.mcp_sessions import Unanswered
+from towpath.activities.connections.tool_result import ToolError, ToolResult
+from towpath.activities.context import WorkerContext
+from towpath.activities.run.interruption import interruption, policy_for, record_start
 from towpath.activities.runtime.ownership import await_ownership
 from towpath.contracts import limits
 from towpath.contracts.errors import Refused

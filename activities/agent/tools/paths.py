@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from towpath.activities.agent.tools.declarations import ToolError
+from towpath.activities.connections.tool_result import ToolError
 from towpath.activities.workspace.sandbox.mounts import WORKSPACE
 
 _MOST_LINKS = 40

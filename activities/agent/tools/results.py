@@ -1,7 +1,6 @@
-"""What a tool gives back, and how much of that one reply has room for."""
+"""How much of its tools' results one reply has room for."""
 
 import asyncio
-from dataclasses import dataclass, field
 
 from towpath import catalog
 from towpath.activities.agent.provider import messages
@@ -10,14 +9,6 @@ from towpath.contracts.errors import InvalidInput
 from towpath.store.facts import Message, result_text
 
 _LEAST = 1000
-
-
-@dataclass(frozen=True)
-class ToolResult:
-    text: str
-    images: list[bytes] = field(default_factory=list)
-    """As their files have them."""
-    failed: bool = False
 
 
 def room_for_text(earlier: list[Message], window: int) -> int:

@@ -1,22 +1,25 @@
-"""Listing and searching the files that a snapshot keeps."""
+"""The `search` tool."""
 
 import asyncio
 import os
 import re
 import tempfile
 from dataclasses import dataclass
-from itertools import islice, product
 from pathlib import Path
 
-from towpath.activities.agent.tools.declarations import ListFiles, Search, ToolError
+from pydantic import Field
+
+from towpath.activities.agent.tools import paths
+from towpath.activities.agent.tools.list_files import Glob, pathspecs_for
 from towpath.activities.agent.tools.text_file import Text, read_bytes
-from towpath.activities.workspace.git.command import Git
-from towpath.activities.workspace.sandbox.output import as_text
+from towpath.activities.agent.tools.tool import Tool
+from towpath.activities.agent.tools.tool_use import ToolUse
+from towpath.activities.connections.tool_result import ToolError
 from towpath.contracts import limits
 from towpath.contracts.text import encodable, listing
+from towpath.git import Git
 
 _SECONDS = 60
-_MOST_GLOBS = 100
 _LONGEST_LINE = 500
 _MOST_CONVERTED = 2000
 _SAMPLE = 512
@@ -34,29 +37,30 @@ class _Line:
     text: bytes
 
 
-def _pathspecs(folder: str, glob: str | None) -> list[str]:
-    if not glob:
-        return [f":(literal){folder or '.'}"]
-    prefix = re.sub(r"([*?\[\\])", r"\\\1", f"{folder}/") if folder else ""
-    # Git knows no `*.{py,js}`.
-    choices = [
-        part.split(",") if index % 2 else [part]
-        for index, part in enumerate(re.split(r"\{([^{}]*,[^{}]*)\}", glob))
-    ]
-    globs = map("".join, islice(product(*choices), _MOST_GLOBS))
-    return [f":(glob){prefix}{one if '/' in one else '**/' + one}" for one in globs]
+class Search(Tool):
+    name = "search"
+    description = (
+        "Search file contents with a regular expression, without the files that git ignores. Gives path, line "
+        "number and line."
+    )
+    is_quick = True
+
+    path: str = "."
+    glob: Glob = None
+    pattern: str = Field(min_length=1, max_length=10_000, pattern=r"^[^\x00]*$")
+    ignore_case: bool = False
+    context: int = Field(default=0, ge=0, le=20, description="Lines to show around each match.")
+
+    async def run(self, use: ToolUse) -> str:
+        async with use.files() as checkout:
+            worktree = checkout.directory.worktree
+            return await _search(
+                worktree.git, worktree.folder, paths.resolve(worktree.folder, self.path), self
+            )
 
 
-async def list_files(git: Git, folder: str, call: ListFiles) -> str:
-    result = await git.run("ls-files", "--", *_pathspecs(folder, call.glob), limit=limits.STORED_OUTPUT)
-    if result.code:
-        raise ToolError("That glob is not valid here.")
-    more = "\n[There are more files.]" if result.cut else ""
-    return as_text(result.stdout).rstrip("\n") + more or "No files, or only ignored ones."
-
-
-async def search(git: Git, root: Path, folder: str, call: Search) -> str:
-    pathspecs = _pathspecs(folder, call.glob)
+async def _search(git: Git, root: Path, folder: str, call: Search) -> str:
+    pathspecs = pathspecs_for(folder, call.glob)
     try:
         async with asyncio.timeout(_SECONDS):
             (lines, is_cut), others = await asyncio.gather(
@@ -101,18 +105,16 @@ async def _not_plain(git: Git, call: Search, pathspecs: list[str]) -> set[str]:
     return set(os.fsdecode(result.stdout).split("\0")[:-1])
 
 
-def _convert(root: Path, paths: list[str], copies: Path) -> list[str]:
+def _convert(root: Path, files: list[str], copies: Path) -> list[str]:
     """Copy as UTF-8 those that are text, and list the others."""
     skipped = []
-    for count, path in enumerate(paths):
+    for count, path in enumerate(files):
         try:
             if count >= _MOST_CONVERTED or os.path.realpath(root / path) != str(root / path):
                 raise ToolError
             with (root / path).open("rb") as file:
                 Text.of(file.read(_SAMPLE), path)
             text = Text.of(read_bytes(root / path, path), path)
-            if text.doubt:
-                raise ToolError
         except (ToolError, OSError):
             skipped.append(path)
             continue

@@ -4,16 +4,21 @@ import codecs
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from towpath.activities.agent.tools.declarations import ToolError
+from pydantic import Field
+
+from towpath.activities.connections.tool_result import ToolError
 from towpath.contracts import limits
 from towpath.contracts.text import encodable, preview
-from towpath.language.encoding import encoding_of, likeliest_encoding
+from towpath.language.encoding import encoding_of
 
 # Python reads UTF-16 and UTF-32 in either byte order, but writes them little-endian unless it is told.
 _BIG_ENDIAN = {codecs.BOM_UTF16_BE: "utf-16-be", codecs.BOM_UTF32_BE: "utf-32-be"}
 _BEYOND_ASCII = re.compile(r"[A-Za-z]*+[^\x00-\x7f][^\x00-\x40\x5b-\x60\x7b-\x7f]*|[A-Za-z]+")
+
+
+Encoding = Annotated[str | None, Field(max_length=40, description="Only if a result asks for it.")]
 
 
 class NotText(ToolError):
@@ -39,8 +44,8 @@ class Text:
     text: str
     encoding: str = "utf-8"
     mark: bytes = b""
-    rival: str = ""
-    """For a file that is not Unicode, and whose encoding nobody gave, the likeliest among all."""
+    is_guess: bool = False
+    """Whether the file is not valid Unicode, and nobody has given its encoding."""
 
     @classmethod
     def of(cls, data: bytes, name: str, given: str | None = None) -> Self:
@@ -60,15 +65,15 @@ class Text:
         if given and data and again != data:
             raise ToolError(f"{name} is not in {given}.")
         is_guess = not given and (encoding == "cp1252" or encodable(text) != text)
-        return cls(text, encoding, rival=likeliest_encoding(data) if is_guess else "")
+        return cls(text, encoding, is_guess=is_guess)
 
     @property
     def doubt(self) -> str:
         """Say that the file may be shown in the wrong encoding, if it may."""
-        if not self.rival or self._is_same_in_both(self.text):
+        if not self.is_guess:
             return ""
         return (
-            f"The file is not valid UTF-8. It is shown as {self.encoding}, but may be {self.rival}. "
+            f"The file is not valid UTF-8. It is shown as {self.encoding}, but may be in another encoding. "
             "Read it with the `encoding` in which it makes sense, and give that when you change it."
         )
 
@@ -77,12 +82,11 @@ class Text:
             raise ToolError(
                 "That would overwrite bytes that you see only as \ufffd. Leave those lines alone, or use bash."
             )
-        added = " ".join(_words(text) - _words(self.text)) if self.rival else ""
-        if added and (self.doubt or not self._is_same_in_both(added)):
+        added = " ".join(_words(text) - _words(self.text)) if self.is_guess else ""
+        if added:
             raise ToolError(
-                f"Nothing was changed, because the bytes of {preview(added, 60)} depend on the file's encoding. It is "
-                f"not valid UTF-8, and may be {self.rival} or {self.encoding}. Read it with the `encoding` in which it "
-                "makes sense, and give that here too."
+                f"Nothing was changed, because the bytes of {preview(added, 60)} depend on the file's encoding. "
+                f"{self.doubt}"
             )
         try:
             return self.mark + text.encode(self.encoding, "surrogateescape")
@@ -90,12 +94,6 @@ class Text:
             raise ToolError(
                 f"The file is in {self.encoding}, which has no {text[error.start]!a}. Use an escape."
             ) from None
-
-    def _is_same_in_both(self, text: str) -> bool:
-        try:
-            return text.encode(self.encoding) == text.encode(self.rival)
-        except UnicodeEncodeError:
-            return False
 
 
 def _words(text: str) -> set[str]:

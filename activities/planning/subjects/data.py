@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
 from towpath.activities.workspace.git.user_repo import EMPTY_COMMIT
 from towpath.activities.workspace.sandbox.toolchains import environment
 from towpath.contracts import limits
@@ -19,7 +19,7 @@ from towpath.contracts.planner.rules import PlanRules
 from towpath.contracts.plans import Issue, PlanRequest, PlanStep
 from towpath.contracts.run.workspace import Snapshot, Source
 from towpath.contracts.text import preview, suggest
-from towpath.language.encoding import encoding_of
+from towpath.language.encoding import text_of
 from towpath.store.facts import Facts
 
 _TABLES = (".csv", ".tsv", ".parquet")
@@ -157,7 +157,7 @@ def _copy_heads(folder: Path, copy: Path, names: list[str]) -> None:
                 head = file.read(_SHOWN_BYTES + 1)
         except OSError:
             continue
-        text = head.decode(encoding_of(head), errors="replace")
+        text = text_of(head)
         if "\0" in text or name.lower().endswith(".parquet"):
             text = "[A binary file. See the profile.]\n"
         elif len(head) > _SHOWN_BYTES:

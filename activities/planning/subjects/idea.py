@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Self
 
 from towpath import catalog
-from towpath.activities.runtime.context import WorkerContext
+from towpath.activities.context import WorkerContext
 from towpath.activities.runtime.ownership import confirm_ownership
 from towpath.activities.workspace.git import user_repo
-from towpath.activities.workspace.git.command import Git
 from towpath.contracts.errors import InvalidInput, Refused
 from towpath.contracts.names import RUN_TRAILER
 from towpath.contracts.pipeline.definition import Definition
@@ -19,6 +18,7 @@ from towpath.contracts.planner.rendering import as_blueprint, as_chain
 from towpath.contracts.planner.rules import PlanRules
 from towpath.contracts.plans import Issue, Plan, PlanRequest, PlanStep
 from towpath.contracts.run.workspace import Snapshot, Source
+from towpath.git import Git
 from towpath.store.facts import Facts
 
 MILESTONE_FILE = ".towpath/milestones/1.yaml"

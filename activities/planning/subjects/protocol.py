@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Protocol
 
+from towpath.activities.context import WorkerContext
 from towpath.activities.planning.subjects.data import DataFolder
 from towpath.activities.planning.subjects.idea import Idea
 from towpath.activities.planning.subjects.repository import Repository
-from towpath.activities.runtime.context import WorkerContext
 from towpath.contracts.pipeline.project import Project
 from towpath.contracts.planner.rules import PlanRules
 from towpath.contracts.plans import Issue, PlanRequest, PlanStep, SubjectKind

@@ -1,7 +1,5 @@
 """A git repository at one commit, as a planner's subject."""
 
-import json
-import tomllib
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
@@ -10,8 +8,8 @@ from typing import Self
 
 from towpath import catalog
 from towpath.activities.admission.repo_config import RepoConfig, pin_repo_config
+from towpath.activities.context import WorkerContext
 from towpath.activities.planning.subjects.idea import toolchains
-from towpath.activities.runtime.context import WorkerContext
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.first_snapshot import first_snapshot
 from towpath.activities.workspace.git.mirror import Mirror
@@ -20,6 +18,8 @@ from towpath.contracts.planner.rules import PlanRules
 from towpath.contracts.plans import Issue, PlanRequest, PlanStep
 from towpath.contracts.run.workspace import Snapshot, Source
 from towpath.contracts.text import listing
+from towpath.language.encoding import text_of
+from towpath.language.manifests import at, names, parse_manifest
 from towpath.store.facts import Facts
 
 
@@ -67,20 +67,16 @@ class Repository:
 
     async def _commands(self) -> list[str]:
         files = RepoConfig(self.mirror, self.version)
-        make = (await files.read("Makefile") or b"").decode(errors="replace").split("\n")
+        make = text_of(await files.read("Makefile") or b"").split("\n")
         targets = [
             line.split(":")[0]
             for line in make
             if ":" in line and line.split(":")[0].replace("-", "_").isidentifier()
         ]
-        try:
-            scripts = list(json.loads(await files.read("package.json") or "{}").get("scripts", {}))
-        except (ValueError, AttributeError, TypeError):
-            scripts = []
+        package = parse_manifest("package.json", text_of(await files.read("package.json") or b""))
+        scripts = names(at(package, "scripts"))
         found = {"make": targets, "npm run": scripts}
-        return [
-            f"Commands for `{program}`: {listing(names, 30)}" for program, names in found.items() if names
-        ]
+        return [f"Commands for `{program}`: {listing(some, 30)}" for program, some in found.items() if some]
 
     def inventories(self) -> dict[str, Callable[[], Awaitable[list[str]]]]:
         return {"toolchains": toolchains, "dependencies": self._dependencies}
@@ -88,13 +84,10 @@ class Repository:
     async def _dependencies(self) -> list[str]:
         files = RepoConfig(self.mirror, self.version)
         found = []
-        for name, read in _MANIFESTS.items():
+        for name in ("pyproject.toml", "requirements.txt", "package.json", "Cargo.toml", "go.mod"):
             content = await files.read(name)
             if content:
-                try:
-                    found += [f"{one} ({name})" for one in read(content.decode("utf-8-sig"))]
-                except (ValueError, AttributeError, TypeError):
-                    raise ValueError(f"{name} cannot be parsed") from None
+                found += [f"{one} ({name})" for one in _dependencies_in(name, text_of(content))]
         return found
 
     @staticmethod
@@ -109,16 +102,18 @@ def _lines(text: str) -> list[str]:
     ]
 
 
-_MANIFESTS: dict[str, Callable[[str], list[str]]] = {
-    "pyproject.toml": lambda text: list(tomllib.loads(text).get("project", {}).get("dependencies", [])),
-    # A line with a URL may hold a token.
-    "requirements.txt": lambda text: [line for line in _lines(text) if "://" not in line],
-    "package.json": lambda text: [
-        *json.loads(text).get("dependencies", {}),
-        *json.loads(text).get("devDependencies", {}),
-    ],
-    "Cargo.toml": lambda text: list(tomllib.loads(text).get("dependencies", {})),
-    "go.mod": lambda text: [
-        line.removeprefix("require ") for line in _lines(text) if " v" in line and "//" not in line
-    ],
-}
+def _dependencies_in(name: str, text: str) -> list[str]:
+    if name == "requirements.txt":
+        # A line with a URL may hold a token.
+        return [line for line in _lines(text) if "://" not in line]
+    if name == "go.mod":
+        return [line.removeprefix("require ") for line in _lines(text) if " v" in line and "//" not in line]
+    manifest = parse_manifest(name, text)
+    if not isinstance(manifest, dict):
+        raise ValueError(f"{name} cannot be parsed")
+    tables = (
+        at(manifest, "project", "dependencies"),
+        manifest.get("dependencies"),
+        manifest.get("devDependencies"),
+    )
+    return [one for table in tables for one in names(table)]

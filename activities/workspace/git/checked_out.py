@@ -10,11 +10,11 @@ import psutil
 
 from towpath.activities.runtime.ownership import confirm_ownership
 from towpath.activities.workspace.git import refs, trees
-from towpath.activities.workspace.git.command import Git, nul_separated
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.contracts.base import Model
 from towpath.contracts.errors import Refused
 from towpath.contracts.names import is_url
+from towpath.git import Git, nul_separated
 
 _MARK = "towpath-merge"
 _PATIENCE = 60

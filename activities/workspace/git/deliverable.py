@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from towpath.activities.workspace.git import trees
-from towpath.activities.workspace.git.command import Git, GitError, nul_separated
 from towpath.activities.workspace.git.left_out import LeftOut, filters_in, left_out, traits_of
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.git.trees import ABSENT, GITLINK, Item
@@ -11,6 +10,7 @@ from towpath.contracts import limits
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.run.workspace import Snapshot
 from towpath.contracts.text import listing, preview
+from towpath.git import Git, GitError, nul_separated
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.contracts.names import is_url
 from towpath.contracts.run.workspace import Filter
+from towpath.git import Git
 
 LFS = "lfs"
 _LFS_FILTER = Filter(clean="git-lfs clean", smudge="git-lfs smudge", process="git-lfs filter-process")

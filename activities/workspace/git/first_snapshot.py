@@ -4,7 +4,6 @@ import posixpath
 from pathlib import Path
 
 from towpath.activities.workspace.git import lfs, trees
-from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.filters import LFS
 from towpath.activities.workspace.git.left_out import traits_of
 from towpath.activities.workspace.git.snapshots import Snapshots
@@ -13,6 +12,7 @@ from towpath.contracts.errors import Refused
 from towpath.contracts.names import is_url
 from towpath.contracts.run.workspace import Snapshot
 from towpath.contracts.text import listing, preview
+from towpath.git import Git
 from towpath.store.facts import Facts
 
 _SUBMODULE_DEPTH = 5

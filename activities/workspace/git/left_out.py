@@ -7,12 +7,12 @@ from cachetools import LRUCache
 
 from towpath import catalog
 from towpath.activities.workspace.git import trees
-from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.git.trees import ABSENT, GITLINK, SYMLINK, Item
 from towpath.activities.workspace.patterns import anchored, matcher
 from towpath.contracts.run.workspace import Source
 from towpath.contracts.text import preview
+from towpath.git import Git
 
 LeftOut = dict[str, list[str]]
 """The paths for each reason."""

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 
 from towpath.activities.runtime.ownership import confirm_ownership
-from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.contracts import limits
 from towpath.contracts.errors import Refused
 from towpath.contracts.names import is_url
+from towpath.git import Git
 
 _POINTER = "^oid sha256:[0-9a-f]{64}$"
 _AT_ONCE = 500

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from filelock import AsyncFileLock
 
-from towpath.activities.runtime.outages import ForgeUnavailable
-from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.user_repo import (
     EMPTY_COMMIT,
     EMPTY_COMMIT_BODY,
@@ -17,9 +15,10 @@ from towpath.activities.workspace.git.user_repo import (
     refs_of,
 )
 from towpath.contracts.base import digest
-from towpath.contracts.errors import InvalidInput, Refused
+from towpath.contracts.errors import ForgeUnavailable, InvalidInput, Refused
 from towpath.contracts.names import is_url
 from towpath.contracts.text import preview, suggest
+from towpath.git import Git
 
 _FETCH_OPTIONS = (
     "--quiet",

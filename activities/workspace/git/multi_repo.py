@@ -1,9 +1,9 @@
 """Several repositories as one tree, each in a folder. Snapshots, diffs and merges then need not know."""
 
-from towpath.activities.workspace.git.command import nul_separated
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.user_repo import signed
 from towpath.contracts.run.workspace import Member
+from towpath.git import nul_separated
 
 
 async def compose(mirror: Mirror, members: list[Member]) -> str:

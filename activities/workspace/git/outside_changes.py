@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from towpath.activities.workspace.git import trees
-from towpath.activities.workspace.git.command import nul_separated
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.contracts.errors import Refused
 from towpath.contracts.run.workspace import Snapshot
+from towpath.git import nul_separated
 from towpath.store.facts import Facts
 
 

@@ -4,9 +4,9 @@ import asyncio
 import re
 
 from towpath.activities.runtime.ownership import confirm_ownership
-from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.user_repo import refs_of
 from towpath.contracts.errors import Refused, TowpathError
+from towpath.git import Git
 
 _PAUSES = (0.2, 1, 3, 0)
 _OPTIONS = ("--quiet", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
@@ -20,6 +20,7 @@ async def move(git: Git, repo: str, ref: str, old: str | None, new: str | None) 
     """Move a ref from `old` to `new` by compare-and-swap. None means no ref. A ref already at `new` is a success."""
     name = ref.removeprefix("refs/heads/")
     shown = re.sub(r"://[^/]*@", "://", repo)
+    said = ""
     for pause in _PAUSES:
         await confirm_ownership()
         result = await git.run(
@@ -40,11 +41,12 @@ async def move(git: Git, repo: str, ref: str, old: str | None, new: str | None) 
                 f"{name} in {shown} is {where}, not where it was expected; nothing was changed",
                 "branch_moved",
             )
-        if "declined" in result.stderr:
+        said = result.stderr
+        if "declined" in said:
             break
         await asyncio.sleep(pause)
     raise Refused(
-        f"{shown} did not take {name}; the work is kept, so try again once that is fixed: {result.stderr}",
+        f"{shown} did not take {name}; the work is kept, so try again once that is fixed: {said}",
         "push_rejected",
     )
 

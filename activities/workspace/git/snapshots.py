@@ -10,13 +10,13 @@ from pathlib import Path
 
 from towpath.activities.runtime.boot import boot_id
 from towpath.activities.workspace.git import trees
-from towpath.activities.workspace.git.command import Git, GitError
 from towpath.activities.workspace.git.filters import with_filters
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.multi_repo import compose
 from towpath.activities.workspace.git.user_repo import make_repository, signed
 from towpath.contracts.base import digest
 from towpath.contracts.run.workspace import Snapshot, Source
+from towpath.git import Git, GitError
 from towpath.store import Store
 from towpath.store.facts import Facts
 
@@ -24,7 +24,7 @@ _BYTE_EXACT = "* -text -eol -filter -ident -working-tree-encoding\n"
 
 
 class Snapshots:
-    def __init__(self, home: Path, source: Source, store: Store) -> None:
+    def __init__(self, home: Path, source: Source, store: Store | None) -> None:
         self.source = source
         self.mirror = Mirror(home, source.repo, only=source.base if source.sealed else None)
         # Nothing here is synced to disk, so after a restart of the machine it is filled again under another name.
@@ -69,8 +69,8 @@ class Snapshots:
 
     async def _download(self, commit: str) -> None:
         family = self.source.family
-        line = await self._store.facts.ancestry(family, commit)
-        if not line:
+        line = await self._store.facts.ancestry(family, commit) if self._store else []
+        if not (self._store and line):
             raise GitError(f"the database has no snapshot {commit}; do all workers use the same one?")
         known = await self.git.text("cat-file", "--batch-check", stdin="\n".join(line).encode())
         for answer in known.splitlines():
@@ -86,6 +86,9 @@ class Snapshots:
             return parent
         git = signed(self.git)
         commit = await git.text("commit-tree", "-p", parent.commit, "-m", "snapshot", tree)
+        snapshot = Snapshot(commit=commit, tree=tree)
+        if self._store is None:
+            return snapshot
         wanted = f"{commit}\n^{parent.commit}\n".encode()
         with tempfile.TemporaryFile(dir=self.path) as file:
             await self.git(
@@ -93,7 +96,7 @@ class Snapshots:
             )
             file.seek(0)
             await self._store.facts.add_pack(facts, commit, parent.commit, file)
-        return Snapshot(commit=commit, tree=tree)
+        return snapshot
 
     async def merge(self, ours: Snapshot, theirs: Snapshot, facts: Facts) -> Snapshot | list[str]:
         """The merge of two snapshots, or the files in conflict."""

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 
-from towpath.activities.workspace.git.command import Git, GitError, GitResult, nul_separated
+from towpath.git import Git, GitError, GitResult, nul_separated
 
 GITLINK = "160000"
 SYMLINK = "120000"

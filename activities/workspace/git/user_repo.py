@@ -10,12 +10,13 @@ import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 
-from towpath.activities.workspace.git.command import Git
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.names import is_url
 from towpath.contracts.pipeline.definition import Author
 from towpath.contracts.text import preview
+from towpath.git import Git
+from towpath.language.encoding import text_of
 
 _CONFIG = """\
 [core]
@@ -150,7 +151,7 @@ async def own_excludes(repo: str) -> list[str]:
     for file in (os.fsdecode(configured.stdout).strip() or usual, local):
         with (
             contextlib.suppress(OSError),
-            Path(repo, file).open(encoding="utf-8-sig", errors="replace") as stream,
+            Path(repo, file).open("rb") as stream,
         ):
-            lines += stream.read(limits.FILE_BYTES).splitlines()
+            lines += text_of(stream.read(limits.FILE_BYTES)).splitlines()
     return [line for line in lines if line.strip() and not line.startswith("#")]

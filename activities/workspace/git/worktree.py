@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from towpath.activities.workspace.git import trees
-from towpath.activities.workspace.git.command import GitError, nul_separated
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.git.user_repo import UNBORN_HEAD
 from towpath.contracts import limits
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.run.workspace import Snapshot
+from towpath.git import GitError, nul_separated
 from towpath.store.facts import Facts
 
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
@@ -71,6 +71,28 @@ class Worktree:
         self._young.touch()
         self._stamp.touch()
 
+    async def set_aside(self, place: Path, patterns: list[str]) -> list[str]:
+        """Move the folder away, so that `create` can begin again. Gives its untracked paths that match a pattern."""
+        matching = []
+        if patterns:
+            excludes = [f"--exclude={pattern}" for pattern in patterns]
+            matching = await self.git.paths(
+                "ls-files", "-z", "--others", "--ignored", "--directory", *excludes
+            )
+        self.folder.rename(place)
+        self._young.unlink(missing_ok=True)
+        await asyncio.to_thread(remove_tree, self._git_dir)
+        return [path.rstrip("/") for path in matching]
+
+    def take_from(self, other: Path, paths: list[str]) -> None:
+        """Move these paths here from another folder, unless the snapshot has something in their way."""
+        for path in paths:
+            target = self.inside(path)
+            if target and not os.path.lexists(target):
+                with contextlib.suppress(OSError):
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    (other / path).rename(target)
+
     async def capture(
         self,
         parent: Snapshot,
@@ -113,6 +135,13 @@ class Worktree:
     async def edited(self) -> list[str]:
         """The snapshot's files that differ now. `restore` must follow if there are any."""
         return await self._differing((await self._survey())[0])
+
+    async def accept_edits(self, snapshot: Snapshot) -> Snapshot:
+        """Give the snapshot with its files as they are now. The result's tree is on this worker only."""
+        if not await self.edited():
+            return snapshot
+        self._stamp.touch()
+        return snapshot.but(tree=await self.git.text("write-tree"))
 
     async def restore(self, snapshot: Snapshot) -> None:
         self._young.unlink(missing_ok=True)

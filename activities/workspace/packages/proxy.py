@@ -5,16 +5,16 @@ import base64
 import contextlib
 import fnmatch
 import functools
-import http.client
-import io
 import re
 import secrets
 import socket
 import ssl
 import urllib.request
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass
+from typing import Any
 from urllib.parse import unquote, urlsplit
+
+import h11
 
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.packages import credentials
@@ -30,13 +30,6 @@ Writer = asyncio.StreamWriter
 
 class _Refusal(Exception):
     """Its arguments are the status and the reason."""
-
-
-@dataclass(frozen=True)
-class _Request:
-    method: str
-    target: str
-    headers: http.client.HTTPMessage
 
 
 class Proxy:
@@ -84,15 +77,14 @@ class Proxy:
         self, listener: socket.socket, handle: Callable[[Reader, Writer], Awaitable[None]]
     ) -> None:
         async def serve(reader: Reader, writer: Writer) -> None:
-            with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, ValueError):
+            with (
+                contextlib.closing(writer),
+                contextlib.suppress(OSError, EOFError, ValueError, h11.ProtocolError),
+            ):
                 try:
                     await handle(reader, writer)
                 except _Refusal as refusal:
-                    status, reason = refusal.args
-                    writer.write(
-                        f"HTTP/1.1 {status} {reason}\r\nProxy-Authenticate: Basic\r\nConnection: close\r\n"
-                        f"Content-Length: {len(reason)}\r\n\r\n{reason}".encode()
-                    )
+                    writer.write(_refusal(*refusal.args))
 
         def begin(reader: Reader, writer: Writer) -> None:
             if len(self._connections) >= _CONNECTIONS:
@@ -105,20 +97,21 @@ class Proxy:
 
     async def _proxy(self, reader: Reader, writer: Writer) -> None:
         request = await _read_request(reader)
-        if (
-            request.headers["Proxy-Authorization"]
-            != f"Basic {base64.b64encode(self._login.encode()).decode()}"
-        ):
+        login = (b"proxy-authorization", b"Basic " + base64.b64encode(self._login.encode()))
+        if login not in request.headers:
             raise _Refusal(407, "Proxy Authentication Required")
-        tunnel = request.method == "CONNECT"
-        url = urlsplit(f"https://{request.target}" if tunnel else request.target)
+        tunnel = request.method == b"CONNECT"
+        target = request.target.decode()
+        url = urlsplit(f"https://{target}" if tunnel else target)
         encrypted = url.scheme == "https"
         host, port = url.hostname or "", url.port or (443 if encrypted else 80)
         await self._admit(host, port)
         authorization = credentials.authorization(self._settings, host, port, encrypted)
         if not tunnel:
             path = (url.path or "/") + (f"?{url.query}" if url.query else "")
-            request = _Request(request.method, path, request.headers)
+            request = h11.Request(
+                method=request.method, target=path, headers=request.headers, http_version=request.http_version
+            )
             return await _pass_on(request, reader, writer, host, port, encrypted, authorization)
         far = None if authorization else await _connect(host, port)
         writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
@@ -151,17 +144,31 @@ class Proxy:
             raise _Refusal(403, f"Towpath refused {host}: it is no package registry of this run")
 
 
-async def _read_request(reader: Reader) -> _Request:
+async def _read_request(reader: Reader) -> h11.Request:
+    """Read only a request's head. What follows it is passed on as it comes."""
+    parser = h11.Connection(h11.SERVER)
     try:
-        head = io.BytesIO(await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _PATIENCE))
-        method, target, _ = head.readline().decode("latin-1").split()
-        return _Request(method, target, http.client.parse_headers(head))
-    except (asyncio.LimitOverrunError, http.client.HTTPException):
-        raise _Refusal(400, "Bad Request") from None
+        parser.receive_data(await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _PATIENCE))
+        request = parser.next_event()
+    except (asyncio.LimitOverrunError, h11.ProtocolError):
+        request = h11.NEED_DATA
+    if not isinstance(request, h11.Request):
+        raise _Refusal(400, "Bad Request")
+    return request
+
+
+def _head_of(method: bytes, target: str | bytes, headers: list[tuple[Any, Any]]) -> bytes:
+    return h11.Connection(h11.CLIENT).send(h11.Request(method=method, target=target, headers=headers))
+
+
+def _refusal(status: int, reason: str) -> bytes:
+    headers = [("Proxy-Authenticate", "Basic"), ("Connection", "close"), ("Content-Length", str(len(reason)))]
+    response = h11.Response(status_code=status, reason=reason, headers=headers)
+    return h11.Connection(h11.SERVER).send(response) + reason.encode()
 
 
 async def _pass_on(
-    request: _Request,
+    request: h11.Request,
     reader: Reader,
     writer: Writer,
     host: str,
@@ -173,22 +180,14 @@ async def _pass_on(
     dropped: tuple[str, ...] = _NOT_PASSED_ON
     added = {"Host": host if port in (80, 443) else f"{host}:{port}", "Connection": "close"}
     if authorization:
-        if request.method not in ("GET", "HEAD") or not request.target.startswith("/"):
+        if request.method not in (b"GET", b"HEAD") or not request.target.startswith(b"/"):
             raise _Refusal(403, "Towpath only reads from a private registry")
         dropped += ("authorization", "content-length", "transfer-encoding")
         added["Authorization"] = authorization
-    # The values are put on one line, so that none can pass for another header or request.
-    headers = [
-        (name, " ".join(value.split()))
-        for name, value in request.headers.items()
-        if name.lower() not in dropped
+    kept = [
+        (name, value) for name, value in request.headers.raw_items() if name.decode().lower() not in dropped
     ]
-    lines = [
-        f"{request.method} {request.target} HTTP/1.1",
-        *map(": ".join, [*added.items(), *headers]),
-        "",
-        "",
-    ]
+    head = _head_of(request.method, request.target, [*added.items(), *kept])
     far_reader, far_writer = await _connect(host, port)
     with contextlib.closing(far_writer):
         if encrypted:
@@ -196,7 +195,7 @@ async def _pass_on(
                 await far_writer.start_tls(credentials.trusting(), server_hostname=host)
             except ssl.SSLError:
                 raise _Refusal(502, f"The worker does not trust the certificate of {host}") from None
-        far_writer.write("\r\n".join(lines).encode("latin-1", errors="replace"))
+        far_writer.write(head)
         await (_copy(far_reader, writer) if authorization else _join(reader, writer, far_reader, far_writer))
 
 
@@ -209,11 +208,11 @@ async def _connect(host: str, port: int) -> tuple[Reader, Writer]:
                 return await asyncio.open_connection(host, port, happy_eyeballs_delay=0.25)
             url = urlsplit(own if "://" in own else f"http://{own}")
             reader, writer = await asyncio.open_connection(url.hostname, url.port or 80)
-            lines = [f"CONNECT {host}:{port} HTTP/1.1", f"Host: {host}:{port}"]
+            headers = [("Host", f"{host}:{port}")]
             if url.username:
                 login = base64.b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()
-                lines.append(f"Proxy-Authorization: Basic {login}")
-            writer.write("\r\n".join([*lines, "", ""]).encode())
+                headers.append(("Proxy-Authorization", f"Basic {login}"))
+            writer.write(_head_of(b"CONNECT", f"{host}:{port}", headers))
             if (await reader.readuntil(b"\r\n\r\n")).split()[1:2] == [b"200"]:
                 return reader, writer
             writer.close()

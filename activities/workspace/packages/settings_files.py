@@ -14,6 +14,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from towpath import catalog
+from towpath.language.encoding import text_of
 
 _PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
 
@@ -27,7 +28,7 @@ def settings_files() -> dict[str, str]:
     files = {}
     for name, rule in catalog.table("registries")["files"].items():
         with contextlib.suppress(OSError, ValueError, configparser.Error, YAMLError):
-            text = _path_of(name, rule).read_text(encoding="utf-8-sig", errors="replace")
+            text = text_of(_path_of(name, rule).read_bytes())
             text = without_passwords(_FORMATS[rule["format"]](text, rule["keep"]))
             if "://" in text:
                 files[name] = text

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from towpath.contracts.roles import Permissions
 from towpath.contracts.run.commands import Ending, describe_ending
+from towpath.contracts.text import listing
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,27 @@ class CommandOutcome:
 
     def describe(self) -> str:
         return describe_ending(self.ending, self.exit_code)
+
+
+@dataclass(frozen=True)
+class Ran:
+    """A check or a setup command, and what came of it."""
+
+    command: str
+    outcome: CommandOutcome
+    edited: list[str] = field(default_factory=list)
+    """The files under check that it changed. Such a check says nothing about the files as they were."""
+    fault: str = ""
+    """Why it counts as failed whatever its exit code, if it does."""
+    before_checks: bool = False
+    """The check never started, because the project's setup or one of its processes failed. This is that failure."""
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome.passed and not (self.edited or self.fault)
+
+    @property
+    def ending(self) -> str:
+        if self.edited:
+            return f"it changes {listing(self.edited, 3)}"
+        return self.fault or self.outcome.describe()

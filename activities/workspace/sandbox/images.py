@@ -15,12 +15,13 @@ from cachetools import TTLCache
 from pydantic import BaseModel, ValidationError
 
 from towpath.activities.runtime.settings import WorkerSettings
-from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.sandbox.container import Container
 from towpath.activities.workspace.sandbox.container_engine import ContainerEngine
 from towpath.contracts import limits
 from towpath.contracts.base import digest
 from towpath.contracts.errors import InvalidInput, Refused, explain
+from towpath.git import Git
+from towpath.language.encoding import text_of
 
 _DOCKERFILE = re.compile(r"(?i)(^|/)((docker|container)file(\.[\w.-]+)?|[\w.-]+\.(docker|container)file)$")
 _BUILDS = "Dockerfile"
@@ -86,7 +87,7 @@ async def _read(git: Git, base: str, path: str) -> bytes:
 def _from_devcontainer(path: str, content: bytes) -> ImageSource:
     try:
         # The format is JSON with comments and trailing commas.
-        file = _DevContainer.model_validate(json_repair.loads(content.decode("utf-8-sig", errors="replace")))
+        file = _DevContainer.model_validate(json_repair.loads(text_of(content)))
     except ValidationError as invalid:
         raise InvalidInput(f"{path}: {explain(invalid)}", "invalid_project") from None
     if file.features or not (file.image or file.build):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from towpath.activities.workspace.sandbox.given_files import given_file
+from towpath.language.encoding import text_of
 
 CERTIFICATE_VARIABLES = (
     "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO",
@@ -70,7 +71,7 @@ def dotfiles(home: Path) -> dict[str, Path]:
     with contextlib.suppress(OSError):
         files[".tool-versions"] = (Path.home() / ".tool-versions").read_text(errors="replace")
     with contextlib.suppress(OSError, ValueError):
-        tools = tomllib.loads((Path.home() / _MISE_FILE).read_text(encoding="utf-8-sig")).get("tools", {})
+        tools = tomllib.loads(text_of((Path.home() / _MISE_FILE).read_bytes())).get("tools", {})
         lines = [f"{json.dumps(tool)} = {json.dumps(_version(wanted))}" for tool, wanted in tools.items()]
         files[_MISE_FILE] = "\n".join(["[tools]", *lines, ""])
     return {name: given_file(home, text) for name, text in files.items()}

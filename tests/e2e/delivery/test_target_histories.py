@@ -5,9 +5,9 @@ import random
 import pytest
 
 from towpath.activities.delivery.own_change import apply_change, own_change
-from towpath.activities.workspace.git.command import Git
 from towpath.activities.workspace.git.user_repo import signed
 from towpath.contracts.state import Delivery
+from towpath.git import Git
 from towpath.testing import git, make_repo
 
 pytestmark = pytest.mark.slow

@@ -9,7 +9,7 @@ import pytest
 import towpath
 from tests.support import programs
 from tests.support.world import Gate
-from towpath.activities.agent.provider.clients import Clients
+from towpath.activities.connections.clients import Clients
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.testing import Failure, call, in_turn, say
 

@@ -11,7 +11,7 @@ import mcp
 import pytest
 
 from tests.support.world import Gate, until
-from towpath.activities.agent.tools.mcp_sessions import McpSessions
+from towpath.activities.connections.mcp_sessions import McpSessions
 from towpath.activities.runtime.settings import McpServer, WorkerSettings
 from towpath.contracts.roles import Agent
 from towpath.testing import call, say

@@ -53,7 +53,8 @@ async def test_an_edit_keeps_encoding_mixed_endings_and_mode(world):
     world.commit(files)
     (world.repo / "run").chmod(0o755)
     world.commit({})
-    edits = (call("edit_file", path=path, old="one", new="twö") for path in ("latin", "wide", "run"))
+    edits = [call("edit_file", path=path, old="one", new="twö") for path in ("latin", "wide", "run")]
+    edits.append(call("edit_file", path="latin", old="one", new="twö", encoding="cp1252"))
     await world.use(sum(edits, call("edit_file", path="mixed", old="a\nb\nc", new="a\nnew\nb\nC")))
     git(world.repo, "checkout", world.state.deliveries[0].branch)
     assert {name: (world.repo / name).read_bytes() for name in files} == {

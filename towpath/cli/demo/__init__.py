@@ -53,7 +53,7 @@ def run_demo(as_json: bool) -> None:
         f"real.\nThe project, with one failing test: {repo}"
     )
     environment = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    problem = asyncio.run(make_machine(load_settings())).sandbox.problem
+    problem = asyncio.run(make_machine(load_settings(), folder, None)).sandbox.problem
     if problem:
         narrate(f"No sandbox works here ({problem}), so the script's few commands run without one.")
         environment["TOWPATH_SANDBOX"] = "none"

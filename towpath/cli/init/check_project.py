@@ -7,14 +7,15 @@ from typing import Any
 
 from towpath.activities.admission.resolve_request import environment_of
 from towpath.activities.workspace.git import user_repo
-from towpath.cli.init.trial_copy import Trial, trial_copy
+from towpath.activities.workspace.sandbox.command import Ran
+from towpath.activities.workspace.setup import describe_failure
+from towpath.cli.init.trial_copy import trial_copy
 from towpath.cli.output import show, tell
 from towpath.client.arguments import read_file
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.pipeline.project import Project
 from towpath.language.loading import PROJECT_FILE, PROJECT_FILES, load_project
 from towpath.workers.settings import load_settings
-from towpath.workers.worker import make_machine
 
 _SHOWN = 2000
 
@@ -46,24 +47,26 @@ def project_file(repo: Path) -> Path:
     return next((root / name for name in PROJECT_FILES if (root / name).exists()), root / PROJECT_FILE)
 
 
-def tell_failures(trials: list[Trial]) -> None:
+def tell_failures(trials: list[Ran]) -> None:
     for trial in trials:
         if not trial.passed:
-            tell(f"\n$ {trial.command}\n{trial.output[-_SHOWN:].rstrip()}\n[{trial.ending}]")
+            tell(f"\n$ {trial.command}\n{trial.outcome.output[-_SHOWN:].rstrip()}\n[{trial.ending}]")
 
 
-def as_documents(trials: list[Trial]) -> list[dict[str, Any]]:
-    return [{"command": one.command, "passed": one.passed, "output": one.output[-_SHOWN:]} for one in trials]
+def as_documents(trials: list[Ran]) -> list[dict[str, Any]]:
+    return [
+        {"command": one.command, "passed": one.passed, "output": one.outcome.output[-_SHOWN:]}
+        for one in trials
+    ]
 
 
-async def _try(root: Path, project: Project) -> list[Trial]:
-    environment = environment_of(project, None)
-    async with trial_copy(await make_machine(load_settings()), root) as copy:
-        trials = await copy.set_up(environment)
-        if not all(trial.passed for trial in trials):
+async def _try(root: Path, project: Project) -> list[Ran]:
+    async with trial_copy(load_settings(), root) as copy, copy.clone(environment_of(project, None)) as clone:
+        trials = list(clone.setup)
+        if describe_failure(trials):
             return trials
-        async with copy.session(environment) as session:
-            _, failure = await session.start_processes(list(environment.processes))
-            if failure:
-                return [*trials, Trial("the project's processes", False, failure, "they did not start")]
-            return trials + [await copy.check(session, command) for command in project.checks]
+        for command in project.checks:
+            trials.append(await copy.check(clone, command))
+            if trials[-1].before_checks:
+                break
+        return trials

@@ -7,14 +7,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from towpath import catalog
+from towpath.activities.workspace.sandbox.command import Ran
+from towpath.activities.workspace.setup import describe_failure
 from towpath.cli.init.guesses import Toolchain, Way
 from towpath.cli.init.set_aside import SetAside
-from towpath.cli.init.trial_copy import Trial, TrialCopy
+from towpath.cli.init.trial_copy import TrialCopy
 from towpath.contracts.pipeline.project import Environment
 
+_NOT_FOUND = 127
 _ROUNDS = 4
 """A runner may stop at its first error, so leaving some tests out can show more."""
-Check = Callable[[str], Awaitable[Trial]]
+Check = Callable[[str], Awaitable[Ran]]
 
 
 @dataclass
@@ -22,10 +25,10 @@ class Choice:
     toolchain: Toolchain
     setup: list[str]
     checks: list[str]
-    trials: list[Trial] = field(default_factory=list)
+    trials: list[Ran] = field(default_factory=list)
     """Of those commands, as far as they ran."""
     set_aside: list[str] = field(default_factory=list)
-    left_out: list[Trial] = field(default_factory=list)
+    left_out: list[Ran] = field(default_factory=list)
     """Builds and linters that do not pass on the base commit."""
     problem: str = ""
     """Why the toolchain could not be run here."""
@@ -55,15 +58,11 @@ def _untried(toolchain: Toolchain, way: Way, problem: str) -> Choice:
 
 
 async def _try_way(copy: TrialCopy, toolchain: Toolchain, way: Way) -> Choice:
-    environment = Environment(setup=way.setup, cache=toolchain.cache)
-    trials = await copy.set_up(environment)
-    if not all(trial.passed for trial in trials):
-        choice = _untried(toolchain, way, "its setup failed")
-        choice.trials = trials
-        return choice
-    choice = Choice(toolchain, way.setup, [], trials)
-    async with copy.session(environment) as session:
-        check = partial(copy.check, session)
+    async with copy.clone(Environment(setup=way.setup, cache=toolchain.cache)) as clone:
+        if describe_failure(clone.setup):
+            return replace(_untried(toolchain, way, "its setup failed"), trials=clone.setup)
+        choice = Choice(toolchain, way.setup, [], list(clone.setup))
+        check = partial(copy.check, clone)
         await _add_optional(choice, check, way.builds)
         if way.tests:
             _add(choice, await _first_that_passes(choice, check, way.tests))
@@ -74,7 +73,7 @@ async def _try_way(copy: TrialCopy, toolchain: Toolchain, way: Way) -> Choice:
     return choice
 
 
-def _add(choice: Choice, trial: Trial) -> None:
+def _add(choice: Choice, trial: Ran) -> None:
     choice.checks.append(trial.command)
     choice.trials.append(trial)
 
@@ -84,27 +83,27 @@ async def _add_optional(choice: Choice, check: Check, commands: list[str]) -> No
         trial = await check(command)
         if trial.passed:
             _add(choice, trial)
-        elif not trial.lacks_program:
+        elif trial.outcome.exit_code != _NOT_FOUND:
             choice.left_out.append(trial)
 
 
-async def _first_that_passes(choice: Choice, check: Check, commands: list[str]) -> Trial:
+async def _first_that_passes(choice: Choice, check: Check, commands: list[str]) -> Ran:
     """Give the first command that passes, if need be without the tests that fail. Otherwise give the first."""
     rules = catalog.table("toolchains")
     failures = []
     for command in commands:
         trial = await check(command)
-        if trial.passed and not re.search(rules["ran_nothing"], trial.output[-2000:]):
+        if trial.passed and not re.search(rules["ran_nothing"], trial.outcome.output[-2000:]):
             return trial
-        failures.append(replace(trial, passed=False, ending=trial.ending or "it ran no tests"))
+        failures.append(replace(trial, fault="it ran no tests") if trial.passed else trial)
         aside = SetAside()
         outputs = ""
         for _ in range(_ROUNDS):
-            outputs += trial.output
-            if trial.passed or not aside.add_from(trial.output):
+            outputs += trial.outcome.output
+            if trial.passed or not aside.add_from(trial.outcome.output):
                 break
             trial = await check(aside.applied_to(command))
-        if trial.passed and aside.leaves_enough(trial.output):
+        if trial.passed and aside.leaves_enough(trial.outcome.output):
             choice.set_aside = aside.tests
             choice.lacks_packages = bool(re.search(rules["lacks_package"], outputs))
             return trial

@@ -1,37 +1,20 @@
 """Reading what a project declares. A file that cannot be parsed declares nothing."""
 
-import configparser
 import contextlib
-import json
 import re
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-
 from towpath import catalog
-from towpath.language.encoding import encoding_of
+from towpath.language.encoding import text_of
+from towpath.language.manifests import at, names, parse_manifest
 
 _LARGEST = 1 << 20
 """Only this much of a file is read. Of a lock file, only the start matters."""
 _MOST_NODES = 20_000
-
-
-def at(value: object, *keys: str) -> Any:
-    """Look up nested keys, and give None where the file has another shape."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def names(value: object) -> list[str]:
-    """Give the strings of a list, or the keys of a table."""
-    return [one for one in value if isinstance(one, str)] if isinstance(value, list | dict) else []
 
 
 @dataclass
@@ -44,23 +27,11 @@ class Declared:
 
     def text(self, name: str) -> str:
         with contextlib.suppress(OSError), open(self.folder / name, "rb") as file:
-            data = file.read(_LARGEST)
-            return data.decode(encoding_of(data), errors="replace").replace("\r\n", "\n")
+            return text_of(file.read(_LARGEST))
         return ""
 
     def parsed(self, name: str) -> Any:
-        text = self.text(name)
-        with contextlib.suppress(ValueError, YAMLError, configparser.Error, RecursionError):
-            if name.endswith(".toml"):
-                return tomllib.loads(text)
-            if name.endswith(".json"):
-                return json.loads(text)
-            if name.endswith((".yml", ".yaml")):
-                return YAML(typ="safe").load(text)
-            parser = configparser.ConfigParser(interpolation=None, strict=False)
-            parser.read_string(text)
-            return {section: dict(parser[section]) for section in parser.sections()}
-        return None
+        return parse_manifest(name, self.text(name))
 
     @cached_property
     def ci_commands(self) -> list[str]:

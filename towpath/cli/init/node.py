@@ -6,8 +6,9 @@ import shutil
 from typing import Any
 
 from towpath import catalog
-from towpath.cli.init.declared import Declared, at, is_plain, names
+from towpath.cli.init.declared import Declared, is_plain
 from towpath.cli.init.guesses import Toolchain, Way
+from towpath.language.manifests import at, names
 
 
 def node_toolchain(project: Declared) -> Toolchain | None:

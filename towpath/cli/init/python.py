@@ -5,9 +5,10 @@ import shlex
 import shutil
 
 from towpath import catalog
-from towpath.cli.init.declared import Declared, at, is_plain, names
+from towpath.cli.init.declared import Declared, is_plain
 from towpath.cli.init.guesses import Toolchain, Way
 from towpath.cli.init.python_needs import PythonNeeds
+from towpath.language.manifests import at, names
 
 _VENV = "python3 -m venv .venv"
 

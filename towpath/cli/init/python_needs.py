@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from towpath import catalog
-from towpath.cli.init.declared import Declared, at, names
+from towpath.cli.init.declared import Declared
+from towpath.language.manifests import at, names
 
 _FACTOR = re.compile(r"[\w!{},.-]+\s*:\s")
 """It begins a line of tox.ini that holds for some environments only."""

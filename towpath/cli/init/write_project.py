@@ -20,7 +20,6 @@ from towpath.contracts.errors import InvalidInput, Refused, explain
 from towpath.contracts.pipeline.project import Project, Recipe
 from towpath.contracts.text import counted
 from towpath.workers.settings import Settings, load_settings
-from towpath.workers.worker import make_machine
 
 
 def initialize(repo: Path, force: bool, analyse: bool, analysis: str | None, as_json: bool) -> int:
@@ -75,8 +74,8 @@ def _require_valid(drafted: dict[str, Any]) -> None:
 
 
 async def _choose_all(settings: Settings, root: Path, drafted: dict[str, Any]) -> list[Choice]:
-    async with trial_copy(await make_machine(settings), root) as copy:
-        project = Declared(copy.folder)
+    async with trial_copy(settings, root) as copy:
+        project = Declared(await copy.files())
         toolchains, fallback = detect.toolchains(project), detect.last_resort(project)
         choices = [await choose(copy, one) for one in toolchains]
         for last in (_with_draft(fallback, drafted), _of_draft(drafted)):

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from towpath.cli import options
+from towpath.cli.option_groups import Marks, with_groups
 from towpath.cli.subcommands.decide import act, as_chain
 
 chain = typer.Typer(help="Run a milestone's specs one at a time.", rich_markup_mode=None)
@@ -13,6 +14,7 @@ app.add_typer(chain, name="chain")
 
 
 @chain.command()
+@with_groups
 def start(
     source: Annotated[str, typer.Argument(metavar="FILE|PLAN")],
     repo: options.Repo = ".",
@@ -24,10 +26,7 @@ def start(
     deliver: options.Deliver = "manual",
     id: options.NewId = None,
     max_cost: options.MaxCost = None,
-    credential: options.Credential = None,
-    label: options.Labels = None,
-    priority: options.Priority = None,
-    tenant: options.Tenant = None,
+    marks: Marks = Marks(),
     detach: options.Detach = False,
     as_json: options.Json = False,
 ) -> None:
@@ -45,7 +44,7 @@ def start(
             checkpoints=checkpoints,
             max_cost=cost,
             deliver=deliver,
-            **options.marks(credential, label, priority, tenant),
+            **marks.arguments(),
         ),
         detach,
         as_json,

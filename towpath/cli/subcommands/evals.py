@@ -8,6 +8,7 @@ import typer
 
 from towpath.cli import options
 from towpath.cli.output import show, table, tell
+from towpath.contracts.money import dollars
 
 if TYPE_CHECKING:
     from towpath.contracts.evals import EvalReport
@@ -122,7 +123,7 @@ def show_eval(id: EvalId, out: Page = None, as_json: options.Json = False) -> No
 
 
 @evals.command()
-def stop(id: EvalId, request_id: options.NeedlessRequestId = None, as_json: options.Json = False) -> None:
+def stop(id: EvalId, as_json: options.Json = False) -> None:
     """Cancel an evaluation and its runs."""
     from towpath.cli.connection import reach
 
@@ -138,7 +139,7 @@ def _show(report: "EvalReport", out: Path | None, as_json: bool) -> None:
     from towpath.report.scores import render_scores, rows_of
 
     status = "stopped at its cap before every run was made" if report.status == "capped" else report.status
-    lines = [f"{report.id}: {status}; ${report.spent:.2f} spent", "", table(rows_of(report))]
+    lines = [f"{report.id}: {status}; {dollars(report.spent)} spent", "", table(rows_of(report))]
     lines += [
         f"{trial.run} is not counted: {trial.note}" for trial in report.trials if trial.outcome == "error"
     ][:5]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from towpath.cli import options
+from towpath.cli.option_groups import Selection, with_groups
 from towpath.cli.output import say, show, table, tell
 
 if TYPE_CHECKING:
@@ -43,12 +44,9 @@ def show_run(id: options.RunId, as_json: options.Json = False) -> None:
 
 
 @app.command("list")
+@with_groups
 def list_runs(
-    status: options.Status = None,
-    error_code: options.ErrorCode = None,
-    label: options.Labels = None,
-    since: options.Since = None,
-    tenant: options.OfTenant = None,
+    selection: Selection = Selection(),
     queue: options.OnQueue = None,
     kind: options.WaitKind = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
@@ -60,7 +58,7 @@ def list_runs(
     from towpath.contracts.durations import age
     from towpath.contracts.text import preview
 
-    selector: dict[str, Any] = options.selector(status, error_code, label, since, tenant) | {
+    selector: dict[str, Any] = selection.arguments() | {
         "task_queue": queue,
         "wait_kind": kind,
     }

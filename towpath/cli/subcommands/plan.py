@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from towpath.cli import options
+from towpath.cli.option_groups import Marks, with_groups
 from towpath.cli.output import show
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ PlanId = Annotated[str, typer.Argument(metavar="PLAN", help="A plan's id, which 
 
 
 @plan.command()
+@with_groups
 def new(
     goal: str,
     repo: Annotated[
@@ -38,10 +40,7 @@ def new(
     ] = "30m",
     id: options.NewId = None,
     max_cost: options.MaxCost = None,
-    credential: options.Credential = None,
-    label: options.Labels = None,
-    priority: options.Priority = None,
-    tenant: options.Tenant = None,
+    marks: Marks = Marks(),
     detach: options.Detach = False,
     as_json: options.Json = False,
 ) -> None:
@@ -63,7 +62,7 @@ def new(
             parent=parent,
             model=model,
             max_cost=cost,
-            **options.marks(credential, label, priority, tenant),
+            **marks.arguments(),
             timeout=seconds,
         ),
         detach,
@@ -111,6 +110,7 @@ def show_plan(
 
 
 @plan.command()
+@with_groups
 def run(
     plan_id: PlanId,
     repo: Annotated[
@@ -125,10 +125,7 @@ def run(
     id: options.NewId = None,
     max_cost: options.MaxCost = None,
     unattended: options.Unattended = False,
-    credential: options.Credential = None,
-    label: options.Labels = None,
-    priority: options.Priority = None,
-    tenant: options.Tenant = None,
+    marks: Marks = Marks(),
     detach: options.Detach = False,
     as_json: options.Json = False,
 ) -> None:
@@ -148,7 +145,7 @@ def run(
             concurrency=concurrency,
             deliver=deliver,
             max_cost=cost,
-            **options.marks(credential, label, priority, tenant),
+            **marks.arguments(),
             unattended=unattended,
         ),
         detach,
@@ -157,6 +154,7 @@ def run(
 
 
 @app.command("new")
+@with_groups
 def new_product(
     folder: Annotated[
         str, typer.Argument(metavar="DIR", help="Where the repository is made. It must be empty or absent.")
@@ -164,10 +162,7 @@ def new_product(
     idea: str,
     id: options.NewId = None,
     max_cost: options.MaxCost = None,
-    credential: options.Credential = None,
-    label: options.Labels = None,
-    priority: options.Priority = None,
-    tenant: options.Tenant = None,
+    marks: Marks = Marks(),
     detach: options.Detach = False,
     as_json: options.Json = False,
 ) -> None:
@@ -176,9 +171,7 @@ def new_product(
 
     cost = options.cost(max_cost)
     launch(
-        lambda client: client.plans.new(
-            idea, new_repo=folder, id=id, max_cost=cost, **options.marks(credential, label, priority, tenant)
-        ),
+        lambda client: client.plans.new(idea, new_repo=folder, id=id, max_cost=cost, **marks.arguments()),
         detach,
         as_json,
     )

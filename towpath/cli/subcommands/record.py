@@ -95,7 +95,6 @@ def export(
 def import_run(
     file: Annotated[Path, typer.Argument(metavar="FILE")],
     repo: options.Repo = ".",
-    request_id: options.NeedlessRequestId = None,
     as_json: options.Json = False,
 ) -> None:
     """Open an exported run here, to show, report, fork or rerun it. Nothing in it is run."""

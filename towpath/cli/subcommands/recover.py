@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from towpath.cli import options
+from towpath.cli.option_groups import Caps, Marks, Selection, with_groups
 from towpath.cli.output import say, show
 from towpath.cli.subcommands.decide import act, as_chain
 
@@ -64,21 +65,18 @@ def _bulk(verb: str, selector: dict[str, Any], yes: bool, as_json: bool, **given
 
 
 @app.command()
+@with_groups
 def cancel(
     id: options.OneOrMany = None,
     now: Annotated[bool, typer.Option("--now", help="Of a chain, also stop the running spec.")] = False,
-    status: options.Status = None,
-    error_code: options.ErrorCode = None,
-    label: options.Labels = None,
-    since: options.Since = None,
-    tenant: options.OfTenant = None,
+    selection: Selection = Selection(),
     rate: options.Rate = 2,
     yes: options.Yes = False,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
 ) -> None:
     """Stop a run. Its work can still be diffed and forked."""
-    selector = _selected(id, options.selector(status, error_code, label, since, tenant), now)
+    selector = _selected(id, selection.arguments(), now)
     if id is None:
         return _bulk("cancel", selector, yes, as_json, rate=rate, request_id=request_id)
     return act(
@@ -95,50 +93,38 @@ def cancel(
 
 
 @app.command()
+@with_groups
 def resume(
     id: options.OneOrMany = None,
-    max_cost: options.MaxCost = None,
-    max_tokens: options.MaxTokens = None,
-    max_time: options.MaxTime = None,
+    caps: Caps = Caps(),
     from_step: Annotated[
         str | None,
         typer.Option("--from", metavar="STEP", help="Redo this step of a failed run, and what follows."),
     ] = None,
     attempt: Annotated[str | None, typer.Option(help="Run this attempt's interrupted command again.")] = None,
-    status: options.Status = None,
-    error_code: options.ErrorCode = None,
-    label: options.Labels = None,
-    since: options.Since = None,
-    tenant: options.OfTenant = None,
+    selection: Selection = Selection(),
     rate: options.Rate = 2,
     yes: options.Yes = False,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
 ) -> None:
     """Go on with a run that failed, is paused, or hit its budget."""
-    cost = options.cost(max_cost)
-    time = options.seconds(max_time)
-    selector = _selected(
-        id, options.selector(status, error_code, label, since, tenant), max_tokens, time, from_step, attempt
-    )
+    given = caps.arguments()
+    selector = _selected(id, selection.arguments(), caps.max_tokens, caps.max_time, from_step, attempt)
     if id is None:
-        return _bulk("resume", selector, yes, as_json, rate=rate, max_cost=cost, request_id=request_id)
+        return _bulk(
+            "resume", selector, yes, as_json, rate=rate, max_cost=given["max_cost"], request_id=request_id
+        )
     return act(
         id,
         "Resumed.",
         as_json,
-        lambda run: run.resume(
-            max_cost=cost,
-            max_tokens=max_tokens,
-            max_time=time,
-            attempt=attempt,
-            from_step=from_step,
-            request_id=request_id,
-        ),
+        lambda run: run.resume(attempt=attempt, from_step=from_step, request_id=request_id, **given),
     )
 
 
 @app.command()
+@with_groups
 def fork(
     id: options.RunId,
     at: Annotated[
@@ -165,10 +151,7 @@ def fork(
     var: options.Variables = None,
     model: Annotated[str | None, typer.Option(help="Another model for that step.")] = None,
     max_cost: options.MaxCost = None,
-    credential: options.Credential = None,
-    label: options.Labels = None,
-    priority: options.Priority = None,
-    tenant: options.Tenant = None,
+    marks: Marks = Marks(),
     start: Annotated[bool, typer.Option("--start", help="Start at once, not paused.")] = False,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
@@ -196,7 +179,7 @@ def fork(
             best_of=best_of,
             judge=judge,
             request_id=request_id,
-            **options.marks(credential, label, priority, tenant),
+            **marks.arguments(),
         )
         return await child.state()
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from towpath.cli import options
+from towpath.cli.option_groups import Caps, Marks, with_groups
 from towpath.cli.output import show, table
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ def demo(as_json: options.Json = False) -> None:
 
 
 @app.command()
+@with_groups
 def run(
     pipeline: Annotated[str, typer.Argument(help="A name, a file, or agent:ROLE.")],
     task: Annotated[str | None, typer.Option(help="What to do. Required, unless there is --pull.")] = None,
@@ -55,14 +57,9 @@ def run(
     var: options.Variables = None,
     check: options.Checks = None,
     setup: options.Setup = None,
-    max_cost: options.MaxCost = None,
-    max_tokens: options.MaxTokens = None,
-    max_time: options.MaxTime = None,
+    caps: Caps = Caps(),
     unattended: options.Unattended = False,
-    credential: options.Credential = None,
-    label: options.Labels = None,
-    priority: options.Priority = None,
-    tenant: options.Tenant = None,
+    marks: Marks = Marks(),
     detach: options.Detach = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would run, and start nothing.")
@@ -83,7 +80,7 @@ def run(
     given: dict[str, Any] = {
         "pull": pull,
         "commit_message": commit_message,
-        **options.marks(credential, label, priority, tenant),
+        **marks.arguments(),
         "services": list(filter(None, service or [])),
         "roles": options.pairs("--role", role),
         "repo": repo or ".",
@@ -97,9 +94,7 @@ def run(
         "variables": options.variables(var),
         "checks": check or None,
         "setup": setup or None,
-        "max_cost": options.cost(max_cost),
-        "max_tokens": max_tokens,
-        "max_time": options.seconds(max_time),
+        **caps.arguments(),
         "unattended": unattended,
     }
     # Before the stack is started for nothing.
@@ -130,7 +125,7 @@ def _dry_run(request: "StartRequest", as_json: bool) -> None:
 
     from towpath.activities.admission.resolve_request import resolve_request
     from towpath.activities.agent.engines import fit_agents
-    from towpath.activities.agent.tools.mcp_sessions import server_of
+    from towpath.activities.connections.mcp_sessions import server_of
     from towpath.language.loading import canonical_hash
     from towpath.workers.settings import load_settings
 

@@ -1,8 +1,6 @@
 """Commands that serve over HTTP until they are stopped."""
 
-import contextlib
 import os
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -32,10 +30,8 @@ def ui(
     from towpath.cli.connection import reach
     from towpath.cli.subcommands.decide import login
     from towpath.contracts.names import REVIEW_PORT
-
-    with _needing_the_extra():
-        from towpath.web.app import private_app
-        from towpath.web.serving import listen, serve
+    from towpath.http_server import listen, serve
+    from towpath.web.app import private_app
 
     cluster = reach("worker")
     listener = listen("127.0.0.1", port, REVIEW_PORT)
@@ -67,11 +63,9 @@ def codec_server(
     from towpath.cli.connection import external, reach
     from towpath.client.encryption import Codec
     from towpath.contracts.errors import InvalidInput
+    from towpath.http_server import listen, serve
+    from towpath.web.codec_server import codec_app
     from towpath.workers.settings import load_settings
-
-    with _needing_the_extra():
-        from towpath.web.codec_server import codec_app
-        from towpath.web.serving import listen, serve
 
     settings = load_settings()
     codec = Codec(os.environ.get("TOWPATH_ENCRYPTION_KEYS", ""))
@@ -91,13 +85,3 @@ def codec_server(
         as_json,
     )
     asyncio.run(serve(codec_app(codec, secret, origins), listener))
-
-
-@contextlib.contextmanager
-def _needing_the_extra() -> Iterator[None]:
-    from towpath.contracts.errors import Refused
-
-    try:
-        yield
-    except ModuleNotFoundError:
-        raise Refused("this needs Towpath installed with its `ui` extra", "missing_extra") from None

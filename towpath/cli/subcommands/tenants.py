@@ -6,6 +6,7 @@ import typer
 
 from towpath.cli import options
 from towpath.cli.output import show, table
+from towpath.contracts.money import dollars
 
 if TYPE_CHECKING:
     from towpath.contracts.tenants import Tenant
@@ -98,7 +99,7 @@ def _runs(given: str | None) -> int | Literal["unlimited"] | None:
 
 
 def _describe(tenant: "Tenant") -> str:
-    cap = ", with no cap" if tenant.max_cost is None else f", of ${tenant.max_cost:,.2f}"
+    cap = ", with no cap" if tenant.max_cost is None else f", of {dollars(tenant.max_cost)}"
     places = (
         ", with no cap"
         if tenant.max_runs is None
@@ -108,7 +109,7 @@ def _describe(tenant: "Tenant") -> str:
     return table(
         [
             ["tenant", tenant.name],
-            ["spend", f"${tenant.spent:,.2f} {period} (UTC){cap}"],
+            ["spend", f"{dollars(tenant.spent)} {period} (UTC){cap}"],
             ["runs", f"{tenant.running} at work{places}"],
         ]
     )

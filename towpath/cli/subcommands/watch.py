@@ -6,6 +6,7 @@ import typer
 
 from towpath.cli import options
 from towpath.cli.output import show, table
+from towpath.contracts.money import dollars
 
 if TYPE_CHECKING:
     from towpath.contracts.watch import Watch
@@ -36,7 +37,6 @@ def start(
     credential: options.Credential = None,
     priority: options.Priority = None,
     tenant: options.Tenant = None,
-    request_id: options.NeedlessRequestId = None,
     as_json: options.Json = False,
 ) -> None:
     """Start a watch, or give it new settings."""
@@ -55,7 +55,9 @@ def start(
             max_run_cost=max_run_cost,
             max_runs=max_runs,
             poll=seconds,
-            **options.marks(credential, None, priority, tenant),
+            credential=credential,
+            priority=priority,
+            tenant=tenant,
         )
     )
     show(started, _described(started), as_json)
@@ -73,7 +75,6 @@ def list_watches(as_json: options.Json = False) -> None:
 @watch.command()
 def stop(
     id: Annotated[str, typer.Argument(metavar="ID", help="As `towpath watch list` gives it.")],
-    request_id: options.NeedlessRequestId = None,
     as_json: options.Json = False,
 ) -> None:
     """Stop a watch. Its runs go on, and its pull requests stay open."""
@@ -84,14 +85,16 @@ def stop(
 
 
 def _described(watch: "Watch") -> str:
-    cap = "" if watch.max_cost is None else f" of ${watch.max_cost:.2f}"
-    lines = [f'{watch.id}: {watch.status}; "{watch.label}" in {watch.repo}; ${watch.spent:.2f}{cap} spent']
+    cap = "" if watch.max_cost is None else f" of {dollars(watch.max_cost)}"
+    lines = [
+        f'{watch.id}: {watch.status}; "{watch.label}" in {watch.repo}; {dollars(watch.spent)}{cap} spent'
+    ]
     rows = [
         [
             f"#{one.issue}",
             one.stage.replace("_", " "),
             one.run or "",
-            f"${one.spent:.2f}",
+            dollars(one.spent),
             one.pull_url or "",
             one.note,
         ]

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from towpath.activities.runtime.settings import WorkerSettings
-from towpath.activities.workspace.secret_scan import find_secrets, known_secrets
+from towpath.activities.workspace.secret_scan import known_secrets
+from towpath.language.credentials import find_secrets
 
 
 def test_only_values_that_look_secret_are_known():

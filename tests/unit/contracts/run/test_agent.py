@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from towpath.activities.agent.tools.declarations import pending_call
+from towpath.activities.agent.tools.toolbox import pending_call
 from towpath.contracts.run.agent import Cursor, PendingCall
 
 START = Cursor(head="h", workspace={})

@@ -5,16 +5,18 @@ import contextlib
 
 import pytest
 
-from towpath.activities.agent.tools.declarations import EditFile, ReadFile, ToolError, WriteFile
-from towpath.activities.agent.tools.files import edit_file, read_file, write_file
+from towpath.activities.agent.tools.edit_file import EditFile
+from towpath.activities.agent.tools.read_file import ReadFile, read_file
+from towpath.activities.agent.tools.write_file import WriteFile
+from towpath.activities.connections.tool_result import ToolError
 
 
 def test_an_edit_never_overwrites_bytes_that_the_model_cannot_see(tmp_path):
     (path := tmp_path / "f").write_bytes("é\n".encode() + b"// \x81\nint a;\n")
-    edit_file(path, EditFile(path="f", old="// \ufffd\nint a;", new="// \ufffd\nint b;"))
+    EditFile(path="f", old="// \ufffd\nint a;", new="// \ufffd\nint b;").write(path, {})
     assert path.read_bytes().endswith(b"// \x81\nint b;\n")
     with pytest.raises(ToolError, match="overwrite"):
-        edit_file(path, EditFile(path="f", old="// \ufffd", new="# \ufffd"))
+        EditFile(path="f", old="// \ufffd", new="# \ufffd").write(path, {})
 
 
 @pytest.mark.parametrize(
@@ -32,7 +34,8 @@ def test_an_edit_never_overwrites_bytes_that_the_model_cannot_see(tmp_path):
 def test_an_edit_keeps_the_encoding_and_its_byte_order(tmp_path, mark, encoding):
     path = tmp_path / "f"
     path.write_bytes(mark + "name = 'café'\nsize = 1\n".encode(encoding))
-    edit_file(path, EditFile(path="f", old="café'\nsize = 1", new="café'\nsize = 'süß'"))
+    given = encoding if encoding == "cp1252" else None
+    EditFile(path="f", old="café'\nsize = 1", new="café'\nsize = 'süß'", encoding=given).write(path, {})
     assert path.read_bytes() == mark + "name = 'café'\nsize = 'süß'\n".encode(encoding)
 
 
@@ -49,16 +52,16 @@ def test_an_edit_keeps_the_encoding_and_its_byte_order(tmp_path, mark, encoding)
 def test_a_word_is_never_written_in_a_guessed_encoding_that_is_not_the_files(tmp_path, encoding, text, word):
     (path := tmp_path / "f").write_bytes(text.encode(encoding))
     with pytest.raises(ToolError, match="Nothing was changed"):
-        edit_file(path, EditFile(path="f", old="'x'", new=f"'{word}'"))
+        EditFile(path="f", old="'x'", new=f"'{word}'").write(path, {})
     with pytest.raises(ToolError, match="Nothing was changed"):
-        write_file(path, WriteFile(path="f", content=word), {})
+        WriteFile(path="f", content=word).write(path, {})
     assert "may be" in read_file(path, ReadFile(path="f")).text
     assert read_file(path, ReadFile(path="f", encoding=encoding)).text.startswith(
         f"1\t{text.split(chr(10))[0]}"
     )
-    edit_file(path, EditFile(path="f", old="name", new="title"))
+    EditFile(path="f", old="name", new="title").write(path, {})
     with contextlib.suppress(ToolError):
-        edit_file(path, EditFile(path="f", old="x", new=word, encoding=encoding))
+        EditFile(path="f", old="x", new=word, encoding=encoding).write(path, {})
     fits = word.encode(encoding, "replace").decode(encoding) == word
     assert path.read_bytes() == text.replace("name", "title").replace("x", word if fits else "x").encode(
         encoding
@@ -72,20 +75,18 @@ def test_a_long_line_can_be_read_whole_and_is_never_written_back_cut(tmp_path):
     assert shown.endswith("offset 1 and column 4000]")
     for content in (shown, shown[:4000]):
         with pytest.raises(ToolError, match="cut short"):
-            write_file(path, WriteFile(path="f", content=f"{content}\nchanged\n"), {})
+            WriteFile(path="f", content=f"{content}\nchanged\n").write(path, {})
     with pytest.raises(ToolError, match="cut short"):
-        edit_file(path, EditFile(path="f", old="end", new=shown))
+        EditFile(path="f", old="end", new=shown).write(path, {})
     assert shown[:4000] + read_file(path, ReadFile(path="f", column=4000)).text.removeprefix("1\t") == line
-    write_file(path, WriteFile(path="f", content=f"{line}\nchanged\n"), {})
+    WriteFile(path="f", content=f"{line}\nchanged\n").write(path, {})
     assert path.read_text().endswith("changed\n")
 
 
 def test_a_masked_secret_is_never_written_over_the_real_one(tmp_path):
     (path := tmp_path / ".env").write_text("TOKEN=s3cr3t-value\n")
     with pytest.raises(ToolError, match="mask"):
-        write_file(
-            path, WriteFile(path=".env", content="TOKEN=[$TOKEN]\nMORE=1\n"), {"TOKEN": "s3cr3t-value"}
-        )
+        WriteFile(path=".env", content="TOKEN=[$TOKEN]\nMORE=1\n").write(path, {"TOKEN": "s3cr3t-value"})
 
 
 @pytest.mark.parametrize("encoding", ["base64", "auto", "utf-16"])
@@ -95,7 +96,7 @@ def test_a_wrong_encoding_is_an_error_for_the_model(tmp_path, encoding):
         read_file(path, ReadFile(path="f", encoding=encoding))
     if encoding != "utf-16":
         with pytest.raises(ToolError, match="no encoding"):
-            write_file(tmp_path / "new", WriteFile(path="new", content="AAAA", encoding=encoding), {})
+            WriteFile(path="new", content="AAAA", encoding=encoding).write(tmp_path / "new", {})
 
 
 def test_a_cut_line_is_refused_in_a_copy_and_after_an_edit(tmp_path):
@@ -103,4 +104,4 @@ def test_a_cut_line_is_refused_in_a_copy_and_after_an_edit(tmp_path):
     shown = read_file(path, ReadFile(path="f")).text.partition("\t")[2]
     for name, content in (("copy", shown), ("f", "edited" + shown[:4000])):
         with pytest.raises(ToolError, match="cut short"):
-            write_file(tmp_path / name, WriteFile(path=name, content=content), {})
+            WriteFile(path=name, content=content).write(tmp_path / name, {})

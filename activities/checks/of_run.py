@@ -1,0 +1,93 @@
+"""Running a run's checks on a clone of the commit that it would deliver."""
+
+import asyncio
+
+from towpath.activities.checks.runner import Clone, clone_of
+from towpath.activities.run.commands import command_result, timeouts_at
+from towpath.activities.run.commit import trial_commit
+from towpath.activities.run.context import RunContext
+from towpath.activities.run.servers import revive_servers
+from towpath.activities.workspace import ignored_files
+from towpath.activities.workspace.directories import Directories
+from towpath.activities.workspace.dot_git import Head
+from towpath.activities.workspace.git.deliverable import as_cloned, deliverable
+from towpath.contracts.base import digest
+from towpath.contracts.names import SPEC_FOLDER
+from towpath.contracts.pipeline.steps import ShellStep
+from towpath.contracts.run.attempt_ids import branch_in, path_of, without_visit
+from towpath.contracts.run.commands import CheckSet, CommandResult
+from towpath.contracts.run.journal import Detail, Finished
+from towpath.contracts.run.workspace import Workspace, snapshot_of, workspace_of
+from towpath.store.facts import Facts
+
+_EDITED_FILES = 50
+
+
+async def run_checks(
+    run: RunContext, attempt: str, workspace: Workspace, checks: CheckSet, facts: Facts, other: str = ""
+) -> CommandResult:
+    """Run the commands until one fails. `other` says which files `workspace` has, if they are not the run's own."""
+    snapshot = snapshot_of(workspace)
+    change = await deliverable(run.snapshots, snapshot, checks.archive)
+    steps = await _steps_that_built(run, attempt)
+    rebuilt = _to_build_again(steps, snapshot.tree, other)
+    # A pipeline may check its own spec, which no clone has.
+    reads_spec = any(
+        SPEC_FOLDER in one.model_dump_json() for some in (checks, *rebuilt.values()) for one in some.commands
+    )
+    files = await as_cloned(run.snapshots, snapshot, change, reads_spec)
+    commit = await trial_commit(run, change.tree) if change.diffstat else run.definition.source.base
+    await revive_servers(run, attempt)
+    directories = run.directories(attempt)
+    if run.definition.environment.learns_registries:
+        directories.warm_caches(workspace_of(run.definition.source.origin))
+    async with clone_of(directories, files, Head(run.definition.branch_of(run.id), commit)) as clone:
+        if not other:
+            await _copy_built_files(
+                directories, clone, [entry for entry, _ in steps if entry.attempt not in rebuilt]
+            )
+        for step, build in rebuilt.items():
+            await clone.build(build, timeouts_at(run, step))
+        ran = await clone.check_all(checks, timeouts_at(run, attempt))
+    result = command_result(facts, workspace, ran.command, ran.outcome)
+    return result.but(edited=ran.edited[:_EDITED_FILES], setup=ran.before_checks, on=other)
+
+
+def built_by(attempt: str) -> str:
+    """Name the list of the ignored files that a shell step has built, over all of its visits."""
+    return f"built-{digest(without_visit(attempt))[:12]}"
+
+
+async def _steps_that_built(run: RunContext, attempt: str) -> list[tuple[Finished, Detail]]:
+    """List the latest visit to each shell step that has worked in the attempt's branch."""
+    latest = {
+        without_visit(entry.attempt): entry
+        for entry in run.journal.results()
+        if branch_in(entry.attempt) == branch_in(attempt)
+        and entry.result.outcome != "skipped"
+        and isinstance(run.definition.pipeline.step(path_of(entry.attempt)), ShellStep)
+    }
+    return [(entry, await run.scopes.detail(entry.result.detail)) for entry in latest.values()]
+
+
+def _to_build_again(steps: list[tuple[Finished, Detail]], tree: str, other: str) -> dict[str, CheckSet]:
+    """Choose the builds that run again in the clone, so that no output of an earlier round can pass a check.
+
+    A step that ran on earlier files may be there to record them, as `./program > before.txt` is. To run it again
+    would make the check compare the new files with themselves, so its output is copied instead.
+    """
+    return {
+        entry.attempt: detail.build
+        for entry, detail in steps
+        if detail.build and detail.only_builds and (other or snapshot_of(entry.result.workspace).tree == tree)
+    }
+
+
+async def _copy_built_files(directories: Directories, clone: Clone, steps: list[Finished]) -> None:
+    if not any(directories.has_list("shell", built_by(entry.attempt)) for entry in steps):
+        return
+    async with directories.open("shell", steps[-1].result.workspace) as shell:
+        paths = [path for entry in steps for path in shell.directory.read_paths(built_by(entry.attempt))]
+        await asyncio.to_thread(
+            ignored_files.copy_files, shell.directory.worktree, clone.checkout.directory.worktree, paths
+        )

@@ -1,0 +1,1 @@
+"""The `run_step` activity, and a handler for each kind of step."""
