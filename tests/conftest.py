@@ -10,8 +10,9 @@ from hypothesis import HealthCheck, settings
 from tests.support import github_schemas, images, programs
 from tests.support.github import GitHub
 from tests.support.outside import Outside
+from tests.support.stack import QuickStack
 from tests.support.world import World
-from towpath.testing import LocalStack, ScriptedModel, git
+from towpath.testing import ScriptedModel, git
 
 settings.register_profile(
     "seeded",
@@ -98,7 +99,7 @@ def towpath_stack(tmp_path_factory, github_server):
         environment = {name: value.replace("{url}", model.url) for name, value in WORKER.items()}
         environment["PATH"] = programs.path_with(programs.NODE, programs.GIT_LFS)
         environment["TOWPATH_FORGES"] = json.dumps({GitHub.host: github_server.url})
-        with LocalStack(tmp_path_factory.mktemp("stack"), model, environment) as stack:
+        with QuickStack(tmp_path_factory.mktemp("stack"), model, environment) as stack:
             yield stack
 
 
@@ -138,7 +139,7 @@ def _breakable_stack(tmp_path_factory):
     }
     with (
         ScriptedModel() as model,
-        LocalStack(tmp_path_factory.mktemp("breakable"), model, environment) as stack,
+        QuickStack(tmp_path_factory.mktemp("breakable"), model, environment) as stack,
     ):
         yield stack
 

@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from tests.releases.record import KEPT, WORKFLOWS, serve
+from tests.support.stack import QuickStack
 from tests.support.world import World
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.run.journal import ENTRY
-from towpath.testing import LocalStack, ScriptedModel, git, histories_from_files, replay, say
+from towpath.testing import ScriptedModel, git, histories_from_files, replay, say
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/states.json"))
 MODEL_CALLS = {"0.1.0": 9, "0.2.0": 19}
@@ -34,7 +35,7 @@ async def test_the_histories_of_every_workflow_replay():
 async def restored(release, tmp_path):
     """A world that has the release's database, and a Temporal that knows none of its runs."""
     with ScriptedModel() as model:
-        stack = LocalStack(tmp_path, model, {"TOWPATH_TAKE_OVER_DATABASE": "true"})
+        stack = QuickStack(tmp_path, model, {"TOWPATH_TAKE_OVER_DATABASE": "true"})
         world = World(stack, None, tmp_path)
         try:
             await world.up(worker=False)

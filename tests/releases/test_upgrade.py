@@ -9,11 +9,11 @@ import pytest
 from tests.support import plans
 from tests.support.github import GitHub
 from tests.support.releases import install_first_release
+from tests.support.stack import QuickStack
 from tests.support.world import CODE, Gate, World, running, unique_sleep, until
 from towpath.contracts import WaitKind
 from towpath.testing import (
     Failure,
-    LocalStack,
     ScriptedModel,
     call,
     git,
@@ -42,7 +42,7 @@ async def first_release(tmp_path):
             "TOWPATH_FORGES": json.dumps({GitHub.host: github.url}),
             "TOWPATH_PULL_POLL": "0.5",
         }
-        stack = LocalStack(tmp_path, model, environment)
+        stack = QuickStack(tmp_path, model, environment)
         world = World(stack, None, tmp_path)
         git(tmp_path, "clone", "--bare", str(world.project(pass_env=["UPGRADED"])), "app.git")
         git(world.repo, "remote", "add", "origin", github.repo)

@@ -38,3 +38,7 @@ async def chain_of(world, tasks, settings=None, **options):
     return await world.client.chains.start(
         chain_file(world, tasks, **settings or {}), repo=world.repo, **options
     )
+
+
+async def is_doing(run, text):
+    return any(text in one.doing for one in (await run.state()).progress)

@@ -1,11 +1,14 @@
 """A worker process beside the stack's own, with a home of its own."""
 
+import os
 import subprocess
 import sys
 
 import psutil
 
+from tests.support import forking
 from tests.support.world import until
+from towpath.workers.stack.parts import is_alive
 
 
 class OtherWorker:
@@ -30,16 +33,25 @@ class OtherWorker:
     async def start(self):
         before = self._times_ready()
         self.spawn()
-        await until(lambda: self._times_ready() > before or self.process.poll() is not None, 120)
-        assert self.process.poll() is None, self.log.read_text()[-2000:]
+        await until(lambda: self._times_ready() > before or not self.is_alive(), 120)
+        assert self.is_alive(), self.log.read_text()[-2000:]
 
     def spawn(self):
+        if forking.can_fork(self.environment):
+            self._forked = forking.fork(
+                "towpath", ["worker"], self.environment, stdout=os.devnull, stderr=self.log
+            )
+            self.process = psutil.Process(self._forked.pid)
+            return
         with self.log.open("ab") as log:
             argv = [sys.executable, "-P", "-m", "towpath", "worker"]
             self.process = psutil.Popen(argv, env=self.environment, stdin=subprocess.DEVNULL, stderr=log)
 
+    def is_alive(self):
+        return is_alive(self.process)
+
     def kill(self):
-        if self.process.poll() is None:
+        if self.is_alive():
             self.process.kill()
             self.process.wait()
 

@@ -84,8 +84,12 @@ class Parts:
                 **options,
             )
         self._children.append(child)
+        self.note(part, child.pid)
+
+    def note(self, part: str, pid: int) -> None:
+        """Record which process the part is. Its time of birth tells it from a later one with the same id."""
         draft = self.folder / f"{part}.draft"
-        draft.write_text(json.dumps({"pid": child.pid, "born": _born(psutil.Process(child.pid))}))
+        draft.write_text(json.dumps({"pid": pid, "born": _born(psutil.Process(pid))}))
         draft.replace(self.folder / f"{part}.pid")
 
     def await_ready(self, part: str, ready: Callable[[], object], seconds: float = 120) -> None:

@@ -5,8 +5,9 @@ import asyncio
 import pytest
 
 import towpath
-from tests.support.deliveries import chain_of, delivered, edits, files_on, states
+from tests.support.deliveries import chain_of, delivered, edits, files_on, is_doing, states
 from tests.support.world import until
+from towpath.contracts.names import branch_queue_id
 from towpath.testing import git
 
 
@@ -87,7 +88,12 @@ async def test_merges_to_one_branch_land_in_the_order_in_which_they_came(world, 
     merges = []
     for run in runs:
         merges.append(asyncio.create_task(run.merge()))
-        await until(lambda run=run: world.rows("select from turns where run = $1", run.id))
+        doing = f"waiting behind {runs[len(merges) - 2].id}" if run is not runs[0] else "running checks"
+        await until(lambda run=run, doing=doing: is_doing(run, doing))
+    assert f"merge: waiting behind {runs[0].id}" in (await world.cli("show", runs[1].id)).stdout
+    queue = world.client.temporal.get_workflow_handle(branch_queue_id(str(world.repo), "main"))
+    ids = [f"{run.id}/delivery" for run in runs]
+    assert await queue.query("queue") == {"holding": ids[:1], "waiting": ids[1:]}
     outside.release()
     await asyncio.gather(*merges)
     subjects = git(world.repo, "log", "--first-parent", "--reverse", "--format=%s", "-6").split("\n")

@@ -101,7 +101,11 @@ async def test_a_cap_that_is_set_later_counts_no_dead_run_and_stops_no_long_one(
     dead, long = [await world.start(world.pipeline(CODE, *steps), tenant=tenant) for _ in range(2)]
     await gate.arrival(2)
     await world.client.temporal.get_workflow_handle(dead.id).terminate()
-    assert (await world.client.tenants.set(tenant, max_runs=5)).running == 1
+
+    async def counts_one():
+        return (await world.client.tenants.set(tenant, max_runs=5)).running == 1
+
+    await until(counts_one)
     await world.client.tenants.set(tenant, max_runs=0)
     gate.open()
     await world.settled(long)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.cast import bash, play, submit
 from tests.support.world import CODE, outcomes
-from towpath.testing import call, git, in_turn, say
+from towpath.testing import call, git, say
 
 CHECK = "{id: check, kind: verify}"
 
@@ -68,14 +68,50 @@ async def test_what_a_check_built_for_earlier_files_cannot_pass_a_later_one(worl
     assert state.waiting[0].attempt == "check@2"
 
 
-async def test_later_rounds_run_setup_again_only_when_its_inputs_change(world):
-    config = "setup: ['echo run >> ~/.kept/count']\nsetup_inputs: [deps]\ncache: [~/.kept]"
-    world.commit({"towpath.yaml": config})
-    world.model.on("", in_turn(bash("touch a"), bash("touch b"), bash("touch deps")), say("done"))
-    await world.finish(
-        "fix", checks=["echo setups: $(wc -l < ~/.kept/count); ls; test $(wc -l < ~/.kept/count) = 2"]
+async def test_every_round_runs_setup_from_nothing_and_only_caches_carry_over(world):
+    setup = "mkdir out && cp a.txt out/built && mkdir -p kept && echo run | tee -a kept/count >> ~/.npm/count"
+    world.project({".gitignore": "out/\n"}, setup=[setup], setup_inputs=["deps"], cache=["kept/"])
+    world.model.on("", call("write_file", path="a.txt", content="two\n"), say("done"))
+    world.model.on("<feedback>", call("write_file", path="a.txt", content="three\n"), say("done"))
+    check = "cat out/built; wc -l < kept/count; test -s ~/.npm/count && test ! -e out/left && touch out/left"
+    state = await world.finish(
+        "fix", checks=[check, "grep three out/built && test $(wc -l < kept/count) -gt 1"]
     )
-    assert [prompt.count("setups: 1\n") for prompt in world.prompts()] == [0, 1, 1]
+    assert outcomes(state) == ["code@1 ok", "verify@1 fail", "code@2 ok", "verify@2 ok"]
+
+
+async def test_a_setup_that_builds_the_source_cannot_pass_a_check_with_the_bases_build(world):
+    world.project({".gitignore": "dist/\n", "src/old": ""}, setup=["cp -r src dist"], setup_inputs=["lock"])
+    world.model.on("", bash("git mv src/old src/new"), say("done"))
+    state = await world.finish(world.pipeline(CODE, CHECK), "failed", checks=["test -f dist/old"])
+    assert state.error.code == "check_failed"
+
+
+async def test_checks_see_what_setup_changes_and_what_earlier_checks_make_in_a_run_and_in_its_merge(world):
+    checks = ["grep generated a.txt && touch made", "test -f made && git status --porcelain | grep made"]
+    world.project(setup=["echo generated > a.txt"], checks=checks)
+    state = await world.finish(world.pipeline("{id: edit, kind: shell, command: touch new}", CHECK))
+    world.commit({"theirs": ""})
+    await world.run.merge()
+    assert world.changed(state) == ["new"] and (world.repo / "a.txt").read_text() == "one\n"
+
+
+async def test_a_build_runs_again_in_the_clone_and_a_record_of_earlier_files_is_copied(world):
+    world.commit({".gitignore": "out/\nbefore\n", "src/old": ""})
+    pipeline = world.pipeline(
+        "{id: record, kind: shell, command: ls src > before}",
+        "{id: move, kind: shell, command: mv src/old src/new}",
+        "{id: check, kind: verify, commands: [grep old before]}",
+    )
+    await world.finish(pipeline)
+    world.model.on("", bash("touch first"), say("done"))
+    world.model.on("<feedback>", bash("mv src/old src/new"), say("done"))
+    build = "{id: build, kind: shell, command: mkdir -p out; cp src/* out}"
+    again = "{id: check, kind: verify, max_rounds: 1, next: {fail: code}}"
+    state = await world.finish(
+        world.pipeline(CODE, build, again), "waiting", checks=["test -f out/old -a -f out/new"]
+    )
+    assert state.waiting[0].attempt == "check@2"
 
 
 @pytest.mark.parametrize(("check", "alike"), [("echo Error: old; false", True), ("cat a.txt; false", False)])

@@ -15,8 +15,9 @@ from tests.support.chaos.scenarios import KINDS, Scenarios
 from tests.support.github import GitHub
 from tests.support.other_worker import OtherWorker
 from tests.support.outside import Outside
+from tests.support.stack import QuickStack
 from tests.support.world import World, outcomes, until
-from towpath.testing import LocalStack, ScriptedModel, git
+from towpath.testing import ScriptedModel, git
 
 LANES = 4
 # Their changes are named after the run, so their trees differ from the calm run's.
@@ -34,7 +35,7 @@ async def soak(folder, seed, count):
             "TOWPATH_FORGES": json.dumps({github.host: github.url}),
             "TOWPATH_PULL_POLL": "2",
         }
-        stack = LocalStack(folder, model, environment)
+        stack = QuickStack(folder, model, environment)
         cleanup.callback(stack.down)
         await asyncio.to_thread(stack.up, False)
         world = World(stack, await stack.connect(database=False), folder)
