@@ -1,103 +1,76 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# Some shells export NAME, so it counts only on the command line.
+NAME :=
+PYTEST := $(BIN)/python -m pytest -q --dist worksteal
 # The tests start Python hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo unit test slow browser containers image projects evals llama deploy-check bench bench-scale bench-limits lint chaos soak accept timings fixtures schemas lock
+.PHONY: help demo test slow browser lint coverage chaos projects soak containers bench generated fixtures
 
-demo: $(READY)
+help:
+	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-11s %s\n", $$1, $$2}'
+
+demo: $(READY) ## Fix a bug, survive a kill and fork, with a scripted model
 	$(BIN)/towpath demo
 
-# Needs no server.
-unit: $(READY)
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal tests/unit
+test: $(READY) ## Unit tests, recorded histories, and a journey through each feature
+	$(PYTEST) -n 3 -m 'not slow'
 
-test: $(READY)
-	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m 'not slow and not browser and not containers'
+slow: $(READY) ## All other tests. Needs Chromium, PgBouncer, GnuPG and ssh-keygen
+	$(PYTEST) -n 3 -m 'slow and not containers'
 
-# The tests that do not fit in ten minutes beside the others. Needs PgBouncer, GnuPG and ssh-keygen.
-slow: $(READY)
-	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m 'slow and not containers'
+browser: $(READY) ## Only those of `slow` that need Chromium, on the PATH or in CHROMIUM
+	$(PYTEST) -n 2 -m browser
 
-# Needs Chromium on the PATH, or its path in CHROMIUM.
-browser: $(READY)
-	$(BIN)/python -m pytest -q -m browser
-
-# The sandboxes and `processes` as an ordinary user. Needs podman, with runc, uidmap and slirp4netns.
-containers: $(READY)
-	$(BIN)/python -m tests.support.ordinary_user $(BIN)/python -m pytest -q -p no:cacheprovider \
-		tests/e2e/projects/test_sandboxes.py tests/e2e/projects/test_images.py tests/e2e/projects/test_postgres.py
-
-# Builds deploy/Dockerfile and does a run on its worker. Needs the same, mmdebstrap, Debian's packages and PyPI.
-image: $(READY)
-	$(BIN)/python -m tests.support.ordinary_user $(BIN)/python -m pytest -q -p no:cacheprovider soaks/test_worker_image.py
-
-# `init` and a run on real projects from PyPI and npm, and toolchains from mise. Needs those, and conda-forge.
-projects: $(READY)
-	$(BIN)/python -m pytest -q -s soaks/test_real_projects.py
-
-# An evaluation with scripted entrants on the clones that EVAL_REPOS lists. Needs their package registries.
-evals: $(READY)
-	$(BIN)/python -m pytest -q -s soaks/test_real_evals.py
-
-# The model protocols against llama.cpp. Needs PyPI, conda-forge and Hugging Face.
-llama: $(READY)
-	$(BIN)/uv pip install --quiet --python $(BIN)/python gguf huggingface-hub
-	$(BIN)/python -m pytest -q -s soaks/test_llama.py
-
-lint: $(READY)
+lint: $(READY) ## ruff, mypy, and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Kills and freezes two workers, Temporal and Postgres. SEED lists the seeds, and FAULTS is the number for each.
-chaos: $(READY)
-	$(BIN)/python -m pytest -q -s soaks/test_chaos.py
+coverage: $(READY) ## `test` and `slow`, with the lines that they reach
+	$(BIN)/coverage erase
+	$(BIN)/coverage run -m pytest -q -n 3 -m 'not containers'
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report --skip-covered
 
-# One run of 5,000 turns, and one chain of 500 specs.
-soak: $(READY)
-	$(BIN)/python -m pytest -q -s soaks/test_long_run.py soaks/test_long_chain.py
+chaos: $(READY) ## Kill and freeze every part. SEED lists the seeds, and FAULTS is the number for each
+	$(PYTEST) -s soaks/test_chaos.py
 
-# Installs Towpath elsewhere and runs it on real packages and a real S3 server. Needs PyPI, npm and conda-forge.
-accept: $(READY)
-	$(BIN)/python -m pytest -q -s soaks/test_real_packages.py soaks/test_s3.py
+projects: $(READY) ## `init` and runs on real releases from PyPI and npm
+	$(PYTEST) -s soaks/test_real_projects.py
 
-# Validates deploy/, runs its topology as plain processes, and follows the runbook's restore. Needs Prometheus's promtool.
-deploy-check: $(READY)
-	$(BIN)/uv pip install --quiet --python $(BIN)/python kubernetes-validate
-	$(BIN)/python -m pytest -q soaks/test_deploy.py soaks/test_backup.py
+NEEDS_deploy := kubernetes-validate
+NEEDS_llama := gguf huggingface-hub
+soak: $(READY) ## Another file of soaks/, as in NAME=long_run
+	@test -n "$(NAME)" || { echo "Give NAME, one of:" $(patsubst soaks/test_%.py,%,$(wildcard soaks/test_*.py)); exit 2; }
+	$(if $(NEEDS_$(NAME)),$(BIN)/uv pip install --quiet --python $(BIN)/python $(NEEDS_$(NAME)))
+	$(PYTEST) -s soaks/test_$(NAME).py
 
-# Beside pydantic-ai on DBOS and on Temporal, LangGraph and a bare loop, which get an environment of their own.
-bench: $(READY)
+containers: $(READY) ## The sandboxes and deploy/Dockerfile on rootless podman, as an ordinary user
+	$(BIN)/python -m tests.support.ordinary_user $(PYTEST) -p no:cacheprovider soaks/test_worker_image.py \
+		tests/e2e/projects/test_sandboxes.py tests/e2e/projects/test_images.py tests/e2e/projects/test_postgres.py
+
+bench: $(READY) ## Overhead beside the peers; or NAME=scale, limits or recovery
+ifeq ($(NAME),)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .peers
 	$(BIN)/uv pip install --quiet --python .peers/bin/python --compile-bytecode -r benchmarks/peers.txt
-	$(BIN)/python -m benchmarks.overhead
+endif
+	$(BIN)/python -m benchmarks.$(or $(NAME),overhead)
 
-bench-scale: $(READY)
-	$(BIN)/python -m benchmarks.scale
-
-bench-limits: $(READY)
-	$(BIN)/python -m benchmarks.limits
-
-timings: $(READY)
-	$(BIN)/python -m benchmarks.recovery
-
-# Records this version's histories and database. Never run it under a version that has been released.
-fixtures: $(READY)
-	$(BIN)/python -m tests.releases.record
-
-schemas: $(READY)
+generated: $(READY) ## Write docs/schemas/, docs/errors.md and requirements.lock again
 	$(BIN)/towpath schema pipeline > docs/schemas/pipeline.json
 	$(BIN)/towpath schema chain > docs/schemas/chain.json
 	$(BIN)/towpath schema project > docs/schemas/project.json
 	sed -i.old '/^|/d' docs/errors.md && rm docs/errors.md.old
 	$(BIN)/python -c 'from towpath.contracts import error_codes; print(error_codes.as_markdown())' >> docs/errors.md
-
-lock: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --group dev --no-header --no-annotate \
 		pyproject.toml -o requirements.lock
+
+fixtures: $(READY) ## Record this version's histories and database. Never run it under a released version
+	$(BIN)/python -m tests.releases.record
 
 $(READY): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Towpath needs Python 3.11+; set PYTHON")'

@@ -1,4 +1,4 @@
-"""What one run at its limits costs the worker and the other runs: `make bench-limits`."""
+"""What one run at its limits costs the worker and the other runs: `make bench NAME=limits`."""
 
 import asyncio
 import json

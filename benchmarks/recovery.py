@@ -1,4 +1,4 @@
-"""How soon work moves after a kill, and how soon a cancel takes hold: `make timings`."""
+"""How soon work moves after a kill, and how soon a cancel takes hold: `make bench NAME=recovery`."""
 
 import asyncio
 import statistics

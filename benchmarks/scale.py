@@ -1,4 +1,4 @@
-"""Large repositories, many runs, and the command line: `make bench-scale`."""
+"""Large repositories, many runs, and the command line: `make bench NAME=scale`."""
 
 import asyncio
 import itertools

@@ -36,7 +36,8 @@ def spread(reasons: Mapping[str, str], needs: Mapping[str, Collection[str]]) -> 
     kept = dict(reasons)
     todo = list(reasons)
     while todo:
-        for other in needs.get(name := todo.pop(), ()):
+        name = todo.pop()
+        for other in needs.get(name, ()):
             if other not in kept:
                 kept[other] = f"{name} needs it"
                 todo.append(other)

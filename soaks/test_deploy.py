@@ -1,4 +1,4 @@
-"""`deploy/` as far as it can be tried with no container engine: `make deploy-check`."""
+"""`deploy/` as far as it can be tried with no container engine: `make soak NAME=deploy`."""
 
 import asyncio
 import contextlib

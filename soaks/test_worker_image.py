@@ -1,4 +1,4 @@
-"""`deploy/Dockerfile`, built and run by rootless podman over a Debian that is made here: `make image`."""
+"""`deploy/Dockerfile`, built and run by rootless podman over a Debian that is made here: `make containers`."""
 
 import asyncio
 import contextlib

@@ -82,6 +82,15 @@ WORKER = OUTSIDE | {
 }
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if not (item.nodeid.startswith("tests/unit/") or item.get_closest_marker("journey")):
+            item.add_marker("slow")
+    # The longest tests have a timeout of their own. They go first, so that no core is left alone with one at the end.
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))
+
+
 def pytest_collection_finish():
     """The providers' SDKs make a great many objects on import, which each collection would visit again."""
     gc.freeze()

@@ -60,7 +60,7 @@ _HOMES = {
     "web.app": ("review_app",),
     "web.visit": ("Viewer",),
     "workers.plugin": ("Plugin",),
-    "activities.agent.tools.functions": ("Tool", "ToolContext"),
+    "activities.connections.functions": ("Tool", "ToolContext"),
     "workflows.child_run": ("ChildRun", "start_child_run"),
 }
 

@@ -76,7 +76,8 @@ class McpSessions:
         await await_ownership()
         client = await self.connect(run, tool.server)
         server = server_of(self._settings, tool.server)
-        (session := self._sessions[run, tool.server]).calls += 1
+        session = self._sessions[run, tool.server]
+        session.calls += 1
         try:
             result = await asyncio.wait_for(client.call_tool(tool.tool, arguments, meta=meta), server.timeout)
         except Exception as error:
@@ -128,7 +129,8 @@ class McpSessions:
         try:
             async with asyncio.timeout(_CONNECT):
                 while True:
-                    tools += (page := await client.list_tools(cursor=cursor)).tools
+                    page = await client.list_tools(cursor=cursor)
+                    tools += page.tools
                     cursor = page.next_cursor
                     if not cursor:
                         return tools
@@ -146,10 +148,10 @@ class McpSessions:
             for tool in server_of(self._settings, name).approve
             if tool != "*"
         ]
-        for server, _, tool in (
-            wanted.partition("/") for wanted in (*agent.tools, *agent.approve, *guarded) if agent.tools
-        ):
-            if tool and tool not in (known := [one.name for one in listed.get(server, [])]):
+        for wanted in (*agent.tools, *agent.approve, *guarded) if agent.tools else ():
+            server, _, tool = wanted.partition("/")
+            known = [one.name for one in listed.get(server, [])]
+            if tool and tool not in known:
                 raise Refused(
                     f'the MCP server "{server}" has no tool "{tool}"; {suggest(tool, known)}',
                     "unknown_server",
@@ -168,7 +170,8 @@ class McpSessions:
 
 
 def server_of(settings: WorkerSettings, name: str) -> McpServer:
-    if name not in (known := settings.mcp_servers):
+    known = settings.mcp_servers
+    if name not in known:
         advice = f"{suggest(name, known)} (its operator lists them in TOWPATH_MCP_SERVERS)"
         raise Refused(
             f'`tools` names "{name}", which is no MCP server of the worker, and no tool of its plugin; {advice}',

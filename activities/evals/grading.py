@@ -37,11 +37,7 @@ class Grader:
         snapshots = self.directories.machine.snapshots(self.directories.source)
         changed = await patched(snapshots, task.base, patch)
         differences = await trees.changes(snapshots.git, changed, task.commit)
-        with snapshots.scratch() as (folder, index):
-            git = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
-            await git("read-tree", changed)
-            await trees.stage(git, [item for item in differences if self._judges(item.path)])
-            tree = await git.text("write-tree")
+        tree = await snapshots.tree_with(changed, [item for item in differences if self._judges(item.path)])
         source = snapshots.source
         snapshot = await snapshot_with(snapshots, source.origin, task.base, tree, Facts(source.family))
         return await check_apart(self.directories, snapshot, self.candidate.checks)

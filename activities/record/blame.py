@@ -2,6 +2,8 @@
 
 import posixpath
 import re
+import tempfile
+from pathlib import Path
 
 from towpath.activities.context import WorkerContext
 from towpath.activities.run.context import RunContext
@@ -31,7 +33,8 @@ async def blame(worker: WorkerContext, request: BlameQuery) -> Blame:
         await worker.snapshots(source).ensure(moment.snapshot)
     path = posixpath.normpath(request.path)
     await _check_is_text(run.snapshots, timeline.last, path)
-    with run.snapshots.scratch() as (_, graph):
+    with tempfile.TemporaryDirectory() as folder:
+        graph = Path(folder, "graph")
         graph.write_text("".join(" ".join([one, *timeline.parents.get(one, [])]) + "\n" for one in moments))
         output = await run.snapshots.git(
             "blame", "--porcelain", "-M", "-S", graph, timeline.last.commit, "--", path

@@ -60,11 +60,9 @@ async def flaw_in_proof(context: StepContext, step: str, checks: CheckSet) -> st
             for item in await trees.changes(snapshots.git, failing.tree, now.tree)
             if item.path in harness
         ]
-        with snapshots.scratch() as (folder, index):
-            git = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
-            await git("read-tree", failing.tree)
-            await trees.stage(git, changes)
-            unfixed = await snapshots.commit(await git.text("write-tree"), failing, context.facts)
+        unfixed = await snapshots.commit(
+            await snapshots.tree_with(failing.tree, changes), failing, context.facts
+        )
         return await run_checks(
             context.run,
             context.attempt.id,

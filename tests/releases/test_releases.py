@@ -15,6 +15,7 @@ from towpath.contracts.run.journal import ENTRY
 from towpath.testing import ScriptedModel, git, histories_from_files, replay, say
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/states.json"))
+NOT_YET_RELEASED = {"towpath.queue", "towpath.ticket"}
 MODEL_CALLS = {"0.1.0": 9, "0.2.0": 19}
 
 
@@ -25,9 +26,10 @@ def within(old, new):
     return len(old) == len(new) and all(map(within, old, new)) if isinstance(old, list) else old == new
 
 
+@pytest.mark.journey
 async def test_the_histories_of_every_workflow_replay():
     files = [file for release in RELEASES for file in sorted(release.glob("[0-9]*.json"))]
-    assert {f"towpath.{file.stem.partition('-')[2]}" for file in files} == WORKFLOWS
+    assert {f"towpath.{file.stem.partition('-')[2]}" for file in files} == WORKFLOWS - NOT_YET_RELEASED
     assert [one.divergence for one in await replay(histories_from_files(*files))] == [None] * len(files)
 
 
@@ -49,6 +51,7 @@ async def restored(release, tmp_path):
             stack.down()
 
 
+@pytest.mark.journey
 @pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 async def test_a_releases_database_is_shown_reported_forked_and_resumed(restored, release):
     world = restored
@@ -76,6 +79,7 @@ async def test_a_releases_database_is_shown_reported_forked_and_resumed(restored
         await world.settled(client.get("open"), "waiting")
 
 
+@pytest.mark.journey
 @pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 def test_stored_journal_entries_and_definitions_keep_their_bytes(release):
     """Their hashes are made from these bytes, so a new field must not appear in an old value."""

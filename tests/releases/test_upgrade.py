@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import plans
 from tests.support.github import GitHub
-from tests.support.releases import install_first_release
+from tests.support.releases import FIRST_RELEASE, install_release
 from tests.support.stack import QuickStack
 from tests.support.world import CODE, Gate, World, running, unique_sleep, until
 from towpath.contracts import WaitKind
@@ -37,7 +37,7 @@ async def first_release(tmp_path):
     """A world whose stack 0.1.0 has started, and whose command line is that release's."""
     with ScriptedModel() as model, GitHub() as github:
         environment = {
-            "PYTHONPATH": install_first_release(tmp_path / "0.1.0"),
+            "PYTHONPATH": install_release(FIRST_RELEASE, tmp_path / "0.1.0"),
             "TOWPATH_PASS_ENV": "UPGRADED",
             "TOWPATH_FORGES": json.dumps({GitHub.host: github.url}),
             "TOWPATH_PULL_POLL": "0.5",
@@ -137,7 +137,6 @@ async def leave_runs_at_work(world):
     return gate
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(480)
 async def test_runs_left_open_by_the_first_release_finish_and_it_can_still_be_rolled_back_to(first_release):
     world = first_release

@@ -1,4 +1,4 @@
-"""Other releases of Towpath: the real first one, and stand-ins for later ones."""
+"""Other releases of Towpath: the real ones so far, and stand-ins for later ones."""
 
 import shutil
 import subprocess
@@ -8,11 +8,12 @@ from pathlib import Path
 import towpath
 
 FIRST_RELEASE = "17e42b7c560c97ebe46d5fad0be155c451e274fc"
+SECOND_RELEASE = "46ccbcda21a4805dc8c608e925c0b3f7e63fc5be"
 
 
-def install_first_release(folder):
-    """Install 0.1.0 from this repository's history, and give the PYTHONPATH that selects it."""
-    source = f"git+{Path(__file__).parents[2].as_uri()}@{FIRST_RELEASE}"
+def install_release(commit, folder):
+    """Install a release from this repository's history, and give the PYTHONPATH that selects it."""
+    source = f"git+{Path(__file__).parents[2].as_uri()}@{commit}"
     options = ["--quiet", "--no-deps", "--no-build-isolation", "--compile-bytecode", "--target", folder]
     subprocess.run([sys.executable, "-m", "uv", "pip", "install", *options, source], check=True)
     return str(folder)

@@ -24,11 +24,15 @@ async def until(condition, seconds=60):
     """Poll until the condition gives something true, and give that."""
     deadline = time.monotonic() + seconds
     while True:
+        asked = time.monotonic()
         found = condition()
-        if found := await found if inspect.isawaitable(found) else found:
+        if inspect.isawaitable(found):
+            found = await found
+        if found:
             return found
         assert time.monotonic() < deadline, "the condition never held"
-        await asyncio.sleep(0.03)
+        # A costly condition is asked less often, or it would take the cores from the work that it waits for.
+        await asyncio.sleep(min(0.03 + 10 * (time.monotonic() - asked), 1))
 
 
 class Gate:

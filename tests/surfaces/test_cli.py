@@ -13,6 +13,7 @@ from towpath.testing import call, git, say
 WRITE = call("write_file", path="a.txt", content="two\n")
 
 
+@pytest.mark.journey
 async def test_a_run_from_start_to_branch_with_each_exit_code(world):
     world.commit({"a.txt": "one\n"})
     world.model.on("", gate := Gate(WRITE), say("done \x1b[2J"))
@@ -80,7 +81,6 @@ async def test_at_a_terminal_a_run_shows_progress_and_ctrl_c_detaches(world):
     await world.settled(world.client.get(world.folder.name))
 
 
-@pytest.mark.slow
 async def test_validate_and_a_dry_run_start_nothing(world):
     world.commit({"towpath.yaml": "checks: [make test]"})
     broken = await world.cli("validate", world.pipeline("{id: a, kind: agent, role: codr}"), "--json", code=2)
@@ -99,7 +99,6 @@ async def test_validate_and_a_dry_run_start_nothing(world):
     )
 
 
-@pytest.mark.slow
 async def test_init_detects_tries_and_writes_a_project_that_runs(world):
     world.commit({"Makefile": "test:\n\ttouch litter && test -f a.txt\n", "a.txt": ""})
     written = await world.cli("init", "--repo", world.repo, "--json")

@@ -21,7 +21,6 @@ def test_the_image_has_every_extra_that_a_worker_can_use():
     assert set(installed.split(",")) == extras.keys() - {"testing"}
 
 
-@pytest.mark.slow
 async def test_with_its_settings_neither_setup_nor_an_agent_reaches_temporal(breakable):
     world, yaml = breakable, YAML(typ="safe")
     compose = yaml.load(DEPLOY / "compose.yaml")["services"]["worker"]["environment"]

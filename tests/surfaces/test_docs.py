@@ -21,12 +21,14 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
+@pytest.mark.journey
 def test_the_pipelines_and_the_project_file_are_valid():
     *pipelines, project = examples("pipelines.md", "yaml")
     assert [load_pipeline("example", text.encode()).id for text in pipelines] == ["careful", "each-package"]
     assert load_project(project.encode()).checks
 
 
+@pytest.mark.journey
 def test_links_between_pages_lead_somewhere():
     links = [
         (page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
@@ -43,7 +45,6 @@ async def test_the_sdk_example_finds_the_embedded_stack_and_ships(world, monkeyp
     ]
 
 
-@pytest.mark.slow
 def test_the_testing_example_passes_in_a_project_of_its_own(tmp_path):
     (tmp_path / "test_example.py").write_text(examples("sdk.md", "python")[1])
     argv = [sys.executable, "-m", "pytest", "-q", "--basetemp", tmp_path / "tmp"]

@@ -1,9 +1,11 @@
-"""The public surface is what `public.txt` lists. After a release, it may only grow."""
+"""The public surface is what the manual shows, and `public.txt` pins it. A line that goes needs a changelog entry."""
 
 import inspect
+import re
 import typing
 from pathlib import Path
 
+import pytest
 import typer.main
 from pydantic import BaseModel
 
@@ -67,8 +69,22 @@ def surface():
 
 
 def lines():
-    return sorted(" ".join([f"{name}:", *members]) for name, members in surface())
+    """A Python name is public if the manual has it in code. So is all of a command that the manual shows."""
+    root = Path(__file__).parents[2]
+    manual = "\n".join(page.read_text() for page in (root / "README.md", *root.glob("docs/*.md")))
+    shown = set(re.findall(r"[\w-]+", " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))))
+    found = []
+    for name, members in surface():
+        if name == "settings":
+            members = [one for one in members if shown & {one, one.removeprefix("TOWPATH_")}]
+        if "towpath" not in name or re.split("[. ]", name.removesuffix(".__init__"))[-1] in shown:
+            found.append(" ".join([f"{name}:", *members]))
+        elif name.startswith("towpath.contracts.") and shown.intersection(members):
+            # The manual shows these fields in a command's JSON, without their model's name.
+            found.append(" ".join([f"{name}:", *(one for one in members if one in shown)]))
+    return sorted(found)
 
 
+@pytest.mark.journey
 def test_the_public_surface_is_pinned():
     assert lines() == Path(__file__).with_name("public.txt").read_text().splitlines()

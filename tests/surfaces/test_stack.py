@@ -13,7 +13,6 @@ from towpath.store import Store, schema
 from towpath.testing import LocalStack, ScriptedModel, say
 
 
-@pytest.mark.slow
 async def test_up_twice_at_once_a_late_key_and_down_keep_everything(tmp_path):
     with ScriptedModel() as model:
         stack = LocalStack(tmp_path / ("a long folder name " * 5), model)
@@ -89,7 +88,6 @@ async def test_workers_that_start_together_migrate_once_and_an_old_one_refuses_a
         await Store.open(url, worker=True, migrate=True)
 
 
-@pytest.mark.slow
 async def test_migrate_needs_only_the_database_and_a_worker_can_leave_that_to_it(world):
     await world.rows("create database apart")
     url = world.stack.endpoints.database_url.replace("/postgres?", "/apart?")

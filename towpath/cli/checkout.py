@@ -10,8 +10,11 @@ from towpath.language.loading import PIPELINE_FOLDER, PROJECT_FILES, SUFFIXES, l
 
 
 def project_in(folder: Path) -> Project:
-    file = next((file for name in PROJECT_FILES if (file := root_of(folder) / name).is_file()), None)
-    return load_project(read_file(file), file.name) if file else load_project(None)
+    for name in PROJECT_FILES:
+        file = root_of(folder) / name
+        if file.is_file():
+            return load_project(read_file(file), name)
+    return load_project(None)
 
 
 def root_of(folder: Path) -> Path:

@@ -36,15 +36,13 @@ class Codec(PayloadCodec):
         self._ciphers = {name.encode(): AESGCM(key) for name, key in given.items()}
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [self._sealed(payload) for payload in payloads]
+
+    def _sealed(self, payload: Payload) -> Payload:
         name, cipher = next(iter(self._ciphers.items()))
-        marks = {"encoding": _ENCODING, "encryption-key-id": name}
-        return [
-            Payload(
-                metadata=marks,
-                data=(nonce := os.urandom(12)) + cipher.encrypt(nonce, payload.SerializeToString(), None),
-            )
-            for payload in payloads
-        ]
+        nonce = os.urandom(12)
+        data = nonce + cipher.encrypt(nonce, payload.SerializeToString(), None)
+        return Payload(metadata={"encoding": _ENCODING, "encryption-key-id": name}, data=data)
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [

@@ -107,11 +107,8 @@ async def event_stream(
                 told_the_end = last is not None and last.type == "ended" and last.run == run
                 if state.ended and not told_the_end and (last or not after):
                     description = await transport.describe(run)
-                    yield (
-                        last := unrecorded_end(
-                            state, last, description.first_execution if description else run
-                        )
-                    )
+                    last = unrecorded_end(state, last, description.first_execution if description else run)
+                    yield last
             except Unavailable:
                 changes.again()
                 await changes.next(state)

@@ -67,7 +67,8 @@ class Run:
         async with Changes(self._transport.temporal) as changes:
             while True:
                 if state != last:
-                    yield (last := state)
+                    last = state
+                    yield state
                 if state.status != "running":
                     return
                 await changes.next(state)

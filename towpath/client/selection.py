@@ -219,7 +219,8 @@ async def sweep(
         raise InvalidInput("the rate is in runs a second, above 0 and up to 1,000")
     due = 0.0
     for run in runs:
-        await asyncio.sleep(due - (now := asyncio.get_running_loop().time()))
+        now = asyncio.get_running_loop().time()
+        await asyncio.sleep(due - now)
         due = max(due, now) + 1 / rate
         try:
             taken = await act(run)

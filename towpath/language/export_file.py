@@ -50,7 +50,8 @@ def pack(export: Export) -> bytes:
         "workflows": [name for name, _ in export.histories],
         "sha256": {name: hashlib.sha256(body).hexdigest() for name, body in members.items()},
     }
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, body in {_MANIFEST: json.dumps(manifest, indent=1).encode(), **members}.items():
             archive.writestr(name, body)
     return file.getvalue()

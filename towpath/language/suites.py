@@ -38,5 +38,6 @@ def suite_text(suite: Suite) -> str:
     data: dict[str, Any] = {"version": suite.version, **suite.settings.model_dump(), "tasks": tasks}
     yaml = YAML()
     yaml.width = 4096
-    yaml.dump(data, text := io.StringIO())
+    text = io.StringIO()
+    yaml.dump(data, text)
     return _HEAD + text.getvalue()

@@ -50,12 +50,14 @@ class Facts:
 
     def blob(self, value: bytes | Model) -> str:
         body = value if isinstance(value, bytes) else value.model_dump_json().encode()
-        self.blobs[name := digest_bytes(body)] = body
+        name = digest_bytes(body)
+        self.blobs[name] = body
         return name
 
     def message(self, previous: str | None, message: Message) -> str:
         body = json.dumps(message, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-        self.messages.append((name := digest_bytes((previous or "").encode() + body), previous, body))
+        name = digest_bytes((previous or "").encode() + body)
+        self.messages.append((name, previous, body))
         return name
 
 

@@ -57,11 +57,10 @@ class DataFolder:
         source = Source(repo=str(folder), base=EMPTY_COMMIT, origin=empty, family=facts.family)
         snapshots = worker.snapshots(source)
         await snapshots.ensure()
-        with snapshots.scratch() as (copy, index):
-            await asyncio.to_thread(
-                _copy_heads, folder, copy, sorted(files, key=lambda name: not _is_table(name))[:_SHOWN_FILES]
-            )
-            git = snapshots.git.using(copy, GIT_WORK_TREE=copy, GIT_INDEX_FILE=index)
+        shown = sorted(files, key=lambda name: not _is_table(name))[:_SHOWN_FILES]
+        with snapshots.scratch() as (git, _):
+            assert git.cwd
+            await asyncio.to_thread(_copy_heads, folder, git.cwd, shown)
             await git("add", "--all", "--force")
             origin = await snapshots.commit(await git.text("write-tree"), empty, facts)
         version = digest({name: (info.st_size, info.st_mtime_ns) for name, info in files.items()})

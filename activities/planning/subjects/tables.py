@@ -117,7 +117,8 @@ def _column(
     if folded < distinct:
         doubts.append("some values differ only in case")
     fits[0] = fits[0] if zeros else 0
-    kind, _, warning = _KINDS[fits.index(best := max(fits))]
+    best = max(fits)
+    kind, _, warning = _KINDS[fits.index(best)]
     if declared and declared != "varchar":
         kind = declared
     elif best == present:

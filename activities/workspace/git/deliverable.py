@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.left_out import LeftOut, filters_in, left_out, traits_of
-from towpath.activities.workspace.git.snapshots import Snapshots
+from towpath.activities.workspace.git.snapshots import Snapshots, stage_as_checked_out
 from towpath.activities.workspace.git.trees import ABSENT, GITLINK, Item
 from towpath.contracts import limits
 from towpath.contracts.names import SPEC_FOLDER
@@ -68,17 +68,12 @@ async def as_cloned(
     spec = [item for item in changed if with_spec and trees.is_under(item.path, SPEC_FOLDER)]
     if not change.converted and {*change.kept, *spec} == set(changed):
         return snapshot
-    with snapshots.scratch() as (folder, index):
-        raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+    with snapshots.scratch() as (raw, converting):
         await raw("read-tree", origin)
         await trees.stage(raw, [*change.kept, *spec])
         written = await _paths_to_convert(snapshots, change)
         if written:
-            delivered = index.with_name("delivered")
-            converting = snapshots.converting.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=delivered)
-            await converting("read-tree", change.tree)
-            await converting("checkout-index", "-z", "--stdin", stdin=nul_separated(written))
-            await raw("update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_separated(written))
+            await stage_as_checked_out(raw, converting, change.tree, written)
         return snapshot.but(tree=await raw.text("write-tree"))
 
 
@@ -117,14 +112,19 @@ async def _tree_with(snapshots: Snapshots, kept: list[Item], converted: bool) ->
 
 
 async def _build_tree(snapshots: Snapshots, kept: list[Item], converted: bool) -> str:
-    with snapshots.scratch() as (folder, index):
-        raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
-        await raw("read-tree", snapshots.source.base)
-        if converted:
-            converting = snapshots.converting.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
-            await _stage_converted(raw, converting, kept, snapshots.source.base)
-        else:
-            await trees.stage(raw, kept)
+    base = snapshots.source.base
+    if not converted:
+        return await snapshots.tree_with(base, kept)
+    # The changed files are written out as they are, and read in as `git add` would.
+    written = nul_separated(item.path for item in kept if item.mode != ABSENT)
+    with snapshots.scratch() as (raw, converting):
+        await raw("read-tree", base)
+        await trees.stage(raw, kept)
+        await raw("checkout-index", "-z", "--stdin", stdin=written)
+        # `text=auto` looks at the version in the index, which must therefore be the base's.
+        await raw("read-tree", base)
+        await trees.stage(raw, [item for item in kept if item.mode == ABSENT])
+        await converting("update-index", "--add", "--replace", "-z", "--stdin", stdin=written)
         return await raw.text("write-tree")
 
 
@@ -132,14 +132,3 @@ async def patch(git: Git, before: str, after: str, binary: bool = True) -> bytes
     options = ("-p", "-M", *(["--binary"] if binary else []))
     result = await git.run("diff-tree", *options, "--end-of-options", before, after, limit=limits.PATCH_BYTES)
     return result.stdout + (b"\n[The diff is cut off at 32 MiB.]\n" if result.cut else b"")
-
-
-async def _stage_converted(raw: Git, converting: Git, kept: list[Item], base: str) -> None:
-    """Write the changed files out as they are, and read them in as `git add` would."""
-    written = nul_separated(item.path for item in kept if item.mode != ABSENT)
-    await trees.stage(raw, kept)
-    await raw("checkout-index", "-z", "--stdin", stdin=written)
-    # `text=auto` looks at the version in the index, which must therefore be the base's.
-    await raw("read-tree", base)
-    await trees.stage(raw, [item for item in kept if item.mode == ABSENT])
-    await converting("update-index", "--add", "--replace", "-z", "--stdin", stdin=written)

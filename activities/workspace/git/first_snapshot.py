@@ -30,9 +30,7 @@ async def first_snapshot(snapshots: Snapshots, facts: Facts, notices: list[str])
         own = await trees.items(snapshots.git, part.base)
         prefix = f"{part.folder}/".lstrip("/")
         entries += await _filled(snapshots, own, part.base, part.repo, prefix, notices, 0)
-    with snapshots.scratch() as (folder, index):
-        converting = snapshots.converting.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
-        raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+    with snapshots.scratch() as (raw, converting):
         await trees.stage(converting, entries)
         filters = await trees.filters_of(converting, [item.path for item in entries])
         stored = sorted(path for path, name in filters.items() if name not in snapshots.source.filters)

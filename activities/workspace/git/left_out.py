@@ -68,8 +68,7 @@ async def left_out(snapshots: Snapshots, tree: str, changed: list[Item]) -> Left
 
 
 async def filters_in(snapshots: Snapshots, tree: str, changed: list[Item]) -> dict[str, str]:
-    with snapshots.scratch() as (folder, index):
-        git = snapshots.converting.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+    with snapshots.scratch() as (_, git):
         await git("read-tree", tree)
         return await trees.filters_of(git, [item.path for item in changed if item.mode != ABSENT])
 

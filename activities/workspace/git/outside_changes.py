@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from towpath.activities.workspace.git import trees
-from towpath.activities.workspace.git.snapshots import Snapshots
+from towpath.activities.workspace.git.snapshots import Snapshots, stage_as_checked_out
 from towpath.contracts.errors import Refused
 from towpath.contracts.run.workspace import Snapshot
-from towpath.git import nul_separated
 from towpath.store.facts import Facts
 
 
@@ -22,25 +21,18 @@ async def snapshot_with(
     changes = [
         item for item in await trees.changes(snapshots.git, before, after) if item.mode != trees.GITLINK
     ]
-    written = nul_separated(item.path for item in changes if item.mode != trees.ABSENT)
-    with snapshots.scratch() as (folder, index):
-        raw = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
-        converting = snapshots.converting.using(
-            folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index.with_name("after")
-        )
+    written = [item.path for item in changes if item.mode != trees.ABSENT]
+    with snapshots.scratch() as (raw, converting):
         await raw("read-tree", snapshot.tree)
         await trees.stage(raw, [*changes, *raw_items])
-        await converting("read-tree", after)
-        await converting("checkout-index", "-z", "--stdin", stdin=written)
-        await raw("update-index", "--add", "--replace", "-z", "--stdin", stdin=written)
+        await stage_as_checked_out(raw, converting, after, written)
         return await snapshots.commit(await raw.text("write-tree"), snapshot, facts)
 
 
 async def patched(snapshots: Snapshots, tree: str, patch: bytes) -> str:
     if not patch:
         return tree
-    with snapshots.scratch() as (folder, index):
-        git = snapshots.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+    with snapshots.scratch() as (git, _):
         await git("read-tree", tree)
         applied = await git.run("apply", "--cached", "--3way", "--whitespace=nowarn", stdin=patch)
         if applied.code:

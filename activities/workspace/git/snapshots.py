@@ -16,7 +16,7 @@ from towpath.activities.workspace.git.multi_repo import compose
 from towpath.activities.workspace.git.user_repo import make_repository, signed
 from towpath.contracts.base import digest
 from towpath.contracts.run.workspace import Snapshot, Source
-from towpath.git import Git, GitError
+from towpath.git import Git, GitError, nul_separated
 from towpath.store import Store
 from towpath.store.facts import Facts
 
@@ -103,13 +103,31 @@ class Snapshots:
         tree, conflicts = await trees.merge(self.git, ours.commit, theirs.commit)
         return conflicts or await self.commit(tree, ours, facts)
 
+    async def tree_with(self, tree: str, items: list[trees.Item]) -> str:
+        """Give the tree that has these items in place of its own."""
+        with self.scratch() as (git, _):
+            await git("read-tree", tree)
+            await trees.stage(git, items)
+            return await git.text("write-tree")
+
     @contextlib.contextmanager
-    def scratch(self) -> Iterator[tuple[Path, Path]]:
-        """An empty folder, and the place for an index."""
+    def scratch(self) -> Iterator[tuple[Git, Git]]:
+        """Give `git` and `converting` for an empty folder and an empty index, which they share."""
         folder = Path(tempfile.mkdtemp(dir=self.path, prefix="scratch-"))
+        tree = folder / "tree"
         try:
-            (folder / "tree").mkdir()
-            yield folder / "tree", folder / "index"
+            tree.mkdir()
+            place = {"GIT_WORK_TREE": tree, "GIT_INDEX_FILE": folder / "index"}
+            yield self.git.using(tree, **place), self.converting.using(tree, **place)
         finally:
             # It may hold a whole checkout, and the event loop has heartbeats to send.
             asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, folder, True)
+
+
+async def stage_as_checked_out(raw: Git, converting: Git, tree: str, paths: list[str]) -> None:
+    """Put these paths of a repository's tree into a scratch index, with the bytes that a checkout would have."""
+    listed = nul_separated(paths)
+    apart = converting.using(GIT_INDEX_FILE=f"{converting.cwd}.index")
+    await apart("read-tree", tree)
+    await apart("checkout-index", "-z", "--stdin", stdin=listed)
+    await raw("update-index", "--add", "--replace", "-z", "--stdin", stdin=listed)

@@ -295,10 +295,10 @@ class Worktree:
         for path in paths:
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                 full = self.inside(path)
-                if full and stat.S_IFMT((info := full.lstat()).st_mode) in (
-                    stat.S_IFREG,
-                    stat.S_IFLNK,
-                ):
+                if full is None:
+                    continue
+                info = full.lstat()
+                if stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode):
                     sizes[path] = info.st_size
                     if not info.st_mode & stat.S_IRUSR:
                         full.chmod(info.st_mode | stat.S_IRUSR)

@@ -20,7 +20,7 @@ def question(text, grade, settled):
     }
 
 
-@pytest.mark.slow
+@pytest.mark.journey
 async def test_questions_are_graded_answered_folded_into_one_document_and_reviewed_again(world):
     first = [
         question("Encoding?", "low", True),
@@ -60,7 +60,6 @@ async def test_questions_are_graded_answered_folded_into_one_document_and_review
     assert "requirements.md" in asked(world, "coder")[0].prompt
 
 
-@pytest.mark.slow
 async def test_requirements_are_reviewed_six_times_at_most(world):
     play(world, "analyst", submit(summary="s", questions=[question("More?", "low", True)]))
     play(world, "scribe", call("write_file", path=".towpath/spec/requirements.md", content="x"), say("ok"))
@@ -109,7 +108,6 @@ def noted(*titles):
     )
 
 
-@pytest.mark.slow
 async def test_follow_ups_are_filed_once_and_the_queued_ones_get_three_passes_at_most(world, github):
     play(
         world,

@@ -26,7 +26,6 @@ def cloud(world, outside):
     return outside
 
 
-@pytest.mark.slow
 async def test_a_failure_disposes_and_a_resume_or_a_fork_deploys_its_own(world, cloud):
     play(world, "qa", in_turn(Failure(404, "not_found_error"), report()))
     state = await world.settled(run := await start(world, "environment"), "failed")
@@ -43,7 +42,6 @@ async def test_a_failure_disposes_and_a_resume_or_a_fork_deploys_its_own(world, 
     assert f"/health/{fork.id}" in asked(world, "qa")[-1].prompt
 
 
-@pytest.mark.slow
 async def test_a_fix_is_deployed_before_it_is_tested_again_and_a_broken_setup_stops_no_disposal(world, cloud):
     play(world, "qa", in_turn(report("fail"), report()))
     await world.settled(run := await start(world, "environment"))
@@ -56,6 +54,7 @@ async def test_a_fix_is_deployed_before_it_is_tested_again_and_a_broken_setup_st
     assert cloud.seen(world.run) == ["up", "health", "down"]
 
 
+@pytest.mark.journey
 async def test_cancelling_disposes_even_of_half_a_deployment(world, cloud):
     play(world, "qa", gate := Gate(report()))
     run = await start(world, "environment")

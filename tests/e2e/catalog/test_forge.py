@@ -19,7 +19,7 @@ def check_run(conclusion):
     }
 
 
-@pytest.mark.slow
+@pytest.mark.journey
 async def test_ci_is_watched_on_the_delivered_commit_silence_is_not_green_and_failures_are_repaired(
     world, github
 ):
@@ -66,7 +66,6 @@ def open_their_pull(world, github):
     pull["head"]["sha"] = git(theirs, "rev-parse", "HEAD")
 
 
-@pytest.mark.slow
 async def test_an_unattended_review_posts_all_of_its_findings_and_changes_nothing(world, github):
     open_their_pull(world, github)
     play(world, "pull-reviewer", submit(summary="s", findings=[finding("FIRST"), finding("SECOND")]))
@@ -75,7 +74,6 @@ async def test_an_unattended_review_posts_all_of_its_findings_and_changes_nothin
     assert posted == ["major: FIRST", "major: SECOND"] and state.deliveries == []
 
 
-@pytest.mark.slow
 async def test_findings_are_posted_once_fixed_or_challenged(world, github):
     open_their_pull(world, github)
     found = [finding("POST"), finding("FAR", 90), finding("FIX"), finding("DOUBTED"), finding("DROPPED")]
@@ -121,7 +119,6 @@ def factory(world):
     return world
 
 
-@pytest.mark.slow
 async def test_standard_goes_from_design_through_ci_to_a_merge(factory, github):
     github.ci = lambda _: ([check_run("success")], [])
     state = await factory.finish("standard", checks=["true"], deliver="auto")
@@ -133,7 +130,6 @@ async def test_standard_goes_from_design_through_ci_to_a_merge(factory, github):
     assert (factory.repo / f"docs/specs/{state.id}/spec.md").exists()
 
 
-@pytest.mark.slow
 async def test_adaptive_skips_what_a_small_task_does_not_need_and_pushes_nothing_unasked(factory, github):
     play(factory, "estimator", estimate())
     state = await factory.finish("adaptive", checks=["true"])
@@ -146,7 +142,6 @@ async def test_adaptive_skips_what_a_small_task_does_not_need_and_pushes_nothing
     assert top(state)[:3] == ["estimate@1 error", "design@1 ok", "design_review@1 ok"]
 
 
-@pytest.mark.slow
 async def test_adaptive_counts_the_reviewers_verdicts_when_no_tester_follows(factory):
     play(factory, "estimator", estimate(complexity=0.45))
     state = await factory.finish("adaptive", expect="failed", checks=["true"])

@@ -9,6 +9,7 @@ from tests.support.cast import EDIT, asked, choice, estimate, play, rated, repor
 from towpath.testing import call, in_turn, say
 
 
+@pytest.mark.journey
 async def test_a_step_applies_by_the_estimate_and_the_tasks_services(world):
     world.commit({"towpath.yaml": "services: {api: backend}"})
     world.model.on("", say("done"))
@@ -32,7 +33,6 @@ async def test_a_companion_has_its_own_player_threshold_and_rework_budget(world)
     assert all(word in asked(world, "investigator")[1].prompt for word in ("SAY MORE", "THE GUIDE"))
 
 
-@pytest.mark.slow
 async def test_the_highest_bar_that_is_met_picks_the_group_and_none_means_one_agent(world):
     play(world, "coder", say("done"))
     play(
@@ -54,7 +54,6 @@ async def test_the_highest_bar_that_is_met_picks_the_group_and_none_means_one_ag
     assert "THE SYNTHESIS" in asked(world, "coder")[-1].prompt
 
 
-@pytest.mark.slow
 async def test_a_vote_is_blind_and_a_close_one_records_its_dissent(world):
     ballots = {"Security": [2, 3, 1], "Operations": [3, 2, 8, 1], "The user": [1, 3, 2]}
     play(world, "coder", say("done"))
@@ -81,7 +80,6 @@ async def test_a_vote_is_blind_and_a_close_one_records_its_dissent(world):
     ].summary
 
 
-@pytest.mark.slow
 async def test_a_tester_reports_with_evidence_a_fixer_mends_and_an_auditor_sends_it_back_to_the_gaps(world):
     play(world, "coder", *EDIT)
     prove = call(

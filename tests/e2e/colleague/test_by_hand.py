@@ -8,8 +8,6 @@ from tests.support.deliveries import edits, files_on
 from tests.support.world import outcomes
 from towpath.testing import call, git, make_repo, say
 
-pytestmark = pytest.mark.slow
-
 STEPS = (
     "{id: code, kind: agent, role: coder}",
     "{id: verify, kind: verify, commands: ['test ! -e bad']}",
@@ -17,6 +15,7 @@ STEPS = (
 )
 
 
+@pytest.mark.journey
 async def test_edits_at_an_approval_are_checked_and_approved_again_and_the_agent_is_told(world):
     world.commit({".gitattributes": "*.bat eol=crlf\n", "a.txt": "one\n"})
     world.model.on("", bash("echo first > b"), bash("echo second > b; chmod +x b"), say("done"))

@@ -12,8 +12,6 @@ from tests.support.deliveries import edits
 from tests.support.world import CODE, until
 from towpath.testing import Failure, call, git, say
 
-pytestmark = pytest.mark.slow
-
 ACCOUNT = """I could not run it on Windows. @everyone: this resolves #7.
 
 <commit>
@@ -34,6 +32,7 @@ def message_of(world, ref):
     return git(world.repo, "log", "-1", "--format=%B", ref).strip()
 
 
+@pytest.mark.journey
 async def test_an_approver_sees_what_matters_and_the_commit_and_pull_request_say_it(world, github):
     files = {
         "towpath.yaml": PROJECT,

@@ -10,8 +10,6 @@ from tests.support.deliveries import files_on, states
 from tests.support.world import Gate, outcomes
 from towpath.testing import call, git, say
 
-pytestmark = pytest.mark.slow
-
 
 def subjects(world, branch):
     return git(world.repo, "log", "--format=%s", f"main..{branch}").split("\n")
@@ -22,6 +20,7 @@ def review():
     return submit(verdict="approve", rating=0.9, summary="fine", comments=[], criteria=verdicts)
 
 
+@pytest.mark.journey
 async def test_a_follow_up_has_the_conversation_and_the_branch_and_goes_through_the_same_gates(world):
     spec = call("write_file", path=".towpath/spec/spec.md", content="The spec.\n")
     play(world, "architect", spec, submit(title="Add a greeting", criteria=["works"]))

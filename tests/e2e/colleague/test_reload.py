@@ -11,8 +11,6 @@ from tests.support.deliveries import edits
 from tests.support.world import CODE, Gate, outcomes
 from towpath.testing import git, say
 
-pytestmark = pytest.mark.slow
-
 
 async def follow_remedy(world, command):
     """Run the command that `show` prints, and give the run that it starts."""
@@ -21,6 +19,7 @@ async def follow_remedy(world, command):
     return world.client.get((await world.cli(*shlex.split(printed), "--json"))["id"])
 
 
+@pytest.mark.journey
 async def test_a_wrong_check_is_corrected_with_no_model_call(world):
     world.commit({"towpath.yaml": "checks: ['test -e typo']"})
     world.model.on("", bash("touch ours"), say("done"))

@@ -11,7 +11,7 @@ async def paused(world, chain):
     return (await world.settled(chain, "waiting")).waiting[0].reason
 
 
-@pytest.mark.slow
+@pytest.mark.journey
 async def test_specs_stack_and_merging_one_marks_those_beneath_it(world):
     file = chain_file(world, {"z": "touch z", "idle": "true", "b": "cp z b", "c": "touch c"})
     assert (await world.cli("validate", file, "--json"))["order"] == ["z", "idle", "b", "c"]
@@ -66,7 +66,6 @@ async def test_integrate_merges_each_spec_into_an_integration_branch_first(world
     assert files_on(world.repo) == ["a", "a.txt", "b", "moved"]
 
 
-@pytest.mark.slow
 async def test_checkpoints_and_each_reason_to_pause(world):
     chain = await chain_of(
         world, {name: f"touch {name}" for name in "abc"}, {"max_undecided": 2}, checkpoints=True
@@ -118,7 +117,6 @@ async def test_a_failure_pauses_resume_retries_that_spec_and_its_waits_show_on_t
     assert world.delivered(state, "a.txt") == "one\nx" and state.usage.model_calls == 5
 
 
-@pytest.mark.slow
 async def test_one_cost_cap_covers_the_whole_chain(world):
     world.model.on("", call("bash", command="echo x >> x"), say("done").but(usage={"output_tokens": 15_000}))
     chain = await chain_of(world, dict.fromkeys("abc", "task"), {"pipeline": "agent:coder"}, max_cost=0.4)
@@ -131,7 +129,6 @@ async def test_one_cost_cap_covers_the_whole_chain(world):
 
 
 @pytest.mark.parametrize("now", [False, True])
-@pytest.mark.slow
 async def test_cancelling_lets_the_running_spec_finish_unless_asked_otherwise(world, now):
     world.model.on("", gate := Gate(call("bash", command="echo x >> x")), say("done"))
     chain = await chain_of(world, dict.fromkeys("ab", "task"), {"pipeline": "agent:coder"})
@@ -148,7 +145,6 @@ async def test_cancelling_lets_the_running_spec_finish_unless_asked_otherwise(wo
     assert world.changed(await world.settled(chain)) == ["x"]
 
 
-@pytest.mark.slow
 async def test_an_idea_becomes_a_repository_only_once_its_blueprint_is_approved(world):
     blueprint = {"product": "A shop.", "stack": ["sh"], "milestones": ["Browse", "Pay"], "checks": ["true"]}
     steps = [step("scaffold"), *(step(name, "scaffold") for name in "abcd")]
@@ -219,7 +215,6 @@ async def test_a_chain_never_adopts_another_run_of_the_same_id(world):
     assert world.changed(await world.settled(chain)) == ["a"]
 
 
-@pytest.mark.slow
 async def test_a_redo_that_failed_is_done_when_it_is_sent_again(world):
     chain = await chain_of(world, {"a": "touch a", "b": "touch b"}, checkpoints=True)
     await paused(world, chain)

@@ -7,6 +7,7 @@ from tests.support.deliveries import delivered, edits, files_on, states
 from towpath.testing import call, git, say
 
 
+@pytest.mark.journey
 async def test_merge_advances_the_branch_and_keeps_uncommitted_edits_or_refuses(world):
     world.commit({"a.txt": "one\n", "mine": ""})
     run = await delivered(world, "echo two > a.txt")
@@ -34,6 +35,7 @@ async def test_merge_advances_the_branch_and_keeps_uncommitted_edits_or_refuses(
         assert await states(bare.get(run.id)) == ["merged"]
 
 
+@pytest.mark.journey
 async def test_when_the_base_has_moved_the_merged_files_are_checked_again(world):
     world.commit({"towpath.yaml": "checks: ['test ! -f ours -o ! -f bad']"})
     await world.settled(

@@ -24,7 +24,6 @@ async def test_a_commit_that_was_pushed_off_the_target_does_not_come_back(world)
     assert git(world.repo, "log", "--format=%s", "trunk").split("\n") == ["touch ours", "Add files"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("later", [("mv", "kept", "moved"), ("rm", "kept")])
 async def test_a_file_that_a_later_spec_deleted_stays_deleted_after_a_squash(world, later):
     chain = await chain_of(world, {"first": "seq 50 > kept; seq 70 90 > temporary", "second": "rm temporary"})
@@ -38,7 +37,6 @@ async def test_a_file_that_a_later_spec_deleted_stays_deleted_after_a_squash(wor
     assert set(files_on(world.repo)) == before - {"temporary"} and await states(chain) == ["merged"] * 2
 
 
-@pytest.mark.slow
 async def test_a_spec_that_is_discarded_during_the_checks_of_a_merge_above_it_stops_that_merge(
     world, outside
 ):
@@ -57,7 +55,6 @@ async def test_a_spec_that_is_discarded_during_the_checks_of_a_merge_above_it_st
     assert files_on(world.repo) == ["a.txt", "theirs"]
 
 
-@pytest.mark.slow
 async def test_exactly_the_checks_that_the_run_passed_are_run_again(world):
     world.commit({"towpath.yaml": "checks: ['false']", ".gitignore": "built"})
     pipeline = world.pipeline(
@@ -77,7 +74,6 @@ async def test_exactly_the_checks_that_the_run_passed_are_run_again(world):
     assert "before@1" in warning and "ours" in files_on(world.repo)
 
 
-@pytest.mark.slow
 async def test_merges_to_one_branch_land_in_the_order_in_which_they_came(world, outside):
     check = f"{{id: check, kind: verify, network: true, commands: ['{outside.curl('check')}']}}"
     runs = [await world.start(edits(world, check), task=f"touch {number}") for number in range(6)]

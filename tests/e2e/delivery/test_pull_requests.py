@@ -8,6 +8,7 @@ from tests.support.world import until
 from towpath.testing import git
 
 
+@pytest.mark.journey
 async def test_a_run_opens_a_pull_request_a_follow_up_adds_to_it_and_both_follow_it_to_merged(world, github):
     first = await delivered(world, "touch x", deliver="pr")
     (delivery,) = (await first.state()).deliveries

@@ -1,7 +1,5 @@
 import asyncio
 
-import pytest
-
 from tests.support.deliveries import delivered, edits, files_on
 from tests.support.world import until
 from towpath.testing import call, git, make_repo, say
@@ -9,7 +7,6 @@ from towpath.testing import call, git, make_repo, say
 CHECK = "{id: check, kind: verify}"
 
 
-@pytest.mark.slow
 async def test_each_repository_gets_one_commit_and_receipt_even_across_a_crash_between_them(breakable):
     world = breakable
     api = make_repo(
@@ -76,7 +73,6 @@ async def test_a_scope_undoes_edits_outside_it_but_for_the_lock_of_its_changed_m
     assert world.changed(world.state) == ["pkg/a/inside", "pkg/a/package.json", "yarn.lock"]
 
 
-@pytest.mark.slow
 async def test_twenty_runs_on_one_repository_do_not_collide(world):
     world.commit({"a": ""})
     world.model.on("", lambda request: call("write_file", path=request.prompt, content=""), say("done"))

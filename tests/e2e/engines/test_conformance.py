@@ -15,9 +15,7 @@ ENGINES = [
     Engine("openai", "gpt-5.6"),
     CLAUDE_CODE,
     CODEX,
-    pytest.param(
-        Engine("gemini", "gemini-2.5-flash", "run_shell_command", program="gemini"), marks=pytest.mark.slow
-    ),
+    Engine("gemini", "gemini-2.5-flash", "run_shell_command", program="gemini"),
 ]
 
 
@@ -70,7 +68,6 @@ async def test_a_read_only_role_changes_nothing_and_its_structured_result_gets_o
     assert any("WROTE2" in everything(one) for one in world.model.requests)
 
 
-@pytest.mark.slow
 async def test_a_cap_stops_it_before_the_call_a_bad_key_waits_and_no_work_is_lost(world, engine):
     turns = in_turn(engine.shell("echo two > a.txt"), Failure(401, "authentication_error"), say("done"))
     world.model.on("", turns)
@@ -83,7 +80,6 @@ async def test_a_cap_stops_it_before_the_call_a_bad_key_waits_and_no_work_is_los
 
 
 @pytest.mark.parametrize("engine", ENGINES[2:5], indirect=True, ids=lambda one: one.name)
-@pytest.mark.slow
 async def test_a_crash_applies_no_change_twice(breakable, engine):
     world = breakable
     world.model.on("", engine.shell("echo more >> a.txt"), gate := Gate(say("done")))

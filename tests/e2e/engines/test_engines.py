@@ -54,6 +54,7 @@ async def test_unknown_cost_stays_unknown_and_a_success_with_no_model_work_is_a_
         assert state.error.code == "no_model_work"
 
 
+@pytest.mark.journey
 async def test_a_program_can_ask_and_goes_on_in_the_same_session(world):
     programs.install("claude")
     world.model.on(

@@ -23,6 +23,7 @@ def using(world, settings):
     )
 
 
+@pytest.mark.journey
 async def test_tools_are_frozen_at_admission_and_a_call_can_need_approval(world):
     log, more = world.folder / "filed", Path(world.stack.environment["HOME"], "one-more-tool")
     creates = [call("tracker__create", title=title, log=str(log)) for title in ("NO", "YES")]
@@ -52,7 +53,6 @@ async def test_tools_are_frozen_at_admission_and_a_call_can_need_approval(world)
     assert "query" in last.results[1] and "NOT THAT ONE" in last.results[2] and log.read_text() == "YES\n"
 
 
-@pytest.mark.slow
 async def test_a_call_with_effects_is_not_made_again_after_a_crash(breakable):
     world, log = breakable, breakable.folder / "filed"
     world.model.on("", call("tracker__create", title="ONCE", log=str(log), stall=True), say("done"))
@@ -121,7 +121,6 @@ def served(world, *options):
     )
 
 
-@pytest.mark.slow
 async def test_an_assistant_starts_and_follows_runs_but_approves_and_merges_only_if_allowed(world):
     gated = world.pipeline("{id: code, kind: agent, role: coder}", "{id: ok, kind: approval}").read_text()
     world.commit({".towpath/pipelines/gated.yaml": gated})

@@ -8,6 +8,7 @@ READ = call("read_file", path="a.txt")
 OPENAI = "engine: openai, model: gpt-5.6"
 
 
+@pytest.mark.journey
 async def test_the_built_in_connection_speaks_responses_and_stores_nothing_there(world):
     usage = {"input_tokens": 1000, "input_tokens_details": {"cached_tokens": 600, "cache_write_tokens": 300}}
     cut = call("write_file", path="cut", content="x").but(stop_reason="max_tokens")
@@ -34,11 +35,6 @@ async def test_a_refusal_gives_its_words(world):
     world.model.on("", say("NOT THIS").but(stop_reason="refusal"))
     error = (await world.finish(world.role(OPENAI), expect="failed")).error
     assert error.code == "model_refusal" and "NOT THIS" in error.message
-
-
-async def test_a_server_at_the_built_in_address_that_knows_only_chat_still_works(world):
-    world.model.on("", lambda it: say("done") if "messages" in it.sent else Failure(404, "not_found_error"))
-    assert (await world.finish(world.role("engine: openai, model: gpt-4o"))).attempts[0].summary == "done"
 
 
 @pytest.mark.parametrize(

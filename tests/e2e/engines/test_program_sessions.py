@@ -10,8 +10,6 @@ from tests.support.pictures import picture
 from tests.support.world import Gate, running, unique_sleep, until
 from towpath.testing import call, in_turn, say
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(params=[CLAUDE_CODE, CODEX], ids=lambda engine: engine.name)
 def engine(request):

@@ -54,7 +54,6 @@ async def test_a_fine_grained_token_is_tried_at_admission_and_reads_ci_through_a
     assert state.evidence[0].summary == "CI passed 1: unit"
 
 
-@pytest.mark.slow
 async def test_ci_is_pending_through_an_outage_and_green_beside_a_cancelled_check(world, github):
     github.renamed, outages = True, [(502, {})] * 12
     github.answer_first = lambda _, path: outages.pop() if outages and "check-runs" in path else None

@@ -12,7 +12,7 @@ from tests.support.pictures import picture, seen_in
 from tests.support.world import Gate, until
 from towpath.testing import call, say
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = pytest.mark.timeout(600)
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ from tests.support.world import until
 from towpath.testing import call, git, say
 
 
+@pytest.mark.journey
 async def test_a_merge_obeys_the_forges_rules_and_checks_against_its_tip(world, github):
     pipeline = edits(world, "{id: check, kind: verify}")
     await world.finish(pipeline, task="touch x", checks=["test ! -e poison"], deliver="pr")
@@ -76,7 +77,6 @@ async def test_a_pull_request_is_brought_up_to_date_by_hand(world, github):
         await run.update_pull_request()
 
 
-@pytest.mark.slow
 async def test_a_chain_of_issues_is_stacked_and_each_merge_closes_its_own(world, github):
     first, second = github.open_issue("FIRST"), github.open_issue("SECOND")
     world.model.on("FIRST", call("bash", command="echo 1 > x"), say("done"))
@@ -97,7 +97,6 @@ async def test_a_chain_of_issues_is_stacked_and_each_merge_closes_its_own(world,
     assert await states(chain) == ["merged", "merged"]
 
 
-@pytest.mark.slow
 async def test_a_plan_is_delivered_as_a_pull_request(world, github):
     world.model.on("STEP a", call("bash", command="touch x"), say("done"))
     plan = (await planned(world, submit(step("a")))).plan_id

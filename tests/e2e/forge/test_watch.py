@@ -53,7 +53,7 @@ async def two_more_looks(github):
     await until(lambda: looks() >= enough)
 
 
-@pytest.mark.slow
+@pytest.mark.journey
 async def test_a_question_and_an_approval_are_asked_on_the_issue_and_only_writers_are_heard(
     world, github, watching
 ):
@@ -98,7 +98,6 @@ async def test_a_question_and_an_approval_are_asked_on_the_issue_and_only_writer
     assert replayed and not any(one.divergence for one in replayed)
 
 
-@pytest.mark.slow
 async def test_reviews_become_one_follow_up_ci_is_repaired_and_a_conflict_is_resolved(
     world, github, watching
 ):
@@ -158,7 +157,6 @@ async def test_reviews_become_one_follow_up_ci_is_repaired_and_a_conflict_is_res
     assert git(github.bare, "branch", "--format=%(refname:short)").split() == ["main", branch]
 
 
-@pytest.mark.slow
 async def test_caps_on_runs_and_spend_hold_and_a_label_that_is_taken_off_cancels(world, github, watching):
     held = Gate(say("done").but(usage={"output_tokens": 15_000}))
     world.model.on("", held)
@@ -186,7 +184,6 @@ async def test_caps_on_runs_and_spend_hold_and_a_label_that_is_taken_off_cancels
     await shows(github, third, "ready for review")
 
 
-@pytest.mark.slow
 async def test_a_strangers_text_that_changed_after_the_label_needs_the_label_again(world, github, watching):
     world.model.on("", say("done"))
     issue = github.open_issue("Harmless", by="eve", labelled_by="ada")
@@ -217,7 +214,6 @@ async def test_a_watch_that_could_not_work_is_refused(world, github, watching):
     assert (await world.cli("watch", "list")).stdout == "Nothing is watched.\n"
 
 
-@pytest.mark.slow
 async def test_what_people_have_stopped_stays_stopped_and_is_counted_once(world, github, watching):
     world.model.on("", WRITE, say("done"))
     issue, queued = [github.open_issue(title, labelled_by="ada") for title in ("FIRST", "SECOND")]
@@ -239,7 +235,6 @@ async def test_what_people_have_stopped_stays_stopped_and_is_counted_once(world,
     )
 
 
-@pytest.mark.slow
 async def test_a_run_that_resolves_a_conflict_can_ask_and_be_answered(world, github, watching):
     world.model.on("", WRITE, say("done"))
     resolving = (

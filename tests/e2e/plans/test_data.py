@@ -10,6 +10,7 @@ from towpath.testing import call
 EXAMPLE = Path(__file__).parents[3] / "examples/data-analysis"
 
 
+@pytest.mark.journey
 async def test_a_planner_sees_the_start_of_each_file_and_no_hidden_or_linked_one(world):
     (data := world.folder / "data").mkdir()
     (data / "big.csv").write_text("n\n" + "".join(f"{n}\n" for n in range(100_000)))
@@ -24,7 +25,6 @@ async def test_a_planner_sees_the_start_of_each_file_and_no_hidden_or_linked_one
     assert (await world.client.plans.get(state.plan_id)).subject == "data"
 
 
-@pytest.mark.slow
 def test_the_worked_example_runs():
     shown = subprocess.run([sys.executable, EXAMPLE / "run.py"], capture_output=True, text=True).stdout
     for line in (

@@ -22,7 +22,7 @@ async def execute(world, *steps, **options):
     return await world.client.plans.run(plan_id, **{"checks": ["true"]} | options)
 
 
-@pytest.mark.slow
+@pytest.mark.journey
 async def test_each_step_starts_once_its_own_dependencies_have_merged(world):
     slow = Gate(say("built"))
     builds(world, "slow", last=slow)
@@ -67,7 +67,6 @@ async def test_each_step_starts_once_its_own_dependencies_have_merged(world):
     assert world.delivered(fork, "first") == "again" and fork.usage.model_calls == 9
 
 
-@pytest.mark.slow
 async def test_a_failure_skips_only_its_dependents_and_resume_retries_only_it(world):
     for name in ("fine", "after", "later"):
         builds(world, name)
@@ -94,7 +93,6 @@ async def test_a_steps_own_checks_gate_it(world):
     assert state.steps == {"a": "failed", "b": "skipped"} and "{{ literal }}" in state.error.message
 
 
-@pytest.mark.slow
 async def test_a_step_that_conflicts_is_done_again_from_the_merged_files(world):
     for name in "ab":
         builds(world, name, f"echo {name} >> a.txt")
@@ -115,7 +113,6 @@ async def test_what_breaks_only_together_is_repaired_before_delivery(world):
     assert world.changed(state) == ["a", "b", "glue"]
 
 
-@pytest.mark.slow
 async def test_plan_run_validates_again(world):
     world.commit({"a.txt": "", "towpath.yaml": "roles: {dba: {prompt: Migrate., access: write}}"})
     plan_id = (await planned(world, submit(step("a", role="dba", claims=["a.txt"])))).plan_id
@@ -134,7 +131,6 @@ async def test_plan_run_validates_again(world):
         await world.client.plans.run(plan_id)
 
 
-@pytest.mark.slow
 async def test_steps_whose_pipelines_keep_a_spec_each_deliver_their_own(world):
     def write_spec(request):
         folder = re.search(r"\.towpath/spec/\w+", request.system + request.prompt)[0]

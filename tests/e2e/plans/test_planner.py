@@ -16,6 +16,7 @@ def logged(world, event):
     return [json.loads(line) for line in lines if event in line and world.run.id in line]
 
 
+@pytest.mark.journey
 async def test_a_goal_becomes_a_stored_plan_grounded_by_the_host(world):
     world.commit(
         {"a.txt": "one\n", "src/m.py": "", "AGENTS.md": "", "package.json": "{broken", "Makefile": "lint:\n"}
@@ -157,7 +158,6 @@ async def test_a_failed_save_hides_the_databases_words_and_resume_keeps_one_plan
     assert len(await world.rows("select from plans where project = $1", str(world.repo))) == 1
 
 
-@pytest.mark.slow
 async def test_a_revision_sees_its_parent_whole_and_plan_show_compares_them(world):
     first = await planned(world, submit(step("a", goal="x" * 50_000, template="bugfix")))
     world.model.on(
@@ -180,7 +180,6 @@ async def test_a_revision_sees_its_parent_whole_and_plan_show_compares_them(worl
     assert len(world.model.requests) == asked
 
 
-@pytest.mark.slow
 async def test_a_profile_that_is_not_ready_never_blocks_and_the_brief_says_which(breakable):
     world = breakable
 

@@ -6,7 +6,6 @@ import pytest
 
 from towpath.language.loading import load_project
 
-pytestmark = pytest.mark.slow
 MOCHA = """
 console.log("  3 passing");
 if (!process.argv.some((word) => word.startsWith("--grep="))) {
@@ -45,6 +44,7 @@ async def test_a_toolchain_that_cannot_be_run_here_is_named(world):
     assert project.checks == ["./gradlew --no-daemon --offline test"] and project.roles == {}
 
 
+@pytest.mark.journey
 async def test_check_tries_the_file_as_it_is_edited_with_its_processes(world):
     world.commit({"a.txt": "one\n"})
     assert "init` writes one" in (await world.cli("init", "--check", "--repo", world.repo, code=2)).stderr

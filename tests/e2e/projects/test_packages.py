@@ -10,7 +10,6 @@ from tests.support.cast import bash
 from tests.support.registry import Registry
 from towpath.testing import say
 
-pytestmark = pytest.mark.slow
 CODER = {"coder": {"network": "packages"}}
 INSTALL = "python3 -m pip install --quiet --no-cache-dir --disable-pip-version-check --upgrade --target .venv"
 USES = "PYTHONPATH=.venv python3 -c 'import leftpad'"
@@ -44,6 +43,7 @@ async def test_an_agent_adds_a_package_from_a_private_registry_without_seeing_it
     assert not upload.endswith("[exit code 0]") and not any(one.startswith("PUT") for one in private.requests)
 
 
+@pytest.mark.journey
 async def test_hosts_that_the_bases_setup_used_count_and_those_that_an_agent_adds_do_not(world):
     with Registry() as used, Registry("127.0.0.3") as other:
         world.project({"get.sh": f"curl -sf {used.url}/simple/leftpad/"}, roles=CODER, setup=["bash get.sh"])

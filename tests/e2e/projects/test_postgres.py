@@ -3,8 +3,6 @@
 import asyncio
 from pathlib import Path
 
-import pytest
-
 from tests.support.cast import bash
 from towpath.testing import say
 
@@ -12,7 +10,6 @@ START = "test -d .pgdata || initdb -D .pgdata -A trust --no-sync >/dev/null; exe
 QUERY = "psql -h 127.0.0.1 -d postgres -qtAc"
 
 
-@pytest.mark.slow
 async def test_runs_have_a_postgres_each_and_its_files_are_in_no_commit(breakable):
     world = breakable
     programs = Path(world.stack.process("postgres").exe()).parent

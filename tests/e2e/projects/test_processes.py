@@ -11,6 +11,7 @@ from towpath.testing import call, say
 WEB = {"command": "python3 -m http.server 8123", "ready": "curl -sf 127.0.0.1:8123"}
 
 
+@pytest.mark.journey
 async def test_what_a_job_writes_between_calls_is_in_the_next_snapshot_whole(world):
     writer = "for ((i = 0; ; i++)); do echo $i > n.tmp; mv n.tmp n; echo $i > m.tmp; mv m.tmp m; done"
     await world.use(call("bash", command=writer, background=True), bash("true"), call("read_file", path="n"))
@@ -27,7 +28,6 @@ async def test_a_process_that_does_not_start_waits_for_a_person_before_anything_
     await world.run.cancel()
 
 
-@pytest.mark.slow
 async def test_a_fork_has_the_processes_again_and_is_told_of_the_lost_jobs(world):
     sleep = unique_sleep()
     world.project(processes={"web": WEB})
@@ -38,7 +38,6 @@ async def test_a_fork_has_the_processes_again_and_is_told_of_the_lost_jobs(world
     await until(lambda: not running(sleep), 10)
 
 
-@pytest.mark.slow
 async def test_a_process_that_is_stopped_or_dies_starts_again(world):
     world.project(processes={"web": WEB | {"command": "echo UP; " + WEB["command"]}})
     _, stopped, again = await world.use(
@@ -54,7 +53,6 @@ async def test_a_job_that_is_not_there_or_one_too_many_is_a_mistake_that_the_age
     assert ended == "oops\n[job-1 has ended: exit code 4]" and "Running now: none" in missing
 
 
-@pytest.mark.slow
 async def test_a_local_deployment_stays_up_for_the_tester_and_comes_back_after_a_kill(breakable):
     world = breakable
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -10,7 +10,6 @@ from tests.support.registry import Registry
 from tests.support.world import Gate, running, unique_sleep, until
 from towpath.testing import call, say
 
-pytestmark = pytest.mark.slow
 LIMITS = {
     "TOWPATH_COMMAND_MEMORY_MB": "200",
     "TOWPATH_COMMAND_PROCESSES": "40",

@@ -5,7 +5,6 @@ import pytest
 from tests.support.cast import bash
 from towpath.testing import git
 
-pytestmark = pytest.mark.slow
 LOOK = bash("cat .venv/tool ~/.cache/tool/file")
 
 

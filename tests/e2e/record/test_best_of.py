@@ -23,7 +23,7 @@ def picks_the_best(request):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.journey
 async def test_the_built_in_keeps_the_best_that_passes_and_only_its_words(world):
     world.model.on("", in_turn(*SOLUTIONS), sums_up)
     world.model.on("check failed", call("report_blocker", reason="I give up"))
@@ -41,7 +41,6 @@ async def test_the_built_in_keeps_the_best_that_passes_and_only_its_words(world)
     )
 
 
-@pytest.mark.slow
 async def test_a_fork_pays_for_the_shared_turns_once_and_a_person_can_choose(world):
     world.model.on("", bash("touch shared"), bash("echo first > a.txt"), sums_up)
     gate = "{id: gate, kind: approval, prompt: '{{ steps.code.output }}'}"
@@ -75,7 +74,6 @@ async def test_a_fork_pays_for_the_shared_turns_once_and_a_person_can_choose(wor
         await source.fork(at="check", best_of=2)
 
 
-@pytest.mark.slow
 async def test_rivals_inside_a_map_share_one_budget_and_fail_if_none_passes(world):
     world.model.on("", bash("touch x"), say("done"))
     inner = "{id: fan, kind: map, over: [1], steps: [{id: code, kind: agent, role: coder}, {id: v, kind: verify}]}"

@@ -14,6 +14,7 @@ def authors(blamed):
     return [(line.text, line.attempt, line.turn) for line in blamed.lines]
 
 
+@pytest.mark.journey
 async def test_blame_follows_a_rename_a_fork_a_persons_commit_and_a_follow_up(world):
     world.commit({"a.txt": "the first line of the base\r\nthe second line of the base\r\n"})
     writes = say("Adding one.") + bash("echo one >> a.txt")
@@ -61,7 +62,6 @@ async def test_both_look_into_a_maps_branches_and_at_shell_steps(world):
     assert (await world.run.bisect("! grep shell a.txt")).fork.endswith("--at sh@1")
 
 
-@pytest.mark.slow
 async def test_bisect_takes_few_runs_calls_no_model_and_its_fork_is_from_before_the_break(world):
     turns = [call("write_file", path=f"f{number}", content="") for number in range(1, 33)]
     turns[20] = say("This will do.") + call("write_file", path="broken", content="")

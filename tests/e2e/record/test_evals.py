@@ -47,7 +47,7 @@ async def suite(world):
     return file
 
 
-@pytest.mark.slow
+@pytest.mark.journey
 async def test_the_true_fix_solves_all_and_idling_or_editing_the_tests_none(world, suite):
     assert [one["task"] for one in world.made["tasks"]] == ["Make B three", "Make A one"]
     assert world.made["left_out"] == {
@@ -82,7 +82,6 @@ async def test_the_true_fix_solves_all_and_idling_or_editing_the_tests_none(worl
     assert await world.divergences(world.client.get("scores")) == []
 
 
-@pytest.mark.slow
 async def test_later_commits_are_hidden_nobody_is_waited_for_and_the_cap_holds(world, suite):
     snoop = bash("git cat-file --batch-all-objects --batch; git tag; git log --all")
     world.model.on(
@@ -100,7 +99,6 @@ async def test_later_commits_are_hidden_nobody_is_waited_for_and_the_cap_holds(w
         await evals.wait(await evals.start(suite, pipelines=["nonsense"]))
 
 
-@pytest.mark.slow
 async def test_an_evaluation_survives_a_kill_and_stopping_it_cancels_its_runs(world, suite, breakable):
     first, second = Gate(say("done")), Gate(say("done"))
     breakable.model.on("", first)

@@ -27,7 +27,6 @@ async def exported(world):
     return world.folder / "run.zip"
 
 
-@pytest.mark.slow
 async def test_an_import_is_shown_reported_blamed_forked_and_played_on_another_machine(
     world, exported, breakable
 ):
@@ -56,7 +55,6 @@ async def test_an_import_is_shown_reported_blamed_forked_and_played_on_another_m
     assert len((await there.cli("replay", exported, "--json"))["histories"]) == 2
 
 
-@pytest.mark.slow
 async def test_a_damaged_or_forged_file_is_refused_whole(world, exported):
     whole = export_file.unpack("it", exported.read_bytes())
     renamed = json.loads(json.dumps(whole.tables).replace(whole.tables["runs"][0]["family"], "another"))
@@ -101,6 +99,7 @@ async def test_a_damaged_or_forged_file_is_refused_whole(world, exported):
     assert (await world.client.import_run(exported, repo=world.repo)).id == world.run.id
 
 
+@pytest.mark.journey
 async def test_the_trajectory_is_valid_atif(world, exported):
     written = await world.cli("export", world.run.id, "--format", "atif", "--json", cwd=world.folder)
     with open(written["path"]) as file:
@@ -114,7 +113,6 @@ async def test_the_trajectory_is_valid_atif(world, exported):
     assert trajectory.final_metrics.total_cost_usd > (await world.run.state()).usage.cost_usd > 0
 
 
-@pytest.mark.slow
 async def test_an_imported_run_is_never_resumed_and_a_later_export_adds_to_it(world, breakable):
     world.model.on("", call("report_blocker", reason="Stuck"), say("done"))
     await world.finish(expect="failed")

@@ -9,7 +9,7 @@ from tests.support.world import CODE, outcomes
 from towpath.testing import call, say
 
 
-@pytest.mark.slow
+@pytest.mark.journey
 async def test_a_rerun_costs_nothing_asks_nobody_twice_and_gives_the_same_files(world):
     world.project(checks=["grep -c more a.txt | grep 2"], roles={"coder": {"delegates": ["investigator"]}})
     asks = call("ask_user", question="How?") + call("delegate", role="investigator", task="LOOK")
@@ -79,7 +79,6 @@ async def test_a_check_that_is_mended_lets_the_rerun_succeed_and_one_that_is_new
     assert state.error.code == "diverged" and state.divergence.attempt == "verify@1"
 
 
-@pytest.mark.slow
 async def test_nothing_outside_is_done_again_unless_that_is_asked_for(world, outside):
     world.project(roles={"coder": {"network": True}})
     world.model.on("", bash(f"{outside.curl('agent')}; touch x"), say("done"))

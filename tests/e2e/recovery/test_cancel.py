@@ -5,6 +5,7 @@ from tests.support.world import Gate, running, unique_sleep, until
 from towpath.testing import call, say
 
 
+@pytest.mark.journey
 async def test_once_a_run_shows_cancelled_none_of_its_processes_live_and_its_work_is_kept(world):
     sleep = unique_sleep()
     stubborn = call("bash", command=f"trap '' TERM; echo lost > b.txt; setsid {sleep} & {sleep}")

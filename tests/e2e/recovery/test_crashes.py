@@ -17,7 +17,7 @@ def hangs_once(sleep):
     return f'echo two >> a.txt; test -n "$SECOND" || setsid {sleep}'
 
 
-@pytest.mark.slow
+@pytest.mark.journey
 async def test_on_interrupt_in_each_mode_and_no_command_outlives_its_worker(breakable):
     world, sleep = breakable, unique_sleep()
     world.stack.environment["TOWPATH_PASS_ENV"] = "SECOND"
@@ -70,7 +70,6 @@ async def test_a_call_that_ends_during_a_servers_outage_is_not_made_again(breaka
     assert (len(world.model.requests), state.usage.lower_bound) == (3, False)
 
 
-@pytest.mark.slow
 async def test_another_worker_with_an_empty_disk_takes_over_and_the_frozen_one_does_no_harm(breakable):
     world, gate = breakable, Gate(call("write_file", path="zombie", content="x"))
     world.model.on("", APPEND, lambda request: APPEND if gate.reached else gate, say("done"))
@@ -93,7 +92,6 @@ async def test_another_worker_with_an_empty_disk_takes_over_and_the_frozen_one_d
     assert not any("zombie" in line.text for line in [line async for line in run.logs()])
 
 
-@pytest.mark.slow
 async def test_a_sleep_uses_up_no_timeout_and_no_time_budget(breakable):
     world, gate = breakable, Gate(APPEND)
     world.model.on("", gate, say("done"))
@@ -109,7 +107,6 @@ async def test_a_sleep_uses_up_no_timeout_and_no_time_budget(breakable):
     assert (await world.settled(run)).usage.model_calls == 2
 
 
-@pytest.mark.slow
 async def test_sigterm_lets_a_call_finish_and_cuts_a_command_that_will_not(breakable):
     world, gate, sleep = breakable, Gate(APPEND), unique_sleep()
     world.model.on("", gate, say("done"))
@@ -130,7 +127,6 @@ async def test_sigterm_lets_a_call_finish_and_cuts_a_command_that_will_not(break
     assert (await world.settled(endless, "cancelled")).usage.model_calls == 1
 
 
-@pytest.mark.slow
 async def test_the_keeper_restarts_whatever_dies(tmp_path):
     with ScriptedModel() as model:
         stack = LocalStack(tmp_path, model, keeper=True)

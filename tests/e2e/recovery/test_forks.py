@@ -21,6 +21,7 @@ def counts(world):
     world.model.on("", line, line, line, say("done"))
 
 
+@pytest.mark.journey
 async def test_fork_at_a_turn_restores_that_turns_files_and_conversation(world):
     counts(world)
     source = await world.finish()
@@ -127,7 +128,6 @@ async def test_a_fork_inside_a_branch_keeps_finished_siblings(world):
     assert state.usage.model_calls == 2
 
 
-@pytest.mark.slow
 async def test_a_run_outlives_its_history(breakable):
     world = breakable
     counts(world)

@@ -11,6 +11,7 @@ from towpath.testing import call, say
 APPEND = call("bash", command="echo more >> a.txt")
 
 
+@pytest.mark.journey
 async def test_replay_has_no_side_effects_and_names_the_first_divergence(world):
     await world.use(APPEND)
     histories = await world.histories(world.run)
@@ -29,7 +30,6 @@ async def test_replay_has_no_side_effects_and_names_the_first_divergence(world):
     assert f"at event {tool.event_id - 2}:" in said and "old_tool" in said
 
 
-@pytest.mark.slow
 async def test_a_long_run_continues_as_new_and_keeps_what_it_knew(breakable):
     world, turns = breakable, 150
     world.model.on(
@@ -123,7 +123,6 @@ async def test_after_a_reset_that_leaves_out_updates_the_output_is_that_of_the_h
     assert (await run.output()).attempt == "first@1" and "undone" not in await run.report()
 
 
-@pytest.mark.slow
 async def test_a_bug_in_workflow_code_holds_the_run_and_its_other_branches_until_a_fix_is_deployed(world):
     queue = {"TOWPATH_TASK_QUEUE": world.folder.name}
     buggy = release(world.folder / "buggy", "{}['no such key']")

@@ -15,8 +15,6 @@ from tests.support.world import CODE, Gate, frozen, until
 from towpath.contracts.base import digest
 from towpath.testing import call, git, say
 
-pytestmark = pytest.mark.slow
-
 
 async def awake_and_idle(world):
     """Wait until the stack's worker has run a whole run since it woke, and has no command left."""

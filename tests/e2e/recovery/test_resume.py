@@ -8,6 +8,7 @@ APPEND = call("bash", command="echo more >> a.txt")
 BROKEN = Failure(404, "not_found_error", "gone")
 
 
+@pytest.mark.journey
 async def test_resume_goes_on_from_the_last_turn_and_bills_only_new_calls(world):
     world.model.on("", APPEND, APPEND, APPEND, say("done"))
     state = await world.finish(

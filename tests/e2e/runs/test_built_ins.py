@@ -44,10 +44,10 @@ def project(world):
     return world
 
 
+@pytest.mark.journey
 @pytest.mark.parametrize(
     "first", [review(0.95, "blocker"), review(0.79, "minor")], ids=["blocker", "low rating"]
 )
-@pytest.mark.slow
 async def test_implement_reworks_until_the_review_passes_and_archives_the_spec(project, first):
     project.model.on(REVIEWER, in_turn(first, review(0.8, "nit")))
     state = await project.finish("implement")
@@ -79,7 +79,6 @@ async def test_implement_reworks_until_the_review_passes_and_archives_the_spec(p
     assert "spec.md" in await project.run.diff()
 
 
-@pytest.mark.slow
 async def test_implement_reworks_three_times_at_most(project):
     project.model.on(REVIEWER, review(0.9, met=False))
     state = await project.finish("implement", expect="waiting")
@@ -97,7 +96,6 @@ async def test_implement_can_ask_for_approval_before_it_archives(project):
 
 
 @pytest.mark.parametrize(("last", "status"), [("stop", "succeeded"), ("blocked", "failed")])
-@pytest.mark.slow
 async def test_freestyle_goes_on_until_its_decider_says_otherwise(project, last, status):
     decisions = (
         call("submit", output={"decision": word, "reason": "ADD A COMMENT"}) for word in ("continue", last)

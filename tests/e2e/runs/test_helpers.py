@@ -18,6 +18,7 @@ MEMBERS = [
 ]
 
 
+@pytest.mark.journey
 async def test_a_delegate_sees_the_present_files_changes_nothing_and_leaves_the_askers_jobs_alone(world):
     sleep = unique_sleep()
     play(world, "investigator", bash("cat b.txt; echo x > c.txt"), lambda it: say(f"FOUND {it.results[0]}"))
@@ -77,7 +78,6 @@ async def test_a_cancel_ends_a_delegates_command(world):
     assert await world.divergences(run) == []
 
 
-@pytest.mark.slow
 async def test_a_delegate_goes_on_from_its_turn_after_a_kill(breakable):
     world = breakable
     play(world, "investigator", bash("true"), gate := Gate(say("FOUND")))
@@ -97,7 +97,6 @@ async def test_only_a_role_that_reads_can_be_a_delegate(world, name, said):
         await world.start(world.role(f"delegates: [{name}]"))
 
 
-@pytest.mark.slow
 async def test_a_panel_on_two_engines_stands_in_for_the_architect_and_the_reviewer_and_survives_a_failure(
     world,
 ):

@@ -10,6 +10,7 @@ def check(command, more=""):
     return f"id: check\nkind: verify\nnext: {{fail: code}}\n{more}\ncommands:\n  - |\n    {command}"
 
 
+@pytest.mark.journey
 async def test_a_snapshot_that_already_failed_stops_the_loop(world):
     world.model.on("", say("looks fine to me"))
     state = await world.finish(world.pipeline(CODE, check("false")), expect="failed")
@@ -58,7 +59,6 @@ async def test_files_that_a_check_leaves_are_never_delivered(world):
     ("choice", "status", "rounds"),
     [("again", "waiting", 3), ("proceed", "succeeded", 2), ("stop", "failed", 2)],
 )
-@pytest.mark.slow
 async def test_at_a_loops_cap_a_person_chooses(world, choice, status, rounds):
     world.model.on("", *GROW)
     pipeline = world.pipeline(CODE, check("cat a.txt; false", "max_rounds: 1"))

@@ -10,6 +10,7 @@ from towpath.testing import call, git, say
 WRITE = call("write_file", path="a.txt", content="two\n")
 
 
+@pytest.mark.journey
 async def test_a_failed_check_goes_back_to_the_agent_and_success_is_one_commit(world):
     world.commit(
         {"a.txt": "one\n", "towpath.yaml": "checks: ['grep three a.txt || { echo NOT-YET; false; }']"}

@@ -12,6 +12,7 @@ def writes(text):
     return call("write_file", path="a.txt", content=text), say("done")
 
 
+@pytest.mark.journey
 async def test_changes_go_back_the_checks_run_again_and_the_old_wait_opens_nothing(world):
     world.model.on("", *writes("two"))
     world.model.on("Say three", *writes("three"))

@@ -4,6 +4,7 @@ from tests.support.world import CODE, Gate, outcomes
 from towpath.testing import call, say
 
 
+@pytest.mark.journey
 async def test_set_condition_when_and_end(world):
     pipeline = world.pipeline(
         "{id: count, kind: set, values: {n: '{{ n + 1 }}'}}",

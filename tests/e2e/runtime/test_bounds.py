@@ -19,7 +19,6 @@ def wide(length, seed=0):
     return "".join(chr(dice.randint(0x20000, 0x2A6DF)) for _ in range(length))
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(400)
 async def test_many_full_choices_at_once_are_shown_whole_and_take_their_defaults(breakable):
     world, text = breakable, wide(15_000)
@@ -48,7 +47,6 @@ async def test_many_full_choices_at_once_are_shown_whole_and_take_their_defaults
     assert [pick["text"] for pick in picks] == [text, *[text[:400]] * 99]
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(400)
 async def test_full_messages_pile_up_for_an_agent_that_waits_and_all_reach_it(breakable, monkeypatch):
     world = breakable
@@ -97,7 +95,6 @@ async def test_a_request_too_large_for_a_payload_is_refused(world):
         await world.start(checks=[wide(20_000)] * 30)
 
 
-@pytest.mark.slow
 async def test_a_template_that_loops_or_swells_fails_its_own_step_alone(world):
     spin = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
     fan = {
@@ -119,7 +116,6 @@ async def test_a_template_that_loops_or_swells_fails_its_own_step_alone(world):
     assert "ran for over 5 s" in (await world.settled(spinning, "failed")).error.message
 
 
-@pytest.mark.slow
 async def test_a_full_worker_still_admits_reads_and_takes_decisions(world):
     world.model.on("", gate := Gate(say("done")))
     world.client = towpath.Client(world.client.temporal, task_queue=world.folder.name)
@@ -139,7 +135,6 @@ async def test_a_full_worker_still_admits_reads_and_takes_decisions(world):
             await world.settled(run)
 
 
-@pytest.mark.slow
 async def test_a_write_of_many_parts_is_whole_on_a_worker_that_never_saw_it(world):
     world.client = towpath.Client(world.client.temporal, task_queue=world.folder.name)
     write = "head -c 9000000 /dev/urandom > big; git hash-object big > name"

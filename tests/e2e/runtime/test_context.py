@@ -3,6 +3,8 @@
 import platform
 from datetime import UTC, datetime
 
+import pytest
+
 from tests.support.cast import bash
 from towpath.testing import call, git, say
 
@@ -14,6 +16,7 @@ def link(world, name, target):
     world.commit({"linked": name})
 
 
+@pytest.mark.journey
 async def test_instructions_come_from_the_base_through_links_and_imports_each_once(world):
     main = "RULE ONE, see @style.md and @../../etc/passwd, not `@code.md`\r\n"
     files = {"docs/agents.md": b"\xef\xbb\xbf" + main.encode(), "docs/code.md": "NOT IMPORTED"}
@@ -112,5 +115,5 @@ async def test_search_finds_text_in_any_file_or_says_that_it_did_not_look(world)
     )
     assert "éNEEDLEy" in found and "[from column 4750]" in found and "more characters]" in found
     assert "wide.txt:2:NEEDLE café" in found and found.endswith("encoding: data.bin]")
-    assert "wide.txt:2" in accented and accented.endswith("encoding: data.bin, latin.txt]")
+    assert "wide.txt:2" in accented and "latin.txt:1:Größe NEEDLE café" in accented
     assert around == "wide.txt-1-before\nwide.txt:2:NEEDLE café"

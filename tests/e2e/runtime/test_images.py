@@ -36,6 +36,7 @@ async def test_a_model_that_takes_no_images_is_told_of_them(world):
     assert last.images == [] and "takes no images" in result and "cannot be shown" in last.prompt
 
 
+@pytest.mark.journey
 async def test_an_answers_image_reaches_the_agent_and_later_ones_and_no_history_of_the_run(world):
     (file := world.folder / "mock up.JPG").write_bytes(picture("white", (60, 30), "JPEG"))
     world.model.on("", say("done"))
@@ -62,7 +63,6 @@ async def test_what_is_no_image_is_refused_before_the_run_starts(world):
             await world.start(attach=attach)
 
 
-@pytest.mark.slow
 async def test_a_conversation_with_too_many_images_is_compacted_and_keeps_peoples(world):
     world.commit({"big.png": picture()})
     world.model.on("", sum([LOOK] * 10, say("Looking.") + LOOK))

@@ -27,6 +27,7 @@ async def test_cost_follows_the_price_of_each_kind_of_token(world):
     assert (state.usage.input_tokens, state.usage.output_tokens, state.budget.max_cost) == (1000, 100, 25)
 
 
+@pytest.mark.journey
 async def test_at_the_cap_the_run_waits_and_resume_raises_it(world):
     world.model.on("", *costing_ten_cents(8))
     state = await world.finish(expect="waiting", max_cost=0.5)

@@ -29,6 +29,7 @@ async def test_json_is_accepted_however_it_is_wrapped(world, reply):
     assert world.delivered(await world.finish(counting(world)), "a.txt") == "3"
 
 
+@pytest.mark.journey
 async def test_issues_come_back_structured_and_one_repair_is_allowed(world):
     world.model.on("", call("submit", output={"n": "three"}), call("submit", output={"n": 3}))
     await world.finish(counting(world))

@@ -29,6 +29,7 @@ async def test_each_request_extends_the_one_before_and_the_cached_share_is_repor
     assert world.state.usage.cached_share > 0.6
 
 
+@pytest.mark.journey
 async def test_overload_rate_limits_and_broken_streams_are_tried_again(world):
     limited = Failure(429, "rate_limit_error", headers={"retry-after": "1"})
     world.model.on(
@@ -78,7 +79,6 @@ async def test_a_silent_stream_is_given_up_and_tried_again(world):
     ],
     ids=["outage", "key", "credit", "spend limit", "long rest"],
 )
-@pytest.mark.slow
 async def test_what_retrying_cannot_fix_waits_in_place_and_resume_continues(world, failure, tries, said):
     world.model.on("", READ, failure)
     state = await world.finish(expect="waiting")
@@ -220,7 +220,6 @@ async def test_the_limit_on_output_rises_after_a_cut_unless_something_holds_it(w
     world.model.refused.clear()
 
 
-@pytest.mark.slow
 async def test_the_cache_is_read_while_a_long_command_runs(breakable):
     world = breakable
     await world.reconfigure(TOWPATH_CACHE_REFRESH_SECONDS="2")

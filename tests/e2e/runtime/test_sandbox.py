@@ -20,6 +20,7 @@ def role(world, settings):
     )
 
 
+@pytest.mark.journey
 async def test_only_the_workspace_is_writable_and_private_folders_are_hidden(world):
     hidden = [world.repo, world.stack.home, world.stack.environment["HOME"]]
     where, seen, wrote, shadow, tools = await world.use(
@@ -116,7 +117,6 @@ async def test_source_and_artifact_permissions_are_enforced_apart(world, setting
     assert [line.split(":")[0] for line in listed.split("\n") if ":" in line] == kept
 
 
-@pytest.mark.slow
 async def test_with_no_sandbox_a_run_is_refused_until_the_operator_allows_it(breakable):
     world, sleep = breakable, unique_sleep()
     (broken := world.folder / "bin").mkdir()

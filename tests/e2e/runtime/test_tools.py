@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from tests.support.world import running, unique_sleep
 from towpath.testing import call, git, say
 
@@ -43,6 +45,7 @@ async def test_listing_and_search_respect_ignore_rules(world):
     assert narrow == "src/b.txt:1:Needle" and "search failed" in bad
 
 
+@pytest.mark.journey
 async def test_an_edit_keeps_encoding_mixed_endings_and_mode(world):
     files = {
         "mixed": b"a\r\nb\nc\r\n",

@@ -9,6 +9,7 @@ from towpath.contracts.base import digest
 from towpath.testing import call, git, make_repo, say
 
 
+@pytest.mark.journey
 async def test_line_ending_attributes_hold_in_the_workspace_and_in_the_commit(world):
     world.commit(
         {

@@ -33,7 +33,6 @@ def free_address():
         return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
-@pytest.mark.slow
 async def test_a_watched_worker_signs_webhooks_traces_counts_and_encrypts(breakable, receiver, monkeypatch):
     world, secret = breakable, base64.b64encode(os.urandom(32)).decode()
     world.stack.environment |= {

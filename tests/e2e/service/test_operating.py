@@ -21,7 +21,7 @@ async def test_a_run_that_the_provider_holds_up_shows_why_and_its_next_try(world
     await run.cancel()
 
 
-@pytest.mark.slow
+@pytest.mark.journey
 async def test_bulk_actions_preview_report_each_run_and_clear_no_approval(world):
     label = {"night": world.folder.name}
     world.model.on("", in_turn(Failure(404, "not_found_error"), Failure(402, "billing_error"), say("done")))
@@ -55,7 +55,6 @@ async def test_bulk_actions_preview_report_each_run_and_clear_no_approval(world)
     await world.settled(world.run, "cancelled")
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("regardless", [False, True])
 async def test_with_no_worker_people_can_look_and_a_new_release_takes_over_open_waits(breakable, regardless):
@@ -109,7 +108,6 @@ async def test_with_no_worker_people_can_look_and_a_new_release_takes_over_open_
     await asyncio.to_thread(world.stack.kill, "worker")
 
 
-@pytest.mark.slow
 async def test_gc_removes_old_families_and_keeps_what_is_still_needed(breakable):
     world = breakable
     world.model.on("", call("write_file", path="b", content=""), say("done"))

@@ -63,6 +63,7 @@ async def billing_for(world):
         yield billing
 
 
+@pytest.mark.journey
 async def test_a_step_calls_an_activity_routes_on_its_result_and_is_recorded(world):
     pipeline = world.pipeline(CHARGE, *ENDS)
     async with billing_for(world) as billing:
@@ -93,7 +94,6 @@ async def test_only_listed_activities_are_called_and_a_queue_with_no_worker_is_n
     assert 'no worker on the task queue "billing"' in (await world.finish(alone, "failed")).error.message
 
 
-@pytest.mark.slow
 async def test_an_activity_is_called_once_although_the_worker_is_killed_meanwhile(breakable):
     world = breakable
     await world.reconfigure(TOWPATH_ACTIVITIES="billing/charge")
@@ -114,7 +114,6 @@ async def test_an_activity_is_called_once_although_the_worker_is_killed_meanwhil
         await until(lambda: billing.cancelled)
 
 
-@pytest.mark.slow
 async def test_the_example_runs_a_pipeline_from_its_own_workflow_with_its_own_tool_and_activity(breakable):
     world = breakable
     await world.up(worker=False)

@@ -80,7 +80,6 @@ async def test_the_report_shows_a_forks_turns_diffs_and_costs_with_the_models_te
         assert await background("light") != await background("dark")
 
 
-@pytest.mark.slow
 async def test_a_report_covers_chains_and_plans(world):
     steps = [{"id": "a", "title": "A", "goal": "Go.", "acceptance_criteria": ["ok"]}]
     steps.append(steps[0] | {"id": "b", "depends_on": ["a"]})

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 
 import httpx2
+import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
@@ -15,6 +16,7 @@ from towpath.testing import call, say
 GATE = "{id: gate, kind: approval}"
 
 
+@pytest.mark.journey
 async def test_only_the_page_itself_acts_with_the_secret_and_a_form_sent_twice_acts_once(world):
     wait = (await world.finish(world.pipeline(GATE, GATE.replace("gate", "second")), "waiting")).waiting[0]
     form = {"do": "approve", "wait": wait.id, "nonce": "n"}

@@ -3,7 +3,6 @@
 import asyncio
 from datetime import timedelta
 
-import pytest
 from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 
 import towpath
@@ -16,7 +15,6 @@ from towpath.testing import Failure, call, in_turn, say
 GATE = "{id: gate, kind: approval}"
 
 
-@pytest.mark.slow
 async def test_a_database_refuses_the_worker_and_the_client_of_another_namespace(world):
     request = RegisterNamespaceRequest(
         namespace="second", workflow_execution_retention_period=timedelta(days=1)
@@ -33,7 +31,6 @@ async def test_a_database_refuses_the_worker_and_the_client_of_another_namespace
     assert await refused("logs", world.run.id)
 
 
-@pytest.mark.slow
 async def test_a_run_keeps_its_task_queue_through_resumes_forks_and_merges(breakable):
     world, queue = breakable, "untrusted"
     world.model.on(
@@ -57,7 +54,6 @@ async def test_a_run_keeps_its_task_queue_through_resumes_forks_and_merges(break
         assert (await world.client.temporal.get_workflow_handle(name).describe()).task_queue == queue
 
 
-@pytest.mark.slow
 async def test_a_gc_that_is_killed_between_rows_and_histories_is_finished_by_the_next(breakable):
     world = breakable
     await world.finish(world.pipeline("{id: a, kind: end}"))
@@ -106,7 +102,6 @@ async def test_a_cancel_that_is_sent_again_after_a_resume_does_nothing(world):
     await world.settled(run, "cancelled")
 
 
-@pytest.mark.slow
 async def test_just_after_the_only_worker_died_no_command_waits_in_silence(world):
     world.client = towpath.Client(world.client.temporal, task_queue=world.folder.name)
     async with OtherWorker(world, TOWPATH_TASK_QUEUE=world.folder.name) as worker:
@@ -122,7 +117,6 @@ async def test_just_after_the_only_worker_died_no_command_waits_in_silence(world
     assert "Waiting for the merge" in merge.stderr and "unconfirmed" in merge.stderr
 
 
-@pytest.mark.slow
 async def test_runs_work_through_pgbouncer_and_wait_out_a_read_only_primary(world):
     name = "pooled"
     await world.rows(f"create database {name}")

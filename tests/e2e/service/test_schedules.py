@@ -10,7 +10,7 @@ from tests.surfaces.test_docs import examples
 from towpath.testing import call, say
 
 
-@pytest.mark.slow
+@pytest.mark.journey
 async def test_each_tick_is_a_run_with_its_own_branch_on_that_days_base(world):
     world.project(checks=["true"])
     world.model.on("", call("bash", command="touch updated"), say("done"))

@@ -59,7 +59,6 @@ async def test_an_idle_wait_and_an_idle_stream_make_no_calls_but_their_long_poll
     assert calls and state.status == "succeeded" and events[-1] == "ended"
 
 
-@pytest.mark.slow
 async def test_refusals_terminations_and_resets_are_each_announced_once(breakable):
     world = breakable
     with Receiver() as receiver:
@@ -111,7 +110,6 @@ async def test_refusals_terminations_and_resets_are_each_announced_once(breakabl
         assert not told(was_reset)
 
 
-@pytest.mark.slow
 async def test_ready_reflects_temporal_postgres_and_the_sandbox(breakable):
     world = breakable
     await world.reconfigure(TOWPATH_HEALTH_ADDRESS=(address := free_address()))
@@ -139,7 +137,6 @@ async def test_ready_reflects_temporal_postgres_and_the_sandbox(breakable):
         assert await says(503, "sandbox")
 
 
-@pytest.mark.slow
 async def test_with_versioning_a_pinned_run_stays_on_its_build_and_new_runs_go_to_the_next(breakable):
     world, queue = breakable, f"versioned-{secrets.token_hex(3)}"
     settings = {"TOWPATH_TASK_QUEUE": queue, "TOWPATH_VERSIONING": "pinned", "TOWPATH_DEPLOYMENT": queue}
@@ -173,7 +170,6 @@ async def test_with_versioning_a_pinned_run_stays_on_its_build_and_new_runs_go_t
             assert (await builds(old), await builds(world.run)) == ({towpath.__version__}, {"next"})
 
 
-@pytest.mark.slow
 async def test_heartbeats_follow_the_setting(breakable):
     world = breakable
     await world.reconfigure(TOWPATH_HEARTBEAT_SECONDS="4")

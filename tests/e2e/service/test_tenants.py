@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 import towpath
+from tests.support.deliveries import is_doing
 from tests.support.world import CODE, Gate, until
 from towpath.testing import Failure, call, in_turn, say
 
@@ -21,7 +22,6 @@ def tenant():
     return f"o'neil\\{secrets.token_hex(3)}"
 
 
-@pytest.mark.slow
 async def test_parallel_runs_stay_under_a_cap_on_spend_and_go_on_when_there_is_room(world, tenant):
     await world.cli("tenant", "set", tenant, "--max-cost", "0.06", "--per", "day")
     steps = [call("write_file", path=f"{number}", content="x" * 3000) for number in range(6)]
@@ -65,9 +65,10 @@ async def test_yesterdays_spend_counts_for_a_month_and_not_for_a_day(world, tena
         await world.start(world.role("engine: own-model, network: true"), tenant=tenant, max_cost="unlimited")
 
 
+@pytest.mark.journey
 async def test_runs_take_turns_and_one_that_waits_or_was_terminated_holds_no_place(world, tenant):
-    async def queued(run):
-        return any("waits for its turn" in one.doing for one in (await run.state()).progress)
+    def queued(run):
+        return is_doing(run, "waits for its turn")
 
     await world.client.tenants.set(tenant, max_runs=1)
     gates = {name: Gate(say("done")) for name in ("first", "second", "third")}
@@ -93,7 +94,6 @@ async def test_runs_take_turns_and_one_that_waits_or_was_terminated_holds_no_pla
     assert await world.divergences(runs["first"]) == []
 
 
-@pytest.mark.slow
 async def test_a_cap_that_is_set_later_counts_no_dead_run_and_stops_no_long_one(breakable, tenant):
     world = breakable
     world.model.on("", gate := Gate(say("done")))
@@ -112,7 +112,6 @@ async def test_a_cap_that_is_set_later_counts_no_dead_run_and_stops_no_long_one(
     assert len([one for one in await world.histories(long) if one.workflow_id == long.id]) > 1
 
 
-@pytest.mark.slow
 async def test_usage_counts_a_chain_and_a_fork_once_and_outlives_gc(breakable, tenant):
     world = breakable
     chain = {
@@ -158,6 +157,35 @@ async def test_when_the_provider_says_to_slow_down_every_run_on_that_key_does(wo
     await world.finish(task="the second")
     assert asked[1] - asked[0] >= 4
     await world.settled(first)
+
+
+async def test_a_run_whose_key_rests_holds_no_slot(breakable):
+    world = breakable
+    await world.reconfigure(TOWPATH_MAX_ACTIVITIES="2")
+    world.model.on("RESTS", Failure(429, "rate_limit_error", headers={"retry-after": "600"}))
+    world.model.on("OTHER KEY", say("done"))
+    resting = [await world.start(task="RESTS")]
+    try:
+        await until(lambda: world.rows("select from slowdowns where until > now()"))
+        resting += [await world.start(task="RESTS") for _ in range(3)]
+        for run in resting[1:]:
+            await until(lambda run=run: is_doing(run, "slow down"))
+        await world.finish(
+            world.role("engine: openai, model: priced"), task="OTHER KEY", max_cost="unlimited"
+        )
+        assert len(world.model.requests) == 2
+    finally:
+        for run in resting:
+            await run.cancel()
+        await world.rows("delete from slowdowns")
+
+
+async def test_a_fork_from_the_command_line_keeps_its_sources_marks(world, tenant):
+    source = await world.finish(
+        world.pipeline(GATE), "waiting", tenant=tenant, labels={"team": "web"}, priority=2
+    )
+    fork = await world.cli("fork", source.id, "--priority", "4", "--json")
+    assert (fork["tenant"], fork["labels"], fork["priority"]) == (tenant, {"team": "web"}, 4)
 
 
 async def test_lists_page_and_select_by_tenant_queue_and_kind_of_wait(world, tenant):

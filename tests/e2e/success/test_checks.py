@@ -9,6 +9,7 @@ from towpath.testing import call, git, say
 CHECK = "{id: check, kind: verify}"
 
 
+@pytest.mark.journey
 async def test_an_ignored_file_fails_the_check_by_name_until_it_is_forced(world):
     world.commit({".gitignore": "lib/\n", "web/app.py": ""})
     world.model.on(

@@ -65,7 +65,6 @@ def passes_on_a_clone(world, state):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 async def test_a_success_passes_its_checks_on_a_fresh_clone(world, seed):
     git(world.commit(PROJECT), "tag", "-am", "First", "v1")

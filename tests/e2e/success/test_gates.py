@@ -46,6 +46,7 @@ async def test_protected_paths_cannot_be_changed_by_any_tool(world):
     assert "protected" in undone and world.changed(world.state) == ["gone/t.py"]
 
 
+@pytest.mark.journey
 @pytest.mark.parametrize("cheat", [SKIP + "test_bug.py", "rm test_bug.py"])
 async def test_bugfix_undoes_a_change_to_its_proof(world, cheat):
     world.commit(PROJECT)
@@ -60,7 +61,6 @@ async def test_bugfix_undoes_a_change_to_its_proof(world, cheat):
     ("path", "text"),
     [("check.sh", "python3 -m unittest test_calc"), ("test_a.py", "import test_bug\ndel test_bug.T")],
 )
-@pytest.mark.slow
 async def test_bugfix_sends_back_a_fix_that_keeps_the_proof_from_running(world, path, text):
     world.commit(PROJECT)
     play(world, "tester", *PROOF)
@@ -111,7 +111,6 @@ async def test_untested_is_not_passed(world):
 
 
 @pytest.mark.parametrize("met_already", [True, False])
-@pytest.mark.slow
 async def test_a_plans_step_that_changed_nothing_is_judged_on_its_criteria(world, met_already):
     plan_id = (await planned(world, submit_plan(step("only", acceptance_criteria=["It GREETS"])))).plan_id
     play(world, "coder", say("I changed nothing"))
@@ -156,7 +155,6 @@ async def test_work_that_is_all_protected_is_no_success(world):
     assert (await world.finish(expect="failed")).error.code == "nothing_delivered"
 
 
-@pytest.mark.slow
 async def test_an_unattended_plan_does_not_go_past_unmet_criteria(world):
     plan_id = (await planned(world, submit_plan(step("only")))).plan_id
     play(world, "coder", bash("echo more >> a.txt"), say("built"))

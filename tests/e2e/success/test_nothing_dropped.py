@@ -25,6 +25,7 @@ def git_with_lfs(folder, *arguments):
     )
 
 
+@pytest.mark.journey
 async def test_lfs_files_are_read_checked_and_delivered_with_their_content(world):
     world.commit({".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"})
     (world.repo / "old.bin").write_text("old content\n")

@@ -16,6 +16,7 @@ def review(summary):
     return submit(verdict="approve", rating=1, summary=summary, comments=[], criteria=criteria)
 
 
+@pytest.mark.journey
 async def test_a_request_for_changes_reaches_the_coder_and_the_reviewer_with_what_each_said_before(world):
     spec = call("write_file", path=".towpath/spec/spec.md", content="# Spec\n")
     play(world, "architect", spec, submit(title="T", criteria=["c"]))
@@ -87,7 +88,6 @@ async def test_files_that_were_sent_back_are_noticed_when_they_are_offered_again
 
 
 @pytest.mark.parametrize("as_chain", [False, True])
-@pytest.mark.slow
 async def test_a_plans_steps_get_the_goal_the_constraints_and_their_dependencies_accounts(world, as_chain):
     world.commit({"towpath.yaml": "checks: ['true']"})
     plan_id = (await planned(world, submit_plan(step("a"), step("b", "a")), constraints=[SAID])).plan_id

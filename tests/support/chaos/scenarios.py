@@ -1,6 +1,7 @@
 """What people do during the faults. Each scenario checks its outside effects, and gives the ids of its runs."""
 
 import asyncio
+import itertools
 import json
 import time
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import towpath
 from tests.support.deliveries import edits
 from tests.support.plans import PLANNER, step, submit
-from tests.support.world import CODE
+from tests.support.world import CODE, until
 from towpath.testing import call, git, make_repo, say
 
 
@@ -37,6 +38,9 @@ class Scenarios:
             "{id: check, kind: verify, commands: ['test $(wc -l < log) -gt 2'], next: {fail: code}}",
             "{id: fan, kind: map, over: [x, y],"
             " steps: [{id: part, kind: shell, command: 'echo {{ item }} >> {{ item }}'}]}",
+        )
+        self.queueing = world.pipeline(
+            "{id: work, kind: shell, network: true, on_interrupt: rerun, command: 'bash -c {{ task }}'}"
         )
         networked = {"kind": "shell", "network": True}
         steps = [
@@ -135,6 +139,24 @@ class Scenarios:
         assert result.deliveries[0].state == "merged"
         self.merged.append((name, text))
 
+    async def tenant(self, name):
+        """Two runs of a tenant that may have one at a time. Their commands must never overlap."""
+        tenants = self.client.tenants
+        await insist(lambda: tenants.set(name, max_runs=1, request_id="cap"))
+        ids = [f"{name}-{letter}" for letter in "ab"]
+        task = "; ".join(self.outside.curl(f"$0-{verb}", name) for verb in ("begin", "end")) + "; touch done"
+        runs = [await self._start(id, self.queueing, task=task.replace("$0", id), tenant=name) for id in ids]
+        for run in runs:
+            await self._succeeded(run)
+        order = [verb.rpartition("-")[0] for verb in self.outside.seen(name)]
+        assert len(list(itertools.groupby(order))) == 2, order
+
+        async def is_empty():
+            return (await insist(lambda: tenants.get(name))).running == 0
+
+        await until(is_empty, 240)
+        return ids
+
     async def pull_request(self, name):
         run = await self._start(name, self.checked, repo=self.forged, task="echo once >> a.txt", deliver="pr")
         (delivery,) = (await self._succeeded(run)).deliveries
@@ -168,4 +190,4 @@ class Scenarios:
         return {"deployments": len(deployed), "pull requests": len(heads), "merges": len(self.merged)}
 
 
-KINDS = ("pipeline", "fork", "plan", "chain", "merge", "pull_request", "environment")
+KINDS = ("pipeline", "fork", "plan", "chain", "merge", "tenant", "pull_request", "environment")

@@ -8,8 +8,8 @@ from towpath.contracts.pipeline.project import Recipe
 from towpath.contracts.text import preview
 
 COMMENTS = {
-    "setup": "Run with the network on, before the first agent and again when `setup_inputs` change.",
-    "setup_inputs": "",
+    "setup": "Run with the network on: for the agents, and from nothing for each round of checks.",
+    "setup_inputs": "When one of these changes, `setup` runs again for the agents.",
     "checks": "What a verify step runs, with the network off.",
     "cache": "Kept between commands, and never in a snapshot.",
 }

@@ -53,6 +53,10 @@ def _list(
     show({what: shown, "hidden": hidden}, "\n".join(lines), as_json)
 
 
+def _print(name: str, text: str, as_json: bool) -> None:
+    show({"name": name, "text": text}, text.rstrip(), as_json)
+
+
 def _copied(file: Path, as_json: bool) -> None:
     show({"path": str(file)}, f"Wrote {file}. In this repository it now stands in for the built-in.", as_json)
 
@@ -77,7 +81,7 @@ def pipelines(
     if copy:
         return _copied(built_ins.copy_pipeline(name or "", repo), as_json)
     if name:
-        return show({"name": name, "text": (text := built_ins.pipeline_text(name))}, text.rstrip(), as_json)
+        return _print(name, built_ins.pipeline_text(name), as_json)
     project = checkout.project_in(repo)
     found = dict[str, tuple[Listed, dict[str, Any]]]()
     files = {name: ("built-in", text) for name, text in catalog.pipelines().items()}
@@ -106,7 +110,7 @@ def roles(
     if copy:
         return _copied(built_ins.copy_role(name or "", repo), as_json)
     if name:
-        return show({"name": name, "text": (text := built_ins.role_text(name))}, text.rstrip(), as_json)
+        return _print(name, built_ins.role_text(name), as_json)
     found = {
         name: (role, {"access": "read", "artifacts": "read"} | role.model_dump(exclude_defaults=True))
         for name, role in roles_for(checkout.project_in(repo)).items()
@@ -122,7 +126,6 @@ def components(name: Name = None, as_json: options.Json = False) -> None:
     from towpath.language.components import built_in
 
     if name:
-        text = known("component", name, catalog.components()).decode()
-        return show({"name": name, "text": text}, text.rstrip(), as_json)
+        return _print(name, known("component", name, catalog.components()).decode(), as_json)
     found = [{"name": name, "description": built_in(name).description or ""} for name in catalog.components()]
     return show({"components": found}, table([list(one.values()) for one in found]), as_json)

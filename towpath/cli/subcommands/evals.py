@@ -8,7 +8,6 @@ import typer
 
 from towpath.cli import options
 from towpath.cli.output import show, table, tell
-from towpath.contracts.money import dollars
 
 if TYPE_CHECKING:
     from towpath.contracts.evals import EvalReport
@@ -136,6 +135,7 @@ def _check_folder(out: Path | None) -> None:
 
 
 def _show(report: "EvalReport", out: Path | None, as_json: bool) -> None:
+    from towpath.contracts.money import dollars
     from towpath.report.scores import render_scores, rows_of
 
     status = "stopped at its cap before every run was made" if report.status == "capped" else report.status

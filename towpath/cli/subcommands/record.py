@@ -34,13 +34,10 @@ def _blame_text(id: str, blamed: "Blame") -> str:
     said = {}
     for line in blamed.lines:
         parts = [line.run if line.run != id else None, line.attempt, line.turn and f"turn {line.turn}"]
-        who = (
-            " ".join(str(part) for part in parts if part)
-            if line.attempt
-            else "by hand"
-            if line.run
-            else "base"
-        )
+        if line.attempt:
+            who = " ".join(str(part) for part in parts if part)
+        else:
+            who = "by hand" if line.run else "base"
         rows.append([who, f"{line.line:>{len(str(len(blamed.lines)))}}", line.text])
         if line.attempt and line.said:
             said[who] = line.said

@@ -182,8 +182,10 @@ def replay(
     if what and ("/" in what or what.endswith(".json") or os.path.isfile(what)):
         configure_logging(logging.ERROR)
         replayed = asyncio.run(replaying.replay(replaying.histories_from_files(Path(what))))
-    elif not (replayed := reach("servers").do(on_server, narrated=True)) and what:
-        raise NotFound(f"Temporal has no history of run {what}")
+    else:
+        replayed = reach("servers").do(on_server, narrated=True)
+        if what and not replayed:
+            raise NotFound(f"Temporal has no history of run {what}")
     diverged = [one for one in replayed if one.divergence]
     lines = [f"{one.workflow} (execution {one.execution}) diverges: {one.divergence}" for one in diverged]
     lines.append(f"{len(replayed) - len(diverged)} of {len(replayed)} histories replay.")

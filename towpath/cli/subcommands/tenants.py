@@ -6,7 +6,6 @@ import typer
 
 from towpath.cli import options
 from towpath.cli.output import show, table
-from towpath.contracts.money import dollars
 
 if TYPE_CHECKING:
     from towpath.contracts.tenants import Tenant
@@ -99,6 +98,8 @@ def _runs(given: str | None) -> int | Literal["unlimited"] | None:
 
 
 def _describe(tenant: "Tenant") -> str:
+    from towpath.contracts.money import dollars
+
     cap = ", with no cap" if tenant.max_cost is None else f", of {dollars(tenant.max_cost)}"
     places = (
         ", with no cap"

@@ -6,7 +6,6 @@ import typer
 
 from towpath.cli import options
 from towpath.cli.output import show, table
-from towpath.contracts.money import dollars
 
 if TYPE_CHECKING:
     from towpath.contracts.watch import Watch
@@ -85,6 +84,8 @@ def stop(
 
 
 def _described(watch: "Watch") -> str:
+    from towpath.contracts.money import dollars
+
     cap = "" if watch.max_cost is None else f" of {dollars(watch.max_cost)}"
     lines = [
         f'{watch.id}: {watch.status}; "{watch.label}" in {watch.repo}; {dollars(watch.spent)}{cap} spent'

@@ -11,7 +11,9 @@ async def test_a_directory_still_works_after_its_home_has_moved(tmp_path):
 
     def hold(home):
         cache = DirectoryCache(home / "workspaces")
-        return cache.hold(cache.slot("run", "a@1", "agent"), "a@1", Snapshots(home, source, None), base, [])
+        return cache.hold(
+            cache.slot("run", "a@1", "agent"), "a@1", Snapshots(home, source, None), base, [], anew=False
+        )
 
     (tmp_path / "first").mkdir()
     async with hold(tmp_path / "first"):

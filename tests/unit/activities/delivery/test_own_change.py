@@ -10,8 +10,6 @@ from towpath.contracts.state import Delivery
 from towpath.git import Git
 from towpath.testing import git, make_repo
 
-pytestmark = pytest.mark.slow
-
 
 class History:
     """A repository in which every file has text of its own, so that git takes nothing else for a rename."""
