@@ -169,6 +169,7 @@ ERROR_CODES = {
         "put the branch back, and `towpath resume {id}`; or build on it, with `towpath continue {id} TEXT`",
     ),
     "nothing_delivered": ErrorCode("None of the run's changes can be delivered", _REDIRECT),
+    "work_left_out": ErrorCode("An unattended run's agent made files that will not be delivered", _REDIRECT),
     "secret_in_change": ErrorCode("The change holds a secret, so it was not pushed", _REDIRECT),
     "already_delivered": ErrorCode(
         "The branch was delivered with other files",

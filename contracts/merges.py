@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from towpath.contracts.base import Model
+from towpath.contracts.base import Model, added_field
 from towpath.contracts.delivery import DecisionResult, DeliveryRequest
 from towpath.contracts.requests import StartRequest
 from towpath.contracts.state import Delivery
@@ -40,6 +40,7 @@ class NeedsResolver(Model):
     kind: Literal["resolver"] = "resolver"
     run: str
     request: StartRequest
+    needs_approval: bool = added_field(False)
 
 
 class Prepared(Model):
@@ -71,16 +72,17 @@ class Assembled(Model):
     kind: Literal["assembled"] = "assembled"
     merge: Prepared
     candidates: list[MergeCandidate]
-    warnings: list[str]
     ancestors: list[str]
-    """The runs beneath that are not yet known to be in the target."""
+    """The other runs whose work lands too, and that are not yet known to be in the target."""
+    never_cloned: bool
+    """An earlier release checked the delivery, and not on a real clone."""
     stack_queue: str | None
     """The queue that keeps out a discard in the same stack. A run that stands alone needs none."""
 
     @property
     def needs_checks(self) -> bool:
         """It does unless the very files that were delivered would land, or nothing would change."""
-        as_delivered = all(
+        as_delivered = not self.never_cloned and all(
             one.commit == one.delivery.commit and not one.delivery.amended for one in self.candidates
         )
         return not (as_delivered or all(one.commit == one.tip for one in self.candidates))

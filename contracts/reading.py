@@ -49,6 +49,8 @@ class RunSource(Model):
     branch: str
     snapshot: str
     request: StartRequest | PlanRunRequest | None
+    follow_ups: list[str] = []
+    """What people asked for after that request, oldest first."""
 
 
 _Snapshot = Annotated[str, Field(pattern="^[0-9a-f]*$")]

@@ -54,6 +54,19 @@ async def decide(request: DeliveryRequest) -> DecisionResult:
         await workflow.sleep(1)
 
 
+async def _mark_merged(runs: list[str], into: str | None, landed: str | None) -> None:
+    for start in range(0, len(runs), _AT_ONCE):
+        looks = [
+            decide(
+                DeliveryRequest(
+                    run=run, action="observe", into=into, landed=landed, request_id=workflow.uuid4().hex
+                )
+            )
+            for run in runs[start : start + _AT_ONCE]
+        ]
+        await asyncio.gather(*looks, return_exceptions=True)
+
+
 _INDEPENDENT: dict[str, Any] = {
     "parent_close_policy": workflow.ParentClosePolicy.ABANDON,
     "id_reuse_policy": WorkflowIDReusePolicy.ALLOW_DUPLICATE,
@@ -96,7 +109,7 @@ class DeliveryWorkflow:
                 await self.have_followed(request, standing)
             raise failure_of(error_of(failure)) from None
         self.mirror(result)
-        await self.mark_merged_beneath(result)
+        await _mark_merged(result.ancestors, result.deliveries[0].merged_into, result.deliveries[0].landed)
         await self.have_followed(request, result)
         return result
 
@@ -109,9 +122,15 @@ class DeliveryWorkflow:
             await decide(beneath.but(request_id=workflow.uuid4().hex))
             result = await self.try_once(request)
         if isinstance(result, NeedsResolver):
-            self.show(f"waiting for {result.run} to resolve a conflict")
-            await self.resolve(result)
-            result = await self.try_once(request.but(resolution=result.run))
+            resolver = result
+            approval = ", and for a person to approve that run" if resolver.needs_approval else ""
+            self.show(f"waiting for {resolver.run} to resolve a conflict{approval}")
+            await self.resolve(resolver)
+            result = await self.try_once(request.but(resolution=resolver.run))
+            if isinstance(result, DecisionResult) and workflow.patched("mark-resolver"):
+                # After an update of a pull request, the resolution is on the delivery's own branch.
+                own = result.deliveries[0]
+                await _mark_merged([resolver.run], own.merged_into or own.branch, own.landed or own.commit)
         if not isinstance(result, DecisionResult):
             raise failure_of(error_for("conflict_unresolved", "the stack has changed meanwhile; try again"))
         return result
@@ -130,23 +149,6 @@ class DeliveryWorkflow:
         # Histories from before merges had stages have no such memo.
         if self.has_stages:
             show_stage(doing)
-
-    async def mark_merged_beneath(self, result: DecisionResult) -> None:
-        own = result.deliveries[0]
-        for start in range(0, len(result.ancestors), _AT_ONCE):
-            looks = [
-                decide(
-                    DeliveryRequest(
-                        run=run,
-                        action="observe",
-                        into=own.merged_into,
-                        landed=own.landed,
-                        request_id=workflow.uuid4().hex,
-                    )
-                )
-                for run in result.ancestors[start : start + _AT_ONCE]
-            ]
-            await asyncio.gather(*looks, return_exceptions=True)
 
     async def have_followed(self, request: DeliveryRequest, result: DecisionResult) -> None:
         if result.poll:

@@ -27,7 +27,7 @@ async def run_helpers(requests: list[AgentInput]) -> list[HelperResult] | Stop:
         if len(requests) > 1 and results[index].stop.kind == "budget":
             # The others held reservations that they did not use up.
             results[index] = await _to_the_end(request)
-    waits = [one.stop for one in results if one.stop.kind in ("budget", "provider")]
+    waits = [one.stop for one in results if one.stop.kind in ("budget", "provider", "operator")]
     # One provider's outage is no reason to wait for a panel whose other members have answered.
     can_go_on = any(one.stop.kind == "done" for one in results) and all(one.kind != "budget" for one in waits)
     return waits[0] if waits and not can_go_on else results

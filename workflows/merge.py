@@ -74,7 +74,7 @@ class Merge:
         assembled = await self._stage("assembling the commit", activity_stubs.assemble_merge, merge)
         if not isinstance(assembled, Assembled):
             return assembled
-        warnings = [*assembled.warnings, *merge.warnings]
+        warnings = list(merge.warnings)
         if assembled.needs_checks:
             checked = await self._stage("running checks", activity_stubs.check_merge, assembled)
             if isinstance(checked, BranchMoved):

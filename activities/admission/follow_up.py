@@ -4,17 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from towpath.activities.admission.draft import Draft
+from towpath.activities.admission.peoples_edits import peoples_edits
 from towpath.activities.delivery.own_change import apply_change, is_ancestor
 from towpath.activities.forge.connect import fetch_tip, forge_for
-from towpath.activities.run.commit import archive_of
 from towpath.activities.run.context import RunContext
 from towpath.activities.workspace.git import checked_out, refs, trees
 from towpath.activities.workspace.git.deliverable import deliverable
 from towpath.activities.workspace.git.first_snapshot import first_snapshot
 from towpath.activities.workspace.git.outside_changes import snapshot_with
 from towpath.activities.workspace.git.user_repo import signed
-from towpath.activities.workspace.sandbox.output import as_text
-from towpath.contracts import limits
 from towpath.contracts.errors import Refused
 from towpath.contracts.names import SPEC_FOLDER, is_url
 from towpath.contracts.requests import ForkRequest
@@ -23,10 +21,8 @@ from towpath.contracts.run.statements import Statement
 from towpath.contracts.run.ways_back import present_files, step_for_a_follow_up
 from towpath.contracts.run.workspace import Workspace, snapshot_of, workspace_of
 from towpath.contracts.state import Delivery
-from towpath.contracts.text import clip, listing
+from towpath.contracts.text import listing
 from towpath.git import Git
-
-_SHOWN_LOG = 8000
 
 
 async def follow_up(run: RunContext, request: ForkRequest, draft: Draft) -> None:
@@ -46,11 +42,11 @@ async def follow_up(run: RunContext, request: ForkRequest, draft: Draft) -> None
     if delivery:
         base = await _after_delivery(run, delivery, draft)
     elif old.follows:
-        base = await _tip_of_branch(run, old.follows, draft)
+        base = await _after_failed_follow_up(run, old.follows, draft)
     elif published:
         await _refuse_if_added_to(run, published)
     if base != old.source.base:
-        edit = await _peoples_commits(run, delivery.commit if delivery else old.source.base, base, draft)
+        edit = await peoples_edits(run, delivery, base, draft.definition)
         statements = [*filter(None, [edit]), *statements]
         files = await _move_to(run, base, draft, delivered=delivery is not None)
     if delivery:
@@ -103,21 +99,50 @@ async def stay_on_branch(run: RunContext, draft: Draft) -> None:
         draft.mode = "pr" if run.position.origin.mode == "pr" else "manual"
 
 
+async def _after_failed_follow_up(run: RunContext, branch: str, draft: Draft) -> str:
+    """Give the commit to which the work is carried over. The branch that it was meant for may have merged since."""
+    deliveries = run.worker.store.deliveries
+    for earlier in (await deliveries.of((await deliveries.beneath(run.id))[:1])).values():
+        merged = await _as_merged(run, earlier[0])
+        if merged:
+            return await _after_merge(run, merged, draft)
+    return await _tip_of_branch(run, branch, draft)
+
+
+async def _as_merged(run: RunContext, delivery: Delivery) -> Delivery | None:
+    """Give the delivery if it has merged, whether Towpath or a person did that."""
+    if delivery.state == "merged":
+        return delivery
+    target = delivery.into and await refs.tip_of(delivery.repo, delivery.into)
+    if not target or await refs.tip_of(delivery.repo, delivery.branch):
+        return None
+    mirror = run.snapshots.mirror
+    await mirror.fetch(target)
+    has_landed = await is_ancestor(mirror.git, delivery.commit, target)
+    return delivery.but(state="merged", merged_into=delivery.into) if has_landed else None
+
+
+async def _after_merge(run: RunContext, delivery: Delivery, draft: Draft) -> str:
+    assert delivery.merged_into
+    draft.notices.append(
+        f"{delivery.branch} has merged, so this starts from {delivery.merged_into}, on a new branch"
+    )
+    draft.definition = draft.definition.but(follows=None, diff_base=None)
+    draft.beneath = None
+    own = await run.snapshots.mirror.pin(delivery.merged_into)
+    on_forge = (
+        await _fetch_from_forge(run, delivery.merged_into, delivery.pull_request.upstream)
+        if delivery.pull_request
+        else None
+    )
+    return on_forge if on_forge and await is_ancestor(run.snapshots.mirror.git, own, on_forge) else own
+
+
 async def _after_delivery(run: RunContext, delivery: Delivery, draft: Draft) -> str:
     """Give the commit that the follow-up starts from."""
-    if delivery.state == "merged" and delivery.merged_into:
-        draft.notices.append(
-            f"{delivery.branch} has merged, so this starts from {delivery.merged_into}, on a new branch"
-        )
-        draft.definition = draft.definition.but(follows=None, diff_base=None)
-        draft.beneath = None
-        own = await run.snapshots.mirror.pin(delivery.merged_into)
-        on_forge = (
-            await _fetch_from_forge(run, delivery.merged_into, delivery.pull_request.upstream)
-            if delivery.pull_request
-            else None
-        )
-        return on_forge if on_forge and await is_ancestor(run.snapshots.mirror.git, own, on_forge) else own
+    merged = await _as_merged(run, delivery)
+    if merged:
+        return await _after_merge(run, merged, draft)
     tip = await _tip_of_branch(run, delivery.branch, draft)
     mirror = run.snapshots.mirror
     target = delivery.into and await refs.tip_of(delivery.repo, delivery.into)
@@ -166,26 +191,6 @@ async def _fetch_from_forge(run: RunContext, branch: str, upstream: bool = False
     return tip
 
 
-async def _peoples_commits(run: RunContext, delivered: str, tip: str, draft: Draft) -> Statement | None:
-    git = run.snapshots.mirror.git
-    if draft.definition.follows is None or delivered == tip or not await git.has(delivered):
-        return None
-    since = draft.definition.diff_base
-    log = await git.run(
-        "log",
-        "--patch",
-        "--format=%n%an: %s",
-        tip,
-        f"^{delivered}",
-        *([f"^{since}"] if since else []),
-        limit=limits.MIB,
-    )
-    paths = [item.path for item in await trees.changes(git, delivered, tip)]
-    return Statement(
-        kind="edit", text=clip(as_text(log.stdout).strip(), _SHOWN_LOG), about=listing(paths, 50)
-    )
-
-
 async def _move_to(run: RunContext, base: str, draft: Draft, delivered: bool) -> Workspace:
     """Put the fork on another base. It keeps the spec, and any work that was not delivered."""
     source = draft.definition.source
@@ -208,7 +213,7 @@ async def _move_to(run: RunContext, base: str, draft: Draft, delivered: bool) ->
     spec = [
         item for item in await trees.items(snapshots.git, work.tree) if trees.is_under(item.path, SPEC_FOLDER)
     ]
-    archive = await archive_of(run)
+    archive = await run.archive()
     if archive and (delivered or run.definition.commit.archive):
         # The spec stays where it was delivered, as people have left it.
         archived = [

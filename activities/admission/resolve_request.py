@@ -107,6 +107,8 @@ async def resolve_request(
         pipeline = with_acceptance(pipeline, project, briefing.criteria, request.task)
     checks = await _package_checks(mirror, base, files, request) or project.checks
     checks = checks if request.checks is None else request.checks
+    if briefing:
+        checks = list(dict.fromkeys([*checks, *briefing.checks]))
     for path, step in pipeline.walk():
         if isinstance(step, VerifyStep) and step.enabled and not (step.commands or checks):
             raise InvalidInput(

@@ -11,6 +11,8 @@ from towpath.activities.run.context import RunContext
 from towpath.activities.run.servers import revive_servers
 from towpath.activities.runtime.settings import ModelFacts
 from towpath.activities.runtime.timeouts import Timeouts
+from towpath.activities.workspace import unadded
+from towpath.activities.workspace.checkout import Checkout
 from towpath.activities.workspace.directories import Directories
 from towpath.contracts.run.agent import AgentConfig, AgentInput, AgentResult, Cursor, Steer, Stop
 from towpath.contracts.run.attempt_ids import scope_of
@@ -128,6 +130,14 @@ class EffectBuilder:
     def start_over(self, root: Message) -> None:
         self.head = self.facts.message(None, root)
         self.conversation = [root]
+
+    async def with_unadded(self, cursor: Cursor, checkout: Checkout) -> Cursor:
+        """Store the ignored files that a writer has made, which its snapshot lacks."""
+        if self.config.agent.permissions.access != "write":
+            return cursor
+        return cursor.but(
+            unadded=await unadded.stored(checkout, self.worker.store, self.facts, cursor.unadded)
+        )
 
     def hand_back(self, stop: Stop) -> AgentResult:
         """Stop with nothing done, and so nothing to store."""

@@ -62,7 +62,7 @@ async def examine_spec(worker: WorkerContext, position: ChainPosition) -> SpecSt
         repo=position.repo,
         task=spec.task,
         base=integrated or (stack[beneath].commit if beneath else position.base),
-        checks=spec.checks or frozen.request.checks,
+        checks=frozen.request.checks,
         budget=launch.budget,
         into=frozen.branch,
         stands_on=beneath,
@@ -85,7 +85,9 @@ async def _briefing(worker: WorkerContext, position: ChainPosition, frozen: Froz
             run = await RunContext.latest(worker, run_id)
             accounts[name] = "\n\n".join((await run.accounts()).values())
     facts = Facts(position.id)
-    stored = facts.blob(frozen.briefing.but(accounts=accounts, criteria=spec.acceptance_criteria))
+    stored = facts.blob(
+        frozen.briefing.but(accounts=accounts, criteria=spec.acceptance_criteria, checks=spec.checks or [])
+    )
     await worker.store.facts.save(facts)
     return stored
 

@@ -5,7 +5,7 @@ import asyncio
 from towpath.activities.checks.runner import Clone, clone_of
 from towpath.activities.run.commands import command_result, timeouts_at
 from towpath.activities.run.commit import trial_commit
-from towpath.activities.run.context import RunContext
+from towpath.activities.run.context import RunContext, StepContext
 from towpath.activities.run.servers import revive_servers
 from towpath.activities.workspace import ignored_files
 from towpath.activities.workspace.directories import Directories
@@ -15,9 +15,10 @@ from towpath.contracts.base import digest
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.pipeline.steps import ShellStep
 from towpath.contracts.run.attempt_ids import branch_in, path_of, without_visit
-from towpath.contracts.run.commands import CheckSet, CommandResult
+from towpath.contracts.run.commands import CheckCommand, CheckSet, CommandResult
 from towpath.contracts.run.journal import Detail, Finished
 from towpath.contracts.run.workspace import Workspace, snapshot_of, workspace_of
+from towpath.language import templates
 from towpath.store.facts import Facts
 
 _EDITED_FILES = 50
@@ -51,6 +52,21 @@ async def run_checks(
         ran = await clone.check_all(checks, timeouts_at(run, attempt))
     result = command_result(facts, workspace, ran.command, ran.outcome)
     return result.but(edited=ran.edited[:_EDITED_FILES], setup=ran.before_checks, on=other)
+
+
+async def files_that_a_clone_makes(context: StepContext, workspace: Workspace) -> list[str]:
+    """List the ignored files that a clone has once its setup and every check have run, whether or not they pass."""
+    run = context.run
+    attempt = context.attempt.id
+    snapshot = snapshot_of(workspace)
+    change = await deliverable(run.snapshots, snapshot)
+    files = await as_cloned(run.snapshots, snapshot, change, with_spec=False)
+    head = Head(run.definition.branch_of(run.id), await trial_commit(run, change.tree))
+    async with clone_of(context.directories, files, head) as clone:
+        for command in dict.fromkeys(run.definition.all_checks):
+            if not templates.is_template(command):
+                await clone.check(CheckCommand(command=command), False, timeouts_at(run, attempt))
+        return await ignored_files.outside_caches(clone.checkout)
 
 
 def built_by(attempt: str) -> str:

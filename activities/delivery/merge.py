@@ -9,14 +9,18 @@ from towpath.activities.delivery.amendments import take_as_it_stands
 from towpath.activities.delivery.decision import DeliveryDecision
 from towpath.activities.delivery.forge_merger import ForgeMerger, goes_through_forge
 from towpath.activities.delivery.merge_checks import (
+    PassedCheck,
     check_candidates,
     for_a_resolver,
     passed_checks,
     without_repeats,
 )
+from towpath.activities.delivery.own_change import apply_change, is_ancestor
 from towpath.activities.delivery.pull_requests import seen_on_forge
+from towpath.activities.run.approvals import last_ruling
 from towpath.activities.run.context import RunContext
-from towpath.activities.workspace.git import refs
+from towpath.activities.workspace.git import refs, trees
+from towpath.activities.workspace.git.user_repo import signed
 from towpath.contracts.delivery import DecisionResult, DeliveryRequest
 from towpath.contracts.errors import Refused
 from towpath.contracts.merges import (
@@ -35,6 +39,7 @@ from towpath.contracts.merges import (
     Prepared,
     Preparing,
 )
+from towpath.contracts.state import Wait
 from towpath.contracts.text import listing
 
 
@@ -69,18 +74,21 @@ async def assemble_merge(worker: WorkerContext, merge: Prepared) -> Assembling:
         if candidate.conflicts:
             return await _resolve_or_refuse(decision, candidate)
     into = candidates[0].into
-    beneath = [delivery for deliveries in below.values() for delivery in deliveries]
-    returning = [
-        one.branch for one in beneath if one.commit in candidates[0].carried and one.merged_into == into
-    ]
-    is_stacked = below or decision.definition.follows or await worker.store.deliveries.above(decision.run.id)
+    for run, (other, *_) in reversed(below.items()):
+        if other.commit in candidates[0].carried and other.merged_into == into:
+            raise Refused(
+                f"{run} was merged and then taken off {into}, and would come back with this. If it should, "
+                f"first ask for it with `towpath delivery merge {run}`",
+                "stale_delivery",
+            )
+    above = await worker.store.deliveries.above(decision.run.id)
+    is_stacked = below or above or decision.definition.follows
+    landing = [run for run in below if any(one.merged_into != into for one in below[run])]
     return Assembled(
         merge=merge,
         candidates=candidates,
-        warnings=[f"this brings back {listing(returning)}, which had been taken off {into}"]
-        if returning
-        else [],
-        ancestors=[run for run in below if any(one.merged_into != into for one in below[run])],
+        ancestors=[*landing, *await _follow_ups_in(decision, above, candidates[0])],
+        never_cloned=any(one.certain and not one.on_clone for one in await _recorded_checks(decision)),
         stack_queue=await decision.stack_queue() if is_stacked else None,
     )
 
@@ -123,6 +131,37 @@ async def advance_merge(worker: WorkerContext, advance: Advance) -> Advancing:
     return Advanced(deliveries=decision.deliveries, warnings=decision.merger.warnings)
 
 
+async def _follow_ups_in(
+    decision: DeliveryDecision, above: list[str], candidate: MergeCandidate
+) -> list[str]:
+    """List the later runs whose work is on the delivery's branch as it lands, even if a person has rewritten it."""
+    own = candidate.delivery
+    if not own.amended:
+        return []
+    git = signed(decision.mirror.git)
+    tree = await trees.tree_of(git, own.commit)
+    landing = []
+    for run, (other, *_) in (await decision.worker.store.deliveries.of(above)).items():
+        if (
+            other.merged_into == candidate.into
+            or other.state == "discarded"
+            or not await git.has(other.commit)
+        ):
+            continue
+        is_in_history = await is_ancestor(git, other.commit, own.commit)
+        if is_in_history or await apply_change(git, other.base, other.commit, own.commit) == (tree, []):
+            landing.append(run)
+    return landing
+
+
+async def _recorded_checks(decision: DeliveryDecision) -> list[PassedCheck]:
+    try:
+        return await passed_checks(decision.run)
+    except Refused:
+        # Release 0.1.0 did not record the values in a check. That is refused only once the checks must run.
+        return []
+
+
 async def _decision_for(worker: WorkerContext, merge: Prepared) -> DeliveryDecision:
     decision = await DeliveryDecision.load(worker, merge.request, merge.deliveries)
     if merge.through_forge:
@@ -162,9 +201,20 @@ async def _has_moved(decision: DeliveryDecision) -> bool:
 async def _resolve_or_refuse(decision: DeliveryDecision, candidate: MergeCandidate) -> NeedsResolver:
     several = decision.definition.source.members
     if decision.request.resolve and not decision.request.dry_run and not several:
-        return await decision.merger.resolver(candidate, for_a_resolver(await passed_checks(decision.run)))
+        checks = for_a_resolver(await passed_checks(decision.run))
+        return await decision.merger.resolver(candidate, checks, await _approval_of(decision))
     advice = "" if several else "; --resolve has an agent resolve it"
     raise Refused(
         f"{candidate.delivery.branch} conflicts with {candidate.into} in {listing(candidate.conflicts, 50)}{advice}",
         "merge_conflict",
     )
+
+
+async def _approval_of(decision: DeliveryDecision) -> Wait | None:
+    """Find the approval of this run, or of one that lands with it."""
+    beneath = [await RunContext.latest(decision.worker, run) for run in await decision.beneath()]
+    for run in (decision.run, *beneath):
+        ruling = await last_ruling(run)
+        if ruling:
+            return ruling.wait
+    return None

@@ -17,7 +17,7 @@ from towpath.contracts.merges import MergeCandidate
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.pipeline.steps import VerifyStep
 from towpath.contracts.roles import Network
-from towpath.contracts.run.attempt_ids import path_of, scope_of, without_visit
+from towpath.contracts.run.attempt_ids import path_of, scope_of, top_level_attempt, without_visit
 from towpath.contracts.run.commands import CheckCommand, CheckSet
 from towpath.contracts.run.workspace import snapshot_of
 from towpath.contracts.text import preview
@@ -35,6 +35,8 @@ class PassedCheck:
     """Whether it is known to pass on the delivered files alone. One that passed on earlier files may not."""
     builds: bool = False
     """It is a shell step's command, and is run only for the ignored files that it makes."""
+    on_clone: bool = True
+    """False if it passed under an earlier release, in a directory that could hold leftovers."""
 
 
 async def passed_checks(run: RunContext) -> list[PassedCheck]:
@@ -57,18 +59,27 @@ async def passed_checks(run: RunContext) -> list[PassedCheck]:
             )
         if not (isinstance(step, VerifyStep) and step.expect == "pass" and entry.result.outcome == "ok"):
             continue
-        checks = detail.checks or await _as_written(run, entry.attempt, step)
+        checks = detail.checks or await as_written(run, entry.attempt, step)
         # A deployment and the spec folder are gone by the time of a merge.
         certain = snapshot_of(entry.result.workspace).tree == delivered and not (step.needs or lacks_a_build)
         for command in checks.commands:
             reads_spec = SPEC_FOLDER in command.model_dump_json()
-            found.append(PassedCheck(run, entry.attempt, command, checks.network, certain and not reads_spec))
+            is_certain = certain and not reads_spec
+            found.append(
+                PassedCheck(run, entry.attempt, command, checks.network, is_certain, on_clone=detail.on_clone)
+            )
+    # The gate has run those of the project's checks that no step ran.
+    listed = {one.command.command for one in found}
+    last = top_level_attempt(run.position.attempts[-1].id)
+    for required in run.definition.required_checks:
+        if required not in listed:
+            found.append(PassedCheck(run, last, CheckCommand(command=required), False, certain=False))
     while found and found[-1].builds:
         found.pop()
     return found
 
 
-async def _as_written(run: RunContext, attempt: str, step: VerifyStep) -> CheckSet:
+async def as_written(run: RunContext, attempt: str, step: VerifyStep) -> CheckSet:
     """Release 0.1.0 did not record what a check ran, so its commands are filled in again."""
     scope = scope_of(attempt)
     commands = [] if step.commands else [CheckCommand(command=one) for one in run.definition.checks_in(scope)]

@@ -3,7 +3,7 @@
 import re
 
 from towpath import catalog
-from towpath.activities.delivery.shippable import unread_by_writers
+from towpath.activities.delivery.gate import not_delivered, unread_by_writers
 from towpath.activities.run.context import RunContext
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.deliverable import Deliverable
@@ -28,7 +28,7 @@ async def why_held(run: RunContext, change: Deliverable, late: bool, warnings: l
     review = state_of(run.position, Usage()).review
     if review and review.void:
         return "the files changed after their review"
-    if change.notices:
+    if await not_delivered(run, change):
         return "some changes were left out"
     if unread_by_writers(run) > 0:
         return "a message came after the last agent that writes"

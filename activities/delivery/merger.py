@@ -1,6 +1,7 @@
 """Merging a run's deliveries: each is assembled in Towpath's own repository, and advanced once it is checked."""
 
 import contextlib
+import json
 import shlex
 
 from towpath import catalog
@@ -14,7 +15,7 @@ from towpath.contracts.delivery import DeliveryRequest
 from towpath.contracts.errors import Refused
 from towpath.contracts.merges import MergeCandidate, NeedsResolver
 from towpath.contracts.requests import PipelineFile, StartRequest
-from towpath.contracts.state import Delivery
+from towpath.contracts.state import Delivery, Wait
 from towpath.contracts.text import listing, preview
 
 _RESOLVERS_CHECKS = 100
@@ -55,7 +56,7 @@ class Merger:
         if await refs.tip_of(delivery.repo, delivery.branch) != delivery.commit:
             raise Refused(f"{delivery.branch} is gone, or has moved meanwhile", "stale_delivery")
         beneath = [one for some in below.values() for one in some if one.repo == delivery.repo]
-        # A delivery that was merged and then taken off the target comes back only with its whole chain.
+        # A delivery that was merged and then taken off the target is left out. A whole chain cannot land without it.
         merged = [one for one in beneath if one.merged_into == into]
         if self._request.whole_stack:
             merged = [one for one in merged if one.landed and await is_ancestor(self._git, one.landed, tip)]
@@ -118,7 +119,9 @@ class Merger:
         await self._mirror.keep(commit)
         return commit
 
-    async def resolver(self, candidate: MergeCandidate, checks: list[str]) -> NeedsResolver:
+    async def resolver(
+        self, candidate: MergeCandidate, checks: list[str], approval: Wait | None
+    ) -> NeedsResolver:
         """Describe a run that resolves the conflict. Its base is the merge commit with the conflict markers in it."""
         definition = self._run.definition
         repo = candidate.delivery.repo
@@ -128,7 +131,7 @@ class Merger:
         scope = definition.environment.scope
         confined = bool(scope) and all(trees.is_under(path, scope) for path in candidate.conflicts)
         request = StartRequest(
-            pipeline=PipelineFile.of("resolve.yaml", catalog.text("resolve.yaml")),
+            pipeline=_resolving_pipeline(approval),
             repo=repo,
             base=candidate.commit,
             task=f"The conflicts are in {listing(candidate.conflicts, 50)}. "
@@ -144,7 +147,9 @@ class Merger:
             budget=self._request.budget,
             **dict(self._run.position.origin.marks),
         )
-        return NeedsResolver(run=self._resolver_id(candidate.commit), request=request)
+        return NeedsResolver(
+            run=self._resolver_id(candidate.commit), request=request, needs_approval=bool(approval)
+        )
 
     def _resolver_id(self, conflicted: str) -> str:
         """Name the resolving run after the conflict, so that a second try finds what the first one paid for."""
@@ -188,3 +193,12 @@ class Merger:
         for ref, commit in candidate.litter.items():
             with contextlib.suppress(Refused):
                 await refs.move(self._mirror.remote, candidate.delivery.repo, ref, commit, None)
+
+
+def _resolving_pipeline(approval: Wait | None) -> PipelineFile:
+    """What was approved is what lands, so the people who approved the change approve its resolution too."""
+    pipeline = catalog.table("resolve")
+    *steps, approve = pipeline["steps"]
+    if approval:
+        steps.append(approve | {"approvers": approval.approvers, "quorum": approval.quorum})
+    return PipelineFile.of("resolve.yaml", json.dumps(pipeline | {"steps": steps}))

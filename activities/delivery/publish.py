@@ -5,7 +5,6 @@ from towpath.activities.delivery.pull_base import branch_beneath
 from towpath.activities.delivery.pull_text import pull_text
 from towpath.activities.delivery.signing import make_commit
 from towpath.activities.forge.protocol import Forge
-from towpath.activities.run.commit import archive_of
 from towpath.activities.run.commit_message import finished, message_of
 from towpath.activities.run.context import RunContext
 from towpath.activities.workspace.git import checked_out, lfs, refs, trees
@@ -70,7 +69,7 @@ def pusher(run: RunContext) -> Git:
 
 
 async def _so_far(run: RunContext, workspace: Workspace) -> Delivery | None:
-    change = await deliverable(run.snapshots, snapshot_of(workspace), await archive_of(run))
+    change = await deliverable(run.snapshots, snapshot_of(workspace), await run.archive())
     await refuse_secrets(run, change)
     return await delivery_of(run, run.definition.source.parts[0], change.tree)
 

@@ -9,12 +9,13 @@ from towpath.activities.run.commit_message import closed_by_people
 from towpath.activities.run.context import RunContext
 from towpath.contracts import limits
 from towpath.contracts.commit_messages import closing_nothing, closing_references, without_proposal
-from towpath.contracts.names import RUN_TRAILER
-from towpath.contracts.run.workspace import Workspace
+from towpath.contracts.names import RUN_TRAILER, SPEC_FOLDER
+from towpath.contracts.run.workspace import Workspace, snapshot_of
 from towpath.contracts.text import clip, preview
 from towpath.language.encoding import text_of
 
 _SECTION = 12_000
+_SPEC_FILES = 20
 _HEADING = re.compile(r"(?m)^(?=#{1,6} |\*\*[^*\n]+\*\*:?[ \t]*$)")
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 
@@ -35,6 +36,7 @@ async def pull_text(run: RunContext, message: str, workspace: Workspace, draft: 
         "change": "\n\n".join([safe(description) or safe(subject), *closes]),
         "account": safe("\n\n".join(accounts)),
         "checks": safe(await _verdicts(run, workspace)),
+        "spec": _folded(safe(await _uncommitted_spec(run, workspace))),
     }
     usage = await run.worker.store.spending.usage(run.id)
     body = filled(await _template(run), sections)
@@ -43,6 +45,25 @@ async def pull_text(run: RunContext, message: str, workspace: Workspace, draft: 
         body=f"{body}\n\n---\nCost: {usage}.\n\n{RUN_TRAILER}: {run.id}",
         draft=draft or run.definition.commit.pull.draft,
     )
+
+
+async def _uncommitted_spec(run: RunContext, workspace: Workspace) -> str:
+    if not run.definition.pipeline.archive or await run.archive_so_far():
+        return ""
+    snapshot = snapshot_of(workspace)
+    git = run.snapshots.git
+    await run.snapshots.ensure(snapshot)
+    paths = await git.paths("ls-tree", "-r", "-z", "--name-only", snapshot.tree, "--", SPEC_FOLDER)
+    documents = [path for path in paths if path.endswith(".md")][:_SPEC_FILES]
+    texts = []
+    for path in sorted(documents, key=lambda path: not path.endswith("/spec.md")):
+        content = await git.run("cat-file", "blob", f"{snapshot.tree}:{path}", limit=4 * _SECTION)
+        texts.append(text_of(content.stdout))
+    return "\n\n---\n\n".join(texts)
+
+
+def _folded(text: str) -> str:
+    return f"<details>\n\n{text}\n\n</details>" if text else ""
 
 
 async def _verdicts(run: RunContext, workspace: Workspace) -> str:

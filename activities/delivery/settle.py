@@ -3,6 +3,7 @@
 from typing import Literal
 
 from towpath.activities.context import WorkerContext
+from towpath.activities.delivery import gate
 from towpath.activities.delivery.merge_policy import why_held
 from towpath.activities.delivery.publish import (
     delivery_of,
@@ -13,9 +14,7 @@ from towpath.activities.delivery.publish import (
     refuse_if_published,
     refuse_secrets,
 )
-from towpath.activities.delivery.shippable import losses_of, reopening, unread_by_writers, why_not_a_success
 from towpath.activities.forge.connect import forge_for
-from towpath.activities.run.commit import archive_of
 from towpath.activities.run.context import RunContext
 from towpath.activities.workspace.git import refs
 from towpath.activities.workspace.git.deliverable import Deliverable, deliverable
@@ -23,36 +22,27 @@ from towpath.activities.workspace.git.user_repo import EMPTY_TREE
 from towpath.contracts.delivery import DecisionResult, DeliveryRequest
 from towpath.contracts.errors import Refused
 from towpath.contracts.run.commands import Receipt
-from towpath.contracts.run.journal import Ended, Forked, Noticed
+from towpath.contracts.run.journal import Ended, Forked, Noticed, Reopened
 from towpath.contracts.run.workspace import Member, snapshot_of
 from towpath.contracts.state import Delivery
 from towpath.contracts.temporal.activity_stubs import Settled, StepCall
-from towpath.contracts.text import counted
 
 
 async def settle(worker: WorkerContext, call: StepCall) -> Settled:
     run = await RunContext.load(worker, call.head)
-    reopened = reopening(run)
-    if reopened:
-        notice = f"a message came after the last agent that writes, so the run went back to {reopened.step}"
-        return Settled(notices=[Noticed(text=notice)], ended=reopened)
     workspace = run.position.frames[""].workspace
-    archive = await archive_of(run)
+    archive = await run.archive()
     change = await deliverable(run.snapshots, snapshot_of(workspace), archive)
-    await run.save_diff(workspace, change, final=True)
-    losses = await losses_of(run, change)
+    await run.save_diff(workspace, change)
+    obstacle = await gate.obstacle_to(run, change, archive)
+    if isinstance(obstacle, Reopened):
+        notice = f"{obstacle.why}, so the run went back to {obstacle.step}"
+        return Settled(notices=[Noticed(text=notice)], ended=obstacle)
     warnings = await run.test_warnings("", workspace) if change.diffstat else []
-    notices = [*losses, *(f"check this before you merge: {warning}" for warning in warnings)]
-    unheard = unread_by_writers(run)
-    if unheard > 0:
-        notices.append(
-            f"no agent wrote after the last {counted(unheard, 'message')}, so none heard it in time"
-        )
-    error = await why_not_a_success(run, change, archive, losses)
-    if error:
-        return Settled(
-            notices=[Noticed(text=text) for text in notices], ended=Ended(status="failed", error=error)
-        )
+    notices = await gate.not_delivered(run, change)
+    notices = [*notices, *(f"check this before you merge: {warning}" for warning in warnings)]
+    if obstacle:
+        return Settled(notices=[Noticed(text=text) for text in notices], ended=obstacle)
     if run.kind.why_no_branch:
         summary = f"{run.kind.why_no_branch}, so no branch was made: {change.diffstat or 'no changes'}"
         ended = Ended(status="succeeded", summary=summary)

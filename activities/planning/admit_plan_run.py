@@ -34,6 +34,8 @@ from towpath.language.loading import load_pipeline
 from towpath.language.roles import agents_of, roles_for
 
 _ARCHIVE = "docs/specs/{{ run }}"
+_IF_THE_PROJECT_ASKS = "{{ '' }}"
+_BY_VARIABLE = "{{ spec_path }}"
 
 
 async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: PlanRunRequest) -> Admission:
@@ -97,7 +99,7 @@ async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: P
             title=s.title,
             task=task_of(plan, s) + where,
             needs=s.depends_on,
-            checks=s.checks or shared,
+            checks=list(dict.fromkeys([*shared, *s.checks])),
             resources=s.resources,
         )
         for s in plan.steps
@@ -150,8 +152,10 @@ def _compose(plan: Plan, chosen: dict[str, Pipeline], project: Project) -> tuple
         agents |= {f"{STEPS}/{name}/{path}": agent for path, agent in agents_of(cast, project).items()}
     steps = [MapStep(id=STEPS, kind="map", over=[], steps=uses), *ending.steps]
     whole_plan = ending.but(steps=steps, components=components, max_transitions=limits.TRANSITIONS)
-    if any(template.archive for template in chosen.values()):
-        whole_plan = whole_plan.but(archive=_ARCHIVE)
+    with_specs = [template for template in chosen.values() if template.archive]
+    if with_specs:
+        asks = any(one.archive != _BY_VARIABLE or one.variables.get("spec_path") for one in with_specs)
+        whole_plan = whole_plan.but(archive=_ARCHIVE if asks else _IF_THE_PROJECT_ASKS)
     return whole_plan, agents
 
 

@@ -38,7 +38,7 @@ async def advance(context: StepContext, step: AgentStep) -> NextEntry:
         plan = await context.worker.store.facts.value(chosen.value, Plan)
         shown = as_blueprint(plan) if plan.blueprint else ""
         return context.result("ok", plan.title, Detail(output={"plan": chosen.value, "shown": shown}))
-    if stop.kind in ("budget", "provider", "approval", "interrupted"):
+    if stop.kind in ("budget", "provider", "operator", "approval", "interrupted"):
         return await agent.advance(context, step)
     if decision:
         fresh = Search(returned=search.returned, templates=search.templates)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import posixpath
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -18,8 +19,8 @@ from towpath.activities.workspace.git.deliverable import Deliverable, deliverabl
 from towpath.activities.workspace.sandbox.output import as_text
 from towpath.activities.workspace.secret_scan import SecretScan
 from towpath.contracts import limits
-from towpath.contracts.errors import error_for
-from towpath.contracts.names import OUT_FOLDER
+from towpath.contracts.errors import InvalidInput, error_for
+from towpath.contracts.names import OUT_FOLDER, in_a_ref
 from towpath.contracts.pipeline.definition import Definition
 from towpath.contracts.pipeline.steps import Scratch
 from towpath.contracts.requests import Action
@@ -121,7 +122,46 @@ class RunContext:
         return self.definition.takes_over
 
     async def change(self, workspace: Workspace) -> Deliverable:
+        """Give the work, without the spec."""
         return await deliverable(self.snapshots, snapshot_of(workspace))
+
+    async def commit_at(self, workspace: Workspace) -> Deliverable:
+        """Give all that would be committed now."""
+        return await deliverable(self.snapshots, snapshot_of(workspace), await self.archive_so_far())
+
+    async def archive(self) -> str:
+        """Give the folder in which the commit has the spec, or nothing if the spec is not committed."""
+        policy = self.definition.commit
+        if policy.archive is not None:
+            return policy.archive
+        template = self.definition.pipeline.archive
+        if not template or policy.settings.spec is False:
+            return ""
+        folder = (await self.template(templates.render, template, await self.values("", ()))).strip()
+        if policy.settings.spec and not folder:
+            folder = f"docs/specs/{self.id}"
+        # Windows cannot check out a path that has a scheduled run's colons.
+        parts = posixpath.normpath(in_a_ref(folder)).split("/")
+        if folder and (parts[0] in ("", ".", "..") or ".git" in map(str.lower, parts) or "\0" in folder):
+            raise InvalidInput(
+                f'the spec cannot be archived at "{preview(folder)}": that is no folder of the repository'
+            )
+        return posixpath.join(self.definition.source.parts[0].folder, *parts) if folder else ""
+
+    async def archive_so_far(self) -> str:
+        """The template may read a later step. The gate then has the commit checked and approved with the spec."""
+        try:
+            return await self.archive()
+        except InvalidInput:
+            return ""
+
+    async def left_behind(self) -> set[str]:
+        """List the files that will not be delivered, and about which nobody has to be asked again."""
+        paths = set()
+        for entry in self.journal.results_on_this_base():
+            if path_of(entry.attempt) in self.definition.agents:
+                paths.update((await self.scopes.detail(entry.result.detail)).left)
+        return paths
 
     async def trees_around(self, scope: str, workspace: Workspace) -> tuple[str, str]:
         """Give the trees before and after the scope's work: the base, or what a plan's step started from."""
@@ -164,11 +204,11 @@ class RunContext:
             output if isinstance(output, str) else json.dumps(output, ensure_ascii=False), limits.MESSAGE
         )
 
-    async def save_diff(self, workspace: Workspace, change: Deliverable, final: bool = False) -> None:
+    async def save_diff(self, workspace: Workspace, change: Deliverable) -> None:
         """Store the diff, so that looking at it needs no worker."""
         body = await patch(self.snapshots.git, self.definition.source.base, change.tree)
         await self.worker.store.facts.save_patch(
-            self.position.run, snapshot_of(workspace).commit, body, final
+            self.position.run, snapshot_of(workspace).commit, body, final=True
         )
 
 
@@ -240,11 +280,27 @@ class StepContext:
         self, kind: WaitKind, summary: str, actions: list[Action], held: Result | None = None, **more: Any
     ) -> WaitOpened:
         workspace = held.workspace if held else self.workspace
-        tree = snapshot_of(workspace).tree
-        change = await self.run.change(workspace)
+        change = await self.run.commit_at(workspace)
         await self.run.save_diff(workspace, change)
         self.notices += change.notices
-        wait = Wait(
+        evidence = [*self.run.evidence(workspace), *([held.evidence] if held and held.evidence else [])]
+        wait = self._wait(kind, summary, actions, workspace).but(
+            commit=snapshot_of(workspace).commit,
+            diffstat=change.diffstat or "no changes",
+            checks=evidence[-10:],
+            **more,
+        )
+        return WaitOpened(attempt=self.attempt.id, wait=wait, held=held)
+
+    def wait_for_the_machine(self, trouble: str) -> WaitOpened:
+        """Wait for the operator. This shows no diff, since making one needs the disk."""
+        return WaitOpened(
+            attempt=self.attempt.id, wait=self._wait("operator", trouble, ["resume"], self.workspace)
+        )
+
+    def _wait(self, kind: WaitKind, summary: str, actions: list[Action], workspace: Workspace) -> Wait:
+        tree = snapshot_of(workspace).tree
+        return Wait(
             # All that a person was shown is in the id, so an answer to it can open nothing else.
             id=person_wait_id(self.run.id, self.attempt.id, tree, self.attempt.waits, summary),
             kind=kind,
@@ -253,15 +309,8 @@ class StepContext:
             summary=clip(summary, limits.MESSAGE),
             actions=actions,
             tree=tree,
-            commit=snapshot_of(workspace).commit,
             since=datetime.now(UTC),
-            diffstat=change.diffstat or "no changes",
-            checks=[*self.run.evidence(workspace), *([held.evidence] if held and held.evidence else [])][
-                -10:
-            ],
-            **more,
         )
-        return WaitOpened(attempt=self.attempt.id, wait=wait, held=held)
 
     def sleep(self, seconds: float, doing: str) -> WaitOpened:
         """Ask to be called again after a durable timer. The wait's `since` stays that of the attempt's first timer."""

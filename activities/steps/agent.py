@@ -40,7 +40,7 @@ async def advance(context: StepContext, step: AgentStep) -> NextEntry:
     decision = attempt.decision
     if not (attempt.agent and attempt.cursor and stop):
         return await _prepare(context, step)
-    if decision:
+    if decision and _decides_on(stop, decision):
         cursor = _with_decision(attempt.cursor.but(long_answer=None), stop, decision)
         if cursor.answer and len(cursor.answer) > SHORT_TEXT:
             cursor = cursor.but(
@@ -68,9 +68,18 @@ async def advance(context: StepContext, step: AgentStep) -> NextEntry:
             return await context.wait(
                 "interrupted", f"this command was cut off, and may have had effects: {stop.text}", ["resume"]
             )
+        case "operator":
+            return context.wait_for_the_machine(stop.text)
         case "budget" | "provider":
             reason = CAP_REACHED if stop.code == CAP_REACHED else None
             return await context.wait(stop.kind, stop.text, ["resume"], reason=reason)
+
+
+def _decides_on(stop: Stop, decision: Decided) -> bool:
+    """Tell whether the wait was for the agent's stop. It may have been for a loss, or for trouble of the machine's."""
+    if stop.kind in ("question", "approval"):
+        return decision.action != "resume"
+    return stop.kind not in ("done", "blocked", "failed")
 
 
 def _with_decision(cursor: Cursor, stop: Stop, decision: Decided) -> Cursor:

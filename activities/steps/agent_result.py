@@ -7,9 +7,11 @@ import json
 from pydantic import JsonValue, ValidationError
 
 from towpath import catalog
+from towpath.activities.agent.pinned import pin
 from towpath.activities.agent.provider import messages
-from towpath.activities.run.context import RunContext, StepContext
+from towpath.activities.run.context import NextEntry, RunContext, StepContext
 from towpath.activities.run.weakened_tests import is_check_setting, is_test
+from towpath.activities.steps import losses
 from towpath.activities.steps.must_store import missing_kinds
 from towpath.activities.workspace.git import trees
 from towpath.contracts.commit_messages import without_proposal
@@ -19,7 +21,7 @@ from towpath.contracts.run.agent import Cursor, Stop
 from towpath.contracts.run.journal import AgentReady, AgentReturned, Detail, Result
 from towpath.contracts.run.workspace import snapshot_of
 from towpath.contracts.state import Remark
-from towpath.contracts.text import clip, encodable, preview
+from towpath.contracts.text import clip, encodable, listing, preview
 from towpath.language import templates
 
 _BINDING = ("blocked", "blocker")
@@ -42,7 +44,7 @@ async def texts_of(run: RunContext, scope: str, setting: list[str] | str) -> lis
     return [item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in value]
 
 
-async def finish_attempt(context: StepContext, step: AgentStep, stop: Stop) -> Result | AgentReady:
+async def finish_attempt(context: StepContext, step: AgentStep, stop: Stop) -> NextEntry:
     """Give the attempt's result, or send the agent back to complete it in the same conversation."""
     ready = context.attempt.agent
     cursor = context.attempt.cursor
@@ -51,17 +53,51 @@ async def finish_attempt(context: StepContext, step: AgentStep, stop: Stop) -> R
     lacks = await _missing_files(context, step, cursor) + await _missing_verdicts(context, step, output)
     lacks += await _missing_kinds(context, step, cursor)
     if not lacks:
-        return await _result(context, step, stop, cursor, output)
+        return await _with_losses_settled(context, step, stop, cursor, output)
     stops = [
         entry.stop
         for entry in context.run.journal.entries
         if isinstance(entry, AgentReturned) and entry.attempt == context.attempt.id
     ]
     handed_in = sum(earlier is not None and earlier.kind == "done" for earlier in stops)
-    if handed_in >= _TRIES:
+    if handed_in - cursor.asked_of_losses >= _TRIES:
         return context.failure("invalid_output", f"the result is still incomplete: {'; '.join(lacks)}")
-    message = messages.user(catalog.note("incomplete", lacks="; ".join(lacks)))
-    return ready.but(cursor=cursor.but(head=context.facts.message(cursor.head, message), repeats=0))
+    return _sent_back(context, cursor, catalog.note("incomplete", lacks="; ".join(lacks)))
+
+
+def _sent_back(context: StepContext, cursor: Cursor, text: str) -> AgentReady:
+    assert context.attempt.agent
+    head = context.facts.message(cursor.head, messages.user(text))
+    return context.attempt.agent.but(cursor=cursor.but(head=head, repeats=0))
+
+
+async def _with_losses_settled(
+    context: StepContext, step: AgentStep, stop: Stop, cursor: Cursor, output: JsonValue
+) -> NextEntry:
+    """Give the result only once nothing that the agent made would be lost without anyone's say."""
+    if context.path not in context.definition.writers or step.drops_changes or context.run.kind.why_no_branch:
+        return await _result(context, step, stop, cursor, output, [])
+    decision = context.attempt.decision
+    if decision and decision.action == "request-changes":
+        said = catalog.note("changes_requested", by=decision.by or "someone", text=decision.text)
+        cursor = await pin(context.worker.store, context.facts, cursor.with_limits_reset(), said)
+        return _sent_back(context, cursor, said)
+    lost = await losses.losses_of(context, cursor)
+    if not lost.paths:
+        return await _result(context, step, stop, cursor, output, lost.built)
+    if not cursor.asked_of_losses:
+        return _sent_back(context, cursor.but(asked_of_losses=True), losses.question_for_the_agent(lost))
+    if context.definition.unattended:
+        return context.failure("work_left_out", f"files will not be delivered, {'; '.join(lost.reasons)}")
+    if decision is None or decision.action != "answer":
+        return await losses.wait_for_a_person(context, lost)
+    left = lost.paths
+    if decision.text == losses.TAKE:
+        context.workspace = await losses.with_them_taken(context, lost)
+        left = left[len(lost.ignored) :]
+    if left:
+        context.notices.append(f"{decision.by or 'a person'} chose to go on without {listing(left)}")
+    return await _result(context, step, stop, cursor, output, [*lost.built, *left])
 
 
 async def _missing_files(context: StepContext, step: AgentStep, cursor: Cursor) -> list[str]:
@@ -100,7 +136,7 @@ async def _missing_verdicts(context: StepContext, step: AgentStep, output: JsonV
 
 
 async def _result(
-    context: StepContext, step: AgentStep, stop: Stop, cursor: Cursor, output: JsonValue
+    context: StepContext, step: AgentStep, stop: Stop, cursor: Cursor, output: JsonValue, left: list[str]
 ) -> Result:
     outcome = "ok"
     for name, test in step.outcomes.items():
@@ -116,7 +152,7 @@ async def _result(
         async with context.directories.open("agent", cursor.workspace) as checkout:
             detail = detail.but(files=await store.collect(context.run.id, checkout.directory.worktree.folder))
     if context.path in context.definition.writers:
-        detail = detail.but(tests=await _tests_written(context), dropped=cursor.dropped)
+        detail = detail.but(tests=await _tests_written(context), dropped=cursor.dropped, left=left)
     evidence = None
     if step.verdict:
         rating = output.get("rating") if isinstance(output, dict) else None

@@ -1,21 +1,15 @@
 """The approval and question steps, which wait for a person."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from towpath import catalog
-from towpath.activities.run.commit_message import message_of
+from towpath.activities.run.approvals import for_an_approver
 from towpath.activities.run.context import NextEntry, StepContext
-from towpath.contracts.commit_messages import without_proposal
 from towpath.contracts.pipeline.steps import EXPIRED, ApprovalStep, PersonStep, QuestionStep
 from towpath.contracts.roles import Timers
-from towpath.contracts.run.attempt_ids import branch_in, is_visible_from
 from towpath.contracts.run.journal import Detail, Result
 from towpath.contracts.run.people import decisions_in
 from towpath.contracts.run.workspace import snapshot_of
-from towpath.contracts.text import preview
-
-_FILES = 200
 
 
 async def approval(context: StepContext, step: ApprovalStep) -> NextEntry:
@@ -29,7 +23,7 @@ async def approval(context: StepContext, step: ApprovalStep) -> NextEntry:
             ["approve", "request-changes", "reject"],
             None,
             **people,
-            **await _for_an_approver(context),
+            **await for_an_approver(context.run, context.scope, context.workspace),
         )
     if decision.action == "expire":
         return expired(context, step, "decided")
@@ -49,20 +43,6 @@ async def approval(context: StepContext, step: ApprovalStep) -> NextEntry:
         evidence=context.evidence("approval", outcome == "ok", summary),
         binding=True,
     )
-
-
-async def _for_an_approver(context: StepContext) -> dict[str, Any]:
-    run = context.run
-    changed = (await run.change(context.workspace)).kept
-    accounts = await run.accounts(
-        lambda attempt: is_visible_from(attempt, context.scope) or not branch_in(context.scope)
-    )
-    said = [f"{attempt}: {without_proposal(text)}" for attempt, text in accounts.items()]
-    return {
-        "files": [preview(item.path, 300) for item in changed[:_FILES]],
-        "account": "\n\n".join(said),
-        "commit_message": await message_of(run) if changed else "",
-    }
 
 
 async def _warnings(context: StepContext) -> list[str]:

@@ -73,6 +73,8 @@ def _for_any_agent(context: StepContext, agent: Agent) -> list[str]:
         catalog.note("spec_writable" if may.artifacts == "write" else "spec_read_only", folder=spec_folder),
         catalog.note({True: "network_on", "packages": "network_packages", False: "network_off"}[may.network]),
     ]
+    if may.access == "write" and definition.environment.setup:
+        facts.append(catalog.note("setup_files"))
     if context.worker.sandbox.confined or definition.environment.image:
         facts.append(catalog.note("confined"))
     if program:

@@ -18,6 +18,7 @@ from towpath.activities.steps import (
     verify,
 )
 from towpath.activities.steps.recorded_steps import notice_of_divergence, recorded_result
+from towpath.activities.workspace.machine_trouble import trouble_in
 from towpath.contracts.errors import InvalidInput, TowpathError
 from towpath.contracts.pipeline.applicability import why_skipped
 from towpath.contracts.run import routing
@@ -87,6 +88,9 @@ async def _handle(context: StepContext) -> NextEntry:
     except InvalidInput as mistake:
         return context.failure(mistake.code, mistake.message)
     except (TowpathError, OSError) as fault:
+        trouble = trouble_in(fault)
+        if trouble and context.step.kind in ("agent", "shell", "verify"):
+            return context.wait_for_the_machine(trouble)
         if not context.run.position.unwinding(context.scope):
             raise
         # As a result it is retried, and the run goes on to release its other resources.

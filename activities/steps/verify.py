@@ -2,13 +2,11 @@
 
 from towpath import catalog
 from towpath.activities.checks.of_run import run_checks
-from towpath.activities.run.commit import archive_of
 from towpath.activities.run.context import NextEntry, StepContext
 from towpath.activities.steps.commands import FEEDBACK_LENGTH, as_effect, last_line, run_once
 from towpath.activities.steps.missing_files import hints_on_missing_files
 from towpath.activities.steps.proof import flaw_in_proof
 from towpath.contracts.base import digest
-from towpath.contracts.errors import InvalidInput
 from towpath.contracts.pipeline.steps import VerifyStep
 from towpath.contracts.run import failure_signatures
 from towpath.contracts.run.commands import CheckCommand, CheckSet, CommandResult, describe_ending
@@ -37,12 +35,7 @@ async def _checks_of(context: StepContext, step: VerifyStep) -> CheckSet:
         values = await context.values()
         rendered = [await context.run.template(render_command, command, values) for command in step.commands]
         commands = [CheckCommand(command=command, variables=variables) for command, variables in rendered]
-    try:
-        archive = await archive_of(context.run)
-    except InvalidInput:
-        # The template may read a later step. `settle` then runs the checks again, with the spec in its place.
-        archive = ""
-    return CheckSet(commands=commands, network=step.network, archive=archive)
+    return CheckSet(commands=commands, network=step.network, archive=await context.run.archive_so_far())
 
 
 async def _verdict(
@@ -78,7 +71,7 @@ async def _verdict(
         flaw = await flaw_in_proof(context, step.proves, checks) if step.proves else None
         if flaw:
             return _checked(context, False, flaw, output.but(feedback=catalog.note("proof_lost", flaw=flaw)))
-        return _checked(context, True, f"passed: {done.command}", output.but(checks=checks))
+        return _checked(context, True, f"passed: {done.command}", output.but(checks=checks, on_clone=True))
     summary = f"{ending}: {preview(done.command, 80)}: {last_line(done)}".rstrip(": ")
     feedback_parts = [catalog.note("check_failed", result=shown)]
     feedback_parts += await hints_on_missing_files(context, checks, done.output)

@@ -1,6 +1,5 @@
 """A workspace checked out in a directory: running commands there, and snapshotting their changes."""
 
-import asyncio
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,12 +7,15 @@ from typing import Any
 
 from towpath.activities.runtime.ownership import await_ownership, await_ownership_if_late
 from towpath.activities.runtime.timeouts import Timeouts
-from towpath.activities.workspace import dot_git
+from towpath.activities.workspace import dot_git, ignored_files
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.left_out import LeftOut, left_out
 from towpath.activities.workspace.git.trees import is_under
+from towpath.activities.workspace.grants import secrets_of
 from towpath.activities.workspace.kept import Kept
 from towpath.activities.workspace.live_log import LiveLog, Log
+from towpath.activities.workspace.machine_trouble import raise_if_disk_is_full
+from towpath.activities.workspace.own_git import OwnGit
 from towpath.activities.workspace.package_scope import within
 from towpath.activities.workspace.patterns import matcher
 from towpath.activities.workspace.runner import Runner
@@ -22,9 +24,10 @@ from towpath.activities.workspace.sandbox.mounts import OBJECTS
 from towpath.activities.workspace.secret_scan import SecretScan
 from towpath.activities.workspace.session import Session
 from towpath.activities.workspace.setup import Setup
+from towpath.activities.workspace.strict_shell import strict
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.roles import Network, Permissions
-from towpath.contracts.run.workspace import Snapshot, Workspace, workspace_of
+from towpath.contracts.run.workspace import Workspace, workspace_of
 from towpath.store.facts import Facts
 
 
@@ -54,10 +57,11 @@ class Checkout(Runner):
         empty = await worktree.untracked("--directory")
         await await_ownership()
         # What the agent's own jobs write meanwhile must not be taken for the processes' files.
-        with session.leaving_frozen(session.background):
-            notes, failure = await session.start_processes(names)
-        # The files that they need, such as a database's, are no part of the change.
-        await worktree.adopt_as_cache(empty)
+        async with ignored_files.accounting(self):
+            with session.leaving_frozen(session.background):
+                notes, failure = await session.start_processes(names)
+            # The files that they need, such as a database's, are no part of the change.
+            OwnGit(self.directory).hide(await worktree.adopt_as_cache(empty))
         await self.undo()
         if failure:
             await self.log(failure)
@@ -81,16 +85,22 @@ class Checkout(Runner):
         live = LiveLog(self.log, command, session.template.secrets)
         if scoped and self.environment.scope:
             command = f"cd {shlex.quote('./' + self.environment.scope)} || exit\n{command}"
+        if self.is_for_steps:
+            command = strict(command)
         more |= {"permissions": self.widened(permissions), "variables": variables or {}}
         with timeouts.paused():
             is_contained = self.machine.sandbox.confined and permissions.network is not True
             await (await_ownership_if_late() if is_contained else await_ownership())
         if not self.is_for_steps:
-            return await session.run(command, timeouts, **more)
-        async with live.writing(to_the_end=False):
-            if serve and self.machine.settings.background:
-                return await self._serve(session, command, timeouts, **more)
-            return await session.run(command, timeouts, on_output=live.add, **more)
+            outcome = await session.run(command, timeouts, **more)
+        else:
+            async with live.writing(to_the_end=False):
+                if serve and self.machine.settings.background:
+                    outcome = await self._serve(session, command, timeouts, **more)
+                else:
+                    outcome = await session.run(command, timeouts, on_output=live.add, **more)
+        raise_if_disk_is_full(self.directory.root, outcome.output)
+        return outcome
 
     def widened(self, permissions: Permissions) -> Permissions:
         """A copy is thrown away, so a read-only role's commands may write there. `keep` undoes it."""
@@ -102,7 +112,7 @@ class Checkout(Runner):
         outcome = await session.serve(command, timeouts, **more)
         if session.background and self.occupant:
             self.occupant.lasts = self.occupant.serves = True
-            await worktree.adopt_as_cache(empty)
+            OwnGit(self.directory).hide(await worktree.adopt_as_cache(empty))
         return outcome
 
     async def keep(
@@ -115,6 +125,7 @@ class Checkout(Runner):
         in_scope = await within(worktree, self.environment.scope)
         is_protected = matcher(protect)
         scan = SecretScan(self.machine.settings, worktree.snapshots, self.environment.allow_credentials)
+        scan.forbid_masks(secrets_of(self.machine.settings, self.environment))
         secrets: dict[str, str] = {}
 
         def allowed(path: str) -> bool:
@@ -124,37 +135,51 @@ class Checkout(Runner):
             secrets.update(await scan.in_files(worktree.folder, paths))
             return secrets
 
-        forced = [] if only else await self._forced()
+        own_git = OwnGit(self.directory)
+        if only:
+            own_git.release([only])
+        forced = [] if only else await own_git.files_to_add(allowed)
         capture = await worktree.capture(before, allowed, screen, facts, only, forced)
         state.snapshot = capture.snapshot
+        written = [
+            item.path
+            for item in await trees.changes(worktree.snapshots.git, before.tree, state.snapshot.tree)
+        ]
+        await self._untrack(
+            [path for path in await own_git.files_to_remove(set(written)) if allowed(path)], facts
+        )
+        state.followed = state.snapshot.tree
         denied = [path for path in capture.denied if path not in secrets]
         return Kept(
             protected=[path for path in denied if is_protected(path)],
             denied=[path for path in denied if not is_protected(path)],
             secrets={scan.masked(path): secrets[path] for path in capture.denied if path in secrets},
             too_large=capture.too_large,
-            left_out=await self._left_out(before),
+            left_out=await self._left_out(written),
         )
 
-    async def _forced(self) -> list[str]:
-        version = dot_git.index_version(self.directory.worktree)
-        if version in (0, self.directory.state.index):
-            return []
-        self.directory.state.index = version
-        return await dot_git.forced_files(self.directory.worktree)
+    async def _untrack(self, paths: list[str], facts: Facts) -> None:
+        """Take files out of the snapshot as `git rm --cached` does, which leaves them on the disk."""
+        if not paths:
+            return
+        worktree = self.directory.worktree
+        state = self.directory.state
+        state.snapshot = await worktree.untrack(paths, state.snapshot, facts)
+        OwnGit(self.directory).set_aside(
+            await worktree.adopt_as_cache(await worktree.untracked("--directory"))
+        )
+        changes = await trees.changes(worktree.snapshots.git, self.source.origin.tree, state.snapshot.tree)
+        ignored_files.account_for(self.directory, {item.path for item in changes}.intersection(paths))
 
-    async def _left_out(self, before: Snapshot) -> LeftOut:
+    async def _left_out(self, written: list[str]) -> LeftOut:
         """Find what was just written, and cannot be delivered."""
+        paths = {path for path in written if not is_under(path, SPEC_FOLDER)}
+        if not paths:
+            return {}
         snapshots = self.directory.worktree.snapshots
         tree = self.directory.state.snapshot.tree
-        if tree == before.tree:
-            return {}
-        now, all_changes = await asyncio.gather(
-            trees.changes(snapshots.git, before.tree, tree),
-            trees.changes(snapshots.git, self.source.origin.tree, tree),
-        )
-        written = {item.path for item in now if not is_under(item.path, SPEC_FOLDER)}
-        return await left_out(snapshots, tree, [item for item in all_changes if item.path in written])
+        changes = await trees.changes(snapshots.git, self.source.origin.tree, tree)
+        return await left_out(snapshots, tree, [item for item in changes if item.path in paths])
 
     async def write_dot_git(self, head: dot_git.Head | None = None) -> None:
         worktree = self.directory.worktree

@@ -17,6 +17,7 @@ from towpath.activities.workspace.checkout import Checkout
 from towpath.activities.workspace.directory_cache import Purpose
 from towpath.activities.workspace.dot_git import Head
 from towpath.activities.workspace.machine import Machine
+from towpath.activities.workspace.own_git import OwnGit
 from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.run.workspace import Snapshot, Source, Workspace, snapshot_of, workspace_of
 
@@ -85,6 +86,7 @@ class Directories:
             await asyncio.to_thread(
                 ignored_files.copy_files, built.directory.worktree, agents.directory.worktree, paths
             )
+            ignored_files.account_for(agents.directory, paths)
 
     def absent_for_checks(self, paths: list[str], is_cache: Callable[[str], bool]) -> list[str]:
         """Pick the paths that the last clone does not have, apart from caches. This takes no lock."""
@@ -129,6 +131,8 @@ class Directories:
             )
             if directory.is_new:
                 await checkout.write_dot_git(head)
+            if purpose in ("agent", "shell"):
+                await OwnGit(directory).note_arrivals()
             yield checkout
 
     async def _fill_copy(self, copy: Checkout, workspace: Workspace) -> None:

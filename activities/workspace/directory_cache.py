@@ -41,7 +41,9 @@ class DirectoryState:
     made: list[str] = field(default_factory=list)
     """Some of the paths that `setup` created. If one disappears, `setup` runs again."""
     index: int = 0
-    """The version of `.git/index` in which forced files were last looked for."""
+    """The version of `.git/index` that the snapshot last followed."""
+    followed: str = ""
+    """The tree that the snapshot had then."""
     built: bool = False
     """Whether a shell step has built ignored files here."""
     used: bool = False

@@ -8,9 +8,7 @@ import shutil
 import stat
 from dataclasses import dataclass
 
-from towpath import catalog
 from towpath.activities.workspace.git.worktree import Worktree
-from towpath.activities.workspace.patterns import matcher
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.run.workspace import Source
 
@@ -98,18 +96,3 @@ def index_version(worktree: Worktree) -> int:
         if stat.S_ISREG(info.st_mode) and not index.parent.is_symlink():
             return info.st_ctime_ns ^ info.st_ino
     return 0
-
-
-async def forced_files(worktree: Worktree) -> list[str]:
-    """List the ignored files that a command added with `git add -f`, and that no snapshot has yet.
-
-    Only the list of names is taken from the command's `.git`. Caches such as `.venv` are never taken.
-    """
-    own = [f"--exclude={pattern}" for pattern in worktree.snapshots.source.ignored]
-    listing = ("ls-files", "-z", "--cached", "--ignored", "--exclude-per-directory=.gitignore", *own)
-    theirs = await worktree.git.using(GIT_INDEX_FILE=worktree.folder / ".git/index").run(*listing)
-    if theirs.code or not theirs.stdout:
-        return []
-    is_cache = matcher(catalog.table("cache")["patterns"])
-    added = set(os.fsdecode(theirs.stdout).split("\0"))
-    return [path for path in await worktree.ignored() if path in added and not is_cache(path)]

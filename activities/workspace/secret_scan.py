@@ -11,6 +11,7 @@ from towpath import catalog
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.patterns import matcher
+from towpath.activities.workspace.sandbox.output import is_masked
 from towpath.contracts import limits
 from towpath.language.credentials import find_secrets
 
@@ -56,6 +57,15 @@ class SecretScan:
         self._known = known_secrets(settings, os.environ)
         self._snapshots = snapshots
         self._is_allowed = matcher(allowed)
+        self._masks: dict[bytes, str] = {}
+
+    def forbid_masks(self, passed: Mapping[str, str]) -> None:
+        """Also look for the masks that stand for these variables in what a model sees, since it may copy them."""
+        for name, value in passed.items():
+            if is_masked(value):
+                self._masks[f"[${name}]".encode()] = (
+                    f"[${name}], which is only a mask for that variable's value"
+                )
 
     async def in_files(self, folder: Path, paths: list[str]) -> dict[str, str]:
         """Say what secret each of the files holds, if it holds one that the base does not."""
@@ -82,7 +92,8 @@ class SecretScan:
 
     def _find(self, path: str, content: bytes) -> dict[bytes, str]:
         found = find_secrets(os.fsencode(path) + b"\n" + content, self._known, not self._is_allowed(path))
-        return {line: kind for kind, line in found}
+        masks = {mask: kind for mask, kind in self._masks.items() if mask in content}
+        return masks | {line: kind for kind, line in found}
 
     async def _new(self, found: dict[str, dict[bytes, str]]) -> dict[str, str]:
         lines = {line for secrets in found.values() for line in secrets}

@@ -11,11 +11,14 @@ from towpath.activities.runtime.ownership import await_ownership
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace import ignored_files
 from towpath.activities.workspace.live_log import LiveLog, Log
+from towpath.activities.workspace.machine_trouble import raise_if_disk_is_full
+from towpath.activities.workspace.own_git import OwnGit
 from towpath.activities.workspace.runner import Runner
 from towpath.activities.workspace.sandbox.command import CommandOutcome, Ran
 from towpath.activities.workspace.sandbox.protocol import Sandbox
 from towpath.activities.workspace.saved_setups import SavedSetups
 from towpath.activities.workspace.session import Session
+from towpath.activities.workspace.strict_shell import strict
 from towpath.contracts.base import digest
 from towpath.contracts.errors import Refused
 from towpath.contracts.text import clip
@@ -54,7 +57,8 @@ class Setup:
             failure = await self._install(sandbox, inputs)
             directory.write_paths("installed", set(await worktree.ignored()) - before)
         else:
-            failure = await self._install(sandbox, inputs)
+            async with ignored_files.accounting(self.runner):
+                failure = await self._install(sandbox, inputs)
         state.setup = "" if failure else inputs
         return failure
 
@@ -105,7 +109,10 @@ class Setup:
                 failure = describe_failure(ran)
             else:
                 await self.log("setup was taken from an earlier run with the same inputs")
-            await worktree.adopt_as_cache(empty)
+            own_git = OwnGit(runner.directory)
+            untracked = await worktree.adopt_as_cache(empty)
+            own_git.hide([path for path in untracked if path.endswith("/")])
+            own_git.set_aside([path for path in untracked if not path.endswith("/")])
             await worktree.restore(state.snapshot)
             if to_save and not failure:
                 await saved.save(hosts)
@@ -139,8 +146,9 @@ class Setup:
                 await await_ownership()
                 async with live.writing(to_the_end=True):
                     outcome = await session.run(
-                        command, Timeouts(machine.clock, _TIMEOUT, _IDLE), on_output=live.add
+                        strict(command), Timeouts(machine.clock, _TIMEOUT, _IDLE), on_output=live.add
                     )
+                raise_if_disk_is_full(runner.directory.root, outcome.output)
                 ran.append(Ran(command, outcome))
                 if not outcome.passed:
                     return ran, []

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from towpath import catalog
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.filters import usable_filters
 from towpath.activities.workspace.git.first_snapshot import first_snapshot
@@ -21,8 +22,8 @@ async def pin_source(
     several = members if len(members) > 1 else []
     mirror = Mirror(machine.folder, first.repo)
     base = await compose(mirror, several) if several else first.base
-    filters, ignored = await asyncio.gather(
-        usable_filters(mirror, base, machine.settings.filters), _own_excludes(members)
+    filters, ignored, private = await asyncio.gather(
+        usable_filters(mirror, base, machine.settings.filters), _own_excludes(members), _private(mirror, base, members)
     )
     source = Source(
         repo=first.repo,
@@ -32,7 +33,8 @@ async def pin_source(
         exclude=exclude,
         origin=Snapshot(commit=base, tree=""),
         family=facts.family,
-        ignored=ignored,
+        ignored=[*private, *ignored],
+        ignores_private=True,
         filters=filters,
     )
     return source.but(origin=await first_snapshot(machine.snapshots(source), facts, notices))
@@ -43,4 +45,15 @@ async def _own_excludes(members: list[Member]) -> list[str]:
     for member in members:
         for pattern in await user_repo.own_excludes(member.repo):
             patterns.append(anchored(member.folder, pattern) if member.folder else pattern)
+    return patterns
+
+
+async def _private(mirror: Mirror, base: str, members: list[Member]) -> list[str]:
+    """Give the patterns for private files. A repository that tracks such a file or folder has decided otherwise."""
+    patterns = []
+    for member in members:
+        names = await mirror.git.paths("ls-tree", "-z", "--name-only", f"{base}:{member.folder}")
+        for pattern in catalog.table("delivery")["private"]:
+            if pattern.strip("/") not in names:
+                patterns.append(anchored(member.folder, pattern) if member.folder else pattern)
     return patterns

@@ -154,6 +154,11 @@ class Definition(Model):
         return self.literal(parent, template)
 
     @property
+    def required_checks(self) -> list[str]:
+        """The commands that any commit of this run must pass, whichever of them its steps have run."""
+        return [] if self.pipeline.unverified else self.checks
+
+    @property
     def all_checks(self) -> list[str]:
         """The project's checks, and the commands of the verify steps as they are written."""
         steps = (step for _, step in self.pipeline.walk() if isinstance(step, VerifyStep))

@@ -92,7 +92,11 @@ class CommitSettings(Input):
         default=[], max_length=20, description="`Key: value` lines. {id} is the run's id."
     )
     branch: Annotated[str, Field(max_length=50), AfterValidator(_branch_pattern)] = "towpath/{id}"
-    spec: bool = Field(default=True, description="Whether a pipeline's spec is committed with its change.")
+    spec: bool | None = Field(
+        default=None,
+        description="True commits a pipeline's spec, in docs/specs/<run id>, and false never commits one. "
+        "If left out, it is committed only where the pipeline or the run names a folder.",
+    )
 
     def branch_of(self, run: str) -> str:
         return self.branch.replace("{id}", in_a_ref(run))

@@ -83,7 +83,9 @@ class Guards(Model):
 class Stop(Model):
     """Why an attempt's workflow returned to the run."""
 
-    kind: Literal["done", "blocked", "question", "approval", "interrupted", "budget", "provider", "failed"]
+    kind: Literal[
+        "done", "blocked", "question", "approval", "interrupted", "budget", "provider", "operator", "failed"
+    ]
     text: str = ""
     options: list[str] = []
     code: str = ""
@@ -171,7 +173,11 @@ class Cursor(Model):
     pinned: str | None = added_field(None)
     """The hash of a text that must outlive compaction word for word: what people said since the prompt."""
     dropped: list[str] = added_field([])
-    """The last few files that the agent wrote, and that no snapshot kept."""
+    """The last few files whose changes were undone."""
+    unadded: str | None = added_field(None)
+    """The hash of an `Unadded`: the ignored files that the agent made, and that may be a part of its work."""
+    asked_of_losses: bool = added_field(False)
+    """Whether the agent has been asked to add or remove what would not be delivered."""
     output_limit: int = added_field(0)
     """The limit on a reply's tokens, once a cut reply or the provider has changed it."""
     cached_at: int = added_field(0)

@@ -67,7 +67,7 @@ def _decide(position: Position, decision: Decision) -> Decided:
         raise Refused(f"the {wait.kind} wait at {wait.step} takes {allowed}", "wrong_action")
     if decision.action in ("answer", "request-changes") and not decision.text.strip():
         raise InvalidInput(f"{decision.action} needs some text")
-    if wait.only_options and decision.text not in wait.options:
+    if decision.action == "answer" and wait.only_options and decision.text not in wait.options:
         raise InvalidInput(f"the answer must be one of: {listing(wait.options, 20)}")
     _check_person(wait, decision)
     picks = wait.choice.resolve(decision.picks) if wait.choice else []

@@ -78,6 +78,8 @@ def fold(position: Position, entry: Entry) -> Position:
             return _with_frame(position, scope, resources.acquire(position.frames[scope], entry))
         case Detoured(scope=scope):
             return _with_frame(position, scope, resources.begin_detour(position.frames[scope], entry))
+        case WaitOpened(attempt=""):
+            return position.but(pause=entry.wait)
         case WaitOpened():
             waits = position.opened(entry.attempt).waits + 1
             return _change_open(
@@ -184,8 +186,11 @@ def _release(position: Position, entry: BranchesReleased) -> Position:
 
 
 def _decide(position: Position, entry: Decided) -> Position:
-    if position.pause and position.pause.id == entry.wait:
-        return position.but(pause=None)
+    pause = position.pause
+    if pause and pause.id == entry.wait:
+        pause = pause.but(approved_by=[*pause.approved_by, entry.by or "someone"])
+        lacks_quorum = entry.action == "approve" and len(pause.approved_by) < pause.quorum
+        return position.but(pause=pause if lacks_quorum else None)
     wait = position.opened(entry.attempt).wait
     if wait and entry.action == "approve":
         wait = wait.but(approved_by=[*wait.approved_by, entry.by or "someone"])
@@ -269,6 +274,8 @@ def _start_over(position: Position, top: Frame) -> Position:
 def _replace_files(position: Position, entry: FilesReplaced) -> Position:
     was = position.frames[""]
     revisit = was.revisit or entry.revisit
+    if position.waits_at_gate:
+        position = position.but(pause=None)
     position = position.but(evidence=[evidence.but(void=True) for evidence in position.evidence], ended=None)
     if entry.step:
         top = Frame(

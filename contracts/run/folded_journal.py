@@ -57,19 +57,21 @@ class FoldedJournal:
         self, writers: Collection[str], wanted: Callable[[str], bool] = lambda _: True
     ) -> list[Finished]:
         """Give the last few successes of the steps that change the source, without the rivals that were not kept."""
-        judged = {owner_of(branch) for branch in self.kept_branches}
-        found = []
-        for entry in self.results():
-            branch = branch_in(entry.attempt)
-            has_lost = owner_of(branch) in judged and branch not in self.kept_branches
-            if (
-                path_of(entry.attempt) in writers
-                and entry.result.outcome == "ok"
-                and wanted(entry.attempt)
-                and not has_lost
-            ):
-                found.append(entry)
+        found = [
+            entry
+            for entry in self.results()
+            if path_of(entry.attempt) in writers
+            and entry.result.outcome == "ok"
+            and wanted(entry.attempt)
+            and not self.has_lost(entry.attempt)
+        ]
         return found[-_ACCOUNTS:]
+
+    def has_lost(self, attempt: str) -> bool:
+        """Tell whether the attempt is in a rival branch whose files were not taken."""
+        branch = branch_in(attempt)
+        judged = {owner_of(kept) for kept in self.kept_branches}
+        return owner_of(branch) in judged and branch not in self.kept_branches
 
     def home_of(self, attempt: str) -> str:
         """Give the map's branch that holds the attempt. A rival that was kept counts as the scope around it."""

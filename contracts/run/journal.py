@@ -42,7 +42,11 @@ class Detail(Model):
     tests: list[str] = added_field([])
     """The files that an agent added, and the tests and check settings that it changed."""
     dropped: list[str] = added_field([])
-    """Files that an agent wrote, and that no snapshot kept."""
+    """Files whose changes by an agent were undone."""
+    left: list[str] = added_field([])
+    """Files that will not be delivered, and are no loss: a person left them, or a clone makes them too."""
+    on_clone: bool = added_field(False)
+    """Whether `checks` ran on a real clone. Releases before 0.3.0 used a directory that could hold leftovers."""
 
 
 class Result(Model):
@@ -221,7 +225,7 @@ class Detoured(Model):
 
 
 class WaitOpened(Model):
-    """An attempt waits for a person, or for a timer."""
+    """An attempt waits for a person, or for a timer. With no `attempt`, the whole run waits at the gate."""
 
     kind: Literal["raised"] = "raised"
     attempt: str
@@ -347,13 +351,14 @@ class Resumed(Model):
 
 
 class Reopened(Model):
-    """A run that had done its last step goes back to `step`, whose agent has not read every message."""
+    """A run that had done its last step is sent back to `step` by the gate."""
 
     kind: Literal["reopened"] = "reopened"
     step: str
     messages: int
     """How many steering messages the run had accepted."""
     revisit: str | None = None
+    why: str = added_field("a message came after the last agent that writes")
 
 
 class Ended(Model):

@@ -25,7 +25,7 @@ def commands_at(state: State, wait: Wait) -> list[str]:
             free = _picks(wait.choice)
         elif action in ("approve", "reject"):
             free = [""]
-        elif wait.only_options:
+        elif wait.only_options and action == "answer":
             free = []
         else:
             free = ["TEXT"]

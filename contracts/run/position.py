@@ -105,7 +105,7 @@ class Position(Model):
     steps: dict[str, StepStatus] = {}
     parent: Lineage | None = None
     pause: Wait | None = None
-    """The wait of a fork that has not been started yet."""
+    """The wait of the whole run: of a fork that has not been started yet, or at the gate."""
     ended: Ended | None = None
     divergence: Divergence | None = added_field(None)
     abridged: bool = added_field(False)
@@ -121,6 +121,10 @@ class Position(Model):
             for attempt in attempts
             if attempt.wait and attempt.waiting and attempt.wait.kind != "timer"
         ]
+
+    @property
+    def waits_at_gate(self) -> bool:
+        return self.pause is not None and self.pause.kind != "paused"
 
     @property
     def timers(self) -> list[Wait]:

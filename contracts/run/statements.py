@@ -36,3 +36,5 @@ class Briefing(Model):
     accounts: dict[str, str] = {}
     """The closing account of each spec that this one needs."""
     criteria: list[str] = []
+    checks: list[str] = added_field([])
+    """The spec's own checks, which add to the project's."""

@@ -54,7 +54,9 @@ class Source(Model):
     exclude: list[str] = []
     """Patterns for what is never committed."""
     ignored: list[str] = added_field([])
-    """The ignore patterns that a local checkout has besides its `.gitignore` files."""
+    """The ignore patterns besides the `.gitignore` files: for private files, and a local checkout's own."""
+    ignores_private: bool = added_field(False)
+    """False in a run that began before release 0.3.0, whose snapshots may hold private files."""
     filters: dict[str, Filter] = added_field({})
     """The git filters that the repository uses and the worker's operator allows, by name."""
     trusted_base: str | None = added_field(None)

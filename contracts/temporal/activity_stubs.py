@@ -46,7 +46,7 @@ from towpath.contracts.run.chain_position import (
     Revision,
     SpecStatus,
 )
-from towpath.contracts.run.journal import Ended, Entry, Noticed, Reopened
+from towpath.contracts.run.journal import Ended, Entry, Noticed, Reopened, WaitOpened
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.tenants import RoomFound, RoomRequest, Tenant, TenantChange
 from towpath.contracts.watch import MoveCall, Polled, Ticket, Watch, WatchInput
@@ -161,7 +161,7 @@ class Settled(Carrier):
     """What `settle` and `save_plan` give: the entries that end the run."""
 
     notices: list[Noticed] = []
-    ended: Ended | Reopened
+    ended: Ended | Reopened | WaitOpened
     then: DeliveryRequest | None = None
     """What the run asked to have done with its delivery."""
 

@@ -187,3 +187,23 @@ async def test_runs_left_open_by_the_first_release_finish_and_it_can_still_be_ro
     await start(world, "rolled-back", CODE)
     assert (await world.cli("wait", "rolled-back", "--json"))["deliveries"]
     assert world.model.refused == []
+
+
+@pytest.mark.timeout(240)
+async def test_checks_that_passed_thanks_to_an_ignored_file_are_run_again(first_release):
+    world = first_release
+    world.commit({".gitignore": "*.dat\n"})
+    world.model.on("", call("bash", command="touch new needed.dat"), say("done"))
+    check = "{id: check, kind: verify, commands: [test -f needed.dat]}"
+    await start(world, "waiting", CODE, check, GATE)
+    await start(world, "delivered", CODE, check)
+    wait = await wait_of(world, "waiting")
+    await world.cli("wait", "delivered")
+    await world.cli("down")
+    del world.stack.environment["PYTHONPATH"]
+    await world.cli("up")
+
+    async with await world.stack.connect() as client:
+        await client.get("waiting").approve(wait["id"])
+        assert (await world.settled(client.get("waiting"), "failed")).error.code == "check_failed"
+    assert "needed.dat" in (await world.cli("delivery", "merge", "delivered", code=1)).stderr

@@ -1,6 +1,7 @@
-# New files that are never committed, as gitignore patterns: agents' memory and Towpath's own files.
-never:
+# Agents' settings and memory, and Towpath's own files. New ones are ignored, so they are committed only with `git add -f`.
+private:
   - .claude/
+  - "**/.claude/settings.local.json"
   - CLAUDE.local.md
   - .codex/
   - .gemini/
@@ -39,3 +40,6 @@ pull_request:
     checks:
       heading: Checks, review and approval
       fits: '(?i)test|verif|validat'
+    spec:
+      heading: Spec
+      fits: '(?i)\bspec(ification)?\b|design'

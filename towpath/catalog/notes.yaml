@@ -33,7 +33,7 @@ interrupted: >-
   outside them may or may not have happened, so check before you run it again.
 rebuilt: >-
   [The working directory was rebuilt from the last snapshot. Tracked and unignored files are as you left them.
-  Ignored files, such as build output, are gone, and so are /tmp and your own git commits; setup runs again.]
+  Ignored build output is gone, and so are /tmp and your own git commits; setup runs again.]
 setup_failed: "[The project's setup failed, so its tools may be missing or stale.]\n{result}"
 ignored_write: >-
   Warning: git ignores {path}, so it will not be kept or delivered, and the checks will not see it. If it belongs to
@@ -136,6 +136,12 @@ fails_on_base: >-
   it has nothing to do with the task, do not hide it: fix it if that is small, and otherwise say so with report_blocker.
 proof_lost: "The checks pass, but the test that showed the bug no longer proves the fix: {flaw}. Make that test pass as it was written."
 incomplete: "Not accepted yet: {lacks}. Put that right, and hand in your whole result again."
+losses: |
+  Before this is accepted: you made files that will not be delivered,
+  {reasons}
+
+  If an ignored file belongs to the change, run `git add -f` on it, or correct the ignore rule. Delete or undo whatever does not belong. If a file is needed and cannot be added, leave it and say so, and a person will decide. Then hand in your whole result again.
+setup_files: A new file that the project's setup makes, such as a lock file, is delivered only if you change it or `git add` it.
 criteria: "Give a verdict on each of these acceptance criteria, in `criteria` and in this order. One that you could not confirm is not met.\n{criteria}"
 next_round: |
   <next-round>

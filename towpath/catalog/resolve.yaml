@@ -15,3 +15,5 @@ steps:
     commands: ["! git grep -n -E '^(<{7}|>{7}) [0-9a-f]{40}'"]
     next: {fail: resolve}
   - {id: verify, kind: verify, next: {fail: resolve}}
+  # Left out unless the change itself was approved.
+  - {id: approve, kind: approval, prompt: "An agent resolved a conflict in an approved change. Merge it so? {{ task }}", next: {changes: resolve}}

@@ -53,11 +53,6 @@ async def retry(
     options: dict[str, Any],
 ) -> str:
     state = await _state_of(transport, source)
-    if state.parent and state.parent.kind == "continue":
-        raise Refused(
-            f"run {source} is a follow-up; `towpath continue {state.parent.run} TEXT` asks for it again, "
-            f"and `towpath retry {state.parent.run}` starts afresh"
-        )
     original = await read_source(transport, source)
     asked = original.request
     if asked is None:
@@ -74,6 +69,7 @@ async def retry(
     }
     if isinstance(asked, StartRequest):
         changes |= {"pipeline": _todays_pipeline(asked) or asked.pipeline, "stands_on": None}
+        changes["task"] = "\n\nThen also: ".join([asked.task, *original.follow_ups])
         if changes["base"] is None and len(original.members) == 1 and not (asked.pull or asked.follows):
             # The checkout may be on another branch by now.
             changes |= {"base": branch, "working_configuration": True}

@@ -14,6 +14,7 @@ from towpath.contracts.errors import InvalidFile, Problem
 from towpath.contracts.pipeline.base_step import Where
 from towpath.contracts.text import preview
 from towpath.language.encoding import encoding_of
+from towpath.language.misreadings import misreading_of, split_at_a_comma
 
 _WORDS = {"": None, "~": None} | {
     spelling(word): value
@@ -70,7 +71,7 @@ def read_document(name: str, content: bytes) -> Document:
     if text.lstrip().startswith("{") and "\t" in text and _is_json(text):
         text = text.replace("\t", " ")
     try:
-        _Builder(document, YAML(typ="safe", pure=True).parse(text)).build()
+        _Builder(document, text).build()
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         reason = preview(getattr(error, "problem", None) or str(error))
@@ -104,9 +105,10 @@ def _scalar(event: events.ScalarEvent) -> object:
 class _Builder:
     """Builds from parser events, so that it can stop at a limit before the work is done."""
 
-    def __init__(self, document: Document, stream: Iterator[Any]) -> None:
+    def __init__(self, document: Document, text: str) -> None:
         self._document = document
-        self._stream = stream
+        self._text = text
+        self._stream: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
         self._anchors: dict[str, str] = {}
         self._nodes = 0
         self._expanded = 0
@@ -132,20 +134,30 @@ class _Builder:
         self._document.lines.setdefault(where, event.start_mark.line + 1)
         if isinstance(event, events.AliasEvent):
             return self._alias(event, where)
-        if event.tag and event.tag.rpartition(":")[2] not in ("str", "map", "seq", "!"):
-            raise self._refuse("syntax", f"the tag {preview(event.tag)} is not supported", "remove it", event)
+        misreading = misreading_of(self._text, event, where)
+        if misreading:
+            raise self._refuse("syntax", *misreading, event)
         value: Any
         if isinstance(event, events.ScalarEvent):
             value = _scalar(event)
         elif isinstance(event, events.SequenceStartEvent):
-            value = []
-            while not isinstance(item := next(self._stream), events.SequenceEndEvent):
-                value.append(self._value(item, (*where, len(value))))
+            value = self._list(event, where)
         else:
             value = self._mapping(where)
         if event.anchor:
             self._anchors[event.anchor] = json.dumps(value)
         return value
+
+    def _list(self, start: Any, where: Where) -> list[Any]:
+        items = []
+        values: list[Any] = []
+        while not isinstance(item := next(self._stream), events.SequenceEndEvent):
+            items.append(item)
+            values.append(self._value(item, (*where, len(values))))
+        misreading = split_at_a_comma(self._text, items)
+        if misreading:
+            raise self._refuse("syntax", *misreading, start)
+        return values
 
     def _alias(self, event: Any, where: Where) -> Any:
         if event.anchor not in self._anchors:
@@ -163,9 +175,13 @@ class _Builder:
     def _mapping(self, where: Where) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
+        before = None
         while not isinstance(key := next(self._stream), events.MappingEndEvent):
             if not isinstance(key, events.ScalarEvent):
                 raise self._refuse("syntax", "a key must be text", "quote a value that starts with {{", key)
+            misreading = split_at_a_comma(self._text, [before, key])
+            if misreading:
+                raise self._refuse("syntax", *misreading, key)
             name = key.value
             line = key.start_mark.line + 1
             if name in own:
@@ -175,7 +191,8 @@ class _Builder:
                     "duplicate_key", (*where, name), message, f"keep this or line {first}", line
                 )
             self._document.lines.setdefault((*where, name), line)
-            value = self._value(next(self._stream), (*where, name))
+            before = next(self._stream)
+            value = self._value(before, (*where, name))
             parts = value if isinstance(value, list) else [value]
             if name == "<<" and all(isinstance(part, dict) for part in parts):
                 for part in reversed(parts):

@@ -234,9 +234,11 @@ class FactStore:
         return {row["commit"]: row["parent"] for row in rows}
 
     async def save_patch(self, run: str, commit: str, patch: bytes, final: bool = False) -> None:
-        """Store a diff. The `final` diff is the delivered one, which also has the archived spec."""
+        """Store a diff. A `final` diff is that of the commit, with the spec if that is committed."""
         await self._database.row(
-            "insert into patches values ($1, $2, $3, $4) on conflict do nothing", commit, run, final, patch
+            "insert into patches values ($1, $2, $3, $4) on conflict (commit, run, final)"
+            " do update set body = excluded.body where patches.body <> excluded.body",
+            *(commit, run, final, patch),
         )
 
     async def patch(self, run: str, commit: str, offset: int, length: int) -> bytes | None:

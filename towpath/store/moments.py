@@ -13,7 +13,14 @@ from towpath.contracts.run.agent import AgentResult
 from towpath.contracts.run.attempt_ids import scope_of
 from towpath.contracts.run.folded_journal import FoldedJournal
 from towpath.contracts.run.fork_points import find_attempt
-from towpath.contracts.run.journal import AgentReady, AgentReturned, AttemptEntry, Begun, Finished
+from towpath.contracts.run.journal import (
+    AgentReady,
+    AgentReturned,
+    AttemptEntry,
+    Begun,
+    FilesReplaced,
+    Finished,
+)
 from towpath.contracts.run.ways_back import present_files
 from towpath.contracts.run.workspace import Workspace, snapshot_of
 from towpath.store import Store
@@ -56,6 +63,9 @@ async def source_of(store: Store, request: SourceQuery) -> RunSource:
         branch=definition.branch_of(request.run),
         snapshot=snapshot_of(files).commit,
         request=await request_of(store, journal, definition),
+        follow_ups=[
+            one.follow_up for one in journal.entries if isinstance(one, FilesReplaced) and one.follow_up
+        ],
     )
 
 

@@ -270,7 +270,7 @@ def _event(entry: Entry) -> str | None:
         case BranchesReleased(statuses=statuses):
             return ", ".join(f"{step} {status}" for step, status in statuses.items())
         case Reopened():
-            return f"sent back to {entry.step}, which had not read every message"
+            return f"sent back to {entry.step}: {entry.why}"
         case Resumed():
             return "resumed"
         case Ended():

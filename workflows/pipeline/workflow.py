@@ -18,7 +18,7 @@ from towpath.contracts.requests import Decision, ResumeRequest, StartRequest, St
 from towpath.contracts.run import memos
 from towpath.contracts.run.agent import ProgressReport
 from towpath.contracts.run.decisions import PersonRequest, entries_for, is_repeat
-from towpath.contracts.run.journal import Ended, Entry, Noticed, Reopened
+from towpath.contracts.run.journal import Ended, Entry, Noticed, Reopened, WaitOpened
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.activity_stubs import OpenedRun, OpenRequest, Restart
@@ -76,7 +76,7 @@ class PipelineWorkflow:
         try:
             while journal.position.ended is None:
                 await interpreter.run()
-                if journal.position.frames[""].left is None:
+                if journal.position.frames[""].left is None or journal.position.waits_at_gate:
                     # The run was cancelled, or its history is long.
                     break
                 await self.conclude(journal)
@@ -120,9 +120,11 @@ class PipelineWorkflow:
             settled = await finish_despite_cancel(call(self.finish, request, summary="hand in the result"))
             journal.confirm(request, settled)
             journal.add(*settled.notices)
-            if isinstance(settled.ended, Reopened):
+            if isinstance(settled.ended, Reopened | WaitOpened):
                 journal.add(settled.ended)
                 self.closing = False
+                if journal.position.waits_at_gate:
+                    await journal.save()
             else:
                 journal.end(
                     await finish_despite_cancel(self.follow_through(journal, settled.ended, settled.then))

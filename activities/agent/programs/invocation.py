@@ -20,15 +20,18 @@ from towpath.activities.agent.provider import messages
 from towpath.activities.agent.provider.billing import check_key_is_rested, paying_key
 from towpath.activities.connections.keys import connection_of, url_of
 from towpath.activities.run.interruption import interruption, invocation_key, is_contained, policy_for
+from towpath.activities.workspace import unadded
 from towpath.activities.workspace.checkout import Checkout
 from towpath.activities.workspace.directory_cache import Purpose
 from towpath.activities.workspace.kept import Kept
+from towpath.activities.workspace.machine_trouble import trouble_in
 from towpath.contracts.errors import Refused
 from towpath.contracts.pipeline.engine_needs import unmet
 from towpath.contracts.roles import OnInterrupt
 from towpath.contracts.run.agent import AgentResult, Cursor, Stop
 from towpath.contracts.run.journal import Detail
 from towpath.contracts.text import clip, preview
+from towpath.git import GitError
 from towpath.store.spending import Bill, Start
 
 _WORD = re.compile(r"(?m)^[ *#]*(QUESTION|BLOCKED)\**:\**\s*(.+)", re.DOTALL)
@@ -50,6 +53,8 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
         async with effect.directories.open(purpose, cursor.workspace) as checkout:
             if checkout.occupant:
                 await checkout.undo()
+            if cursor.place.directory != checkout.directory.id:
+                await unadded.put_back(checkout, effect.worker.store, cursor.unadded)
             failure = await checkout.set_up()
             if failure:
                 effect.say(messages.user(catalog.note("setup_failed", result=failure)))
@@ -66,6 +71,14 @@ async def invoke(effect: EffectBuilder, engine: Engine) -> AgentResult:
         if turns and turns.latest:
             return turns.latest
         raise
+    except (OSError, GitError) as error:
+        trouble = trouble_in(error)
+        if not trouble:
+            raise
+        return AgentResult(
+            cursor=turns.latest.cursor if turns and turns.latest else cursor,
+            stop=Stop(kind="operator", text=trouble),
+        )
 
 
 async def _why_not(effect: EffectBuilder, engine: Engine) -> Stop | None:

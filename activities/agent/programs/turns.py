@@ -57,6 +57,7 @@ class ProgramTurns:
         kept = await checkout.keep(
             config.agent.permissions, self.effect.facts, protect=config.environment.protect
         )
+        self.cursor = await self.effect.with_unadded(self.cursor, checkout)
         self.cursor = self.cursor.with_dropped(kept.dropped).but(
             turn=self.cursor.turn + 1,
             workspace=checkout.workspace,

@@ -22,6 +22,7 @@ from towpath.activities.agent.tools.tool_use import ToolUse
 from towpath.activities.agent.tools.toolbox import TOOLS, pending_call
 from towpath.activities.agent.tools.write_file import WriteFile
 from towpath.activities.connections.tool_result import ToolError, ToolResult
+from towpath.activities.workspace.machine_trouble import trouble_in
 from towpath.activities.workspace.sandbox.output import redact
 from towpath.contracts.base import digest, digest_bytes
 from towpath.contracts.errors import explain
@@ -30,6 +31,7 @@ from towpath.contracts.run.agent import AgentInput, AgentResult, Stop
 from towpath.contracts.run.failure_signatures import without_times
 from towpath.contracts.run.workspace import snapshot_of
 from towpath.contracts.text import preview, suggest
+from towpath.git import GitError
 from towpath.store.facts import Message
 
 _WARN_WITHIN = 2
@@ -53,6 +55,11 @@ class ToolCall(ToolUse):
                 answer = await self.answer()
             except ToolError as mistake:
                 answer = ToolResult(str(mistake), failed=True)
+            except (OSError, GitError) as error:
+                trouble = trouble_in(error)
+                if not trouble:
+                    raise
+                answer = Stop(kind="operator", text=trouble)
         if isinstance(answer, Stop):
             return self.effect.hand_back(answer)
         if isinstance(answer, AgentInput):

@@ -8,10 +8,12 @@ from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.provider import messages
 from towpath.activities.connections.tool_result import ToolError, ToolResult
 from towpath.activities.run.interruption import interruption, is_contained, policy_for, record_start
+from towpath.activities.workspace import unadded
 from towpath.activities.workspace.checkout import Checkout
 from towpath.activities.workspace.directory_cache import Purpose
 from towpath.activities.workspace.grants import secrets_of
 from towpath.activities.workspace.kept import Kept
+from towpath.activities.workspace.machine_trouble import trouble_in
 from towpath.contracts.run.agent import Stop
 from towpath.contracts.text import listing, preview
 
@@ -24,6 +26,7 @@ class ToolUse:
         self.cursor = effect.input.cursor
         self.notes: list[str] = []
         """What the model is told after the tool's own result."""
+        self._has_kept = False
         self.reply = messages.last_reply(effect.conversation)
         self.calls = messages.calls_in(effect.conversation[self.reply])
         self.index = len(effect.conversation) - self.reply - 1
@@ -50,6 +53,8 @@ class ToolUse:
             except ToolError as error:
                 mistake = error
             except OSError as error:
+                if trouble_in(error):
+                    raise
                 mistake = ToolError(f"{error.strerror}.")
                 await checkout.undo()
         # A directory that is left by an exception is never used again, so the mistake is raised only now.
@@ -84,6 +89,7 @@ class ToolUse:
         """Snapshot what was written, and note what had to be undone. `only` is the one file that was written."""
         protect = self.effect.config.environment.protect
         kept = await checkout.keep(self.agent.permissions, self.effect.facts, only, protect)
+        self._has_kept = True
         self.notes += kept.notes
         if not only:
             self.cursor = self.cursor.with_dropped(kept.dropped)
@@ -101,6 +107,8 @@ class ToolUse:
         async with directories.open(purpose, self.cursor.workspace) as checkout:
             if seen and seen != checkout.directory.id and not read_only:
                 self.notes.append(catalog.note("rebuilt"))
+            if seen != checkout.directory.id:
+                await unadded.put_back(checkout, self.worker.store, self.cursor.unadded)
             running = self.worker.place_of(checkout).jobs
             lost = [name for name in self.cursor.place.jobs if name not in running]
             if lost:
@@ -109,4 +117,6 @@ class ToolUse:
                 # They may have written since the last call.
                 await self.keep(checkout)
             yield checkout
+            if self._has_kept:
+                self.cursor = await self.effect.with_unadded(self.cursor, checkout)
             self.cursor = self.cursor.but(workspace=checkout.workspace, place=self.worker.place_of(checkout))

@@ -10,6 +10,7 @@ from towpath.activities.agent.tools.text_file import Encoding
 from towpath.activities.agent.tools.tool import Tool
 from towpath.activities.agent.tools.tool_use import ToolUse
 from towpath.activities.connections.tool_result import ToolError
+from towpath.activities.workspace import unadded
 from towpath.activities.workspace.checkout import may_write
 from towpath.activities.workspace.patterns import matcher
 from towpath.contracts.roles import Agent
@@ -47,7 +48,7 @@ class WritingTool(Tool):
             is_unchanged = checkout.workspace == before
             if is_unchanged and not await worktree.git.paths("ls-files", "-z", "--", f":(literal){path}"):
                 use.notes.append(catalog.note("ignored_write", path=self.path))
-                use.cursor = use.cursor.with_dropped([path])
+                unadded.note_written(checkout, path)
             return said
 
 

@@ -16,6 +16,8 @@ from towpath.git import Git
 
 LeftOut = dict[str, list[str]]
 """The paths for each reason."""
+EXCLUDED = "they are excluded"
+"""The one reason that is the project's own choice."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,8 @@ async def left_out(snapshots: Snapshots, tree: str, changed: list[Item]) -> Left
         "they are links that lead out of the repository": await _escaping(
             snapshots.git, changed, bool(source.members)
         ),
-        "they are excluded": {item.path for item in changed if excluded(item.path)}
-        | _private(source, changed),
+        EXCLUDED: {item.path for item in changed if excluded(item.path)},
+        "they are agents' or Towpath's own files": _private(source, changed),
     }
     if source.members:
         folders = tuple(f"{member.folder}/" for member in source.members)
@@ -74,8 +76,10 @@ async def filters_in(snapshots: Snapshots, tree: str, changed: list[Item]) -> di
 
 
 def _private(source: Source, changed: list[Item]) -> set[str]:
-    """Find new files of agents' memory and of Towpath's own. A file that the repository tracks is its business."""
-    patterns = catalog.table("delivery")["never"]
+    """Find new private files in a run that began before those were ignored, and whose snapshots therefore have them."""
+    if source.ignores_private:
+        return set()
+    patterns = catalog.table("delivery")["private"]
     if source.members:
         patterns = [anchored(member.folder, pattern) for member in source.members for pattern in patterns]
     is_private = matcher(patterns)

@@ -165,21 +165,35 @@ class Worktree:
         """List every ignored file that the snapshot does not have."""
         return await self.untracked("--ignored")
 
-    async def adopt_as_cache(self, empty: list[str]) -> None:
-        """Ignore from now on all that is not in the snapshot. The folders in `empty` are never ignored as a whole."""
+    async def adopt_as_cache(self, empty: list[str]) -> list[str]:
+        """Ignore from now on all that is not in the snapshot, and list those files and folders.
+
+        The folders in `empty` are never ignored as a whole.
+        """
         files = await self.untracked()
         untracked = []
         for path in await self.untracked("--directory"):
             inside = [file for file in files if file.startswith(path)] if path.endswith("/") else [path]
             # A small folder, such as fixtures under a new `tests/`, may yet get files that must be kept.
             untracked += inside if path in empty or len(inside) <= _FEW else [path]
-        patterns = [
-            "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?")
-            for path in untracked
-            if path != ".towpath/"
-        ]
+        untracked = [path for path in untracked if path != ".towpath/"]
+        self.exclude(map(pattern_for, untracked))
+        return untracked
+
+    async def untrack(self, paths: list[str], parent: Snapshot, facts: Facts) -> Snapshot:
+        """Take files out of the snapshot, and leave them in the folder."""
+        self._young.unlink(missing_ok=True)
+        await self._unstage(paths)
+        return await self.snapshots.commit(await self.git.text("write-tree"), parent, facts)
+
+    def exclude(self, patterns: Iterable[str]) -> None:
         with self._excludes.open("ab") as file:
             file.write(os.fsencode("".join(f"{pattern}\n" for pattern in patterns)))
+
+    def include(self, patterns: Collection[str]) -> None:
+        """Undo `exclude`."""
+        lines = os.fsdecode(self.excludes()).split("\n")
+        self._excludes.write_bytes(os.fsencode("\n".join(line for line in lines if line not in patterns)))
 
     def excludes(self) -> bytes:
         return self._excludes.read_bytes()
@@ -313,6 +327,11 @@ class Worktree:
                     remove_tree(full)
                 else:
                     full.unlink()
+
+
+def pattern_for(path: str) -> str:
+    """Give the ignore pattern that matches this one path."""
+    return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?")
 
 
 class _Unreadable(GitError):

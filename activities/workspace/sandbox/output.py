@@ -48,6 +48,11 @@ def as_text(data: bytes) -> str:
 
 def redact(text: str, secrets: dict[str, str]) -> str:
     for name, value in secrets.items():
-        if len(value) >= _SHORTEST_SECRET:
+        if is_masked(value):
             text = text.replace(value, f"[${name}]")
     return text
+
+
+def is_masked(value: str) -> bool:
+    """A value such as `postgres` or `production` protects nothing, and its mask would garble ordinary text."""
+    return len(value) >= _SHORTEST_SECRET and not re.fullmatch("[a-z]{1,11}", value)

@@ -188,3 +188,55 @@ async def test_a_persons_commit_on_a_pull_request_is_checked_out_checked_and_nev
     ):
         with pytest.raises(towpath.Refused, match=reason):
             await act()
+
+
+async def first_run(world):
+    world.model.on("", bash("touch first"), say("done"))
+    state = await world.finish("fix", checks=["test ! -f bad"])
+    return world.run, state.deliveries[0].branch
+
+
+async def test_merging_the_first_run_marks_the_follow_up_that_lands_with_it(world):
+    first, _ = await first_run(world)
+    world.model.on("", bash("touch second"), say("done"))
+    await world.settled(second := await first.continue_("MORE"))
+    await first.merge()
+    assert files_on(world.repo) == ["a.txt", "first", "second"]
+    assert [(await one.state()).deliveries[0].state for one in (first, second)] == ["merged", "merged"]
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+async def test_a_failed_follow_up_is_carried_over_once_its_branch_has_merged_and_gone(world, by_hand):
+    first, branch = await first_run(world)
+    world.model.on("", bash("touch second bad"), say("done"))
+    await world.settled(second := await first.continue_("MORE"), "failed")
+    if by_hand:
+        git(world.repo, "merge", branch)
+    else:
+        await first.merge()
+    git(world.repo, "branch", "-D", branch)
+    world.commit({"later": ""})
+    world.model.on("", bash("rm bad"), say("done"))
+    await world.settled(third := await second.continue_("MEND IT"))
+    await third.merge()
+    assert files_on(world.repo) == ["a.txt", "first", "later", "second"]
+
+
+async def test_a_follow_up_is_retried_from_nothing_with_all_that_was_asked(world):
+    first, _ = await first_run(world)
+    await world.settled(second := await first.continue_("MORE"))
+    state = await world.settled(await second.retry())
+    assert state.task == "the task\n\nThen also: MORE" and world.changed(state) == ["first"]
+
+
+async def test_the_agent_is_told_of_edits_in_an_amended_and_rebased_commit(world):
+    first, branch = await first_run(world)
+    world.commit({"on-main": "NOT THEIRS\n"})
+    git(world.repo, "checkout", branch)
+    (world.repo / "first").write_text("BY HAND\n")
+    git(world.repo, "commit", "-a", "--amend", "--no-edit")
+    git(world.repo, "rebase", "main")
+    git(world.repo, "checkout", "main")
+    world.model.on("", bash("touch second"), say("done"))
+    await world.settled(await first.continue_("MORE"))
+    assert "+BY HAND" in world.prompts()[-1] and "NOT THEIRS" not in world.prompts()[-1]

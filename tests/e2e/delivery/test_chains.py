@@ -198,7 +198,11 @@ async def test_a_merge_trusts_git_over_its_own_record_and_runs_the_checks_of_all
     await chain.merge(through="a")
     git(world.repo, "reset", "--hard", state.base)
     world.commit({"other": ""})
-    assert "brings back" in (await chain.merge()).warnings[0]
+    with pytest.raises(towpath.Refused, match=f"`towpath delivery merge {state.specs[0].run_id}`"):
+        await chain.merge()
+    assert files_on(world.repo) == ["other", "towpath.yaml"]
+    await world.cli("delivery", "merge", state.specs[0].run_id)
+    await chain.merge()
     assert files_on(world.repo) == ["a", "b", "other", "towpath.yaml"]
 
     git(world.repo, "reset", "--hard", state.base)
@@ -225,3 +229,11 @@ async def test_a_redo_that_failed_is_done_when_it_is_sent_again(world):
     await world.rows("alter table decisions drop constraint broken")
     assert not (await chain.redo("a", request_id="again")).repeat
     assert (await world.settled(chain, "waiting")).specs[0].run_id.endswith("redo1")
+
+
+async def test_a_specs_checks_add_to_the_projects(world):
+    world.project(checks=["test ! -f bad"])
+    specs = [{"id": "a", "task": "touch a bad", "checks": ["test -f a"]}]
+    pipeline = edits(world, "{id: check, kind: verify}").name
+    state = await world.settled(await chain_of(world, {}, {"specs": specs, "pipeline": pipeline}), "waiting")
+    assert "test ! -f bad" in state.waiting[0].summary and not state.deliveries

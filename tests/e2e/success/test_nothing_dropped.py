@@ -52,24 +52,19 @@ async def test_an_allowed_filter_cleans_what_is_checked_and_delivered(world):
     assert world.delivered(world.state, "a.ipynb") == "new cell"
 
 
-@pytest.mark.parametrize(
-    ("path", "reason"),
-    [
-        ("a.ipynb", "git filter"),
-        ("build/x", "ignore"),
-        (".claude/new.md", "excluded"),
-        ("mine.log", "ignore"),
-    ],
-)
-async def test_work_that_cannot_be_delivered_is_said_at_the_write_and_is_no_success(world, path, reason):
-    world.commit({".gitattributes": "*.ipynb filter=other\n", ".gitignore": "build/\n", "a.ipynb": "cell\n"})
+async def test_a_file_under_a_filter_that_may_not_run_is_said_at_the_write_and_is_no_success(world):
+    world.commit({".gitattributes": "*.ipynb filter=other\n", "a.ipynb": "cell\n"})
     git(world.repo, "config", "filter.other.clean", f"tee -a {world.folder}/filtered")
     (world.folder / "filtered").touch()
-    (world.repo / ".git/info/exclude").write_text("*.log\n")
-    world.model.on("", call("write_file", path=path, content="work\n"), say("done"))
-    state = await world.finish(expect="failed")
-    assert "Warning" in world.model.requests[-1].results[0] and reason in world.model.requests[-1].results[0]
-    assert state.error.code == "nothing_delivered" and path in state.error.message
+    world.model.on("", call("write_file", path="a.ipynb", content="work\n"), say("done"))
+    (wait,) = (await world.finish(expect="waiting")).waiting
+    assert (
+        "Warning" in world.model.requests[1].results[0] and "git filter" in world.model.requests[1].results[0]
+    )
+    assert wait.options == ["leave"]
+    await world.run.answer(wait.id, "leave")
+    state = await world.settled(world.run, "failed")
+    assert state.error.code == "nothing_delivered" and "a.ipynb" in state.error.message
     assert "work" not in (world.folder / "filtered").read_text()
 
 

@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 
 from towpath import catalog
 from towpath.contracts.errors import InvalidFile
+from towpath.language.document import read_document
 from towpath.language.graph import mermaid
 from towpath.language.loading import canonical_hash, load_pipeline, load_project
 from towpath.language.roles import agents_of
@@ -179,3 +180,40 @@ def test_the_published_schemas_are_current(name):
 def test_a_misspelled_role_in_a_project_is_not_ignored():
     with pytest.raises(InvalidFile, match='did you mean "reviewer"'):
         load_project(b"roles: {reviwer: {model: claude-opus-5-6}}")
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ("checks:\n  - ! grep -r TODO src", '"! grep -r TODO src"'),
+        ("checks:\n  - !grep -r TODO src", '"!grep -r TODO src"'),
+        ("exclude:\n  - !keep.txt", '"!keep.txt"'),
+        ("checks: [ruff check --select E,F .]", '"ruff check --select E,F ."'),
+        ('checks: [python -c "f(1, 2)"]', '"python -c \\"f(1, 2)\\""'),
+        ("processes: {db: {command: serve --ports 1,2}}", '"serve --ports 1,2"'),
+        ('checks:\n  - grep "issue #12" NEWS', '"grep \\"issue #12\\" NEWS"'),
+        ("task: Fix issue #12 and add a test", '"Fix issue #12 and add a test"'),
+        ("task: Make the colour #fff", '"Make the colour #fff"'),
+        ("variables: {}\nnote: see bug #7", '"see bug #7"'),
+    ],
+)
+def test_yaml_that_would_be_misread_is_refused_with_the_quotes_to_add(text, remedy):
+    with pytest.raises(InvalidFile) as refusal:
+        read_document("towpath.yaml", text.encode())
+    assert remedy in refusal.value.problems[0].suggestion
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("a: [x,y, npm test, npm run lint]", ["x", "y", "npm test", "npm run lint"]),
+        ("a: {id: x,command: npm test,kind: shell}", {"id": "x", "command": "npm test", "kind": "shell"}),
+        ("task: Fix it  # soon", "Fix it"),
+        ("checks:\n  - npm test #slow\n  - make  # it's quick", ["npm test", "make"]),
+        ("a: 3 #1", 3),
+        ("a: !!str 3", "3"),
+        ("checks: ['! grep a,b #c']", ["! grep a,b #c"]),
+    ],
+)
+def test_yaml_that_means_what_it_says_is_read(text, meant):
+    assert list(read_document("towpath.yaml", text.encode()).data.values()) == [meant]

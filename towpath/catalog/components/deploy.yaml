@@ -14,7 +14,7 @@ steps:
     command: |
       export TOWPATH_RUN={{ run }} TOWPATH_ENVIRONMENT={{ name }}
       {% for command in recipe.deploy %}
-      bash -c {{ command }} || exit
+      bash -ec {{ command }}
       {% endfor %}
   - id: locate
     kind: set

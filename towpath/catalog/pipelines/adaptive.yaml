@@ -7,9 +7,9 @@ variables:
   threshold: 0.8  # For both reviews.
   audit: false  # Whether the tester's report is audited.
   required_checks: []
-  spec_path: ""  # Where the design is delivered; docs/specs/<run id> if empty.
+  spec_path: ""  # The folder in which to commit the spec.
 review: review/judge
-archive: "{{ spec_path or 'docs/specs/' ~ run }}"
+archive: "{{ spec_path }}"
 steps:
   # With no estimate, every step runs.
   - {id: estimate, kind: component, use: estimate, next: {error: design}}

@@ -4,11 +4,11 @@ description: Spec, build, verify and review a change, then keep its spec.
 purpose: build
 tier: intermediate
 variables:
-  approval: false  # Whether a person approves before the spec is archived and the work delivered.
+  approval: false  # Whether a person approves before the work is delivered.
   min_rating: 0.8
-  spec_path: ""  # Where the spec is delivered; docs/specs/<run id> if empty.
+  spec_path: ""  # The folder in which to commit the spec.
 review: review
-archive: "{{ spec_path or 'docs/specs/' ~ run }}"
+archive: "{{ spec_path }}"
 steps:
   - id: architect
     kind: agent
@@ -77,4 +77,4 @@ steps:
     prompt: "Deliver {{ steps.architect.output.title }}?"
     next: {changes: fix}
 
-  - {id: archive, kind: set, values: {archived_at: "{{ spec_path or 'docs/specs/' ~ run }}"}}
+  - {id: archive, kind: set, values: {archived_at: "{{ spec_path }}"}}

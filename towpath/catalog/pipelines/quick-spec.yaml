@@ -4,8 +4,8 @@ description: Write a short spec, apply it, pass the checks, and keep the spec. N
 purpose: build
 tier: basic
 variables:
-  spec_path: ""  # Where the spec is delivered; docs/specs/<run id> if empty.
-archive: "{{ spec_path or 'docs/specs/' ~ run }}"
+  spec_path: ""  # The folder in which to commit the spec.
+archive: "{{ spec_path }}"
 steps:
   - id: spec
     kind: agent
@@ -26,4 +26,4 @@ steps:
     conversation: continue
     prompt: "Build what {{ spec_folder }}/spec.md describes. It was written for this task:\n\n{{ task }}"
   - {id: verify, kind: verify, next: {fail: apply}}
-  - {id: archive, kind: set, values: {archived_at: "{{ spec_path or 'docs/specs/' ~ run }}"}}
+  - {id: archive, kind: set, values: {archived_at: "{{ spec_path }}"}}
