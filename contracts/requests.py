@@ -137,6 +137,9 @@ class Marks(Input):
     tenant: TenantName | None = None
     """Whose caps the run counts against. It is also Temporal's fairness key."""
 
+    def over(self, inherited: "Marks") -> "Marks":
+        return Marks(**{name: getattr(self, name) or getattr(inherited, name) for name in Marks.model_fields})
+
 
 class RunRequest(Request, Marks):
     """What every way to start work takes."""

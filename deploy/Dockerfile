@@ -6,7 +6,7 @@ FROM $BASE AS build
 COPY . /source
 RUN python3 -m venv /opt/towpath \
  && /opt/towpath/bin/pip install --no-cache-dir -c /source/requirements.lock \
-    "/source[acp,bedrock,browser,data,encryption,mcp,openai,registries,telemetry,vertex]"
+    "/source[acp,bedrock,browser,data,encryption,mcp,openai,telemetry,vertex]"
 
 FROM $BASE
 RUN apt-get update \

@@ -5,7 +5,7 @@ import contextlib
 import os
 import re
 import signal
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Self
@@ -63,6 +63,8 @@ class Git:
     cwd: Path | None = None
     remembers: bool = False
     has_terminal: bool = False
+    jail: Callable[[], list[str]] = list
+    """Gives the words before `git` that keep it within some folders, if it has to be kept there just now."""
 
     @classmethod
     def sealed(cls, git_dir: Path) -> Self:
@@ -108,6 +110,9 @@ class Git:
     def using(self, cwd: Path | None = None, **environment: str | Path) -> Self:
         added = {name: str(value) for name, value in environment.items()}
         return replace(self, environment={**self.environment, **added}, cwd=cwd or self.cwd)
+
+    def unjailed(self) -> Self:
+        return replace(self, jail=list)
 
     def configured(self, settings: Mapping[str, str]) -> Self:
         """Add configuration. It travels in the environment, so it never shows on a command line."""
@@ -157,7 +162,7 @@ class Git:
         if not isinstance(stdin, bytes):
             source = stdin
         process = await asyncio.create_subprocess_exec(
-            *("git", *arguments),
+            *(*self.jail(), "git", *arguments),
             env=self.environment,
             cwd=self.cwd,
             stdin=source,

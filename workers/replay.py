@@ -93,6 +93,8 @@ async def histories_from_server(client: Client, run: str | None) -> AsyncIterato
         names.WEBHOOK_WORKFLOW,
         names.WATCH_WORKFLOW,
         names.EVAL_WORKFLOW,
+        names.QUEUE_WORKFLOW,
+        names.TICKET_WORKFLOW,
     )
     query = f"WorkflowType IN {kinds}"
     if run:

@@ -1,6 +1,8 @@
 """A worker's settings, from `TOWPATH_*` variables."""
 
+import difflib
 import importlib.metadata
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -50,6 +52,7 @@ class Settings(WorkerSettings):
 
 
 def load_settings() -> Settings:
+    _refuse_misspellings()
     try:
         return Settings()
     except ValidationError as invalid:
@@ -57,3 +60,13 @@ def load_settings() -> Settings:
         raise InvalidInput(place + explain(invalid)) from None
     except SettingsError as error:
         raise InvalidInput(f"TOWPATH_{str(error).split(chr(34))[1].upper()} is not valid JSON") from None
+
+
+def _refuse_misspellings() -> None:
+    """A restriction whose name is mistyped must not be dropped in silence. Names that resemble none are let be."""
+    known = {f"TOWPATH_{name.upper()}" for name in Settings.model_fields} | {"TOWPATH_ENCRYPTION_KEYS"}
+    for name in os.environ:
+        if name.startswith("TOWPATH_") and name.upper() not in known:
+            suffixes = [one.removeprefix("TOWPATH_") for one in known]
+            for meant in difflib.get_close_matches(name.removeprefix("TOWPATH_"), suffixes, n=1, cutoff=0.84):
+                raise InvalidInput(f"{name} is no setting; did you mean TOWPATH_{meant}?")

@@ -17,7 +17,6 @@ from temporalio.client import Client
 from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
 from temporalio.worker import Worker, WorkerDeploymentConfig
 
-from towpath.activities.agent.engines import require_extra
 from towpath.activities.connections.functions import FunctionTool
 from towpath.activities.context import WorkerContext
 from towpath.activities.registry import activities_of
@@ -49,7 +48,8 @@ _URGENT_ACTIVITIES = 1000
 
 async def make_machine(settings: Settings, folder: Path, store: Store | None) -> Machine:
     def closed_ports() -> frozenset[int]:
-        return Parts(settings.home).listening("temporal")
+        parts = Parts(settings.home)
+        return parts.listening("relay") or parts.listening("temporal")
 
     if settings.sandbox == "none":
         return Machine(settings, Unconfined(settings), closed_ports, folder, store)
@@ -89,8 +89,6 @@ async def running_workers(
         cleanup.push_async_callback(store.close)
         await store.owner.claim(client.namespace, await namespace_id(client), settings.take_over_database)
         await register_attributes(client)
-        if settings.registry_credentials:
-            require_extra("registries")
         own_queue = f"{settings.task_queue}@{digest(socket.gethostname(), str(settings.home))[:12]}"
         machine = await make_machine(settings, settings.home, store)
         worker = WorkerContext(machine, store, settings.task_queue, own_queue, RUN_KINDS, functions)

@@ -1,16 +1,13 @@
 """Admitting a run of a pipeline."""
 
-import contextlib
-
 from towpath.activities.admission.freeze_definition import Admission, freeze_definition
 from towpath.activities.admission.resolve_request import resolve_request
 from towpath.activities.context import WorkerContext
 from towpath.activities.forge.connect import forge_for
-from towpath.activities.run.context import RunContext
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.refs import tip_of
-from towpath.contracts.errors import NotFound, Refused
+from towpath.contracts.errors import Refused
 from towpath.contracts.requests import StartRequest
 from towpath.contracts.run.statements import Briefing
 from towpath.contracts.state import Delivery
@@ -22,7 +19,7 @@ async def admit_pipeline(worker: WorkerContext, opening: OpenRequest, request: S
     if followed:
         request = request.but(base=followed.commit, into=followed.into, working_configuration=True)
     briefing = await worker.store.facts.value(request.briefing, Briefing) if request.briefing else None
-    resolved = await resolve_request(worker.settings, request, briefing)
+    resolved = await resolve_request(worker.settings, request, briefing, worker.store)
     name = request.pipeline if isinstance(request.pipeline, str) else resolved.pipeline.id
     admission = await freeze_definition(worker, opening, resolved, request.task, name, request.unattended)
     admission.definition = admission.definition.but(
@@ -37,20 +34,8 @@ async def admit_pipeline(worker: WorkerContext, opening: OpenRequest, request: S
         admission.definition = admission.definition.but(follows=followed.branch)
     beneath = request.stands_on or request.follows
     if beneath:
-        await _distrust_base(worker, admission, beneath)
         await worker.store.deliveries.stack(opening.run, beneath)
     return admission
-
-
-async def _distrust_base(worker: WorkerContext, admission: Admission, beneath: str) -> None:
-    """The base is what the agents of the run beneath wrote, so it gives `setup` and the image no new rights."""
-    source = admission.definition.source
-    with contextlib.suppress(NotFound):
-        below = (await RunContext.latest(worker, beneath)).definition.source
-        if below.repo == source.repo and not source.members:
-            admission.definition = admission.definition.but(
-                source=source.but(trusted_base=below.environment_base)
-            )
 
 
 async def _followed(worker: WorkerContext, request: StartRequest) -> Delivery | None:

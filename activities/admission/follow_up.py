@@ -194,7 +194,12 @@ async def _fetch_from_forge(run: RunContext, branch: str, upstream: bool = False
 async def _move_to(run: RunContext, base: str, draft: Draft, delivered: bool) -> Workspace:
     """Put the fork on another base. It keeps the spec, and any work that was not delivered."""
     source = draft.definition.source
-    source = source.but(base=base, trusted_base=source.environment_base if draft.definition.follows else None)
+    is_merged = draft.definition.follows is None
+    source = source.but(
+        base=base,
+        trusted_base=None if is_merged else source.environment_base,
+        by_strangers=source.by_strangers and not is_merged,
+    )
     source = source.but(origin=await first_snapshot(run.worker.snapshots(source), draft.facts, draft.notices))
     snapshots = run.worker.snapshots(source)
     work = snapshot_of(present_files(run.position))

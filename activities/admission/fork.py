@@ -130,7 +130,7 @@ async def fork_journal(worker: WorkerContext, opening: OpenRequest, request: For
         at=opening.at,
         pause=None if request.start else _pause(opening, journal.position, attempt),
         voided=voided,
-        marks=request.marks,
+        marks=request.marks.over(journal.position.origin.marks),
         trace=trace_id(),
         credential=request.credential,
         revisit=path_of(revisit) if revisit else None,

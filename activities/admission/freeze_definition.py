@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
+from towpath.activities.admission.origin import with_grants
 from towpath.activities.admission.resolve_request import ResolvedRequest
 from towpath.activities.context import WorkerContext
 from towpath.activities.delivery import signing
@@ -13,11 +14,8 @@ from towpath.activities.workspace.source import pin_source
 from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.definition import Author, CommitPolicy, Definition, RunKindName
-from towpath.contracts.pipeline.file import Pipeline
-from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.plans import PlanRequest, PlanRunRequest
 from towpath.contracts.requests import DeliveryMode, RunRequest, StartRequest
-from towpath.contracts.roles import Agent, with_helpers
 from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.contracts.text import preview
 from towpath.language.loading import canonical_hash
@@ -63,10 +61,12 @@ async def freeze_definition(
         hash=canonical_hash(resolved.pipeline),
         agents=resolved.agents,
         checks=resolved.checks,
-        environment=with_registries(resolved.environment, resolved.pipeline, resolved.agents),
+        environment=with_grants(resolved.environment, resolved.agents, resolved.origin),
         task=task,
         variables=resolved.variables,
-        source=source,
+        source=source.but(
+            trusted_base=resolved.origin.trusted_base, by_strangers=resolved.origin.by_strangers
+        ),
         author=Author(name=author, email=email, date=opening.at),
         unattended=unattended,
         merge=resolved.project.merge,
@@ -83,17 +83,6 @@ async def freeze_definition(
         ),
     )
     return Admission(definition, resolved.budget, facts, name, notices, mode=resolved.mode)
-
-
-def with_registries(environment: Environment, pipeline: Pipeline, agents: dict[str, Agent]) -> Environment:
-    """An agent that has only the registries must not get further by changing what `setup` does."""
-    permissions = [agent.permissions for agent in with_helpers(agents.values())]
-    networks = [one.network for one in permissions] + [step.uses_network for _, step in pipeline.walk()]
-    writers = [one.network for one in permissions if one.access == "write"]
-    return environment.but(
-        learns_registries="packages" in networks,
-        confines_later_setup="packages" in writers and True not in writers,
-    )
 
 
 async def admit_request(worker: WorkerContext, opening: OpenRequest, request: RunRequest) -> Admission:

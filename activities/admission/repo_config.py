@@ -5,6 +5,7 @@ import contextlib
 from pathlib import Path
 
 from towpath import catalog
+from towpath.activities.admission.origin import Origin
 from towpath.activities.workspace.git import trees, user_repo
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.contracts import limits
@@ -22,6 +23,10 @@ class RepoConfig:
     def __init__(self, mirror: Mirror, commit: str | None) -> None:
         self._mirror = mirror
         self._commit = commit
+
+    def as_people_left_them(self, origin: Origin) -> "RepoConfig":
+        """An agent's unmerged edits of these files must not choose a later run's commands, roles or network."""
+        return RepoConfig(self._mirror, origin.trusted_base) if self._commit and origin.trusted_base else self
 
     async def read(self, path: str) -> bytes | None:
         if self._commit:

@@ -10,6 +10,7 @@ from pydantic import JsonValue
 
 from towpath import catalog
 from towpath.activities.admission.acceptance import with_acceptance
+from towpath.activities.admission.origin import Origin, origin_of
 from towpath.activities.admission.pull_request_base import fetch_pull
 from towpath.activities.admission.repo_config import RepoConfig, dirty_checkout_notices, pin_repo_config
 from towpath.activities.admission.skills import with_skills
@@ -33,6 +34,7 @@ from towpath.contracts.text import listing, preview, suggest
 from towpath.language.loading import recast
 from towpath.language.roles import agents_of
 from towpath.language.uses import reads
+from towpath.store import Store
 
 _KINDS = {
     str: "text",
@@ -61,15 +63,21 @@ class ResolvedRequest:
     pull: BasePullRequest | None = None
     trusted: list[Member] = field(default_factory=list)
     """Where instructions for agents are read, if not in `members`: a pull request's author must not write them."""
+    origin: Origin = field(default_factory=Origin)
 
 
 def environment_of(project: Project, setup: list[str] | None) -> Environment:
     own = {name: value for name, value in project if name in Environment.model_fields}
+    own["setup_network"] = True if project.setup_network is None else project.setup_network
+    own["granted"] = project.setup_network is True
     return Environment(**own if setup is None else own | {"setup": setup})
 
 
 async def resolve_request(
-    settings: WorkerSettings, request: StartRequest, briefing: Briefing | None = None
+    settings: WorkerSettings,
+    request: StartRequest,
+    briefing: Briefing | None = None,
+    store: Store | None = None,
 ) -> ResolvedRequest:
     repos = [request.repo] if isinstance(request.repo, str) else request.repo
     pinned = [
@@ -77,6 +85,11 @@ async def resolve_request(
         for repo in repos
     ]
     (mirror, base, files) = pinned[0]
+    origin = Origin()
+    if store and len(repos) == 1:
+        origin = await origin_of(store, mirror, base, request.stands_on or request.follows)
+        files = files.as_people_left_them(origin)
+        pinned = [(mirror, base, files)]
     projects = [await one.project() for _, _, one in pinned]
     members = [
         Member(
@@ -95,6 +108,10 @@ async def resolve_request(
         # Its Towpath files stay those read above: whoever opened it must not choose the commands.
         pull, branch = await fetch_pull(settings, mirror, request.pull)
         members = [members[0].but(base=pull.head, branch=branch)]
+        if branch is None:
+            origin = Origin(trusted_base=origin.trusted_base or base, by_strangers=True)
+        elif store:
+            origin = await origin_of(store, mirror, pull.head, None)
     if len({member.folder for member in members}) < len(members):
         raise InvalidInput("each repository gets a folder of its own name, and two of these have the same")
     project = _together(projects, members) if len(members) > 1 else projects[0]
@@ -146,6 +163,7 @@ async def resolve_request(
         skills=skills,
         pull=pull,
         trusted=trusted,
+        origin=origin,
         work=[] if unknown else sorted({kinds[name] for name in request.services}),
         members=members,
         project=project,
@@ -203,7 +221,7 @@ def _together(projects: list[Project], members: list[Member]) -> Project:
             "all commands run in the first repository's `image`, and a later one names another"
         )
     networks = [project.setup_network for project in projects if project.setup]
-    strictest = min(networks, key=[False, "packages", True].index, default=projects[0].setup_network)
+    strictest = min(networks, key=[False, "packages", None, True].index, default=projects[0].setup_network)
     return projects[0].but(**merged, processes=processes, setup_network=strictest)
 
 

@@ -25,7 +25,6 @@ _MODULES = {
     "openai": "openai",
     "acp": "acp",
     "mcp": "mcp",
-    "registries": "trustme",
     "browser": "playwright",
 }
 

@@ -17,7 +17,7 @@ from towpath.contracts.pipeline.steps import ShellStep
 from towpath.contracts.run.attempt_ids import branch_in, path_of, without_visit
 from towpath.contracts.run.commands import CheckCommand, CheckSet, CommandResult
 from towpath.contracts.run.journal import Detail, Finished
-from towpath.contracts.run.workspace import Workspace, snapshot_of, workspace_of
+from towpath.contracts.run.workspace import Workspace, snapshot_of
 from towpath.language import templates
 from towpath.store.facts import Facts
 
@@ -40,8 +40,8 @@ async def run_checks(
     commit = await trial_commit(run, change.tree) if change.diffstat else run.definition.source.base
     await revive_servers(run, attempt)
     directories = run.directories(attempt)
-    if run.definition.environment.learns_registries:
-        directories.warm_caches(workspace_of(run.definition.source.origin))
+    if files.tree != run.definition.source.origin.tree:
+        await directories.learn_from_the_base()
     async with clone_of(directories, files, Head(run.definition.branch_of(run.id), commit)) as clone:
         if not other:
             await _copy_built_files(

@@ -1,7 +1,7 @@
 """How a trial of an evaluation differs from any other run: it cannot look the answer up, and it acts nowhere."""
 
 from towpath.activities.admission.admit_pipeline import admit_pipeline
-from towpath.activities.admission.freeze_definition import Admission, with_registries
+from towpath.activities.admission.freeze_definition import Admission
 from towpath.activities.context import WorkerContext
 from towpath.activities.steps.recorded_steps import acts_outside
 from towpath.contracts.pipeline.steps import ActionStep, Step, VerifyStep
@@ -16,7 +16,7 @@ async def admit_trial(worker: WorkerContext, opening: OpenRequest, request: Star
     # The repository's later commits hold the answer, so the trial gets a mirror that ends at its base.
     source = definition.source.but(sealed=True)
     agents = {path: _offline(agent) for path, agent in definition.agents.items()}
-    environment = with_registries(definition.environment, definition.pipeline, agents)
+    environment = definition.environment.but(granted=False) if agents else definition.environment
     admission.definition = definition.but(source=source, agents=agents, environment=environment)
     return admission
 

@@ -7,6 +7,7 @@ from functools import partial
 from towpath import catalog
 from towpath.activities.admission.acceptance import with_acceptance
 from towpath.activities.admission.freeze_definition import Admission, freeze_definition
+from towpath.activities.admission.origin import origin_of
 from towpath.activities.admission.repo_config import dirty_checkout_notices, pin_repo_config
 from towpath.activities.admission.resolve_request import ResolvedRequest, environment_of
 from towpath.activities.admission.skills import with_skills
@@ -45,6 +46,8 @@ async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: P
     mirror, base, files = await pin_repo_config(
         worker.settings.home, request.repo or stored.location, request.base
     )
+    origin = await origin_of(worker.store, mirror, base, None)
+    files = files.as_people_left_them(origin)
     project = await files.project()
     plan = stored.plan
     templates = await files.templates(project)
@@ -91,6 +94,7 @@ async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: P
         budget=request.budget.over(project.budget),
         notices=notices,
         mode=mode,
+        origin=origin,
     )
     where = "\n\n" + catalog.note("data_folder", folder=stored.location) if stored.subject == "data" else ""
     jobs = [

@@ -11,6 +11,7 @@ import obstore
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
+from towpath.activities.runtime.beneath import Beneath
 from towpath.activities.runtime.ownership import confirm_ownership
 from towpath.activities.runtime.settings import Bucket, WorkerSettings
 from towpath.contracts import limits
@@ -40,13 +41,15 @@ class FileStore:
     async def collect(self, run: str, workspace: Path) -> list[StoredFile]:
         """Store what a step left in its out folder."""
         files = []
-        for name, path in await asyncio.to_thread(files_in, workspace / OUT_FOLDER):
-            with path.open("rb") as stream, self._explained():
+        for name, _ in await asyncio.to_thread(files_in, workspace / OUT_FOLDER):
+            with self._explained(), Beneath(workspace, f"{OUT_FOLDER}/{name}").open() as stream:
                 sha256 = (await asyncio.to_thread(hashlib.file_digest, stream, "sha256")).hexdigest()
                 key = f"runs/{run}/{sha256[:16]}/{name}"
-                await obstore.put_async(self._store, key, path)
+                size = stream.tell()
+                stream.seek(0)
+                await obstore.put_async(self._store, key, stream)
             place = {"store": self.name, "key": key, "location": f"{self._root}/{key}"}
-            files.append(StoredFile(name=name, size=path.stat().st_size, sha256=sha256, **place))
+            files.append(StoredFile(name=name, size=size, sha256=sha256, **place))
         return files
 
     async def keep(self, file: StoredFile, folder: str) -> StoredFile:

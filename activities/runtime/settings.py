@@ -159,6 +159,14 @@ class WorkerSettings(BaseSettings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _enforceable(self) -> Self:
+        if self.sandbox == "none" and self.network != "roles":
+            raise ValueError(
+                f"TOWPATH_NETWORK={self.network} cannot be enforced with TOWPATH_SANDBOX=none; drop one"
+            )
+        return self
+
     @property
     def key_variables(self) -> list[str]:
         """The environment variables that hold the keys of the operator's connections, MCP servers and registries."""

@@ -18,6 +18,8 @@ from towpath.activities.workspace.directory_cache import Purpose
 from towpath.activities.workspace.dot_git import Head
 from towpath.activities.workspace.machine import Machine
 from towpath.activities.workspace.own_git import OwnGit
+from towpath.activities.workspace.setup import Setup
+from towpath.contracts.base import digest
 from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.run.workspace import Snapshot, Source, Workspace, snapshot_of, workspace_of
 
@@ -78,6 +80,21 @@ class Directories:
 
         if (self.environment.setup or self.environment.image) and not self._slot("shell").exists():
             self.machine.in_flight.aside(str(self._slot("shell")), prepare, self.run)
+
+    async def learn_from_the_base(self) -> None:
+        """Have `setup` run on people's files before it is confined, since that shows which registries it needs."""
+        store = self.machine.store
+        if not (store and self.environment.setup) or self.environment.granted is True:
+            return
+        base = workspace_of(self.source.origin)
+        self.warm_caches(base)
+        await self.machine.in_flight.wait_for(str(self._slot("shell")))
+        setup_id = digest(self.source.base, self.environment.setup)
+        if self.source.trusted_base is None and await store.setup_hosts.of(setup_id) is None:
+            # The directory that was set up had an agent's files already, as it has after `fork --reload`.
+            with replace(self, run=f"{self.run}/base").thrown_away() as apart:
+                async with apart._hold("clone", base) as checkout:
+                    await Setup(checkout, self._log).learn_hosts()
 
     async def share_with_agents(self, built: Checkout, paths: list[str]) -> None:
         """Give agents the ignored files that a shell step built."""

@@ -6,6 +6,7 @@ import os
 import uuid
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal
 from weakref import WeakValueDictionary
@@ -19,6 +20,8 @@ from towpath.activities.runtime.file_locks import try_lock
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.git.worktree import Worktree, remove_tree
 from towpath.activities.workspace.occupants import MARK, Occupants
+from towpath.activities.workspace.sandbox.bubblewrap import Bubblewrap
+from towpath.activities.workspace.sandbox.protocol import Sandbox
 from towpath.contracts.base import digest
 from towpath.contracts.run.attempt_ids import branch_in, name_of
 from towpath.contracts.run.workspace import Snapshot
@@ -75,7 +78,8 @@ class Directory:
 
 
 class DirectoryCache:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
         self.occupants = Occupants()
         self._root = root
         self._being_removed: set[Path] = set()
@@ -92,7 +96,7 @@ class DirectoryCache:
         root, lock, known = self._take(slot)
         try:
             async with self.occupants.frozen(root, attempt):
-                worktree = Worktree(snapshots, root)
+                worktree = Worktree(snapshots, root, partial(self._jail, root, snapshots))
                 own = [pattern for pattern in cache if not pattern.startswith("~/")]
                 if known and not anew:
                     state = known
@@ -108,6 +112,13 @@ class DirectoryCache:
             raise
         finally:
             lock.release()
+
+    def _jail(self, root: Path, snapshots: Snapshots) -> list[str]:
+        """A stopped job can wake itself and swap a folder for a link, so git is kept from all that it could lead to."""
+        is_occupied = any(one.session.has_processes for one in self.occupants.of(root))
+        if not (is_occupied and isinstance(self._sandbox, Bubblewrap)) or self._sandbox.problem:
+            return []
+        return self._sandbox.jail(root / "tree", [root, snapshots.path, snapshots.mirror.path])
 
     async def _check_out(self, snapshot: Snapshot, worktree: Worktree, cache: list[str]) -> None:
         """The directory keeps its path, because with no sandbox a cache may have that path written in it."""

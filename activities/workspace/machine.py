@@ -21,7 +21,7 @@ class Machine(Host):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.in_flight = InFlight()
-        self.directories = DirectoryCache(self.folder / "workspaces")
+        self.directories = DirectoryCache(self.folder / "workspaces", self.sandbox)
 
     def snapshots(self, source: Source) -> Snapshots:
         return Snapshots(self.folder, source, self.store)

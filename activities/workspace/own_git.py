@@ -10,9 +10,9 @@ import hashlib
 import os
 import stat
 from collections.abc import Callable, Collection
-from pathlib import Path
 
 from towpath import catalog
+from towpath.activities.runtime.beneath import Beneath
 from towpath.activities.workspace import dot_git
 from towpath.activities.workspace.directory_cache import Directory
 from towpath.activities.workspace.git.trees import ABSENT, is_under
@@ -41,6 +41,7 @@ class OwnGit:
         self._directory = directory
         self._worktree = directory.worktree
         self._git = self._worktree.git.using(GIT_INDEX_FILE=self._worktree.folder / ".git/index")
+        self._excludes = Beneath(self._worktree.folder, ".git/info/exclude")
         self._has_changed = False
         self._unstaged: list[str] = []
 
@@ -92,9 +93,8 @@ class OwnGit:
 
     def hide(self, paths: list[str]) -> None:
         """Have the commands' git ignore these paths too, since they will never be delivered."""
-        file = self._exclude_file()
-        if file and paths:
-            with file.open("ab") as stream:
+        if paths and self._excludes.is_regular():
+            with self._excludes.open("ab") as stream:
                 stream.write(os.fsencode("".join(f"{pattern_for(path)}\n" for path in paths)))
 
     def _aside(self) -> dict[str, str]:
@@ -106,15 +106,12 @@ class OwnGit:
         ]
 
     def _hash(self, path: str) -> str:
-        file = self._worktree.inside(path)
-        if file is None or file.is_symlink() or not file.is_file():
-            return "-"
-        with contextlib.suppress(OSError), file.open("rb") as stream:
+        with contextlib.suppress(OSError), Beneath(self._worktree.folder, path).open() as stream:
             return hashlib.file_digest(stream, "sha1").hexdigest()
         return "-"
 
     def _is_file(self, path: str) -> bool:
-        file = self._worktree.inside(path)
+        file = None if ".." in path.split("/") else self._worktree.inside(path)
         return file is not None and (file.is_symlink() or file.is_file())
 
     def _is_a_clone(self) -> bool:
@@ -142,7 +139,7 @@ class OwnGit:
         staged = []
         for meta, path in zip(fields[::2], fields[1::2], strict=True):
             base_mode, mode, _, _, status = meta.removeprefix(":").split()
-            if status == "U":
+            if status == "U" or {"..", ".git"} & set(path.split("/")):
                 continue
             staged.append(f"{mode} {path}")
             old_mode = before.get(path, base_mode)
@@ -158,22 +155,16 @@ class OwnGit:
             self._unstaged = []
 
     def _set_mode(self, path: str, mode: str) -> None:
-        file = self._worktree.inside(path)
-        if file and file.is_file() and not file.is_symlink():
-            bits = stat.S_IMODE(file.stat().st_mode)
-            if bool(bits & stat.S_IXUSR) != (mode == _EXECUTABLE):
-                file.chmod(bits | 0o111 if mode == _EXECUTABLE else bits & ~0o111)
-
-    def _exclude_file(self) -> Path | None:
-        file = self._worktree.inside(".git/info/exclude")
-        is_plain = file and file.is_file() and not file.is_symlink()
-        return file if is_plain and file and file.stat().st_size <= limits.MIB else None
+        file = Beneath(self._worktree.folder, path)
+        status = file.status()
+        if status and file.is_regular() and bool(status.st_mode & stat.S_IXUSR) != (mode == _EXECUTABLE):
+            file.chmod(status.st_mode | 0o111 if mode == _EXECUTABLE else status.st_mode & ~0o111)
 
     def _take_excludes(self) -> bool:
         """Copy the patterns that a command has put in `info/exclude`, and tell whether there were any."""
-        file = self._exclude_file()
+        theirs = self._excludes.read(limits.MIB) if self._excludes.is_regular() else b""
         known = {*self._worktree.excludes().splitlines(), f"/{SPEC_FOLDER}/".encode()}
-        new = [line for line in file.read_bytes().splitlines() if line not in known] if file else []
+        new = [line for line in theirs.splitlines() if line not in known]
         self._worktree.exclude(map(os.fsdecode, new))
         return bool(new)
 

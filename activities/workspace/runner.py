@@ -55,6 +55,8 @@ class Runner:
         """Give the attempt's session, with the project's processes not started yet."""
         check_allowed(self.machine.settings, self.environment, network)
         self.directory.state.used = True
+        if not (self.is_for_steps and self.has_peoples_files):
+            self.taint_caches()
         occupants = self.machine.directories.occupants
         servers = [
             one.session for one in occupants.servers(self.run_id, self.attempt) if one is not self.occupant
@@ -79,7 +81,7 @@ class Runner:
         return session
 
     async def learned_hosts(self) -> list[str] | None:
-        if not (self.machine.store and self.environment.learns_registries and self.environment.setup):
+        if not (self.machine.store and self.environment.setup):
             return None
         return await self.machine.store.setup_hosts.of(self.setup_id)
 
@@ -100,6 +102,25 @@ class Runner:
     @property
     def caches(self) -> Path:
         return self.machine.folder / "caches" / digest(self.source.family)[:16]
+
+    @property
+    def has_peoples_files(self) -> bool:
+        return (
+            self.source.trusted_base is None and self.directory.state.snapshot.tree == self.source.origin.tree
+        )
+
+    @property
+    def caches_are_tainted(self) -> bool:
+        """Whether code that people did not write has run with these caches, and may have put its own in them."""
+        return self._taint.exists()
+
+    def taint_caches(self) -> None:
+        self.caches.mkdir(parents=True, exist_ok=True)
+        self._taint.touch()
+
+    @property
+    def _taint(self) -> Path:
+        return self.caches / ("tainted-checks" if self.is_for_steps else "tainted")
 
     def homes(self) -> dict[str, Path]:
         """Give the folders of a command's home that last: the project's `cache`, and the download caches."""

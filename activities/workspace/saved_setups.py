@@ -40,7 +40,8 @@ class SavedSetups:
             inputs,
             # A project that names no inputs may depend on any file.
             None if environment.setup_inputs else runner.source.origin.tree,
-            environment.model_dump(include={"cache", "setup_network", "learns_registries"}),
+            environment.model_dump(include={"cache", "setup_network"}),
+            runner.source.trusted_base is None,
             [sandbox.description, settings.network, toolchains.environment("", ""), registries.variables()],
             [
                 file.name

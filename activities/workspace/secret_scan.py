@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from towpath import catalog
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.git.snapshots import Snapshots
+from towpath.activities.workspace.packages.url_secrets import registry_secrets
 from towpath.activities.workspace.patterns import matcher
 from towpath.activities.workspace.sandbox.output import is_masked
 from towpath.contracts import limits
@@ -52,9 +53,14 @@ def known_secrets(settings: WorkerSettings, environment: Mapping[str, str]) -> d
     }
 
 
+def is_harmless(name: str, value: str) -> bool:
+    """Tell a passed variable that is surely no secret, such as NODE_ENV=production."""
+    return not (is_masked(value) or re.search(catalog.table("credentials")["secret_name"], name))
+
+
 class SecretScan:
     def __init__(self, settings: WorkerSettings, snapshots: Snapshots, allowed: list[str]) -> None:
-        self._known = known_secrets(settings, os.environ)
+        self._known = known_secrets(settings, os.environ) | registry_secrets()
         self._snapshots = snapshots
         self._is_allowed = matcher(allowed)
         self._masks: dict[bytes, str] = {}

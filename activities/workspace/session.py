@@ -15,6 +15,7 @@ from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace.host import Host
 from towpath.activities.workspace.packages import registries
 from towpath.activities.workspace.packages.proxy import Proxy
+from towpath.activities.workspace.packages.url_secrets import masked_registries
 from towpath.activities.workspace.sandbox.command import CommandOutcome, CommandSpec
 from towpath.activities.workspace.sandbox.job import Job
 from towpath.activities.workspace.sandbox.loopback import Loopback
@@ -58,6 +59,10 @@ class Session:
     @property
     def network(self) -> Network:
         return self.template.permissions.network
+
+    @property
+    def has_processes(self) -> bool:
+        return bool(self.jobs or self._running)
 
     @property
     def background(self) -> list[str]:
@@ -207,7 +212,7 @@ class Session:
         """Make the loopback and the proxy, once a command needs them."""
         settings = self.host.settings
         wants_proxy = self.network == "packages" or (
-            self.network and (self.watched or settings.registry_credentials)
+            self.network and (self.watched or settings.registry_credentials or masked_registries())
         )
         if self.loopback is None and (lasting or wants_proxy or self.server):
             making = self.sandbox.loopback(outside=self.network is True, private=bool(self.processes))
@@ -228,7 +233,9 @@ class Session:
             await self.proxy.serve(await self.loopback.listen())
         if not self.loopback.has_route:
             local = await self.host.registries.addresses() if self.network is True else allowed or ()
-            for port in to_forward | _ports_on_localhost(local):
+            # A registry with a token in its URL is reached only through the proxy, or its answers would show that.
+            masked = {one.port for one in masked_registries()}
+            for port in to_forward | (_ports_on_localhost(local) - masked):
                 with contextlib.suppress(OSError):
                     await self.proxy.forward(await self.loopback.listen(port))
 

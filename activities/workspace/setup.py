@@ -4,9 +4,10 @@ import contextlib
 import os
 import posixpath
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from towpath import catalog
 from towpath.activities.runtime.ownership import await_ownership
 from towpath.activities.runtime.timeouts import Timeouts
 from towpath.activities.workspace import ignored_files
@@ -14,14 +15,15 @@ from towpath.activities.workspace.live_log import LiveLog, Log
 from towpath.activities.workspace.machine_trouble import raise_if_disk_is_full
 from towpath.activities.workspace.own_git import OwnGit
 from towpath.activities.workspace.runner import Runner
-from towpath.activities.workspace.sandbox.command import CommandOutcome, Ran
+from towpath.activities.workspace.sandbox.command import CommandOutcome, CommandSpec, Ran
 from towpath.activities.workspace.sandbox.protocol import Sandbox
 from towpath.activities.workspace.saved_setups import SavedSetups
+from towpath.activities.workspace.secret_scan import is_harmless
 from towpath.activities.workspace.session import Session
 from towpath.activities.workspace.strict_shell import strict
 from towpath.contracts.base import digest
 from towpath.contracts.errors import Refused
-from towpath.contracts.text import clip
+from towpath.contracts.text import clip, listing
 
 _TIMEOUT = 3600
 _IDLE = 900
@@ -69,14 +71,19 @@ class Setup:
             sandbox = await runner.sandbox()
         except Refused as refusal:
             return [Ran("the project's image", CommandOutcome("exited", 1, refusal.message))]
-        # Even on the base, the caches may hold what an agent's code has put there.
-        ran, _ = await self._run(sandbox, runner.homes(), is_trusted=False)
-        return ran
+        return await self._run(
+            sandbox, runner.homes(), runner.has_peoples_files and not runner.caches_are_tainted
+        )
+
+    async def learn_hosts(self) -> None:
+        """Run the commands on people's files with empty caches, only to find out which hosts they use."""
+        runner = self.runner
+        homes = {name: runner.directory.root / "homes" / digest(name) for name in runner.homes()}
+        await self._run(await runner.sandbox(), homes, is_trusted=runner.has_peoples_files)
 
     async def _learn(self, hosts: list[str]) -> None:
-        store = self.runner.machine.store
-        if store and self.runner.environment.learns_registries:
-            await store.setup_hosts.add(self.runner.setup_id, hosts)
+        if self.runner.machine.store:
+            await self.runner.machine.store.setup_hosts.add(self.runner.setup_id, hosts)
 
     def _pathspecs(self) -> list[str]:
         """Select the files of `setup_inputs`, those that the setup commands name, and those that choose a toolchain."""
@@ -97,17 +104,17 @@ class Setup:
         before = set(ignored) - set(state.made)
         # Only here is it certain that nothing of an agent's has a say in what `setup` does.
         on_base = state.snapshot.tree == runner.source.origin.tree and not (state.used or before)
-        is_trusted = on_base and runner.source.trusted_base is None
         saved = SavedSetups(runner, sandbox, inputs)
         shares = on_base and not ignored and saved.can_serve()
         failure = None
         hosts = await saved.restore() if shares else None
         to_save = shares and hosts is None
+        is_trusted = on_base and runner.has_peoples_files and (to_save or not runner.caches_are_tainted)
         async with saved.empty_caches() if to_save else contextlib.nullcontext(runner.homes()) as homes:
             if hosts is None:
-                ran, hosts = await self._run(sandbox, homes, is_trusted)
-                failure = describe_failure(ran)
+                failure = describe_failure(await self._run(sandbox, homes, is_trusted))
             else:
+                await self._learn(hosts)
                 await self.log("setup was taken from an earlier run with the same inputs")
             own_git = OwnGit(runner.directory)
             untracked = await worktree.adopt_as_cache(empty)
@@ -115,30 +122,26 @@ class Setup:
             own_git.set_aside([path for path in untracked if not path.endswith("/")])
             await worktree.restore(state.snapshot)
             if to_save and not failure:
-                await saved.save(hosts)
-        if is_trusted and not failure:
-            await self._learn(hosts)
+                await saved.save(await runner.learned_hosts() or [])
         made = [path for path in await worktree.untracked("--directory", "--ignored") if path not in before]
         watched = (path for path in made if path.isprintable() and "__pycache__" not in path)
         state.made = sorted(watched, key=len)[:_WATCHED]
         return failure
 
-    async def _run(
-        self, sandbox: Sandbox, homes: dict[str, Path], is_trusted: bool
-    ) -> tuple[list[Ran], list[str]]:
-        """Give the commands that ran, and the hosts that the base's own setup used."""
+    async def _run(self, sandbox: Sandbox, homes: dict[str, Path], is_trusted: bool) -> list[Ran]:
+        """Run the commands as far as the first that fails. `is_trusted` says that all they can see is people's."""
         runner = self.runner
         environment = runner.environment
         machine = runner.machine
-        network = machine.network_for_setup(environment.setup_network)
-        known = await runner.learned_hosts()
-        if network and environment.confines_later_setup and not is_trusted:
-            network = "packages"
-        watched = is_trusted and environment.learns_registries and network is True
+        most = runner.template(machine.network_for_setup(environment.setup_network), homes)
+        template = most if is_trusted else self._confined(most)
+        if not is_trusted:
+            runner.taint_caches()
+        watched = is_trusted and machine.store is not None and template.permissions.network is True
         session = Session(
-            machine, sandbox, runner.template(network, homes), hosts=known or (), watched=watched
+            machine, sandbox, template, hosts=await runner.learned_hosts() or (), watched=watched
         )
-        ran = []
+        ran: list[Ran] = []
         async with contextlib.AsyncExitStack() as cleanup:
             cleanup.push_async_callback(session.close)
             for command in environment.setup:
@@ -149,10 +152,29 @@ class Setup:
                         strict(command), Timeouts(machine.clock, _TIMEOUT, _IDLE), on_output=live.add
                     )
                 raise_if_disk_is_full(runner.directory.root, outcome.output)
-                ran.append(Ran(command, outcome))
                 if not outcome.passed:
-                    return ran, []
-        return ran, sorted(session.proxy.used) if watched and session.proxy else []
+                    why = _what_it_lacked(most, template)
+                    return [*ran, Ran(command, replace(outcome, output=outcome.output + why))]
+                ran.append(Ran(command, outcome))
+        if is_trusted:
+            await self._learn(sorted(session.proxy.used) if watched and session.proxy else [])
+        return ran
+
+    def _confined(self, most: CommandSpec) -> CommandSpec:
+        """Take away all that whoever wrote the files was not granted. A read-only role's copy has no grant."""
+        granted = self.runner.purpose != "copy" and self.runner.environment.granted
+        if granted is True:
+            return most
+        permissions = most.permissions.but(network="packages" if most.permissions.network else False)
+        harmless = {name: value for name, value in most.secrets.items() if is_harmless(name, value)}
+        return replace(most, permissions=permissions, secrets=most.secrets if granted else harmless)
+
+
+def _what_it_lacked(most: CommandSpec, given: CommandSpec) -> str:
+    lacked = [f"${name}" for name in most.secrets if name not in given.secrets]
+    if given.permissions != most.permissions:
+        lacked.insert(0, "any network but the package registries")
+    return f"\n{catalog.note('setup_confined', lacked=listing(lacked))}" if lacked else ""
 
 
 def describe_failure(setup: list[Ran]) -> str | None:

@@ -23,7 +23,9 @@ async def pin_source(
     mirror = Mirror(machine.folder, first.repo)
     base = await compose(mirror, several) if several else first.base
     filters, ignored, private = await asyncio.gather(
-        usable_filters(mirror, base, machine.settings.filters), _own_excludes(members), _private(mirror, base, members)
+        usable_filters(mirror, base, machine.settings.filters),
+        _own_excludes(members),
+        _private(mirror, base, members),
     )
     source = Source(
         repo=first.repo,

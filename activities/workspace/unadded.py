@@ -13,6 +13,7 @@ from pathlib import Path
 from cachetools import LRUCache
 
 from towpath import catalog
+from towpath.activities.runtime.beneath import Beneath
 from towpath.activities.workspace import ignored_files
 from towpath.activities.workspace.checkout import Checkout
 from towpath.activities.workspace.git import trees
@@ -81,12 +82,14 @@ async def stored(checkout: Checkout, store: Store, facts: Facts, earlier: str | 
     secrets = await scan.in_files(worktree.folder, small)
     files = []
     for path in (path for path in first if path not in secrets):
-        file = worktree.folder / path
+        with Beneath(worktree.folder, path).open() as stream:
+            content = stream.read(_MOST_BYTES) if path in small and encodable(path) == path else None
+            mode = os.fstat(stream.fileno()).st_mode
         files.append(
             UnaddedFile(
                 path=encodable(path),
-                content=facts.blob(file.read_bytes()) if path in small and encodable(path) == path else None,
-                executable=bool(file.stat().st_mode & stat.S_IXUSR),
+                content=None if content is None else facts.blob(content),
+                executable=bool(mode & stat.S_IXUSR),
                 by_hand=path in by_hand,
             )
         )
@@ -96,10 +99,9 @@ async def stored(checkout: Checkout, store: Store, facts: Facts, earlier: str | 
 async def put_back(checkout: Checkout, store: Store, name: str | None) -> None:
     """Write the stored files into a directory that was made anew."""
     for one in (await load(store, name)).files:
-        file = checkout.directory.worktree.inside(one.path)
-        if one.content and file and not os.path.lexists(file):
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(await store.facts.blob(one.content))
+        file = Beneath(checkout.directory.worktree.folder, one.path)
+        if one.content and checkout.directory.worktree.inside(one.path) and file.status() is None:
+            file.write(await store.facts.blob(one.content))
             file.chmod(0o755 if one.executable else 0o644)
             if one.by_hand:
                 note_written(checkout, one.path)

@@ -165,8 +165,10 @@ class Project(Input):
     )
     commit: CommitSettings = added_field(CommitSettings())
     pull_request: PullSettings = added_field(PullSettings())
-    setup_network: Network = added_field(
-        True, description="`packages` lets `setup` reach only the registries."
+    setup_network: Network | None = added_field(
+        None,
+        description="If left out, `setup` has the whole network on people's commits, and only the registries on "
+        "files that an agent changed. `true` gives it the whole network on both.",
     )
     processes: Processes = added_field({}, max_length=limits.PROCESSES)
     image: str | None = added_field(
@@ -189,10 +191,9 @@ class Environment(Model):
     protect: list[str] = added_field([])
     allow_credentials: list[str] = added_field([])
     setup_network: Network = added_field(True)
-    learns_registries: bool = added_field(False)
-    """Whether the hosts that the base's own setup uses count as package registries."""
-    confines_later_setup: bool = added_field(False)
-    """Whether `setup` has only the registries once the files have changed, as the agents that change them do."""
+    """The most that `setup` gets, which is what it gets on people's commits."""
+    granted: Network = added_field(False)
+    """What the agents that change the files have themselves, so that they gain nothing if `setup` has it too."""
     processes: dict[str, Process] = added_field({})
     image: str | None = added_field(None)
 

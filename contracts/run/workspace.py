@@ -60,7 +60,9 @@ class Source(Model):
     filters: dict[str, Filter] = added_field({})
     """The git filters that the repository uses and the worker's operator allows, by name."""
     trusted_base: str | None = added_field(None)
-    """Where `base` holds agents' unmerged work, the last commit beneath it that holds none."""
+    """Where `base` holds agents' or strangers' unmerged work, the last commit beneath it that holds none."""
+    by_strangers: bool = added_field(False)
+    """Whether `base` is, or stands on, the pull request of a fork."""
     sealed: bool = added_field(False)
     """The run is an evaluation's trial, so its commands see the objects of the base's history and no others."""
 

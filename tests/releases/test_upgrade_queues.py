@@ -13,6 +13,7 @@ from towpath.testing import call, say
 @pytest.mark.timeout(300)
 async def test_merges_and_tenants_runs_that_the_second_release_left_open_finish(breakable, outside):
     world, tenant, poor = breakable, breakable.folder.name, f"{breakable.folder.name}-poor"
+    world.stack.kill("worker")
     await world.reconfigure(PYTHONPATH=install_release(SECOND_RELEASE, world.folder / "0.2.0"))
     world.commit({"a.txt": "one\n"})
     check = f"{{id: check, kind: verify, network: true, commands: ['{outside.curl('check')}']}}"

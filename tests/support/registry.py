@@ -26,11 +26,11 @@ def wheel():
 class Registry(ThreadingHTTPServer):
     """It is not on 127.0.0.1, for which programs ask no proxy."""
 
-    def __init__(self, host="127.0.0.2", login=None, authority=None):
+    def __init__(self, host="127.0.0.2", login=None, authority=None, prefix=""):
         super().__init__((host, 0), _Handler)
         self.address = f"{host}:{self.server_port}"
         self.url = f"{'https' if authority else 'http'}://{self.address}"
-        self.login, self.requests = login, []
+        self.login, self.prefix, self.requests = login, prefix, []
         if authority:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             authority.issue_cert(host).configure_cert(context)
@@ -49,7 +49,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(f"{self.command} {self.path}")
         login = self.server.login
-        pages = {"/simple/leftpad/": f'<a href="/{WHEEL}">{WHEEL}</a>'.encode(), f"/{WHEEL}": wheel()}
+        prefix = self.server.prefix
+        link = f'<a href="{self.server.url}{prefix}/{WHEEL}">{WHEEL}</a>'
+        pages = {f"{prefix}/simple/leftpad/": link.encode(), f"{prefix}/{WHEEL}": wheel()}
         status = 200 if self.path in pages else 404
         if login and self.headers["Authorization"] != f"Basic {base64.b64encode(login.encode()).decode()}":
             status = 401

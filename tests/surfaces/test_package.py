@@ -33,7 +33,9 @@ def test_the_import_rules_catch_a_violation_planted_through_a_link(tmp_path):
         [BIN / "lint-imports", "--no-cache"], cwd=tmp_path, capture_output=True, text=True
     )
     assert layers.returncode == 1 and "towpath.workflows.planted -> towpath.activities.chain" in layers.stdout
-    assert "towpath.activities.workspace is not allowed to import towpath.activities.context" in layers.stdout
+    assert "towpath.activities.workspace.planted -> towpath.activities.context" in " ".join(
+        layers.stdout.split()
+    )
     assert (
         "TID251"
         in subprocess.run(

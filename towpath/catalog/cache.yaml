@@ -35,3 +35,10 @@ downloads:
   - .bun/install/cache
   - .cargo/registry
   - go/pkg/mod
+  - .m2/repository
+  - .m2/wrapper
+  - .gradle/caches
+  - .gradle/wrapper
+  - .cache/node/corepack
+  - .cache/pnpm
+  - .local/share/pnpm/store

@@ -191,6 +191,10 @@ processes_for_a_program: |
   These processes of the project are running for you, and are started for the checks too. They listen on 127.0.0.1, which is private to this run.
   {processes}
 image: Commands run in the project's container image, whose files outside the repository are read-only.
+setup_confined: >-
+  [The repository's people have not merged these files, so setup ran without {lacked}. If it needs more, the worker's
+  operator can name a registry in TOWPATH_REGISTRIES and its token in TOWPATH_REGISTRY_CREDENTIALS, or the project can say
+  `setup_network: true` in towpath.yaml.]
 hosts_refused: "[Only package registries can be reached, so these hosts were refused: {hosts}. The worker's operator can allow them, in TOWPATH_REGISTRIES.]"
 limit_memory: "[A command may use {command_memory_mb:,} MiB of memory (TOWPATH_COMMAND_MEMORY_MB).]"
 limit_processes: "[A command may have {command_processes:,} processes at once (TOWPATH_COMMAND_PROCESSES).]"

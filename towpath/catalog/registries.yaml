@@ -17,6 +17,15 @@ files:
     keep: '(pip/)?(extra-)?index-url|index/(name|url|default|explicit)'
   .config/go/env: {format: lines, keep: 'GOPROXY=.*'}
 
+# Settings inside the system's folders and the toolchains on PATH. If one holds a credential, commands see a copy without it.
+in_toolchains:
+  roots: [/, /usr, /usr/local]
+  inner: [versions/*, versions/node/*, installs/*/*, envs/*]
+  names: [pip.conf, etc/pip.conf, etc/xdg/pip/pip.conf, uv.toml, etc/uv/uv.toml, etc/npmrc, .npmrc, npmrc,
+          lib/node_modules/npm/npmrc, etc/yarnrc, .yarnrc, .condarc, condarc, .mambarc, etc/conda/.condarc, go.env,
+          .pypirc, .netrc]
+  secret_line: '(?i)^[^=]*(_auth|token|password|secret)\w*"?\s*[=: ](?!/)'
+
 # Variables of the worker's. Commands get them, with no password in any URL.
 variables:
   - PIP_INDEX_URL

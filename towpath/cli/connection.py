@@ -78,10 +78,16 @@ def reach(need: Need) -> Cluster:
     if cluster:
         return cluster
     stack = Stack(settings, os.environ)
-    if not stack.parts.process("temporal"):
+    is_starting = not stack.parts.process("temporal")
+    if is_starting:
         tell(f"Starting Temporal and Postgres in {settings.home}; `towpath down` stops them.")
     with telling_of_delay(lambda: "the embedded stack to start"):
         endpoints = stack.up(need)
+    if is_starting and stack.is_exposed:
+        tell(
+            "Other users of this machine can reach this Temporal, read its runs and start their own: keeping them out "
+            "takes Linux, with a bubblewrap that works. On a shared machine, use a cluster with TLS."
+        )
     if stack.renewed:
         tell(f"The worker was restarted to take up {', '.join(stack.renewed)}.")
     return Cluster(endpoints.temporal_address, endpoints.database_url, endpoints.ui_url)

@@ -30,7 +30,7 @@ async def fork(
         given["pipeline"] = _todays_pipeline((await read_source(transport, source)).request)
     with translated():
         request = ForkRequest(
-            source=source, budget=Budget(max_cost=max_cost), head=head, **_marks(state) | given
+            source=source, budget=Budget(max_cost=max_cost), head=head, **given | _marks(state, given)
         )
     kind = "next" if continuing else "rerun" if request.rerun else "fork"
     child = names.linked_id(source, kind, arguments.request_id(request_id))
@@ -77,7 +77,7 @@ async def retry(
             changes["into"] = None
     with translated():
         changes["budget"] = Budget(max_cost=max_cost).over(asked.budget)
-        request = type(asked).model_validate(dict(asked) | _marks(state) | changes | options)
+        request = type(asked).model_validate(dict(asked) | changes | options | _marks(state, options))
     child = names.linked_id(source, "retry", arguments.request_id(request_id))
     summary = visibility.summary(f"retry of {source}", state.task)
     await transport.admit(child, request, request.arguments(), summary, queue=state.task_queue)
@@ -102,8 +102,9 @@ async def _state_of(transport: Transport, run: str) -> State:
     return state
 
 
-def _marks(state: State) -> dict[str, Any]:
-    return state.model_dump(include=set(Marks.model_fields))
+def _marks(state: State, given: dict[str, Any]) -> dict[str, Any]:
+    """Give the source's marks, but for those that the caller has replaced. None does not take a tenant away."""
+    return {name: given.get(name) or getattr(state, name) for name in Marks.model_fields}
 
 
 def _todays_pipeline(asked: StartRequest | PlanRunRequest | None) -> PipelineFile | None:

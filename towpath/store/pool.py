@@ -1,20 +1,23 @@
 """Connecting to Postgres: directly, or through a pooler such as PgBouncer."""
 
 import contextlib
+import os
+import ssl
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TypeAlias
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, quote, unquote
 
 import asyncpg
-import structlog
+
+from towpath.contracts.errors import InvalidInput
+from towpath.contracts.text import preview
 
 if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
 else:
     Connection = asyncpg.Connection
 
-log = structlog.get_logger()
 
 _SETTINGS = (
     "search_path = towpath",
@@ -22,10 +25,22 @@ _SETTINGS = (
     "idle_in_transaction_session_timeout = 4000",
 )
 _FOR_OTHER_CLIENTS = {
-    "channel_binding", "connect_timeout", "gssencmode", "keepalives", "keepalives_count", "keepalives_idle",
+    "connect_timeout", "keepalives", "keepalives_count", "keepalives_idle",
     "keepalives_interval", "pgbouncer", "sslcompression", "sslsni", "tcp_user_timeout",
 }  # fmt: skip
 """Parameters in the URLs that hosts hand out. asyncpg would send them to the server, which refuses them."""
+_SAFEGUARDS = {
+    "channel_binding": ("PGCHANNELBINDING", ("prefer", "disable")),
+    "gssencmode": ("PGGSSENCMODE", ("prefer", "disable")),
+    "sslcertmode": ("PGSSLCERTMODE", ("allow",)),
+    "require_auth": ("PGREQUIREAUTH", ()),
+    "requirepeer": ("PGREQUIREPEER", ()),
+    "requiressl": ("PGREQUIRESSL", ("0",)),
+    "sslcrldir": ("PGSSLCRLDIR", ()),
+    "ssl": ("", ("false",)),
+    "sslaccept": ("", ("accept_invalid_certs",)),
+}
+"""The safeguards that asyncpg lacks: each one's variable, and the values with which it demands nothing."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +80,24 @@ class Pool:
 def _for_asyncpg(url: str) -> str:
     address, _, query = url.partition("?")
     parameters = [parameter for parameter in query.split("&") if parameter]
-    if "channel_binding=require" in parameters:
-        log.warning("channel_binding is not supported, and is ignored; sslmode=verify-full checks the server")
-    kept = [one for one in parameters if unquote(one.partition("=")[0]) not in _FOR_OTHER_CLIENTS]
+    given = dict(parse_qsl(query))
+    for name, (variable, lenient) in _SAFEGUARDS.items():
+        value = given.get(name) or os.environ.get(variable)
+        if value and value not in lenient:
+            setting = name if name in given else variable
+            raise InvalidInput(
+                f"Towpath's Postgres driver cannot enforce {setting}={preview(value, 40)}, so it did not connect. "
+                "Remove that, and have the server prove who it is with sslmode=verify-full&sslrootcert=system"
+            )
+    dropped = {*_FOR_OTHER_CLIENTS, *_SAFEGUARDS}
+    kept = [one for one in parameters if unquote(one.partition("=")[0]) not in dropped]
+    if given.get("sslrootcert") == "system":
+        # As in libpq, the system's authorities are of use only if the server's name is checked too.
+        kept = [one for one in kept if not one.startswith(("sslrootcert=", "sslmode="))]
+        kept += [
+            "sslmode=verify-full",
+            f"sslrootcert={quote(ssl.get_default_verify_paths().cafile or 'none')}",
+        ]
     return f"{address}?{'&'.join(kept)}".removesuffix("?")
 
 

@@ -62,6 +62,10 @@ class Stack:
         ports = self._temporal.ports
         return Endpoints(f"127.0.0.1:{ports['grpc']}", self._postgres.url, f"http://127.0.0.1:{ports['ui']}")
 
+    @property
+    def is_exposed(self) -> bool:
+        return self._temporal.is_exposed
+
     def up(self, need: Need, keeper: bool = True) -> Endpoints:
         try:
             self._settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -100,19 +104,19 @@ class Stack:
             stopped = {
                 "keeper": self.parts.stop("keeper"),
                 "worker": self._stop_worker(),
-                "temporal": self.parts.stop("temporal"),
+                "temporal": self._temporal.stop(),
                 "postgres": self.parts.stop("postgres", signal.SIGINT),
             }
             self._no_worker.unlink(missing_ok=True)
         return [part for part, was_up in stopped.items() if was_up]
 
     def _start_servers(self) -> None:
-        servers: dict[str, Postgres | Temporal] = {"postgres": self._postgres, "temporal": self._temporal}
         with ThreadPoolExecutor() as pool:
-            for starting in [
-                pool.submit(server.start) for part, server in servers.items() if not self.parts.process(part)
-            ]:
-                starting.result()
+            starting = [] if self._temporal.is_up else [pool.submit(self._temporal.start)]
+            if not self.parts.process("postgres"):
+                self._postgres.start()
+            for server in starting:
+                server.result()
 
     def _start_worker(self) -> None:
         endpoints = self.endpoints

@@ -12,7 +12,7 @@ from towpath.workers.stack.control import Stack
 
 log = structlog.get_logger()
 
-_PARTS = ("worker", "temporal", "postgres")
+_PARTS = ("worker", "temporal", "relay", "postgres")
 
 
 def keep(stack: Stack) -> None:

@@ -1,8 +1,8 @@
 """The browser tool. Chromium runs as one of the agent's commands, so it reaches only what those reach."""
 
 import asyncio
+import contextlib
 import json
-import os
 import shlex
 import shutil
 import sys
@@ -16,6 +16,7 @@ from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.tools.tool import Answer, Tool
 from towpath.activities.agent.tools.tool_use import ToolUse
 from towpath.activities.connections.tool_result import ToolResult
+from towpath.activities.runtime.beneath import Beneath
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.checkout import Checkout
 from towpath.contracts import limits
@@ -79,7 +80,7 @@ async def _browse(call: Browse, effect: EffectBuilder, name: str, checkout: Chec
         shown=[Path(sys.prefix), Path(sys.base_prefix), browser.parent],
     )
     root = checkout.directory.worktree.folder
-    shots = await asyncio.to_thread(_take, root / prefix, effect.config.keeps_files)
+    shots = await asyncio.to_thread(_take, root, prefix, effect.config.keeps_files)
     lines = [outcome.output.rstrip()]
     if outcome.ending != "exited":
         lines.append(f"[{outcome.describe()}]")
@@ -88,16 +89,15 @@ async def _browse(call: Browse, effect: EffectBuilder, name: str, checkout: Chec
     return ToolResult("\n".join(lines), list(shots.values()), failed=not outcome.passed)
 
 
-def _take(prefix: Path, keep: bool) -> dict[str, bytes]:
+def _take(root: Path, prefix: str, keep: bool) -> dict[str, bytes]:
     shots = {}
-    for path in sorted(prefix.parent.glob(f"{prefix.name}-*.png")):
+    for path in sorted(root.glob(f"{prefix}-*.png")):
+        file = Beneath(root, str(path.relative_to(root)))
         # The agent may have put a link there.
-        if (
-            os.path.realpath(path) == str(path)
-            and path.is_file()
-            and path.stat().st_size <= limits.IMAGE_FILE
-        ):
-            shots[path.name] = path.read_bytes()
+        with contextlib.suppress(OSError):
+            data = file.read(limits.IMAGE_FILE + 1)
+            if len(data) <= limits.IMAGE_FILE:
+                shots[path.name] = data
             if not keep:
-                path.unlink()
+                file.remove()
     return shots

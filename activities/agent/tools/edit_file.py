@@ -3,14 +3,14 @@
 import difflib
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 from pydantic import Field
 
 from towpath.activities.agent.tools.long_lines import numbered, require_whole
 from towpath.activities.agent.tools.text_file import Text, read_bytes
-from towpath.activities.agent.tools.writing import WritingTool, save
+from towpath.activities.agent.tools.writing import WritingTool
 from towpath.activities.connections.tool_result import ToolError
+from towpath.activities.runtime.beneath import Beneath
 from towpath.contracts.text import encodable
 
 
@@ -26,7 +26,7 @@ class EditFile(WritingTool):
     new: str
     replace_all: bool = False
 
-    def write(self, path: Path, secrets: Mapping[str, str]) -> str:
+    def write(self, path: Beneath, secrets: Mapping[str, str]) -> str:
         file = Text.of(read_bytes(path, self.path), self.path, self.encoding)
         old = self.old.replace("\r\n", "\n")
         new = encodable(self.new)
@@ -47,7 +47,7 @@ class EditFile(WritingTool):
             )
         changed = re.sub(pattern, lambda match: _with_endings(match, new), file.text)
         require_whole(file.text, changed)
-        save(path, file.encode(changed))
+        path.write(file.encode(changed))
         noun = "lines" if len(found) > 1 else "line"
         return f"Edited {self.path} at {noun} {lines}."
 

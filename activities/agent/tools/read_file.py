@@ -1,7 +1,6 @@
 """The `read_file` tool."""
 
 import asyncio
-from pathlib import Path
 
 from pydantic import Field
 
@@ -12,6 +11,7 @@ from towpath.activities.agent.tools.text_file import Encoding, Text, read_bytes
 from towpath.activities.agent.tools.tool import Tool
 from towpath.activities.agent.tools.tool_use import ToolUse
 from towpath.activities.connections.tool_result import ToolError, ToolResult
+from towpath.activities.runtime.beneath import Beneath
 
 _IMAGE_SIGNS = (b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
@@ -35,12 +35,14 @@ class ReadFile(Tool):
     async def run(self, use: ToolUse) -> ToolResult:
         async with use.files() as checkout:
             folder = checkout.directory.worktree.folder
-            return await asyncio.to_thread(read_file, folder / paths.resolve(folder, self.path), self)
+            return await asyncio.to_thread(read_file, Beneath(folder, paths.resolve(folder, self.path)), self)
 
 
-def read_file(path: Path, call: ReadFile) -> ToolResult:
+def read_file(path: Beneath, call: ReadFile) -> ToolResult:
     data = read_bytes(path, call.path)
-    if data.startswith(_IMAGE_SIGNS) or (path.suffix.lower() in (".webp", ".bmp") and b"\0" in data[:64]):
+    if data.startswith(_IMAGE_SIGNS) or (
+        path.path.lower().endswith((".webp", ".bmp")) and b"\0" in data[:64]
+    ):
         return ToolResult("", [data])
     file = Text.of(data, call.path, call.encoding)
     if not file.text:

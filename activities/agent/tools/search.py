@@ -15,6 +15,7 @@ from towpath.activities.agent.tools.text_file import Text, read_bytes
 from towpath.activities.agent.tools.tool import Tool
 from towpath.activities.agent.tools.tool_use import ToolUse
 from towpath.activities.connections.tool_result import ToolError
+from towpath.activities.runtime.beneath import Beneath
 from towpath.contracts import limits
 from towpath.contracts.text import encodable, listing
 from towpath.git import Git
@@ -71,7 +72,7 @@ async def _search(git: Git, root: Path, folder: str, call: Search) -> str:
                 skipped = await asyncio.to_thread(_convert, root, sorted(others), Path(copies))
                 if len(skipped) < len(others):
                     more, also_cut = await _grep(
-                        git.using(Path(copies), GIT_WORK_TREE=copies), call, "--no-index"
+                        git.unjailed().using(Path(copies), GIT_WORK_TREE=copies), call, "--no-index"
                     )
                     lines, is_cut = lines + more, is_cut or also_cut
     except TimeoutError:
@@ -110,11 +111,11 @@ def _convert(root: Path, files: list[str], copies: Path) -> list[str]:
     skipped = []
     for count, path in enumerate(files):
         try:
-            if count >= _MOST_CONVERTED or os.path.realpath(root / path) != str(root / path):
+            if count >= _MOST_CONVERTED:
                 raise ToolError
-            with (root / path).open("rb") as file:
-                Text.of(file.read(_SAMPLE), path)
-            text = Text.of(read_bytes(root / path, path), path)
+            file = Beneath(root, path)
+            Text.of(file.read(_SAMPLE), path)
+            text = Text.of(read_bytes(file, path), path)
         except (ToolError, OSError):
             skipped.append(path)
             continue

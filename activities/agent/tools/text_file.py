@@ -2,13 +2,14 @@
 
 import codecs
 import re
+import stat
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field
 
 from towpath.activities.connections.tool_result import ToolError
+from towpath.activities.runtime.beneath import Beneath
 from towpath.contracts import limits
 from towpath.contracts.text import encodable, preview
 from towpath.language.encoding import encoding_of
@@ -25,18 +26,19 @@ class NotText(ToolError):
     pass
 
 
-def read_bytes(path: Path, name: str) -> bytes:
-    if path.is_dir():
-        raise ToolError(f"{name} is a folder; use list_files.")
-    if not path.exists():
+def read_bytes(file: Beneath, name: str) -> bytes:
+    status = file.status()
+    if status is None:
         raise ToolError(f"{name} does not exist.")
-    if not path.is_file():
+    if stat.S_ISDIR(status.st_mode):
+        raise ToolError(f"{name} is a folder; use list_files.")
+    if not stat.S_ISREG(status.st_mode):
         raise ToolError(f"{name} is not a regular file.")
-    if path.stat().st_size > limits.EDITABLE_FILE:
+    if status.st_size > limits.EDITABLE_FILE:
         raise ToolError(
             f"{name} is over {limits.EDITABLE_FILE // limits.MIB} MiB. Use bash to work with part of it."
         )
-    return path.read_bytes()
+    return file.read(limits.EDITABLE_FILE)
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 import contextlib
 from collections.abc import Mapping
-from pathlib import Path
 
 from towpath.activities.agent.tools.long_lines import require_whole
 from towpath.activities.agent.tools.text_file import NotText, Text
-from towpath.activities.agent.tools.writing import WritingTool, save
+from towpath.activities.agent.tools.writing import WritingTool
 from towpath.activities.connections.tool_result import ToolError
+from towpath.activities.runtime.beneath import Beneath
 from towpath.contracts import limits
 from towpath.contracts.text import encodable
 
@@ -21,14 +21,15 @@ class WriteFile(WritingTool):
 
     content: str
 
-    def write(self, path: Path, secrets: Mapping[str, str]) -> str:
+    def write(self, path: Beneath, secrets: Mapping[str, str]) -> str:
         content = encodable(self.content)
-        if path.exists() and not path.is_file():
+        status = path.status()
+        if status and not path.is_regular():
             raise ToolError(f"{self.path} is not a regular file.")
         before = Text.of(b"", self.path, self.encoding)
-        if path.exists() and path.stat().st_size <= limits.EDITABLE_FILE:
+        if status and status.st_size <= limits.EDITABLE_FILE:
             with contextlib.suppress(NotText):
-                before = Text.of(path.read_bytes(), self.path, self.encoding)
+                before = Text.of(path.read(limits.EDITABLE_FILE), self.path, self.encoding)
         if before.text.count("\r\n") * 2 > before.text.count("\n") and "\r" not in content:
             content = content.replace("\n", "\r\n")
         if any(f"[${name}]" in content and value in before.text for name, value in secrets.items()):
@@ -37,6 +38,5 @@ class WriteFile(WritingTool):
             )
         require_whole(before.text, content)
         data = before.encode(content)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        save(path, data)
+        path.write(data)
         return f"Wrote {len(data):,} bytes to {self.path}."

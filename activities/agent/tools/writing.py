@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from pathlib import Path
 
 from towpath import catalog
 from towpath.activities.agent.tools import paths
@@ -10,6 +9,7 @@ from towpath.activities.agent.tools.text_file import Encoding
 from towpath.activities.agent.tools.tool import Tool
 from towpath.activities.agent.tools.tool_use import ToolUse
 from towpath.activities.connections.tool_result import ToolError
+from towpath.activities.runtime.beneath import Beneath
 from towpath.activities.workspace import unadded
 from towpath.activities.workspace.checkout import may_write
 from towpath.activities.workspace.patterns import matcher
@@ -26,7 +26,7 @@ class WritingTool(Tool):
     def is_offered(cls, agent: Agent, is_helper: bool) -> bool:
         return not agent.only_bash and "write" in (agent.permissions.access, agent.permissions.artifacts)
 
-    def write(self, path: Path, secrets: Mapping[str, str]) -> str:
+    def write(self, path: Beneath, secrets: Mapping[str, str]) -> str:
         """Change the file, and say what was done."""
         raise NotImplementedError
 
@@ -39,7 +39,7 @@ class WritingTool(Tool):
             if matcher(use.effect.config.environment.protect)(path):
                 use.cursor = use.cursor.with_dropped([path])
                 raise ToolError(catalog.note("protected", path=self.path))
-            said = await asyncio.to_thread(self.write, worktree.folder / path, use.secrets)
+            said = await asyncio.to_thread(self.write, Beneath(worktree.folder, path), use.secrets)
             before = checkout.workspace
             kept = await use.keep(checkout, path)
             if kept.undone_notes:
@@ -50,13 +50,3 @@ class WritingTool(Tool):
                 use.notes.append(catalog.note("ignored_write", path=self.path))
                 unadded.note_written(checkout, path)
             return said
-
-
-def save(path: Path, data: bytes) -> None:
-    """Write the file in place, which keeps its mode. A read-only file is made writable for the moment."""
-    mode = path.stat().st_mode if path.exists() else None
-    if mode is not None:
-        path.chmod(mode | 0o200)
-    path.write_bytes(data)
-    if mode is not None:
-        path.chmod(mode)

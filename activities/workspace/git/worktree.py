@@ -8,9 +8,10 @@ import shutil
 import stat
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from towpath.activities.runtime.beneath import Beneath
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.snapshots import Snapshots
 from towpath.activities.workspace.git.user_repo import UNBORN_HEAD
@@ -40,7 +41,7 @@ class Capture:
 
 
 class Worktree:
-    def __init__(self, snapshots: Snapshots, root: Path) -> None:
+    def __init__(self, snapshots: Snapshots, root: Path, jail: Callable[[], list[str]] = list) -> None:
         self.snapshots = snapshots
         self.folder = root / "tree"
         self._excludes = root / "excludes"
@@ -51,6 +52,7 @@ class Worktree:
         self.git = snapshots.git.using(
             self.folder, GIT_DIR=self._git_dir, GIT_WORK_TREE=self.folder
         ).configured({"core.excludesFile": str(self._excludes)} | _SPLIT_INDEX)
+        self.git = replace(self.git, jail=jail)
 
     def distrust_times(self) -> None:
         """Files may have been written while nobody held the directory."""
@@ -315,18 +317,17 @@ class Worktree:
                 if stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode):
                     sizes[path] = info.st_size
                     if not info.st_mode & stat.S_IRUSR:
-                        full.chmod(info.st_mode | stat.S_IRUSR)
+                        Beneath(self.folder, path).chmod(info.st_mode | stat.S_IRUSR)
         return sizes
 
     def remove(self, paths: list[str]) -> None:
         for path in paths:
-            full = self.inside(path)
-            if full and os.path.lexists(full):
-                full.parent.chmod(full.parent.stat().st_mode | stat.S_IRWXU)
-                if full.is_dir() and not full.is_symlink():
-                    remove_tree(full)
-                else:
-                    full.unlink()
+            file = Beneath(self.folder, path)
+            try:
+                file.remove()
+            except PermissionError:
+                make_accessible(self.folder)
+                file.remove()
 
 
 def pattern_for(path: str) -> str:
@@ -356,8 +357,7 @@ def make_accessible(folder: Path) -> None:
     for parent, folders, _ in os.walk(folder):
         for inner in (Path(parent, name) for name in folders):
             with contextlib.suppress(OSError):
-                if not inner.is_symlink():
-                    inner.chmod(inner.stat().st_mode | stat.S_IRWXU)
+                Beneath(folder, str(inner.relative_to(folder))).chmod(inner.lstat().st_mode | stat.S_IRWXU)
 
 
 def remove_tree(folder: Path) -> None:

@@ -15,9 +15,15 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import h11
+import httpx2
 
 from towpath.activities.runtime.settings import WorkerSettings
-from towpath.activities.workspace.packages import credentials
+from towpath.activities.workspace.packages import credentials, masked_fetch
+from towpath.activities.workspace.packages.url_secrets import (
+    MaskedRegistry,
+    masked_registries,
+    masked_registry,
+)
 from towpath.activities.workspace.sandbox.toolchains import CERTIFICATE_VARIABLES
 from towpath.contracts import limits
 
@@ -58,7 +64,7 @@ class Proxy:
         names = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": "localhost,127.0.0.1,::1"}
         self.variables = names | {name.lower(): value for name, value in names.items()}
         self.variables |= {"YARN_HTTP_PROXY": url, "YARN_HTTPS_PROXY": url}
-        if self._settings.registry_credentials:
+        if self._settings.registry_credentials or any(one.scheme == "https" for one in masked_registries()):
             self.variables |= dict.fromkeys(
                 CERTIFICATE_VARIABLES, str(credentials.bundle(self._settings.home))
             )
@@ -105,6 +111,8 @@ class Proxy:
         url = urlsplit(f"https://{target}" if tunnel else target)
         encrypted = url.scheme == "https"
         host, port = url.hostname or "", url.port or (443 if encrypted else 80)
+        masked = masked_registry(host, port)
+        host = masked.host if masked else host
         await self._admit(host, port)
         authorization = credentials.authorization(self._settings, host, port, encrypted)
         if not tunnel:
@@ -112,11 +120,17 @@ class Proxy:
             request = h11.Request(
                 method=request.method, target=path, headers=request.headers, http_version=request.http_version
             )
+            if masked:
+                return await _fetch(masked, request, writer, authorization)
             return await _pass_on(request, reader, writer, host, port, encrypted, authorization)
-        far = None if authorization else await _connect(host, port)
+        far = None if authorization or masked else await _connect(host, port)
         writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
         if far:
             return await _join(reader, writer, *far)
+        if masked:
+            if masked.scheme == "https":
+                await writer.start_tls(credentials.posing_as(masked.shown_host))
+            return await _fetch(masked, await _read_request(reader), writer, authorization)
         await writer.start_tls(credentials.posing_as(host))
         await _pass_on(await _read_request(reader), reader, writer, host, port, True, authorization)
 
@@ -197,6 +211,21 @@ async def _pass_on(
                 raise _Refusal(502, f"The worker does not trust the certificate of {host}") from None
         far_writer.write(head)
         await (_copy(far_reader, writer) if authorization else _join(reader, writer, far_reader, far_writer))
+
+
+async def _fetch(
+    registry: MaskedRegistry, request: h11.Request, writer: Writer, authorization: str | None
+) -> None:
+    if request.method not in (b"GET", b"HEAD") or not request.target.startswith(b"/"):
+        raise _Refusal(403, "Towpath only reads from a private registry")
+    try:
+        async for data in masked_fetch.answer_to(registry, request, authorization):
+            writer.write(data)
+            await writer.drain()
+    except httpx2.ConnectError:
+        raise _Refusal(502, f"The worker cannot reach {registry.host}") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL):
+        writer.transport.abort()
 
 
 async def _connect(host: str, port: int) -> tuple[Reader, Writer]:

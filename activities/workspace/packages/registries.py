@@ -14,10 +14,10 @@ import httpx2
 
 from towpath import catalog
 from towpath.activities.runtime.settings import WorkerSettings
-from towpath.activities.workspace.packages.settings_files import settings_files, without_passwords
+from towpath.activities.workspace.packages import settings_files
+from towpath.activities.workspace.packages.url_secrets import URL, as_shown, masked_registries, without_logins
 from towpath.activities.workspace.sandbox.given_files import given_file
 
-_URL = re.compile(r"https?://[^\s'\",|<>\\]+")
 _LINK = re.compile(r'href="(https?://[^/"]+)')
 _PATIENCE = 20
 _ASK_AGAIN = 900
@@ -33,11 +33,26 @@ def address_of(url: str) -> str:
 
 def variables() -> dict[str, str]:
     names = catalog.table("registries")["variables"]
-    return {name: without_passwords(os.environ[name]) for name in names if name in os.environ}
+    shown = {name: as_shown(os.environ[name]) for name in names if name in os.environ}
+    if masked_registries():
+        # Otherwise npm would write the stand-in into its lock file.
+        shown["npm_config_omit_lockfile_registry_resolved"] = "true"
+    return shown
 
 
 def dotfiles(home: Path) -> dict[str, Path]:
-    return {name: given_file(home, text) for name, text in settings_files().items()}
+    return {name: given_file(home, as_shown(text)) for name, text in settings_files.of_the_user().items()}
+
+
+def cleaned_in_toolchains(home: Path) -> dict[Path, Path]:
+    """Give a copy without credentials for each of the toolchains' settings files that has any."""
+    secret_line = re.compile(catalog.table("registries")["in_toolchains"]["secret_line"])
+    copies = {}
+    for path, text in settings_files.of_toolchains().items():
+        cleaned = "".join(line for line in as_shown(text).splitlines(True) if not secret_line.search(line))
+        if cleaned != text:
+            copies[path] = given_file(home, cleaned)
+    return copies
 
 
 class Registries:
@@ -55,7 +70,8 @@ class Registries:
             programs = catalog.table("registries")["programs"]
             self._defaults = asyncio.gather(*(asyncio.to_thread(_ask, one) for one in programs))
         defaults = await asyncio.shield(self._defaults)
-        configured = _addresses_in("\n".join([*settings_files().values(), *variables().values()]))
+        configured = _addresses_in("\n".join([*settings_files.of_the_user().values(), *variables().values()]))
+        configured |= {f"{one.host}:{one.port}" for one in masked_registries()}
         return configured.union(*defaults, map(address_of, self._settings.registry_credentials))
 
 
@@ -73,9 +89,9 @@ def _ask(program: dict[str, Any]) -> set[str]:
         )
     except (OSError, subprocess.TimeoutExpired):
         return set()
-    said = without_passwords("\n".join(re.findall(program["find"], asked.stdout)))
+    said = without_logins("\n".join(re.findall(program["find"], asked.stdout)))
     found = _addresses_in(said)
-    for url in _URL.findall(said) if "sample" in program else []:
+    for url in URL.findall(said) if "sample" in program else []:
         with contextlib.suppress(httpx2.HTTPError, httpx2.InvalidURL):
             page = httpx2.get(
                 f"{url.rstrip('/')}/{program['sample']}", timeout=_PATIENCE, follow_redirects=True
@@ -88,7 +104,7 @@ def _ask(program: dict[str, Any]) -> set[str]:
 
 def _addresses_in(text: str) -> set[str]:
     found = set()
-    for url in _URL.findall(text):
+    for url in URL.findall(text):
         with contextlib.suppress(ValueError):
             found.add(address_of(url))
     return found

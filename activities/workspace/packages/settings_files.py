@@ -1,4 +1,4 @@
-"""Copies of the worker's package managers' settings, with only what says where the registries are."""
+"""The settings of the worker's package managers. Their URLs may hold secrets, which `url_secrets` takes out."""
 
 import configparser
 import contextlib
@@ -10,29 +10,49 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from cachetools import TTLCache, cached
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from towpath import catalog
+from towpath.activities.workspace.sandbox import toolchains
 from towpath.language.encoding import text_of
 
-_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
 
+def of_the_user() -> dict[str, str]:
+    """Give the lines that say where the registries are, by each file's path in a command's home.
 
-def without_passwords(text: str) -> str:
-    return _PASSWORD.sub("", text)
-
-
-def settings_files() -> dict[str, str]:
-    """Give each copy's text, by its path in a command's home. A file that its own program cannot read is left out."""
+    A file that its own program cannot read is left out.
+    """
     files = {}
     for name, rule in catalog.table("registries")["files"].items():
         with contextlib.suppress(OSError, ValueError, configparser.Error, YAMLError):
             text = text_of(_path_of(name, rule).read_bytes())
-            text = without_passwords(_FORMATS[rule["format"]](text, rule["keep"]))
+            text = _FORMATS[rule["format"]](text, rule["keep"])
             if "://" in text:
                 files[name] = text
     return files
+
+
+def of_toolchains() -> dict[Path, str]:
+    """Give the whole text of each settings file that lies in a folder which commands can read."""
+    files = {}
+    for path in _in_toolchains(os.environ.get("PATH", "")):
+        with contextlib.suppress(OSError):
+            files[path] = text_of(path.read_bytes())
+    return files
+
+
+@cached(TTLCache(1, 60))
+def _in_toolchains(_path_variable: str) -> set[Path]:
+    table = catalog.table("registries")["in_toolchains"]
+    roots = {*map(Path, table["roots"]), *toolchains.folders()}
+    prefixes = {
+        *roots,
+        *(inner for root in roots for pattern in table["inner"] for inner in root.glob(pattern)),
+    }
+    paths = (prefix / name for prefix in prefixes for name in table["names"])
+    return {path.resolve() for path in paths if os.path.isfile(path)}
 
 
 def _path_of(name: str, rule: dict[str, str]) -> Path:

@@ -10,6 +10,7 @@ from pathlib import Path
 from towpath import catalog
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.runtime.timeouts import Timeouts
+from towpath.activities.workspace.packages import registries
 from towpath.activities.workspace.sandbox import account, mounts, toolchains
 from towpath.activities.workspace.sandbox.command import CommandSpec
 from towpath.activities.workspace.sandbox.job import Job, init_arguments
@@ -62,7 +63,7 @@ class Bubblewrap:
         spec = replace(spec, dotfiles=toolchains.dotfiles(self._settings.home) | spec.dotfiles)
         outside = spec.permissions.network is True and not spec.loopback
         options = mounts.arguments(
-            mounts.with_readable(self._host_mounts, spec.shown),
+            self._readable(spec.shown),
             [*self._hidden, *spec.hidden],
             mounts.command_mounts(spec) | account.mounts(self._settings.home),
             share_network=outside or bool(spec.loopback),
@@ -76,6 +77,18 @@ class Bubblewrap:
             descriptors.append(ruleset)
         environment = toolchains.environment(mounts.HOME, mounts.WORKSPACE) | spec.variables | spec.secrets
         return await Job.start(argv, spec, environment, self._settings, descriptors)
+
+    def jail(self, folder: Path, writable: list[Path]) -> list[str]:
+        """Give the words that run a program of the worker's in `folder`, able to read little more than a command."""
+        inside = mounts.bound_in_place(writable)
+        return [
+            str(self._program),
+            *mounts.arguments(self._readable([]), self._hidden, inside, False, str(folder)),
+        ]
+
+    def _readable(self, shown: list[Path]) -> mounts.Mounts:
+        readable = mounts.with_readable(self._host_mounts, shown)
+        return mounts.with_copies(readable, registries.cleaned_in_toolchains(self._settings.home))
 
     @contextlib.asynccontextmanager
     async def loopback(self, outside: bool, private: bool) -> AsyncIterator[Loopback]:

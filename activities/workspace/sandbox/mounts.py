@@ -34,7 +34,17 @@ def host_mounts(settings: WorkerSettings) -> Mounts:
     wanted = toolchains.folders()
     wanted += [Path("/etc/resolv.conf").resolve(), *(Path(path).expanduser() for path in settings.readable)]
     hidden = dict(_private(Path("/etc"))) | dict.fromkeys(toolchains.to_hide(), _HIDE)
+    for prefix in {path for path in toolchains.folders() if not toolchains.holds_home(path)}:
+        # Under a strict umask every file of a toolchain is private, and its mode then says nothing.
+        if os.path.isdir(prefix) and prefix.stat().st_mode & stat.S_IROTH:
+            hidden |= dict(_private(prefix / "etc")) | dict(_private(prefix, only_files=True))
     return with_readable(mounts, wanted) | hidden
+
+
+def with_copies(mounts: Mounts, copies: dict[Path, Path]) -> Mounts:
+    """Put each copy in the place of its original, wherever that would be visible."""
+    visible = {path: copy for path, copy in copies.items() if any(map(path.is_relative_to, mounts))}
+    return mounts | {path: ("--ro-bind", str(copy)) for path, copy in visible.items()}
 
 
 def with_readable(mounts: Mounts, wanted: list[Path]) -> Mounts:
@@ -50,11 +60,14 @@ def with_readable(mounts: Mounts, wanted: list[Path]) -> Mounts:
     return mounts | {path: ("--ro-bind-try", str(path)) for path in outside}
 
 
-def _private(folder: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
+def _private(folder: Path, only_files: bool = False) -> Iterator[tuple[Path, tuple[str, ...]]]:
     """Hide what only its owner may read, because a worker that runs as root is that owner."""
     with contextlib.suppress(OSError):
         for entry in os.scandir(folder):
             mode = entry.stat(follow_symlinks=False).st_mode
+            if only_files and mode & stat.S_IXUSR:
+                # That is a folder or a program.
+                continue
             if stat.S_ISDIR(mode):
                 yield from _private(Path(entry)) if mode & stat.S_IROTH else [(Path(entry), _HIDE)]
             elif stat.S_ISREG(mode) and not mode & stat.S_IROTH:
@@ -86,6 +99,10 @@ def command_mounts(spec: CommandSpec) -> Mounts:
     return mounts | {Path(HOME, name): bind(file, "read") for name, file in own_dotfiles(spec).items()}
 
 
+def bound_in_place(folders: list[Path]) -> Mounts:
+    return dict.fromkeys(map(Path, _SCRATCH), _HIDE) | {path: ("--bind", str(path)) for path in folders}
+
+
 def own_dotfiles(spec: CommandSpec) -> dict[str, Path]:
     """A folder that the project keeps is the project's to fill."""
     return {
@@ -104,7 +121,9 @@ def _clear_the_way(mounts: Mounts) -> None:
                     place.unlink()
 
 
-def arguments(host: Mounts, hidden: list[Path], spec: Mounts, share_network: bool) -> list[str]:
+def arguments(
+    host: Mounts, hidden: list[Path], spec: Mounts, share_network: bool, folder: str = WORKSPACE
+) -> list[str]:
     exposed = [
         path for path in (*hidden, Path.home()) if path.is_dir() and any(map(path.is_relative_to, host))
     ]
@@ -121,5 +140,5 @@ def arguments(host: Mounts, hidden: list[Path], spec: Mounts, share_network: boo
         *("--unshare-all", *(["--share-net"] if share_network else []), "--as-pid-1", "--die-with-parent"),
         *("--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev", *options),
         # Root keeps its right to write kernel settings even with no capabilities.
-        *("--ro-bind", "/proc/sys", "/proc/sys", "--remount-ro", "/", "--chdir", WORKSPACE),
+        *("--ro-bind", "/proc/sys", "/proc/sys", "--remount-ro", "/", "--chdir", folder),
     ]

@@ -122,7 +122,7 @@ async def test_runs_work_through_pgbouncer_and_wait_out_a_read_only_primary(worl
     await world.rows(f"create database {name}")
     world.model.on("", call("bash", command="echo two >> a.txt"), gate := Gate(say("done")))
     async with pgbouncer(world, name) as url:
-        url += "?channel_binding=require&connect_timeout=5"
+        url += "?channel_binding=prefer&connect_timeout=5"
         world.client = towpath.Client(world.client.temporal, task_queue=name, database_url=url)
         async with world.client, OtherWorker(world, TOWPATH_TASK_QUEUE=name, TOWPATH_DATABASE_URL=url):
             runs = [await world.start() for _ in range(4)]

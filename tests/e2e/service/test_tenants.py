@@ -161,7 +161,9 @@ async def test_when_the_provider_says_to_slow_down_every_run_on_that_key_does(wo
 
 async def test_a_run_whose_key_rests_holds_no_slot(breakable):
     world = breakable
-    await world.reconfigure(TOWPATH_MAX_ACTIVITIES="2")
+    # The model takes only one key, but the same key at another host is another account.
+    elsewhere = world.model.url.replace("127.0.0.1", "localhost")
+    await world.reconfigure(TOWPATH_MAX_ACTIVITIES="2", OPENAI_BASE_URL=f"{elsewhere}/v1")
     world.model.on("RESTS", Failure(429, "rate_limit_error", headers={"retry-after": "600"}))
     world.model.on("OTHER KEY", say("done"))
     resting = [await world.start(task="RESTS")]
@@ -180,7 +182,7 @@ async def test_a_run_whose_key_rests_holds_no_slot(breakable):
         await world.rows("delete from slowdowns")
 
 
-async def test_a_fork_from_the_command_line_keeps_its_sources_marks(world, tenant):
+async def test_a_linked_run_can_be_given_another_priority(world, tenant):
     source = await world.finish(
         world.pipeline(GATE), "waiting", tenant=tenant, labels={"team": "web"}, priority=2
     )

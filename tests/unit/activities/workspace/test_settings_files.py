@@ -4,7 +4,9 @@ import configparser
 import json
 import tomllib
 
-from towpath.activities.workspace.packages.settings_files import settings_files
+import pytest
+
+from towpath.activities.workspace.packages import registries, url_secrets
 from towpath.catalog import table
 
 FILES = {
@@ -29,7 +31,7 @@ def test_registries_are_copied_from_wherever_they_are_set_and_credentials_are_no
         "NPM_CONFIG_USERCONFIG": "elsewhere/npmrc",
     }.items():
         monkeypatch.setenv(name, str(tmp_path / path))
-    copies = settings_files()
+    copies = {name: file.read_text() for name, file in registries.dotfiles(tmp_path).items()}
     assert "SECRET" not in str(copies) and copies[".npmrc"] == "@corp:registry=https://corp.test/\n"
     assert json.loads(copies[".yarnrc.yml"]) == {
         "npmScopes": {"corp": {"npmRegistryServer": "https://corp.test"}}
@@ -41,3 +43,28 @@ def test_registries_are_copied_from_wherever_they_are_set_and_credentials_are_no
         "extra-index-url": ["https://a.test"],
         "index": [{"url": "https://b.test", "default": True}],
     }
+
+
+@pytest.mark.parametrize(
+    ("path", "token"),
+    [
+        ("aB3xK9mQ2pLw7ZrT/acme/repo/python/simple", "aB3xK9mQ2pLw7ZrT"),
+        ("priv/0f3a9c1d77e24b6a/acme/pypi/simple", "0f3a9c1d77e24b6a"),
+        ("my-secret-token/simple", "my-secret-token"),
+        ("simple?key=s3cr3tv4lu3", "s3cr3tv4lu3"),
+        ("artifactory/api/pypi/pypi-remote/simple", None),
+        ("api/v4/projects/12345678/packages/pypi/simple", None),
+        ("Acme/_packaging/InternalFeed/pypi/simple", None),
+        ("whl/cu121", None),
+        ("root/pypi/+simple", None),
+    ],
+)
+def test_a_token_in_a_path_is_masked_and_ordinary_words_are_not(path, token, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", url := f"https://corp.test/{path}")
+    for function in (url_secrets.masked_registries, url_secrets.registry_secrets):
+        function.cache_clear()
+    shown = registries.variables()["PIP_INDEX_URL"]
+    if token:
+        assert token not in shown and len(shown) == len(url) and token in url_secrets.registry_secrets()
+    else:
+        assert shown == url

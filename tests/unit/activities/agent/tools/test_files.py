@@ -9,14 +9,17 @@ from towpath.activities.agent.tools.edit_file import EditFile
 from towpath.activities.agent.tools.read_file import ReadFile, read_file
 from towpath.activities.agent.tools.write_file import WriteFile
 from towpath.activities.connections.tool_result import ToolError
+from towpath.activities.runtime.beneath import Beneath
 
 
 def test_an_edit_never_overwrites_bytes_that_the_model_cannot_see(tmp_path):
     (path := tmp_path / "f").write_bytes("é\n".encode() + b"// \x81\nint a;\n")
-    EditFile(path="f", old="// \ufffd\nint a;", new="// \ufffd\nint b;").write(path, {})
+    EditFile(path="f", old="// \ufffd\nint a;", new="// \ufffd\nint b;").write(
+        Beneath(path.parent, path.name), {}
+    )
     assert path.read_bytes().endswith(b"// \x81\nint b;\n")
     with pytest.raises(ToolError, match="overwrite"):
-        EditFile(path="f", old="// \ufffd", new="# \ufffd").write(path, {})
+        EditFile(path="f", old="// \ufffd", new="# \ufffd").write(Beneath(path.parent, path.name), {})
 
 
 @pytest.mark.parametrize(
@@ -35,7 +38,9 @@ def test_an_edit_keeps_the_encoding_and_its_byte_order(tmp_path, mark, encoding)
     path = tmp_path / "f"
     path.write_bytes(mark + "name = 'café'\nsize = 1\n".encode(encoding))
     given = encoding if encoding == "cp1252" else None
-    EditFile(path="f", old="café'\nsize = 1", new="café'\nsize = 'süß'", encoding=given).write(path, {})
+    EditFile(path="f", old="café'\nsize = 1", new="café'\nsize = 'süß'", encoding=given).write(
+        Beneath(path.parent, path.name), {}
+    )
     assert path.read_bytes() == mark + "name = 'café'\nsize = 'süß'\n".encode(encoding)
 
 
@@ -52,16 +57,16 @@ def test_an_edit_keeps_the_encoding_and_its_byte_order(tmp_path, mark, encoding)
 def test_a_word_is_never_written_in_a_guessed_encoding_that_is_not_the_files(tmp_path, encoding, text, word):
     (path := tmp_path / "f").write_bytes(text.encode(encoding))
     with pytest.raises(ToolError, match="Nothing was changed"):
-        EditFile(path="f", old="'x'", new=f"'{word}'").write(path, {})
+        EditFile(path="f", old="'x'", new=f"'{word}'").write(Beneath(path.parent, path.name), {})
     with pytest.raises(ToolError, match="Nothing was changed"):
-        WriteFile(path="f", content=word).write(path, {})
-    assert "may be" in read_file(path, ReadFile(path="f")).text
-    assert read_file(path, ReadFile(path="f", encoding=encoding)).text.startswith(
+        WriteFile(path="f", content=word).write(Beneath(path.parent, path.name), {})
+    assert "may be" in read_file(Beneath(path.parent, path.name), ReadFile(path="f")).text
+    assert read_file(Beneath(path.parent, path.name), ReadFile(path="f", encoding=encoding)).text.startswith(
         f"1\t{text.split(chr(10))[0]}"
     )
-    EditFile(path="f", old="name", new="title").write(path, {})
+    EditFile(path="f", old="name", new="title").write(Beneath(path.parent, path.name), {})
     with contextlib.suppress(ToolError):
-        EditFile(path="f", old="x", new=word, encoding=encoding).write(path, {})
+        EditFile(path="f", old="x", new=word, encoding=encoding).write(Beneath(path.parent, path.name), {})
     fits = word.encode(encoding, "replace").decode(encoding) == word
     assert path.read_bytes() == text.replace("name", "title").replace("x", word if fits else "x").encode(
         encoding
@@ -71,15 +76,21 @@ def test_a_word_is_never_written_in_a_guessed_encoding_that_is_not_the_files(tmp
 def test_a_long_line_can_be_read_whole_and_is_never_written_back_cut(tmp_path):
     line = "".join(f"{number:05} " for number in range(2000))
     (path := tmp_path / "f").write_text(f"{line}\nend\n")
-    shown = read_file(path, ReadFile(path="f")).text.split("\n")[0].removeprefix("1\t")
+    shown = (
+        read_file(Beneath(path.parent, path.name), ReadFile(path="f")).text.split("\n")[0].removeprefix("1\t")
+    )
     assert shown.endswith("offset 1 and column 4000]")
     for content in (shown, shown[:4000]):
         with pytest.raises(ToolError, match="cut short"):
-            WriteFile(path="f", content=f"{content}\nchanged\n").write(path, {})
+            WriteFile(path="f", content=f"{content}\nchanged\n").write(Beneath(path.parent, path.name), {})
     with pytest.raises(ToolError, match="cut short"):
-        EditFile(path="f", old="end", new=shown).write(path, {})
-    assert shown[:4000] + read_file(path, ReadFile(path="f", column=4000)).text.removeprefix("1\t") == line
-    WriteFile(path="f", content=f"{line}\nchanged\n").write(path, {})
+        EditFile(path="f", old="end", new=shown).write(Beneath(path.parent, path.name), {})
+    assert (
+        shown[:4000]
+        + read_file(Beneath(path.parent, path.name), ReadFile(path="f", column=4000)).text.removeprefix("1\t")
+        == line
+    )
+    WriteFile(path="f", content=f"{line}\nchanged\n").write(Beneath(path.parent, path.name), {})
     assert path.read_text().endswith("changed\n")
 
 
@@ -93,7 +104,7 @@ def test_a_masked_secret_is_never_written_over_the_real_one(tmp_path):
 def test_a_wrong_encoding_is_an_error_for_the_model(tmp_path, encoding):
     (path := tmp_path / "f").write_text("ab é")
     with pytest.raises(ToolError):
-        read_file(path, ReadFile(path="f", encoding=encoding))
+        read_file(Beneath(path.parent, path.name), ReadFile(path="f", encoding=encoding))
     if encoding != "utf-16":
         with pytest.raises(ToolError, match="no encoding"):
             WriteFile(path="new", content="AAAA", encoding=encoding).write(tmp_path / "new", {})
@@ -101,7 +112,7 @@ def test_a_wrong_encoding_is_an_error_for_the_model(tmp_path, encoding):
 
 def test_a_cut_line_is_refused_in_a_copy_and_after_an_edit(tmp_path):
     (path := tmp_path / "f").write_text("x" * 12_000)
-    shown = read_file(path, ReadFile(path="f")).text.partition("\t")[2]
+    shown = read_file(Beneath(path.parent, path.name), ReadFile(path="f")).text.partition("\t")[2]
     for name, content in (("copy", shown), ("f", "edited" + shown[:4000])):
         with pytest.raises(ToolError, match="cut short"):
             WriteFile(path=name, content=content).write(tmp_path / name, {})
