@@ -91,3 +91,8 @@ WAITING_STEERS = 1_000
 REDONE_RUNS = 3_000
 QUEUE_LENGTH = 4000
 """How many may wait in order for one branch or tenant. The queue's state has to fit in one payload."""
+
+TEST_REPORTS = 128 * MIB
+"""All that one check's test runners report. Past this, or `TEST_RESULTS`, its exit code alone decides."""
+TEST_RESULTS = 500_000
+KNOWN_FAILURES = 1000

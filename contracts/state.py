@@ -10,6 +10,7 @@ from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Budget, Usage
 from towpath.contracts.requests import Action, DeliveryMode
 from towpath.contracts.roles import Skill
+from towpath.contracts.text import counted
 
 Status = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
 Kind = Literal["pipeline", "planner", "chain"]
@@ -34,6 +35,50 @@ class Remark(Model):
         return ": ".join(filter(None, (self.severity, place, self.text)))
 
 
+class TestResults(Model):
+    """What a check's runners reported, beside the base's results. Each list has at most the first 20 ids."""
+
+    __test__ = False
+
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    new: int = 0
+    """How many of those that pass the base does not have."""
+    proven: int = 0
+    """How many of the new ones fail without the change."""
+    proving: list[str] = []
+    """Their ids."""
+    lost: list[str] = []
+    """They passed on the base, and are now missing or skipped."""
+    known_failures: list[str] = []
+    """They failed, as the project allows."""
+    mended: list[str] = []
+    """The project allows them to fail, but they pass."""
+    flaky: list[str] = []
+    """They failed, and then passed on the same files."""
+
+    def __str__(self) -> str:
+        counts = {"passed": self.passed, "failed": self.failed, "skipped": self.skipped}
+        said = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "no tests ran"
+        if self.new:
+            verb = "fails" if self.proven == 1 else "fail"
+            said += f"; {counted(self.new, 'new test')}, {self.proven or 'none'} of which {verb} without this change"
+        return said
+
+    @property
+    def named(self) -> dict[str, list[str]]:
+        """The lists that are not empty, under their headings."""
+        lists = {
+            "Fail without this change": self.proving,
+            "Lost": self.lost,
+            "Known failures": self.known_failures,
+            "Known failures that now pass": self.mended,
+            "Flaky": self.flaky,
+        }
+        return {heading: tests for heading, tests in lists.items() if tests}
+
+
 class Evidence(Model):
     """A check, review or approval, and the git tree that it saw."""
 
@@ -49,6 +94,7 @@ class Evidence(Model):
     """The files, or a variable that it read, have changed since."""
     comments: list[Remark] = added_field([])
     """A review's comments, the most severe first."""
+    tests: TestResults | None = added_field(None)
 
     @property
     def verdict(self) -> str:

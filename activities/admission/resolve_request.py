@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import Any, get_args
 
 from pydantic import JsonValue
 
@@ -69,6 +69,7 @@ class ResolvedRequest:
 def environment_of(project: Project, setup: list[str] | None) -> Environment:
     own = {name: value for name, value in project if name in Environment.model_fields}
     own["setup_network"] = True if project.setup_network is None else project.setup_network
+    own["reports"] = project.reports
     own["granted"] = project.setup_network is True
     return Environment(**own if setup is None else own | {"setup": setup})
 
@@ -122,8 +123,10 @@ async def resolve_request(
     )
     if briefing:
         pipeline = with_acceptance(pipeline, project, briefing.criteria, request.task)
-    checks = await _package_checks(mirror, base, files, request) or project.checks
-    checks = checks if request.checks is None else request.checks
+    package = await _package(mirror, base, files, request)
+    if package and package.checks:
+        project = project.but(checks=package.checks, known_failures=package.known_failures)
+    checks = project.check_commands if request.checks is None else request.checks
     if briefing:
         checks = list(dict.fromkeys([*checks, *briefing.checks]))
     for path, step in pipeline.walk():
@@ -197,12 +200,19 @@ def _folder(repo: str) -> str:
 def _together(projects: list[Project], members: list[Member]) -> Project:
     """Merge several projects into one. Commands run in their repository's folder; the rest comes from the first."""
     patterns = ("cache", "exclude", "protect", "allow_credentials")
-    merged: dict[str, list[str]] = {
-        key: [] for key in ("setup", "checks", "setup_inputs", "pass_env", *patterns)
+    merged: dict[str, list[Any]] = {
+        key: [] for key in ("setup", "checks", "setup_inputs", "pass_env", "known_failures", *patterns)
     }
     for project, member in zip(projects, members, strict=True):
-        for key in ("setup", "checks"):
-            merged[key] += [f"cd ./{member.folder} || exit\n{command}" for command in getattr(project, key)]
+        enter = f"cd ./{member.folder} || exit\n"
+        merged["setup"] += [enter + command for command in project.setup]
+        merged["checks"] += [
+            enter + one
+            if isinstance(one, str)
+            else one.but(run=enter + one.run, report=f"{member.folder}/{one.report}")
+            for one in project.checks
+        ]
+        merged["known_failures"] += project.known_failures
         merged["setup_inputs"] += [f"{member.folder}/{glob}" for glob in project.setup_inputs]
         merged["pass_env"] += project.pass_env
         for key in patterns:
@@ -225,9 +235,9 @@ def _together(projects: list[Project], members: list[Member]) -> Project:
     return projects[0].but(**merged, processes=processes, setup_network=strictest)
 
 
-async def _package_checks(mirror: Mirror, base: str, files: RepoConfig, request: StartRequest) -> list[str]:
+async def _package(mirror: Mirror, base: str, files: RepoConfig, request: StartRequest) -> Project | None:
     if not request.scope:
-        return []
+        return None
     if (
         not isinstance(request.repo, str)
         or (await mirror.git.run("cat-file", "-t", f"{base}:{request.scope}")).stdout != b"tree\n"
@@ -235,7 +245,7 @@ async def _package_checks(mirror: Mirror, base: str, files: RepoConfig, request:
         raise InvalidInput(
             f"the scope {request.scope} must be a folder of the base commit, in a run on one repository"
         )
-    return (await files.project(f"{request.scope}/")).checks
+    return await files.project(f"{request.scope}/")
 
 
 def overridden(variables: dict[str, JsonValue], changes: dict[str, JsonValue]) -> dict[str, JsonValue]:

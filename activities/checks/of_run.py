@@ -1,8 +1,11 @@
 """Running a run's checks on a clone of the commit that it would deliver."""
 
 import asyncio
+from dataclasses import replace
+from typing import Literal
 
-from towpath.activities.checks.runner import Clone, clone_of
+from towpath.activities.checks.known_failures import known_failures
+from towpath.activities.checks.runner import Clone, clone_of, past_flaky_tests
 from towpath.activities.run.commands import command_result, timeouts_at
 from towpath.activities.run.commit import trial_commit
 from towpath.activities.run.context import RunContext, StepContext
@@ -11,6 +14,7 @@ from towpath.activities.workspace import ignored_files
 from towpath.activities.workspace.directories import Directories
 from towpath.activities.workspace.dot_git import Head
 from towpath.activities.workspace.git.deliverable import as_cloned, deliverable
+from towpath.activities.workspace.sandbox.command import Ran
 from towpath.contracts.base import digest
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.pipeline.steps import ShellStep
@@ -23,9 +27,18 @@ from towpath.store.facts import Facts
 
 _EDITED_FILES = 50
 
+Purpose = Literal["judge", "fail", "survey"]
+"""To judge the files; to see them fail, which needs no second try; or to learn every test's result."""
+
 
 async def run_checks(
-    run: RunContext, attempt: str, workspace: Workspace, checks: CheckSet, facts: Facts, other: str = ""
+    run: RunContext,
+    attempt: str,
+    workspace: Workspace,
+    checks: CheckSet,
+    facts: Facts,
+    other: str = "",
+    purpose: Purpose = "judge",
 ) -> CommandResult:
     """Run the commands until one fails. `other` says which files `workspace` has, if they are not the run's own."""
     snapshot = snapshot_of(workspace)
@@ -42,16 +55,28 @@ async def run_checks(
     directories = run.directories(attempt)
     if files.tree != run.definition.source.origin.tree:
         await directories.learn_from_the_base()
-    async with clone_of(directories, files, Head(run.definition.branch_of(run.id), commit)) as clone:
-        if not other:
-            await _copy_built_files(
-                directories, clone, [entry for entry, _ in steps if entry.attempt not in rebuilt]
-            )
-        for step, build in rebuilt.items():
-            await clone.build(build, timeouts_at(run, step))
-        ran = await clone.check_all(checks, timeouts_at(run, attempt))
-    result = command_result(facts, workspace, ran.command, ran.outcome)
-    return result.but(edited=ran.edited[:_EDITED_FILES], setup=ran.before_checks, on=other)
+    known = known_failures(run, attempt)
+    directories = replace(directories, environment=directories.environment.but(known_failures=known))
+
+    async def check() -> Ran:
+        async with clone_of(directories, files, Head(run.definition.branch_of(run.id), commit)) as clone:
+            if not other:
+                await _copy_built_files(
+                    directories, clone, [one for one, _ in steps if one.attempt not in rebuilt]
+                )
+            for step, build in rebuilt.items():
+                await clone.build(build, timeouts_at(run, step))
+            return await clone.check_all(checks, timeouts_at(run, attempt), to_the_end=purpose == "survey")
+
+    ran = await (past_flaky_tests(check, known) if purpose == "judge" and not other else check())
+    return command_result(facts, workspace, ran.command, ran.outcome).but(
+        edited=ran.edited[:_EDITED_FILES],
+        setup=ran.before_checks,
+        on=other,
+        report=facts.blob(ran.report) if ran.report else None,
+        may_have_tests=ran.may_have_tests,
+        flaky=ran.flaky,
+    )
 
 
 async def files_that_a_clone_makes(context: StepContext, workspace: Workspace) -> list[str]:

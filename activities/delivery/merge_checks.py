@@ -4,13 +4,15 @@ import itertools
 import shlex
 from dataclasses import dataclass, replace
 
-from towpath.activities.checks.runner import Clone, clone_of
+from towpath.activities.checks.known_failures import known_failures
+from towpath.activities.checks.runner import Clone, clone_of, past_flaky_tests, unexcused
 from towpath.activities.run.commands import timeouts_at
 from towpath.activities.run.context import RunContext
 from towpath.activities.workspace.directories import Directories
 from towpath.activities.workspace.dot_git import Head
 from towpath.activities.workspace.git.first_snapshot import first_snapshot
 from towpath.activities.workspace.git.multi_repo import compose
+from towpath.activities.workspace.sandbox.command import CommandOutcome, Ran
 from towpath.activities.workspace.setup import describe_failure
 from towpath.contracts.errors import Refused
 from towpath.contracts.merges import MergeCandidate
@@ -19,8 +21,9 @@ from towpath.contracts.pipeline.steps import VerifyStep
 from towpath.contracts.roles import Network
 from towpath.contracts.run.attempt_ids import path_of, scope_of, top_level_attempt, without_visit
 from towpath.contracts.run.commands import CheckCommand, CheckSet
+from towpath.contracts.run.tests import Report, joined
 from towpath.contracts.run.workspace import snapshot_of
-from towpath.contracts.text import preview
+from towpath.contracts.text import listing, preview
 from towpath.language import templates
 from towpath.store.facts import Facts
 
@@ -145,31 +148,48 @@ async def _failures(
     target = None if members else tip or run.definition.source.base
     head = Head(run.definition.branch_of(run.id), base, target=target)
     directories = Directories(worker.machine, f"{run.id}/{base}", "", source, run.definition.environment)
-    with directories.thrown_away():
+    known = known_failures(run, "")
+    failures: list[tuple[PassedCheck, Ran]] = []
+
+    async def check() -> Ran:
         async with clone_of(directories, source.origin, head) as clone:
-            return await _failures_in(clone, passed)
+            failures[:], report = await _failures_in(clone, passed, known)
+        return replace(
+            failures[-1][1] if failures else Ran("", CommandOutcome("exited", 0, "")), report=report
+        )
+
+    with directories.thrown_away():
+        await past_flaky_tests(check, known)
+    return [(one, _describe(ran, known)) for one, ran in failures]
 
 
-async def _failures_in(clone: Clone, passed: list[PassedCheck]) -> list[tuple[PassedCheck, str]]:
+def _describe(ran: Ran, known: list[str]) -> str:
+    cause = listing(unexcused(ran, known)) or ran.outcome.output[-400:]
+    return f"`{preview(ran.command, 300)}`: {ran.ending}: {cause}"
+
+
+async def _failures_in(
+    clone: Clone, passed: list[PassedCheck], known: list[str]
+) -> tuple[list[tuple[PassedCheck, Ran]], Report | None]:
     setup_failure = describe_failure(clone.setup)
     if setup_failure:
         raise Refused(
             f"the project's setup fails for the merge: {preview(setup_failure, 800)}", "check_failed"
         )
     failures = []
+    reports = []
     for one in passed:
         timeouts = timeouts_at(one.run, one.attempt)
         if one.builds:
             await clone.build(CheckSet(commands=[one.command], network=one.network), timeouts)
             continue
-        ran = await clone.check(one.command, one.network, timeouts)
+        ran = await clone.check(one.command, one.network, timeouts, known)
+        reports.append(ran.report)
         if not ran.passed:
-            failures.append(
-                (one, f"`{preview(ran.command, 300)}`: {ran.ending}: {ran.outcome.output[-400:]}")
-            )
+            failures.append((one, ran))
             if one.certain:
                 break
-    return failures
+    return failures, joined(reports)
 
 
 def for_a_resolver(passed: list[PassedCheck]) -> list[str]:

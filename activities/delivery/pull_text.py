@@ -11,7 +11,7 @@ from towpath.contracts import limits
 from towpath.contracts.commit_messages import closing_nothing, closing_references, without_proposal
 from towpath.contracts.names import RUN_TRAILER, SPEC_FOLDER
 from towpath.contracts.run.workspace import Workspace, snapshot_of
-from towpath.contracts.text import clip, preview
+from towpath.contracts.text import clip, listing, preview
 from towpath.language.encoding import text_of
 
 _SECTION = 12_000
@@ -70,6 +70,8 @@ async def _verdicts(run: RunContext, workspace: Workspace) -> str:
     lines = []
     for one in run.evidence(workspace):
         lines.append(f"- **{one.verdict.capitalize()}**: {one.summary}")
+        for heading, tests in one.tests.named.items() if one.tests else ():
+            lines.append(f"  - {heading}: {listing(tests, 20)}")
         lines += [f"  - {preview(str(comment), 600)}" for comment in one.comments]
     lines += [f"- **Warning**: {warning}" for warning in await run.test_warnings("", workspace)]
     return "\n".join(lines) or "No check or review has seen these files."

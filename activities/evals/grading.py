@@ -1,19 +1,18 @@
 """Judging a change by the tests of the true fix."""
 
 import contextlib
-import posixpath
-import re
 import uuid
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from towpath import catalog
 from towpath.activities.admission.freeze_definition import freeze_definition
 from towpath.activities.admission.resolve_request import resolve_request
-from towpath.activities.checks.apart import check_apart
+from towpath.activities.checks.apart import SetupFailed, check_apart
+from towpath.activities.checks.comparison import compare
+from towpath.activities.checks.kept_reports import kept_report
 from towpath.activities.context import WorkerContext
-from towpath.activities.run.weakened_tests import is_check_setting, is_test
+from towpath.activities.run.weakened_tests import is_harness
 from towpath.activities.workspace.directories import Directories
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.deliverable import patch as diff_of
@@ -22,6 +21,7 @@ from towpath.activities.workspace.git.worktree import remove_tree
 from towpath.activities.workspace.grants import check_allowed
 from towpath.activities.workspace.sandbox.command import Ran
 from towpath.contracts.evals import Candidate
+from towpath.contracts.run.tests import Report, joined
 from towpath.contracts.temporal.activity_stubs import OpenRequest
 from towpath.store.facts import Facts
 
@@ -37,7 +37,9 @@ class Grader:
         snapshots = self.directories.machine.snapshots(self.directories.source)
         changed = await patched(snapshots, task.base, patch)
         differences = await trees.changes(snapshots.git, changed, task.commit)
-        tree = await snapshots.tree_with(changed, [item for item in differences if self._judges(item.path)])
+        tree = await snapshots.tree_with(
+            changed, [item for item in differences if is_harness(item.path, self.candidate.checks)]
+        )
         source = snapshots.source
         snapshot = await snapshot_with(snapshots, source.origin, task.base, tree, Facts(source.family))
         return await check_apart(self.directories, snapshot, self.candidate.checks)
@@ -47,15 +49,24 @@ class Grader:
         git = self.directories.machine.snapshots(self.directories.source).git
         return await self.grade(await diff_of(git, task.base, task.commit))
 
-    def _judges(self, path: str) -> bool:
-        checks = self.candidate.checks
-        tests = catalog.table("tests")
-        name = posixpath.basename(path)
-        # `python -m pytest` would run a `pytest.py` at the top.
-        runners = re.findall(r"-m +(\w+)", " ".join(checks))
-        is_runner = path.partition("/")[0].removesuffix(".py") in runners
-        is_manifest = name in tests["manifests"] or bool(re.search(tests["lock_file"], name))
-        return is_runner or is_manifest or is_test(path) or is_check_setting(path, checks)
+    async def tests_missed(self, outcomes: list[Ran]) -> list[str]:
+        """List the tests that pass with the true fix, and not in these outcomes."""
+
+        async def compute() -> Report | None:
+            with contextlib.suppress(SetupFailed):
+                return joined(one.report for one in await self.grade_true_fix()) or Report()
+            return None
+
+        if not any(one.may_have_tests for one in outcomes):
+            return []
+        what: list[object] = ["true fix", self.candidate.task.commit, self.candidate.checks]
+        wanted = (
+            await kept_report(self.directories.machine, self.directories.environment, what, compute)
+            or Report()
+        )
+        now = joined(one.report for one in outcomes) or Report()
+        failed = [test for test in now.having("failed") if wanted.outcomes.get(test) == "passed"]
+        return [*failed, *compare(wanted, now, lambda _: True).lost]
 
 
 @contextlib.asynccontextmanager

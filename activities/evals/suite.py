@@ -10,6 +10,7 @@ from towpath.activities.evals.grading import grader_for
 from towpath.activities.run.weakened_tests import is_test, is_test_case
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.mirror import Mirror
+from towpath.activities.workspace.sandbox.command import Ran
 from towpath.contracts import limits
 from towpath.contracts.evals import Candidate, Suite, SuiteRequest, SuiteTask, Verdict
 from towpath.contracts.requests import StartRequest
@@ -56,10 +57,17 @@ async def try_candidate(worker: WorkerContext, candidate: Candidate) -> Verdict:
             unfixed = await grader.grade(b"") if passing else []
         except SetupFailed:
             return Verdict(reason="the setup fails on it or on its parent")
-    if any(not unfixed[index].passed for index in passing):
+    if any(not unfixed[index].passed or _mends_a_test(unfixed[index], fixed[index]) for index in passing):
         return Verdict(
             checks=[candidate.checks[index] for index in passing] if len(passing) < len(fixed) else None
         )
     if not passing:
         return Verdict(reason="the checks fail on the commit itself")
     return Verdict(reason="the checks that pass on it pass without it too")
+
+
+def _mends_a_test(unfixed: Ran, fixed: Ran) -> bool:
+    """A known failure leaves a check passing, and may be just what the commit mends."""
+    if not (unfixed.report and fixed.report):
+        return False
+    return any(fixed.report.outcomes.get(test) == "passed" for test in unfixed.report.having("failed"))

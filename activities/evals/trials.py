@@ -19,7 +19,7 @@ from towpath.contracts.run.ways_back import present_files
 from towpath.contracts.state import State, Wait
 from towpath.contracts.temporal.activity_stubs import Done
 from towpath.contracts.tenants import CAP_REACHED
-from towpath.contracts.text import preview
+from towpath.contracts.text import listing, preview
 
 _POLL = 0.5
 _NOT_THE_ENTRANTS = ("internal_error", "terminated", "timed_out", "unavailable", "git_failed", "fetch_failed")
@@ -66,6 +66,9 @@ async def attend_trial(worker: WorkerContext, call: TrialCall) -> Trial:
             except SetupFailed:
                 return trial.but(outcome="error", note=preview(failure.message, _NOTE))
             return trial.but(outcome="unsolved", note=preview(failure.message, _NOTE))
+        missed = await grader.tests_missed(outcomes)
+    if missed:
+        return trial.but(outcome="unsolved", note=preview(f"these do not pass: {listing(missed)}", _NOTE))
     ran = next((one for one in outcomes if not one.passed), outcomes[0])
     note = ran.ending if ran.edited else ran.outcome.output.strip().rpartition("\n")[2]
     return trial.but(outcome="solved" if ran.passed else "unsolved", note=preview(note, _NOTE))

@@ -59,7 +59,7 @@ async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: P
     ground = PlanRules(
         subject=stored.subject, roles=roles, templates=list(templates), ceiling=worker.settings.resources
     )
-    shared = project.checks if request.checks is None else request.checks
+    shared = project.check_commands if request.checks is None else request.checks
     await asyncio.to_thread(_validate, stored, ground, shared)
     chosen = {
         step.id: with_acceptance(

@@ -201,7 +201,7 @@ def _brief(
     if profile.facts:
         status += f"\n{bullets(profile.facts, _SHOWN_FACTS)}"
     sections[f"Profile of the {request.subject}: {knowledge.status}"] = status
-    sections["The project's checks"] = bullets(subject.project.checks, _SHOWN_ITEMS)
+    sections["The project's checks"] = bullets(subject.project.check_commands, _SHOWN_ITEMS)
     for inventory in ground.inventories:
         if inventory.failure:
             sections[f"Inventory of {inventory.name}"] = catalog.note(

@@ -1,5 +1,6 @@
 """Recognising a change that removes, skips or weakens tests, or that edits how the checks run."""
 
+import difflib
 import posixpath
 import re
 from collections import Counter
@@ -15,6 +16,7 @@ from towpath.git import Git
 from towpath.language.manifests import at, parse_manifest
 
 _MOST_WARNINGS = 20
+_MOST_COMPARED = 100
 _MOST_BYTES = 16 * limits.MIB
 
 
@@ -69,6 +71,15 @@ def is_check_setting(path: str, checks: Sequence[str]) -> bool:
     return named and _is("check_script", path) and not is_test_case(path)
 
 
+def is_harness(path: str, checks: Sequence[str]) -> bool:
+    """Tell whether the file is a test, or decides how the tests are installed and run."""
+    name = posixpath.basename(path)
+    # `python -m pytest` would run a `pytest.py` at the top.
+    is_runner = path.partition("/")[0].removesuffix(".py") in re.findall(r"-m +(\w+)", " ".join(checks))
+    is_manifest = name in catalog.table("tests")["manifests"] or _is("lock_file", name)
+    return is_runner or is_manifest or is_test(path) or is_check_setting(path, checks)
+
+
 def changes_how_checks_run(file: ChangedFile, checks: Sequence[str]) -> bool:
     parts = catalog.table("tests")["manifests"].get(posixpath.basename(file.path))
     if parts:
@@ -105,10 +116,33 @@ def weakened_tests(files: Sequence[ChangedFile]) -> list[str]:
     left = Counter(line for lines in removed.values() for line in lines.elements())
     warnings: list[str] = []
     for file in files:
-        gone = removed[file.path] - arrived
-        new = added[file.path] - left
+        gone = _without(removed[file.path], arrived)
+        new = _without(added[file.path], left)
         warnings += filter(None, (_removal(file, gone), _skip(file, new)))
     return warnings
+
+
+def with_assertions_gone(files: Sequence[ChangedFile]) -> set[str]:
+    """List the files that have lost an assertion. One that was only reworded, as in a rename, does not count."""
+    added = Counter(line for file in files for line in (_lines(file.after) - _lines(file.before)).elements())
+    paths = set()
+    for file in files:
+        gone = [
+            line
+            for line in _without(_lines(file.before) - _lines(file.after), added)
+            if _is("assertion", line)
+        ]
+        own = [line[:300] for line in _lines(file.after) - _lines(file.before)][:_MOST_COMPARED]
+        if len(gone) > _MOST_COMPARED or not all(
+            difflib.get_close_matches(one[:300], own, 1, 0.75) for one in gone
+        ):
+            paths.add(file.path)
+    return paths
+
+
+def _without(lines: Counter[str], others: Counter[str]) -> Counter[str]:
+    """Subtracting a Counter walks all of it, which for each file in turn would be quadratic."""
+    return +Counter({line: count - others[line] for line, count in lines.items()})
 
 
 def _lines(text: str | None) -> Counter[str]:

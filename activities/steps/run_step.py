@@ -50,7 +50,7 @@ async def run_step(worker: WorkerContext, call: StepCall) -> StepEntries:
     context = StepContext(await RunContext.load(worker, call.head), call.attempt)
     attempt = context.attempt
     differences: list[Noticed] = []
-    if attempt.held and attempt.decision:
+    if attempt.held and attempt.decision and attempt.wait and attempt.wait.kind == "loop":
         entry: Any = _past_cap(
             context, attempt.held, attempt.decision.text, attempt.decision.by or "a person"
         )

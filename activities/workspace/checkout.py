@@ -75,18 +75,19 @@ class Checkout(Runner):
         variables: dict[str, str] | None = None,
         scoped: bool = False,
         serve: bool = False,
+        prelude: str = "",
+        named: str = "",
         **more: Any,
     ) -> CommandOutcome:
         """Run a command, if `scoped` inside the run's package. `keep` or `undo` must follow.
 
-        With `serve`, what it leaves running stays up for later attempts.
+        With `serve`, what it leaves running stays up for later attempts. `named` is what the log calls it.
         """
         session = await self.session(permissions.network)
-        live = LiveLog(self.log, command, session.template.secrets)
+        live = LiveLog(self.log, named or command, session.template.secrets)
+        command = prelude + (strict(command) if self.is_for_steps else command)
         if scoped and self.environment.scope:
-            command = f"cd {shlex.quote('./' + self.environment.scope)} || exit\n{command}"
-        if self.is_for_steps:
-            command = strict(command)
+            command = f"cd {shlex.quote('./' + self.environment.scope)} || exit; {command}"
         more |= {"permissions": self.widened(permissions), "variables": variables or {}}
         with timeouts.paused():
             is_contained = self.machine.sandbox.confined and permissions.network is not True

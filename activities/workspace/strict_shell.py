@@ -57,6 +57,22 @@ def strict(command: str) -> str:
     return _STRICT + _HELPERS + b"".join([*parts, source[done:]]).decode(errors="surrogateescape")
 
 
+def with_mark_at_the_end(command: str, file: str) -> str:
+    """Have the command make a file as its last program starts, which shows that no earlier part stopped it."""
+    source = command.encode(errors="surrogateescape")
+    root = Parser(_BASH).parse(source).root_node
+    statements = [child for child in root.named_children if child.type != "comment"]
+    if root.has_error or not statements or _looks_at_status(statements[-1]):
+        return command
+    last = statements[-1]
+    while last.type in ("list", "redirected_statement") and last.named_children:
+        if last.type == "list" and last.children[1].type != "&&":
+            break
+        last = last.named_children[-1 if last.type == "list" else 0]
+    mark = f': >"{file}" && '.encode()
+    return (source[: last.start_byte] + mark + source[last.start_byte :]).decode(errors="surrogateescape")
+
+
 def _walk(root: Node) -> Iterator[Node]:
     """Give every node, in the order of the text."""
     waiting = [root]

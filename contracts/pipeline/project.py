@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from towpath.contracts import limits
 from towpath.contracts.base import Input, Model, added_field
@@ -131,13 +131,34 @@ def _as_process(value: object) -> object:
 Processes = dict[Name, Annotated[Process, BeforeValidator(_as_process, json_schema_input_type=Process | str)]]
 
 
+class ReportedCheck(Input):
+    """A check whose runner Towpath does not know."""
+
+    run: Command
+    report: Pattern = Field(description="A glob for the JUnit XML files that it writes.")
+
+    @field_validator("report")
+    @classmethod
+    def _inside(cls, glob: str) -> str:
+        parts = glob.split("/")
+        if parts[0] == "" or ".." in parts or any("**" in part and part != "**" for part in parts):
+            raise ValueError("give a glob inside the repository, such as build/junit/*.xml")
+        return glob
+
+
+TestId = Annotated[str, Field(pattern=r"^[^\x00\n\r]{2,1000}$")]
+
+
 class Project(Input):
     version: Literal[1] = 1
     setup: list[Command] = Field(default=[], max_length=100, description="Run with `setup_network`.")
     setup_inputs: list[Pattern] = Field(
         default=[], max_length=100, description="Globs. `setup` runs again when these files change."
     )
-    checks: list[Command] = Field(default=[], max_length=100)
+    checks: list[Command | ReportedCheck] = Field(default=[], max_length=100)
+    known_failures: list[TestId] = added_field(
+        [], max_length=limits.KNOWN_FAILURES, description="The exact ids of tests that run, and may fail."
+    )
     cache: list[Pattern] = Field(
         default=[], max_length=100, description="Ignore patterns for what is never snapshotted."
     )
@@ -178,6 +199,14 @@ class Project(Input):
         description="The container image in which commands run, or the path of a Dockerfile or devcontainer.json.",
     )
 
+    @property
+    def check_commands(self) -> list[str]:
+        return [check if isinstance(check, str) else check.run for check in self.checks]
+
+    @property
+    def reports(self) -> list[str]:
+        return [check.report for check in self.checks if isinstance(check, ReportedCheck)]
+
 
 class Environment(Model):
     """The part of a project that a workspace's directory needs."""
@@ -196,6 +225,9 @@ class Environment(Model):
     """What the agents that change the files have themselves, so that they gain nothing if `setup` has it too."""
     processes: dict[str, Process] = added_field({})
     image: str | None = added_field(None)
+    known_failures: list[str] = added_field([])
+    reports: list[str] = added_field([])
+    """Globs for JUnit XML. A file counts for the check during which it was written."""
 
     @property
     def kept_in_home(self) -> list[str]:

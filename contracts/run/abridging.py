@@ -57,7 +57,7 @@ def abridged_steers(steers: list[Steer], head: str) -> list[Steer]:
 
 
 def abridged_evidence(evidence: list[Evidence]) -> list[Evidence]:
-    return [one.but(files=[], comments=[]) for one in evidence]
+    return [one.but(files=[], comments=[], tests=None) for one in evidence]
 
 
 def abridged_position(position: Position, head: str) -> Position:

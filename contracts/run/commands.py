@@ -62,6 +62,11 @@ class CommandResult(Model):
     """Whether a shell step left a server running."""
     answer: str = added_field("")
     """For an activity step, the hash of its `ActivityResult`."""
+    report: str | None = added_field(None)
+    """The hash of the `Report` of a verify step's tests, if any runner gave one."""
+    may_have_tests: bool = added_field(False)
+    """Whether a program ran that could have given a report."""
+    flaky: list[str] = added_field([])
     setup: bool = False
     """It was the project's setup that failed, and the step's own commands never ran."""
 

@@ -45,6 +45,10 @@ class Detail(Model):
     """Files whose changes by an agent were undone."""
     left: list[str] = added_field([])
     """Files that will not be delivered, and are no loss: a person left them, or a clone makes them too."""
+    report: str | None = added_field(None)
+    """The hash of a verify step's `Report`."""
+    lost: list[str] = added_field([])
+    """The lost tests of which a verify step told the agent or, if it passed, which a person accepted."""
     on_clone: bool = added_field(False)
     """Whether `checks` ran on a real clone. Releases before 0.3.0 used a directory that could hold leftovers."""
 

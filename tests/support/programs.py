@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import platformdirs
@@ -15,9 +16,14 @@ PACKAGES = {
     "claude": "@anthropic-ai/claude-code@2.1.358",
     "codex": "@openai/codex@0.177.3",
     "gemini": "@google/gemini-cli@0.72.0",
+    "jest": "jest@30.5.2",
+    "mocha": "mocha@12.0.3",
+    "vitest": "vitest@5.1.2",
 }
 NODE = Program("node", "nodejs", "==24.16.0", r"v(\d+)", (20,), beside="npm")
 GIT_LFS = Program("git-lfs", "git-lfs", "==3.7.1", r"git-lfs/(\d+)", (3,))
+NEW_NODE = replace(NODE, least=(22,))
+GO = Program("go", "go-nocgo", "==1.26.3", "(never)", (1,))
 FOLDER = platformdirs.user_cache_path("towpath") / "test-programs"
 
 

@@ -134,6 +134,12 @@ check_saw_archive: >-
 fails_on_base: >-
   This check fails in the same way on the base, before any change. If the task is to fix that, it is not fixed yet. If
   it has nothing to do with the task, do not hide it: fix it if that is small, and otherwise say so with report_blocker.
+test_fails_on_base: >-
+  A test that fails on the base too must pass all the same. If it has nothing to do with the task, do not hide it: fix it if
+  that is small, and otherwise say so with report_blocker.
+tests_lost: |
+  The checks exit with success, but {lost}
+  They are missing from the test report, or skipped. Make them run again. If the task is to remove them, change nothing and say so, and a person will decide.
 proof_lost: "The checks pass, but the test that showed the bug no longer proves the fix: {flaw}. Make that test pass as it was written."
 incomplete: "Not accepted yet: {lacks}. Put that right, and hand in your whole result again."
 losses: |

@@ -159,20 +159,6 @@ otherwise:
     - files: [CMakeLists.txt]
       test: cmake -B /tmp/build && cmake --build /tmp/build -j && ctest --test-dir /tmp/build --output-on-failure --no-tests=error
 
-# How each runner reports a failing test, and the argument that leaves out `each` of them, or `all` by one pattern.
-# With `variable`, the argument goes there.
-# When many fail, the part of a name that `cases` matches is dropped, which sets the whole test aside.
-set_aside:
-  pytest: {finds: '^(?:FAILED|ERROR) (\S+?::[^\s\[]+(?:\[.*?\])?)(?: - .*)?$', each: '--deselect={}', cases: '\[.*'}
-  pytest files: {finds: '^ERROR ([^\s:]+\.py)(?: - .*)?$', each: '--ignore={}'}
-  vitest: {finds: '^ FAIL .* > (.+)$', all: '--testNamePattern=^(?!.*(?:{})$)'}
-  vitest files: {finds: '^ FAIL .* \[ (\S+) \]$', each: '--exclude={}'}
-  jest: {finds: '^  ● (?!Console$|Test suite failed to run$)(?:.* › )?(.+)$', all: '--testNamePattern=^(?!.*(?:{})$)'}
-  mocha: {finds: '^  \d+\) .*\n(?: {7,}.*\n)*? {7,}(.+):$', all: '--grep=^(?!.*(?:{})$)'}
-  node:
-    finds: '^test at .*\n✖ (.+) \([\d.]+ms\)$'
-    variable: NODE_OPTIONS
-    all: '--test-skip-pattern="^(?:{})$"'
 lacks_package: ModuleNotFoundError|fixture '\w+' not found
 ran_nothing: '(?m)^Ran 0 tests|^\s*0 passing|^No tests found|^No test files found|Nothing to be done for .(test|check)s?.\.\s*\Z'
 

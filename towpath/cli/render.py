@@ -22,6 +22,9 @@ def describe(state: State, link: str | None) -> str:
     if state.status == "running" and state.moved_at:
         facts.append(("last progress", f"{age(state.moved_at)} ago"))
     facts.append(("now", "; ".join(map(str, state.progress))))
+    for check in [] if state.waiting else state.evidence:
+        if check.tests and not check.void:
+            facts += [("tests", str(check.tests)), ("proving", ", ".join(check.tests.proving))]
     if state.review:
         earlier_files = ", of earlier files" if state.review.void else ""
         facts.append(

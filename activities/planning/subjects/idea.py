@@ -78,7 +78,7 @@ async def bootstrap(definition: Definition, plan: Plan, run: str) -> None:
     await git("init", "--quiet", "--initial-branch=main")
     if (await git.run("rev-parse", "--verify", "--quiet", "HEAD")).code == 0:
         return
-    project = Project(setup=plan.blueprint.setup, checks=plan.blueprint.checks).model_dump_json(
+    project = Project(setup=plan.blueprint.setup, checks=list(plan.blueprint.checks)).model_dump_json(
         exclude_defaults=True, indent=2
     )
     for path, text in {

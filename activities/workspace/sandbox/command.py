@@ -6,6 +6,7 @@ from pathlib import Path
 
 from towpath.contracts.roles import Permissions
 from towpath.contracts.run.commands import Ending, describe_ending
+from towpath.contracts.run.tests import Report
 from towpath.contracts.text import listing
 
 
@@ -59,6 +60,10 @@ class Ran:
     """Why it counts as failed whatever its exit code, if it does."""
     before_checks: bool = False
     """The check never started, because the project's setup or one of its processes failed. This is that failure."""
+    report: Report | None = None
+    may_have_tests: bool = False
+    """Whether a program ran that could have given a report."""
+    flaky: list[str] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:

@@ -6,12 +6,10 @@ import pytest
 
 from towpath.language.loading import load_project
 
-MOCHA = """
-console.log("  3 passing");
-if (!process.argv.some((word) => word.startsWith("--grep="))) {
-  console.log("  1 failing\\n\\n  1) client\\n       reaches (the) internet:\\n     Error: ENETUNREACH");
-  process.exit(1);
-}
+TESTS = """
+const { test } = require("node:test");
+test("adds", () => {});
+test("reaches (the) internet", () => { throw new Error("ENETUNREACH"); });
 """
 
 
@@ -20,20 +18,20 @@ def written(world):
     return load_project(text.encode()), text
 
 
-async def test_scripts_become_checks_and_what_fails_on_the_base_is_set_aside_with_a_comment(world):
+async def test_scripts_become_checks_and_what_fails_on_the_base_is_a_known_failure(world):
     scripts = {
         "build": "mkdir -p dist && touch dist/x",
-        "test": "test -f dist/x && node tests.js",
+        "test": "test -f dist/x && node --test tests.js",
         "lint": "echo tidy >> tests.js",
         "typecheck": "true",
     }
-    world.commit({"package.json": json.dumps({"scripts": scripts}), "tests.js": MOCHA, ".gitignore": "dist"})
+    world.commit({"package.json": json.dumps({"scripts": scripts}), "tests.js": TESTS, ".gitignore": "dist"})
     done = await world.cli("init", "--repo", world.repo, "--json")
     project, text = written(world)
-    without = "npm run test -- '--grep=^(?!.*(?:reaches .the. internet)$)'"
-    assert project.checks == ["npm run build", without, "npm run typecheck"]
-    assert project.roles["coder"].network == "packages" and done["set_aside"] == ["reaches (the) internet"]
-    assert "#   reaches (the) internet" in text and "(it changes tests.js)" in text
+    assert project.checks == ["npm run build", "npm run test", "npm run typecheck"]
+    assert project.known_failures == done["set_aside"] == ["tests.js::reaches (the) internet"]
+    assert project.roles["coder"].network == "packages" and "(it changes tests.js)" in text
+    await world.cli("init", "--repo", world.repo, "--check")
 
 
 async def test_a_toolchain_that_cannot_be_run_here_is_named(world):

@@ -120,3 +120,15 @@ async def test_an_evaluation_survives_a_kill_and_stopping_it_cancels_its_runs(wo
     await evals.start(suite, pipelines=["baseline"], concurrency=1, id=id)
     assert await evals.report(id) == report
     second.open()
+
+
+async def test_a_trial_whose_source_ends_the_tests_early_is_not_solved(world):
+    test = "import unittest, lib\nclass T(unittest.TestCase):\n    def test_a(self): assert lib.A == 1\n"
+    world.project({"lib.py": "A = 0\n"}, checks=["python3 -m unittest || test $? = 5"])
+    world.commit({"lib.py": "A = 1\n", "test_a.py": test})
+    git(world.repo, "commit", "--amend", "-m", "Make A one")
+    await world.cli("eval", "init", "--repo", world.repo, "--out", file := world.folder / "suite.yaml")
+    for line, outcome in (("import os; os._exit(0)", "unsolved"), ("A = 1", "solved")):
+        world.model.on("", bash(f"echo '{line}' >> lib.py"), say("done"))
+        result = await world.cli("eval", "run", file, "--pipeline", "fix", "--json")
+        assert [trial["outcome"] for trial in result["trials"]] == [outcome]

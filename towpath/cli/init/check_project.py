@@ -34,7 +34,7 @@ def check_project(repo: Path, as_json: bool) -> int:
     document = {
         "path": str(file),
         "setup": project.setup,
-        "checks": project.checks,
+        "checks": project.check_commands,
         "trials": as_documents(trials),
     }
     show(document, f"{file} {verdict}.", as_json)
@@ -65,7 +65,7 @@ async def _try(root: Path, project: Project) -> list[Ran]:
         trials = list(clone.setup)
         if describe_failure(trials):
             return trials
-        for command in project.checks:
+        for command in project.check_commands:
             trials.append(await copy.check(clone, command))
             if trials[-1].before_checks:
                 break

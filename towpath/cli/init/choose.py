@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from towpath import catalog
+from towpath.activities.checks.reporting import EVERY_TEST
 from towpath.activities.workspace.sandbox.command import Ran
 from towpath.activities.workspace.setup import describe_failure
 from towpath.cli.init.guesses import Toolchain, Way
-from towpath.cli.init.set_aside import SetAside
 from towpath.cli.init.trial_copy import TrialCopy
+from towpath.contracts import limits
 from towpath.contracts.pipeline.project import Environment
+from towpath.contracts.run.tests import Report
 
 _NOT_FOUND = 127
-_ROUNDS = 4
-"""A runner may stop at its first error, so leaving some tests out can show more."""
-Check = Callable[[str], Awaitable[Ran]]
+Check = Callable[..., Awaitable[Ran]]
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Choice:
     checks: list[str]
     trials: list[Ran] = field(default_factory=list)
     """Of those commands, as far as they ran."""
-    set_aside: list[str] = field(default_factory=list)
+    known_failures: list[str] = field(default_factory=list)
     left_out: list[Ran] = field(default_factory=list)
     """Builds and linters that do not pass on the base commit."""
     problem: str = ""
@@ -49,7 +49,8 @@ async def choose(copy: TrialCopy, toolchain: Toolchain) -> Choice:
         if choices[-1].works and not choices[-1].lacks_packages:
             break
     return min(
-        choices, key=lambda one: (not one.works, bool(one.problem), one.lacks_packages, len(one.set_aside))
+        choices,
+        key=lambda one: (not one.works, bool(one.problem), one.lacks_packages, len(one.known_failures)),
     )
 
 
@@ -88,23 +89,27 @@ async def _add_optional(choice: Choice, check: Check, commands: list[str]) -> No
 
 
 async def _first_that_passes(choice: Choice, check: Check, commands: list[str]) -> Ran:
-    """Give the first command that passes, if need be without the tests that fail. Otherwise give the first."""
+    """Give the first command that passes, if need be with known failures. Otherwise give the first."""
     rules = catalog.table("toolchains")
     failures = []
     for command in commands:
-        trial = await check(command)
-        if trial.passed and not re.search(rules["ran_nothing"], trial.outcome.output[-2000:]):
+        trial = await check(command, [EVERY_TEST])
+        report = trial.report or Report()
+        failed = report.having("failed")
+        if (
+            trial.passed
+            and re.search(rules["ran_nothing"], trial.outcome.output[-2000:])
+            and not report.outcomes
+        ):
+            trial = replace(trial, fault="it ran no tests")
+        elif len(failed) > min(len(report.having("passed")), limits.KNOWN_FAILURES):
+            # A check that passes although most of its tests fail proves little.
+            trial = replace(trial, fault=f"{len(failed):,} of its tests fail")
+        if trial.passed:
+            choice.known_failures = failed
+            choice.lacks_packages = any(
+                re.search(rules["lacks_package"], one.message) for one in report.failures.values()
+            )
             return trial
-        failures.append(replace(trial, fault="it ran no tests") if trial.passed else trial)
-        aside = SetAside()
-        outputs = ""
-        for _ in range(_ROUNDS):
-            outputs += trial.outcome.output
-            if trial.passed or not aside.add_from(trial.outcome.output):
-                break
-            trial = await check(aside.applied_to(command))
-        if trial.passed and aside.leaves_enough(trial.outcome.output):
-            choice.set_aside = aside.tests
-            choice.lacks_packages = bool(re.search(rules["lacks_package"], outputs))
-            return trial
+        failures.append(trial)
     return failures[0]

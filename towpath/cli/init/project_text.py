@@ -11,6 +11,7 @@ COMMENTS = {
     "setup": "Run with the network on: for the agents, and from nothing for each round of checks.",
     "setup_inputs": "When one of these changes, `setup` runs again for the agents.",
     "checks": "What a verify step runs, with the network off.",
+    "known_failures": "These fail on the base commit with the network off. They run, and only they may fail.",
     "cache": "Kept between commands, and never in a snapshot.",
 }
 
@@ -57,9 +58,6 @@ def fault_of(choice: Choice) -> str:
 
 def _about_checks(choice: Choice) -> list[str]:
     lines = []
-    if choice.set_aside:
-        lines.append("These tests fail on the base commit with the network off, so they are set aside above:")
-        lines += [f"  {test}" for test in choice.set_aside]
     for trial in choice.left_out:
         lines.append(f"Left out, as it fails on the base commit ({preview(trial.ending)}):")
         lines.append(f"- {json.dumps(trial.command)}")

@@ -57,10 +57,10 @@ class TrialCopy:
                     _tell_if_failed(ran)
                 yield clone
 
-    async def check(self, clone: Clone, command: str) -> Ran:
+    async def check(self, clone: Clone, command: str, known: list[str] | None = None) -> Ran:
         _announce(command)
         ran = await clone.check(
-            CheckCommand(command=command), False, Timeouts(self._machine.clock, _TIMEOUT, _IDLE)
+            CheckCommand(command=command), False, Timeouts(self._machine.clock, _TIMEOUT, _IDLE), known
         )
         _tell_if_failed(ran)
         return ran

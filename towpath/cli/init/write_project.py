@@ -59,7 +59,7 @@ def initialize(repo: Path, force: bool, analyse: bool, analysis: str | None, as_
         "toolchains": [
             {"name": one.toolchain.name, "works": one.works, "problem": one.problem} for one in choices
         ],
-        "set_aside": [test for one in used for test in one.set_aside],
+        "set_aside": fields.get("known_failures", []),
         "left_out": as_documents([trial for one in used for trial in one.left_out]),
     }
     show(document, _summary(file, used, choices), as_json)
@@ -105,6 +105,7 @@ def _fields(used: list[Choice]) -> dict[str, Any]:
         "setup": [command for one in used for command in one.setup],
         "setup_inputs": list(dict.fromkeys(name for one in used for name in one.toolchain.setup_inputs)),
         "checks": [command for one in used for command in one.checks],
+        "known_failures": [test for one in used for test in one.known_failures],
         "cache": list(dict.fromkeys(name for one in used for name in one.toolchain.cache)),
     }
     return {key: value for key, value in fields.items() if value}
@@ -112,10 +113,10 @@ def _fields(used: list[Choice]) -> dict[str, Any]:
 
 def _summary(file: Path, used: list[Choice], choices: list[Choice]) -> str:
     lines = [f"Note: {fault_of(one)}." for one in choices if not one.works]
-    set_aside = sum(len(one.set_aside) for one in used)
-    if set_aside:
+    known = sum(len(one.known_failures) for one in used)
+    if known:
         lines.append(
-            f"Set aside for failing on the base commit: {counted(set_aside, 'test')}. The file names them."
+            f"Failing on the base commit, and listed under known_failures: {counted(known, 'test')}."
         )
     lines += [
         f"Left out for failing on the base commit: {trial.command}" for one in used for trial in one.left_out

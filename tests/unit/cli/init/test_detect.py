@@ -6,7 +6,6 @@ import pytest
 
 from towpath.cli.init.declared import Declared
 from towpath.cli.init.detect import toolchains
-from towpath.cli.init.set_aside import SetAside
 
 WORKFLOW = """
 jobs:
@@ -86,11 +85,3 @@ def test_a_workspace_with_no_scripts_of_its_own_uses_its_packages(tmp_path):
 def test_files_of_any_other_shape_declare_nothing(tmp_path, junk):
     names = ("package.json", "pyproject.toml", "tox.ini", "tox.toml", "setup.cfg", ".gitlab-ci.yml")
     assert [one.name for one in detected(tmp_path, dict.fromkeys(names, junk))] == ["pip"]
-
-
-def test_failing_tests_become_quoted_arguments_and_too_many_are_not_set_aside():
-    aside = SetAside()
-    assert aside.add_from("FAILED t.py::test_a[$(x) - y] - OSError\nERROR u.py - ImportError\n3 passed")
-    assert aside.applied_to("pytest") == "pytest '--deselect=t.py::test_a[$(x) - y]' --ignore=u.py"
-    assert aside.leaves_enough("3 passed") and not aside.leaves_enough("1 passed")
-    assert not aside.add_from("".join(f"FAILED t.py::test_{number}\n" for number in range(60)))
