@@ -81,7 +81,7 @@ async def not_delivered(run: RunContext, change: Deliverable) -> list[str]:
     undone = await undone_writes(run, change)
     if not undone:
         return change.notices
-    return [*change.notices, f"not delivered, because they were undone: {listing(undone)}"]
+    return [*change.notices, f"not delivered, because they were undone or are private: {listing(undone)}"]
 
 
 def _unheard(run: RunContext, change: Deliverable) -> Obstacle | None:
@@ -220,6 +220,10 @@ def _an_agent_changed(entries: list[Entry]) -> bool:
 
 
 def _back_to_the_writer(run: RunContext, why: str) -> Reopened | None:
+    """If none has run, there is no place to go back to: the way there may lead round a rejection."""
+    writers = run.definition.writers or run.definition.agents
+    if not any(attempt.turns and attempt.step in writers for attempt in run.position.attempts):
+        return None
     step = step_for_a_follow_up(run.journal, run.definition)
     return _back_to(run, step, why) if step else None
 

@@ -15,10 +15,12 @@ from towpath.activities.steps.commands import FEEDBACK_LENGTH, last_line, run_on
 from towpath.activities.steps.must_store import missing_kinds
 from towpath.activities.workspace import ignored_files
 from towpath.activities.workspace.checkout import Checkout
+from towpath.activities.workspace.git.trees import is_under
 from towpath.activities.workspace.kept import Kept
+from towpath.activities.workspace.patterns import matcher
 from towpath.activities.workspace.sandbox.command import CommandOutcome
 from towpath.contracts import limits
-from towpath.contracts.names import OUT_FOLDER
+from towpath.contracts.names import OUT_FOLDER, SPEC_FOLDER
 from towpath.contracts.pipeline.steps import ShellStep
 from towpath.contracts.roles import Permissions
 from towpath.contracts.run.attempt_ids import around
@@ -72,11 +74,25 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
                 kept = Kept()
             else:
                 kept = await checkout.keep(permissions, context.facts)
-            built = await _share_built_files(context, checkout, ignored)
+            made = [
+                path
+                for path, version in (await _ignored_versions(checkout)).items()
+                if ignored.get(path) != version
+            ]
+            is_private = matcher(catalog.table("delivery")["private"])
+            private = [path for path in made if is_private(path) and not is_under(path, SPEC_FOLDER)]
+            built = await _share_built_files(
+                context, checkout, [path for path in made if not is_private(path)]
+            )
             done = command_result(context.facts, checkout.workspace, command, outcome)
             serving = bool(checkout.occupant and checkout.occupant.serves)
             return done.but(
-                notes=kept.undone_notes, undone=kept.loss, files=files, built=built, serving=serving
+                notes=kept.undone_notes,
+                undone=kept.loss,
+                files=files,
+                built=built,
+                serving=serving,
+                private=[] if step.drops_changes else [preview(path) for path in private[:50]],
             )
 
     if mode:
@@ -108,6 +124,7 @@ async def shell(context: StepContext, step: ShellStep) -> NextEntry:
         output={"exit_code": done.exit_code, "output": clip(text, limits.RENDERED // 2).rstrip("\n")},
         feedback="" if done.passed else catalog.note("check_failed", result=clip(str(done), FEEDBACK_LENGTH)),
         files=done.files,
+        dropped=done.private,
     )
     again = CheckSet(commands=[CheckCommand(command=command, variables=variables)], network=step.network)
     if done.built and done.passed:
@@ -130,13 +147,8 @@ async def _ignored_versions(checkout: Checkout) -> dict[str, tuple[int, int]]:
     return await asyncio.to_thread(ignored_files.versions, worktree, await worktree.ignored())
 
 
-async def _share_built_files(
-    context: StepContext, checkout: Checkout, before: dict[str, tuple[int, int]]
-) -> bool:
+async def _share_built_files(context: StepContext, checkout: Checkout, built: list[str]) -> bool:
     """Tell whether the step built ignored files. They are for later checks and for agents alike."""
-    built = [
-        path for path, version in (await _ignored_versions(checkout)).items() if before.get(path) != version
-    ]
     if not built:
         return False
     directory = checkout.directory

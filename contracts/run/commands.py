@@ -58,6 +58,8 @@ class CommandResult(Model):
     files: list[StoredFile] = []
     built: bool = added_field(False)
     """Whether a shell step made ignored files, which later checks see."""
+    private: list[str] = added_field([])
+    """The private files that a shell step made, which are not committed."""
     serving: bool = added_field(False)
     """Whether a shell step left a server running."""
     answer: str = added_field("")

@@ -42,7 +42,7 @@ class Detail(Model):
     tests: list[str] = added_field([])
     """The files that an agent added, and the tests and check settings that it changed."""
     dropped: list[str] = added_field([])
-    """Files whose changes by an agent were undone."""
+    """Files whose changes were undone, and private files that a shell step made."""
     left: list[str] = added_field([])
     """Files that will not be delivered, and are no loss: a person left them, or a clone makes them too."""
     report: str | None = added_field(None)

@@ -206,4 +206,4 @@ async def test_checks_that_passed_thanks_to_an_ignored_file_are_run_again(first_
     async with await world.stack.connect() as client:
         await client.get("waiting").approve(wait["id"])
         assert (await world.settled(client.get("waiting"), "failed")).error.code == "check_failed"
-    assert "needed.dat" in (await world.cli("delivery", "merge", "delivered", code=1)).stderr
+    assert "needed.dat" in (await world.cli("delivery", "merge", "delivered", code=2)).stderr

@@ -130,6 +130,14 @@ class World:
         self.state = await self.finish(pipeline, **options)
         return self.model.requests[-1].results
 
+    async def use_and_leave(self, *replies):
+        """As `use`, where a person then chooses to go on without what cannot be delivered."""
+        self.model.on("", *replies, say("done"))
+        (wait,) = (await self.finish(expect="waiting")).waiting
+        await self.run.answer(wait.id, "leave")
+        self.state = await self.settled(self.run)
+        return self.model.requests[-1].results
+
     def delivered(self, state, path):
         return git(self.repo, "show", f"{state.deliveries[0].branch}:{path}")
 

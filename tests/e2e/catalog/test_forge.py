@@ -127,7 +127,7 @@ async def test_standard_goes_from_design_through_ci_to_a_merge(factory, github):
     assert (
         git(factory.repo, "rev-parse", "main^2") == github.looks[-1] and state.deliveries[0].state == "merged"
     )
-    assert (factory.repo / f"docs/specs/{state.id}/spec.md").exists()
+    assert "# More" in github.pulls[0]["body"] and not (factory.repo / "docs").exists()
 
 
 async def test_adaptive_skips_what_a_small_task_does_not_need_and_pushes_nothing_unasked(factory, github):

@@ -77,10 +77,10 @@ async def test_an_approver_sees_what_matters_and_the_commit_and_pull_request_say
         f"Team: parsers\nSigned-off-by: Towpath <towpath@localhost>\nTowpath-Run: {run.id}"
     )
     (pull,) = github.pulls
-    summary, tested, checklist, account = pull["body"].split("## ")[1:]
+    summary, tested, checklist, account, spec = pull["body"].split("## ")[1:]
     assert "It crashed" in summary and "Say what" not in summary and "- [ ] I read" in checklist
     assert all(part in tested for part in ("passed: true", "rated 0.85", "THIS LEAKS", "approved by grace"))
-    assert "on Windows" in account and "Cost: 5 model calls, $" in account
+    assert "on Windows" in account and "The spec." in spec and "Cost: 5 model calls, $" in spec
     assert "@everyone" not in account and "resolves #7" not in account
     assert (pull["title"], pull["draft"], pull["labels"]) == (
         "fix(parser): accept empty input",

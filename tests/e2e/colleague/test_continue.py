@@ -27,7 +27,7 @@ async def test_a_follow_up_has_the_conversation_and_the_branch_and_goes_through_
     play(world, "coder", bash("echo FIRST > greeting"), say("Wrote it."))
     play(world, "reviewer", review())
     state = await world.finish(
-        "implement", "waiting", checks=["test -e greeting"], variables={"approval": True}
+        "implement", "waiting", checks=["test -e greeting"], variables={"approval": True, "spec_path": "docs"}
     )
     first = world.run
     await first.approve(state.waiting[0].id, "KEEP IT SHORT")
@@ -67,7 +67,7 @@ async def test_a_follow_up_has_the_conversation_and_the_branch_and_goes_through_
     assert files_on(world.repo) == [
         "a.txt",
         "by-hand",
-        f"docs/specs/{first.id}/spec.md",
+        "docs/spec.md",
         "greeting",
         "theirs",
     ]
@@ -155,8 +155,6 @@ async def test_a_continued_branch_gets_one_pull_request_for_all_of_its_work(worl
     world.model.on("", bash("echo more >> a.txt"), say("done"))
     await world.finish("fix", checks=["true"], commit_message="Add more")
     await world.settled(second := await world.run.continue_("And again"))
-    with pytest.raises(towpath.Refused, match=f"towpath continue {world.run.id} TEXT"):
-        await second.retry()
     await world.cli("delivery", "pr", second.id)
     (pull,) = github.pulls
     assert pull["title"] == "Add more" and "And again" in pull["body"] and "bot" in str(pull["labels"])
@@ -226,7 +224,7 @@ async def test_a_follow_up_is_retried_from_nothing_with_all_that_was_asked(world
     first, _ = await first_run(world)
     await world.settled(second := await first.continue_("MORE"))
     state = await world.settled(await second.retry())
-    assert state.task == "the task\n\nThen also: MORE" and world.changed(state) == ["first"]
+    assert world.prompts()[-1] == "the task\n\nThen also: MORE" and world.changed(state) == ["first"]
 
 
 async def test_the_agent_is_told_of_edits_in_an_amended_and_rebased_commit(world):

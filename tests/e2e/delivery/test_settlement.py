@@ -49,9 +49,9 @@ async def test_memory_own_files_and_exclusions_are_never_committed(world):
         world, "mkdir .claude; touch .claude/memory x.bak keep.bak code; mkdir .towpath; touch .towpath/notes"
     )
     state = await run.state()
-    assert world.changed(state) == ["code", "keep.bak"] and state.notices[0].endswith(
-        ".claude/memory, .towpath/notes, x.bak"
-    )
+    assert world.changed(state) == ["code", "keep.bak"] and [
+        notice.rpartition(": ")[2] for notice in state.notices
+    ] == ["x.bak", ".claude/memory, .towpath/notes"]
 
 
 async def test_a_scope_undoes_edits_outside_it_but_for_the_lock_of_its_changed_manifest(world):

@@ -136,6 +136,7 @@ async def test_steps_whose_pipelines_keep_a_spec_each_deliver_their_own(world):
         folder = re.search(r"\.towpath/spec/\w+", request.system + request.prompt)[0]
         return call("write_file", path=f"{folder}/spec.md", content=f"Acceptance criteria in {folder}")
 
+    world.commit({"towpath.yaml": "checks: ['true']\ncommit: {spec: true}"})
     verdicts = [{"criterion": "c", "met": True, "evidence": "seen"}]
     for name in ("one", "two"):
         builds(world, name)

@@ -48,7 +48,7 @@ def project(world):
 @pytest.mark.parametrize(
     "first", [review(0.95, "blocker"), review(0.79, "minor")], ids=["blocker", "low rating"]
 )
-async def test_implement_reworks_until_the_review_passes_and_archives_the_spec(project, first):
+async def test_implement_reworks_until_the_review_passes(project, first):
     project.model.on(REVIEWER, in_turn(first, review(0.8, "nit")))
     state = await project.finish("implement")
 
@@ -65,7 +65,7 @@ async def test_implement_reworks_until_the_review_passes_and_archives_the_spec(p
             "archive@1",
         )
     ]
-    assert project.changed(state) == ["calc.py", f"docs/specs/{state.id}/spec.md"]
+    assert project.changed(state) == ["calc.py"]
     assert (state.review.attempt, state.review.rating, state.review.passed, state.review.void) == (
         "review@2",
         0.8,
@@ -121,7 +121,7 @@ async def test_quick_spec_sends_a_missing_spec_back(project):
         "verify@1 ok",
         "archive@1 ok",
     ]
-    assert len(project.changed(state)) == 2
+    assert project.changed(state) == ["calc.py"]
 
 
 async def test_bugfix_wants_to_see_the_test_fail_first(project):

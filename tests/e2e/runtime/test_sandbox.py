@@ -92,7 +92,7 @@ async def test_file_tools_stay_inside_the_workspace_through_links_too(world):
         + call("search", pattern="SECRET", path="out")
         + call("write_file", path="out/planted", content="x")
         + call("write_file", path=".git/hooks/pre-commit", content="x")
-        + bash("cat .towpath/spec/secret")
+        + bash("cat .towpath/spec/secret; rm out up fine loop")
     )
     assert inside == "1\tone" and "SECRET" not in "".join(refused)
     assert [path.name for path in outside.iterdir()] == ["secret"]

@@ -144,7 +144,7 @@ async def test_commands_have_no_stdin_time_out_and_leave_nothing_behind(world):
 
 async def test_a_write_to_an_ignored_path_warns(world):
     world.commit({".gitignore": "*.log\n", "kept.log": ""})
-    ignored, tracked = await world.use(
+    ignored, tracked = await world.use_and_leave(
         call("write_file", path="x.log", content="x") + call("write_file", path="kept.log", content="x")
     )
     assert "will not be kept" in ignored and "Warning" not in tracked

@@ -31,7 +31,7 @@ async def test_line_ending_attributes_hold_in_the_workspace_and_in_the_commit(wo
 
 async def test_links_modes_and_changes_of_type_are_exact(world):
     world.commit({"dir/file": "x", "file": "x", "gone": "x"})
-    await world.use(
+    await world.use_and_leave(
         bash(
             "rm -r dir gone file; ln -s file dir; mkdir file; echo y > file/inner; "
             "chmod +x file/inner; ln -s /etc/passwd out"
@@ -56,12 +56,12 @@ async def test_submodules_are_filled_and_stay_links(world):
     world.commit({"a.txt": ""})
     git(world.repo, "-c", "protocol.file.allow=always", "submodule", "add", str(library), "vendor")
     git(world.repo, "commit", "-m", "Add a submodule")
-    (seen,) = await world.use(
+    (seen,) = await world.use_and_leave(
         bash("cat vendor/lib.py; git status -s; echo x >> vendor/lib.py; echo x > a.txt")
     )
     assert seen.startswith("LIB\n[exit code 0]\n[Warning:") and "inside a submodule: vendor/lib.py" in seen
     assert world.changed(world.state) == ["a.txt"]
-    assert world.state.notices == ["not delivered, because they are inside a submodule: vendor/lib.py"]
+    assert "not delivered, because they are inside a submodule: vendor/lib.py" in world.state.notices
 
 
 async def test_a_file_that_cannot_be_delivered_is_not_warned_of_again_until_it_changes(world):

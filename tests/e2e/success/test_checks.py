@@ -11,15 +11,15 @@ CHECK = "{id: check, kind: verify}"
 
 @pytest.mark.journey
 async def test_an_ignored_file_fails_the_check_by_name_until_it_is_forced(world):
-    world.commit({".gitignore": "lib/\n", "web/app.py": ""})
+    world.commit({".gitignore": "lib/\n", "web/app": ""})
     world.model.on(
-        "", bash("mkdir web/lib; touch web/lib/api.py; echo 'import lib.api' > web/app.py"), say("done")
+        "", bash("mkdir web/lib; touch web/lib/api.py; echo 'import lib.api' > web/app"), say("done")
     )
     world.model.on("<feedback>", bash("git add -f web/lib/api.py"), say("forced"))
-    state = await world.finish("fix", checks=["python3 web/app.py"])
+    state = await world.finish("fix", checks=["python3 web/app"])
     assert outcomes(state) == ["code@1 ok", "verify@1 fail", "code@2 ok", "verify@2 ok"]
     assert "because git ignores them: web/lib/api.py" in world.prompts()[1]
-    assert world.changed(state) == ["web/app.py", "web/lib/api.py"]
+    assert world.changed(state) == ["web/app", "web/lib/api.py"]
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,11 @@ async def test_an_ignored_file_fails_the_check_by_name_until_it_is_forced(world)
     ["! git grep 'breakpoint()'", "! git ls-files | xargs grep breakpoint", "! git diff main | grep breakp"],
 )
 async def test_git_sees_a_new_file_as_a_clone_would(world, check):
-    world.model.on("", bash("echo 'breakpoint()' > new.py; echo new.py >> .git/info/exclude"), say("done"))
+    world.model.on(
+        "",
+        bash("echo 'breakpoint()' > new.py; git add new.py; git commit -qm mine; git branch -f main"),
+        say("done"),
+    )
     state = await world.finish(world.pipeline(CODE, CHECK), expect="failed", checks=[check])
     assert state.error.code == "check_failed" and "breakpoint()" in state.error.message
 

@@ -88,8 +88,11 @@ def passes_on_a_clone(world, branch):
     )
 
 
-def script(world, chance, name, first="touch work"):
-    moves = [move.format(place=chance.choice(PLACES)) for move in chance.sample(MOVES, chance.randint(1, 3))]
+def script(world, chance, name, first="touch work", least=1):
+    moves = [
+        move.format(place=chance.choice(PLACES))
+        for move in chance.sample(MOVES, least and chance.randint(1, 3))
+    ]
     world.model.on(name, bash(first), *map(bash, moves), say("done"))
     return moves
 
@@ -131,7 +134,8 @@ async def test_whatever_chains_and_resolutions_merge_passes_on_a_fresh_clone(wor
     pipeline = world.pipeline(CODE, "{id: check, kind: verify}")
     chains = []
     for number in range(6):
-        script(world, chance, f"CASE {number}.", f"echo {number} > shared")
+        # The first two pass and conflict, whatever chance does with the others.
+        script(world, chance, f"CASE {number}.", f"echo {number} > shared", least=int(number > 1))
         specs = [{"id": "a", "task": f"CASE {number}.", "checks": ["test -f shared"]}]
         chains.append(
             await chain_of(world, {}, {"milestone": f"m{number}", "specs": specs, "pipeline": pipeline.name})
@@ -142,7 +146,10 @@ async def test_whatever_chains_and_resolutions_merge_passes_on_a_fresh_clone(wor
             await (await world.client.find(state.id)).cancel()
             continue
         world.model.on(
-            "conflict", bash("git checkout HEAD^2 -- ."), bash(chance.choice(RESOLVERS_MOVES)), say("done")
+            "conflict",
+            bash("git checkout HEAD^2 -- .; touch resolved"),
+            bash(chance.choice(RESOLVERS_MOVES)),
+            say("done"),
         )
         with contextlib.suppress(towpath.TowpathError):
             await world.client.get(state.specs[0].run_id).merge(resolve=True)

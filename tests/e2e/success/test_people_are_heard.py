@@ -108,7 +108,8 @@ async def test_a_late_message_does_not_lead_round_a_rejection(world):
     (wait,) = (await world.finish(pipeline, "waiting")).waiting
     await world.run.steer(SAID)
     await world.run.reject(wait.id)
-    assert "none heard it" in (await world.settled(world.run)).notices[0] and world.model.requests == []
+    (wait,) = (await world.settled(world.run, "waiting")).waiting
+    assert "no agent that writes has heard" in wait.summary and world.model.requests == []
 
 
 async def test_a_fork_at_a_turn_keeps_what_was_said_before_it_for_later_agents(world):

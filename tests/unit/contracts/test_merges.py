@@ -44,7 +44,7 @@ def test_only_files_that_no_check_has_seen_are_checked_again(commits, amended, n
     assembled = Assembled(
         merge=Prepared(request=DeliveryRequest(**MERGE), deliveries=[delivery], through_forge=False),
         candidates=[MergeCandidate(delivery=delivery, into="main", tip="tip", commit=one) for one in commits],
-        warnings=[],
+        never_cloned=False,
         ancestors=[],
         stack_queue=None,
     )
