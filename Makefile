@@ -53,8 +53,8 @@ containers: $(READY) ## The sandboxes and deploy/Dockerfile on rootless podman, 
 	$(BIN)/python -m tests.support.ordinary_user $(PYTEST) -p no:cacheprovider soaks/test_worker_image.py \
 		tests/e2e/projects/test_sandboxes.py tests/e2e/projects/test_images.py tests/e2e/projects/test_postgres.py
 
-bench: $(READY) ## Overhead beside the peers; or NAME=scale, limits or recovery
-ifeq ($(NAME),)
+bench: $(READY) ## Overhead beside the peers; or NAME=bill, scale, limits or recovery
+ifeq ($(filter-out bill,$(NAME)),)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .peers
 	$(BIN)/uv pip install --quiet --python .peers/bin/python --compile-bytecode -r benchmarks/peers.txt
 endif

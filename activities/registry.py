@@ -14,6 +14,7 @@ from temporalio.service import RPCError
 from towpath.activities.admission.adopt_edits import adopt_edits
 from towpath.activities.admission.open_run import open_run
 from towpath.activities.agent.call_model import call_model
+from towpath.activities.agent.keep_caches import keep_caches
 from towpath.activities.agent.progress import reporting
 from towpath.activities.agent.use_tool import use_tool
 from towpath.activities.chain.examine_spec import examine_spec
@@ -29,7 +30,8 @@ from towpath.activities.delivery.settle import settle
 from towpath.activities.evals.suite import list_candidates, try_candidate
 from towpath.activities.evals.trials import attend_trial, open_eval
 from towpath.activities.operations.child_run import act_on_run, await_stop
-from towpath.activities.operations.gc import remove_directories, remove_runs
+from towpath.activities.operations.disk import remove_directories
+from towpath.activities.operations.gc import remove_runs
 from towpath.activities.operations.join_queue import join_queue
 from towpath.activities.operations.save_upload import save_upload
 from towpath.activities.operations.tenants import await_room, change_tenant
@@ -70,6 +72,7 @@ def activities_of(worker: WorkerContext) -> list[Callable[..., Any]]:
         _bind(worker, activity_stubs.save_plan, carrying(save_plan)),
         _bind(worker, activity_stubs.call_model, carrying(reporting(call_model))),
         _bind(worker, activity_stubs.use_tool, carrying(reporting(use_tool, if_slow=True))),
+        _bind(worker, activity_stubs.keep_caches, keep_caches),
         _bind(worker, activity_stubs.read, read),
         _bind(worker, activity_stubs.save_upload, save_upload),
         _bind(worker, activity_stubs.decide_delivery, cast(Any, decide_delivery)),

@@ -16,6 +16,8 @@ _CLOSING = re.compile(
 _OPENS_A_CLAUSE = re.compile(r"(?i)(\A|[\n.!?;:,(]|\band\b)[\s*_-]*(this |it |also )*\Z")
 _SKIPS_CI = re.compile(r"(?i)\[(skip[ -]\w+|\w+[ -]skip|no ci)\]")
 _CLAIMED_TRAILER = re.compile(rf"(?im)^({RUN_TRAILER}|[a-z-]{{1,40}}-by|skip-checks):.*\n?")
+_FRONT_MATTER = re.compile(r"---\n(.*?)\n---(?:\n|\Z)", re.DOTALL)
+_BOT = re.compile(r"(?i)\bbot\b|dependabot|renovate|github-actions|pre-commit-ci")
 _SUBJECT = 72
 _LONGEST_SUBJECT = 120
 _BODY = 4000
@@ -36,6 +38,13 @@ def without_proposal(account: str) -> str:
 def from_task(task: str) -> str:
     """Make a message of a task. A first line that is too long for a subject is cut at a sentence or a word."""
     task = printable(task).strip()
+    front = _FRONT_MATTER.match(task)
+    if front:
+        title = re.search(r"(?m)^title: *[\"']?(.+?)[\"']? *$", front[1])
+        task = "\n\n".join(filter(None, [title and title[1], task[front.end() :].strip()])) or front[1]
+    task = re.sub(
+        r"\A#{1,6} +(.+?)[ #]*$|\A(.+)\n=+$", lambda found: found[1] or found[2], task, flags=re.MULTILINE
+    )
     line, _, rest = task.partition("\n")
     line = " ".join(line.split())
     if len(line) <= _SUBJECT:
@@ -45,6 +54,13 @@ def from_task(task: str) -> str:
         return _joined(sentence[1], clip(f"{line[sentence.end() :]}\n{rest}".strip(), _BODY))
     start = line[:_SUBJECT]
     return _joined(f"{start.rpartition(' ')[0] or start[:-1]}…", clip(task, _BODY))
+
+
+def peoples_subjects(log: str) -> list[str]:
+    """Pick subjects for an agent to imitate from lines of `AUTHOR<tab>SUBJECT`. A forge adds the numbers by itself."""
+    commits = (line.partition("\t") for line in log.splitlines())
+    subjects = [subject for author, _, subject in commits if not _BOT.search(author)]
+    return [preview(re.sub(r"( *\([#!]\d+\))+$", "", subject), _LONGEST_SUBJECT) for subject in subjects[:12]]
 
 
 def closing_references(text: str) -> list[str]:

@@ -96,3 +96,4 @@ TEST_REPORTS = 128 * MIB
 """All that one check's test runners report. Past this, or `TEST_RESULTS`, its exit code alone decides."""
 TEST_RESULTS = 500_000
 KNOWN_FAILURES = 1000
+INIT_SUBPROJECTS = 12

@@ -4,13 +4,14 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from towpath.contracts.base import Input, Model
+from towpath.contracts.base import Input, Model, added_field
 from towpath.contracts.durations import Seconds
 from towpath.contracts.text import counted
 
 DEFAULT_MAX_COST = 25.0
 _SUMMED = (
     "model_calls", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "active_seconds",
+    "cache_saved_usd", "cache_misses",
 )  # fmt: skip
 
 
@@ -61,6 +62,18 @@ class Usage(Model):
     lower_bound: bool = False
     """Some call's cost is unknown, and is not in the totals."""
     active_seconds: float = 0
+    cache_saved_usd: float = added_field(0.0)
+    """What the calls would have cost with no cache, less what they did cost."""
+    cache_misses: int = added_field(0)
+    cache_miss: str | None = added_field(None)
+    """The cause of one of those, which for one run is the latest."""
+
+    @property
+    def of_the_cache(self) -> str:
+        said = [f"saved {dollars(self.cache_saved_usd)}"] if self.cache_saved_usd > 0 else []
+        if self.cache_misses:
+            said.append(f"missed {counted(self.cache_misses, 'time')}, as {self.cache_miss}")
+        return "; ".join(said)
 
     def __str__(self) -> str:
         if not self.model_calls:
@@ -90,6 +103,7 @@ class Usage(Model):
             **counts,
             cost_usd=sum(costs) if costs else None,
             lower_bound=self.lower_bound or other.lower_bound,
+            cache_miss=other.cache_miss or self.cache_miss,
         )
 
     def latest(self, other: Self) -> Self:

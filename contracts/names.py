@@ -136,3 +136,7 @@ def linked_id(source: str, kind: str, request_id: str) -> str:
 def is_url(repo: str) -> bool:
     """Tell a URL from a path as git does: a URL has a colon before any slash."""
     return re.match(r"[^/]+:", repo) is not None
+
+
+LEARN = "learn"
+"""The pipeline that is given what people have said to a repository's runs."""

@@ -64,6 +64,11 @@ class Tuning(Timers):
     max_output_tokens: int | None = Field(default=None, ge=1, le=1_000_000)
     max_turns: int | None = Field(default=None, ge=1, le=100_000)
     max_repeats: int | None = Field(default=None, ge=0, description="Equal calls in a row; 0 is no limit.")
+    compact_at: int | None = added_field(
+        None,
+        ge=4000,
+        description="The tokens at which its conversation is compacted; about 150,000 if left out.",
+    )
 
 
 class PanelMember(Input):
@@ -165,6 +170,7 @@ class Agent(Model):
     """0 leaves it to the model's facts."""
     max_turns: int = 200
     max_repeats: int = 5
+    compact_at: int | None = added_field(None)
     timeout: float = 0
     idle_timeout: float = 600
     permissions: Permissions = Permissions()

@@ -4,10 +4,8 @@ import difflib
 import importlib.metadata
 import os
 import re
-from pathlib import Path
 from typing import Annotated, Literal
 
-import platformdirs
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import SettingsError
 
@@ -39,7 +37,6 @@ class Settings(WorkerSettings):
     task_queue: str = TASK_QUEUE
     drain_seconds: float = Field(default=30, ge=0)
     max_activities: int = Field(default=500, ge=1)
-    downloads: Path = Field(default_factory=lambda: platformdirs.user_cache_path("towpath") / "programs")
     temporal_config: Names = []
     """More dynamic configuration for the embedded Temporal, as `key=value`."""
 

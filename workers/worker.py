@@ -19,6 +19,7 @@ from temporalio.worker import Worker, WorkerDeploymentConfig
 
 from towpath.activities.connections.functions import FunctionTool
 from towpath.activities.context import WorkerContext
+from towpath.activities.operations.disk import keep_the_disk
 from towpath.activities.registry import activities_of
 from towpath.activities.run.servers import open_position
 from towpath.activities.runtime.timeouts import Clock, Timeouts
@@ -102,6 +103,7 @@ async def running_workers(
         cleanup.push_async_callback(worker.in_flight.end_unclaimed)
         cleanup.callback(asyncio.create_task(worker.clock.keep()).cancel)
         cleanup.callback(asyncio.create_task(keep_watch(settings, worker, client)).cancel)
+        cleanup.callback(asyncio.create_task(keep_the_disk(worker, client)).cancel)
         workers = _workers(settings, client, worker)
         running = asyncio.gather(*(temporal_worker.run() for temporal_worker in workers))
         log.info(
@@ -145,7 +147,11 @@ def _workers(settings: Settings, client: Client, worker: WorkerContext) -> list[
         task_queue=settings.task_queue,
         workflows=WORKFLOWS,
         workflow_runner=workflow_runner(),
-        interceptors=[GivesSettings(WorkflowSettings(heartbeat_timeout, settings.review_url))],
+        interceptors=[
+            GivesSettings(
+                WorkflowSettings(heartbeat_timeout, settings.review_url, settings.cache_refresh_seconds)
+            )
+        ],
         max_concurrent_activities=settings.max_activities,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         **shared,

@@ -12,6 +12,7 @@ EXTERN = "towpath_settings"
 class WorkflowSettings:
     heartbeat_timeout: timedelta = timedelta(seconds=5)
     review_url: str | None = None
+    cache_refresh_seconds: float = 270
 
 
 def workflow_settings() -> WorkflowSettings:

@@ -4,10 +4,12 @@ from towpath.activities.admission.freeze_definition import Admission, freeze_def
 from towpath.activities.admission.resolve_request import resolve_request
 from towpath.activities.context import WorkerContext
 from towpath.activities.forge.connect import forge_for
+from towpath.activities.run.lessons import unlearned
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.refs import tip_of
 from towpath.contracts.errors import Refused
+from towpath.contracts.names import LEARN
 from towpath.contracts.requests import StartRequest
 from towpath.contracts.run.statements import Briefing
 from towpath.contracts.state import Delivery
@@ -27,6 +29,10 @@ async def admit_pipeline(worker: WorkerContext, opening: OpenRequest, request: S
         attachments=request.attachments,
         commit=admission.definition.commit.but(message=request.commit_message),
     )
+    if name == LEARN:
+        new = await unlearned(worker.store, resolved.members[0].repo, request.tenant)
+        variables = admission.definition.variables | {"lessons": new.text}
+        admission.definition = admission.definition.but(variables=variables, lessons=new.lessons)
     for attachment in request.attachments:
         # A retry's images are its source's, and `gc` may remove that run first.
         admission.facts.blob(await worker.store.facts.blob(attachment.blob))

@@ -7,17 +7,18 @@ from towpath.activities.admission.origin import with_grants
 from towpath.activities.admission.resolve_request import ResolvedRequest
 from towpath.activities.context import WorkerContext
 from towpath.activities.delivery import signing
+from towpath.activities.workspace import conda
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.instructions import find_instructions
 from towpath.activities.workspace.source import pin_source
+from towpath.contracts.commit_messages import peoples_subjects
 from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget
 from towpath.contracts.pipeline.definition import Author, CommitPolicy, Definition, RunKindName
 from towpath.contracts.plans import PlanRequest, PlanRunRequest
 from towpath.contracts.requests import DeliveryMode, RunRequest, StartRequest
 from towpath.contracts.temporal.activity_stubs import OpenRequest
-from towpath.contracts.text import preview
 from towpath.language.loading import canonical_hash
 from towpath.store.facts import Facts
 
@@ -51,7 +52,9 @@ async def freeze_definition(
         pin_source(worker.machine, resolved.members, resolved.project.exclude, facts, notices),
         user_repo.identity(first.repo),
         signing.is_wanted(first.repo),
-        mirror.git.remembering(first.base).run("log", "-12", "--no-merges", "--format=%s", first.base),
+        mirror.git.remembering(first.base).run(
+            "log", "-100", "--no-merges", "--format=%an <%ae>%x09%s", first.base
+        ),
         find_instructions(worker.settings.home, resolved.trusted or resolved.members, opening.at),
     )
     if not (worker.sandbox.confined or resolved.environment.image):
@@ -61,7 +64,9 @@ async def freeze_definition(
         hash=canonical_hash(resolved.pipeline),
         agents=resolved.agents,
         checks=resolved.checks,
-        environment=with_grants(resolved.environment, resolved.agents, resolved.origin),
+        environment=with_grants(
+            await conda.with_builds(worker.settings, resolved.environment), resolved.agents, resolved.origin
+        ),
         task=task,
         variables=resolved.variables,
         source=source.but(
@@ -79,7 +84,7 @@ async def freeze_definition(
             settings=resolved.project.commit,
             pull=resolved.project.pull_request,
             sign=sign,
-            recent=[preview(line, 120) for line in recent.stdout.decode(errors="replace").splitlines()],
+            recent=peoples_subjects(recent.stdout.decode(errors="replace")),
         ),
     )
     return Admission(definition, resolved.budget, facts, name, notices, mode=resolved.mode)

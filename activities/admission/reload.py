@@ -27,6 +27,7 @@ _RELOADED = (
     "skills",
     "execution",
     "instructions",
+    "lessons",
 )
 
 

@@ -20,6 +20,7 @@ from towpath.activities.workspace.patterns import anchored
 from towpath.contracts.delivery import SCORE_STEP
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.money import Budget
+from towpath.contracts.names import LEARN
 from towpath.contracts.pipeline.applicability import Work
 from towpath.contracts.pipeline.definition import BasePullRequest
 from towpath.contracts.pipeline.file import Pipeline
@@ -139,6 +140,8 @@ async def resolve_request(
     _check_wants(pipeline, project, request)
     wanted_mode: DeliveryMode = "pr" if request.follows else request.deliver
     mode = settings.granted(request.caller, wanted_mode)
+    if mode in ("auto", "dry-run") and LEARN in (request.pipeline, pipeline.id):
+        raise InvalidInput("what `learn` proposes is for a person to merge; deliver it as manual or pr")
     if mode in ("auto", "dry-run"):
         scoring = AgentStep(
             id=SCORE_STEP,
@@ -201,7 +204,17 @@ def _together(projects: list[Project], members: list[Member]) -> Project:
     """Merge several projects into one. Commands run in their repository's folder; the rest comes from the first."""
     patterns = ("cache", "exclude", "protect", "allow_credentials")
     merged: dict[str, list[Any]] = {
-        key: [] for key in ("setup", "checks", "setup_inputs", "pass_env", "known_failures", *patterns)
+        key: []
+        for key in (
+            "setup",
+            "checks",
+            "setup_inputs",
+            "pass_env",
+            "known_failures",
+            "toolchains",
+            "format",
+            *patterns,
+        )
     }
     for project, member in zip(projects, members, strict=True):
         enter = f"cd ./{member.folder} || exit\n"
@@ -212,6 +225,8 @@ def _together(projects: list[Project], members: list[Member]) -> Project:
             else one.but(run=enter + one.run, report=f"{member.folder}/{one.report}")
             for one in project.checks
         ]
+        merged["format"] += [enter + command for command in project.format]
+        merged["toolchains"] += project.toolchains
         merged["known_failures"] += project.known_failures
         merged["setup_inputs"] += [f"{member.folder}/{glob}" for glob in project.setup_inputs]
         merged["pass_env"] += project.pass_env

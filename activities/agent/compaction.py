@@ -1,16 +1,22 @@
 """Beginning a conversation again: from the model's own notes when it is too long, or for another model."""
 
+import itertools
+
 from towpath import catalog
 from towpath.activities.agent.effect import EffectBuilder
-from towpath.activities.agent.provider import messages, output_limit
+from towpath.activities.agent.provider import messages, models, output_limit
 from towpath.activities.agent.provider.billing import SHORTEST_REPLY
 from towpath.activities.agent.provider.errors import ProviderError
 from towpath.activities.agent.provider.request import call_for, request_reply
 from towpath.contracts import limits
+from towpath.contracts.money import Tokens
 from towpath.contracts.run.agent import AgentResult, Cursor, Stop
 from towpath.store.facts import Message
 
 _FULL = 0.85
+_PAYS_AT = 150_000
+_PRICE_STEPS = (100_000, 128_000)
+_BEFORE_A_STEP = 0.88
 _ROOM_FOR_A_REPLY = 16_000
 _CHARACTERS_A_TOKEN = 2
 
@@ -28,7 +34,33 @@ def is_due(effect: EffectBuilder, cursor: Cursor, limit: int) -> bool:
         return True
     if sum(len(one["source"]["data"]) for one in images) > limits.IMAGE_BYTES_IN_CONVERSATION:
         return True
-    return tokens_used(effect, cursor) + min(limit, _ROOM_FOR_A_REPLY) > effect.window * _FULL
+    used = tokens_used(effect, cursor)
+    if used + min(limit, _ROOM_FOR_A_REPLY) > effect.window * _FULL:
+        return True
+    pays_at = effect.config.agent.compact_at or _pays_at(effect, used)
+    # The prompt stays whatever happens, so there must be enough besides it for notes to save anything.
+    return used > pays_at and cursor.context - _tokens_of_the_start(effect) > pays_at // 3
+
+
+def _pays_at(effect: EffectBuilder, used: int) -> int:
+    """Every turn reads the whole conversation again, and some models charge more for each token past a size."""
+
+    def price(size: int) -> float:
+        agent = effect.config.agent
+        cost = models.cost_of(
+            effect.worker.settings, agent.connection, effect.conversation[0]["model"], Tokens(input=size)
+        )
+        return (cost or 0) / size
+
+    for size in _PRICE_STEPS:
+        if used > size * _BEFORE_A_STEP and price(size + 1000) > 1.2 * price(size - 1000):
+            return int(size * _BEFORE_A_STEP)
+    return _PAYS_AT
+
+
+def _tokens_of_the_start(effect: EffectBuilder) -> int:
+    start = itertools.takewhile(lambda message: message.get("role") != "assistant", effect.conversation)
+    return messages.unsent_bytes(list(start)) // 4
 
 
 async def compact(effect: EffectBuilder, cursor: Cursor, limit: int) -> AgentResult:

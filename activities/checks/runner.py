@@ -95,7 +95,7 @@ async def clone_of(directories: Directories, files: Snapshot, head: Head) -> Asy
     """Make a clone at `head`. `files` is that commit as a checkout has it, after line-ending rules and filters."""
     async with directories.open_clone(files, head) as checkout:
         setup = []
-        if checkout.environment.setup or checkout.environment.image:
+        if checkout.environment.needs_preparing:
             worktree = checkout.directory.worktree
             setup = await Setup(checkout, checkout.log).from_nothing()
             # What `setup` made or changed stays, as it would in a person's clone, and is not the checks' doing.

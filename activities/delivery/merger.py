@@ -5,6 +5,7 @@ import json
 import shlex
 
 from towpath import catalog
+from towpath.activities.delivery.conflict_sides import describe_sides, with_named_sides
 from towpath.activities.delivery.own_change import OwnChange, apply_change, is_ancestor, own_change
 from towpath.activities.delivery.signing import make_commit
 from towpath.activities.run.commit_message import finished
@@ -73,6 +74,8 @@ class Merger:
         if conflicts and self._request.resolution:
             tree, litter = await self._resolved(delivery, tip)
             conflicts = []
+        if conflicts and self._request.resolve:
+            tree = await with_named_sides(self._git, tree, conflicts, into, delivery.branch)
         if not conflicts and tree == unchanged.tree:
             return unchanged.but(litter=litter)
         commit = await self._commit(tip, tree, delivery, change)
@@ -135,7 +138,8 @@ class Merger:
             repo=repo,
             base=candidate.commit,
             task=f"The conflicts are in {listing(candidate.conflicts, 50)}. "
-            f"The change being merged: {preview(definition.task, 2000)}",
+            f"The change being merged: {preview(definition.task, 2000)}\n\n"
+            f"{await describe_sides(self._git, candidate)}",
             checks=[
                 f"cd {shlex.quote(scope)} || exit\n{command}" if scope and not confined else command
                 for command in checks[:_RESOLVERS_CHECKS]

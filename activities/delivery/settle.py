@@ -1,5 +1,6 @@
 """The `settle` activity: one reproducible commit, branch and receipt for each repository. It is safe to repeat."""
 
+import shlex
 from typing import Literal
 
 from towpath.activities.context import WorkerContext
@@ -16,6 +17,7 @@ from towpath.activities.delivery.publish import (
 )
 from towpath.activities.forge.connect import forge_for
 from towpath.activities.run.context import RunContext
+from towpath.activities.run.lessons import unlearned
 from towpath.activities.workspace.git import refs
 from towpath.activities.workspace.git.deliverable import Deliverable, deliverable
 from towpath.activities.workspace.git.user_repo import EMPTY_TREE
@@ -26,6 +28,8 @@ from towpath.contracts.run.journal import Ended, Forked, Noticed, Reopened
 from towpath.contracts.run.workspace import Member, snapshot_of
 from towpath.contracts.state import Delivery
 from towpath.contracts.temporal.activity_stubs import Settled, StepCall
+
+_ENOUGH_TO_LEARN = 5
 
 
 async def settle(worker: WorkerContext, call: StepCall) -> Settled:
@@ -59,7 +63,23 @@ async def settle(worker: WorkerContext, call: StepCall) -> Settled:
         steps = f"{len(execution.jobs)} steps on " if execution else ""
         ended = ended.but(summary=f"{steps}{deliveries[0].branch}: {change.diffstat}", deliveries=deliveries)
         then = await _next_decision(run, change, deliveries[0], warnings, notices)
+    notices += await _advice_to_learn(run)
     return Settled(notices=[Noticed(text=text) for text in notices], ended=ended, then=then)
+
+
+async def _advice_to_learn(run: RunContext) -> list[str]:
+    """Only a run to which something was said can have brought the count up."""
+    if run.definition.lessons or not run.statements():
+        return []
+    tenant = run.position.origin.marks.tenant
+    repo = run.definition.source.repo
+    new = await unlearned(run.worker.store, repo, tenant)
+    if new.count < _ENOUGH_TO_LEARN or len(new.lessons.runs) < 2:
+        return []
+    command = shlex.join(["towpath", "learn", "--repo", repo, *(["--tenant", tenant] if tenant else [])])
+    return [
+        f"people have corrected this repository's runs {new.count} times; `{command}` proposes rules from that"
+    ]
 
 
 async def _mark_taken_over(run: RunContext) -> None:

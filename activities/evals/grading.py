@@ -76,11 +76,13 @@ async def grader_for(worker: WorkerContext, candidate: Candidate) -> AsyncIterat
     resolved = await resolve_request(worker.settings, candidate.settings.start_request(candidate.task))
     check_allowed(worker.settings, resolved.environment, False)
     opening = OpenRequest(run=name, execution="", at=datetime.now(UTC))
-    source = (await freeze_definition(worker, opening, resolved, "", "", unattended=True)).definition.source
+    definition = (await freeze_definition(worker, opening, resolved, "", "", unattended=True)).definition
+    source = definition.source
+    environment = resolved.environment.but(builds=definition.environment.builds)
     snapshots = worker.snapshots(source)
     await snapshots.mirror.fetch(candidate.task.commit)
     try:
-        with Directories(worker.machine, name, "", source, resolved.environment).thrown_away() as directories:
+        with Directories(worker.machine, name, "", source, environment).thrown_away() as directories:
             yield Grader(candidate, directories)
     finally:
         remove_tree(snapshots.path)

@@ -1,9 +1,5 @@
-"""The `remove_runs` and `remove_directories` activities of `towpath gc`."""
+"""The `remove_runs` activity of `towpath gc`."""
 
-import asyncio
-import contextlib
-import time
-import uuid
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
@@ -14,19 +10,16 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import WorkflowExecutionStatus
 
 from towpath.activities.context import WorkerContext
-from towpath.activities.runtime.boot import boot_id
+from towpath.activities.operations.disk import live_runs
 from towpath.activities.runtime.file_stores import FileStore
 from towpath.activities.runtime.ownership import confirm_ownership
-from towpath.activities.workspace.git.worktree import remove_tree
 from towpath.client.cluster import namespace_id, pollers_of, unless_missing
 from towpath.client.selection import executions_of
-from towpath.contracts.base import digest
 from towpath.contracts.collection import GcPass, GcRequest, spread
 from towpath.store import removal
 
 _AT_ONCE = 2000
 _OURS = "WorkflowType STARTS_WITH 'towpath.'"
-_IDLE = 3600
 _RECENT = ""
 """The reason recorded for a recent run. It is empty because such runs are not reported."""
 
@@ -61,7 +54,7 @@ async def remove_runs(worker: WorkerContext, request: GcRequest) -> GcPass:
             delivery.state in ("on_review", "pr_open") and not delivery.replaced for delivery in deliveries
         ):
             reasons[name] = "its delivery is open"
-    reasons |= dict.fromkeys(await _live() & set(old), "it is live")
+    reasons |= dict.fromkeys(await live_runs(client) & set(old), "it is live")
     kept = spread(reasons, needs)
     doomed = [name for name in old if name not in kept and (name in families or name in chains)]
     # A store that fails must do so before any row goes, or its files would stay for good.
@@ -80,12 +73,6 @@ async def remove_runs(worker: WorkerContext, request: GcRequest) -> GcPass:
             removed += await _finish_removals(worker, stores)
     told = {name: kept[name] for name in [name for name in old if name in kept][:_AT_ONCE]}
     return GcPass(removed=removed, kept=told, more=bool(doomed), queues=await _homes(worker))
-
-
-async def _live() -> set[str]:
-    """List the runs that have a running workflow, which may be only a merge or a webhook."""
-    query = f"{_OURS} AND ExecutionStatus = 'Running'"
-    return {one.id.partition("/")[0] async for one in activity.client().list_workflows(query)}
 
 
 async def _remove_rows(worker: WorkerContext, name: str, family: list[removal.StoredRun] | None) -> bool:
@@ -136,35 +123,3 @@ async def _homes(worker: WorkerContext) -> list[str]:
             *(poller.identity.rpartition(" ")[2] for poller in pollers if f" {shared}@" in poller.identity),
         }
     )
-
-
-async def remove_directories(worker: WorkerContext, request: GcRequest) -> GcPass:
-    """Remove the cached directories of runs that are not live. A recently used one may be serving a diff or report."""
-    live = await _live()
-    home = worker.settings.home
-    query = "select distinct family from runs where id = any($1)"
-    families = live | {row["family"] for row in await worker.store.database.rows(query, list(live))}
-    needed = {digest(name)[:16] for name in families}
-    cutoff = time.time() - min(request.older_than, _IDLE)
-    folders = [*home.glob("workspaces/" + "?" * 16), *home.glob("caches/*"), *home.glob("snapshots/*.git")]
-    idle = [
-        folder for folder in folders if folder.name[:16] not in needed and folder.stat().st_mtime < cutoff
-    ]
-    idle = [folder for folder in idle if not worker.directories.in_use(folder)]
-    # No worker trusts these since the machine restarted.
-    of_earlier_boots = set(home.glob("snapshots/*-*.git")) - set(home.glob(f"snapshots/*-{boot_id()}.git"))
-    idle += [folder for folder in of_earlier_boots - set(idle) if folder.stat().st_mtime < cutoff]
-    expiry = time.time() - worker.settings.setup_reuse_days * 86_400
-    idle += [folder for folder in home.glob("setups/*") if folder.stat().st_mtime < min(expiry, cutoff)]
-    if not live:
-        idle += [folder for folder in home.glob("repositories/only-*.git") if folder.stat().st_mtime < cutoff]
-    if request.apply:
-        trash = home / "workspaces/trash"
-        trash.mkdir(parents=True, exist_ok=True)
-        for folder in idle:
-            # Renamed first, so that nobody finds half of it.
-            with contextlib.suppress(OSError):
-                folder.rename(trash / uuid.uuid4().hex)
-        for folder in list(trash.iterdir()):
-            await asyncio.to_thread(remove_tree, folder)
-    return GcPass(directories=len(idle), queues=[worker.queue])

@@ -74,8 +74,8 @@ class Lookup(Tool):
 class SubmitPlan(Tool):
     name = "submit_plan"
     description = (
-        "Have a plan checked and recorded. It gives back every issue with its path. The last accepted plan "
-        "counts."
+        "Have a plan checked and recorded. It gives back every issue with its path. A plan that is accepted "
+        "ends your work."
     )
 
     # `check_plan` judges the arguments, and repairs what it can.
@@ -117,7 +117,7 @@ class SubmitPlan(Tool):
         }
         if not plan:
             raise ToolError(json.dumps(report, ensure_ascii=False))
-        return json.dumps(report | {"next": catalog.note("recorded")}, ensure_ascii=False)
+        return json.dumps(report, ensure_ascii=False)
 
 
 class _Statement(Tool):
@@ -217,6 +217,14 @@ class PlannerToolCall(ToolCall):
         return replace(said, text=f"[claim: {claim}]\n{said.text}")
 
     def conclude(self) -> Stop | None:
+        last = self.search.terminal[-1:]
+        if (
+            any(call["name"] == SubmitPlan.name for call in self.calls)
+            and last
+            and last[0].tool == SubmitPlan.name
+            and last[0].value
+        ):
+            return Stop(kind="done")
         if self.search.refusals >= MOST_REFUSALS and not self.search.nudged:
             return Stop(kind="done", code="search_refused")
         return None

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from towpath.activities.context import WorkerContext
+from towpath.activities.run.caches import free_caches
 from towpath.activities.run.context import RunContext
 from towpath.activities.run.open_calls import cancel_open_calls
 from towpath.activities.run.webhooks import announce
@@ -39,6 +40,7 @@ async def append_journal(worker: WorkerContext, append: Append) -> Appended:
             await worker.in_flight.end_unclaimed(append.run)
             await worker.mcp.close(append.run)
             _free(worker, append.run, None)
+            await free_caches(worker, position.origin.family)
             run = await RunContext.load(worker, head)
             await cancel_open_calls(run)
             await worker.kinds[run.definition.kind].on_end(worker, run.journal)

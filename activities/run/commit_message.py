@@ -1,5 +1,7 @@
 """Choosing the message of a run's commit."""
 
+import textwrap
+
 from towpath.activities.run.context import RunContext
 from towpath.contracts.commit_messages import (
     closing_nothing,
@@ -24,6 +26,10 @@ async def message_of(run: RunContext) -> str:
         text = closing_nothing(described or from_task(_task_of(run)), but=closed_by_people(run))
         if described or run.definition.execution:
             text = quoting_mentions(text)
+    if run.definition.lessons:
+        text += "\n\n" + textwrap.fill(
+            f"Learned from: {', '.join(run.definition.lessons.runs)}", 72, break_on_hyphens=False
+        )
     return run.secret_scan.masked(printable(text).strip())
 
 

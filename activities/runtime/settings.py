@@ -98,6 +98,9 @@ class WorkerSettings(BaseSettings):
     """For each private registry's host, the variable that holds its token, or USER:PASSWORD."""
     images: Names = []
     """Globs for the images that projects may name. `Dockerfile` lets them have one built."""
+    toolchains: Names = ["*"]
+    """Globs for the packages that a project's `toolchains` may name. `none` allows none."""
+    downloads: Path = Field(default_factory=lambda: platformdirs.user_cache_path("towpath") / "programs")
     container_engine: str | None = None
     background: bool = True
     """Whether anything may stay up between commands."""

@@ -129,7 +129,7 @@ async def _fault_on_the_base(context: StepContext, agent: Agent) -> str | None:
     """Get the project's environment ready before the first call, so that a broken one costs nothing."""
     environment = context.definition.environment
     on_base = snapshot_of(context.workspace).tree == context.definition.source.origin.tree
-    if not (on_base and (environment.setup or environment.image or environment.processes)):
+    if not (on_base and (environment.needs_preparing or environment.processes)):
         return None
     async with context.directories.open("agent", context.workspace) as checkout:
         failure = await checkout.set_up()
@@ -251,6 +251,7 @@ async def begin(
         cursor = cursor.but(
             head=earlier.head,
             context=earlier.context,
+            cached_at=earlier.cached_at,
             place=earlier.place,
             session=earlier.session,
             played=earlier.played,

@@ -12,6 +12,7 @@ from towpath.activities.agent.provider import messages
 from towpath.activities.run.context import NextEntry, RunContext, StepContext
 from towpath.activities.run.weakened_tests import is_check_setting, is_test
 from towpath.activities.steps import losses
+from towpath.activities.steps.formatting import format_the_change
 from towpath.activities.steps.must_store import missing_kinds
 from towpath.activities.workspace.git import trees
 from towpath.contracts.commit_messages import without_proposal
@@ -152,6 +153,8 @@ async def _result(
         async with context.directories.open("agent", cursor.workspace) as checkout:
             detail = detail.but(files=await store.collect(context.run.id, checkout.directory.worktree.folder))
     if context.path in context.definition.writers:
+        if not step.drops_changes:
+            detail = detail.but(formatted=await format_the_change(context))
         detail = detail.but(tests=await _tests_written(context), dropped=cursor.dropped, left=left)
     evidence = None
     if step.verdict:

@@ -7,9 +7,12 @@ from towpath.activities.run.approvals import for_an_approver
 from towpath.activities.run.context import NextEntry, StepContext
 from towpath.contracts.pipeline.steps import EXPIRED, ApprovalStep, PersonStep, QuestionStep
 from towpath.contracts.roles import Timers
+from towpath.contracts.run.attempt_ids import name_of
 from towpath.contracts.run.journal import Detail, Result
 from towpath.contracts.run.people import decisions_in
 from towpath.contracts.run.workspace import snapshot_of
+from towpath.contracts.text import clip
+from towpath.language.uses import steps_read
 
 
 async def approval(context: StepContext, step: ApprovalStep) -> NextEntry:
@@ -19,7 +22,7 @@ async def approval(context: StepContext, step: ApprovalStep) -> NextEntry:
         people = {"approvers": step.approvers, "quorum": step.quorum, "until": deadline(step)}
         return await context.wait(
             "approval",
-            "\n\n".join([await context.render(step.prompt), *await _warnings(context)]),
+            "\n\n".join([*await _question(context, step), *await _warnings(context)]),
             ["approve", "request-changes", "reject"],
             None,
             **people,
@@ -43,6 +46,17 @@ async def approval(context: StepContext, step: ApprovalStep) -> NextEntry:
         evidence=context.evidence("approval", outcome == "ok", summary),
         binding=True,
     )
+
+
+async def _question(context: StepContext, step: ApprovalStep) -> list[str]:
+    """In a follow-up, a prompt that is made from the steps of the earlier run would name the earlier work."""
+    prompt = await context.render(step.prompt)
+    follow_up = context.run.journal.follow_up
+    if not follow_up:
+        return [prompt]
+    fresh = {name_of(entry.attempt) for entry in context.run.journal.results_on_this_base()}
+    is_stale = steps_read(step) and not steps_read(step) & fresh
+    return [f"Deliver the follow-up? It asked: {clip(follow_up, 2000)}", *([] if is_stale else [prompt])]
 
 
 async def _warnings(context: StepContext) -> list[str]:

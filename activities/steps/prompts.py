@@ -7,6 +7,8 @@ from towpath import catalog
 from towpath.activities.agent.engines import engine_of
 from towpath.activities.run.context import RunContext, StepContext
 from towpath.activities.steps.agent_result import texts_of
+from towpath.activities.steps.spec_files import spec_and_its_files
+from towpath.activities.workspace.git import trees
 from towpath.contracts.names import OUT_FOLDER
 from towpath.contracts.pipeline.steps import AgentStep, MapStep
 from towpath.contracts.planner.rules import PLANNER_ROLE
@@ -15,7 +17,7 @@ from towpath.contracts.run.agent import HelperPrompts
 from towpath.contracts.run.attempt_ids import branch_in, is_visible_from, path_of
 from towpath.contracts.run.statements import Statement
 from towpath.contracts.run.workspace import snapshot_of
-from towpath.contracts.text import listing
+from towpath.contracts.text import clip, listing
 from towpath.language.templates import references
 
 
@@ -93,6 +95,10 @@ def _for_any_agent(context: StepContext, agent: Agent) -> list[str]:
             [f"{name}: {one.command}" for name, one in definition.environment.processes.items()]
         )
         parts.append(catalog.note("processes_for_a_program" if program else "processes", processes=listed))
+    if definition.environment.setup:
+        parts.append(catalog.note("setup", commands=_bullets(definition.environment.setup)))
+    if definition.environment.format and may.access == "write":
+        parts.append(catalog.note("format", commands=_bullets(definition.environment.format)))
     checks = definition.checks_in(context.scope)
     if checks:
         parts.append(catalog.note("checks", commands=_bullets(checks)))
@@ -111,6 +117,15 @@ async def first_message(
     run = context.run
     prompt = await context.render(step.prompt)
     parts = [prompt]
+    follow_up = run.journal.follow_up
+    if follow_up:
+        earlier = [] if continued else [catalog.note("earlier_request", prompt=prompt)]
+        parts = [catalog.note("follow_up", text=follow_up), *([prompt] if step.verdict else earlier)]
+        criteria = (
+            [catalog.note("follow_up_criterion", text=clip(follow_up, 2000)), *criteria] if criteria else []
+        )
+    if not continued:
+        parts += await spec_and_its_files(context)
     if criteria:
         numbered = "\n".join(f"{number}. {criterion}" for number, criterion in enumerate(criteria, 1))
         parts.append(catalog.note("criteria", criteria=numbered))
@@ -119,16 +134,21 @@ async def first_message(
         parts.append(catalog.note("must_store", folder=OUT_FOLDER, kinds=", ".join(kinds)))
     parts += [detail.tells for detail in (await run.scopes.provided(context.scope)).values()]
     parts += await _from_the_plan(context)
-    if snapshot_of(context.workspace).tree != context.definition.source.origin.tree:
-        diffstat = (await run.change(context.workspace)).diffstat
+    before = context.definition.diff_base or context.definition.source.base
+    if (
+        context.definition.diff_base
+        or snapshot_of(context.workspace).tree != context.definition.source.origin.tree
+    ):
+        diffstat = await trees.diffstat(run.snapshots.git, before, (await run.change(context.workspace)).tree)
         if diffstat:
-            parts.append(
-                catalog.note("earlier_work", diffstat=diffstat, base=context.definition.source.base[:12])
-            )
+            parts.append(catalog.note("earlier_work", diffstat=diffstat, base=before[:12]))
     if context.definition.diff_base:
         parts.append(catalog.note("follows_up", base=context.definition.diff_base[:12]))
     if step.verdict or (context.path in context.definition.writers and not continued):
         parts += await _accounts(context, prompt)
+    for entry in run.journal.last_writes(context.definition.writers)[-1:] if continued else ():
+        formatted = (await run.scopes.detail(entry.result.detail)).formatted
+        parts += [catalog.note("formatted", paths=listing(formatted, 50))] if formatted else []
     if step.verdict:
         parts += await _for_a_judge(context)
     if protect and context.definition.agents[context.path].permissions.access == "write":

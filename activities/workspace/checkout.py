@@ -1,7 +1,7 @@
 """A workspace checked out in a directory: running commands there, and snapshotting their changes."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -117,9 +117,17 @@ class Checkout(Runner):
         return outcome
 
     async def keep(
-        self, permissions: Permissions, facts: Facts, only: str = "", protect: Sequence[str] = ()
+        self,
+        permissions: Permissions,
+        facts: Facts,
+        only: str = "",
+        protect: Sequence[str] = (),
+        among: Collection[str] | None = None,
     ) -> Kept:
-        """Snapshot the changes that may be kept, and undo the others. `only` is the one file that was written."""
+        """Snapshot the changes that may be kept, and undo the others.
+
+        `only` is the one file that was written. With `among`, no other file's change is kept.
+        """
         worktree = self.directory.worktree
         state = self.directory.state
         before = state.snapshot
@@ -130,6 +138,8 @@ class Checkout(Runner):
         secrets: dict[str, str] = {}
 
         def allowed(path: str) -> bool:
+            if among is not None and path not in among:
+                return False
             return may_write(permissions, path) and in_scope(path) and not is_protected(path)
 
         async def screen(paths: list[str]) -> dict[str, str]:
@@ -156,6 +166,7 @@ class Checkout(Runner):
             denied=[path for path in denied if not is_protected(path)],
             secrets={scan.masked(path): secrets[path] for path in capture.denied if path in secrets},
             too_large=capture.too_large,
+            written=written,
             left_out=await self._left_out(written),
         )
 

@@ -33,6 +33,8 @@ class Directories:
     environment: Environment
     parent: str = ""
     """For a helper, the attempt that it works for."""
+    on_output: Callable[[str], None] = lambda _: None
+    """Gets what the run's log gets of a command's output."""
 
     def exists(self, purpose: Purpose) -> bool:
         """Tell whether this worker has that directory already."""
@@ -78,7 +80,7 @@ class Directories:
             async with self._hold("shell", workspace) as checkout:
                 await checkout.set_up()
 
-        if (self.environment.setup or self.environment.image) and not self._slot("shell").exists():
+        if self.environment.needs_preparing and not self._slot("shell").exists():
             self.machine.in_flight.aside(str(self._slot("shell")), prepare, self.run)
 
     async def learn_from_the_base(self) -> None:
@@ -118,6 +120,7 @@ class Directories:
         return cache.slot(self.run, self.attempt, purpose)
 
     async def _log(self, text: str) -> None:
+        self.on_output(text)
         # A merge's checks belong to no attempt.
         if self.attempt and self.machine.store:
             await self.machine.store.notes.add(self.run, self.attempt, 0, "command", text)

@@ -108,7 +108,7 @@ class DirectoryCache:
                 yield Directory(root.name, worktree, state, is_new=state is not known)
             (root / "released").write_bytes(_STATE.dump_json(state))
         except BaseException:
-            self._discard(root)
+            self.discard(root)
             raise
         finally:
             lock.release()
@@ -129,7 +129,7 @@ class DirectoryCache:
         await asyncio.gather(worktree.create(snapshot, ignored), worktree.snapshots.tags())
         await asyncio.to_thread(worktree.take_from, earlier, carried)
         if earlier.exists():
-            self._discard(earlier)
+            self.discard(earlier)
 
     async def _bring_to(self, snapshot: Snapshot, worktree: Worktree, state: DirectoryState) -> None:
         """What jobs wrote since the last snapshot is undone, unless their agent is still at work and will keep it."""
@@ -184,10 +184,13 @@ class DirectoryCache:
         for root in list(slot.glob("*")):
             lock = self._claim(root)
             if lock:
-                self._discard(root)
+                self.discard(root)
                 lock.release()
         with contextlib.suppress(OSError):
             slot.rmdir()
+
+    def has_any(self, run: str) -> bool:
+        return (self._root / digest(run)[:16]).exists()
 
     def in_use(self, folder: Path) -> bool:
         """Whether an activity holds one of a run's directories."""
@@ -206,7 +209,7 @@ class DirectoryCache:
                     (root / "released").unlink()
                     if released.boot == boot_id():
                         return root, lock, released
-                self._discard(root)
+                self.discard(root)
                 lock.release()
         # It is locked before it appears in the slot, where anyone may find it.
         draft = self._root / "drafts" / uuid.uuid4().hex[:12]
@@ -225,9 +228,9 @@ class DirectoryCache:
             return lock if vacancy else None
         return lock
 
-    def _discard(self, root: Path) -> None:
+    def discard(self, root: Path) -> None:
         trash = self._root / "trash"
-        trash.mkdir(exist_ok=True)
+        trash.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(OSError):
             root.rename(trash / uuid.uuid4().hex)
         # What a killed worker left there goes too.

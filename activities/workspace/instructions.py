@@ -9,6 +9,7 @@ from pathlib import Path
 from towpath import catalog
 from towpath.activities.workspace.git import trees
 from towpath.activities.workspace.git.mirror import Mirror
+from towpath.activities.workspace.outline import outline_of
 from towpath.contracts import limits
 from towpath.contracts.run.instructions import InstructionFolder, Instructions
 from towpath.contracts.run.workspace import Member
@@ -24,10 +25,12 @@ _MOST_FILES = 50
 
 async def find_instructions(home: Path, members: list[Member], at: datetime) -> Instructions:
     parts = []
+    files = []
     folders: dict[str, InstructionFolder] = {}
     for member in members:
         git = Mirror(home, member.repo).git.remembering(member.base)
         paths = await git.paths("ls-tree", "-r", "-z", "--name-only", member.base)
+        files += [posixpath.join(member.folder, path) for path in paths]
         found = (_FILE.fullmatch(path) for path in paths if path.endswith(_NAMES) and path.isprintable())
         for path in sorted(
             {match[1] or "" for match in found if match}, key=lambda path: (path.count("/"), path)
@@ -42,7 +45,8 @@ async def find_instructions(home: Path, members: list[Member], at: datetime) -> 
     where = catalog.note(
         "date_and_platform", date=at.date(), system=platform.system(), machine=platform.machine()
     )
-    return Instructions(text="\n\n".join(filter(None, [where, *parts])), folders=folders)
+    outline = catalog.note("outline", outline=outline_of(files)) if files else ""
+    return Instructions(text="\n\n".join(filter(None, [where, outline, *parts])), folders=folders)
 
 
 async def read_instructions(home: Path, folder: InstructionFolder, shown_at: str) -> str:

@@ -18,6 +18,7 @@ class Kept:
     """Why all of the write was undone, if it was."""
     left_out: LeftOut = field(default_factory=dict)
     """What is in the snapshot, but cannot be delivered."""
+    written: list[str] = field(default_factory=list)
 
     @property
     def loss(self) -> str:

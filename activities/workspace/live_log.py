@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 
-from towpath.activities.workspace.sandbox.output import as_text, redact
+from towpath.activities.workspace.sandbox.output import as_on_a_terminal, as_text, redact
 
 Log = Callable[[str], Awaitable[None]]
 
@@ -48,7 +48,7 @@ class LiveLog:
 
     async def _write(self) -> None:
         lines, _, self._unwritten = self._unwritten.rpartition(b"\n")
-        text = as_text(bytes(lines))
+        text = as_on_a_terminal(as_text(bytes(lines)))
         for name, value in self._secrets.items():
             # A secret of several lines may lie across two parts.
             for line in value.splitlines():

@@ -1,17 +1,23 @@
 """Giving the commands in one directory their sandbox and their session."""
 
 import asyncio
+import os
+import posixpath
+import shlex
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from towpath import catalog
+from towpath.activities.workspace import conda
 from towpath.activities.workspace.directory_cache import Directory, Purpose
 from towpath.activities.workspace.git.trees import is_under
 from towpath.activities.workspace.git.worktree import remove_tree
 from towpath.activities.workspace.grants import check_allowed, secrets_of
 from towpath.activities.workspace.machine import Machine
 from towpath.activities.workspace.occupants import Occupant
+from towpath.activities.workspace.sandbox import mounts
 from towpath.activities.workspace.sandbox.command import CommandSpec
 from towpath.activities.workspace.sandbox.protocol import Sandbox
 from towpath.activities.workspace.session import Session
@@ -20,6 +26,8 @@ from towpath.contracts.names import is_url
 from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.roles import Network, Permissions
 from towpath.contracts.run.workspace import Source
+
+_OWN_PROGRAMS = (".venv/bin", "venv/bin", "node_modules/.bin")
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,7 @@ class Runner:
 
     async def sandbox(self) -> Sandbox:
         git = self.directory.worktree.snapshots.mirror.git
+        await conda.installed(self.machine.settings, self.environment)
         return await self.machine.sandbox_for(git, self.source.environment_base, self.environment.image)
 
     async def session(self, network: Network) -> Session:
@@ -63,10 +72,12 @@ class Runner:
         ]
         server = servers[-1] if servers else None
         own = self.occupant
+        template = await self.template(network, self.homes(), await self._own_programs())
         if own and own.session.network == network and own.session.server is server:
+            own.session.template = replace(own.session.template, prelude=template.prelude)
             return own.session
         await occupants.end(lambda one: one is own)
-        template = replace(self.template(network, self.homes()), scratch=await self._scratch())
+        template = replace(template, scratch=await self._scratch())
         session = Session(
             self.machine,
             await self.sandbox(),
@@ -85,8 +96,31 @@ class Runner:
             return None
         return await self.machine.store.setup_hosts.of(self.setup_id)
 
-    def template(self, network: Network, homes: dict[str, Path]) -> CommandSpec:
+    async def _own_programs(self) -> list[str]:
+        """List the folders in which `setup` has put the project's programs. No commit can put its own there."""
         worktree = self.directory.worktree
+        # A project in a subfolder has its manifests there.
+        subfolders = (posixpath.dirname(one.partition("*")[0]) for one in self.environment.setup_inputs)
+        roots = dict.fromkeys([self.environment.scope, "", *subfolders])
+        folders = [posixpath.join(root, name) for root in roots for name in _OWN_PROGRAMS]
+        found = [
+            one for one in folders if worktree.inside(f"{one}/any") and os.path.isdir(worktree.folder / one)
+        ]
+        if found and self.is_for_steps:
+            tracked = await worktree.git.paths("ls-files", "-z", "--", *(f":(literal){one}" for one in found))
+            found = [one for one in found if not any(is_under(path, one) for path in tracked)]
+        inside = (
+            mounts.WORKSPACE
+            if self.environment.image
+            else self.machine.sandbox.workspace_path(worktree.folder)
+        )
+        return [f"{inside}/{one}" for one in found]
+
+    async def template(
+        self, network: Network, homes: dict[str, Path], programs: Sequence[str] = ()
+    ) -> CommandSpec:
+        worktree = self.directory.worktree
+        toolchains = await conda.installed(self.machine.settings, self.environment)
         for folder in homes.values():
             folder.mkdir(parents=True, exist_ok=True)
         return CommandSpec(
@@ -96,6 +130,8 @@ class Runner:
             objects=worktree.snapshots.mirror.path / "objects",
             hidden=[Path(part.repo) for part in self.source.parts if not is_url(part.repo)],
             homes=homes,
+            shown=[toolchains] if toolchains else [],
+            prelude=_prelude(programs, toolchains),
             secrets=secrets_of(self.machine.settings, self.environment),
         )
 
@@ -147,3 +183,16 @@ class Runner:
             if old not in (own, *in_use):
                 await asyncio.to_thread(remove_tree, old)
         return own
+
+
+def _prelude(programs: Sequence[str], toolchains: Path | None) -> str:
+    first = list(map(shlex.quote, programs))
+    others = ""
+    if toolchains:
+        # What `setup` installs under the home, such as the project's own version of npm, comes before these.
+        first += ['"$HOME/.local/bin"', shlex.quote(f"{toolchains}/bin")]
+        if (toolchains / "bin/go").exists():
+            others += "unset GOROOT; "
+        if (toolchains / "lib/jvm").exists():
+            others += f"export JAVA_HOME={shlex.quote(f'{toolchains}/lib/jvm')}; "
+    return f"{others}PATH={':'.join(first)}:$PATH; " if first else ""

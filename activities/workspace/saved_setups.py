@@ -39,9 +39,9 @@ class SavedSetups:
             runner.source.repo,
             inputs,
             # A project that names no inputs may depend on any file.
-            None if environment.setup_inputs else runner.source.origin.tree,
+            None if environment.setup_inputs else runner.directory.state.snapshot.tree,
             environment.model_dump(include={"cache", "setup_network"}),
-            runner.source.trusted_base is None,
+            sorted(runner.homes()),
             [sandbox.description, settings.network, toolchains.environment("", ""), registries.variables()],
             [
                 file.name
@@ -63,13 +63,7 @@ class SavedSetups:
     async def restore(self) -> list[str] | None:
         """Unpack an archive that fits, and give the hosts that its setup used. None means that there is none."""
         worktree = self._runner.directory.worktree
-        for saved in self._root.glob(f"{self._key}-*"):
-            made_on = saved.name.partition("-")[2]
-            descends = await worktree.git.run(
-                "merge-base", "--is-ancestor", made_on, self._runner.source.base
-            )
-            if descends.code or self._has_expired(saved):
-                continue
+        async for saved in self._fitting():
             async with self._draft(self._runner.caches) as draft:
                 with contextlib.suppress(OSError):
                     hosts: list[str] = json.loads((saved / "hosts").read_text())
@@ -84,6 +78,28 @@ class SavedSetups:
                     return hosts
             await asyncio.to_thread(worktree.remove, await self._built())
         return None
+
+    async def restore_caches(self) -> None:
+        """Fill empty caches with what the same setup downloaded before, and take none of what it built."""
+        if not (self.can_serve() and self._caches_are_empty()):
+            return None
+        async for saved in self._fitting():
+            async with self._draft(self._runner.caches) as draft:
+                with contextlib.suppress(OSError):
+                    await _tar(draft, "-xf", saved / "homes")
+                    return self._fill_caches(draft)
+
+    async def _fitting(self) -> AsyncIterator[Path]:
+        source = self._runner.source
+        for saved in self._root.glob(f"{self._key}-*"):
+            made_on = saved.name.partition("-")[2]
+            descends = await self._runner.directory.worktree.git.run(
+                "merge-base", "--is-ancestor", made_on, source.base
+            )
+            # A setup that was confined has not shown which hosts it needs.
+            is_weaker = source.trusted_base is None and (saved / "confined").exists()
+            if not (descends.code or is_weaker or self._has_expired(saved)):
+                yield saved
 
     @contextlib.asynccontextmanager
     async def empty_caches(self) -> AsyncIterator[dict[str, Path]]:
@@ -111,6 +127,8 @@ class SavedSetups:
                 )
                 await _tar(caches, "-cf", draft / "homes", ".")
                 (draft / "hosts").write_text(json.dumps(hosts))
+                if self._runner.source.trusted_base:
+                    (draft / "confined").touch()
                 await asyncio.to_thread(self._prune)
                 draft.rename(self._root / f"{self._key}-{self._runner.source.base}")
         self._fill_caches(caches)

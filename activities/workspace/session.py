@@ -192,7 +192,8 @@ class Session:
 
     async def _start(self, command: str, lasting: bool = False, **changes: Any) -> Job:
         await self._connect(lasting)
-        spec = replace(self.template, command=command, **changes)
+        changes["shown"] = [*self.template.shown, *changes.get("shown", [])]
+        spec = replace(self.template, command=self.template.prelude + command, **changes)
         if self.loopback:
             spec = replace(spec, loopback=self.loopback.id)
         if self.network:
@@ -200,7 +201,7 @@ class Session:
             spec = replace(
                 spec,
                 variables=registries.variables() | proxied | spec.variables,
-                dotfiles=registries.dotfiles(self.host.settings.home),
+                dotfiles=registries.dotfiles(self.host.settings.home, proxied=bool(proxied)),
                 shown=[
                     *spec.shown,
                     *([Path(proxied["SSL_CERT_FILE"])] if "SSL_CERT_FILE" in proxied else []),

@@ -41,15 +41,12 @@ class Setup:
             sandbox = await self.runner.sandbox()
         except Refused as refusal:
             return refusal.message
-        commands = self.runner.environment.setup
-        if not commands:
+        if not self.runner.environment.setup:
             return None
         directory = self.runner.directory
         worktree = directory.worktree
         state = directory.state
-        pathspecs = self._pathspecs()
-        files = await worktree.git.text("ls-files", "--stage", "--", *pathspecs) if pathspecs else ""
-        inputs = digest(commands, files, *filter(None, [self.runner.environment.image]))
+        inputs = await self._inputs()
         if inputs == state.setup and all(os.path.lexists(worktree.folder / path) for path in state.made):
             return None
         if self.runner.is_for_steps:
@@ -70,7 +67,8 @@ class Setup:
         try:
             sandbox = await runner.sandbox()
         except Refused as refusal:
-            return [Ran("the project's image", CommandOutcome("exited", 1, refusal.message))]
+            return [Ran("the project's image and toolchains", CommandOutcome("exited", 1, refusal.message))]
+        await SavedSetups(runner, sandbox, await self._inputs()).restore_caches()
         return await self._run(
             sandbox, runner.homes(), runner.has_peoples_files and not runner.caches_are_tainted
         )
@@ -84,6 +82,14 @@ class Setup:
     async def _learn(self, hosts: list[str]) -> None:
         if self.runner.machine.store:
             await self.runner.machine.store.setup_hosts.add(self.runner.setup_id, hosts)
+
+    async def _inputs(self) -> str:
+        environment = self.runner.environment
+        pathspecs = self._pathspecs()
+        git = self.runner.directory.worktree.git
+        files = await git.text("ls-files", "--stage", "--", *pathspecs) if pathspecs else ""
+        tools = [environment.image, environment.builds and environment.builds.packages]
+        return digest(environment.setup, files, *filter(None, tools))
 
     def _pathspecs(self) -> list[str]:
         """Select the files of `setup_inputs`, those that the setup commands name, and those that choose a toolchain."""
@@ -105,10 +111,10 @@ class Setup:
         # Only here is it certain that nothing of an agent's has a say in what `setup` does.
         on_base = state.snapshot.tree == runner.source.origin.tree and not (state.used or before)
         saved = SavedSetups(runner, sandbox, inputs)
-        shares = on_base and not ignored and saved.can_serve()
+        shares = not (state.used or ignored) and saved.can_serve()
         failure = None
         hosts = await saved.restore() if shares else None
-        to_save = shares and hosts is None
+        to_save = shares and on_base and hosts is None
         is_trusted = on_base and runner.has_peoples_files and (to_save or not runner.caches_are_tainted)
         async with saved.empty_caches() if to_save else contextlib.nullcontext(runner.homes()) as homes:
             if hosts is None:
@@ -133,7 +139,7 @@ class Setup:
         runner = self.runner
         environment = runner.environment
         machine = runner.machine
-        most = runner.template(machine.network_for_setup(environment.setup_network), homes)
+        most = await runner.template(machine.network_for_setup(environment.setup_network), homes)
         template = most if is_trusted else self._confined(most)
         if not is_trusted:
             runner.taint_caches()

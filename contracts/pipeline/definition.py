@@ -59,6 +59,14 @@ class CommitPolicy(Model):
     """Where an earlier run on the same branch put the spec, which replaces the pipeline's `archive`."""
 
 
+class Lessons(Model):
+    """What a run of `learn` has read."""
+
+    runs: list[str]
+    until: int
+    """The place in the journals up to which it has read."""
+
+
 class Playback(Model):
     """The recording that a rerun plays."""
 
@@ -106,6 +114,7 @@ class Definition(Model):
     playback: Playback | None = added_field(None)
     rival_starts: dict[str, str] = added_field({})
     """For a step whose rivals go on from the middle of an attempt, the hash of the entry that they all begin with."""
+    lessons: Lessons | None = added_field(None)
 
     def branch_of(self, run: str) -> str:
         if self.takes_over:

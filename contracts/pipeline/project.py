@@ -156,6 +156,18 @@ class Project(Input):
         default=[], max_length=100, description="Globs. `setup` runs again when these files change."
     )
     checks: list[Command | ReportedCheck] = Field(default=[], max_length=100)
+    toolchains: list[
+        Annotated[str, Field(pattern=r"^[a-z0-9_][a-z0-9_.+-]{0,99}( ?(==?|>=)[0-9][0-9A-Za-z.*_]{0,40})?$")]
+    ] = added_field(
+        [],
+        max_length=30,
+        description="Packages of conda-forge, such as nodejs=22. Commands get them read-only.",
+    )
+    format: list[Command] = added_field(
+        [],
+        max_length=100,
+        description="Run after an agent has written. Only changes to the run's own files are kept.",
+    )
     known_failures: list[TestId] = added_field(
         [], max_length=limits.KNOWN_FAILURES, description="The exact ids of tests that run, and may fail."
     )
@@ -208,6 +220,14 @@ class Project(Input):
         return [check.report for check in self.checks if isinstance(check, ReportedCheck)]
 
 
+class Builds(Model):
+    """The exact packages that a project's `toolchains` came to at admission."""
+
+    platform: str
+    packages: list[str]
+    """Each as NAME==VERSION=BUILD."""
+
+
 class Environment(Model):
     """The part of a project that a workspace's directory needs."""
 
@@ -225,9 +245,16 @@ class Environment(Model):
     """What the agents that change the files have themselves, so that they gain nothing if `setup` has it too."""
     processes: dict[str, Process] = added_field({})
     image: str | None = added_field(None)
+    toolchains: list[str] = added_field([])
+    builds: Builds | None = added_field(None)
+    format: list[str] = added_field([])
     known_failures: list[str] = added_field([])
     reports: list[str] = added_field([])
     """Globs for JUnit XML. A file counts for the check during which it was written."""
+
+    @property
+    def needs_preparing(self) -> bool:
+        return bool(self.setup or self.image or self.builds)
 
     @property
     def kept_in_home(self) -> list[str]:

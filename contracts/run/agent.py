@@ -20,6 +20,7 @@ from towpath.contracts.run.workspace import Place, Source, Workspace
 from towpath.contracts.text import preview
 
 _DROPPED_FILES = 5
+_LONGEST_ROUND = 4
 
 
 class HelperPrompts(Model):
@@ -159,9 +160,11 @@ class Cursor(Model):
     memory: str | None = None
     """The hash of a planner's `Search`. Other agents have none."""
     echo: str = ""
-    """A hash of the last tool call, its result and the files, by which a repeat is recognised."""
+    """Hashes of the last few tool calls, each with its result and the files, by which a repeat is recognised."""
+    echoed: int = added_field(0)
+    """How many calls in a row have had one of those hashes."""
     repeats: int = 0
-    """How many calls in a row had that same hash."""
+    """How often that same call, or that same round of calls, has been made."""
     lapses: int = 0
     """Replies in a row that were cut short or empty."""
     paused: bool = False
@@ -214,6 +217,13 @@ class Cursor(Model):
 
     def with_limits_reset(self) -> "Cursor":
         return self.but(floor=self.turn, seconds=0, elapsed=0, repeats=0, lapses=0)
+
+    def after_call(self, echo: str) -> Self:
+        recent = self.echo.split()
+        echoed = (self.echoed if self.repeats else 0) + 1 if echo in recent else 0
+        recent = [*recent, echo][-_LONGEST_ROUND:]
+        repeats = 1 + echoed // len(set(recent[-echoed - 1 :]))
+        return self.but(echo=" ".join(recent), echoed=echoed, repeats=repeats)
 
     def with_dropped(self, paths: list[str]) -> Self:
         dropped = dict.fromkeys([*self.dropped, *map(preview, paths)])

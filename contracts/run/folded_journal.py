@@ -90,6 +90,12 @@ class FoldedJournal:
         ]
         return entries[max(starts, default=0) :]
 
+    @property
+    def follow_up(self) -> str | None:
+        """What a person has asked for last, if this run continues another."""
+        replaced = (entry for entry in reversed(self.standing()) if isinstance(entry, FilesReplaced))
+        return next((entry.follow_up for entry in replaced if entry.follow_up), None)
+
     def results_on_this_base(self) -> list[Finished]:
         attempts = {entry.attempt for entry in self.on_this_base() if isinstance(entry, Finished)}
         return [entry for entry in self.results() if entry.attempt in attempts]

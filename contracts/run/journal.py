@@ -43,6 +43,8 @@ class Detail(Model):
     """The files that an agent added, and the tests and check settings that it changed."""
     dropped: list[str] = added_field([])
     """Files whose changes were undone, and private files that a shell step made."""
+    formatted: list[str] = added_field([])
+    """The files that the project's formatters changed once the agent had ended."""
     left: list[str] = added_field([])
     """Files that will not be delivered, and are no loss: a person left them, or a clone makes them too."""
     report: str | None = added_field(None)

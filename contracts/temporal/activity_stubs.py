@@ -38,7 +38,7 @@ from towpath.contracts.requests import (
     SteerRequest,
 )
 from towpath.contracts.run.abridging import PackedPosition
-from towpath.contracts.run.agent import AgentInput, AgentResult, Redirectable
+from towpath.contracts.run.agent import AgentInput, AgentResult, Cursor, Redirectable
 from towpath.contracts.run.chain_position import (
     ChainMoment,
     ChainOpening,
@@ -180,6 +180,16 @@ class Act(Model):
     request: Decision | SteerRequest | ResumeRequest
 
 
+class IdleAgents(Model):
+    run: str
+    delegating: dict[str, Cursor]
+    """The attempts that wait for a delegate. The journal has those that are idle for any other reason."""
+
+
+class CachesKept(Model):
+    again_in: float | None = None
+
+
 class Done(Model):
     """The result of an activity that has none."""
 
@@ -192,6 +202,7 @@ settle = Stub("settle", StepCall, Settled)
 save_plan = Stub("save_plan", StepCall, Settled, urgent=True)
 call_model = Stub("call_model", AgentInput, AgentResult)
 use_tool = Stub("use_tool", AgentInput, AgentResult)
+keep_caches = Stub("keep_caches", IdleAgents, CachesKept, urgent=True)
 read = Stub("read", ReadRequest, Page, urgent=True)
 save_upload = Stub("save_upload", Upload, Done, urgent=True)
 decide_delivery: Stub[DeliveryRequest, Deciding] = Stub(

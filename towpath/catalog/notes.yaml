@@ -10,6 +10,15 @@ checks: |
   The project's checks are:
   {commands}
   They run on a clean copy of what would be committed, after the project's setup. Files that git ignores, and whatever you install or build by hand, are not there.
+setup: "The project's setup is run for you, before your first command and when its inputs change:\n{commands}"
+format: "These format the files that you changed once you are done, so you need not:\n{commands}"
+formatted: "The project's formatters have changed these files since you wrote them, so read one again before you edit it: {paths}"
+outline: "The repository's files as the work began. A number counts the files in a folder:\n<outline>\n{outline}\n</outline>"
+spec: "<spec path=\"{path}\">\n{text}\n</spec>"
+named_file: "The spec names this file, which is now as follows:\n<file path=\"{path}\">\n{text}</file>"
+follow_up: "A person saw the result of the earlier work, and asks for this next. It is what this round is about:\n<request>\n{text}\n</request>"
+earlier_request: "For background, the earlier work began with this:\n<earlier>\n{prompt}\n</earlier>"
+follow_up_criterion: "The new request is met: {text}"
 end_by_reply: When you are done, reply with no tool call, saying briefly what you did and what you could not confirm.
 end_by_submit: When you are done, call submit.
 
@@ -40,7 +49,7 @@ ignored_write: >-
   the change, run `git add -f` on it.
 undone: "[Changes to these paths were undone, because you may not write there: {paths}]"
 too_large: "[The changes were undone, because they cannot be kept: {reason}]"
-repeating: "[You have made this same call {count} times in a row with the same result. Try something else, or you will be stopped.]"
+repeating: "[You have made this same call {count} times with the same result, and nothing new in between. Try something else, or you will be stopped.]"
 long_result: "[... {count:,} characters left out. read_tool_output with ref \"{ref}\" pages or searches them. ...]"
 blocker_recorded: Recorded. If you are asked to go on, a person has looked into it, so check whether it still holds.
 submitted: Accepted.
@@ -84,6 +93,11 @@ nudge: >-
 clarified: "The answer to your question:\n{text}\n\nGo on, and submit a plan."
 data_folder: The data is in {folder}, and is read-only.
 
+conflict_sides: |
+  The target is {target}. `git diff {since} {tip} -- {paths}` shows what it did to these files, in commits such as:
+  {subjects}
+  The change is {branch}. `git diff {since} {commit} -- {paths}` shows what it did.
+lesson: "<said run=\"{run}\">\nThe run's task: {task}\n{heading}\n{text}\n</said>"
 scope: Change only {scope}/. Edits outside it are undone, and the checks run inside it.
 members: "The root is not a repository of its own. It holds these, each in a folder: {folders}."
 score: "Score this change. Its task was:\n\n{{{{ task }}}}\n\n<diff>\n{{{{ diff }}}}\n</diff>"

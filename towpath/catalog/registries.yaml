@@ -26,6 +26,23 @@ in_toolchains:
           .pypirc, .netrc]
   secret_line: '(?i)^[^=]*(_auth|token|password|secret)\w*"?\s*[=: ](?!/)'
 
+# Files for a command's home while it has the proxy. Maven reads no variable for that, but its launcher runs this.
+for_the_proxy:
+  .mavenrc: |
+    if [ -n "$HTTPS_PROXY" ] && [ ! -e "$HOME/.m2/settings.xml" ]; then
+      towpath_login=${HTTPS_PROXY%@*} towpath_settings=$HOME/.towpath-maven.xml
+      {
+        echo '<settings><proxies>'
+        for towpath_kind in http https; do
+          echo "<proxy><id>$towpath_kind</id><protocol>$towpath_kind</protocol><host>127.0.0.1</host>"
+          echo "<port>${HTTPS_PROXY##*:}</port><username>towpath</username><password>${towpath_login##*:}</password>"
+          echo '<nonProxyHosts>localhost|127.0.0.1</nonProxyHosts></proxy>'
+        done
+        echo '</proxies></settings>'
+      } > "$towpath_settings"
+      case " $* " in *" -s "* | *" --settings"*) ;; *) set -- -s "$towpath_settings" "$@" ;; esac
+    fi
+
 # Variables of the worker's. Commands get them, with no password in any URL.
 variables:
   - PIP_INDEX_URL

@@ -9,11 +9,11 @@ steps:
     conversation: continue
     prompt: >-
       HEAD is a merge with conflict markers left in it. Resolve each conflict so that what both sides meant
-      is kept; `git log -p HEAD^1 HEAD^2` shows them. {{ task }}
+      is kept. {{ task }}
   - id: markers
     kind: verify
-    commands: ["! git grep -n -E '^(<{7}|>{7}) [0-9a-f]{40}'"]
+    commands: ["! git grep -n -E '^(<{7}|>{7}) ([0-9a-f]{40}|the (target|change), )'"]
     next: {fail: resolve}
   - {id: verify, kind: verify, next: {fail: resolve}}
   # Left out unless the change itself was approved.
-  - {id: approve, kind: approval, prompt: "An agent resolved a conflict in an approved change. Merge it so? {{ task }}", next: {changes: resolve}}
+  - {id: approve, kind: approval, prompt: "An agent resolved a conflict in an approved change. Merge it so?", next: {changes: resolve}}

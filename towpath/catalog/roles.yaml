@@ -81,6 +81,12 @@ decider:
       decision: {enum: [continue, stop, blocked]}
       reason: {type: string, minLength: 1}
 
+learner:
+  description: Turns what people said to earlier runs into rules for AGENTS.md.
+  purpose: docs
+  access: write
+  internal: true
+
 investigator:
   description: Answers a question about the repository, read-only.
   purpose: research

@@ -7,7 +7,7 @@ import os
 import uuid
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Self, Unpack
+from typing import Literal, Self, Unpack
 
 from pydantic import JsonValue
 from temporalio.client import Client as TemporalClient
@@ -122,6 +122,21 @@ class Client:
         name = request.pipeline if isinstance(request.pipeline, str) else request.pipeline.name
         await self._transport.admit(run.id, request, request.arguments(), visibility.summary(name, task))
         return run
+
+    async def learn(
+        self,
+        *,
+        repo: str | os.PathLike[str],
+        id: str | None = None,
+        max_cost: arguments.Cost = None,
+        deliver: Literal["manual", "pr"] = "manual",
+        **options: Unpack[arguments.Options],
+    ) -> Run:
+        """Start a run that proposes rules for AGENTS.md, from what people have said to the repository's runs."""
+        task = "Learn rules for agents from recent reviews"
+        return await self.start(
+            names.LEARN, repo=repo, task=task, id=id, max_cost=max_cost, deliver=deliver, **options
+        )
 
     def get(self, id: str) -> Run:
         return Run(self._transport, arguments.run_id(id))

@@ -19,6 +19,7 @@ def facts_of(state: State) -> list[tuple[str, str]]:
     if state.base:
         cap = "none" if state.budget.cost_cap is None else dollars(state.budget.cost_cap)
         facts.append(("usage", f"{state.usage}; cap {cap}"))
+        facts.append(("cache", state.usage.of_the_cache))
     if state.steering.accepted:
         facts.append(("steering", f"{state.steering.accepted} accepted, {state.steering.consumed} consumed"))
     if state.tally:

@@ -92,15 +92,22 @@ class FactStore:
         return type(result).model_validate_json(row["stored"])
 
     async def _record(self, facts: Facts, effect: tuple[object, ...] | None) -> asyncpg.Record:
+        bill = facts.bill
         (row,) = await self._database.rows(
-            "select stored from record($1, $2, $3, $4, $5)",
+            "with saving as (insert into savings select id, $7, $8 from starts where id = $6 on conflict do nothing)"
+            " select stored from record($1, $2, $3, $4, $5)",
             [(name, facts.family, body) for name, body in facts.blobs.items()],
             *(
                 [(name, facts.family, *rest) for name, *rest in linked]
                 for linked in (facts.messages, facts.packs)
             ),
-            facts.bill and facts.bill.row(),
+            bill and bill.row(),
             effect,
+            *(
+                (bill.start, bill.saved, bill.miss)
+                if bill and (bill.saved or bill.miss)
+                else (None, None, None)
+            ),
         )
         self._remember(facts)
         return row

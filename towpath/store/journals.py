@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+import asyncpg
 from cachetools import LRUCache
 
 from towpath.contracts.errors import NotFound
@@ -69,6 +70,28 @@ class Journals:
             return None
         return RunRow(
             run_id, row["family"], row["parent"], row["execution"], json.loads(row["arguments"]), row["head"]
+        )
+
+    async def on_repository(self, repo: str, tenant: str | None, most: int) -> list[asyncpg.Record]:
+        """Give the `id`, `pipeline` and `execution` of one tenant's latest runs on a repository, the newest first."""
+        return await self._database.rows(
+            "select r.id, m.pipeline, r.execution from runs r join marks m on m.run = r.id"
+            " join runs first on first.id = r.family"
+            " join journal j on j.run = first.id and j.previous is null"
+            " where m.tenant is not distinct from $2 and position($1 in j.body) > 0 order by r.at desc limit $3",
+            *(f'"repo":{json.dumps(repo, ensure_ascii=False)}'.encode(), tenant, most),
+        )
+
+    async def from_people(self, runs: list[str], after: int) -> list[asyncpg.Record]:
+        """Give the `run`, `hash` and `seq` of the entries that may hold a person's words, the oldest first."""
+        return await self._database.rows(
+            "select run, hash, seq from journal where run = any($1) and seq > $2"
+            " and substring(body for 16) = any($3) order by seq",
+            *(
+                runs,
+                after,
+                [f'{{"kind":"{kind}"'.encode()[:16] for kind in ("decided", "steered", "replaced")],
+            ),
         )
 
     async def forks(self, run_id: str) -> list[str]:

@@ -14,7 +14,7 @@ _TOTALS = """
 select coalesce(sum(calls), 0) as calls, coalesce(sum(priced), 0) as priced, coalesce(sum(cost), 0) as cost,
     coalesce(sum(input), 0) as input, coalesce(sum(output), 0) as output, coalesce(sum(cache_read), 0) as cache_read,
     coalesce(sum(cache_write), 0) as cache_write, coalesce(sum(charged_cost), 0) as charged_cost,
-    coalesce(sum(seconds), 0) as seconds
+    coalesce(sum(seconds), 0) as seconds, sum(saved) as saved, sum(misses) as misses, max(miss) as miss
 from totals where run = any($1)
 """
 _STARTER = "with starter as (insert into starters values ($2, $3, $4) on conflict do nothing)"
@@ -23,7 +23,8 @@ _BY_KEY = """
 select case $1 when 'tenant' then tenant when 'model' then model when 'pipeline' then pipeline
         else labels ->> substring($1 from 7) end as key,
     count(*) as calls, count(cost) as priced, sum(cost) as cost, sum(input) as input, sum(output) as output,
-    sum(cache_read) as cache_read, sum(cache_write) as cache_write, 0 as seconds
+    sum(cache_read) as cache_read, sum(cache_write) as cache_write, 0 as seconds,
+    sum(saved) as saved, count(miss) as misses, max(miss) as miss
 from (select * from calls union all select * from past_calls) as every_call
 where at >= coalesce($2, '-infinity'::timestamptz) and at < coalesce($3, 'infinity'::timestamptz)
     and ($4::text is null or tenant = $4)
@@ -63,6 +64,10 @@ class Bill:
     tokens: Tokens | None
     cost: float | None
     failure: str | None = None
+    saved: float = 0
+    """What it would have cost with no cache, less what it did cost. That may be less than 0."""
+    miss: str | None = None
+    """Why the cache lacked a conversation that had been sent before."""
 
     def row(self) -> tuple[object, ...]:
         used = self.tokens
@@ -125,6 +130,9 @@ class Spending:
         query = "select extract(epoch from until - now()) from slowdowns where key = $1 and until > now()"
         row = await self._database.row(query, paying_key)
         return float(row[0]) if row else 0
+
+    async def starts_of(self, key: str) -> list[datetime]:
+        return [row["at"] for row in await self._database.rows("select at from starts where key = $1", key)]
 
     async def began(self, key: str) -> int:
         return len(await self._database.rows("select 1 from starts where key = $1", key))
@@ -189,5 +197,8 @@ def _usage(totals: asyncpg.Record) -> Usage:
         cached_share=round(counts["cache_read"] / read, 4) if read else None,
         cost_usd=round(float(totals["cost"]), 6) if totals["priced"] else None,
         lower_bound=totals["calls"] > (totals["priced"] or 0),
+        cache_saved_usd=round(float(totals.get("saved") or 0), 6),
+        cache_misses=int(totals.get("misses") or 0),
+        cache_miss=totals.get("miss"),
         active_seconds=round(totals["seconds"] or 0, 2),
     )

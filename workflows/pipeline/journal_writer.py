@@ -52,6 +52,8 @@ class JournalWriter:
         self.uses_queue = self.position.origin.marks.tenant is not None and workflow.patched("tenant-queue")
         """A run that began under release 0.2.0 goes over to the queue when an activity's result says so."""
         self.queued: Progress | None = None
+        self.cached_at = 0
+        """When the provider last read the conversation of an agent that has returned since."""
         self._unsaved: list[Entry] = []
         self._saving = asyncio.Lock()
         self._head_to_be: str | None = None
@@ -69,6 +71,8 @@ class JournalWriter:
         for entry in entries:
             self.position = fold(self.position, entry)
             self._unsaved.append(entry)
+            if isinstance(entry, AgentReturned):
+                self.cached_at = max(self.cached_at, entry.cursor.cached_at)
             self.moved_at = workflow.now()
             log.info(entry.kind, run=self.position.run, attempt=getattr(entry, "attempt", None))
 

@@ -33,6 +33,7 @@ from towpath.workflows.activity_calls import (
     finish_despite_cancel,
     holding_on_bugs,
 )
+from towpath.workflows.pipeline.caches import keep_caches
 from towpath.workflows.pipeline.interpreter import Interpreter
 from towpath.workflows.pipeline.journal_writer import JournalWriter
 from towpath.workflows.queue.turns import Turns
@@ -57,7 +58,9 @@ class PipelineWorkflow:
             journal = await self.open(given)
             self.interpreter = Interpreter(journal, self.turns)
             tending = asyncio.create_task(self.interpreter.room.tend())
+            keeping = asyncio.create_task(keep_caches(journal))
             await self.interpret(self.interpreter)
+            keeping.cancel()
             # From here updates are refused as `busy`, so none is accepted and then lost when the history closes.
             self.closing = self.stopped = True
             await journal.save()

@@ -179,7 +179,14 @@ def bill_for(
         count("unpriced_calls", model=model)
     else:
         count("cost_microdollars", round(cost * 1e6), model=model)
-    return Bill(start.id, ending, cost)
+    saved = 0.0
+    if ending and cost is not None and (ending.cache_read or ending.cache_write):
+        # A call for no output only keeps the cache, and would not have been made without one.
+        plain = (
+            Tokens(input=ending.total - ending.output, output=ending.output) if ending.output else Tokens()
+        )
+        saved = (models.cost_of(settings, connection, model, plain) or 0) - cost
+    return Bill(start.id, ending, cost, saved=saved)
 
 
 async def share_slowdown(worker: WorkerContext, paid_with: str, fault: ProviderError) -> None:

@@ -1,4 +1,4 @@
-"""Keeping the provider's prompt cache alive while a long tool call runs.
+"""Keeping the provider's prompt cache alive while its agent makes no model call.
 
 Reading the cache costs a twentieth of the input's price, and writing it again a quarter more than that price.
 """
@@ -23,7 +23,7 @@ from towpath.contracts.run.agent import Stop
 from towpath.store.facts import Facts
 
 _PATIENCE = 60
-_MOST_READS = 24
+MOST_READS = 24
 """By then the reads have cost as much as a write."""
 
 
@@ -32,6 +32,22 @@ class CacheKeeper:
         self.cached_at = effect.input.cursor.cached_at
         self._effect = effect
         self._done = asyncio.Event()
+
+    @property
+    def has_a_cache(self) -> bool:
+        settings = self._effect.worker.settings
+        if not (
+            settings.cache_refresh_seconds
+            and self.cached_at
+            and messages.last_reply(self._effect.conversation)
+        ):
+            return False
+        # OpenAI's cache lasts half an hour.
+        return connection_of(settings, self._effect.config.agent.connection).protocol != "openai"
+
+    @property
+    def key(self) -> str:
+        return f"{self._effect.key}/cache"
 
     @contextlib.asynccontextmanager
     async def keeping(self) -> AsyncIterator[None]:
@@ -45,20 +61,17 @@ class CacheKeeper:
             keeper.cancel()
 
     async def _keep(self) -> None:
-        settings = self._effect.worker.settings
-        period = settings.cache_refresh_seconds
-        # OpenAI's cache lasts half an hour.
-        is_short_lived = connection_of(settings, self._effect.config.agent.connection).protocol != "openai"
-        for _ in range(_MOST_READS if period and self.cached_at and is_short_lived else 0):
+        period = self._effect.worker.settings.cache_refresh_seconds
+        for _ in range(MOST_READS if self.has_a_cache else 0):
             with contextlib.suppress(TimeoutError):
                 due = max(self.cached_at + period - time.time(), period / 50)
                 await asyncio.wait_for(self._done.wait(), due)
             began = int(time.time())
-            if self._done.is_set() or not await self._read():
+            if self._done.is_set() or not await self.read():
                 return
             self.cached_at = began
 
-    async def _read(self) -> bool:
+    async def read(self) -> bool:
         """Send the last request again, for no output. A failure only ends the reads."""
         effect = self._effect
         worker, request, connection = effect.worker, effect.input, effect.config.agent.connection
@@ -69,7 +82,7 @@ class CacheKeeper:
             reserved = await reserve(
                 worker,
                 request,
-                f"{effect.key}/cache",
+                self.key,
                 connection,
                 call.model,
                 most,

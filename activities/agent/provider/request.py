@@ -1,6 +1,7 @@
 """Requesting a reply, in the connection's protocol. Temporal retries what fails."""
 
 import random
+import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -27,11 +28,13 @@ from towpath.activities.runtime.settings import Connection
 from towpath.activities.runtime.telemetry import describe_span
 from towpath.contracts.errors import Refused
 from towpath.contracts.money import Tokens
-from towpath.contracts.run.agent import AgentInput, AgentResult, Stop
+from towpath.contracts.run.agent import AgentInput, AgentResult, Cursor, Stop
 from towpath.contracts.text import counted
 from towpath.store.facts import Facts, Message
 
 _LONGEST_BACKOFF = 60
+_CACHE_LASTS = 300
+_WORTH_NAMING = 4000
 
 
 def call_for(effect: EffectBuilder, conversation: list[Message], max_tokens: int) -> ModelCall:
@@ -78,7 +81,8 @@ async def request_reply(
     )
     reply = await await_reply(reading, coming, client, timeouts)
     if isinstance(reply, ModelReply):
-        effect.facts.bill = bill_for(worker.settings, connection, start, reply.tokens)
+        bill = bill_for(worker.settings, connection, start, reply.tokens)
+        effect.facts.bill = replace(bill, miss=_why_missed(request.cursor, known, reply.tokens))
         _describe_call(effect, call, reply)
         return reply
     await worker.store.facts.save(
@@ -92,6 +96,21 @@ async def request_reply(
     if reply.remedy == "compact" or 0 < (reply.longest_reply or 0) < max_tokens:
         return reply
     return Stop(kind="provider" if reply.remedy == "wait" else "failed", code=reply.code, text=reply.text)
+
+
+def _why_missed(cursor: Cursor, known: int, tokens: Tokens | None) -> str | None:
+    """A provider that reports no writes to its cache may have none, so only a rewrite counts as a miss."""
+    if (
+        not (tokens and cursor.cached_at and known)
+        or known < _WORTH_NAMING
+        or tokens.cache_write * 2 < known
+        or tokens.cache_read * 2 > known
+    ):
+        return None
+    idle = time.time() - cursor.cached_at
+    if idle > _CACHE_LASTS:
+        return f"the conversation had been idle for {idle / 60:.0f} minutes"
+    return "the provider no longer had the conversation"
 
 
 def _describe_call(effect: EffectBuilder, call: ModelCall, reply: ModelReply) -> None:

@@ -1,6 +1,7 @@
 """The `bash` tool."""
 
 from functools import partial
+from typing import Any
 
 from pydantic import Field
 
@@ -15,6 +16,7 @@ from towpath.contracts.pipeline.base_step import Command
 from towpath.contracts.roles import Agent
 from towpath.contracts.text import listing
 
+_KEPT = "Changes to the repository's files are kept."
 _FIRST_LOOK = 1.5
 """How long a new job is watched, so that one which fails at once says so in the same turn."""
 
@@ -24,7 +26,7 @@ class Bash(Tool):
     description = (
         "Run a command with bash at the repository's root. It has no stdin. Each call is a new shell: the "
         "working directory, variables and anything started with & do not outlast it. /tmp lasts until you "
-        "finish. Changes to the repository's files are kept. For a server or a watcher, set `background`: the "
+        f"finish. {_KEPT} For a server or a watcher, set `background`: the "
         "command then goes on, and later commands reach it on 127.0.0.1, until you stop it or finish. Have "
         "it write logs and data under /tmp."
     )
@@ -37,6 +39,13 @@ class Bash(Tool):
     @classmethod
     def is_offered(cls, agent: Agent, is_helper: bool) -> bool:
         return True
+
+    @classmethod
+    def declared(cls, agent: Agent) -> dict[str, Any]:
+        declared = super().declared(agent)
+        if agent.permissions.access == "write":
+            return declared
+        return declared | {"description": cls.description.replace(_KEPT, "Changes to the source are undone.")}
 
     async def run(self, use: ToolUse) -> Answer:
         work = self._start_job if self.background else self._run_to_its_end

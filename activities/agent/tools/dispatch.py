@@ -115,7 +115,12 @@ class ToolCall(ToolUse):
         room = results.room_for_text(earlier, effect.window)
         text = shorten(redact(result.text, self.secrets), effect.facts, room)
         images, sizes = await results.images_to_show(result.images, earlier, effect.model_facts.reads_images)
-        lines = [text, *sizes, *self.notes, *await nested_instructions.for_call(effect, self.call)]
+        lines = [
+            text,
+            *sizes,
+            *self.notes,
+            *await nested_instructions.for_call(effect, self.call, self.written),
+        ]
         return messages.tool_result(self.call, "\n".join(filter(None, lines)), result.failed, images)
 
     def _count_repeats(self, result: ToolResult) -> None:
@@ -126,9 +131,7 @@ class ToolCall(ToolUse):
         echo = digest(self.call["name"], self.call["input"], said, tree, *map(digest_bytes, result.images))[
             :12
         ]
-        self.cursor = self.cursor.but(
-            echo=echo, repeats=self.cursor.repeats + 1 if echo == self.cursor.echo else 1
-        )
+        self.cursor = self.cursor.after_call(echo)
         repeats_left = self.agent.max_repeats - self.cursor.repeats
         if self.cursor.repeats > 1 and 0 < repeats_left <= _WARN_WITHIN:
             self.notes.append(catalog.note("repeating", count=self.cursor.repeats))

@@ -13,12 +13,12 @@ from towpath.store.facts import Message, result_text
 _AT_ONCE = 4
 
 
-async def for_call(effect: EffectBuilder, call: Message) -> list[str]:
+async def for_call(effect: EffectBuilder, call: Message, written: list[str]) -> list[str]:
     known = effect.config.instruction_folders
     if not known:
         return []
     path, command = (str(call["input"].get(key) or "") for key in ("path", "command"))
-    named = [path, *re.findall(r"[^\s'\"=;&|<>()]+", command)]
+    named = [path, *re.findall(r"[^\s'\"=;&|<>()]+", command), *written]
     paths = [posixpath.normpath(one).removeprefix(f"{WORKSPACE}/") for one in named]
     entered = dict.fromkeys(
         folder for one in paths for folder in (*reversed(around(one)), one) if folder in known

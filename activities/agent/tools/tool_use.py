@@ -26,6 +26,7 @@ class ToolUse:
         self.cursor = effect.input.cursor
         self.notes: list[str] = []
         """What the model is told after the tool's own result."""
+        self.written: list[str] = []
         self._has_kept = False
         self.reply = messages.last_reply(effect.conversation)
         self.calls = messages.calls_in(effect.conversation[self.reply])
@@ -90,6 +91,7 @@ class ToolUse:
         protect = self.effect.config.environment.protect
         kept = await checkout.keep(self.agent.permissions, self.effect.facts, only, protect)
         self._has_kept = True
+        self.written += kept.written
         self.notes += kept.notes
         if not only:
             self.cursor = self.cursor.with_dropped(kept.dropped)

@@ -64,6 +64,13 @@ class Proxy:
         names = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": "localhost,127.0.0.1,::1"}
         self.variables = names | {name.lower(): value for name, value in names.items()}
         self.variables |= {"YARN_HTTP_PROXY": url, "YARN_HTTPS_PROXY": url}
+        user, _, password = self._login.partition(":")
+        java = {"Host": "127.0.0.1", "Port": listener.getsockname()[1], "User": user, "Password": password}
+        options = [
+            f"-D{kind}.proxy{name}={value}" for kind in ("http", "https") for name, value in java.items()
+        ]
+        # Java sends no password through a tunnel unless it is told to.
+        self.variables["GRADLE_OPTS"] = " ".join([*options, "-Djdk.http.auth.tunneling.disabledSchemes="])
         if self._settings.registry_credentials or any(one.scheme == "https" for one in masked_registries()):
             self.variables |= dict.fromkeys(
                 CERTIFICATE_VARIABLES, str(credentials.bundle(self._settings.home))

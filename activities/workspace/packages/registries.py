@@ -40,8 +40,11 @@ def variables() -> dict[str, str]:
     return shown
 
 
-def dotfiles(home: Path) -> dict[str, Path]:
-    return {name: given_file(home, as_shown(text)) for name, text in settings_files.of_the_user().items()}
+def dotfiles(home: Path, proxied: bool = False) -> dict[str, Path]:
+    texts = {name: as_shown(text) for name, text in settings_files.of_the_user().items()}
+    if proxied:
+        texts |= catalog.table("registries")["for_the_proxy"]
+    return {name: given_file(home, text) for name, text in texts.items()}
 
 
 def cleaned_in_toolchains(home: Path) -> dict[Path, Path]:

@@ -30,6 +30,8 @@ class CommandSpec:
     secrets: dict[str, str] = field(default_factory=dict)
     shown: list[Path] = field(default_factory=list)
     """More files and folders that the command may read, at their own paths."""
+    prelude: str = ""
+    """Shell code that comes before the command, on its first line."""
     descriptors: list[int] = field(default_factory=list)
     on_output: Callable[[bytes], None] = lambda _: None
 

@@ -8,6 +8,8 @@ from towpath.contracts import limits
 
 _HALF = limits.STORED_OUTPUT // 2
 _SHORTEST_SECRET = 6
+_TO_THE_START = re.compile(r"\x1b\[[01]?G")
+_CONTROL = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -36,7 +38,7 @@ class Output:
         """Give what has come since the last take."""
         lost = self._total - len(self._head) - len(self._tail)
         gap = f"\n[... {lost:,} bytes were not kept ...]\n".encode() if lost else b""
-        text = redact(as_text(bytes(self._head + gap + self._tail)), secrets)
+        text = redact(as_on_a_terminal(as_text(bytes(self._head + gap + self._tail))), secrets)
         self._head, self._tail, self._total = bytearray(), bytearray(), 0
         return text
 
@@ -44,6 +46,20 @@ class Output:
 def as_text(data: bytes) -> str:
     """Colours are taken out here, since NO_COLOR in a command's environment would fail projects' tests of theirs."""
     return _COLOUR.sub("", data.decode(errors="replace")).replace("\0", "␀")
+
+
+def as_on_a_terminal(text: str) -> str:
+    """Drop the control sequences, and of a line that is drawn again and again keep only its last state."""
+    text = _CONTROL.sub("", _TO_THE_START.sub("\r", text))
+    if "\r" not in text:
+        return text
+    lines = []
+    for line in text.split("\n"):
+        drawn = line.rstrip("\r")
+        last = next((state for state in reversed(drawn.split("\r")) if state.strip()), "")
+        # A file's own CRLF is worth seeing.
+        lines.append(last if "\r" in drawn else line)
+    return "\n".join(lines)
 
 
 def redact(text: str, secrets: dict[str, str]) -> str:

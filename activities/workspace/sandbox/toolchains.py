@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import sys
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,9 +49,19 @@ def environment(home: str, workspace: str) -> dict[str, str]:
         if os.path.isdir(Path.home() / path)
     }
     variables = {"PATH": os.defpath, "LANG": "C.UTF-8", **roots, **passed, **FIXED_VARIABLES, "HOME": home}
+    variables["PATH"] = _without_our_own(variables["PATH"])
     if "MISE_DATA_DIR" in variables:
         variables |= {"MISE_TRUSTED_CONFIG_PATHS": workspace, "MISE_NOT_FOUND_AUTO_INSTALL": "0"}
     return variables
+
+
+def _without_our_own(path: str) -> str:
+    """The environment that Towpath is installed in is not the project's. The Python that it was made from may serve."""
+    if sys.prefix == sys.base_prefix:
+        return path
+    folders = path.split(os.pathsep)
+    others = [one for one in folders if os.path.realpath(one) != os.path.realpath(f"{sys.prefix}/bin")]
+    return path if others == folders else os.pathsep.join([*others, f"{sys.base_prefix}/bin"])
 
 
 def folders() -> list[Path]:

@@ -7,6 +7,7 @@ from towpath.contracts.commit_messages import (
     closing_references,
     from_task,
     meant_to_close,
+    peoples_subjects,
     proposed_in,
     quoting_mentions,
     without_proposal,
@@ -75,3 +76,20 @@ def test_only_a_plain_statement_closes_an_issue(text, closed):
 
 def test_mentions_are_quoted_and_addresses_are_not():
     assert quoting_mentions("Ask @ada, a@b.org, `@cache`") == "Ask `@ada`, a@b.org, `@cache`"
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        "---\ntitle: 'Add dates'\nlabels: [a]\n---\nWhy",
+        "---\nid: 1\n---\n\n# Add dates\n\nWhy",
+        "Add dates\n===\nWhy",
+    ],
+)
+def test_a_task_files_title_is_the_subject(task):
+    assert from_task(task) == "Add dates\n\nWhy"
+
+
+def test_subjects_to_imitate_are_peoples_and_have_no_numbers():
+    log = "dependabot[bot] <a@b>\tBump x\nAda Abbott <c@d>\tfix: dates (#294)\nrenovate <e@f>\tUpdate y"
+    assert peoples_subjects(log) == ["fix: dates"]

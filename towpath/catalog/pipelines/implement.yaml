@@ -23,7 +23,7 @@ steps:
     prompt: &build |
       {{ task }}
 
-      The spec is in {{ spec_folder }}/spec.md; read it first. The change is judged on these criteria:
+      The spec is in {{ spec_folder }}/spec.md. The change is judged on these criteria:
 
       {% for criterion in steps.architect.output.criteria %}
       {{ loop.index }}. {{ criterion }}

@@ -31,7 +31,7 @@ steps:
       {{ task }}
       {% if criteria %}
 
-      The spec is in {{ spec_folder }}/spec.md; read it first. The change is judged on these criteria:
+      The spec is in {{ spec_folder }}/spec.md. The change is judged on these criteria:
       {% for criterion in criteria %}
       {{ loop.index }}. {{ criterion }}
       {% endfor %}

@@ -22,7 +22,7 @@ from towpath.workers.logs import configure_logging
 from towpath.workers.settings import load_settings
 from towpath.workers.worker import make_machine
 
-_TASK = "Make parse() add up all the units of a duration"
+TASK = "Make parse() add up all the units of a duration"
 _LOOP = "    total = 0\n    for amount, unit in parts:\n        total = int(amount) * UNITS[unit]\n    return total"
 _SLOW_TESTS = "sleep 2; python3 -m unittest"
 
@@ -38,15 +38,19 @@ def _fix(request: Request) -> Reply:
     return call("edit_file", path="durations.py", old="total = int", new="total += int")
 
 
-def run_demo(as_json: bool) -> None:
-    configure_logging(logging.ERROR)
-    narrate = tell if as_json else say
-    folder = Path(tempfile.mkdtemp(prefix="towpath-demo-"))
+def make_project(folder: Path) -> Path:
     project = {
         file.name.removesuffix(".txt"): file.read_bytes()
         for file in (files(__package__) / "project").iterdir()
     }
-    repo = make_repo(folder / "durations", project)
+    return make_repo(folder / "durations", project)
+
+
+def run_demo(as_json: bool) -> None:
+    configure_logging(logging.ERROR)
+    narrate = tell if as_json else say
+    folder = Path(tempfile.mkdtemp(prefix="towpath-demo-"))
+    repo = make_project(folder)
     narrate("The model in this demo is SCRIPTED, so there is no key and no bill.")
     narrate(
         "Temporal, Postgres, the worker, the tools, the checks and git are "
@@ -59,7 +63,7 @@ def run_demo(as_json: bool) -> None:
         environment["TOWPATH_SANDBOX"] = "none"
     with ScriptedModel() as model, LocalStack(folder, model, environment) as stack:
         model.on(
-            _TASK,
+            TASK,
             call("bash", command="python3 -m unittest"),
             call("read_file", path="durations.py"),
             _fix,
@@ -76,8 +80,8 @@ def run_demo(as_json: bool) -> None:
 
 async def _story(stack: LocalStack, repo: Path, narrate: Callable[[str], None]) -> dict[str, Any]:
     async with await stack.connect() as client:
-        narrate(f'\n$ towpath run fix --id demo --task "{_TASK}"')
-        run = await client.start("fix", repo=repo, task=_TASK, id="demo")
+        narrate(f'\n$ towpath run fix --id demo --task "{TASK}"')
+        run = await client.start("fix", repo=repo, task=TASK, id="demo")
         async for state in run.watch():
             if any(_SLOW_TESTS in progress.doing for progress in state.progress):
                 break

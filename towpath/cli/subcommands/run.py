@@ -1,7 +1,7 @@
 """Commands that start work."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -16,11 +16,37 @@ app = typer.Typer()
 
 
 @app.command()
-def demo(as_json: options.Json = False) -> None:
+def demo(
+    live: Annotated[
+        bool, typer.Option("--live", help="Use your own key and model, under a cap of $1.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
     """See a run fix a bug, survive a kill, and be forked. Needs no key."""
     from towpath.cli.demo import run_demo
+    from towpath.cli.demo.live import run_live
 
-    run_demo(as_json)
+    return run_live(as_json) if live else run_demo(as_json)
+
+
+@app.command()
+@with_groups
+def learn(
+    repo: Annotated[str, typer.Option(help="A path or a git URL.")] = ".",
+    deliver: Annotated[
+        Literal["manual", "pr"], typer.Option(help="Leave a branch, or open a pull request.")
+    ] = "manual",
+    id: options.NewId = None,
+    max_cost: options.MaxCost = None,
+    marks: Marks = Marks(),
+    detach: options.Detach = False,
+    as_json: options.Json = False,
+) -> None:
+    """Propose rules for AGENTS.md, from what people told earlier runs."""
+    from towpath.cli.follow import launch
+
+    given: dict[str, Any] = {"id": id, "max_cost": options.cost(max_cost), **marks.arguments()}
+    launch(lambda client: client.learn(repo=repo, deliver=deliver, **given), detach, as_json)
 
 
 @app.command()

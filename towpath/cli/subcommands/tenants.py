@@ -68,7 +68,7 @@ def usage(
 
     start, end = options.moment("--since", since), options.moment("--until", until)
     report = reach("servers").do(lambda client: client.usage(by=by, since=start, until=end, tenant=tenant))
-    rows = [[by.upper(), "COST", "CALLS", "INPUT", "CACHE READ", "CACHE WRITE", "OUTPUT"]]
+    rows = [[by.upper(), "COST", "CALLS", "INPUT", "CACHE READ", "CACHE WRITE", "OUTPUT", "THE CACHE"]]
     for row in report.rows:
         used = row.usage
         counts = (
@@ -83,6 +83,7 @@ def usage(
                 "(none)" if row.key is None else row.key,
                 used.dollars or "unknown",
                 *(f"{one:,}" for one in counts),
+                used.of_the_cache,
             ]
         )
     show(report, table(rows) if report.rows else "No model calls.", as_json)
