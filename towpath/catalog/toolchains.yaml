@@ -5,6 +5,102 @@ ci:
   files: [".github/workflows/*.y*ml", ".gitea/workflows/*.y*ml", .gitlab-ci.yml, .circleci/config.yml]
   unless_named: '(?i)release|publish|deploy|docs|bench|nightly|fuzz'
 
+# By the program that a toolchain needs. The first place in `declared` that names a version counts. `parts` is how many
+# numbers name a series, and `newer` is tried if the project fails on the worker's own.
+runtimes:
+  node:
+    package: nodejs
+    version: node --version
+    parts: 1
+    newer: 24
+    names: {lts/gallium: "16", lts/hydrogen: "18", lts/iron: "20", lts/jod: "22", lts/krypton: "24"}
+    declared:
+      - {file: .nvmrc, pattern: '^\s*v?(\d+)'}
+      - {file: .node-version, pattern: '^\s*v?(\d+)'}
+      - {file: .tool-versions, pattern: '^node(?:js)?\s+(\d+)'}
+      - {file: mise.toml, at: [tools, node], pattern: '^(\d+)'}
+      - {file: package.json, at: [volta, node], pattern: '^(\d+)'}
+      - {file: package.json, at: [devEngines, runtime, version]}
+      - {file: package.json, at: [engines, node]}
+  python3:
+    package: python
+    version: python3 --version
+    parts: 2
+    declared:
+      - {file: .python-version, pattern: '^\s*(3\.\d+)'}
+      - {file: .tool-versions, pattern: '^python\s+(3\.\d+)'}
+      - {file: mise.toml, at: [tools, python], pattern: '^(3\.\d+)'}
+      - {file: pyproject.toml, at: [project, requires-python]}
+      - {file: pyproject.toml, at: [tool, poetry, dependencies, python]}
+      - {file: setup.cfg, at: [options, python_requires]}
+      - {file: setup.py, pattern: 'python_requires\s*=\s*["'']([^"'']+)'}
+  go:
+    package: go
+    version: GOTOOLCHAIN=local go version
+    parts: 2
+    stays_compatible: true
+    declared:
+      - {file: go.mod, pattern: '^go\s+(\d+\.\d+(?:\.\d+)?)', as: ">="}
+      - {file: .tool-versions, pattern: '^go(?:lang)?\s+(\d+\.\d+)', as: ">="}
+  cargo:
+    package: rust
+    version: cargo --version
+    parts: 2
+    stays_compatible: true
+    declared:
+      - {file: rust-toolchain.toml, at: [toolchain, channel], pattern: '^(\d+\.\d+)'}
+      - {file: rust-toolchain, pattern: '^\s*(\d+\.\d+)'}
+      - {file: .tool-versions, pattern: '^rust\s+(\d+\.\d+)'}
+      - {file: Cargo.toml, pattern: '^rust-version\s*=\s*"(\d+\.\d+)', as: ">="}
+  java:
+    package: openjdk
+    version: javac -version
+    not_a_version: '(?<=javac )1\.|Picked up .*'
+    parts: 1
+    declared:
+      - {file: .java-version, pattern: '^\D*(?:1\.)?(\d+)'}
+      - {file: .tool-versions, pattern: '^java\s+\D*(\d+)'}
+      - {file: pom.xml, pattern: '<(?:maven\.compiler\.(?:release|target)|release|java\.version)>(?:1\.)?(\d+)', as: ">="}
+      - {file: build.gradle, pattern: 'JavaLanguageVersion\.of\((\d+)'}
+      - {file: build.gradle.kts, pattern: '(?:JavaLanguageVersion\.of|jvmToolchain)\((\d+)'}
+
+subfolders:
+  manifests: [pyproject.toml, setup.py, requirements.txt, package.json, go.mod, Cargo.toml, pom.xml, "build.gradle*"]
+  unless_named: >-
+    (?ix)(^|/)([._].*|examples?|samples?|demos?|docs?|tests?|e2e|testdata|fixtures?|bench(marks?)?|templates?|vendor|
+    third[-_]party|node_modules|website|playground)(/|$)
+
+# How a command that checks the format becomes one that formats.
+formatters:
+  - {checks: '(ruff format|black)\b.* --(check|diff)', replace: ' --(check(-only)?|diff)\b', by: ''}
+  - {checks: 'isort\b.* --(check|diff)', replace: ' --(check(-only)?|diff)\b', by: ''}
+  - {checks: 'prettier\b.* (--check|-c|--list-different|-l)\b', replace: ' (--check|-c|--list-different|-l)\b', by: ' --write'}
+  - {checks: 'oxfmt\b.* --check', replace: ' --check\b', by: ''}
+  - {checks: 'biome (check|ci|format)\b(?!.*--(write|fix|apply))', replace: '^biome \w+', by: 'biome format --write'}
+  - {checks: 'dprint check', replace: ' check\b', by: ' fmt'}
+
+pre_commit:
+  file: .pre-commit-config.yaml
+  setup:
+    - python3 -m venv ~/.local/hooks && ~/.local/hooks/bin/pip install --quiet pre-commit
+    - ~/.local/hooks/bin/pre-commit install-hooks
+  cache: [~/.cache/pre-commit, ~/.cache/pip, ~/.local]
+  # Hooks that write. So does any that is given `--fix`.
+  formatters: >-
+    (?x)ruff-format|black(-jupyter)?|blacken-docs|isort|reorder-python-imports|pyupgrade|prettier|biome-format|mdformat|
+    end-of-file-fixer|trailing-whitespace|clang-format|shfmt|[\w-]*fmt
+  format: git ls-files -z -co --exclude-standard | xargs -0 ~/.local/hooks/bin/pre-commit run {} --files
+  check: SKIP=no-commit-to-branch ~/.local/hooks/bin/pre-commit run --all-files
+  install: python3 -m venv ~/.local/hooks && ~/.local/hooks/bin/pip install --quiet {}
+  programs: ~/.local/hooks/bin/
+  fixing: '--(unsafe-|show-)?fix|--exit-non-zero'
+  on_pypi:
+    ruff-format: {package: ruff, run: ruff format, writes: true}
+    black: {package: black, run: black, writes: true}
+    isort: {package: isort, run: isort, writes: true}
+    ruff: {package: ruff, run: ruff check --no-fix, writes: false}
+    ruff-check: {package: ruff, run: ruff check --no-fix, writes: false}
+
 python:
   files: [pyproject.toml, setup.py, setup.cfg, tox.ini, "requirements*.txt", "test_*.py", "tests/*.py"]
   setup_inputs:
@@ -24,7 +120,7 @@ python:
   for_linters: 'lint(ing|ers?)?|typ(es?|ing|e[-_]?check(ing)?)|mypy|ruff|style'
   requirement_files: >-
     (?x)requirements([-_./](tests?|testing|dev|base|ci))?\.txt|(tests?|dev)[-_/]requirements\.txt
-  installed_in_ci: '(pytest-[\w-]+|mock|hypothesis|ruff|mypy|flake8|black)(==[\w.]+)?'
+  installed_in_ci: '(pytest-[\w-]+|mock|hypothesis|ruff|mypy|flake8|black|isort)(==[\w.]+)?'
   # These turn a command of CI or tox into one for the project's own environment, with no coverage report.
   rewrites:
     - ['\{posargs:([^{}]*)\}', '\1']
@@ -32,7 +128,7 @@ python:
     - ['\{env_?python\}', python]
     - ['^(uv|poetry|pdm|hatch|pipenv) run( -[\w-]+(=\S+)?)* ', '']
     - ['^(python3? -m )?coverage run( --\S+| -p)*', python]
-    - ['^python3? -m (ruff|mypy|flake8|black)\b', '\1']
+    - ['^python3? -m (ruff|mypy|flake8|black|isort)\b', '\1']
     - ['^(python3? -m )?py\.?test\b', python -m pytest]
     - [' --(cov-\w+|junit-?xml|color|output-format)[= ]\S+| --cov-fail-under[= ]\d+| --cov(=\S+| [^-\s]\S*)?(?= |$)', '']
     - [' (-v+|--verbose)(?= |$)', '']
@@ -43,6 +139,7 @@ python:
     - {declared: 'ruff check(?!.*--fix)', table: [ruff], files: [ruff.toml, .ruff.toml], default: ruff check --no-fix .}
     - {declared: 'ruff format.*--(check|diff)', table: [ruff, format], default: ruff format --check .}
     - {declared: 'black.*--check', table: [black], default: black --check .}
+    - {declared: 'isort.*--check', table: [isort], default: isort --check --skip-gitignore .}
     - {declared: 'flake8\b(?!.*--exit-zero)', table: [flake8], files: [.flake8], default: flake8 --extend-exclude .venv}
     - {declared: 'mypy\b', table: [mypy, files], default: mypy}
   # Tried last, as it is slower. tox then builds the environment from its own settings.
@@ -59,6 +156,8 @@ node:
   lint: [lint, 'lint[:-](ci|check|js)|(check|test)[:-]lint|eslint']
   types: ['type[:-]?check|types|tsc|(check|test|lint)[:-]?(types?|typescript|ts)|types?[:-]test']
   format: ['(format|fmt|prettier)[:-]check|check[:-]format']
+  formats: '(format|fmt|prettier)([:-](fix|write))?'
+  executing: '^(npx|bunx|(pnpm|yarn|npm)( exec| run)?) (-- )?'
   unusable: 'no test specified|--watch(All)?\b(?!=false)|--(fix|write)\b'
   runner: '((c8|nyc) )?(vitest|jest|mocha|ava|tape?|uvu|borp|node --test)\b'
   # Where `packageManager` names none, it is the first whose lock file is there and starts as one of `versions` says.
@@ -121,20 +220,20 @@ simple:
   go:
     files: [go.mod]
     program: go
-    ways: [{setup: [go mod download], tests: [go test ./...], others: [go vet ./...]}]
+    ways: [{setup: [go mod download], tests: [go test ./...], others: [go vet ./...], formats: [go fmt ./...]}]
     setup_inputs: [go.mod, go.sum]
     cache: [~/go, ~/.cache/go-build]
   cargo:
     files: [Cargo.toml]
     program: cargo
-    ways: [{setup: [cargo fetch], tests: [cargo test --offline]}]
+    ways: [{setup: [cargo fetch], tests: [cargo test --offline], formats: [cargo fmt --all]}]
     setup_inputs: ["**/Cargo.toml", Cargo.lock]
     cache: [~/.cargo, /target/]
   # These two download a test runner only when they run tests, so their setup runs them.
   maven:
     files: [pom.xml]
     program: java
-    uses_proxy: false
+    packages: {mvn: maven}
     ways:
       - {setup: [mvn -B -q test -Dmaven.test.failure.ignore], tests: [mvn -B -q --offline test]}
       - {setup: [./mvnw -B -q test -Dmaven.test.failure.ignore], tests: [./mvnw -B -q --offline test]}
@@ -143,7 +242,7 @@ simple:
   gradle:
     files: ["build.gradle*", "settings.gradle*"]
     program: java
-    uses_proxy: false
+    packages: {gradle: gradle}
     ways:
       - {setup: [./gradlew --no-daemon test --test-dry-run], tests: [./gradlew --no-daemon --offline test]}
       - {setup: [./gradlew --no-daemon test], tests: [./gradlew --no-daemon --offline test]}

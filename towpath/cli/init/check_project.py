@@ -61,12 +61,13 @@ def as_documents(trials: list[Ran]) -> list[dict[str, Any]]:
 
 
 async def _try(root: Path, project: Project) -> list[Ran]:
-    async with trial_copy(load_settings(), root) as copy, copy.clone(environment_of(project, None)) as clone:
-        trials = list(clone.setup)
+    environment = environment_of(project, None)
+    async with trial_copy(load_settings(), root) as copy, copy.trial("check", environment) as trial:
+        trials = list(await trial.set_up())
         if describe_failure(trials):
             return trials
-        for command in project.check_commands:
-            trials.append(await copy.check(clone, command))
+        for command in (*project.format, *project.check_commands):
+            trials.append((await trial.check(command)).ran)
             if trials[-1].before_checks:
                 break
         return trials

@@ -2,12 +2,12 @@
 
 import re
 import shlex
-import shutil
 from typing import Any
 
 from towpath import catalog
 from towpath.cli.init.declared import Declared, is_plain
-from towpath.cli.init.guesses import Toolchain, Way
+from towpath.cli.init.formatters import that_write
+from towpath.cli.init.guesses import Toolchain, Way, is_installed
 from towpath.language.manifests import at, names
 
 
@@ -40,9 +40,14 @@ def node_toolchain(project: Declared) -> Toolchain | None:
     runners = [part for part in parts if re.match(rules["runner"], part) and is_plain(part)]
     tests += [manager["exec"].format(part) for part in runners if part not in scripts.values()][:1]
     others = [command for kind in ("lint", "types", "format") for command in running(kind)[:1]]
+    all_parts = [part.strip() for script in scripts.values() for part in script.split("&&")]
+    in_ci_alone = [re.sub(rules["executing"], "", one) for one in project.ci_commands]
+    formats = [manager["exec"].format(one) for one in that_write([*all_parts, *in_ci_alone])]
+    writing = [one for one in scripts if re.fullmatch(rules["formats"], one)]
+    formats = formats or [manager["run"].format(one) for one in writing[:1]]
     fetch = _fetch(manager, version)
     installs = manager["locked"] if project.files(*manager["locks"]) else manager["unlocked"]
-    ways = [Way([*fetch, install], builds, tests, others) for install in installs]
+    ways = [Way([*fetch, install], builds, tests, others, formats=formats) for install in installs]
     inputs = ["**/package.json", *project.files(*manager["locks"], *rules["setup_inputs"])]
     cache = [*manager["cache"], *(["~/.local"] if fetch else [])]
     return Toolchain(name, ways, inputs, cache, "node")
@@ -72,7 +77,7 @@ def _manager(project: Declared, package: object) -> tuple[str, str]:
 
 def _fetch(manager: dict[str, Any], version: str) -> list[str]:
     """Another major version would refuse the lock file or rewrite it, so a known version is always installed."""
-    if "package" not in manager or (not version and shutil.which(manager["package"])):
+    if "package" not in manager or (not version and is_installed(manager["package"])):
         return []
     wanted = f"{manager['package']}@{version or 'latest'}"
     return [f"npm install --global --prefix ~/.local --no-audit --no-fund {wanted}"]

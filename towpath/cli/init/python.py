@@ -2,11 +2,11 @@
 
 import re
 import shlex
-import shutil
 
 from towpath import catalog
 from towpath.cli.init.declared import Declared, is_plain
-from towpath.cli.init.guesses import Toolchain, Way
+from towpath.cli.init.formatters import that_write
+from towpath.cli.init.guesses import Toolchain, Way, is_installed
 from towpath.cli.init.python_needs import PythonNeeds
 from towpath.language.manifests import at, names
 
@@ -29,7 +29,11 @@ def python_toolchain(project: Declared) -> Toolchain | None:
     declared = _declared_commands(needs)
     tests = [one for one in declared if re.match(rules["test"], one)][:2]
     tests += [*rules["default_tests"], *project.make_targets(["test", "tests"])]
-    ways = [Way(setup, tests=_in_venv(tests), others=_in_venv(_linters(needs, declared))) for setup in setups]
+    linters = _linters(needs, declared)
+    ways = [
+        Way(setup, tests=_in_venv(tests), others=_in_venv(linters), formats=_in_venv(that_write(linters)))
+        for setup in setups
+    ]
     if project.files("tox.ini", "tox.toml") or needs.tool("tox"):
         ways.append(Way(rules["tox"]["setup"], tests=rules["tox"]["tests"]))
     # What is compiled when the package is installed must be compiled again when it changes.
@@ -70,7 +74,7 @@ def _with_poetry(needs: PythonNeeds) -> list[list[str]]:
 
 def _fetch(program: str) -> list[str]:
     command = catalog.table("toolchains")["python"]["fetch"]
-    return [] if shutil.which(program) else [command.format(program=program)]
+    return [] if is_installed(program) else [command.format(program=program)]
 
 
 def _declared_commands(needs: PythonNeeds) -> list[str]:

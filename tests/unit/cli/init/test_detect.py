@@ -6,6 +6,8 @@ import pytest
 
 from towpath.cli.init.declared import Declared
 from towpath.cli.init.detect import toolchains
+from towpath.cli.init.formatters import pre_commit_toolchain
+from towpath.cli.init.runtimes import runtimes_to_try
 
 WORKFLOW = """
 jobs:
@@ -85,3 +87,72 @@ def test_a_workspace_with_no_scripts_of_its_own_uses_its_packages(tmp_path):
 def test_files_of_any_other_shape_declare_nothing(tmp_path, junk):
     names = ("package.json", "pyproject.toml", "tox.ini", "tox.toml", "setup.cfg", ".gitlab-ci.yml")
     assert [one.name for one in detected(tmp_path, dict.fromkeys(names, junk))] == ["pip"]
+
+
+@pytest.mark.parametrize(
+    ("program", "name", "text", "printed", "tried"),
+    [
+        ("node", ".nvmrc", "v22.3.0\r\n", "v20.1.0", [["nodejs=22"], []]),
+        ("node", ".nvmrc", "lts/iron", "v20.1.0", [[]]),
+        ("node", ".nvmrc", "lts/*", None, [["nodejs=24"]]),
+        (
+            "node",
+            "package.json",
+            '{"engines": {"node": "^20.19.0 || >= 22.12"}}',
+            "v20.1.0",
+            [["nodejs=22"], []],
+        ),
+        ("node", "package.json", '{"engines": {"node": ">= 18"}}', "v20.1.0", [[], ["nodejs=24"]]),
+        ("node", "package.json", '{"engines": {"node": "any"}}', "v24.1.0", [[]]),
+        ("python3", ".python-version", "3.13.1", "Python 3.11.7", [["python=3.13"], []]),
+        (
+            "python3",
+            "pyproject.toml",
+            "project.requires-python = '>=3.8, <3.11'",
+            "Python 3.11.7",
+            [["python=3.10"], []],
+        ),
+        ("python3", "pyproject.toml", "project.requires-python = '~=3.9'", "Python 3.11.7", [[]]),
+        ("python3", "pyproject.toml", "tool.poetry.dependencies.python = '^3.12'", None, [["python=3.12"]]),
+        ("go", "go.mod", "module a\n\ngo 1.22.3\n", None, [["go>=1.22"]]),
+        (
+            "cargo",
+            "rust-toolchain.toml",
+            "toolchain.channel = '1.75.0'",
+            "cargo 1.90.0 (a 2025-07-30)",
+            [["rust=1.75"], []],
+        ),
+        ("java", "pom.xml", "<release>21</release>", "javac 1.8.0_392", [["openjdk=21"], []]),
+        ("java", ".tool-versions", "java temurin-17.0.9+9", "javac 17.0.2", [[]]),
+    ],
+)
+def test_a_runtime_is_fetched_only_where_the_workers_does_not_fit(
+    tmp_path, program, name, text, printed, tried
+):
+    (tmp_path / name).write_text(text, encoding="utf-8-sig")
+    assert runtimes_to_try(program, [Declared(tmp_path)], printed) == tried
+
+
+def test_formatters_come_from_scripts_ci_and_hooks(tmp_path):
+    hooks = """
+        repos:
+          - {repo: a, rev: v0.6.1, hooks: [{id: ruff, args: [--fix, --select=I]}, {id: ruff-format}]}
+          - {repo: b, rev: v5.0.0, hooks: [{id: check-yaml}, {id: "x; rm"}]}
+    """
+    files = {
+        "package.json": json.dumps({"scripts": {"test": "jest", "lint": "eslint . && prettier -c src"}}),
+        "setup.py": "",
+        ".github/workflows/ci.yml": "jobs: {a: {steps: [run: uv run black --check --diff src]}}",
+        ".pre-commit-config.yaml": hooks,
+    }
+    python, node = detected(tmp_path, files)
+    assert python.ways[0].formats == [". .venv/bin/activate && black src"]
+    assert node.ways[0].formats == ["npx --no -- prettier --write src"]
+    with_hooks, without = pre_commit_toolchain(Declared(tmp_path)).ways
+    assert [one.split()[-2] for one in with_hooks.formats] == ["ruff", "ruff-format"]
+    assert without.setup[0].endswith(" ruff==0.6.1") and without.formats[0].endswith("/ruff format .")
+    assert without.others[0].endswith("/ruff check --no-fix --select=I .")
+
+
+def test_a_wrapper_that_is_not_there_is_not_tried(tmp_path):
+    assert [way.tests[0].split()[0] for way in detected(tmp_path, {"pom.xml": ""})[0].ways] == ["mvn"]
