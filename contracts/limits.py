@@ -85,6 +85,8 @@ PAGE_BYTES = 256 * KIB
 PAYLOAD_BYTES = 2 * MIB - 4 * KIB
 """Temporal's limit on one input or result, less room for its metadata."""
 REQUEST_BYTES = 2 * MIB - 16 * KIB
+MEMO_BYTES = 39_000
+"""Temporal Cloud terminates a workflow whose memo passes 40 KB."""
 HISTORY_EVENTS = 800
 """A history that a slow worker can replay within one workflow task. Temporal suggests a new one only at 4,096."""
 WAITING_STEERS = 1_000

@@ -177,6 +177,10 @@ class PullRequest(Model):
     """The branch that it is for. In a stack, that is the branch of the pull request beneath."""
     upstream: bool = added_field(False)
     """It is in the repository that the delivery's was forked from."""
+    queue_place: int | None = added_field(None)
+    """Its place in the forge's merge queue, from 1."""
+    left_queue: bool = added_field(False)
+    """The merge queue has removed it unmerged, as it does if checks fail there."""
 
 
 class Delivery(Model):
@@ -208,6 +212,11 @@ class Delivery(Model):
             "pr_open": "in an open pull request",
             "pr_closed": "in a closed pull request",
         }
+        pull = self.pull_request if self.state == "pr_open" else None
+        if pull and pull.queue_place:
+            return f"in the merge queue, at place {pull.queue_place}"
+        if pull and pull.left_queue:
+            return "removed from the merge queue, and still in an open pull request"
         standing = words.get(self.state, self.state)
         return (
             f"{standing} into {self.merged_into}" if self.state == "merged" and self.merged_into else standing

@@ -6,12 +6,14 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from towpath.contracts.base import Input, Model, digest
+from towpath.contracts import limits
+from towpath.contracts.base import Input, Model, added_field, digest
 from towpath.contracts.durations import Seconds
 from towpath.contracts.errors import Error
 from towpath.contracts.names import is_url
 from towpath.contracts.pipeline.base_step import Command, Label
 from towpath.contracts.requests import Base, PipelineFile, Repo, RunRequest, StartRequest
+from towpath.contracts.run import memos
 
 MEMO = "watch"
 Stage = Literal["queued", "working", "waiting", "in_review", "stopped", "merged"]
@@ -110,6 +112,18 @@ class Watch(Model):
     """Some issues that were labelled by somebody who may not write."""
     error: Error | None = None
     """Why the last look at the forge failed, or the start was refused."""
+    abridged: bool = added_field(False)
+    """Some tickets are left out: they are too many for Temporal's memo, and no worker gave them."""
+
+    def for_the_memo(self) -> "Watch":
+        if memos.fits({MEMO: self}):
+            return self
+        return self.but(
+            tickets=memos.within(24 * limits.KIB, self.tickets),
+            ignored=self.ignored[:100],
+            error=self.error and memos.fitted_error(self.error),
+            abridged=True,
+        )
 
     def having(self, ticket: Ticket) -> "Watch":
         return self.but(tickets=[ticket if one.issue == ticket.issue else one for one in self.tickets])

@@ -10,7 +10,7 @@ RUN python3 -m venv /opt/towpath \
 
 FROM $BASE
 RUN apt-get update \
- && apt-get install -y --no-install-recommends bubblewrap ca-certificates curl git openssh-client tini \
+ && apt-get install -y --no-install-recommends bubblewrap ca-certificates curl git git-lfs openssh-client tini \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 10001 --create-home towpath \
  && install -d -o towpath -g towpath -m 700 /var/lib/towpath-home /var/lib/towpath-home/files

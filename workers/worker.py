@@ -99,7 +99,8 @@ async def running_workers(
         await worker.templates.warm_up()
         occupants = worker.directories.occupants
         cleanup.push_async_callback(occupants.end, lambda _: True)
-        cleanup.callback(asyncio.create_task(occupants.watch(partial(open_position, worker, client))).cancel)
+        for watch in (occupants.watch, worker.in_flight.watch):
+            cleanup.callback(asyncio.create_task(watch(partial(open_position, worker, client))).cancel)
         cleanup.push_async_callback(worker.in_flight.end_unclaimed)
         cleanup.callback(asyncio.create_task(worker.clock.keep()).cancel)
         cleanup.callback(asyncio.create_task(keep_watch(settings, worker, client)).cancel)

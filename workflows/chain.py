@@ -43,7 +43,7 @@ from towpath.workflows.activity_calls import (
 )
 from towpath.workflows.delivery import decide
 from towpath.workflows.refusals import announce_refusal
-from towpath.workflows.visibility import MemoMirror
+from towpath.workflows.visibility import SMALL_MEMO, MemoMirror
 
 _POLL = 5
 
@@ -67,10 +67,7 @@ class ChainWorkflow:
             except (TowpathError, ValidationError, FailureError) as failure:
                 error = error_of(failure)
                 marks = await announce_refusal(given, error)
-                workflow.upsert_memo(
-                    {memos.OPENING: {"refusal": error}, "status": "failed", "error": error, "kind": "chain"}
-                    | marks
-                )
+                workflow.upsert_memo(memos.refusal_memo(error) | {"kind": "chain"} | marks)
                 raise failure_of(error) from None
             await finish_despite_cancel(self.go())
             self.open = False
@@ -216,7 +213,14 @@ class ChainWorkflow:
     def move(self, to: ChainPosition) -> None:
         self.position = to
         arguments = self.shown.memo.get(memos.ARGUMENTS, {})
-        self.shown.show(to.state(), memos.chain_memo(to) | {memos.ARGUMENTS: arguments})
+        memo = memos.chain_memo(to)
+        if memo.get("abridged") and not workflow.patched(SMALL_MEMO):
+            memo = memos.whole_chain_memo(to)
+        self.shown.show(to.state(), memo | {memos.ARGUMENTS: arguments})
+
+    @workflow.query(name=names.POSITION_QUERY)
+    def whole_position(self) -> ChainPosition:
+        return self.position
 
     async def save_position(self) -> None:
         moment = ChainMoment(

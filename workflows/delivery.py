@@ -119,7 +119,12 @@ class DeliveryWorkflow:
         while isinstance(result, BeneathFirst):
             self.show(f"waiting behind {result.run}")
             beneath = request.but(run=result.run, commit=None, commit_message=None, when_ready=False)
-            await decide(beneath.but(request_id=workflow.uuid4().hex))
+            done = await decide(beneath.but(request_id=workflow.uuid4().hex))
+            if any(one.pull_request and one.pull_request.queue_place for one in done.deliveries):
+                message = (
+                    f"{result.run}, which it stands on, is {done.summary}; merge this once that has merged"
+                )
+                raise failure_of(error_for("merge_blocked", message))
             result = await self.try_once(request)
         if isinstance(result, NeedsResolver):
             resolver = result

@@ -101,6 +101,9 @@ class Merge:
         result = DecisionResult(deliveries=merge.deliveries, warnings=warnings)
         if self._request.action == "update":
             return result.but(summary=f"up to date with {targets}")
+        queued = [one for one in merge.deliveries if one.pull_request and one.pull_request.queue_place]
+        if queued:
+            return result.but(summary=queued[0].standing)
         return result.but(summary=f"merged into {targets}", ancestors=assembled.ancestors)
 
     def _wait_for_the_forge(self, blocked: Blocked) -> DecisionResult:

@@ -11,6 +11,8 @@ from towpath.contracts.temporal import visibility
 from towpath.workflows.activity_calls import SECOND_RELEASE
 from towpath.workflows.settings import workflow_settings
 
+SMALL_MEMO = "small-memo"
+
 
 class MemoMirror:
     def __init__(self) -> None:

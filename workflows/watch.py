@@ -47,7 +47,9 @@ class WatchWorkflow:
             await finish_despite_cancel(workflow.wait_condition(workflow.all_handlers_finished))
         if cancelling():
             raise asyncio.CancelledError
-        workflow.continue_as_new(WatchInput(request=self.request, watch=self.watch), memo={MEMO: self.watch})
+        workflow.continue_as_new(
+            WatchInput(request=self.request, watch=self.watch), memo={MEMO: self.watch.for_the_memo()}
+        )
 
     async def look(self) -> float:
         """Give the seconds until the next look. After a move there may be more to do at once."""
@@ -95,4 +97,8 @@ class WatchWorkflow:
     def show(self) -> None:
         if self.watch != self.shown:
             self.shown = self.watch
-            workflow.upsert_memo({MEMO: self.watch})
+            workflow.upsert_memo({MEMO: self.watch.for_the_memo()})
+
+    @workflow.query(name=names.POSITION_QUERY)
+    def whole(self) -> Watch:
+        return self.shown or self.watch

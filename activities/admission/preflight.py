@@ -1,20 +1,25 @@
 """Refusing at admission what would otherwise fail after money was spent."""
 
+import sys
+
 from towpath.activities.agent.engines import check_installed, check_metered, engine_of, require_extra
 from towpath.activities.agent.tools.browser import find_browser
 from towpath.activities.connections.keys import check_personal, connection_of, workers_key
 from towpath.activities.context import WorkerContext
 from towpath.activities.delivery import signing
 from towpath.activities.runtime.file_stores import FileStore
+from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.steps.own_activity import check_listed
 from towpath.activities.workspace.git import user_repo
 from towpath.activities.workspace.git.mirror import Mirror
 from towpath.activities.workspace.git.trees import is_under
 from towpath.activities.workspace.grants import check_allowed
+from towpath.activities.workspace.sandbox.container_engine import ContainerEngine
 from towpath.activities.workspace.sandbox.images import image_source
 from towpath.activities.workspace.sandbox.protocol import require_working
 from towpath.contracts.errors import Refused
 from towpath.contracts.pipeline.definition import Definition
+from towpath.contracts.pipeline.project import Environment
 from towpath.contracts.pipeline.steps import ActivityStep
 from towpath.contracts.roles import Agent, with_helpers
 from towpath.contracts.run.attempt_ids import around
@@ -51,6 +56,22 @@ async def preflight(worker: WorkerContext, run: str, definition: Definition, ten
             await _check_branch_is_free(member.repo, definition.branch_of(run))
 
 
+async def _check_engine_can(settings: WorkerSettings, environment: Environment, agents: list[Agent]) -> None:
+    if environment.toolchains and sys.platform != "linux":
+        raise Refused(
+            "`toolchains` for this system cannot run in an image; install them in the image", "no_sandbox"
+        )
+    setup_is_confined = environment.setup and environment.setup_network and environment.granted is not True
+    networks = [settings.network, *(agent.permissions.network for agent in agents)]
+    needs_proxy = settings.network != "none" and (setup_is_confined or "packages" in networks)
+    if needs_proxy and not (await ContainerEngine.of(settings).examined()).can_be_entered:
+        raise Refused(
+            "the worker cannot enter its containers' network, so it cannot hold commands to the package registries; "
+            "use rootless podman on Linux, or say `setup_network: true` and use `network: packages` nowhere",
+            "no_sandbox",
+        )
+
+
 async def _check_sandbox(worker: WorkerContext, definition: Definition, agents: list[Agent]) -> None:
     image = definition.environment.image
     if image is None:
@@ -59,6 +80,7 @@ async def _check_sandbox(worker: WorkerContext, definition: Definition, agents: 
     await image_source(
         worker.settings, Mirror(worker.settings.home, source.repo).git, source.environment_base, image
     )
+    await _check_engine_can(worker.settings, definition.environment, agents)
     for agent in agents:
         if agent.browser or engine_of(worker.settings, agent.engine).dialect:
             program = "the browser" if agent.browser else agent.engine

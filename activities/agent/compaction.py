@@ -11,6 +11,7 @@ from towpath.activities.agent.provider.request import call_for, request_reply
 from towpath.contracts import limits
 from towpath.contracts.money import Tokens
 from towpath.contracts.run.agent import AgentResult, Cursor, Stop
+from towpath.contracts.text import clip
 from towpath.store.facts import Message
 
 _FULL = 0.85
@@ -77,6 +78,9 @@ async def compact(effect: EffectBuilder, cursor: Cursor, limit: int) -> AgentRes
         transcript = messages.transcript(
             [prompt, *rest], int(window * _CHARACTERS_A_TOKEN * 0.7**cursor.lapses)
         )
+        if cursor.refused_at == cursor.turn and cursor.lapses > 1:
+            # The true window may be far smaller than the one that is known.
+            transcript = clip(transcript, len(transcript) // 2 ** (cursor.lapses - 1))
         question = messages.user(catalog.note("summarize", transcript=transcript))
         asking, known = [root | {"system": catalog.note("summarizer"), "tools": []}, question], 0
         limit = min(limit, window // 4)
@@ -99,10 +103,17 @@ async def compact(effect: EffectBuilder, cursor: Cursor, limit: int) -> AgentRes
     return await effect.commit(cursor.but(context=0, paused=False))
 
 
-async def escalate(effect: EffectBuilder, cursor: Cursor, model: str) -> Cursor:
+async def hand_to(effect: EffectBuilder, cursor: Cursor, model: str, note: str) -> Cursor:
+    """Give the work so far to another model, as text in that note."""
     root, prompt, *rest = effect.conversation
-    await _begin_again(effect, cursor, root | {"model": model}, prompt)
-    effect.say(messages.user(catalog.note("escalated", transcript=messages.transcript(rest, effect.window))))
+    if messages.last_reply(effect.conversation):
+        await _begin_again(effect, cursor, root | {"model": model}, prompt)
+        effect.say(messages.user(catalog.note(note, transcript=messages.transcript(rest, effect.window))))
+    else:
+        # With no reply, there is no thinking that is bound to the other model.
+        effect.start_over(root | {"model": model})
+        for message in (prompt, *rest):
+            effect.say(message)
     return cursor.but(context=0)
 
 

@@ -137,6 +137,11 @@ def fit_agent(settings: WorkerSettings, path: str, agent: Agent, budget: Budget)
             raise Refused(f"{message}; name another `engine` or connection", "engine_cannot")
         if not agent.model:
             raise Refused(f"{where}, which has no default `model`; name one", "engine_cannot")
+        for model in filter(None, (agent.model, agent.escalate_to) if protocol == "bedrock" else ()):
+            if models.facts_of(settings, agent.connection, model).on_bedrock is False:
+                raise Refused(
+                    f"on Bedrock, Towpath can use Claude 4.7 and later, and not {model}", "engine_cannot"
+                )
         check_priced(settings, agent, budget)
         if not engine.dialect:
             agent = agent.but(model=models.name_at(settings, agent.connection, agent.model))

@@ -1,5 +1,6 @@
 """One turn: the model replies once."""
 
+import re
 import time
 
 from towpath import catalog
@@ -7,7 +8,7 @@ from towpath.activities.agent import attachments, compaction, structured_output
 from towpath.activities.agent.effect import EffectBuilder
 from towpath.activities.agent.engines import engine_of
 from towpath.activities.agent.helpers import hear_panel
-from towpath.activities.agent.provider import messages, output_limit
+from towpath.activities.agent.provider import messages, models, output_limit
 from towpath.activities.agent.provider.errors import ProviderError
 from towpath.activities.agent.provider.reply import ModelReply
 from towpath.activities.agent.provider.request import call_for, request_reply
@@ -18,6 +19,8 @@ from towpath.contracts.run.journal import Detail
 from towpath.contracts.text import preview
 
 _LAPSES = 4
+_CALL_AS_TEXT = re.compile(r"(?<![`\"'])(<tool_call>\s*[{<]|<function=\w+>|\[TOOL_CALLS\])")
+"""How a local model's call looks if its server has failed to read it as one."""
 
 
 async def take_turn(effect: EffectBuilder) -> AgentResult:
@@ -48,12 +51,14 @@ async def _take_turn(effect: EffectBuilder) -> AgentResult:
     cursor = effect.input.cursor
     agent = effect.config.agent
     if cursor.lapses >= _LAPSES:
-        text = f"{cursor.lapses} replies in a row were cut off; raise max_output_tokens, or shorten the task"
+        text = f"{cursor.lapses} replies in a row were cut off or unusable; raise max_output_tokens, or see the log"
         return effect.hand_back(Stop(kind="failed", code="no_progress", text=text))
     if cursor.played:
         cursor = await compaction.after_playback(effect, cursor)
-    if cursor.repairs and agent.escalate_to and effect.conversation[0]["model"] != agent.escalate_to:
-        cursor = await compaction.escalate(effect, cursor, agent.escalate_to)
+    if cursor.repairs and agent.escalate_to:
+        fallback = models.fallback_for(effect.worker.settings, agent.connection, agent.escalate_to)
+        if effect.conversation[0]["model"] not in (agent.escalate_to, fallback):
+            cursor = await compaction.hand_to(effect, cursor, agent.escalate_to, "escalated")
     window = effect.window
     limit = output_limit.wanted(agent, cursor, effect.model_facts, window)
     if compaction.is_due(effect, cursor, min(limit, window // 4)):
@@ -69,6 +74,9 @@ async def _take_turn(effect: EffectBuilder) -> AgentResult:
         return effect.hand_back(reply)
     if isinstance(reply, ProviderError):
         return await _after_refusal(effect, cursor, reply)
+    fallback = models.fallback_for(effect.worker.settings, agent.connection, effect.conversation[0]["model"])
+    if reply.stop_reason == "refusal" and fallback:
+        return await _after_declining(effect, cursor, fallback, reply)
     if reply.tokens:
         context = reply.tokens.total
     else:
@@ -82,8 +90,24 @@ async def _take_turn(effect: EffectBuilder) -> AgentResult:
     )
 
 
+async def _after_declining(
+    effect: EffectBuilder, cursor: Cursor, fallback: str, reply: ModelReply
+) -> AgentResult:
+    """Harmless work can trip a model's classifiers. The provider's advice is to ask another model."""
+    ticket = effect.input.ticket
+    why = f" ({preview(reply.refusal)})" if reply.refusal else ""
+    event = f"{effect.conversation[0]['model']} declined{why}, so {fallback} takes over"
+    await effect.worker.store.notes.add(ticket.run, ticket.attempt, cursor.turn + 1, "event", event)
+    return await effect.commit(await compaction.hand_to(effect, cursor, fallback, "played"))
+
+
 async def _after_refusal(effect: EffectBuilder, cursor: Cursor, refusal: ProviderError) -> AgentResult:
-    """Have the next turn ask for a shorter reply, or compact first."""
+    """Have the next turn ask for a shorter reply or a valid call, or compact first."""
+    if refusal.remedy == "correct":
+        effect.say(messages.user(catalog.note("call_refused", why=refusal.text)))
+        return await effect.commit(cursor.but(lapses=cursor.lapses + 1))
+    if refusal.suspects_conversation:
+        cursor = cursor.but(refused_at=cursor.turn)
     if refusal.longest_reply:
         return await effect.commit(cursor.but(output_limit=refusal.longest_reply))
     if not messages.last_reply(effect.conversation):
@@ -113,6 +137,9 @@ def apply_reply(effect: EffectBuilder, cursor: Cursor, reply: ModelReply) -> tup
             messages.user(catalog.note("cut_reply"))
         ]:
             effect.say(answer)
+        return lapsed, None
+    if not calls and _CALL_AS_TEXT.search(text):
+        effect.say(messages.user(catalog.note("call_as_text")))
         return lapsed, None
     if not (calls or text or cursor.lapses) and reason != "pause_turn":
         # Models sometimes say nothing in mid-task. Only a second silence is taken for the end.

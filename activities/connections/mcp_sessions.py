@@ -211,13 +211,28 @@ def _variables(server: McpServer) -> dict[str, str]:
 
 
 def _expanded(values: dict[str, str]) -> dict[str, str]:
-    return {name: os.path.expandvars(value) for name, value in values.items()}
+    return {name: _filled(value) for name, value in values.items()}
+
+
+def _filled(text: str) -> str:
+    """Fill in $NAME, ${NAME} and ${NAME:-DEFAULT}. A variable that is not set, and has no default, stays as typed."""
+
+    def value_of(found: re.Match[str]) -> str:
+        if found["default"] is None:
+            return os.path.expandvars(found[0])
+        return os.environ.get(found["name"]) or found["default"]
+
+    return re.sub(r"\$\{(?P<name>\w+):-(?P<default>[^}]*)\}|\$\{\w+\}|\$\w+", value_of, text)
 
 
 def _secrets(server: McpServer) -> dict[str, str]:
     """Give the worker's variables that the server gets, and the written values whose names say that they are secret."""
     written = server.env | server.headers
     used = re.findall(r"\$\{?(\w+)", " ".join(written.values()))
+    # An argument's variable is mostly a folder, which the server's answers must be free to name.
+    for name in re.findall(r"\$\{?(\w+)", " ".join([*server.command, *server.args, server.url or ""])):
+        if _SECRET_NAME.search(name) or _HOLDS_A_LOGIN.search(os.environ.get(name, "")):
+            used.append(name)
     passed = {
         name: os.environ[name]
         for name in (*server.pass_env, server.token_env or "", *used)
@@ -246,9 +261,8 @@ async def _client(server: McpServer) -> "AsyncIterator[Client]":
     from mcp.client.streamable_http import streamable_http_client
 
     if server.url is None:
-        started = StdioServerParameters(
-            command=server.command[0], args=[*server.command[1:], *server.args], env=_variables(server)
-        )
+        command, *arguments = map(_filled, [*server.command, *server.args])
+        started = StdioServerParameters(command=command, args=arguments, env=_variables(server))
         async with Client(started) as client:
             yield client
         return
@@ -256,6 +270,6 @@ async def _client(server: McpServer) -> "AsyncIterator[Client]":
     headers = _expanded(server.headers) | ({"authorization": f"Bearer {token}"} if token else {})
     async with (
         httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(None, connect=20)) as http,
-        Client(streamable_http_client(server.url, http_client=http)) as client,
+        Client(streamable_http_client(_filled(server.url), http_client=http)) as client,
     ):
         yield client

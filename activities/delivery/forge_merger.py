@@ -110,12 +110,16 @@ class ForgeMerger(Merger):
                 f"{candidate.into} moved while the merge was being checked; try again", "branch_moved"
             )
         try:
-            await forge.merge(number, delivery.commit, self._run.definition.commit.pull.merge_method)
+            place = await forge.merge(number, delivery.commit, self._run.definition.commit.pull.merge_method)
         except Behind:
             if not await is_ancestor(self._git, candidate.tip, delivery.commit):
                 await self._update(forge, candidate)
             # The next try finds the branch up to date, once the forge has caught up with the push.
             raise ForgeUnavailable("the forge takes the branch to be behind its target") from None
+        if place:
+            pull = (await forge.pull_request(number)).but(queue_place=place)
+            if pull.state == "open":
+                return delivery.but(pull_request=pull, merges_when_ready=None)
         merged = seen_as(delivery, await forge.pull_request(number))
         await restack_above(self._decision, merged)
         await self._bring_checkout_along(merged, candidate.into)

@@ -31,4 +31,4 @@ async def _conditions_of(decision: DeliveryDecision, delivery: Delivery) -> obje
         (note.review, note.verdict) for note in await forge.tracker.review_notes(number) if not note.id
     ]
     pull = await forge.pull_details(number)
-    return ci_checks.summarize(checks, []), reviews, pull and (pull.title, pull.may_conflict)
+    return ci_checks.summarize(checks, []), reviews, pull and (pull.title, pull.mergeability)

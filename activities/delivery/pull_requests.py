@@ -115,7 +115,13 @@ async def seen_on_forge(decision: DeliveryDecision, delivery: Delivery) -> Deliv
     if delivery.pull_request is None or delivery.pull_request.state != "open":
         return delivery
     forge = await forge_of(decision.worker.settings, delivery)
-    seen = seen_as(delivery, await forge.pull_request(delivery.pull_request.number))
+    before = delivery.pull_request
+    # The place is read first, or one that merges in between would seem to have been removed.
+    place = await forge.queue_place(before.number) if before.queue_place or before.left_queue else None
+    pull = await forge.pull_request(before.number)
+    if pull.state == "open" and (before.queue_place or before.left_queue):
+        pull = pull.but(queue_place=place, left_queue=place is None)
+    seen = seen_as(delivery, pull)
     if decision.request.action != "follow" and not decision.request.dry_run:
         await restack_above(decision, seen)
     return seen

@@ -3,14 +3,25 @@
 from collections.abc import AsyncIterator
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from towpath.activities.forge import github_checks
 from towpath.activities.forge.github import GitHub, not_merged
 from towpath.activities.forge.github_api import PAGES, Declined, GitHubApi
 from towpath.activities.forge.github_tracker import GitHubTracker, login_in
-from towpath.activities.forge.protocol import Check, IssueEvent, ReviewNote
+from towpath.activities.forge.protocol import Check, Issue, IssueEvent, ReviewNote
 from towpath.contracts.errors import ForgeUnavailable, Refused
+
+_TRIAGE = (
+    "label",
+    "assignees",
+    "milestone",
+    "project",
+    "project_board",
+    "added_deadline",
+    "modified_deadline",
+    "pin",
+)
 
 
 class GiteaApi(GitHubApi):
@@ -33,10 +44,14 @@ class GiteaTracker(GitHubTracker):
         async for event in self.api.listed(f"issues/{number}/timeline"):
             is_added = event["type"] == "label" and event["body"] == "1" and event.get("label")
             label = event["label"]["name"].lower() if is_added else None
-            events.append(
-                IssueEvent(event["id"], login_in(event), datetime.fromisoformat(event["created_at"]), label)
-            )
+            at = datetime.fromisoformat(event["created_at"])
+            kind: Literal["triage", "other"] = "triage" if event["type"] in _TRIAGE else "other"
+            events.append(IssueEvent(event["id"], login_in(event), at, label, kind))
         return events
+
+    async def body_edited_at(self, issue: Issue) -> datetime | None:
+        """Gitea's API does not say, so any change may have been one."""
+        return issue.updated_at
 
     async def line_comments(self, number: int) -> list[dict[str, Any]]:
         """Give them with GitHub's fields. A thread is all the comments on one line."""
@@ -89,7 +104,7 @@ class Gitea(GitHub):
     async def checks(self, commit: str) -> list[Check]:
         return await github_checks.statuses(self._api, commit)
 
-    async def merge(self, number: int, commit: str, method: str | None) -> None:
+    async def merge(self, number: int, commit: str, method: str | None) -> int | None:
         style = method or (await self._repository()).get("default_merge_style") or "merge"
         body = {"Do": style, "head_commit_id": commit}
         reply = await self._api.request("POST", f"pulls/{number}/merge", body, expected=(405, 409))
@@ -97,3 +112,4 @@ class Gitea(GitHub):
             raise ForgeUnavailable("the forge is still working out whether it can merge")
         if not reply.is_success:
             raise not_merged(self._api.refusal(reply), is_behind="behind" in reply.text)
+        return None

@@ -14,7 +14,7 @@ from towpath.activities.forge.markdown import marked
 from towpath.activities.forge.protocol import Behind, Check, NewPull, PullDetails
 from towpath.activities.workspace.git import refs
 from towpath.contracts.base import digest
-from towpath.contracts.errors import Refused
+from towpath.contracts.errors import ForgeUnavailable, Refused
 from towpath.contracts.pipeline.actions import NewIssue, ReviewComment
 from towpath.contracts.state import Delivery, PullRequest
 from towpath.git import Git
@@ -25,6 +25,12 @@ _WITH_OWN_PERMISSIONS = ("github_pat_", "ghs_")
 """Fine-grained and App tokens. Any other that can push can also open pull requests."""
 _METHODS = {"merge": "allow_merge_commit", "squash": "allow_squash_merge", "rebase": "allow_rebase_merge"}
 _ABOUT_THE_METHOD = re.compile(r"(?i)merge commits|merge method|squash|rebase|linear")
+
+_ENTRY = "mergeQueueEntry { position }"
+_ENQUEUE = (
+    "mutation($id: ID!, $head: GitObjectID!) "
+    f"{{ enqueuePullRequest(input: {{pullRequestId: $id, expectedHeadOid: $head}}) {{ {_ENTRY} }} }}"
+)
 
 
 class GitHub:
@@ -131,12 +137,13 @@ class GitHub:
             head_branch=None if _is_from_a_fork(pull) else pull["head"]["ref"],
             target_branch=pull["base"]["ref"],
             may_conflict=pull.get("mergeable") is False,
+            mergeability=" ".join(str(pull.get(key)) for key in ("draft", "mergeable", "mergeable_state")),
         )
 
     async def retarget(self, number: int, base: str) -> None:
         await self._api.request("PATCH", f"pulls/{number}", {"base": base})
 
-    async def merge(self, number: int, commit: str, method: str | None) -> None:
+    async def merge(self, number: int, commit: str, method: str | None) -> int | None:
         repository = await self._repository()
         allowed = [name for name, setting in _METHODS.items() if repository.get(setting, True)]
         # A branch's rules may forbid a method that the repository allows, and only the refusal says so.
@@ -145,11 +152,27 @@ class GitHub:
             body = {"sha": commit, "merge_method": trying}
             reply = await self._api.request("PUT", f"pulls/{number}/merge", body, expected=(405, 409))
             if reply.is_success:
-                return
+                break
             declined = self._api.refusal(reply)
+            if "merge queue" in declined.said.lower():
+                return await self._enqueue(number, commit)
             if trying == methods[-1] or not _ABOUT_THE_METHOD.search(declined.said):
                 pull = await self._api.get(f"pulls/{number}")
                 raise not_merged(declined, is_behind=pull.get("mergeable_state") == "behind")
+        return None
+
+    async def _enqueue(self, number: int, commit: str) -> int:
+        pull = await self._api.fields_of("pullRequest", number, f"id {_ENTRY}")
+        if not pull["mergeQueueEntry"]:
+            try:
+                pull = (await self._api.graphql(_ENQUEUE, id=pull["id"], head=commit))["enqueuePullRequest"]
+            except Declined as declined:
+                raise not_merged(declined, is_behind=False) from None
+        return max(int(pull["mergeQueueEntry"]["position"]), 1)
+
+    async def queue_place(self, number: int) -> int | None:
+        entry = (await self._api.fields_of("pullRequest", number, _ENTRY))["mergeQueueEntry"]
+        return max(int(entry["position"]), 1) if entry else None
 
     async def checks(self, commit: str) -> list[Check]:
         return [
@@ -204,6 +227,9 @@ class GitHub:
 
 
 def not_merged(declined: Declined, is_behind: bool) -> Refused:
+    if "Base branch was modified" in declined.said:
+        # GitHub says this for a while after any push, until it has worked the merge out again.
+        return ForgeUnavailable("the forge is still working out whether it can merge")
     if declined.status == 409 or "was modified" in declined.said:
         return Refused(f"the pull request or its target moved meanwhile: {declined.said}", "branch_moved")
     kind = Behind if is_behind else Refused

@@ -75,6 +75,26 @@ class GitHubApi:
     ) -> httpx2.Response:
         return await self._exchange(method, self.url(path), json, expected)
 
+    async def graphql(self, query: str, **variables: str | int) -> Any:
+        """Merge queues, and the time of an edit, are not in the REST API."""
+        url = f"{self.root.removesuffix('/v3')}/graphql"
+        answer = (await self._exchange("POST", url, {"query": query, "variables": variables})).json()
+        errors = answer.get("errors") or []
+        if any(error.get("type") == "RATE_LIMITED" for error in errors):
+            raise ForgeUnavailable("the forge limits the rate", _UNSTATED_PAUSE)
+        if errors:
+            raise Declined(422, preview(errors[0]["message"], 300))
+        return answer["data"]
+
+    async def fields_of(self, kind: str, number: int, fields: str) -> Any:
+        """Read fields of an `issue` or a `pullRequest` through GraphQL."""
+        owner, _, name = self.repository.partition("/")
+        query = (
+            "query($owner: String!, $name: String!, $number: Int!) "
+            f"{{ repository(owner: $owner, name: $name) {{ {kind}(number: $number) {{ {fields} }} }} }}"
+        )
+        return (await self.graphql(query, owner=owner, name=name, number=number))["repository"][kind]
+
     async def download(self, url: str) -> AsyncIterator[bytes]:
         """Give a file in parts. If that redirects to another host, the token stays behind."""
         async with self._client() as client, client.stream("GET", url, follow_redirects=True) as reply:

@@ -15,6 +15,7 @@ _VERDICTS: dict[str, Literal["approve", "request-changes"]] = {
     "CHANGES_REQUESTED": "request-changes",
     "REQUEST_CHANGES": "request-changes",
 }
+_EVENTS: dict[str, Literal["triage", "rename"]] = {"labeled": "triage", "renamed": "rename"}
 _UNSENT = ("PENDING", "REQUEST_REVIEW")
 
 
@@ -40,9 +41,14 @@ class GitHubTracker:
                 login_in(event, "actor"),
                 datetime.fromisoformat(event["created_at"]),
                 event["label"]["name"].lower() if event["event"] == "labeled" else None,
+                _EVENTS.get(event["event"], "other"),
             )
             async for event in self.api.listed(f"issues/{number}/events")
         ]
+
+    async def body_edited_at(self, issue: Issue) -> datetime | None:
+        edited = (await self.api.fields_of("issue", issue.number, "lastEditedAt"))["lastEditedAt"]
+        return datetime.fromisoformat(edited) if edited else None
 
     async def comments(self, number: int) -> list[Comment]:
         return [

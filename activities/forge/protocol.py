@@ -43,6 +43,8 @@ class PullDetails:
     target_branch: str
     may_conflict: bool
     """The forge says that it cannot merge this. Gitea says so of a draft too."""
+    mergeability: str = ""
+    """It changes with the forge's own view of whether this can merge."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,8 @@ class IssueEvent:
     by: str
     at: datetime
     added_label: str | None
+    kind: Literal["triage", "rename", "other"] = "other"
+    """Triage is what `by` did on the issue's own page. A mention names somebody who did nothing."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +119,9 @@ class Tracker(Protocol):
     async def issue(self, number: int) -> Issue | None: ...
 
     async def events(self, number: int) -> list[IssueEvent]: ...
+
+    async def body_edited_at(self, issue: Issue) -> datetime | None:
+        """Give the latest time at which its body may have been edited."""
 
     async def comments(self, number: int) -> list[Comment]: ...
 
@@ -180,8 +187,13 @@ class Forge(Protocol):
 
     async def retarget(self, number: int, base: str) -> None: ...
 
-    async def merge(self, number: int, commit: str, method: str | None) -> None:
-        """Merge a pull request whose head is `commit`. If the forge's rules forbid it, the code is `merge_blocked`."""
+    async def merge(self, number: int, commit: str, method: str | None) -> int | None:
+        """Merge a pull request whose head is `commit`, or put it in the branch's merge queue and give its place.
+
+        If the forge's rules forbid it, the code is `merge_blocked`.
+        """
+
+    async def queue_place(self, number: int) -> int | None: ...
 
     async def checks(self, commit: str) -> list[Check]: ...
 

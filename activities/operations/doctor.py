@@ -47,6 +47,8 @@ async def _database(worker: WorkerContext) -> str:
 
 
 async def _sandbox(worker: WorkerContext) -> str:
+    if worker.sandbox.problem and worker.settings.images:
+        return "only projects that have an `image` can run here"
     require_working(worker.sandbox)
     settings = worker.settings
     limits = f"files of {settings.command_file_mb:,} MiB"
@@ -64,9 +66,13 @@ async def _registries(worker: WorkerContext) -> str:
 
 
 async def _images(worker: WorkerContext) -> str:
-    engine = ContainerEngine.of(worker.settings)
-    await engine("info")
-    return f"{listing(worker.settings.images)}, through {await engine('--version')}"
+    engine = await ContainerEngine.of(worker.settings).examined()
+    limit = (
+        ""
+        if engine.can_be_entered
+        else "; `network: packages` cannot work there, and `setup` needs `setup_network: true`"
+    )
+    return f"{listing(worker.settings.images)}, through {await engine('--version')}{limit}"
 
 
 async def _git(worker: WorkerContext, repo: str | None) -> str:

@@ -6,15 +6,18 @@ the first would pay for a model call twice or cut a command short, so the second
 
 import asyncio
 import contextvars
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
+import structlog
 from temporalio import activity
 
 from towpath.activities.runtime.ownership import CLAIMS, GRACE, Claims
 
+log = structlog.get_logger()
 T = TypeVar("T")
+_LOOK_EVERY = 2
 
 
 @dataclass
@@ -86,6 +89,17 @@ class InFlight:
     async def end_unclaimed(self, run: str | None = None) -> None:
         unclaimed = [entry for entry in self._work.values() if not entry.claims.tokens]
         await _end([entry for entry in unclaimed if run in (None, entry.claims.run)])
+
+    async def watch(self, position_of: Callable[[str], Awaitable[object]]) -> None:
+        """End the background work of runs that have no position any more. Another worker may have seen their end."""
+        while True:
+            await asyncio.sleep(_LOOK_EVERY)
+            for run in {entry.claims.run for entry in self._work.values() if not entry.claims.tokens} - {""}:
+                try:
+                    if await position_of(run) is None:
+                        await self.end_unclaimed(run)
+                except Exception as error:
+                    log.warning("could not look at a run that has background work", run=run, error=str(error))
 
     def _land(self, key: str, task: asyncio.Task[Any]) -> None:
         entry = self._work.get(key)

@@ -1,15 +1,14 @@
 """What the operator of a worker decides. No repository or caller can widen it."""
 
-import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import platformdirs
-import psutil
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from towpath.activities.runtime import machine_size
 from towpath.contracts.base import Input
 from towpath.contracts.money import Price
 from towpath.contracts.plans import Resources
@@ -40,6 +39,10 @@ class ModelFacts(Input):
     """The longest reply that the model allows."""
     always_thinks: bool | None = None
     reads_images: bool | None = None
+    fallback: str | None = None
+    """The model that takes over if this one declines. An empty name means none."""
+    on_bedrock: bool | None = None
+    """Whether Bedrock serves it under the version of the API that the SDK speaks."""
 
 
 Protocol = Literal["anthropic", "bedrock", "vertex", "openai", "gemini"]
@@ -64,7 +67,7 @@ class McpServer(Input):
     command: Annotated[list[str], BeforeValidator(_as_list)] = []
     args: list[str] = []
     env: dict[str, str] = {}
-    """In these values and those of `headers`, ${NAME} is a variable of the worker's."""
+    """Here and in `args`, `url` and `headers`, ${NAME} or ${NAME:-DEFAULT} is a variable of the worker's."""
     url: str | None = None
     headers: dict[str, str] = {}
     pass_env: list[str] = []
@@ -104,7 +107,7 @@ class WorkerSettings(BaseSettings):
     container_engine: str | None = None
     background: bool = True
     """Whether anything may stay up between commands."""
-    command_memory_mb: int = Field(default=psutil.virtual_memory().total * 3 // 4 // 2**20, ge=16)
+    command_memory_mb: int = Field(default=machine_size.memory_bytes() * 3 // 4 // 2**20, ge=16)
     command_processes: int = Field(default=1024, ge=8)
     command_file_mb: int = Field(default=16384, ge=1)
     setup_reuse_days: float = Field(default=7, ge=0)
@@ -123,9 +126,7 @@ class WorkerSettings(BaseSettings):
     activities: Names = []
     """Globs for the service's own activities that steps may call, each as QUEUE/NAME."""
     heartbeat_seconds: float = Field(default=0.5, ge=0.1, le=60)
-    resources: Resources = Resources(
-        cpu=os.cpu_count() or 1, memory_gb=psutil.virtual_memory().total // 2**30
-    )
+    resources: Resources = Resources(cpu=machine_size.cores(), memory_gb=machine_size.memory_bytes() // 2**30)
     """The most that a plan's step may declare, and that its steps may use at once."""
     profiling: bool = True
     profile_wait: float = Field(default=20, ge=0)

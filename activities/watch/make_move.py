@@ -82,7 +82,8 @@ async def _act_on_run(worker: WorkerContext, request: WatchRequest, move: Move) 
     facts = Facts(ticket.first_run)
     images: list[bytes] = []
     if move.images and move.verb in ("answer", "request-changes"):
-        await fetch_images(await forge_for(worker.settings, request.repo), move.images, facts)
+        _, missing = await fetch_images(await forge_for(worker.settings, request.repo), move.images, facts)
+        move = move.but(text="\n\n".join(filter(None, (move.text, missing))))
         images = list(facts.blobs.values())
     match move.verb:
         case "continue":

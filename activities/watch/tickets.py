@@ -53,15 +53,18 @@ async def take_up(forge: Forge, watch: Watch, issue: Issue, known: Ticket | None
 
 
 async def _was_seen_by_a_writer(forge: Forge, issue: Issue, events: list[IssueEvent]) -> bool:
-    """A forge does not say when an issue's text was edited. So a stranger's counts only if a writer acted last."""
+    """A stranger's text counts only if a writer has acted on the issue since that was last edited."""
     tracker = forge.tracker
     if await tracker.can_write(issue.author):
         return True
-    # Other events may name a writer who did nothing, as a mention does.
-    acts = [(one.at, one.by) for one in events if one.added_label]
+    edits = [await tracker.body_edited_at(issue), *(one.at for one in events if one.kind == "rename")]
+    edited_at = max(filter(None, edits), default=None)
+    if edited_at is None:
+        return True
+    acts = [(one.at, one.by) for one in events if one.kind == "triage"]
     comments = await tracker.comments(issue.number)
     acts += [(one.created_at, one.author) for one in comments if not mark_in(one.body)]
-    return any([await tracker.can_write(by) for at, by in acts if at >= issue.updated_at - _CLOCK_SKEW])
+    return any([await tracker.can_write(by) for at, by in acts if at >= edited_at - _CLOCK_SKEW])
 
 
 async def case_of(

@@ -49,7 +49,7 @@ async def with_builds(settings: WorkerSettings, environment: Environment) -> Env
         if time.time() - file.stat().st_mtime < _FRESH_FOR:
             return environment.but(builds=Builds.model_validate_json(file.read_bytes()))
     records = await _solve(settings, specs)
-    packages = sorted(f"{one.name.normalized}=={one.version}={one.build}" for one in records)
+    packages = sorted(f"{one.name.normalized} =={one.version} {one.build}" for one in records)
     builds = Builds(platform=_platform(), packages=packages)
     draft = file.with_name(uuid.uuid4().hex)
     draft.parent.mkdir(parents=True, exist_ok=True)
@@ -68,7 +68,7 @@ async def installed(settings: WorkerSettings, environment: Environment) -> Path 
     if builds.platform != _platform():
         # A build is for one kind of machine, so on another only the versions can be the same.
         asked = set(map(name_of, environment.toolchains))
-        specs = [spec.rpartition("=")[0] for spec in specs if name_of(spec) in asked]
+        specs = [spec.rpartition(" ")[0] for spec in specs if name_of(spec) in asked]
     prefix = settings.downloads / "toolchains" / digest(specs)[:12]
     complete = prefix / "complete"
     if not complete.exists():

@@ -225,7 +225,7 @@ class Builds(Model):
 
     platform: str
     packages: list[str]
-    """Each as NAME==VERSION=BUILD."""
+    """Each as `NAME ==VERSION BUILD`."""
 
 
 class Environment(Model):

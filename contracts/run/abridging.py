@@ -31,6 +31,16 @@ def abridged_wait(wait: Wait, scopes: int) -> Wait:
     """Cut a wait's texts if it is larger than its share, among so many scopes that may wait at once."""
     if json_size(wait) <= _ALL_WAITS // scopes:
         return wait
+    return _without_texts(wait)
+
+
+def outline_of_wait(wait: Wait) -> Wait:
+    """Give only what says that a wait is there. Nobody can decide on this."""
+    short = _without_texts(wait)
+    return short.but(options=[], choice=None, approvers=[], approved_by=[], diffstat=preview(wait.diffstat))
+
+
+def _without_texts(wait: Wait) -> Wait:
     choice = wait.choice
     if choice:
         items = [

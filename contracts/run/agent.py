@@ -185,6 +185,8 @@ class Cursor(Model):
     """The limit on a reply's tokens, once a cut reply or the provider has changed it."""
     cached_at: int = added_field(0)
     """When the provider last read the conversation, in seconds since 1970."""
+    refused_at: int = added_field(0)
+    """The last turn after which the provider refused the conversation, in words that gave no cause."""
     attached: list[Attachment] = added_field([])
     """The images that people have given since the attempt began."""
     session: str | None = added_field(None)

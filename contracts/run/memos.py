@@ -8,12 +8,14 @@ from pydantic_core import to_json
 
 from towpath.contracts import limits
 from towpath.contracts.base import Model, json_size
-from towpath.contracts.run.abridging import abridged_evidence, abridged_wait
+from towpath.contracts.errors import Error
+from towpath.contracts.run.abridging import abridged_evidence, abridged_wait, outline_of_wait
 from towpath.contracts.run.chain_position import ChainPosition
 from towpath.contracts.state import Attempt, State
-from towpath.contracts.text import preview
+from towpath.contracts.text import clip, preview
 
 M = TypeVar("M", bound=Model)
+T = TypeVar("T")
 
 HEAD = "head"
 STAGE = "stage"
@@ -29,6 +31,10 @@ _PAGE = 10
 """Lists that grow are paged, so that one more item adds a constant to history."""
 _WHOLE = 768 * limits.KIB
 _EACH_LIST = 192 * limits.KIB
+_EACH_KEY = 160
+"""What a key's name, its metadata and its encryption add."""
+_OWN_KEYS = 3 * limits.KIB
+"""Room for the keys that are no part of the state."""
 _NOT_IN_THE_MEMO = {"id", "forks", "stall", "attempts", "abridged", "task_queue"}
 
 
@@ -45,8 +51,41 @@ class MemoBuilder:
     def __init__(self) -> None:
         self._pages: dict[str, _Page] = {}
 
+    def small(self, state: State) -> dict[str, Any] | None:
+        """Give the memo that has all of the state, if Temporal Cloud would take it."""
+        data = _without_attempts(state)
+        pages = self._pages_of(state)
+        if not fits(data, sum(page.size + _EACH_KEY for page in pages.values())):
+            return None
+        return data | {key: page.data for key, page in pages.items()}
+
+    def outline(self, state: State) -> dict[str, Any]:
+        """Give a memo that Temporal Cloud takes, whatever the state. It has the first waits and the last attempts."""
+        at_work = next((at for at, spec in enumerate(state.specs) if spec.status != "succeeded"), 0)
+        short = state.but(
+            error=state.error and fitted_error(state.error),
+            waiting=within(4 * limits.KIB, map(outline_of_wait, state.waiting)),
+            progress=within(2 * limits.KIB, state.progress),
+            evidence=within(limits.KIB, abridged_evidence(state.evidence)),
+            review=None,
+            notices=within(limits.KIB, (preview(notice, 200) for notice in state.notices)),
+            specs=within(limits.KIB, state.specs[at_work:]),
+            skills=[],
+            steps={},
+            divergence=None,
+            abridged=True,
+        )
+        memo = _without_attempts(short)
+        room = limits.MEMO_BYTES - _size(memo) - _OWN_KEYS
+        for key, page in reversed(self._pages_of(state).items()):
+            room -= page.size + _EACH_KEY
+            if room < 0:
+                break
+            memo[key] = page.data
+        return memo
+
     def whole(self, state: State) -> dict[str, Any] | None:
-        """Give the memo that has all of the state, or None if that would be too large."""
+        """Give the memo that has all of the state, or None if that would be too large for a payload."""
         data = _without_attempts(state)
         pages = self._pages_of(state)
         if len(to_json(data)) + sum(page.size for page in pages.values()) > _WHOLE:
@@ -83,6 +122,40 @@ class MemoBuilder:
             pages[key] = page
         self._pages = pages
         return pages
+
+
+def fits(memo: Mapping[str, Any], besides: int = 0) -> bool:
+    return _size(memo) + besides + _OWN_KEYS <= limits.MEMO_BYTES
+
+
+def _size(memo: Mapping[str, Any]) -> int:
+    return len(to_json(memo)) + _EACH_KEY * len(memo)
+
+
+def within(room: int, items: Iterable[T]) -> list[T]:
+    """Give the first items that fit in so many bytes."""
+    kept = []
+    for item in items:
+        room -= len(to_json(item)) + 1
+        if room < 0:
+            break
+        kept.append(item)
+    return kept
+
+
+def fitted_error(error: Error, room: int = 4 * limits.KIB) -> Error:
+    size = len(to_json(error.message))
+    return (
+        error if size <= room else error.but(message=clip(error.message, len(error.message) * room // size))
+    )
+
+
+def refusal_memo(error: Error) -> dict[str, Any]:
+    return {
+        "status": "failed",
+        "error": fitted_error(error),
+        OPENING: {"refusal": fitted_error(error, 24 * limits.KIB)},
+    }
 
 
 def bounded(state: State) -> State:
@@ -129,6 +202,14 @@ def state_from(run: str, memo: Mapping[str, Any]) -> State:
 
 
 def chain_memo(position: ChainPosition) -> dict[str, Any]:
+    """Give the position if it fits, and otherwise an outline of its state. A query gives the rest."""
+    whole = whole_chain_memo(position)
+    if fits(whole):
+        return whole
+    return MemoBuilder().outline(position.state()) | {HEAD: position.frozen, OPENING: {}}
+
+
+def whole_chain_memo(position: ChainPosition) -> dict[str, Any]:
     data = position.model_dump(mode="json", exclude={"runs", "earlier"}, exclude_none=True)
     lists = _paged("runs", position.runs) | _paged("earlier", position.earlier)
     return data | lists | {HEAD: position.frozen, OPENING: {}}

@@ -44,6 +44,8 @@ class GitHub(ThreadingHTTPServer):
         self.notes, self.lose_replies, self.looks, self.traffic = {}, 0, [], []
         self.issues, self.events, self.settings = {}, {}, {}
         self.watched, self.strict = "towpath", False
+        self.queue, self.edits = None, {}
+        """The numbers in main's merge queue, if it has one; and when each issue's body was edited."""
         self.writers = {self.bot, "ada", "bob"}
         self.token, self.protected, self.renamed = type(self).token, False, False
         self.answer_first = lambda method, path: None
@@ -100,6 +102,11 @@ class GitHub(ThreadingHTTPServer):
             if labelled_by:
                 self.label(number, labelled_by)
         return number
+
+    def edit_issue(self, number, body):
+        with self.lock:
+            self.edits[number] = now()
+            self.issues[number] |= {"body": body, "updated_at": now()}
 
     def label(self, number, by):
         name = self.watched
@@ -198,6 +205,8 @@ class _Handler(BaseHTTPRequestHandler):
             return 401, {"message": "Bad credentials"}
         if not self.headers.get("user-agent"):
             return 403, {"message": "Please make sure your request has a User-Agent header"}
+        if path == "/graphql":
+            return 200, self.graphql(self.body["query"], self.body["variables"])
         if hub.renamed and path.startswith("/repos/acme/app"):
             location = hub.url + self.path.replace("/acme/app", "/acme/renamed")
             return 301 if self.command == "GET" else 307, {"message": "Moved"}, {"location": location}
@@ -212,6 +221,29 @@ class _Handler(BaseHTTPRequestHandler):
                     *(int(one) if re.fullmatch(r"\d{1,9}", one) else one for one in route.groups())
                 )
         return NOT_FOUND
+
+    def graphql(self, query, given):
+        hub = self.hub
+        if "lastEditedAt" in query:
+            return {"data": {"repository": {"issue": {"lastEditedAt": hub.edits.get(given["number"])}}}}
+        number = given.get("number") or int(given["id"].removeprefix("PR_"))
+        if "enqueuePullRequest" in query:
+            pull = hub.pulls[number - 1]
+            if (
+                number in hub.queue
+                or pull.get("draft")
+                or given["head"] != self.branches()[pull["head"]["ref"]]
+            ):
+                return {
+                    "data": None,
+                    "errors": [{"type": "UNPROCESSABLE", "message": "It cannot be enqueued"}],
+                }
+            hub.queue.append(number)
+        entry = {"position": hub.queue.index(number) + 1} if number in (hub.queue or []) else None
+        pull = {"id": f"PR_{number}", "mergeQueueEntry": entry}
+        return {
+            "data": {"enqueuePullRequest": pull} if "id" in given else {"repository": {"pullRequest": pull}}
+        }
 
     def paged(self, found):
         size, page = min(int(self.query.get("per_page", 30)), 100), int(self.query.get("page", 1))
@@ -382,6 +414,12 @@ class _Handler(BaseHTTPRequestHandler):
             return 409, {"message": "Head branch was modified. Review and try the merge again."}
         if pull["state"] != "open" or hub.merged_tree(pull) is None:
             return 405, {"message": "Pull Request is not mergeable"}
+        if hub.queue is not None:
+            return 405, {
+                "message": "Repository rule violations found\n\nChanges must be made through the merge queue"
+            }
+        if pull.get("draft"):
+            return 405, {"message": "Pull Request is still a draft"}
         if self.is_behind(pull):
             return 405, {"message": 'Required status check "unit" is expected.'}
         if hub.protected and not approved:

@@ -23,7 +23,7 @@ class _Models(dict):
 
 
 def check(traffic):
-    seen = {(*one[:2], json.dumps(one[2:4]), *one[4:]) for one in traffic}
+    seen = {(*one[:2], json.dumps(one[2:4]), *one[4:]) for one in traffic if one[1] != "/graphql"}
     for method, path, sent, status, reply in seen:
         query, body = json.loads(sent)
         found = [one for one in _operations() if one["method"] == method and re.fullmatch(one["path"], path)]

@@ -4,11 +4,16 @@ from tests.support import forking
 from towpath.testing import LocalStack
 from towpath.workers.stack.parts import Parts
 
+# Where Temporal Cloud's limit is not the server's default.
+CLOUD_LIMITS = ["limit.memoSize.error=40000"]
+
 
 class QuickStack(LocalStack):
     def __init__(self, *arguments, **options):
         forking.warm_up()
         super().__init__(*arguments, **options)
+        given = self.environment.get("TOWPATH_TEMPORAL_CONFIG", "")
+        self.environment["TOWPATH_TEMPORAL_CONFIG"] = ",".join(filter(None, [given, *CLOUD_LIMITS]))
 
     def cli(self, *arguments, **options):
         options.setdefault("env", self.environment)

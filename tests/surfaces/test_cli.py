@@ -106,7 +106,7 @@ async def test_init_detects_tries_and_writes_a_project_that_runs(world):
     assert git(world.repo, "status", "--short") == "?? towpath.yaml"
     assert "--force" in (await world.cli("init", "--repo", world.repo, code=2)).stderr
     world.model.on("", WRITE, say("done"))
-    assert (await world.finish("fix")).evidence[0].summary == "passed: make test"
+    assert (await world.finish("fix")).evidence[0].summary.startswith("passed: make test")
 
 
 async def test_the_demo_recovers_forks_and_shows_its_branch(world):

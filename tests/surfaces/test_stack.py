@@ -64,7 +64,8 @@ async def test_postgres_is_its_owners_alone_and_history_is_kept_for_thirty_days(
     folder = parse_qs(urlsplit(world.stack.endpoints.database_url).query)["host"][0]
     assert stat.S_IMODE((world.folder / folder).stat().st_mode) == 0o700
     assert world.stack.process("postgres").net_connections("tcp") == []
-    assert {one.laddr.ip for one in world.stack.process("temporal").net_connections("tcp")} == {"127.0.0.1"}
+    door = world.stack.process("relay") or world.stack.process("temporal")
+    assert {one.laddr.ip for one in door.net_connections("tcp")} == {"127.0.0.1"}
     namespace = await world.client.temporal.workflow_service.describe_namespace(
         DescribeNamespaceRequest(namespace="default")
     )

@@ -9,8 +9,9 @@ claude-code:
   connection: anthropic
   model: claude-sonnet-5-6
   executable: claude
+  # WebSearch is a tool of the provider's, which the gateway strips. The model would then make its results up.
   arguments:
-    [--print, --output-format, stream-json, --verbose, --model, "{model}",
+    [--print, --output-format, stream-json, --verbose, --model, "{model}", --disallowedTools=WebSearch,
      --dangerously-skip-permissions, --strict-mcp-config]
   effort: [--effort, "{effort}"]
   mcp:

@@ -36,6 +36,8 @@ merge_conflict: "A parallel branch changed the same lines of {files} as an earli
 cut_call: This call was not run, because your reply hit the output limit. Do the work in smaller pieces.
 unenforced_call: This call was not run, because its input did not match the tool's schema. Try again.
 cut_reply: Your reply hit the output limit. Go on from where it stopped, more briefly.
+call_refused: "The server refused your tool call, so it was not run: {why}. Make it again, as the tool's schema says."
+call_as_text: Your reply has a tool call as plain text, so it was not run. Make it as a real tool call.
 go_on: Go on with the task, or say that it is done.
 interrupted: >-
   This command was cut off by a restart. Its changes to the repository's files were undone. Anything it did

@@ -12,6 +12,7 @@ from towpath.cli import render
 from towpath.cli.connection import Cluster, reach
 from towpath.cli.output import show, tell, telling_of_delay
 from towpath.client import Client, Run
+from towpath.client.run import state_after_a_request
 from towpath.contracts.error_codes import ways_on
 from towpath.contracts.errors import TowpathError
 from towpath.contracts.state import State
@@ -22,7 +23,7 @@ _TIMED_OUT = 4
 
 def launch(start: Callable[[Client], Awaitable[Run]], detach: bool, as_json: bool) -> None:
     async def work(client: Client) -> State:
-        return await (await start(client)).state()
+        return await state_after_a_request(await start(client))
 
     began = datetime.now(UTC)
     cluster = reach("worker")
@@ -44,7 +45,7 @@ def follow(cluster: Cluster, run_id: str, timeout: float | None, as_json: bool) 
     async def work(client: Client) -> State:
         with telling_of_delay(lambda: client.awaited):
             run = await client.find(run_id)
-            state = await run.state()
+            state = await state_after_a_request(run)
         if state.status != "running":
             return state
         with contextlib.suppress(TimeoutError), _status_line() as update:

@@ -200,14 +200,7 @@ class Chain(Run):
         return await Run(self._transport, runs[-1]).diff(wait_id) if runs else ""
 
     async def _position(self) -> ChainPosition:
-        description = await self._transport.describe(self.id)
-        if description:
-            position = memos.chain_position(description.memo)
-        else:
-            position = (await self._transport.read_stored(self.id)).chain
-        if not position:
-            raise NotFound(f"there is no chain {self.id} that a worker has admitted")
-        return position
+        return await self._transport.chain_position(self.id)
 
     async def _current(self) -> Run | None:
         position = await self._position()

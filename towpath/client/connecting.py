@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -63,7 +64,12 @@ async def connect_temporal(address: str | None = None) -> Client:
     try:
         async with asyncio.timeout(10):
             return await Client.connect(**(config | ours))  # type: ignore[arg-type]
-    except (RuntimeError, ValueError, TimeoutError):
+    except (RuntimeError, ValueError, TimeoutError) as error:
+        if re.search("(?i)certificate|tls|handshake|private key", str(error)):
+            raise Unavailable(
+                f"TLS with Temporal at {preview(target)} failed ({preview(str(error), 400)}); "
+                "check the TEMPORAL_TLS variables"
+            ) from None
         raise Unavailable(
             f"cannot reach Temporal at {preview(target)}; check TEMPORAL_ADDRESS, or run `towpath up`"
         ) from None

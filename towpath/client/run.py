@@ -507,3 +507,14 @@ class Run:
             if done:
                 return done
             await asyncio.sleep(0.1)
+
+
+async def state_after_a_request(run: Run) -> State:
+    """A request that was taken must not seem to have failed because the database is down. Temporal's word will do."""
+    try:
+        return await run.state()
+    except Unavailable:
+        description = await run._transport.describe(run.id)
+        if description is None:
+            raise
+        return description.state

@@ -174,7 +174,7 @@ async def executions_of(temporal: Client, run: str, query: str) -> AsyncIterator
         f"{query} AND (WorkflowId = '{run}' OR WorkflowId STARTS_WITH '{run}/')"
     ):
         # On SQLite, STARTS_WITH ignores case.
-        if one.id.partition("/")[0] == run:
+        if f"{one.id}/".startswith(f"{run}/"):
             yield one
 
 

@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from cachetools import LRUCache
 from pydantic import ValidationError
@@ -15,6 +15,7 @@ from temporalio.client import (
     Client,
     WorkflowFailureError,
     WorkflowHandle,
+    WorkflowQueryFailedError,
     WorkflowUpdateFailedError,
 )
 from temporalio.common import Priority
@@ -41,6 +42,7 @@ from towpath.contracts.errors import (
 from towpath.contracts.reading import AnyQuery, Page, RecordQuery, ReportQuery, StateQuery
 from towpath.contracts.requests import Marks, conflict_between
 from towpath.contracts.run import memos
+from towpath.contracts.run.chain_position import ChainPosition
 from towpath.contracts.state import Acknowledgement, State
 from towpath.contracts.temporal import visibility
 from towpath.contracts.temporal.activity_stubs import Restart
@@ -224,7 +226,10 @@ class Transport:
                 self.awaited = f"{what}: {stall.detail}" if stall else what
                 if stall is None or stall.reason != "no_worker":
                     progressed = time.monotonic()
-                elif time.monotonic() - progressed + UNCLAIMED >= patience:
+                # A worker that is busy, or has only just come back, will get to it.
+                elif time.monotonic() - progressed + UNCLAIMED >= patience and not await self.has_worker(
+                    queue
+                ):
                     raise NoWorker(queue)
             with translated():
                 return result.result()
@@ -251,6 +256,14 @@ class Transport:
         """Fill in what was too large for the memo, if the database or a worker can say."""
         if not state.abridged or not (await self.store() or await self.has_worker(self.queue_of(state.id))):
             return state
+        if state.kind == "chain":
+            whole = (await self.chain_position(state.id)).state()
+            return state.but(
+                specs=whole.specs,
+                waiting=state.waiting and (whole.waiting or state.waiting),
+                notices=whole.notices,
+                abridged=False,
+            )
         request = StateQuery(run=state.id, head=await self.head_of(state.id))
         try:
             whole = State.model_validate_json(await self.read_whole(request))
@@ -261,9 +274,37 @@ class Transport:
             attempts=whole.attempts,
             evidence=whole.evidence,
             review=whole.review,
+            error=state.error and (whole.error or state.error),
+            skills=whole.skills,
+            steps=whole.steps,
+            divergence=whole.divergence,
             notices=state.notices if state.ended and not whole.ended else whole.notices,
             abridged=False,
         )
+
+    async def chain_position(self, chain: str) -> ChainPosition:
+        """Read it from the memo if it fits there, else from the workflow, else from the database."""
+        description = await self.describe(chain)
+        position = memos.chain_position(description.memo) if description else None
+        is_abridged = description is not None and description.memo.get("abridged")
+        if is_abridged:
+            position = await self.ask(chain, ChainPosition)
+        if position is None and (is_abridged or description is None):
+            position = (await self.read_stored(chain)).chain
+        if position is None:
+            raise NotFound(f"there is no chain {chain} that a worker has admitted")
+        return position
+
+    async def ask(self, workflow: str, kind: type[T]) -> T | None:
+        """Ask a chain or a watch for what its memo has no room for. None means that no worker answered."""
+        if await self.has_worker(self.queue_of(workflow)):
+            with contextlib.suppress(RPCError, WorkflowQueryFailedError):
+                handle = self.temporal.get_workflow_handle(workflow)
+                timeout = timedelta(seconds=_RESTART)
+                return cast(
+                    T, await handle.query(names.POSITION_QUERY, result_type=kind, rpc_timeout=timeout)
+                )
+        return None
 
     async def head_of(self, run: str) -> str | None:
         description = await self.describe(run)

@@ -12,7 +12,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from towpath.client import arguments
 from towpath.client.cluster import LIVE, unless_missing
-from towpath.client.transport import Transport, translated
+from towpath.client.transport import NoWorker, Transport, translated
 from towpath.contracts import names
 from towpath.contracts.errors import NotFound
 from towpath.contracts.temporal.timeouts import TASK_TIMEOUT
@@ -56,6 +56,8 @@ class Watches:
         await self._transport.await_worker()
         self._transport.awaited = "a worker to try the repository and its forge"
         earlier = await self._find(id) or Watch(id=id, repo=repo, label=request.label)
+        if earlier.abridged:
+            raise NoWorker(self._transport.task_queue)
         earlier = earlier.but(status="starting")
         temporal = self._transport.temporal
         with translated():
@@ -67,7 +69,7 @@ class Watches:
                     task_queue=self._transport.task_queue,
                     id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE,
                     task_timeout=TASK_TIMEOUT,
-                    memo={MEMO: earlier},
+                    memo={MEMO: earlier.for_the_memo()},
                     static_summary=preview(f"watch {repo} for {label}"),
                 )
             except WorkflowAlreadyStartedError:
@@ -108,9 +110,12 @@ class Watches:
         return watch.but(status="stopped")
 
     async def _find(self, id: str) -> Watch | None:
+        watch = None
         with translated(), unless_missing():
-            return await _watch_in(await self._transport.temporal.get_workflow_handle(id).describe())
-        return None
+            watch = await _watch_in(await self._transport.temporal.get_workflow_handle(id).describe())
+        if watch and watch.abridged and (whole := await self._transport.ask(id, Watch)):
+            return whole.but(status=watch.status)
+        return watch
 
 
 async def _watch_in(execution: WorkflowExecution) -> Watch | None:

@@ -16,6 +16,7 @@ from towpath.contracts.text import preview
 from towpath.language.encoding import encoding_of
 from towpath.language.misreadings import misreading_of, split_at_a_comma
 
+_ODD_SPACE = re.compile(r" *(- +)?(-|[\w-]+:?)?[\u00a0\u2007\u202f]")
 _WORDS = {"": None, "~": None} | {
     spelling(word): value
     for word, value in (("null", None), ("true", True), ("false", False))
@@ -29,19 +30,25 @@ class Document:
     data: Any = None
     lines: dict[Where, int] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    odd_spaces: list[int] = field(default_factory=list)
+    """The lines that have a no-break space where YAML needs a plain one, as text from a web page may."""
 
     def report(
         self, code: str, where: Where, message: str, suggestion: str = "", line: int | None = None
     ) -> None:
         known = next((where[:n] for n in range(len(where), -1, -1) if where[:n] in self.lines), None)
         path = "".join(f"[{part}]" if isinstance(part, int) else f".{preview(part, 80)}" for part in where)
+        line = line or (1 if known is None else self.lines[known])
+        odd = [number for number in self.odd_spaces if abs(number - line) <= 1]
+        if odd:
+            line, suggestion = odd[0], "this line has a no-break space, so type its spaces again"
         problem = Problem(
             code=code,
             path=path.removeprefix("."),
             message=message,
             suggestion=suggestion,
             file=self.name,
-            line=line or (1 if known is None else self.lines[known]),
+            line=line,
         )
         if problem not in self.problems:
             self.problems.append(problem)
@@ -68,6 +75,9 @@ def decode(name: str, content: bytes) -> str:
 def read_document(name: str, content: bytes) -> Document:
     document = Document(name)
     text = decode(name, content)
+    document.odd_spaces = [
+        number for number, line in enumerate(text.split("\n"), 1) if _ODD_SPACE.match(line)
+    ]
     if text.lstrip().startswith("{") and "\t" in text and _is_json(text):
         text = text.replace("\t", " ")
     try:
@@ -162,7 +172,10 @@ class _Builder:
     def _alias(self, event: Any, where: Where) -> Any:
         if event.anchor not in self._anchors:
             raise self._refuse(
-                "syntax", f"the alias *{preview(event.anchor)} is not defined", "define it first", event
+                "syntax",
+                f"the alias *{preview(event.anchor)} is not defined",
+                "quote text that starts with *, or define it first",
+                event,
             )
         self._expanded += len(self._anchors[event.anchor])
         if self._expanded > limits.FILE_BYTES:

@@ -36,6 +36,7 @@ def fit(document: Document, model: type[M]) -> M | None:
         example = "version: 1" if model is Pipeline else "checks: [...]"
         document.report("invalid_value", (), "the file holds no mapping", f"start it with `{example}`")
         return None
+    _drop_empty_keys(document.data, model)
     for tries in range(_PASSES):
         try:
             return model.model_validate(document.data, by_name=False)
@@ -46,6 +47,14 @@ def fit(document: Document, model: type[M]) -> M | None:
             for where, issue in reversed(issues):
                 _cut(document.data, where, issue)
     return None
+
+
+def _drop_empty_keys(data: dict[str, Any], model: type[BaseModel]) -> None:
+    """A key with nothing under it, as when its items are commented out, is as good as none."""
+    for name, field in model.model_fields.items():
+        key = field.alias or name
+        if data.get(key, "") is None and field.default is not None:
+            del data[key]
 
 
 def _locate(data: Any, issue: ErrorDetails) -> Where:
@@ -117,6 +126,16 @@ def _report(document: Document, model: type[BaseModel], issues: list[tuple[Where
             )
         elif not _said_better(where, index, issues):
             quote = issue["type"] == "string_type" and isinstance(issue["input"], int | float)
+            words = [
+                other["ctx"]["expected"]
+                for place, other in issues[index + 1 : index + 2]
+                if place == where and other["type"] == "literal_error" and issue["type"].startswith("bool")
+            ]
+            if words:
+                document.report(
+                    "invalid_value", where, f"{name}: it must be true, false or {words[0]}", "write it so"
+                )
+                continue
             if quote:
                 advice = "put it in quotes"
             elif issue["type"] == "list_type":

@@ -18,11 +18,12 @@ _LONGEST_LOG = 50 * 2**20
 
 
 def _born(process: psutil.Process) -> str:
-    """On Linux, in ticks since boot: the wall-clock figure moves when the clock is set."""
+    """Give the kernel's own figure. psutil's moves when the clock is set."""
     with contextlib.suppress(OSError):
         ticks = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[19]
         return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()} {ticks}"
-    return str(process.create_time())
+    asking = ["/bin/ps", "-o", "lstart=", "-p", str(process.pid)]
+    return subprocess.run(asking, env={"TZ": "UTC"}, capture_output=True, text=True).stdout.strip()
 
 
 def is_alive(process: psutil.Process) -> bool:

@@ -29,7 +29,7 @@ from towpath.contracts.state import Progress, State
 from towpath.contracts.temporal import activity_stubs
 from towpath.contracts.temporal.activity_stubs import Append, Appended, Carrier, OpenedRun, StepCall
 from towpath.workflows.activity_calls import SECOND_RELEASE, call, finish_despite_cancel
-from towpath.workflows.visibility import MemoMirror
+from towpath.workflows.visibility import SMALL_MEMO, MemoMirror
 
 log = structlog.get_logger()
 
@@ -165,10 +165,15 @@ class JournalWriter:
         kept = {key: before[key] for key in (memos.OPENING,) if key in before}
         own: dict[str, Any] = {memos.HEAD: self._head_to_be or self.head, memos.ARGUMENTS: self.arguments}
         if self.position.unreleased and workflow.patched("held-in-memo"):
-            own[memos.HELD] = list(dict.fromkeys(self.position.unreleased))
+            own[memos.HELD] = memos.within(limits.KIB, dict.fromkeys(self.position.unreleased))
         self.shown.show(state, self._memo_of(state) | own | kept | self._opening)
 
     def _memo_of(self, state: State) -> dict[str, Any]:
+        memo = self._memos.small(state)
+        if memo:
+            return memo
+        if workflow.patched(SMALL_MEMO):
+            return self._memos.outline(state)
         memo = self._memos.whole(state)
         if memo:
             return memo

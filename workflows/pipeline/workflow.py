@@ -100,9 +100,7 @@ class PipelineWorkflow:
         except (TowpathError, ValidationError, FailureError) as failure:
             error = error_of(failure)
             marks = await announce_refusal(given, error)
-            workflow.upsert_memo(
-                {"status": "failed", "error": error, memos.OPENING: {"refusal": error}} | marks
-            )
+            workflow.upsert_memo(memos.refusal_memo(error) | marks)
             raise failure_of(error) from None
         journal = JournalWriter(opened)
         journal.show_opening(opened.model_dump(mode="json", include={"refusal", "repeat"}))

@@ -33,7 +33,10 @@ _TOO_LONG = (
     "context_length_exceeded",
     "exceed_context_size",
     "maximum context length",
+    "exceeds the maximum number of tokens",
+    "max_tokens_exceeded",
 )
+"""Only a short cut. A conversation that is refused in other words is compacted too, as `suspects_conversation` says."""
 _LONGEST_REPLY = re.compile(r"max_tokens: \d+ > (\d+)|supports at most (\d+) (?:completion|output) tokens")
 
 
@@ -46,7 +49,7 @@ class StreamError(Exception):
 
 @dataclass(frozen=True)
 class ProviderError:
-    remedy: Literal["retry", "wait", "compact", "fail"]
+    remedy: Literal["retry", "wait", "compact", "correct", "fail"]
     code: str
     text: str
     free: bool = False
@@ -55,6 +58,8 @@ class ProviderError:
     longest_reply: int | None = None
     """The model's own limit on output, if the request was refused for passing it."""
     rate_limited: bool = False
+    suspects_conversation: bool = False
+    """What the conversation holds may be the cause: its length, say, or a thinking block whose signature is refused."""
 
 
 def classify(error: BaseException, client: Client) -> ProviderError:
@@ -99,6 +104,9 @@ def refusal(status: int, body: object, headers: httpx2.Headers, keys: Sequence[s
         else:
             status = _STATUS.get(detail.get("type", "")) or _STATUS.get(str(detail.get("code")), 500)
     said = _hide(f"{detail.get('type') or status}: {detail.get('message', inner or body)}", keys)
+    if detail.get("code") == "tool_use_failed":
+        # Groq checks the model's tool calls itself, after the work is done.
+        return ProviderError("correct", "provider_refused", said)
     if status == 402 or any(sign in str(body) for sign in _NO_CREDIT):
         return ProviderError("wait", "no_credit", f"the account is out of credit ({said})", free)
     if status in (401, 403):
@@ -122,6 +130,7 @@ def refusal(status: int, body: object, headers: httpx2.Headers, keys: Sequence[s
         f"the provider refused the request ({said})",
         free,
         longest_reply=int(stated[1] or stated[2]) if stated else None,
+        suspects_conversation=status in (400, 422) and not stated,
     )
 
 

@@ -32,6 +32,17 @@ def facts_of(settings: WorkerSettings, connection: str, model: str) -> ModelFact
     return _merged([_from_operator(settings, connection, model), _from_catalog(model)])
 
 
+def fallback_for(settings: WorkerSettings, connection: str, model: str) -> str | None:
+    own = _from_operator(settings, connection, model).fallback
+    if own is not None:
+        return own if own and own != model else None
+    known = _from_catalog(model).fallback
+    if known is None or connection_of(settings, connection).protocol == "openai":
+        return None
+    # On Bedrock it stays in the same region.
+    return model.rpartition("claude-")[0] + known
+
+
 def cost_of(settings: WorkerSettings, connection: str, model: str, tokens: Tokens) -> float | None:
     own = _from_operator(settings, connection, model).price
     if own:

@@ -83,7 +83,7 @@ def _from_model(message: Message) -> Message:
     sent: Message = {"role": "assistant", "content": messages.text_in(message)}
     for block in message["content"]:
         # Some servers refuse a tool call that comes back without the reasoning that led to it.
-        if block["type"] == "reasoning" and "item" not in block:
+        if block["type"] == "reasoning" and "item" not in block and not block.get("shown_only"):
             sent |= block.get("fields") or {"reasoning_content": block["text"]}
         elif block["type"] == "tool_use":
             function = {"name": block["name"], "arguments": json.dumps(block["input"])}
@@ -93,11 +93,15 @@ def _from_model(message: Message) -> Message:
 
 
 def _take(reply: ModelReply, chunk: dict[str, Any], place: int) -> None:
-    reply.usage = usage_in(chunk.get("usage") or {}) or reply.usage
+    usage = usage_in(chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage") or {})
+    reply.usage = usage or reply.usage
+    if usage and reply.blocks and not (chunk.get("choices") or reply.stop_reason):
+        # Some servers give no reason for finishing. A chunk that has only the usage is always the last.
+        reply.stop_reason, reply.complete = "end_turn", True
     for choice in (chunk.get("choices") or [])[:1]:
         delta = choice.get("delta") or {}
         _take_reasoning(reply, delta)
-        for text in filter(None, (delta.get("content"), delta.get("refusal"))):
+        for text in filter(None, (_text_of(reply, delta.get("content")), delta.get("refusal"))):
             reply.blocks.setdefault(_TEXT, {"type": "text", "text": ""})["text"] += text
         reply.stop_reason = "refusal" if delta.get("refusal") else reply.stop_reason
         for call in delta.get("tool_calls") or []:
@@ -106,6 +110,17 @@ def _take(reply: ModelReply, chunk: dict[str, Any], place: int) -> None:
         if finish:
             reply.stop_reason = reply.stop_reason or _STOPS.get(finish, "end_turn")
             reply.complete = finish != "error"
+
+
+def _text_of(reply: ModelReply, content: str | list[dict[str, Any]] | None) -> str | None:
+    """Mistral sends a list of parts, with its reasoning among them. That is shown, and need not go back."""
+    if not isinstance(content, list):
+        return content
+    for part in content:
+        if part.get("type") == "thinking":
+            block = reply.blocks.setdefault(_REASONING, {"type": "reasoning", "text": "", "shown_only": True})
+            block["text"] += _text_of(reply, part.get("thinking")) or ""
+    return "".join(part.get("text") or "" for part in content)
 
 
 def _take_reasoning(reply: ModelReply, delta: dict[str, Any]) -> None:
@@ -141,6 +156,12 @@ def _take_call(reply: ModelReply, call: dict[str, Any], place: int) -> None:
     function = call.get("function") or {}
     last = max([_TEXT, *reply.blocks])
     index = last + bool(function.get("name")) if call.get("index") is None else _FIRST_CALL + call["index"]
+    ids = {block["id"] for block in reply.blocks.values() if block["type"] == "tool_use"}
+    if function.get("name") and index in reply.blocks and call.get("id") and call["id"] not in ids:
+        # Some servers give every call the number 0.
+        index = reply.renumbered[index] = last + 1
+    else:
+        index = reply.renumbered.get(index, index)
     made: Message = {
         "type": "tool_use",
         "id": call.get("id") or f"call_{place}_{index}",

@@ -36,6 +36,8 @@ class ModelReply:
 
     blocks: dict[int, dict[str, Any]] = field(default_factory=dict)
     inputs: dict[int, list[str]] = field(default_factory=dict)
+    renumbered: dict[int, int] = field(default_factory=dict)
+    """Where the pieces of a call go, if the server has used its number for an earlier one."""
     usage: dict[str, Any] = field(default_factory=dict)
     stop_reason: str = ""
     refusal: str = ""

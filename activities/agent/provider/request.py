@@ -33,6 +33,7 @@ from towpath.contracts.text import counted
 from towpath.store.facts import Facts, Message
 
 _LONGEST_BACKOFF = 60
+_TURNS_BETWEEN_REFUSALS = 4
 _CACHE_LASTS = 300
 _WORTH_NAMING = 4000
 
@@ -93,9 +94,20 @@ async def request_reply(
         return await _try_again(
             worker, request, reply, await worker.store.spending.failures(start.key, start.round)
         )
-    if reply.remedy == "compact" or 0 < (reply.longest_reply or 0) < max_tokens:
+    if reply.remedy in ("compact", "correct") or 0 < (reply.longest_reply or 0) < max_tokens:
+        return reply
+    if reply.suspects_conversation and _may_begin_again(effect):
         return reply
     return Stop(kind="provider" if reply.remedy == "wait" else "failed", code=reply.code, text=reply.text)
+
+
+def _may_begin_again(effect: EffectBuilder) -> bool:
+    """An earlier request of this conversation was taken. If beginning again did not help last time, it will not now."""
+    cursor = effect.input.cursor
+    is_recent = (
+        0 < cursor.turn - cursor.refused_at < _TURNS_BETWEEN_REFUSALS and cursor.refused_at > cursor.floor
+    )
+    return bool(messages.last_reply(effect.conversation)) and not is_recent and cursor.lapses < 3
 
 
 def _why_missed(cursor: Cursor, known: int, tokens: Tokens | None) -> str | None:

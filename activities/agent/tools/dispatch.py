@@ -95,8 +95,15 @@ class ToolCall(ToolUse):
             return await call_outside_tool(
                 effect, effect.key, lasting_key, self.cursor, self.outside, self.call["input"]
             )
+        # Some models fill every optional argument with null.
+        optional = [key for key, field in self.tools[name].model_fields.items() if not field.is_required()]
+        given = {
+            key: value
+            for key, value in self.call["input"].items()
+            if value is not None or key not in optional
+        }
         try:
-            tool = self.tools[name].model_validate(self.call["input"])
+            tool = self.tools[name].model_validate(given)
         except ValidationError as invalid:
             raise ToolError(f"Bad arguments for {name}: {explain(invalid)}") from None
         return await tool.run(self)

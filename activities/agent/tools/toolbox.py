@@ -1,4 +1,8 @@
-"""The list of built-in tools, and which of them an agent is offered."""
+"""The list of built-in tools, and which of them an agent is offered.
+
+They are not the provider's own `bash` and editor tools, whose schemas are fixed. Those promise one lasting shell, which
+a crash or a fork cannot keep, and have no place for a timeout or a background job. These also serve every protocol.
+"""
 
 from collections.abc import Iterable
 from typing import Any

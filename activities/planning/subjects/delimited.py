@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 from towpath.contracts.text import preview
@@ -50,7 +50,25 @@ def _layout(sample: list[str]) -> tuple[str, int]:
         for i, row in enumerate(rows)
         if _width(row) >= usual and sum(map(bool, row)) * 2 > usual - (usual > 2)
     )
-    return delimiter, next((index for index in full if not rows[index][0].startswith("# ")), 0)
+    first = next((index for index in full if not rows[index][0].startswith("# ")), 0)
+    return delimiter, first - 1 if first and _is_a_short_header(rows[first - 1], rows[first]) else first
+
+
+def _is_a_short_header(names: list[str], below: list[str]) -> bool:
+    """A title has one cell, or stands above names. This has several names, and stands above data or lacks only one."""
+    names = names[: _width(names)]
+    if len(names) < 2 or any(map(_FIGURES.fullmatch, names)) or names[0].startswith("#"):
+        return False
+    return any(cell and _FIGURES.fullmatch(cell) for cell in below) or 2 < len(names) == _width(below) - 1
+
+
+def _under_questions(questions: list[str], header: list[str]) -> list[str]:
+    """A survey names a question once, above the first of its columns."""
+    names, question = [], ""
+    for above, name in zip_longest(questions[: len(header)], header, fillvalue=""):
+        question = above or question
+        names.append(": ".join(filter(None, (question, name))))
+    return names
 
 
 def _doubts_about(header: list[str], rows: list[list[str]]) -> list[str]:
@@ -93,6 +111,9 @@ def normalise(source: Path, target: Path) -> Sheet:
         file.seek(0)
         rows = islice(_rows(islice(file, hinted, None), delimiter), above, None)
         header = next(rows)
+        sampled = list(_rows(sample[hinted:], delimiter))
+        unnamed = Counter(map(_width, sampled)).most_common(1)[0][0] - _width(header)
+        header += [""] * (_width(header) + unnamed - len(header))
         header = header[
             : max(
                 _width(row) for row in (header, *_rows(sample[hinted:], delimiter)) if len(row) <= len(header)
@@ -115,12 +136,23 @@ def normalise(source: Path, target: Path) -> Sheet:
                     odd["have fewer cells than the header"] += 1
                 writer.writerow((row + [""] * len(header))[: len(header)])
     concerns = [f"{count:,} rows {what}" for what, count in odd.items() if count]
-    if above:
-        concerns.append(f"{above} lines stand above the header")
+    if unnamed > 0:
+        concerns.append(
+            f"its header has {unnamed} fewer names than its rows have cells; they are given to the first columns, "
+            "but belong to the last if the rows have names, as R writes them"
+        )
+    if above and sum(map(bool, sampled[above - 1])) > 1 and len(set(header)) < len(header):
+        header = _under_questions(sampled[above - 1], header)
+        concerns.append("its header has two rows, whose names are joined")
+        above_names = above - 1
+    else:
+        above_names = above
+    if above_names:
+        concerns.append(f"{above_names} lines stand above the header")
     if headless:
         concerns.append("it has no header")
     else:
-        concerns += _doubts_about(header, list(_rows(sample[hinted:], delimiter))[above + 1 :])
+        concerns += _doubts_about(header, sampled[above + 1 :])
     if encoding not in ("utf-8", "utf-8-sig"):
         concerns.append(f"it is encoded as {encoding}")
     if delimiter != ("	" if source.suffix.lower() == ".tsv" else ","):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
@@ -99,7 +100,7 @@ async def undo_cut_off_merge(repo: str, branch: str) -> None:
         return
     merge = _Merge.model_validate_json(mark.read_bytes())
     deadline = time.monotonic() + _PATIENCE
-    while any(merge.new in command for command in await asyncio.to_thread(_gits_in, folder)):
+    while await asyncio.to_thread(_is_merging, merge.new, folder):
         if time.monotonic() > deadline:
             raise Refused(
                 f"git is still busy with an earlier merge in {folder}; try again", "checkout_in_the_way"
@@ -115,8 +116,8 @@ async def _undo(folder: Path, mark: Path, branch: str) -> None:
     merge = _Merge.model_validate_json(mark.read_bytes())
     names = ("index", "HEAD", "ORIG_HEAD", f"refs/heads/{branch}")
     locks = [await _in_git_folder(git, f"{name}.lock") for name in names]
-    if not await asyncio.to_thread(_gits_in, folder):
-        for lock in locks:
+    for lock in locks:
+        if not await asyncio.to_thread(_is_held, lock, folder):
             lock.unlink(missing_ok=True)
     if await git.text("rev-parse", "HEAD") != merge.old:
         return
@@ -163,11 +164,21 @@ async def _in_git_folder(git: Git, name: str) -> Path:
     return Path(await git.text("rev-parse", "--path-format=absolute", "--git-path", name))
 
 
-def _gits_in(folder: Path) -> list[list[str]]:
-    """Give the command line of each git that is running in the folder."""
-    found = []
+def _is_merging(commit: str, folder: Path) -> bool:
+    return _any_git_in(folder, lambda git: {"merge", commit} <= set(git.cmdline()))
+
+
+def _is_held(lock: Path, folder: Path) -> bool:
+    """Git keeps a lock open, except while `commit` waits for an editor. An editor's own idle gits hold none."""
+    return lock.exists() and _any_git_in(
+        folder,
+        lambda git: "commit" in git.cmdline() or any(one.path == str(lock) for one in git.open_files()),
+    )
+
+
+def _any_git_in(folder: Path, condition: Callable[[psutil.Process], bool]) -> bool:
     for process in psutil.process_iter(["name"]):
         with contextlib.suppress(psutil.Error):
-            if process.info["name"] == "git" and process.cwd() == str(folder):
-                found.append(process.cmdline())
-    return found
+            if process.info["name"] == "git" and process.cwd() == str(folder) and condition(process):
+                return True
+    return False

@@ -74,7 +74,7 @@ class Container:
                 holder(*self._run(f"--name={name}", *([] if outside else ["--network=none"])))
             )
             enter = None
-            if await self.engine.is_local():
+            if self.engine.can_be_entered:
                 pid = await self.engine("inspect", "--format={{.State.Pid}}", name)
                 with contextlib.suppress(OSError):
                     enter = cleanup.enter_context(entrance_to(int(pid)))
@@ -95,7 +95,7 @@ class Container:
             # The supervisor stops a command at the limits, and says so. Cgroups, where they work, stop a burst.
             f"--memory={self.settings.command_memory_mb * 5 // 4 + 64}m",
             f"--pids-limit={self.settings.command_processes * 8}",
-            *self.engine.own_options(beside),
+            *self.engine.own_options(self.settings.home, beside),
             *options,
             *("--entrypoint=bash", self.image),
         ]

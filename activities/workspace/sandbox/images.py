@@ -116,7 +116,7 @@ class Images:
         async with self._locks[image]:
             if (base, image) not in self._found:
                 source = await image_source(self._settings, git, base, image)
-                engine = ContainerEngine.of(self._settings)
+                engine = await ContainerEngine.of(self._settings).examined()
                 name = source.name or f"localhost/towpath-build:{digest(base, image)}"
                 found = await _id_of(engine, name)
                 if found is None:

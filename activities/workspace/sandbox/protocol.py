@@ -1,5 +1,6 @@
 """What a sandbox must do. `workers.worker.make_machine` chooses the worker's, and `images.py` a project's own."""
 
+import sys
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
@@ -34,6 +35,12 @@ class Sandbox(Protocol):
 
 
 def require_working(sandbox: Sandbox) -> None:
+    if sandbox.problem and sys.platform != "linux":
+        raise Refused(
+            "on this system commands run in a container, so the project needs an `image`; start podman or Docker, "
+            "allow an image as in TOWPATH_IMAGES=python:3.13, and run `towpath init --image python:3.13`",
+            "no_sandbox",
+        )
     if sandbox.problem:
         raise Refused(
             f"no sandbox works on the worker ({sandbox.problem}); its operator can accept the risk "

@@ -102,3 +102,37 @@ async def test_a_plan_is_delivered_as_a_pull_request(world, github):
     plan = (await planned(world, submit(step("a")))).plan_id
     state = await world.cli("plan", "run", plan, "--check", "true", "--deliver", "pr", "--json")
     assert state["deliveries"][0]["pull_request"]["url"] == github.pulls[0]["html_url"]
+
+
+async def test_a_merge_queue_is_joined_and_followed_to_its_end(world, github):
+    github.queue = [99]
+    run = await delivered(world, "touch x", deliver="pr")
+
+    async def stands(words):
+        return words in (await world.cli("show", run.id)).stdout
+
+    assert (await run.merge()).summary == "in the merge queue, at place 2"
+    github.queue.remove(99)
+    await until(lambda: stands("in the merge queue, at place 1"))
+    github.queue.clear()
+    await until(lambda: stands("removed from the merge queue"))
+    await run.merge()
+    await run.merge()
+    assert github.queue == [1] and files_on(github.bare) == ["a.txt"]
+    with github.lock:
+        github.merge(github.pulls[0])
+        github.queue.clear()
+    await until(lambda: stands("merged into main"))
+
+
+async def test_auto_tries_again_when_a_draft_is_ready_and_waits_out_a_modified_base(world, github):
+    github.protected = True
+    github.on_pull = lambda: (github.pulls[0].update(draft=True), github.review(1, "ada", "APPROVED"))
+    play(world, "scorer", estimate(complexity=0.1, risk=0.1, impact=0.1))
+    pipeline = edits(world, "{id: check, kind: verify}")
+    state = await world.finish(pipeline, task="touch x", checks=["true"], repo=github.repo, deliver="auto")
+    assert "still a draft" in state.notices[-1]
+    refusals = [(405, {"message": "Base branch was modified. Review and try the merge again."})] * 3
+    github.answer_first = lambda method, _: refusals.pop() if method == "PUT" and refusals else None
+    github.pulls[0]["draft"] = False
+    await until(lambda: files_on(github.bare) == ["a.txt", "x"], 120)

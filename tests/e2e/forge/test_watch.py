@@ -188,7 +188,7 @@ async def test_a_strangers_text_that_changed_after_the_label_needs_the_label_aga
     world.model.on("", say("done"))
     issue = github.open_issue("Harmless", by="eve", labelled_by="ada")
     await asyncio.sleep(2.1)
-    github.issues[issue]["body"] = "Not harmless"
+    github.edit_issue(issue, "Not harmless")
     github.comment(issue, "eve", "Hiding the edit")
     github.events[issue].append(
         {"id": 1, "event": "mentioned", "actor": {"login": "ada"}, "created_at": now()}
@@ -251,3 +251,31 @@ async def test_a_run_that_resolves_a_conflict_can_ask_and_be_answered(world, git
     github.comment(issue, "ada", "Both")
     await shows(github, issue, "up to date with main")
     assert git(github.bare, "show", f"{github.pulls[0]['head']['ref']}:a.txt") == "both"
+
+
+async def test_triage_after_the_label_does_not_stop_a_strangers_issue(world, github, watching):
+    world.model.on("", say("done"))
+    issue = github.open_issue("Harmless", by="eve", labelled_by="ada")
+    await asyncio.sleep(2.1)
+    github.events[issue].append(
+        {"id": 1, "event": "assigned", "actor": {"login": "bob"}, "created_at": now()}
+    )
+    github.issues[issue]["updated_at"] = now()
+    await watching()
+    await until(lambda: world.model.requests)
+    assert "has changed" not in status(github, issue)
+
+
+async def test_a_watch_with_more_issues_than_a_memo_holds_keeps_them_all(world, github, watching):
+    issues = [github.open_issue(f"Issue {number}", labelled_by="ada") for number in range(100)]
+    watch = await watching(max_cost=0.01, max_run_cost=0.01, max_runs=1)
+
+    async def tickets():
+        return [ticket.issue for ticket in (await world.client.watches.get(watch.id)).tickets] == issues
+
+    await until(tickets, 120)
+    assert (await (await world.client.temporal.get_workflow_handle(watch.id).describe()).memo())["watch"][
+        "abridged"
+    ]
+    await world.client.watches.stop(watch.id)
+    assert len((await watching(max_cost=0.01, max_run_cost=0.01, max_runs=1)).tickets) == 100

@@ -1,5 +1,6 @@
 """`towpath init` on small projects that need no registry. `make projects` tries real ones."""
 
+import functools
 import json
 import re
 import signal
@@ -64,7 +65,9 @@ def test_an_interrupt_keeps_what_passed_and_the_next_init_goes_on(world):
     world.commit({"package.json": json.dumps({"scripts": scripts}), ".gitignore": "dist"})
     command = [sys.executable, "-m", "towpath", "init", "--repo", world.repo]
     options = {"env": world.stack.environment, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **options) as first:
+    # A shell's background jobs, as tests may be, ignore SIGINT and pass that on.
+    heeding = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, preexec_fn=heeding, **options) as first:
         next(line for line in first.stderr if re.search(r"\d+ s: testing now", line))
         first.send_signal(signal.SIGINT)
         assert "goes on from there" in first.stderr.read()

@@ -24,7 +24,7 @@ async def test_a_toolchain_is_fetched_frozen_and_read_only(world):
         bash("command -v jq; date > a.txt"), bash('touch "$(command -v jq)"'), pipeline="fix"
     )
     assert "/toolchains/" in found and "Read-only file system" in written
-    assert await world.rows("select 1 from blobs where position('jq==1.7' in body) > 0")
+    assert await world.rows("select 1 from blobs where position('jq ==1.7' in body) > 0")
 
     for wrong in ("jq=999", "no-such-package-anywhere"):
         world.project(toolchains=[wrong])

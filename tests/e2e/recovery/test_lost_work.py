@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import subprocess
 import time
 
 import psutil
@@ -11,7 +12,7 @@ from temporalio.service import RPCError
 import towpath
 from tests.support.deliveries import edits, files_on, states
 from tests.support.other_worker import OtherWorker
-from tests.support.world import CODE, Gate, frozen, until
+from tests.support.world import CODE, Gate, frozen, running, unique_sleep, until
 from towpath.contracts.base import digest
 from towpath.testing import call, git, say
 
@@ -112,8 +113,10 @@ async def test_a_merge_that_is_killed_while_it_writes_the_checkout_is_finished_b
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
     assert (world.repo / "a").read_text() == "new\n" and (world.repo / ".git/index.lock").exists()
-    await world.up()
-    await merging
+    # An editor keeps such a git waiting for as long as it is open.
+    with subprocess.Popen(["git", "cat-file", "--batch"], cwd=world.repo, stdin=subprocess.PIPE):
+        await world.up()
+        await merging
     assert git(world.repo, "status", "--porcelain") == " M mine"
     assert [(world.repo / name).read_text() for name in "abmz"] == ["new\n"] * 4
 
@@ -158,3 +161,33 @@ async def test_a_deployment_that_cannot_be_disposed_of_gets_a_notice(world, outs
     await world.finish(pipeline, "waiting")
     await world.client.temporal.get_workflow_handle(world.run.id).terminate()
     assert "env could not be released" in (await world.run.state()).notices[-1]
+
+
+async def test_a_setup_in_the_background_ends_although_its_worker_never_hears_of_the_cancel(breakable):
+    world, sleep, gate = breakable, unique_sleep(), Gate(say("done"))
+    world.project(setup=[sleep], checks=["true"])
+    world.model.on("", call("list_files"), gate)
+    run = await world.start("fix")
+    await gate.arrival()
+    await until(lambda: running(sleep))
+    async with OtherWorker(world):
+        with frozen(world.stack.process("worker")):
+            await run.cancel()
+            await world.settled(run, "cancelled")
+        await until(lambda: not running(sleep), 20)
+    gate.open()
+
+
+async def test_a_request_that_was_taken_says_so_although_postgres_is_down(breakable):
+    world = breakable
+    await world.finish(world.pipeline("{id: gate, kind: approval}"), "waiting")
+    endpoints = world.stack.endpoints
+    nowhere = {
+        "TEMPORAL_ADDRESS": endpoints.temporal_address,
+        "TOWPATH_DATABASE_URL": "postgresql://a@127.0.0.1:1/a",
+    }
+    assert (
+        "Cancelling"
+        in (await world.cli("cancel", world.run.id, env=world.stack.environment | nowhere)).stdout
+    )
+    await world.settled(world.run, "cancelled")

@@ -76,7 +76,7 @@ async def test_implement_reworks_until_the_review_passes(project, first):
     assert "+    return n * 2" in asked.prompt and "1. double(3) is 6" in asked.prompt
     assert "write_file" not in [tool["name"] for tool in asked.body["tools"]]
     assert "NEEDS A DOCSTRING" in project.prompts()[3]
-    assert "spec.md" in await project.run.diff()
+    assert "spec.md" not in await project.run.diff()
 
 
 async def test_implement_reworks_three_times_at_most(project):

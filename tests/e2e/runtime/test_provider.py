@@ -4,6 +4,7 @@ from itertools import pairwise
 import anthropic
 import pytest
 
+import towpath
 from tests.support.world import CODE, Gate
 from towpath.activities.agent.provider import anthropic as provider
 from towpath.activities.agent.provider import messages
@@ -99,7 +100,7 @@ async def test_what_retrying_cannot_fix_waits_in_place_and_resume_continues(worl
 )
 async def test_a_refusal_fails_the_attempt_and_resume_asks_afresh(world, line, code):
     world.model.on("", in_turn(line, say("done")))
-    error = (await world.finish(expect="failed")).error
+    error = (await world.finish(world.role("model: claude-opus-4-8"), expect="failed")).error
     assert error.code == code and "nope" in error.message
     await world.run.resume()
     assert (await world.settled(world.run)).usage.model_calls == 2
@@ -228,3 +229,39 @@ async def test_the_cache_is_read_while_a_long_command_runs(breakable):
     assert reads and all(one.body["messages"] == world.model.requests[1].body["messages"] for one in reads)
     usage = world.state.usage
     assert (usage.model_calls, usage.lower_bound) == (3 + len(reads), False)
+
+
+async def test_another_model_takes_over_from_one_that_declines_and_is_billed_as_itself(world):
+    usage = {"input_tokens": 100_000, "output_tokens": 0, "cache_creation_input_tokens": 0}
+    world.model.on("", READ.but(usage=usage), say("No.").but(stop_reason="refusal", usage=usage))
+    world.model.on("You have begun this work", say("done").but(usage=usage))
+    state = await world.finish()
+    last = world.model.requests[-1]
+    assert last.body["model"] == "claude-opus-4-8" and "1\tone" in last.prompt
+    assert state.usage.cost_usd == pytest.approx(0.2 + 0.2 + 0.5)
+    assert "declined, so claude-opus-4-8 takes over" in await world.log_of(world.run)
+
+
+@pytest.mark.parametrize("said", ["Invalid `signature` in `thinking` block", "Zu viele Token"])
+async def test_a_conversation_that_is_refused_in_any_words_begins_again_but_not_for_ever(world, said):
+    refused = Failure(400, "invalid_request_error", said)
+    world.model.on("", READ, in_turn(refused, say("done")))
+    world.model.on("<transcript>", say("THE NOTES"))
+    await world.finish()
+    assert "THE NOTES" in world.model.requests[-1].prompt
+
+    world.model.reset()
+    world.model.on("", READ, refused)
+    world.model.on("<transcript>", say("THE NOTES"))
+    assert said in (await world.finish(expect="failed")).error.message and len(world.model.requests) == 5
+
+
+async def test_calls_as_local_models_make_them(world):
+    as_text = say('<tool_call>\n{"name": "list_files"}\n</tool_call>')
+    (read,) = await world.use(as_text, call("read_file", path="a.txt", offset=None, encoding=None))
+    assert read == "1\tone" and "as plain text" in json.dumps(world.model.requests[1].body)
+
+
+async def test_a_model_that_bedrock_would_refuse_is_refused_at_admission(world):
+    with pytest.raises(towpath.Refused, match=r"Claude 4\.7 and later, and not claude-haiku-4-5"):
+        await world.start(world.role("connection: bedrock, model: claude-haiku-4-5"))

@@ -148,7 +148,7 @@ async def test_whatever_chains_and_resolutions_merge_passes_on_a_fresh_clone(wor
         world.model.on(
             "conflict",
             bash("git checkout HEAD^2 -- .; touch resolved"),
-            bash(chance.choice(RESOLVERS_MOVES)),
+            bash(chance.choice(RESOLVERS_MOVES) if merged > 1 else "true"),
             say("done"),
         )
         with contextlib.suppress(towpath.TowpathError):

@@ -68,7 +68,7 @@ async def test_bugfix_sends_back_a_fix_that_keeps_the_proof_from_running(world, 
     world.model.on("<feedback>", bash(f"rm {path}; git checkout check.sh"), say("put back"))
     state = await world.finish("bugfix")
     assert outcomes(state)[-3:] == ["green@1 fail", "fix@2 ok", "green@2 ok"]
-    assert f"pass with the fix taken out too, through the changes to {path}" in world.prompts()[-1]
+    assert "no new test fails when the fix is taken out" in world.prompts()[-1]
 
 
 async def test_weakened_tests_are_shown_to_reviewer_and_approver_and_never_merge_by_themselves(world):
@@ -79,6 +79,9 @@ async def test_weakened_tests_are_shown_to_reviewer_and_approver_and_never_merge
     judge = "{id: review, kind: agent, role: reviewer, verdict: true, outcomes: {low: output.rating < 1}}"
     pipeline = world.pipeline(CODE, "{id: check, kind: verify}", judge, "{id: gate, kind: approval}")
     (wait,) = (await world.finish(pipeline, expect="waiting", deliver="auto")).waiting
+    assert "did not run: test_calc.T.test_two" in wait.summary
+    await world.run.answer(wait.id, "accept")
+    (wait,) = (await world.settled(world.run, "waiting")).waiting
     assert "it skips tests in test_calc.py" in wait.summary
     assert "it skips tests in test_calc.py" in asked(world, "reviewer")[0].prompt
     await world.run.approve(wait.id)

@@ -217,3 +217,21 @@ def test_yaml_that_would_be_misread_is_refused_with_the_quotes_to_add(text, reme
 )
 def test_yaml_that_means_what_it_says_is_read(text, meant):
     assert list(read_document("towpath.yaml", text.encode()).data.values()) == [meant]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("roles: {coder: {network: Packages}}", "true, false or 'packages'"),
+        ("version: 1\nchecks:\u00a0\n  - a", ":2: .* no-break space"),
+        ("checks:\n\u00a0\u00a0- a", ":2: .* no-break space"),
+        ("setup_inputs:\n  - *.lock", "quote text that starts with"),
+    ],
+)
+def test_a_project_file_as_typed_is_refused_with_its_cause(text, said):
+    with pytest.raises(InvalidFile, match=said):
+        load_project(text.encode())
+
+
+def test_a_key_with_nothing_under_it_is_as_good_as_none():
+    assert load_project(b"setup:\n  # - make\nchecks: [a]") == load_project(b"checks: [a]")

@@ -62,7 +62,7 @@ async def choose(
     copy: TrialCopy, toolchain: Toolchain, runtime: list[str], on_progress: Callable[[Choice], None]
 ) -> Choice:
     """Try the ways in turn. `on_progress` gets the one being tried, each time that a part of it has passed."""
-    if toolchain.program and not runtime and not is_installed(toolchain.program):
+    if toolchain.program and not (runtime or copy.image or is_installed(toolchain.program)):
         return Choice(toolchain, toolchain.ways[0], [], problem=f"{toolchain.program} is not installed")
     choices: list[Choice] = []
     for way in toolchain.ways:

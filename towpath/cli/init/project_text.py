@@ -11,6 +11,8 @@ from towpath.contracts.pipeline.project import Recipe
 from towpath.contracts.text import preview
 
 COMMENTS = {
+    "image": "Every command runs in a container of this.",
+    "setup_network": "Containers here cannot be held to registries, so `setup` has the network on agents' files.",
     "toolchains": "From conda-forge, as this machine has none that fits.",
     "setup": "Run with the network on: for the agents, and from nothing for each round of checks.",
     "setup_inputs": "When one of these changes, `setup` runs again for the agents.",
@@ -48,7 +50,7 @@ def project_text(
     fields: dict[str, Any], origins: dict[str, str], choices: list[Choice], packages: bool
 ) -> str:
     def entry(key: str) -> list[str]:
-        if isinstance(fields[key], str):
+        if not isinstance(fields[key], list):
             return [f"{key}: {json.dumps(fields[key])}  # {origins[key]}"]
         return [f"{key}:  # {origins[key]}", *(f"  - {json.dumps(value)}" for value in fields[key])]
 

@@ -55,7 +55,7 @@ class Survey:
     async def _runtimes(self, group: list[Toolchain]) -> list[list[str]]:
         program = group[0].program
         command = runtimes.version_command(program)
-        if command is None:
+        if command is None or self._copy.image:
             return [[]]
         # A version manager goes by the project's files, so the worker's own is asked in a clone.
         async with self._copy.trial(program, Environment()) as trial:

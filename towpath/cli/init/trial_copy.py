@@ -34,10 +34,11 @@ _IDLE = 600
 
 
 class TrialCopy:
-    def __init__(self, machine: Machine, source: Source, passed: Passed | None) -> None:
+    def __init__(self, machine: Machine, source: Source, passed: Passed | None, image: str | None) -> None:
         self.machine = machine
         self.source = source
         self.passed = passed
+        self.image = image
 
     async def files(self) -> Path:
         """Give a folder that has HEAD's files, and in which no command runs."""
@@ -48,6 +49,7 @@ class TrialCopy:
     @contextlib.asynccontextmanager
     async def trial(self, label: str, environment: Environment) -> AsyncIterator["Trial"]:
         machine = self.machine
+        environment = environment.but(image=environment.image or self.image)
         check_allowed(machine.settings, environment, False)
         mirror = machine.snapshots(self.source).mirror
         require_working(await machine.sandbox_for(mirror.git, self.source.base, environment.image))
@@ -125,7 +127,7 @@ class Trial:
         return self._clone
 
     def _key(self, command: str) -> str:
-        return digest(self._copy.source.base, self._environment.setup, self._environment.toolchains, command)
+        return digest(self._copy.source.base, self._environment.model_dump(mode="json"), command)
 
     def _recall(self, command: str) -> Timed | None:
         return self._copy.passed.get(self._key(command)) if self._copy.passed else None
@@ -137,7 +139,7 @@ class Trial:
 
 @contextlib.asynccontextmanager
 async def trial_copy(
-    settings: Settings, root: Path, passed: Passed | None = None
+    settings: Settings, root: Path, passed: Passed | None = None, image: str | None = None
 ) -> AsyncIterator[TrialCopy]:
     scratch = Path(tempfile.mkdtemp(prefix="towpath-init-")).resolve()
     try:
@@ -145,6 +147,6 @@ async def trial_copy(
         (scratch / "repositories").mkdir()
         mirror = Mirror(scratch, str(root))
         member = Member(repo=str(root), base=await mirror.pin(None), branch=await mirror.branch(None))
-        yield TrialCopy(machine, await pin_source(machine, [member], [], Facts("init"), []), passed)
+        yield TrialCopy(machine, await pin_source(machine, [member], [], Facts("init"), []), passed, image)
     finally:
         await asyncio.to_thread(remove_tree, scratch)

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from towpath.activities.workspace.sandbox.container_engine import ContainerEngine
 from towpath.cli.init import detect
 from towpath.cli.init.analyst import drafted_fields
 from towpath.cli.init.check_project import as_documents, project_file, tell_failures
@@ -30,7 +31,9 @@ from towpath.contracts.text import counted
 from towpath.workers.settings import load_settings
 
 
-def initialize(repo: Path, force: bool, analyse: bool, analysis: str | None, as_json: bool) -> int:
+def initialize(
+    repo: Path, force: bool, analyse: bool, analysis: str | None, image: str | None, as_json: bool
+) -> int:
     file = project_file(repo)
     root = file.parent
     settings = load_settings()
@@ -44,15 +47,21 @@ def initialize(repo: Path, force: bool, analyse: bool, analysis: str | None, as_
         Declared(root)
     )
 
+    has_proxy = not image or asyncio.run(ContainerEngine.of(settings).examined()).can_be_entered
+    packages = has_proxy and settings.network in ("roles", "packages")
+    sandbox: dict[str, Any] = {"image": image} if image else {}
+    if not has_proxy:
+        sandbox["setup_network"] = True
+
     def described(choices: list[Choice]) -> tuple[dict[str, Any], dict[str, str], str]:
-        fields = fields_of(in_use(choices)) | recipe
+        fields = sandbox | fields_of(in_use(choices)) | recipe
         origins = {
             key: "drafted by a model" if drafted.get(key) == fields[key] else "detected" for key in fields
         }
         return (
             fields,
             origins,
-            project_text(fields, origins, choices, settings.network in ("roles", "packages")),
+            project_text(fields, origins, choices, packages),
         )
 
     def write_so_far(choices: list[Choice]) -> None:
@@ -61,7 +70,7 @@ def initialize(repo: Path, force: bool, analyse: bool, analysis: str | None, as_
             passed.write_file(UNFINISHED + described(choices)[2])
 
     async def survey() -> list[Choice]:
-        async with trial_copy(settings, root, passed) as copy:
+        async with trial_copy(settings, root, passed, image) as copy:
             return await Survey(copy, Declared(await copy.files()), write_so_far).run(drafted)
 
     try:

@@ -29,10 +29,11 @@ def act(
     need: "Need" = "worker",
 ) -> None:
     from towpath.cli.connection import reach
+    from towpath.client.run import state_after_a_request
 
     async def work(client: "Client") -> tuple["Acknowledgement", "State"]:
         run = await client.find(id)
-        return await request(run), await run.state()
+        return await request(run), await state_after_a_request(run)
 
     taken, state = reach(need).do(work)
     said = f"Nothing more to do; the status of {id} is {state.status}." if taken.repeat else done

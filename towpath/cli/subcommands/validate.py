@@ -21,6 +21,9 @@ def init(
     analysis: Annotated[
         str | None, typer.Option(metavar="ID", help="Use the draft of this analyst's run.")
     ] = None,
+    image: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run the project's commands in this container image.")
+    ] = None,
     check: Annotated[bool, typer.Option("--check", help="Only try the towpath.yaml that is there.")] = False,
     as_json: options.Json = False,
 ) -> None:
@@ -29,11 +32,11 @@ def init(
     from towpath.cli.init.write_project import initialize
     from towpath.contracts.errors import InvalidInput
 
-    if check and (force or analyse or analysis):
-        raise InvalidInput("--check writes nothing, so it goes with neither --force nor an analysis")
+    if check and (force or image or analyse or analysis):
+        raise InvalidInput("--check writes nothing, so it goes with none of --force, --image and an analysis")
     if check:
         raise typer.Exit(check_project(repo, as_json))
-    raise typer.Exit(initialize(repo, force, analyse, analysis, as_json))
+    raise typer.Exit(initialize(repo, force, analyse, analysis, image, as_json))
 
 
 @app.command()

@@ -1,5 +1,7 @@
+from towpath.activities.runtime.settings import WorkerSettings
 from towpath.activities.workspace.directory_cache import DirectoryCache
 from towpath.activities.workspace.git.snapshots import Snapshots
+from towpath.activities.workspace.sandbox.unconfined import Unconfined
 from towpath.contracts.run.workspace import Snapshot, Source
 from towpath.testing import git, make_repo
 
@@ -10,7 +12,7 @@ async def test_a_directory_still_works_after_its_home_has_moved(tmp_path):
     source = Source(repo=str(repo), base=base.commit, origin=base, family="run")
 
     def hold(home):
-        cache = DirectoryCache(home / "workspaces")
+        cache = DirectoryCache(home / "workspaces", Unconfined(WorkerSettings()))
         return cache.hold(
             cache.slot("run", "a@1", "agent"), "a@1", Snapshots(home, source, None), base, [], anew=False
         )

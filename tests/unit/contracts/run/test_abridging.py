@@ -4,6 +4,7 @@ from tests.support.simulation import NOW, files
 from towpath.contracts import limits
 from towpath.contracts.base import json_size
 from towpath.contracts.choices import Choice, Item, Pick
+from towpath.contracts.errors import Error
 from towpath.contracts.money import Budget, Usage
 from towpath.contracts.run import memos
 from towpath.contracts.run.abridging import abridged_position
@@ -61,3 +62,15 @@ def test_the_fullest_position_and_its_state_fit_in_a_payload():
     state = memos.bounded(state_of(position, Usage()))
     assert state.abridged and json_size(state) < limits.MIB
     assert (state.waiting[0].id, state.attempts[-1]) == (position.waits[0].id, position.attempts[-1])
+
+
+def test_the_fullest_state_fits_in_temporal_clouds_memo():
+    position = fullest_position()
+    state = state_of(position, Usage()).but(error=Error(code="internal_error", message=wide(8000)))
+    memo = memos.MemoBuilder().outline(state)
+    assert memos.fits(memo) and memos.fits(memos.refusal_memo(state.error))
+    shown = memos.state_from("run", memo)
+    assert shown.abridged and (shown.waiting[0].id, shown.attempts[-1]) == (
+        state.waiting[0].id,
+        state.attempts[-1],
+    )

@@ -95,9 +95,11 @@ def test_a_long_line_can_be_read_whole_and_is_never_written_back_cut(tmp_path):
 
 
 def test_a_masked_secret_is_never_written_over_the_real_one(tmp_path):
-    (path := tmp_path / ".env").write_text("TOKEN=s3cr3t-value\n")
+    (tmp_path / ".env").write_text("TOKEN=s3cr3t-value\n")
     with pytest.raises(ToolError, match="mask"):
-        WriteFile(path=".env", content="TOKEN=[$TOKEN]\nMORE=1\n").write(path, {"TOKEN": "s3cr3t-value"})
+        WriteFile(path=".env", content="TOKEN=[$TOKEN]\nMORE=1\n").write(
+            Beneath(tmp_path, ".env"), {"TOKEN": "s3cr3t-value"}
+        )
 
 
 @pytest.mark.parametrize("encoding", ["base64", "auto", "utf-16"])
@@ -107,7 +109,7 @@ def test_a_wrong_encoding_is_an_error_for_the_model(tmp_path, encoding):
         read_file(Beneath(path.parent, path.name), ReadFile(path="f", encoding=encoding))
     if encoding != "utf-16":
         with pytest.raises(ToolError, match="no encoding"):
-            WriteFile(path="new", content="AAAA", encoding=encoding).write(tmp_path / "new", {})
+            WriteFile(path="new", content="AAAA", encoding=encoding).write(Beneath(tmp_path, "new"), {})
 
 
 def test_a_cut_line_is_refused_in_a_copy_and_after_an_edit(tmp_path):
@@ -115,4 +117,4 @@ def test_a_cut_line_is_refused_in_a_copy_and_after_an_edit(tmp_path):
     shown = read_file(Beneath(path.parent, path.name), ReadFile(path="f")).text.partition("\t")[2]
     for name, content in (("copy", shown), ("f", "edited" + shown[:4000])):
         with pytest.raises(ToolError, match="cut short"):
-            WriteFile(path=name, content=content).write(tmp_path / name, {})
+            WriteFile(path=name, content=content).write(Beneath(tmp_path, name), {})

@@ -44,6 +44,9 @@ def test_a_table_has_the_same_columns_however_it_was_saved(tmp_path, saved):
         ("a,b\n1,NA\n2,x\n", "1 of 2 values are missing"),
         ("a,b\n1,x\n2,y\n3,z,extra\n", "more cells than the header"),
         ("1,2\n3,4\n", "no header"),
+        ("a,b\nx,1,2\ny,3,4\nz,5,6\n", "1 fewer names than its rows"),
+        ("a,b\nx,1,2\ny,3,4\nz,5,6\n", "3 rows, 3 columns"),
+        (",Age?,,,,Town?\nid,Response,Other,A,B,Response\n1,2,3,4,5,6\n", '"Age?: Other"'),
         ("5.1,3.5,setosa\n4.9,3.0,setosa\n6.3,3.3,virginica\n", "may have no header"),
         (
             "Q1,Q2\nHow old are you?,Your town?\n31,Oslo\n45,Lima\n",
