@@ -103,10 +103,11 @@ class Redo(Input):
 class Control(Request):
     """A person's request to a chain."""
 
-    incidental = {"request_id"}
+    incidental = {"request_id", "by"}
 
     request_id: Label
     resume: bool = False
     budget: Budget = Budget()
     checkpoints: bool | None = None
     redo: Redo | None = None
+    by: Label | None = added_field(None)

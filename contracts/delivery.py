@@ -18,7 +18,7 @@ SCORE_STEP = "merge-score"
 class DeliveryRequest(Request):
     """The input of the delivery workflow."""
 
-    incidental = {"request_id", "resolution", "whole_stack", "when_ready", "budget"}
+    incidental = {"request_id", "resolution", "whole_stack", "when_ready", "budget", "by"}
 
     run: RunId
     action: Literal["merge", "pr", "discard", "update", "observe", "follow"]
@@ -43,6 +43,7 @@ class DeliveryRequest(Request):
     """If the forge's rules forbid the merge now, try again whenever its checks or reviews change."""
     budget: Budget = added_field(Budget())
     """For the run that resolves a conflict."""
+    by: Label | None = added_field(None)
 
 
 class DeliveryResult(Model):
@@ -63,7 +64,9 @@ class DecisionResult(DeliveryResult):
     poll: float = 0
     """While a pull request is open, the seconds between looks at it."""
     news: bool = added_field(False)
-    """A pull request was found merged or closed, which is an event."""
+    """A person decided, or a pull request was found merged or closed. Either is an event."""
+    by: str | None = added_field(None)
+    action: str = added_field("")
 
 
 def why_not_auto_merged(

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from towpath.contracts.base import Model, digest
+from towpath.contracts.base import Model, added_field, digest
 from towpath.contracts.delivery import DecisionResult
 from towpath.contracts.errors import Error
 from towpath.contracts.run import journal
@@ -27,6 +27,10 @@ class StartedEvent(_Event):
 
     type: Literal["started"] = "started"
     how: Literal["new", "forked", "resumed"]
+    by: str | None = added_field(None)
+    """Who resumed it."""
+    text: str = added_field("")
+    """The caps that they gave."""
 
 
 class AttemptBeganEvent(_Event):
@@ -73,10 +77,13 @@ class EndedEvent(_Event):
 
 
 class DeliveryEvent(_Event):
-    """One of the run's pull requests has merged, or was closed."""
+    """A person has decided on the run's delivery, or one of its pull requests has merged or was closed."""
 
     type: Literal["delivery"] = "delivery"
     deliveries: list[Delivery]
+    by: str | None = added_field(None)
+    action: str = added_field("")
+    """What they asked for: `merge`, `pr`, `update` or `discard`."""
 
 
 Event = Annotated[
@@ -111,7 +118,7 @@ def event_of(entry: journal.Entry, id: str, run: str, cursor: int, at: datetime)
                 return WaitingEvent(**common, wait=entry.pause)
             return StartedEvent(**common, how="forked")
         case journal.Resumed():
-            return StartedEvent(**common, how="resumed")
+            return StartedEvent(**common, how="resumed", by=entry.by, text=entry.text)
         case journal.Begun():
             return AttemptBeganEvent(**common, attempt=entry.attempt)
         case journal.Finished(result=result):
@@ -141,10 +148,13 @@ def chain_event(moment: ChainMoment, cursor: int, at: datetime) -> Event:
     state = moment.position.state()
     common: dict[str, Any] = {"id": moment.id, "cursor": cursor, "run": state.id, "at": at}
     if moment.cancelled or state.ended:
-        return EndedEvent(**common, status="succeeded" if state.ended else "cancelled")
+        return EndedEvent(**common, status="succeeded" if state.ended else "cancelled", summary=moment.said)
     if state.waiting:
         return WaitingEvent(**common, wait=state.waiting[0])
-    return NoticeEvent(**common, text=f"{moment.position.done} of {len(state.specs)} specs are done")
+    return NoticeEvent(
+        **common,
+        text=f"{moment.said}; {moment.position.done} of {len(state.specs)} specs are done".removeprefix("; "),
+    )
 
 
 def delivery_event(
@@ -152,7 +162,15 @@ def delivery_event(
 ) -> DeliveryEvent | None:
     if not result.news:
         return None
-    return DeliveryEvent(id=digest(run, key), cursor=cursor, run=run, at=at, deliveries=result.deliveries)
+    return DeliveryEvent(
+        id=digest(run, key),
+        cursor=cursor,
+        run=run,
+        at=at,
+        deliveries=result.deliveries,
+        by=result.by,
+        action=result.action,
+    )
 
 
 def unrecorded_end(state: State, last: Event | None, execution: str) -> EndedEvent:

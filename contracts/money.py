@@ -130,6 +130,15 @@ class Budget(Input):
         """Spell out the default cap, so that a later release's default cannot change this run's."""
         return self.but(max_cost=self.cost_cap or "unlimited")
 
+    @property
+    def in_words(self) -> str:
+        """The caps that are given, such as "a cap of $5.00"."""
+        cost = self.max_cost if self.max_cost in (None, "unlimited") else dollars(self.cost_cap or 0)
+        tokens = f"{self.max_tokens:,} tokens" if self.max_tokens else None
+        seconds = f"{self.max_time:g} s" if self.max_time else None
+        given = " and ".join(filter(None, (cost, tokens, seconds)))
+        return given and f"a cap of {given}"
+
     def over(self, lower: Self) -> Self:
         return lower.but(**self.model_dump(exclude_none=True))
 

@@ -40,6 +40,12 @@ class SentBack(Model):
     """The files that the person saw."""
 
 
+class Approval(Model):
+    wait: str
+    by: str | None
+    text: str
+
+
 class Outline(Model):
     """What a run's state leaves out, short of its turns."""
 
@@ -58,6 +64,16 @@ class Outline(Model):
     lineage: dict[str, Lineage] = {}
     """The parent of this run and of each that it descends from."""
     traces: list[str] = []
+    follow_ups: list[str] = []
+    """What has been asked for since `task`, oldest first."""
+    approvals: list[Approval] = []
+    """Those that came with a comment."""
+    beneath: list[str] = []
+    """The runs whose changes have not merged, and would merge with this one. The nearest is first."""
+    continued_by: str | None = None
+    """The latest follow-up on its branch, which is where that is decided on now."""
+    related: list[tuple[str, str]] = []
+    """Its planner, the runs of its plan, or its chain: each as what it is, and its id."""
 
 
 class Turn(Model):

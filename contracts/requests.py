@@ -4,7 +4,7 @@ import base64
 import json
 import re
 import zlib
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
@@ -269,7 +269,7 @@ class Edits(Input):
 
 
 class ResumeRequest(Request):
-    incidental = {"head", "request_id"}
+    incidental = {"head", "request_id", "by"}
 
     request_id: Label
     budget: Budget = Budget()
@@ -279,6 +279,12 @@ class ResumeRequest(Request):
     head: str | None = None
     """Reserved for the client."""
     edits: Edits | None = added_field(None)
+    by: Label | None = added_field(None)
+
+    @property
+    def signature(self) -> dict[str, Any]:
+        """Who asked, and for which caps. Requests that name nobody are recorded as they always were."""
+        return {"by": self.by, "text": self.budget.in_words} if self.by else {}
 
 
 class Decision(Request):

@@ -201,6 +201,8 @@ class Delivery(Model):
     tree: str = added_field("")
     amended: bool = added_field(False)
     """The branch has commits of a person's, which the run's checks did not see."""
+    has_forge: bool = added_field(True)
+    """Whether the worker knew of a forge for the repository when it delivered, as a pull request needs."""
     merges_when_ready: str | None = added_field(None)
     """Set while an `auto` merge waits for the forge. It is a hash of the checks and reviews when it last tried."""
 

@@ -40,6 +40,12 @@ def cancelling() -> bool:
     return workflow.cancellation_reason() is not None
 
 
+def who_cancelled() -> str:
+    """Give "by NAME", if the request named somebody."""
+    reason = workflow.cancellation_reason() or ""
+    return reason.removeprefix("cancelled ") if reason.startswith(names.CANCELLED_BY) else ""
+
+
 async def call(
     stub: Stub[In, Out], request: In, *, summary: str | None = None, near: str = "", cleanup: bool = False
 ) -> Out:

@@ -40,6 +40,7 @@ from towpath.workflows.activity_calls import (
     finish_despite_cancel,
     history_is_long,
     holding_on_bugs,
+    who_cancelled,
 )
 from towpath.workflows.delivery import decide
 from towpath.workflows.refusals import announce_refusal
@@ -57,6 +58,7 @@ class ChainWorkflow:
         self.busy = False
         self.shown = MemoMirror()
         self.recorded = ""
+        self.said = ""
 
     @workflow.run
     async def run(self, *given: Any) -> State:
@@ -228,6 +230,8 @@ class ChainWorkflow:
         )
         if moment.id != self.recorded:
             self.recorded = moment.id
+            moment = moment.but(said=who_cancelled() if moment.cancelled else self.said)
+            self.said = ""
             await call(activity_stubs.record_chain, moment, summary="record where it stands")
 
     @workflow.update(name=names.CONTROL_UPDATE)
@@ -254,6 +258,8 @@ class ChainWorkflow:
                 self.open = True
         # Only now, so that a redo which failed is done when it is sent again.
         self.position = self.position.having_taken(control)
+        if control.resume and control.by:
+            self.said = f"resumed by {control.by}: {control.budget.in_words}".removesuffix(": ")
         checkpoints = self.position.checkpoints if control.checkpoints is None else control.checkpoints
         waived = (
             self.position.pause is not None and self.position.pause.reason == "checkpoint" and not checkpoints

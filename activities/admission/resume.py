@@ -39,7 +39,11 @@ async def resume_run(worker: WorkerContext, run: RunRow, request: ResumeRequest)
     except TowpathError as refusal:
         return (await _still_ended(worker, run, opened)).but(refusal=refusal.error)
     resumed = Resumed(
-        asked=asked_by(request), budget=request.budget.over(position.budget), rewind=rewind, trace=trace_id()
+        asked=asked_by(request),
+        budget=request.budget.over(position.budget),
+        rewind=rewind,
+        trace=trace_id(),
+        **request.signature,
     )
     return await opened_at(worker, run, await journals.append(run.id, head, [resumed, *edits]))
 

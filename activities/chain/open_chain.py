@@ -2,6 +2,8 @@
 
 import asyncio
 
+from temporalio import activity
+
 from towpath.activities.admission.delivery_access import check_pull_request
 from towpath.activities.admission.repo_config import dirty_checkout_notices, pin_repo_config
 from towpath.activities.context import WorkerContext
@@ -31,6 +33,7 @@ async def open_chain(worker: WorkerContext, opening: ChainOpening) -> ChainPosit
         chain = await asyncio.to_thread(load_chain, request.file.name, request.file.content())
     elif request.plan:
         stored = await worker.store.plans.get(request.plan)
+        await worker.store.plans.note_run(stored, activity.info().workflow_id or "")
         plan = stored.plan
         briefing = Briefing(goal=stored.goal, statements=stored.statements)
         specs = [

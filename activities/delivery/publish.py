@@ -4,6 +4,7 @@ from towpath.activities.delivery.own_change import is_ancestor
 from towpath.activities.delivery.pull_base import branch_beneath
 from towpath.activities.delivery.pull_text import pull_text
 from towpath.activities.delivery.signing import make_commit
+from towpath.activities.forge.connect import is_on_a_forge
 from towpath.activities.forge.protocol import Forge
 from towpath.activities.run.commit_message import finished, message_of
 from towpath.activities.run.context import RunContext
@@ -32,6 +33,7 @@ async def delivery_of(run: RunContext, member: Member, tree: str) -> Delivery | 
         diffstat=diffstat,
         base=member.base,
         into=member.branch,
+        has_forge=await is_on_a_forge(run.worker.settings, member.repo),
     )
 
 

@@ -39,9 +39,14 @@ async def record(decision: DeliveryDecision, result: DecisionResult) -> Decision
     changes = zip(_pull_states(before), _pull_states(result.deliveries), strict=True)
     news = any(now != then and now in ("merged", "closed") for then, now in changes)
     result = with_poll(decision.worker, result).but(news=news)
+    if request.by:
+        result = result.but(news=True, by=request.by, action=request.action)
     # The latest row is how the deliveries stand, so a late one would undo the decisions since.
     await confirm_ownership()
     await store.save(request.run, digest(request.request_id), request.fingerprint(), result)
+    if request.by:
+        said = f"{request.action} by {request.by}: {result.summary}".removesuffix(": ")
+        await decision.worker.store.notes.add(request.run, "", 0, "event", said)
     await _announce(decision, result)
     return result
 

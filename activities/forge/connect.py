@@ -31,17 +31,12 @@ async def forge_for(settings: WorkerSettings, repo: str, upstream: bool = False)
 
     A token goes only to GitHub, or to a host that the operator has listed.
     """
-    if is_url(repo):
-        git = Git.as_user()
-        remote = repo
-    else:
-        git = Git.as_user(Path(repo))
-        remote = (await git.run("config", "remote.origin.url")).stdout.decode().strip()
+    git, remote = await _remote_of(repo)
     found = _REMOTE.fullmatch(remote)
     if not found:
         raise Refused(f"{repo} is on no forge, and has no `origin` that is", "no_forge")
     scheme, hostname, owner, name = found.groups()
-    api = ({"github.com": "https://api.github.com"} | settings.forges).get(hostname)
+    api = _apis(settings).get(hostname)
     if api is None:
         raise Refused(
             f"the worker knows no API for {hostname}; its operator can add one to TOWPATH_FORGES", "no_forge"
@@ -55,6 +50,22 @@ async def forge_for(settings: WorkerSettings, repo: str, upstream: bool = False)
     else:
         forge = GitHub(remote, site, GitHubApi(api, f"{owner}/{name}", token))
     return await forge.to_parent() if upstream else forge
+
+
+async def is_on_a_forge(settings: WorkerSettings, repo: str) -> bool:
+    found = _REMOTE.fullmatch((await _remote_of(repo))[1])
+    return found is not None and found[2] in _apis(settings)
+
+
+def _apis(settings: WorkerSettings) -> dict[str, str]:
+    return {"github.com": "https://api.github.com"} | settings.forges
+
+
+async def _remote_of(repo: str) -> tuple[Git, str]:
+    if is_url(repo):
+        return Git.as_user(), repo
+    git = Git.as_user(Path(repo))
+    return git, (await git.run("config", "remote.origin.url")).stdout.decode().strip()
 
 
 async def fetch_tip(settings: WorkerSettings, forge: Forge, repo: str, branch: str) -> str | None:

@@ -39,7 +39,7 @@ async def act_on_run(worker: WorkerContext, act: Act) -> Acknowledgement:
         run = await find(transport_of(worker), act.run)
         if isinstance(request, ResumeRequest):
             return await run.resume(
-                **dict(request.budget), attempt=request.attempt, request_id=request.request_id
+                **dict(request.budget), attempt=request.attempt, by=request.by, request_id=request.request_id
             )
         return await run._send(request)
 

@@ -41,6 +41,7 @@ _BY_VARIABLE = "{{ spec_path }}"
 
 async def admit_plan_run(worker: WorkerContext, opening: OpenRequest, request: PlanRunRequest) -> Admission:
     stored = await worker.store.plans.get(request.plan)
+    await worker.store.plans.note_run(stored, opening.run)
     if stored.subject == "data" and request.repo is None:
         raise InvalidInput(f"plan {stored.id} is about data, so name the repository that gets its code")
     mirror, base, files = await pin_repo_config(

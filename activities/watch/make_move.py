@@ -110,9 +110,11 @@ async def _act_on_run(worker: WorkerContext, request: WatchRequest, move: Move) 
                 wait, *filter(str.strip, move.text.splitlines()), by=move.by, request_id=request_id
             )
         case "resume":
-            await run.resume(max_cost=move.max_cost, attempt=move.text or None, request_id=request_id)
+            await run.resume(
+                max_cost=move.max_cost, attempt=move.text or None, by=move.by, request_id=request_id
+            )
         case "cancel":
-            await run.cancel()
+            await run.cancel(by=move.by)
     return ticket
 
 
@@ -125,6 +127,7 @@ async def _begin_decision(worker: WorkerContext, move: Move) -> Ticket:
         action=move.verb,
         request_id=move.key,
         resolve=move.verb == "update",
+        by=move.by,
         budget=Budget(max_cost=move.max_cost),
     )
     before = (await worker.store.deliveries.of([run]))[run]

@@ -171,6 +171,8 @@ class ChainMoment(Model):
 
     position: ChainPosition
     cancelled: bool = False
+    said: str = added_field("")
+    """Who has resumed or cancelled it since the last moment."""
 
     @property
     def id(self) -> str:

@@ -117,5 +117,7 @@ def _resume(position: Position, request: ResumeRequest) -> list[Entry]:
         wait = position.waits[0]
         how = f"resume --attempt {wait.attempt}" if wait.kind == "interrupted" else " or ".join(wait.actions)
         raise Refused(f"the {wait.kind} wait at {wait.step} takes {how}", "wrong_action")
-    closed = [Decided(attempt=wait.attempt, wait=wait.id, action="resume") for wait in released]
-    return [Resumed(asked=asked_by(request), budget=budget), *closed]
+    closed = [
+        Decided(attempt=wait.attempt, wait=wait.id, action="resume", by=request.by) for wait in released
+    ]
+    return [Resumed(asked=asked_by(request), budget=budget, **request.signature), *closed]

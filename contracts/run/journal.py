@@ -354,6 +354,8 @@ class Resumed(Model):
     asked: RequestRef
     budget: Budget
     rewind: Rewind | None = None
+    by: str | None = added_field(None)
+    text: str = added_field("")
 
 
 class Reopened(Model):

@@ -73,7 +73,8 @@ def commands_after(state: State) -> list[str]:
     if state.kind == "planner" or (state.status == "succeeded" and not state.deliveries):
         return [f"towpath logs {state.id}"]
     undecided = any(delivery.state == "on_review" for delivery in state.deliveries)
-    actions = ["merge"] if state.kind == "chain" else ["merge", "pr", "discard"]
+    pull = ["pr"] if all(delivery.has_forge for delivery in state.deliveries) else []
+    actions = ["merge"] if state.kind == "chain" else ["merge", *pull, "discard"]
     decisions = [f"towpath delivery {action} {state.id}" for action in actions if undecided]
     if state.kind == "pipeline" and any(one.state in ("on_review", "pr_open") for one in state.deliveries):
         decisions.append(f"towpath continue {state.id} TEXT")

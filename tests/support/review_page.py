@@ -10,6 +10,7 @@ import sys
 import uvicorn
 from axe_playwright_python.async_playwright import Axe
 
+from tests.support.browser import page
 from tests.support.world import until
 
 
@@ -49,3 +50,19 @@ async def look_at(page, name):
         found = (await Axe().run(page)).response["violations"]
         assert [(name, scheme, one["id"], one["nodes"][0]["html"][:200]) for one in found] == []
         assert await page.evaluate("document.documentElement.scrollWidth") <= width, name
+
+
+def button(shown, name):
+    return shown.get_by_role("button", name=name, exact=True)
+
+
+@contextlib.asynccontextmanager
+async def opened(world, **variables):
+    with command(world, **variables) as link:
+        async with page() as shown:
+            complaints = []
+            shown.on("pageerror", lambda error: complaints.append(error))
+            shown.on("console", lambda said: "Content Security" in said.text and complaints.append(said.text))
+            shown.on("dialog", lambda dialog: dialog.accept())
+            yield shown, link
+            assert complaints == []

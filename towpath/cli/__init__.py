@@ -37,22 +37,28 @@ def commands(wanted: str = "") -> "typer.Typer":
     """Build the command line, with only the group that holds `wanted` if one does. Typer is slow to build them all."""
     import typer
 
+    from towpath.cli import help
+
+    groups = [importlib.import_module(f"towpath.cli.subcommands.{group}").app for group in _GROUPS]
+    having = [group for group in groups if wanted in map(help.name_of, group.registered_commands)]
     app = typer.Typer(
-        help="Durable orchestration of coding agents on Temporal.",
+        cls=help.Sectioned,
+        help="Durable orchestration of coding agents on Temporal. To begin, run `towpath init` in a repository.",
         epilog="Exit codes: 0 done, 1 failed or cancelled, 2 refused, 3 needs a person, 4 timed out.",
-        add_completion=False,
+        add_completion=not having,
         no_args_is_help=True,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    groups = [importlib.import_module(f"towpath.cli.subcommands.{group}").app for group in _GROUPS]
-    having = [
-        group
-        for group in groups
-        if wanted
-        in (one.name or one.callback.__name__.replace("_", "-") for one in group.registered_commands)
-    ]
+
+    @app.callback(invoke_without_command=True)
+    def root(version: bool = typer.Option(False, "--version", help="Show the version and exit.")) -> None:
+        if version:
+            print(f"towpath {__version__}")
+            raise typer.Exit
+
     for group in having or groups:
+        help.add_examples(group)
         app.add_typer(group)
     return app
 
@@ -62,8 +68,6 @@ def main() -> None:
     gc.set_threshold(50_000)
     import typer
 
-    if sys.argv[1:] == ["--version"]:
-        return print(f"towpath {__version__}")
     app = commands("".join(sys.argv[1:2]))
     as_json = "--json" in sys.argv
     try:

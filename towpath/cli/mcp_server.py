@@ -108,7 +108,9 @@ class Tools:
 
     async def merge(self, id: str, commit: str) -> Json:
         """Merge what a run delivered. `commit` is the one that its state showed you."""
-        return (await (await self._client.find(id)).merge(commit=commit)).model_dump(mode="json")
+        return (await (await self._client.find(id)).merge(commit=commit, by="assistant")).model_dump(
+            mode="json"
+        )
 
 
 async def _shown(run: Run) -> Json:

@@ -7,14 +7,16 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from towpath.client.cluster import unless_missing
 from towpath.client.transport import Transport, translated
-from towpath.contracts import names
+from towpath.contracts import limits, names
 from towpath.contracts.base import digest
 from towpath.contracts.state import Acknowledgement
+from towpath.contracts.text import preview
 
 _MEANT_FOR = "meant_for"
 
 
-async def cancel(transport: Transport, run: str, request_id: str) -> Acknowledgement:
+async def cancel(transport: Transport, run: str, request_id: str, by: str | None) -> Acknowledgement:
+    reason = names.CANCELLED_BY + preview(by, limits.NAME) if by else request_id[:200]
     description = await transport.describe(run)
     if description is None:
         await transport.state(run)
@@ -23,7 +25,7 @@ async def cancel(transport: Transport, run: str, request_id: str) -> Acknowledge
         meant_for = await _execution_meant(transport, run, request_id, live)
         if description and live and meant_for == live and not description.cancelling:
             with unless_missing():
-                await transport.temporal.get_workflow_handle(run).cancel(reason=request_id[:200])
+                await transport.temporal.get_workflow_handle(run).cancel(reason=reason)
                 return Acknowledgement(run=run, request_id=request_id)
     return Acknowledgement(run=run, request_id=request_id, repeat=True)
 

@@ -21,10 +21,11 @@ from towpath.contracts.requests import PipelineFile
 from towpath.contracts.run import memos
 from towpath.contracts.run.chain_position import ChainPosition, ChainRestart
 from towpath.contracts.run.decisions import is_repeat
-from towpath.contracts.state import Acknowledgement, State, Tally
+from towpath.contracts.state import Acknowledgement, Progress, State, Tally
 from towpath.contracts.temporal import visibility
 from towpath.contracts.text import suggest
 
+STOPPING = "it stops after this spec"
 _AT_ONCE = 16
 _RECENT = 5
 
@@ -116,6 +117,7 @@ class Chain(Run):
         max_time: float | str | None = None,
         attempt: str | None = None,
         from_step: str | None = None,
+        by: str | None = None,
         request_id: str | None = None,
     ) -> Acknowledgement:
         """Retry the spec that it paused at. `max_cost` is the whole chain's; the rest are the running spec's."""
@@ -126,7 +128,10 @@ class Chain(Run):
             )
         with translated():
             control = Control(
-                request_id=arguments.request_id(request_id), resume=True, budget=Budget(max_cost=max_cost)
+                request_id=arguments.request_id(request_id),
+                resume=True,
+                by=by,
+                budget=Budget(max_cost=max_cost),
             )
         taken = await self._control(control)
         position = await self._position()
@@ -138,14 +143,16 @@ class Chain(Run):
         state = await run.state()
         caps = Budget(max_cost=share if max_cost else None, max_tokens=max_tokens, max_time=max_time)
         if caps.over(state.budget) != state.budget or any("resume" in wait.actions for wait in state.waiting):
-            await run.resume(max_cost=caps.max_cost, request_id=control.request_id, **more)
+            await run.resume(max_cost=caps.max_cost, by=by, request_id=control.request_id, **more)
         return taken
 
-    async def cancel(self, *, request_id: str | None = None, now: bool = False) -> Acknowledgement:
+    async def cancel(
+        self, *, by: str | None = None, request_id: str | None = None, now: bool = False
+    ) -> Acknowledgement:
         """The running spec finishes first, unless `now`."""
-        taken = await super().cancel(request_id=request_id)
+        taken = await super().cancel(by=by, request_id=request_id)
         if now and (run := await self._current()):
-            await run.cancel(request_id=taken.request_id)
+            await run.cancel(by=by, request_id=taken.request_id)
         return taken
 
     async def merge(
@@ -156,6 +163,7 @@ class Chain(Run):
         resolve: bool = False,
         dry_run: bool = False,
         commit: str | None = None,
+        by: str | None = None,
         request_id: str | None = None,
         commit_message: str | None = None,
     ) -> DeliveryResult:
@@ -170,6 +178,7 @@ class Chain(Run):
                     "merge",
                     request_id,
                     into=into,
+                    by=by,
                     resolve=resolve,
                     dry_run=dry_run,
                     commit_message=commit_message,
@@ -224,13 +233,20 @@ class Chain(Run):
         inner = description.state
         if inner.waiting:
             inner = await self._transport.unabridged(inner)
+            state = await self._transport.unabridged(state)
         waits = [
             wait.but(reason="provider_limit") if wait.kind == "provider" else wait for wait in inner.waiting
         ]
+        own = await self._transport.describe(self.id)
+        stopping = [Progress(attempt="cancel", turn=0, doing=STOPPING)] if own and own.cancelling else []
+        position = memos.chain_position(own.memo) if own else None
+        # The chain hears what a spec has cost only when that stops.
+        is_uncounted = position is not None and (position.usage.cost_usd or 0) <= position.spent_before
         return state.but(
             status="waiting" if waits else "running",
             waiting=waits,
-            progress=inner.progress,
+            usage=state.usage + inner.usage if is_uncounted else state.usage,
+            progress=[*stopping, *inner.progress],
             attempts=inner.attempts,
             moved_at=inner.moved_at,
         )
@@ -243,6 +259,14 @@ class Chain(Run):
             async with slots:
                 return await Run(self._transport, run).state()
 
+        # A spec's run may have been resumed by its own id.
+        failed = {
+            one.run_id: await look(one.run_id) for one in state.specs if one.run_id and one.status == "failed"
+        }
+        now = {run: "running" if one.status == "waiting" else one.status for run, one in failed.items()}
+        state = state.but(
+            specs=[one.but(status=now.get(one.run_id or "", one.status)) for one in state.specs]
+        )
         done = await asyncio.gather(
             *(look(spec.run_id) for spec in state.specs if spec.run_id and spec.status == "succeeded")
         )

@@ -187,7 +187,9 @@ class Client:
                 elif state.ended:
                     runs[index] = state.but(deliveries=delivered[state.id])
                 else:
-                    runs[index] = state.but(stall=await stall_of(self.temporal, state.id))
+                    # A chain's own memo does not say that its spec waits.
+                    now = await (await self.find(state.id))._state() if state.kind == "chain" else state
+                    runs[index] = now.but(stall=await stall_of(self.temporal, state.id))
 
         await asyncio.gather(
             *(
@@ -222,6 +224,7 @@ class Client:
         *,
         rate: float = 2,
         max_cost: arguments.Cost = None,
+        by: str | None = None,
         request_id: str | None = None,
     ) -> AsyncIterator[Swept]:
         """At most `rate` a second. It never clears an approval, a checkpoint or an interrupted command."""
@@ -233,16 +236,18 @@ class Client:
             reason = selection.why_not_resumed(state) or await selection.why_not_retried(
                 self._transport, state
             )
-            return reason or await run.resume(max_cost=max_cost, request_id=asked)
+            return reason or await run.resume(max_cost=max_cost, by=by, request_id=asked)
 
         return selection.sweep(ids, rate, resume)
 
     def cancel_many(
-        self, ids: Iterable[str], *, rate: float = 2, request_id: str | None = None
+        self, ids: Iterable[str], *, rate: float = 2, by: str | None = None, request_id: str | None = None
     ) -> AsyncIterator[Swept]:
         async def cancel(id: str) -> Acknowledgement | str:
             run = await self.find(id)
-            return selection.why_not_cancelled(await run._state()) or await run.cancel(request_id=request_id)
+            return selection.why_not_cancelled(await run._state()) or await run.cancel(
+                by=by, request_id=request_id
+            )
 
         return selection.sweep(ids, rate, cancel)
 

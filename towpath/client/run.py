@@ -254,9 +254,9 @@ class Run:
             request = SteerRequest(request_id=arguments.request_id(request_id), text=text, by=by)
         return await self._send(request)
 
-    async def cancel(self, *, request_id: str | None = None) -> Acknowledgement:
+    async def cancel(self, *, by: str | None = None, request_id: str | None = None) -> Acknowledgement:
         """Cancel the run. This is accepted with no worker up, and a run that has ended stays as it is."""
-        return await cancelling.cancel(self._transport, self.id, arguments.request_id(request_id))
+        return await cancelling.cancel(self._transport, self.id, arguments.request_id(request_id), by)
 
     async def resume(
         self,
@@ -266,6 +266,7 @@ class Run:
         max_time: float | str | None = None,
         attempt: str | None = None,
         from_step: str | None = None,
+        by: str | None = None,
         request_id: str | None = None,
     ) -> Acknowledgement:
         """Go on with a run that failed, is paused, or waits for its budget, its provider or its operator."""
@@ -276,6 +277,7 @@ class Run:
                 budget=budget,
                 attempt=attempt,
                 from_step=from_step,
+                by=by,
             )
         return await self._resume(request)
 
@@ -379,6 +381,7 @@ class Run:
         resolve: bool = False,
         dry_run: bool = False,
         commit: str | None = None,
+        by: str | None = None,
         request_id: str | None = None,
         commit_message: str | None = None,
     ) -> DeliveryResult:
@@ -387,6 +390,7 @@ class Run:
             "merge",
             request_id,
             into=into,
+            by=by,
             resolve=resolve,
             dry_run=dry_run,
             commit_message=commit_message,
@@ -398,6 +402,7 @@ class Run:
         *,
         into: str | None = None,
         commit: str | None = None,
+        by: str | None = None,
         request_id: str | None = None,
         commit_message: str | None = None,
         draft: bool = False,
@@ -411,19 +416,22 @@ class Run:
             "pr",
             request_id,
             into=into,
+            by=by,
             commit=commit,
             commit_message=commit_message,
             pull=pull if any(pull.values()) else None,
         )
 
     async def update_pull_request(
-        self, *, resolve: bool = False, request_id: str | None = None
+        self, *, resolve: bool = False, by: str | None = None, request_id: str | None = None
     ) -> DeliveryResult:
         """Merge its target into its open pull request, once the run's checks pass on the result."""
-        return await self._deliver("update", request_id, resolve=resolve)
+        return await self._deliver("update", request_id, resolve=resolve, by=by)
 
-    async def discard(self, *, commit: str | None = None, request_id: str | None = None) -> DeliveryResult:
-        return await self._deliver("discard", request_id, commit=commit)
+    async def discard(
+        self, *, commit: str | None = None, by: str | None = None, request_id: str | None = None
+    ) -> DeliveryResult:
+        return await self._deliver("discard", request_id, commit=commit, by=by)
 
     async def _state(self) -> State:
         state = await self._transport.state(self.id)

@@ -9,19 +9,27 @@ from towpath.contracts.commit_messages import without_proposal
 from towpath.contracts.errors import NotFound
 from towpath.contracts.files import StoredFile
 from towpath.contracts.money import Usage
-from towpath.contracts.outline import AttemptRecord, Outline, SentBack, Turn
+from towpath.contracts.outline import Approval, AttemptRecord, Outline, SentBack, Turn
 from towpath.contracts.planner.rendering import as_text
 from towpath.contracts.plans import Plan
 from towpath.contracts.reading import AttemptQuery, OutlineQuery
 from towpath.contracts.run.agent import AgentResult
 from towpath.contracts.run.attempt_ids import path_of, scope_of
 from towpath.contracts.run.chain_position import FrozenChain
-from towpath.contracts.run.journal import Admitted, AgentReady, AgentReturned, Decided, Finished, Forked
+from towpath.contracts.run.journal import (
+    Admitted,
+    AgentReady,
+    AgentReturned,
+    Decided,
+    FilesReplaced,
+    Finished,
+    Forked,
+)
 from towpath.contracts.run.people import decisions_in
 from towpath.contracts.run.workspace import Snapshot, snapshot_of
 from towpath.contracts.state import Attempt
 from towpath.contracts.text import clip, preview, suggest
-from towpath.report import graphs
+from towpath.report import graphs, relatives
 from towpath.report.stored_run import StoredRun
 from towpath.store import Store
 from towpath.store.reader import said_in
@@ -34,8 +42,11 @@ _OUTPUT = 20_000
 async def read_contents(store: Store, request: OutlineQuery | AttemptQuery) -> Outline | AttemptRecord:
     moment = await store.chains.latest(request.run)
     if moment and isinstance(request, OutlineQuery):
-        chain = (await store.facts.value(moment.position.frozen, FrozenChain)).chain
-        return Outline(graph=graphs.of_chain(chain, request.state or moment.state()))
+        frozen = await store.facts.value(moment.position.frozen, FrozenChain)
+        return Outline(
+            graph=graphs.of_chain(frozen.chain, request.state or moment.state()),
+            related=await relatives.planner_of(store, frozen.request.plan),
+        )
     run = await StoredRun.load(store, request.run, request.head)
     if isinstance(request, OutlineQuery):
         return await outline_of(run)
@@ -64,7 +75,7 @@ async def outline_of(run: StoredRun) -> Outline:
         task=clip(run.definition.task, _OUTPUT),
         graph=graphs.of_block(run),
         plan=as_text(plan) if plan else "",
-        plan_graph=graphs.of_plan(plan, run.position.steps) if plan else None,
+        plan_graph=graphs.of_plan(plan, run) if plan else None,
         accounts={attempt: clip(text, limits.MESSAGE) for attempt, text in accounts.items() if text},
         sent_back=[
             SentBack(by=decision.by, attempt=wait.attempt, text=decision.text, snapshot=wait.commit)
@@ -78,6 +89,15 @@ async def outline_of(run: StoredRun) -> Outline:
             for entry in entries
             if isinstance(entry, Admitted | Forked) and entry.parent
         },
+        follow_ups=[one.follow_up for one in entries if isinstance(one, FilesReplaced) and one.follow_up],
+        approvals=[
+            Approval(wait=one.wait, by=one.by, text=one.text)
+            for one in entries
+            if isinstance(one, Decided) and one.action == "approve" and one.text
+        ],
+        beneath=await relatives.unmerged_beneath(run.store, run.position.run),
+        continued_by=await relatives.continued_by(run.store, run.position.run),
+        related=await relatives.of_run(run.store, run.position),
         traces=list(dict.fromkeys(filter(None, (getattr(entry, "trace", None) for entry in entries)))),
     )
 

@@ -1,27 +1,30 @@
 """A diff as a page shows it: by file, with numbered and highlighted lines."""
 
+import base64
 import codecs
+import contextlib
 import functools
 import posixpath
 import re
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import pygments
+from jinja2.filters import do_filesizeformat
 from markupsafe import Markup, escape
-from pygments.formatters import HtmlFormatter
 from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name, get_lexer_for_filename
+from pygments.token import STANDARD_TYPES
 from pygments.util import ClassNotFound
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import Hunk, PatchSet
 
-from towpath.contracts.text import clip, encodable, printable
+from towpath.contracts.base import digest
+from towpath.contracts.text import encodable, printable
+from towpath.report.lines import Span, Token, as_html, changed_words
 
-_LONGEST_LINE = 2000
 _HIGHLIGHTED = 200_000
 """The characters of one file's diff past which it is shown in plain."""
-_FORMATTER: "HtmlFormatter[str]" = HtmlFormatter(nowrap=True)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Row:
     old: int | None
     new: int | None
     html: Markup
+    key: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,8 @@ class FileDiff:
 
     @property
     def length(self) -> int:
-        return self.text.count("\n")
+        """Roughly the rows that it takes."""
+        return max(self.text.count("\n"), len(self.text) // 200)
 
     def rows(self) -> list[Row]:
         parsed = _parsed(self.text)
@@ -66,6 +71,10 @@ def _file(text: str) -> FileDiff:
     notes = re.findall(r"(?m)^(new file|deleted file|(?:rename|copy) from .*|new mode \d+)", head)
     if body.startswith("GIT binary") or "\nBinary files " in head:
         notes.append("binary")
+        if body and "deleted file" not in notes:
+            # A diff that was cut short may end anywhere.
+            with contextlib.suppress(ValueError, zlib.error):
+                notes.append(_binary_size(body))
         text, body = head, ""
     if "120000" in re.findall(r"(?m)^(?:index \S+|new file mode) (\d+)$", head):
         notes.append("a link")
@@ -99,16 +108,48 @@ def _parsed(text: str) -> list[Hunk] | None:
 def _rows(hunk: Hunk, lexer: Lexer) -> Iterator[Row]:
     yield Row("@", None, None, escape(_shown(f"Line {hunk.target_start or 1}  {hunk.section_header}")))
     lines = [line for line in hunk if line.line_type]
-    code = "".join(f"{_shown(line.value)}\n" for line in lines)
-    for line, html in zip(lines, pygments.highlight(code, lexer, _FORMATTER).split("\n"), strict=False):
+    texts = [_shown(line.value) for line in lines]
+    changed: list[list[Span] | None] = [[] for _ in lines]
+    for block in re.finditer(r"(?=[-+])(-*)\\?(\+*)", "".join(line.line_type for line in lines)):
+        removed, added = (slice(*block.span(side)) for side in (1, 2))
+        changed[removed], changed[added] = changed_words(texts[removed], texts[added])
+    for line, tokens, spans in zip(lines, _tokens(texts, lexer), changed, strict=False):
         mark = line.line_type if line.line_type in "+- " else "@"
-        yield Row(mark, line.source_line_no, line.target_line_no, Markup(html))
+        yield Row(
+            mark, line.source_line_no, line.target_line_no, as_html(tokens, spans), line_key(line.value)
+        )
+
+
+def line_key(text: str) -> str:
+    """Name a line by its text, which stays the same while lines are added above it."""
+    return digest(encodable(text).strip())[:8]
+
+
+def _tokens(texts: list[str], lexer: Lexer) -> list[list[Token]]:
+    lines: list[list[Token]] = [[]]
+    for _, kind, value in lexer.get_tokens_unprocessed("".join(f"{text}\n" for text in texts)):
+        name = next(STANDARD_TYPES[one] for one in reversed(kind.split()) if one in STANDARD_TYPES)
+        for index, part in enumerate(value.split("\n")):
+            lines += [[]] if index else []
+            lines[-1] += [("" if name == "w" else name, part)] if part else []
+    # A lexer that drops or adds text must not change what a reviewer sees.
+    is_faithful = ["".join(part for _, part in line) for line in lines[: len(texts)]] == texts
+    return lines if is_faithful else [[("", text)] if text else [] for text in texts]
 
 
 def _shown(line: str) -> str:
     """Make one line, in which nothing is hidden."""
-    line = printable(line).rstrip("\n")
-    return clip(line, _LONGEST_LINE).replace("\n", " ")
+    return printable(line).rstrip("\n").replace("\n", " ")
+
+
+def _binary_size(body: str) -> str:
+    """A patch gives a file's size, or else a delta that begins with the sizes before and after."""
+    kind, size, *rows = body.split("\n\n")[0].removeprefix("GIT binary patch\n").split(maxsplit=40)[:39]
+    if kind == "delta":
+        start = zlib.decompressobj().decompress(b"".join(base64.b85decode(row[1:]) for row in rows), 20)
+        _, after = re.findall(rb"[\x80-\xff]*[\x00-\x7f]", start)[:2]
+        size = str(sum((byte & 0x7F) << 7 * at for at, byte in enumerate(after)))
+    return do_filesizeformat(size)
 
 
 @functools.lru_cache(512)

@@ -1,7 +1,7 @@
 """The graph that a run was frozen with, marked with the ways that it took."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from towpath.contracts.chains import ChainFile
 from towpath.contracts.outline import Graph, GraphEdge, GraphNode
@@ -71,9 +71,20 @@ def of_chain(chain: ChainFile, state: State) -> Graph:
     return Graph(nodes=nodes, edges=[_needed(need, spec.id) for spec in chain.specs for need in spec.needs])
 
 
-def of_plan(plan: Plan, statuses: Mapping[str, str]) -> Graph:
+def of_plan(plan: Plan, run: StoredRun) -> Graph:
+    statuses, execution = run.position.steps, run.definition.execution
+    paths = {}
+    if execution:
+        tried = {attempt.step for attempt in run.position.attempts}
+        steps = zip(execution.jobs, run.definition.pipeline.block(STEPS), strict=True)
+        paths = {job.id: f"{STEPS}/{step.id}" for job, step in steps if f"{STEPS}/{step.id}" in tried}
     nodes = [
-        GraphNode(name=step.id, kind=statuses.get(step.id, ""), outcome=statuses.get(step.id, "pending"))
+        GraphNode(
+            name=step.id,
+            kind=statuses.get(step.id, ""),
+            outcome=statuses.get(step.id, "pending"),
+            step=paths.get(step.id, ""),
+        )
         for step in plan.steps
     ]
     return Graph(

@@ -5,6 +5,9 @@ from towpath.contracts.planner.rules import Profile
 from towpath.contracts.plans import StoredPlan
 from towpath.contracts.text import preview
 from towpath.store.database import Database
+from towpath.store.notes import Notes
+
+_CARRIED_OUT = "its plan is carried out by "
 
 
 class Plans:
@@ -39,3 +42,14 @@ class Plans:
             *(project, version),
         )
         return [Profile.model_validate_json(row["body"]) for row in rows]
+
+    async def note_run(self, plan: StoredPlan, run: str) -> None:
+        """Say in the planner's log, if that is still kept, which run carries its plan out."""
+        if await self._database.row("select 1 from runs where id = $1", plan.run):
+            await Notes(self._database).add(plan.run, "", 0, "event", _CARRIED_OUT + run)
+
+    async def runs_from(self, planner: str) -> list[str]:
+        notes = [text for _, _, text in await Notes(self._database).of(planner, "")]
+        return list(
+            dict.fromkeys(one.removeprefix(_CARRIED_OUT) for one in notes if one.startswith(_CARRIED_OUT))
+        )

@@ -260,7 +260,7 @@ def _event(entry: Entry) -> str | None:
         case Finished(result=result):
             return f"{result.outcome}: {result.summary}".removesuffix(": ")
         case Steered(text=text):
-            return f"steered: {text}"
+            return f"steered{f' by {entry.by}' if entry.by else ''}: {text}"
         case FilesReplaced():
             return str(entry)
         case Forked(parent=parent) if parent.kind == "continue":
@@ -272,7 +272,7 @@ def _event(entry: Entry) -> str | None:
         case Reopened():
             return f"sent back to {entry.step}: {entry.why}"
         case Resumed():
-            return "resumed"
+            return f"resumed{f' by {entry.by}' if entry.by else ''}: {entry.text}".removesuffix(": ")
         case Ended():
             return f"{entry.status}: {entry.error.message if entry.error else entry.summary}".removesuffix(
                 ": "

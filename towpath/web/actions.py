@@ -1,6 +1,7 @@
 """What the page's forms do. Each is one call of the SDK, under the viewer's name."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import get_args
 from urllib.parse import parse_qsl
@@ -8,7 +9,7 @@ from urllib.parse import parse_qsl
 from pydantic import TypeAdapter
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
-from towpath.client import Run
+from towpath.client import Chain, Run
 from towpath.client.transport import translated
 from towpath.contracts import limits
 from towpath.contracts.base import Model, digest
@@ -20,7 +21,7 @@ from towpath.contracts.text import preview
 from towpath.http_server import body_of
 from towpath.web.visit import Visit
 
-_LARGEST_FORM = 1 * limits.MIB
+LARGEST_FORM = 1 * limits.MIB
 
 
 class LineComment(Model):
@@ -29,10 +30,14 @@ class LineComment(Model):
     removed: bool = False
     """Whether the line is one of the old file's."""
     code: str = ""
+    outdated: bool = False
+    """The files have changed since, and no longer have that line."""
     text: str
 
     def __str__(self) -> str:
         which = "the removed line" if self.removed else "the line"
+        if self.outdated:
+            return f"{self.path}, on `{preview(self.code)}`, which has changed since:\n{self.text.strip()}"
         return f"{self.path}:{self.line}, on {which} `{preview(self.code)}`:\n{self.text.strip()}"
 
 
@@ -56,13 +61,22 @@ class Form:
         parts = [self["text"].strip(), *(str(comment) for comment in comments if comment.text.strip())]
         return "\n\n".join(filter(None, parts))
 
+    @property
+    def needed_words(self) -> str:
+        if not self.words:
+            raise InvalidInput("Write what the agent should do first.")
+        return self.words
+
     def amount(self, name: str) -> float | None:
+        typed = self[name].strip().removeprefix("$")
+        if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", typed):
+            typed = typed.replace(",", "")
         try:
-            number = float(self[name].strip().removeprefix("$")) if self[name].strip() else None
+            number = float(typed) if typed else None
         except ValueError:
             number = math.nan
-        if number is not None and not math.isfinite(number):
-            raise InvalidInput(f'"{preview(self[name], 40)}" is no number; write such as 2.5')
+        if number is not None and not (math.isfinite(number) and (number > 0 or name == "turn")):
+            raise InvalidInput(f'"{preview(self[name], 40)}" is no number above 0; write such as 2.5')
         return number
 
 
@@ -73,18 +87,37 @@ class Done:
     """The run to show next, if it is a new one."""
 
 
+def with_remedy(message: str) -> dict[str, object]:
+    """Where a refusal names an option of the command line, give a button that sends the form again with it."""
+    said, found, _ = message.partition("; --resolve ")
+    if found:
+        return {
+            "message": said,
+            "remedy": {"label": "Have an agent resolve it", "fields": {"resolve": "yes"}},
+        }
+    said, found, commit = message.partition("; to take it as it is, give --commit ")
+    if found:
+        return {
+            "message": said,
+            "remedy": {"label": "Go on with those commits too", "fields": {"commit": commit}},
+        }
+    return {"message": message.partition("; say who does, with --by")[0]}
+
+
 def wants_json(visit: Visit) -> bool:
     return visit.request.headers.get("accept") == "application/json"
 
 
 async def act(visit: Visit) -> Response:
     run, state = await visit.open_run()
-    form = Form(await body_of(visit.request, _LARGEST_FORM))
+    form = Form(await body_of(visit.request, LARGEST_FORM))
     # Each option of a question, and each reply to a choice, is a button of its own.
     action = "answer" if form["option"] else "choose" if form["reply"] else form["do"]
     if not form["nonce"]:
         raise InvalidInput("the form has no nonce")
-    request_id = digest(form["nonce"], action, visit.viewer.name, form["at"], form["turn"])
+    request_id = digest(
+        form["nonce"], action, visit.viewer.name, form["at"], form["turn"], form["commit"], form["resolve"]
+    )
     if action in get_args(Action):
         done = await _close_wait(run, state, action, form, visit.viewer.name, request_id)
     else:
@@ -106,7 +139,7 @@ async def _close_wait(run: Run, state: State, action: str, form: Form, by: str, 
             await run.approve(wait_id, form.words, by=by, request_id=request_id, commit_message=message)
             return Done("Approved.")
         case "request-changes":
-            await run.request_changes(wait_id, form.words, by=by, request_id=request_id)
+            await run.request_changes(wait_id, form.needed_words, by=by, request_id=request_id)
             return Done("Sent back with your comments.")
         case "reject":
             await run.reject(wait_id, form.words, by=by, request_id=request_id)
@@ -129,6 +162,7 @@ async def _close_wait(run: Run, state: State, action: str, form: Form, by: str, 
         max_tokens=None if tokens is None else int(tokens),
         max_time=None if minutes is None else minutes * 60,
         attempt=wait.attempt if wait and wait.kind == "interrupted" else None,
+        by=by,
         request_id=request_id,
     )
     return Done("Resumed.")
@@ -152,13 +186,18 @@ async def _act_on_run(run: Run, action: str, form: Form, by: str, request_id: st
     seen = form["commit"] or None
     match action:
         case "steer":
-            await run.steer(form.words, by=by, request_id=request_id)
+            await run.steer(form.needed_words, by=by, request_id=request_id)
             return Done("The agent reads your message at its next turn.")
         case "cancel":
-            await run.cancel(request_id=request_id)
+            await run.cancel(by=by, request_id=request_id)
             return Done("Cancelling.")
+        case "stop-now" if isinstance(run, Chain):
+            await run.cancel(by=by, request_id=request_id, now=True)
+            return Done("Stopping.")
         case "continue":
-            return Done("Continued.", (await run.continue_(form.words, by=by, request_id=request_id)).id)
+            return Done(
+                "Continued.", (await run.continue_(form.needed_words, by=by, request_id=request_id)).id
+            )
         case "repeat":
             turn = form.amount("turn")
             fork = await run.fork(
@@ -170,11 +209,11 @@ async def _act_on_run(run: Run, action: str, form: Form, by: str, request_id: st
             )
             return Done(f"This is a fork of {run.id}.", fork.id)
         case "merge":
-            result = await run.merge(commit=seen, request_id=request_id)
+            result = await run.merge(commit=seen, resolve=bool(form["resolve"]), by=by, request_id=request_id)
         case "pull-request":
-            result = await run.pull_request(commit=seen, request_id=request_id)
+            result = await run.pull_request(commit=seen, by=by, request_id=request_id)
         case "discard":
-            result = await run.discard(commit=seen, request_id=request_id)
+            result = await run.discard(commit=seen, by=by, request_id=request_id)
         case _:
             raise InvalidInput(f'there is no action "{preview(action)}"')
     return Done(" ".join([result.summary or "Done.", *result.warnings]))

@@ -14,7 +14,7 @@ from starlette.routing import Mount, Route
 from towpath.client import Client
 from towpath.contracts.errors import InvalidInput, NotFound, TowpathError, Unavailable
 from towpath.report.templating import render_template, static_file, warm_up
-from towpath.web import actions, lists, run_page, run_parts
+from towpath.web import actions, lists, run_page, run_parts, starting
 from towpath.web.visit import Viewer, Visit
 
 Identify = Callable[[Request], Viewer | Awaitable[Viewer | None] | None]
@@ -36,6 +36,8 @@ _PAGES: dict[str, Handler] = {
     "/runs": lists.runs,
     "/runs/{id}": run_page.show,
     "/runs/{id}/live": run_page.refresh,
+    "/start": starting.form,
+    "/runs/{id}/log": run_parts.log,
     "/runs/{id}/attempt": run_parts.attempt,
     "/runs/{id}/diff": run_parts.diff,
     "/runs/{id}/blame": run_parts.blame,
@@ -69,6 +71,7 @@ def review_app(
     warm_up()
     routes = [_route(path, partial(answer, handler), hosts) for path, handler in _PAGES.items()]
     routes.append(_route("/runs/{id}/act", partial(answer, actions.act), hosts, "POST"))
+    routes.append(_route("/started", partial(answer, starting.start), hosts, "POST"))
     return Starlette(routes=[*routes, _route("/static/{name}", _static, hosts)])
 
 
@@ -80,7 +83,7 @@ def private_app(client: Client, person: str, secret: str, temporal_ui: str | Non
 
     def identify(request: Request) -> Viewer | None:
         knows_it = secrets.compare_digest(request.path_params["secret"].encode(), secret.encode())
-        return Viewer(person, None) if knows_it else None
+        return Viewer(person, None, may_start=True) if knows_it else None
 
     async def without_the_secret(request: Request) -> Response:
         """Links from Temporal's UI come here. A browser that has had the secret adds it, and goes on."""
@@ -137,5 +140,5 @@ async def _explain(visit: Visit, error: TowpathError) -> Response:
     if error.code in ("stale_wait", "run_ended"):
         message = f"Nothing was done, because the run has moved on since this page was shown: {message}"
     if actions.wants_json(visit):
-        return JSONResponse({"code": error.code, "message": message}, status)
+        return JSONResponse({"code": error.code} | actions.with_remedy(message), status)
     return await visit.render("error.html", status, message=message, is_an_outage=status == 503)

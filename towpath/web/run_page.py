@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 from starlette.responses import JSONResponse, Response
 
 from towpath.client import Run
+from towpath.client.chains import STOPPING
 from towpath.contracts.errors import NotFound, Refused, Unavailable
 from towpath.contracts.outline import Outline, SentBack
 from towpath.contracts.reading import LogLine
@@ -20,6 +21,8 @@ from towpath.web.visit import Visit
 T = TypeVar("T")
 
 _LOG = 30
+_BENEATH = 20
+"""The most earlier runs whose changes are shown. The others are named."""
 _FIRST_PATIENCE, _LATER_PATIENCE = 3, 20
 """The seconds that a diff may take. The page opens without a slower one, and asks again."""
 
@@ -56,6 +59,10 @@ class RunPage:
             (wait for wait in waits if wait.id == self.visit.given("wait")), waits[0] if waits else None
         )
 
+    @property
+    def is_stopping(self) -> bool:
+        return any(one.doing == STOPPING for one in self.state.progress)
+
     async def regions(self, seen: Mapping[str, str], patience: float) -> dict[str, dict[str, str]]:
         """Render each region whose version is not the one `seen`."""
         state, wait = self.state, self.wait
@@ -67,8 +74,8 @@ class RunPage:
             "head": _version(
                 state.status, state.usage, state.progress, state.stall, state.waiting, self.has_worker
             ),
-            "review": _version(state.status, about, state.deliveries, state.tally),
-            "controls": _version(state.ended),
+            "review": _version(state.status, about, state.deliveries, state.tally, state.specs),
+            "controls": _version(state.ended, self.is_stopping),
             "log": _version(log[-1:]),
             "steps": _version(
                 state.status, state.attempts, state.specs, state.forks, state.usage.model_calls
@@ -76,6 +83,7 @@ class RunPage:
         }
         wanted = [name for name, version in versions.items() if version != seen.get(name)]
         values: dict[str, Any] = {"state": state, "wait": wait, "log": log, "has_worker": self.has_worker}
+        values["is_stopping"] = self.is_stopping
         values["branch"] = branch_in(wait.attempt) if wait else ""
         if "review" in wanted or "steps" in wanted:
             outline = values["outline"] = (
@@ -85,7 +93,7 @@ class RunPage:
                 versions |= {"review": "unread", "steps": "unread"}
             if "review" in wanted:
                 values |= self._grounds(outline) | await self._change(outline, patience)
-                versions["review"] = "unread" if values["diff"] is None else versions["review"]
+                versions["review"] = versions["review"] if values["is_whole"] else "unread"
 
         def render(name: str) -> dict[str, str]:
             html = render_template(f"regions/{name}.html", live=self.visit, **values)
@@ -108,19 +116,35 @@ class RunPage:
     async def _change(self, outline: Outline | None, patience: float) -> dict[str, Any]:
         state, wait = self.state, self.wait
         if state.kind == "chain" or not state.base:
-            return {"diff": "", "sent_back": None, "since": None, "snapshot": ""}
+            return {
+                "diff": "",
+                "sent_back": None,
+                "since": None,
+                "snapshot": "",
+                "beneath": [],
+                "is_whole": True,
+            }
         snapshot = (wait and wait.commit) or state.snapshot
         sent_back = last_sent_back(outline, self.visit.viewer.name, wait) if outline else None
         reads = [self.run.diff(wait.id if wait else None)]
         if sent_back:
             reads.append(self.run.diff_between(sent_back.snapshot, snapshot))
         diff, *since = await asyncio.gather(*(self._read(one, patience) for one in reads))
+        earlier = outline.beneath[:_BENEATH] if outline and state.status != "running" else []
+        beneath = await asyncio.gather(*(self._read(self._change_of(run), patience) for run in earlier))
         return {
             "diff": diff,
             "sent_back": sent_back,
             "since": since[0] if since else None,
             "snapshot": snapshot,
+            "beneath": list(filter(None, beneath)),
+            "is_whole": None not in (outline, diff, *since, *beneath),
         }
+
+    async def _change_of(self, id: str) -> tuple[State, str]:
+        run = self.visit.client.get(id)
+        state = await run.state()
+        return state, await run.diff() if self.visit.viewer.may_see(state) else ""
 
     async def _log(self) -> list[LogLine]:
         return [line async for line in self.run.logs(tail=_LOG)] if self.state.base else []

@@ -1,8 +1,10 @@
 """The pages behind a run's own: an attempt's turns, one diff, a stored file, and a comparison."""
 
 import asyncio
+import difflib
 import mimetypes
 import re
+from typing import Any
 from urllib.parse import quote
 
 from starlette.responses import RedirectResponse, Response
@@ -10,13 +12,15 @@ from starlette.responses import RedirectResponse, Response
 from towpath.client import Run
 from towpath.contracts import limits
 from towpath.contracts.errors import NotFound, Refused
+from towpath.contracts.reading import LogLine
 from towpath.contracts.state import State
 from towpath.contracts.text import preview
-from towpath.report.diffs import by_file
+from towpath.report.diffs import by_file, line_key
 from towpath.web.run_page import last_sent_back
 from towpath.web.visit import Visit
 
 _FROM_A_WORKER = 30
+_LOG_LINES = 500
 _SHOWN_AS_THEY_ARE = re.compile(r"image/(png|jpeg|gif|webp|avif|bmp|svg\+xml)|(audio|video)/.*")
 
 
@@ -34,6 +38,21 @@ async def attempt(visit: Visit) -> Response:
         "opened": turn if visit.given("turn") else None,
     }
     return await visit.render("attempt.html", state=state, record=record, **values)
+
+
+async def log(visit: Visit) -> Response:
+    run, state = await visit.open_run()
+
+    async def page() -> list[LogLine]:
+        lines: list[LogLine] = []
+        async for line in run.logs(after=visit.number("after")):
+            if len(lines) >= _LOG_LINES and line.cursor != lines[-1].cursor:
+                break
+            lines.append(line)
+        return lines
+
+    lines = await visit.soon(page(), _FROM_A_WORKER)
+    return await visit.render("log.html", state=state, log=lines, has_more=len(lines) >= _LOG_LINES)
 
 
 async def diff(visit: Visit) -> Response:
@@ -66,10 +85,12 @@ async def _diff_asked_for(visit: Visit, run: Run, state: State) -> str:
 async def blame(visit: Visit) -> Response:
     run, state = await visit.open_run()
     path, number = visit.request.query_params.get("path", ""), visit.number("line")
-    if visit.given("snapshot") != state.snapshot:
-        raise Refused("that line is not of the run's present files", "stale_wait")
     lines = (await visit.soon(run.blame(path), _FROM_A_WORKER)).lines
-    line = next((line for line in lines if line.line == number), None)
+    # A run that is at work may have moved the line since the page was shown.
+    alike = [line for line in lines if line_key(line.text) == visit.given("text")]
+    line = min(alike or lines, key=lambda line: abs(line.line - number), default=None)
+    if not alike and visit.given("snapshot") != state.snapshot:
+        raise NotFound(f"line {number} of {preview(path)} has been changed since")
     if line is None or line.attempt is None:
         raise NotFound(f"no step wrote line {number} of {preview(path)}: it is the base's, or a person's")
     place = visit.url("runs", run.id, "attempt", at=line.attempt, turn=line.turn)
@@ -94,9 +115,14 @@ async def stored_file(visit: Visit) -> Response:
 async def compare(visit: Visit) -> Response:
     pair = [await visit.open_run("id"), await visit.open_run("other")]
 
-    async def side(run: Run, state: State) -> dict[str, object]:
+    async def side(run: Run, state: State) -> dict[str, Any]:
         return {"state": state, "outline": await run.outline(), "diff": await run.diff()}
 
-    between = await visit.soon(pair[0][0].diff_to(pair[1][0]), _FROM_A_WORKER)
     sides = [await visit.soon(side(*one), _FROM_A_WORKER) for one in pair]
+    if all(state.kind == "planner" for _, state in pair):
+        first, second = (f"{one['outline'].plan}\n".splitlines(keepends=True) for one in sides)
+        hunks = "".join(difflib.unified_diff(first, second, "a/plan.md", "b/plan.md"))
+        between = hunks and f"diff --git a/plan.md b/plan.md\n{hunks}"
+    else:
+        between = await visit.soon(pair[0][0].diff_to(pair[1][0]), _FROM_A_WORKER)
     return await visit.render("compare.html", sides=sides, between=between)

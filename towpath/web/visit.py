@@ -30,6 +30,8 @@ class Viewer:
     """Their decisions are recorded under this, and an approval's `approvers` are matched against it."""
     tenants: Sequence[str] | None
     """The tenants whose runs they may see and act on. None means every run, those with no tenant too."""
+    may_start: bool = False
+    """Whether they may start a run, on a repository and for a tenant of a run that they can see."""
 
     def may_see(self, state: State) -> bool:
         return self.tenants is None or state.tenant in self.tenant_list
@@ -65,7 +67,7 @@ class Visit:
         return self.request.query_params.get(name, "").strip()
 
     def number(self, name: str) -> int:
-        if not re.fullmatch("[0-9]{0,9}", self.given(name)):
+        if not re.fullmatch("[0-9]{0,18}", self.given(name)):
             raise InvalidInput(f"{name} takes a whole number")
         return int(self.given(name) or 0)
 

@@ -32,6 +32,7 @@ from towpath.workflows.activity_calls import (
     failure_of,
     finish_despite_cancel,
     holding_on_bugs,
+    who_cancelled,
 )
 from towpath.workflows.pipeline.caches import keep_caches
 from towpath.workflows.pipeline.interpreter import Interpreter
@@ -150,7 +151,7 @@ class PipelineWorkflow:
 
     async def close(self, journal: JournalWriter) -> State:
         if journal.position.ended is None and cancelling():
-            journal.end(Ended(status="cancelled"))
+            journal.end(Ended(status="cancelled", summary=who_cancelled()))
             await journal.save()
         ended = journal.position.ended
         if ended is None:

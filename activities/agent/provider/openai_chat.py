@@ -159,9 +159,8 @@ def _take_call(reply: ModelReply, call: dict[str, Any], place: int) -> None:
     ids = {block["id"] for block in reply.blocks.values() if block["type"] == "tool_use"}
     if function.get("name") and index in reply.blocks and call.get("id") and call["id"] not in ids:
         # Some servers give every call the number 0.
-        index = reply.renumbered[index] = last + 1
-    else:
-        index = reply.renumbered.get(index, index)
+        reply.renumbered[index] = last + 1
+    index = reply.renumbered.get(index, index)
     made: Message = {
         "type": "tool_use",
         "id": call.get("id") or f"call_{place}_{index}",

@@ -4,11 +4,13 @@ import json
 import subprocess
 
 import pytest
+from playwright.async_api import expect
 
 import towpath
 from tests.support.deliveries import chain_of, delivered, states
 from tests.support.gitea import Gitea, Repository
 from tests.support.pictures import picture, seen_in
+from tests.support.review_page import button, opened
 from tests.support.world import Gate, until
 from towpath.testing import call, say
 
@@ -153,3 +155,17 @@ async def test_a_reader_is_refused_at_admission_and_can_send_its_forks_work_upst
     assert (events[-1].type, events[-1].deliveries[0].state) == ("delivery", "pr_closed")
     state = await (await delivered(world, "touch y", repo=fork.url, deliver="pr")).state()
     assert "--upstream would send it to acme/theirs" in state.notices[0]
+
+
+@pytest.mark.browser
+async def test_a_pull_request_is_opened_and_merged_from_the_page(world, gitea):
+    repo = gitea.make("paged")
+    run = await delivered(world, "touch x", repo=repo.url)
+    async with opened(world) as (shown, link):
+        await shown.goto(f"{link}runs/{run.id}")
+        await button(shown, "Open a pull request").click()
+        await expect(shown.get_by_role("link", name="Pull request 1")).to_be_visible(timeout=60_000)
+        repo.approve(1)
+        await button(shown, "Merge into main").click()
+        await expect(shown.locator("#decide")).to_contain_text("merged into main", timeout=60_000)
+    assert repo.get("pulls/1")["merged"] and "pr by ada" in await world.log_of(run)

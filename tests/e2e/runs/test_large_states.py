@@ -19,11 +19,13 @@ async def test_an_approval_after_a_long_review_is_whole(world):
     review = submit(verdict="approve", rating=1, summary="fine", comments=comments, criteria=[])
     play(world, "reviewer", review)
     pipeline = world.pipeline(
-        CODE, "{id: review, kind: agent, role: reviewer, verdict: true}", "{id: gate, kind: approval}"
+        CODE,
+        "{id: review, kind: agent, role: reviewer, verdict: true, outcomes: {low: output.rating < 1}}",
+        "{id: gate, kind: approval}",
     )
     state = await world.finish(pipeline, "waiting")
     (wait,) = state.waiting
-    assert len(wait.files) == 200 and "é" * 15_000 in wait.account and len(state.review.comments) == 20
+    assert len(wait.files) == 200 and "é" * 15_000 in wait.account and len(state.evidence[0].comments) == 20
     await world.run.approve(wait.id)
     assert not (await world.settled(world.run)).abridged
     assert await world.divergences(world.run) == []

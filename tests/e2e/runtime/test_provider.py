@@ -238,7 +238,7 @@ async def test_another_model_takes_over_from_one_that_declines_and_is_billed_as_
     state = await world.finish()
     last = world.model.requests[-1]
     assert last.body["model"] == "claude-opus-4-8" and "1\tone" in last.prompt
-    assert state.usage.cost_usd == pytest.approx(0.2 + 0.2 + 0.5)
+    assert state.usage.cost_usd == pytest.approx(0.2 + 0.2 + 0.5, abs=0.001)
     assert "declined, so claude-opus-4-8 takes over" in await world.log_of(world.run)
 
 

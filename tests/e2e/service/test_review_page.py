@@ -1,7 +1,6 @@
 """The review page in a real browser."""
 
 import base64
-import contextlib
 import json
 
 import httpx2
@@ -11,7 +10,7 @@ from playwright.async_api import expect
 from examples.service.app import app
 from tests.support import pictures, review_page
 from tests.support.browser import page
-from tests.support.review_page import look_at
+from tests.support.review_page import button, look_at, opened
 from tests.support.world import CODE, Gate, until
 from towpath.testing import Failure, call, in_turn, say
 
@@ -22,22 +21,6 @@ NASTY = '<img src=x onerror="document.title=1"><script>document.title=1</script>
 BEFORE = 'def total(parts):\n    """Add up the parts."""\n    return parts[-1]\n'
 REVIEW = "{id: review, kind: agent, role: reviewer, verdict: true, outcomes: {rework: 'false'}, next: {rework: code}}"
 GATE = "{id: gate, kind: approval}"
-
-
-def button(shown, name):
-    return shown.get_by_role("button", name=name, exact=True)
-
-
-@contextlib.asynccontextmanager
-async def opened(world, **variables):
-    with review_page.command(world, **variables) as link:
-        async with page() as shown:
-            complaints = []
-            shown.on("pageerror", lambda error: complaints.append(error))
-            shown.on("console", lambda said: "Content Security" in said.text and complaints.append(said.text))
-            shown.on("dialog", lambda dialog: dialog.accept())
-            yield shown, link
-            assert complaints == []
 
 
 async def test_a_person_reviews_comments_on_a_line_by_keyboard_approves_and_merges(world):

@@ -21,7 +21,7 @@ def test_every_name_and_kind_of_change_is_read_as_git_wrote_it(tmp_path):
     before = dict.fromkeys(NAMES, "one\n-- two\n") | {"old": moved, "gone": "x\n"}
     after = dict.fromkeys(NAMES, "one\n++ <b>\r\x0c\nlast") | {"new é": moved, "picture": b"\0\xff"}
     files = {file.path: file for file in by_file(diff_of(tmp_path, before, after))}
-    notes = {"new é": "rename from old", "gone": "deleted file", "picture": "new file, binary"}
+    notes = {"new é": "rename from old", "gone": "deleted file", "picture": "new file, binary, 2 Bytes"}
     assert {path: file.note for path, file in files.items()} == dict.fromkeys(NAMES, "") | notes
     for name in NAMES:
         rows = files[name].rows()

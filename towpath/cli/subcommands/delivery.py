@@ -7,7 +7,7 @@ import typer
 
 from towpath.cli import options
 from towpath.cli.output import show, tell
-from towpath.cli.subcommands.decide import as_chain
+from towpath.cli.subcommands.decide import as_chain, login
 
 if TYPE_CHECKING:
     from towpath.client import Client, Run
@@ -55,6 +55,7 @@ def merge(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Do everything but move the branch.")] = False,
     commit: Commit = None,
     commit_message: options.CommitMessage = None,
+    by: options.By = None,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
 ) -> None:
@@ -65,6 +66,7 @@ def merge(
         "dry_run": dry_run,
         "commit": commit,
         "commit_message": commit_message,
+        "by": by or login(),
         "request_id": request_id,
     }
     _decide(
@@ -84,6 +86,7 @@ def pr(
     reviewer: Annotated[list[str] | None, typer.Option(metavar="LOGIN", help="It may be repeated.")] = None,
     label: Annotated[list[str] | None, typer.Option(metavar="NAME", help="It may be repeated.")] = None,
     upstream: options.Upstream = False,
+    by: options.By = None,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
 ) -> None:
@@ -96,7 +99,11 @@ def pr(
         "upstream": upstream,
     }
     _decide(
-        id, as_json, lambda run: run.pull_request(into=into, commit=commit, request_id=request_id, **given)
+        id,
+        as_json,
+        lambda run: run.pull_request(
+            into=into, commit=commit, by=by or login(), request_id=request_id, **given
+        ),
     )
 
 
@@ -104,19 +111,25 @@ def pr(
 def update(
     id: options.RunId,
     resolve: Resolve = False,
+    by: options.By = None,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
 ) -> None:
     """Bring its pull request up to date with the target, and check again."""
-    _decide(id, as_json, lambda run: run.update_pull_request(resolve=resolve, request_id=request_id))
+    _decide(
+        id,
+        as_json,
+        lambda run: run.update_pull_request(resolve=resolve, by=by or login(), request_id=request_id),
+    )
 
 
 @delivery.command()
 def discard(
     id: options.RunId,
     commit: Commit = None,
+    by: options.By = None,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
 ) -> None:
     """Delete its branch, if nobody has moved or merged it."""
-    _decide(id, as_json, lambda run: run.discard(commit=commit, request_id=request_id))
+    _decide(id, as_json, lambda run: run.discard(commit=commit, by=by or login(), request_id=request_id))

@@ -66,10 +66,11 @@ def list_runs(
     rows = [["ID", "STATUS", "DELIVERY", "PIPELINE", "AGE", "COST", "TASK"]]
     for state in states:
         task = state.task or (state.error.message if state.error else "")
+        status = "refused" if state.error and not state.base else state.status
         rows.append(
             [
                 state.id,
-                f"stalled: {state.stall.reason}" if state.stall else state.status,
+                f"stalled: {state.stall.reason}" if state.stall else status,
                 ", ".join(dict.fromkeys(one.state for one in state.deliveries)),
                 state.pipeline,
                 age(state.started_at) if state.started_at else "",

@@ -7,7 +7,7 @@ import typer
 from towpath.cli import options
 from towpath.cli.option_groups import Caps, Marks, Selection, with_groups
 from towpath.cli.output import say, show
-from towpath.cli.subcommands.decide import act, as_chain
+from towpath.cli.subcommands.decide import act, as_chain, login
 
 if TYPE_CHECKING:
     from towpath.client import Client
@@ -72,21 +72,22 @@ def cancel(
     selection: Selection = Selection(),
     rate: options.Rate = 2,
     yes: options.Yes = False,
+    by: options.By = None,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
 ) -> None:
     """Stop a run. Its work can still be diffed and forked."""
     selector = _selected(id, selection.arguments(), now)
     if id is None:
-        return _bulk("cancel", selector, yes, as_json, rate=rate, request_id=request_id)
+        return _bulk("cancel", selector, yes, as_json, rate=rate, by=by or login(), request_id=request_id)
     return act(
         id,
         "Cancelling.",
         as_json,
         lambda run: (
-            as_chain(run).cancel(request_id=request_id, now=True)
+            as_chain(run).cancel(by=by or login(), request_id=request_id, now=True)
             if now
-            else run.cancel(request_id=request_id)
+            else run.cancel(by=by or login(), request_id=request_id)
         ),
         "servers",
     )
@@ -105,6 +106,7 @@ def resume(
     selection: Selection = Selection(),
     rate: options.Rate = 2,
     yes: options.Yes = False,
+    by: options.By = None,
     request_id: options.RequestId = None,
     as_json: options.Json = False,
 ) -> None:
@@ -113,13 +115,22 @@ def resume(
     selector = _selected(id, selection.arguments(), caps.max_tokens, caps.max_time, from_step, attempt)
     if id is None:
         return _bulk(
-            "resume", selector, yes, as_json, rate=rate, max_cost=given["max_cost"], request_id=request_id
+            "resume",
+            selector,
+            yes,
+            as_json,
+            rate=rate,
+            max_cost=given["max_cost"],
+            by=by or login(),
+            request_id=request_id,
         )
     return act(
         id,
         "Resumed.",
         as_json,
-        lambda run: run.resume(attempt=attempt, from_step=from_step, request_id=request_id, **given),
+        lambda run: run.resume(
+            attempt=attempt, from_step=from_step, by=by or login(), request_id=request_id, **given
+        ),
     )
 
 

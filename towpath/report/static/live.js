@@ -7,6 +7,7 @@ const make = (tag, properties = {}, ...children) => {
   return element;
 };
 const run = document.getElementById("run");
+const list = document.getElementById("list");
 const asJson = { accept: "application/json" };
 
 function tell(...parts) {
@@ -19,7 +20,7 @@ const keyed = (key) => `towpath ${document.body.dataset.viewer} ${key}`;
 const recall = (key, otherwise) => JSON.parse(sessionStorage.getItem(keyed(key))) ?? otherwise;
 const remember = (key, value) => sessionStorage.setItem(keyed(key), JSON.stringify(value));
 const isTicked = (field) => ["radio", "checkbox"].includes(field.type);
-const nameOf = (field) => [field.name, isTicked(field) && field.value, field.dataset.of].join(" ");
+const nameOf = (field) => [field.name, isTicked(field) && field.value].join(" ");
 const fieldsOf = (form) => all("textarea, input:not([type=hidden])", form);
 
 document.addEventListener("input", ({ target }) => {
@@ -32,9 +33,16 @@ document.addEventListener("input", ({ target }) => {
 
 function restoreDrafts(within) {
   for (const form of all("form[data-draft]", within)) {
+    // A message that was being written when the run ended is now a request for more.
+    const steering = form.dataset.draft.replace(/ continue$/, " steer");
+    if (steering !== form.dataset.draft) {
+      remember(form.dataset.draft, { ...recall(steering, {}), ...recall(form.dataset.draft, {}) });
+      remember(steering, {});
+    }
     const draft = recall(form.dataset.draft, {});
     for (const field of fieldsOf(form).filter((one) => nameOf(one) in draft)) {
       field[isTicked(field) ? "checked" : "value"] = draft[nameOf(field)];
+      field.closest("details")?.setAttribute("open", "");
     }
   }
 }
@@ -47,7 +55,7 @@ const placeOf = (row) => ({
   path: row.closest("table").dataset.path,
   line: Number(row.dataset.line),
   removed: row.classList.contains("removed"),
-  code: row.cells[2].textContent,
+  code: row.cells[2].textContent.slice(0, 300),
 });
 const isAt = (comment, place) => Object.entries(place).every(([name, value]) => comment[name] === value);
 
@@ -63,7 +71,7 @@ function keepComments() {
   for (const field of all("input[name=comments]")) field.value = JSON.stringify(written);
   for (const list of all(".drafts")) {
     const items = written.map((comment) =>
-      make("p", {}, make("code", {}, `${comment.path}:${comment.line}`), ` ${comment.text} `, remover(comment)),
+      make("p", {}, make("code", {}, comment.outdated ? `${comment.path}, on a line that has changed` : `${comment.path}:${comment.line}`), ` ${comment.text} `, remover(comment)),
     );
     const hint = "Press ✎ beside a line to comment on it. In a file, the arrow keys move between lines.";
     list.replaceChildren(...items, ...(document.getElementById("change") && !items.length ? [make("small", {}, hint)] : []));
@@ -97,15 +105,28 @@ function openEditor(row) {
   return field;
 }
 
+// After another round, a comment's line may be somewhere else, or gone.
+function followLines(table) {
+  const places = all("tr[data-line]", table).map(placeOf);
+  for (const comment of comments.filter((one) => one.path === table.dataset.path)) {
+    const alike = places.filter((place) => place.code === comment.code && place.removed === comment.removed);
+    const [nearest] = alike.sort((a, b) => Math.abs(a.line - comment.line) - Math.abs(b.line - comment.line));
+    Object.assign(comment, nearest, { outdated: !nearest });
+  }
+}
+
 // Each file is one stop for the tab key, and the arrow keys move within it.
 function equipLines(within) {
   const takesComments = document.querySelector("input[name=comments]");
-  for (const table of all("#change table.diff").filter((one) => within.contains(one))) {
-    for (const row of takesComments ? all("tr[data-line]", table) : []) {
+  for (const table of all(":is(#change, [data-key=since]) table.diff").filter((one) => within.contains(one))) {
+    const isWhole = table.closest("#change");
+    if (isWhole) followLines(table);
+    // What was removed since the last round has no number in the base.
+    for (const row of takesComments ? all(isWhole ? "tr[data-line]" : "tr[data-line]:not(.removed)", table) : []) {
       const ariaLabel = `Comment on line ${row.dataset.line}`;
       const onclick = () => openEditor(row).focus();
       row.cells[0].prepend(make("button", { type: "button", tabIndex: -1, ariaLabel, onclick }, "✎"));
-      if (comments.some((comment) => comment.text && isAt(comment, placeOf(row)))) openEditor(row);
+      if (isWhole && comments.some((comment) => comment.text && isAt(comment, placeOf(row)))) openEditor(row);
     }
     table.querySelector("button, a")?.setAttribute("tabindex", "0");
   }
@@ -139,6 +160,7 @@ async function fill(element) {
   part.removeAttribute("id");
   element.replaceWith(part);
   equipLines(part);
+  keepComments();
 }
 
 function equip(within) {
@@ -147,39 +169,73 @@ function equip(within) {
   equipLines(within);
   keepComments();
   for (const element of all("a.later, pre[data-text]", within)) whenSeen.observe(element);
+  for (const time of all("time", within)) {
+    const at = new Date(time.dateTime);
+    time.textContent = "clock" in time.dataset ? at.toLocaleTimeString() : at.toLocaleString();
+  }
 }
+
+document.addEventListener("click", ({ target }) => {
+  const link = target.closest(".index a");
+  if (link) document.querySelector(link.hash).open = true;
+});
 
 // Forms. One that is refused keeps all that was typed.
 
 let sending = false;
 
-document.addEventListener("submit", async (event) => {
+const EXPIRED = "Your login has expired. Reload the page to log in again; what you have typed is kept.";
+
+document.addEventListener("submit", (event) => {
   const { target: form, submitter } = event;
   if (!form.dataset.draft) return;
   event.preventDefault();
-  if (sending || (submitter.dataset.confirm && !confirm(submitter.dataset.confirm))) return;
+  if (submitter.dataset.confirm && !confirm(submitter.dataset.confirm)) return;
+  send(form, new URLSearchParams(new FormData(form, submitter)));
+});
+
+// The same words keep their nonce until they are known to have arrived, so even after a reload they act once.
+function keepNonce(form, body) {
+  const words = JSON.stringify([...body].filter(([name]) => name !== "nonce"));
+  const earlier = recall(`${form.dataset.draft} sent`, {});
+  if (earlier.words === words) body.set("nonce", earlier.nonce);
+  else if (earlier.words) body.set("nonce", `${body.get("nonce")}-${Date.now()}`);
+  remember(`${form.dataset.draft} sent`, { words, nonce: body.get("nonce") });
+}
+
+async function send(form, body) {
+  if (sending) return;
   const refusal = form.querySelector(".refusal");
-  const body = new URLSearchParams(new FormData(form, submitter));
+  keepNonce(form, body);
   sending = true;
   form.ariaBusy = "true";
   refusal.textContent = "";
   try {
     const reply = await fetch(form.action, { method: "POST", headers: asJson, body });
     const isJson = reply.headers.get("content-type") === "application/json";
-    const result = isJson ? await reply.json() : { message: await reply.text() };
-    if (reply.ok) {
+    const result = isJson ? await reply.json() : { message: reply.status === 401 ? EXPIRED : await reply.text() };
+    if (reply.ok && isJson) {
       remember(form.dataset.draft, {});
+      remember(`${form.dataset.draft} sent`, {});
       if (body.has("comments") && body.get("do") !== "resume") remember(commentsKey, []);
       remember("told", result.message);
       return location.assign(result.location);
     }
-    refusal.textContent = result.message;
+    refusal.textContent = reply.ok ? EXPIRED : result.message;
+    if (result.code === "unconfirmed") {
+      refusal.textContent = "No worker has answered yet. This page keeps asking, and it will count only once.";
+      setTimeout(() => form.isConnected && send(form, body), 3000);
+    }
+    if (result.remedy) {
+      const onclick = () => send(form, new URLSearchParams({ ...Object.fromEntries(body), ...result.remedy.fields }));
+      refusal.append(make("br"), make("button", { type: "button", onclick }, result.remedy.label));
+    }
   } catch {
     refusal.textContent = "The page's server did not answer. Sending it again is harmless.";
   }
   sending = false;
   form.ariaBusy = "false";
-});
+}
 
 // Following the run.
 
@@ -188,12 +244,10 @@ function swap(region, { version, html }) {
   const opened = new Map(all("details[data-key]", region).map((one) => [keyOf(one), one.open]));
   const stops = () => all("a[href], button, summary, textarea, input, [tabindex]", region);
   const focused = stops().indexOf(document.activeElement);
-  const scrolled = region.querySelector(".log")?.scrollTop;
   region.innerHTML = html;
   region.dataset.version = version;
   for (const one of all("details[data-key]", region)) one.open = opened.get(keyOf(one)) ?? one.open;
   equip(region);
-  region.querySelector(".log")?.scrollTo(0, scrolled ?? 0);
   // Never onto a button: the next key could press one that the person has not seen.
   const again = stops()[focused];
   if (again?.tagName !== "BUTTON") again?.focus({ preventScroll: true });
@@ -208,6 +262,7 @@ async function refresh() {
   for (const { dataset } of regions) address.searchParams.set(dataset.region, dataset.version);
   if (outdated) address.searchParams.set("review", outdated);
   const reply = await fetch(address, { headers: asJson });
+  if (reply.status === 401 || reply.redirected) throw new Error(EXPIRED);
   const changed = await reply.json();
   if (!reply.ok) throw new Error(`Temporal, Postgres or the workers do not answer: ${changed.message}.`);
   if (unreachable && !outdated) tell();
@@ -216,24 +271,35 @@ async function refresh() {
     const now = changed[region.dataset.region];
     // What a person is about to decide on never changes under their hand.
     if (region.querySelector("[data-binding]")) outdated = now.version;
-    else swap(region, now);
+    // Nor does a log that they have scrolled back in.
+    else if (!(region.querySelector(".log")?.scrollTop < -5)) swap(region, now);
   }
   if (outdated && !document.querySelector("#told a")) {
     tell("The run has moved on since this was shown. ", make("a", { href: location.pathname }, "Show it as it is now"));
   }
 }
 
+async function refreshList() {
+  const reply = await fetch(location.href);
+  if (reply.status === 401 || reply.redirected) throw new Error(EXPIRED);
+  const now = new DOMParser().parseFromString(await reply.text(), "text/html").getElementById("list");
+  if (!now) throw new Error("Temporal, Postgres or the workers do not answer, so this may be out of date.");
+  if (unreachable) tell();
+  unreachable = false;
+  if (now.innerHTML !== list.innerHTML && !list.contains(document.activeElement)) list.innerHTML = now.innerHTML;
+}
+
 async function follow() {
   const began = performance.now();
   try {
-    if (!document.hidden && !sending) await refresh();
+    if (!document.hidden && !sending) await (run ? refresh() : refreshList());
   } catch (error) {
     unreachable = true;
     const isOurs = error.constructor === Error;
     tell(isOurs ? error.message : "The page's server does not answer, so this may be out of date.");
   }
   // A run that is dear to look at is looked at less often.
-  setTimeout(follow, Math.min(1000 + 3 * (performance.now() - began), 10_000));
+  setTimeout(follow, Math.min((run ? 1000 : 4000) + 3 * (performance.now() - began), 10_000));
 }
 
 localStorage.setItem("towpath home", document.body.dataset.home);
@@ -243,4 +309,4 @@ if (result) tell(result);
 setTimeout(() => document.getElementById("told").textContent === result && result.length < 80 && tell(), 8000);
 remember("told", "");
 equip(document);
-if (run) setTimeout(follow, 500);
+if (run || list) setTimeout(follow, run ? 500 : 4000);
