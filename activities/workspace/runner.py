@@ -192,7 +192,10 @@ def _prelude(programs: Sequence[str], toolchains: Path | None) -> str:
         # What `setup` installs under the home, such as the project's own version of npm, comes before these.
         first += ['"$HOME/.local/bin"', shlex.quote(f"{toolchains}/bin")]
         if (toolchains / "bin/go").exists():
-            others += "unset GOROOT; "
+            # conda-forge's Go is built to call a compiler of conda-forge's.
+            others += (
+                "unset GOROOT; export CC=cc CXX=c++; command -v cc > /dev/null || export CGO_ENABLED=0; "
+            )
         if (toolchains / "lib/jvm").exists():
             others += f"export JAVA_HOME={shlex.quote(f'{toolchains}/lib/jvm')}; "
     return f"{others}PATH={':'.join(first)}:$PATH; " if first else ""

@@ -202,6 +202,7 @@ node:
         - npm install --no-audit --no-fund --no-package-lock
         - npm install --no-audit --no-fund --no-package-lock --ignore-scripts --legacy-peer-deps
       run: npm run {}
+      alone: npm run --ignore-scripts {}
       in_each: npm run {} --workspaces --if-present
       exec: npx --no -- {}
       cache: [~/.npm]

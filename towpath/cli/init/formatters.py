@@ -21,8 +21,10 @@ def that_write(commands: list[str]) -> list[str]:
 
 def pre_commit_toolchain(project: Declared) -> Toolchain | None:
     rules = catalog.table("toolchains")["pre_commit"]
+    # `autoupdate --freeze` names a commit, and keeps its version in a comment.
+    frozen = dict(re.findall(r"([0-9a-f]{40})\W*# *frozen: *(\S+)", project.text(rules["file"])))
     hooks = [
-        {**hook, "rev": str(at(repo, "rev") or "")}
+        {**hook, "rev": frozen.get(str(repo.get("rev")), str(repo.get("rev")))}
         for repo in _mappings(at(project.parsed(rules["file"]), "repos"))
         for hook in _mappings(repo.get("hooks"))
         if re.fullmatch(r"\w[\w.-]*", str(hook.get("id")))

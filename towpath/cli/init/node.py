@@ -35,6 +35,8 @@ def node_toolchain(project: Declared) -> Toolchain | None:
         builds = builds or ([manager["in_each"].format("build")] if "build" in theirs else [])
     if not tests:
         return None
+    if "test" in scripts and "alone" in manager and {"pretest", "posttest"} & set(scripts):
+        tests.insert(1, manager["alone"].format("test"))
     # A test script may also run a linter that fails, or that needs the network.
     parts = [part.strip() for one in scripts if one.startswith("test") for part in scripts[one].split("&&")]
     runners = [part for part in parts if re.match(rules["runner"], part) and is_plain(part)]

@@ -71,7 +71,9 @@ def _conda_version(wanted: str, rules: dict[str, Any]) -> str:
     """Pick the newest series that the range names, or the one just under a limit. A later one may be too new."""
     named = [one[: rules["parts"]] for one in _versions_in(wanted)]
     under = [(*one[:-1], one[-1] - 1) for one in named if one[-1]]
-    series = max((one for one in (*named, *under) if _fits(one, wanted)), default=None)
+    fitting = [one for one in (*named, *under) if _fits(one, wanted)]
+    proven = [one for one in fitting if one[0] <= rules.get("newer", one[0])]
+    series = max(proven, default=None) or min(fitting, default=None)
     if series is None:
         return f"={rules['newer']}" if "newer" in rules else ""
     sign = ">=" if rules.get("stays_compatible") and wanted.startswith(">=") else "="

@@ -93,6 +93,7 @@ def test_files_of_any_other_shape_declare_nothing(tmp_path, junk):
     ("program", "name", "text", "printed", "tried"),
     [
         ("node", ".nvmrc", "v22.3.0\r\n", "v20.1.0", [["nodejs=22"], []]),
+        ("node", "package.json", '{"engines": {"node": "^22.2 || ^24 || >=26"}}', None, [["nodejs=24"]]),
         ("node", ".nvmrc", "lts/iron", "v20.1.0", [[]]),
         ("node", ".nvmrc", "lts/*", None, [["nodejs=24"]]),
         (
