@@ -41,5 +41,6 @@ def test_the_untouched_file_works(stack, tmp_path, name):
     (evidence,) = json.loads(done.stdout)["evidence"]
     print(
         f"\n{name} {commit}: init {seconds:.0f} s, run {time.monotonic() - began:.0f} s, "
-        f"toolchains {project.toolchains}, format {project.format}, {evidence['summary']}"
+        f"toolchains {project.toolchains}, format {project.format}, {evidence['summary']}, "
+        f"tests {evidence.get('tests')}"
     )

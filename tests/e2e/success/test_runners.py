@@ -93,8 +93,8 @@ async def checked(tmp_path, files, command, *knowns, **environment):
     """Run the command on one clone, once for each list of known failures."""
     repo = make_repo(tmp_path / "repo", files)
     settings = Settings(home=tmp_path / "home", readable=[sys.prefix, sys.base_prefix, str(programs.FOLDER)])
-    async with trial_copy(settings, repo) as copy, copy.clone(Environment(**environment)) as clone:
-        return [await copy.check(clone, command, known) for known in knowns]
+    async with trial_copy(settings, repo) as copy, copy.trial("test", Environment(**environment)) as trial:
+        return [(await trial.check(command, known)).ran for known in knowns]
 
 
 @pytest.mark.parametrize(
