@@ -137,6 +137,7 @@ class Merger:
             pipeline=_resolving_pipeline(approval),
             repo=repo,
             base=candidate.commit,
+            into=candidate.into,
             task=f"The conflicts are in {listing(candidate.conflicts, 50)}. "
             f"The change being merged: {preview(definition.task, 2000)}\n\n"
             f"{await describe_sides(self._git, candidate)}",

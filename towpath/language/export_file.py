@@ -15,6 +15,8 @@ from towpath.contracts.text import preview
 
 VERSION = 1
 TABLES = ("runs", "journal", "blobs", "messages", "snapshots", "effects", "notes", "starts", "usage")
+_ADDED_TABLES = ("savings",)
+"""Files of earlier releases lack these."""
 _FORMAT = "towpath-export"
 _MANIFEST = "manifest.json"
 _PACK = "bases.pack"
@@ -97,11 +99,13 @@ def _read(name: str, archive: zipfile.ZipFile) -> Export:
             raise ValueError(f"{path} has changed")
         return body
 
+    added = [table for table in _ADDED_TABLES if f"tables/{table}.jsonl" in manifest["sha256"]]
     return Export(
         run=str(manifest["run"]),
-        tables={
+        tables={table: [] for table in _ADDED_TABLES}
+        | {
             table: [dict(json.loads(line)) for line in member(f"tables/{table}.jsonl").splitlines()]
-            for table in TABLES
+            for table in (*TABLES, *added)
         },
         histories=[
             (str(workflow), member(f"histories/{index}.json").decode())

@@ -22,6 +22,7 @@ _SELECTIONS = {
     "notes": _OF_THE_RUNS,
     "starts": _OF_THE_RUNS,
     "usage": "start in (select id from starts where run = any($1))",
+    "savings": "start in (select id from starts where run = any($1))",
 }
 _LARGE = {"blobs": "body", "messages": "body", "snapshots": "pack"}
 
@@ -42,7 +43,9 @@ async def rows_of(database: Database, runs: list[str]) -> Tables:
     async def read(connection: Connection) -> Tables:
         tables = {}
         # A run that goes on meanwhile stores a fact before the entry that names it, so entries are read first.
-        for table in sorted(_SELECTIONS, key=lambda name: name not in ("journal", "effects", "usage")):
+        for table in sorted(
+            _SELECTIONS, key=lambda name: name not in ("journal", "effects", "usage", "savings")
+        ):
             rows = await connection.fetch(
                 f"select row_to_json(t)::text from {table} t where {_SELECTIONS[table]}", runs
             )

@@ -29,7 +29,7 @@ def check(tables: Tables) -> str:
     ]
     if len(families) != 1 or not (families <= runs and all(own_rows)):
         raise ValueError("it has rows of other runs")
-    if any(row["start"] not in starts for row in tables["usage"]):
+    if any(row["start"] not in starts for row in (*tables["usage"], *tables["savings"])):
         raise ValueError("it has the bills of other runs")
     prefixes: dict[str, Callable[[dict[str, Any]], str]] = {
         "blobs": lambda row: "",

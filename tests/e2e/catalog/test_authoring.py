@@ -32,7 +32,7 @@ async def test_lists_filter_say_what_they_hide_and_never_show_what_is_internal(w
         "pipelines", "--repo", world.repo, "--purpose", "build", "--tier", "basic", "--json"
     )
     assert [one["name"] for one in found["pipelines"]] == ["fix", "quick-spec"]
-    assert found["hidden"] == {"purpose": 2, "tier": 6}
+    assert found["hidden"] == {"purpose": 3, "tier": 6}
     said = (await world.cli("roles", "--repo", world.repo, "--tier", "basic")).stdout
     assert "--tier hides 16 of 22" in said and "environment-analyst" not in said
     await world.finish("secret")

@@ -60,7 +60,7 @@ async def test_full_messages_pile_up_for_an_agent_that_waits_and_all_reach_it(br
     # The run learns that messages were read from the turn after the one that read them.
     world.model.on("listener", *(line for gate in gates for line in (gate, call("list_files"))), say("done"))
     world.model.on("asker", call("ask_user", question="Go on?"), say("done"))
-    step = "{id: code, kind: agent, role: coder, model: vast, prompt: '{{ item }}'}"
+    step = "{id: code, kind: agent, role: coder, model: vast, compact_at: 10000000, prompt: '{{ item }}'}"
     run = await world.start(
         world.pipeline(f"{{id: fan, kind: map, over: [listener, asker], steps: [{step}]}}")
     )

@@ -115,8 +115,9 @@ async def test_a_refusal_offers_its_remedy(world):
 async def test_a_run_is_started_followed_and_cancelled_by_name(world):
     world.project(checks=["true"])
     await delivered(world, "touch x")
-    first, second = Gate(bash("echo ZERO | cat - b.txt > c && mv c b.txt; sleep 2")), Gate(say("done"))
-    world.model.on("", bash("echo THE LINE > b.txt; sleep 2"), first, second)
+    first, second = Gate(bash("echo ZERO | cat - b.txt > c && mv c b.txt; sleep 4")), Gate(say("done"))
+    # A run tells of its files every few seconds.
+    world.model.on("", bash("echo THE LINE > b.txt; sleep 4"), first, second)
     async with opened(world) as (shown, link):
         await shown.goto(link)
         await shown.get_by_role("link", name="Start a run").click()

@@ -1,7 +1,6 @@
 """Whatever an agent does: if the run succeeds, its checks pass on a fresh clone of the branch."""
 
 import asyncio
-import contextlib
 import json
 import random
 import subprocess
@@ -151,9 +150,12 @@ async def test_whatever_chains_and_resolutions_merge_passes_on_a_fresh_clone(wor
             bash(chance.choice(RESOLVERS_MOVES) if merged > 1 else "true"),
             say("done"),
         )
-        with contextlib.suppress(towpath.TowpathError):
+        try:
             await world.client.get(state.specs[0].run_id).merge(resolve=True)
-            merged += 1
-            git(world.repo, "tag", "-am", "Merged", f"merge-{merged}")
-            assert passes_on_a_clone(world, "main")
+        except towpath.TowpathError:
+            assert merged > 1
+            continue
+        merged += 1
+        git(world.repo, "tag", "-am", "Merged", f"merge-{merged}")
+        assert passes_on_a_clone(world, "main")
     assert merged > 1 and any("conflict" in prompt for prompt in world.prompts())
