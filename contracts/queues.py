@@ -47,6 +47,8 @@ class Standing(Model):
 class Line(Model):
     """A queue's whole state. Both lists are in order."""
 
+    task_queue: str = ""
+    """The one that its workflow is on. A replay has another, so the workflow must not ask."""
     capacity: Capacity = Capacity()
     holding: list[TurnTicket] = []
     waiting: list[TurnTicket] = []

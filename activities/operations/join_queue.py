@@ -31,7 +31,7 @@ async def _send(worker: WorkerContext, joining: Joining) -> None:
     await confirm_ownership()
     await activity.client().start_workflow(
         names.QUEUE_WORKFLOW,
-        Line(capacity=joining.capacity),
+        Line(capacity=joining.capacity, task_queue=worker.shared_queue),
         id=joining.ticket.queue,
         task_queue=worker.shared_queue,
         task_timeout=TASK_TIMEOUT,

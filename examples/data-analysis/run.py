@@ -10,17 +10,21 @@ from towpath.testing import LocalStack, ScriptedModel, call, make_repo, say
 
 DATA = Path(__file__).with_name("data").resolve()
 ANALYSIS = f'''\
-import duckdb
+import csv
+from collections import Counter
+from decimal import Decimal
 
-duckdb.sql("""
-    select lower(region) as region, sum(amount::decimal(10, 2)) as revenue
-    from (select distinct * from read_csv('{DATA}/orders.csv', all_varchar = true))
-    where returned = 'no' group by all order by all
-""").write_csv("revenue.csv")
+revenue = Counter()
+for order in {{tuple(row.items()) for row in csv.DictReader(open("{DATA}/orders.csv"))}}:
+    order = dict(order)
+    if order["returned"] == "no":
+        revenue[order["region"].lower()] += Decimal(order["amount"])
+with open("revenue.csv", "w") as file:
+    csv.writer(file, lineterminator="\\n").writerows([("region", "revenue"), *sorted(revenue.items())])
 '''
 
 
-def submit(package: str):
+def submit(*packages: str):
     step = {
         "id": "revenue",
         "title": "Sum revenue by region",
@@ -28,7 +32,7 @@ def submit(package: str):
         "acceptance_criteria": ["revenue.csv has one row for each of the three regions"],
         "checks": ["test $(wc -l < revenue.csv) = 4"],
         "claims": ["orders.csv", "dictionary.md"],
-        "packages": [package],
+        "packages": list(packages),
         "resources": {"cpu": 1, "memory_gb": 1},
     }
     return call("submit_plan", plan={"title": "Revenue by region", "summary": "One query.", "steps": [step]})
@@ -40,9 +44,8 @@ async def main(stack: LocalStack, folder: Path) -> None:
     model.on(
         "## Goal",
         call("read_file", path="dictionary.md"),
-        submit("duckdbb"),
-        submit("duckdb"),
-        say("Planned."),
+        submit("pandass"),
+        submit(),
     )
     write = call("write_file", path="revenue.py", content=ANALYSIS) + call(
         "bash", command="python3 revenue.py"

@@ -34,8 +34,8 @@ class QueueWorkflow:
                 return
             self.show()
             task_queue = self.task_queue_to_use()
-            if history_is_long(limits.HISTORY_EVENTS) or task_queue != workflow.info().task_queue:
-                workflow.continue_as_new(self.line, task_queue=task_queue)
+            if history_is_long(limits.HISTORY_EVENTS) or task_queue != self.line.task_queue:
+                workflow.continue_as_new(self.line.but(task_queue=task_queue), task_queue=task_queue)
             await self.await_change()
 
     async def await_change(self) -> None:
@@ -65,7 +65,7 @@ class QueueWorkflow:
 
     def task_queue_to_use(self) -> str:
         """Stay with workers that somebody in line needs, so that the queue does not outlive its own workers."""
-        own = workflow.info().task_queue
+        own = self.line.task_queue
         needed = [ticket.task_queue for ticket in self.line.tickets if ticket.task_queue]
         return needed[0] if needed and own not in needed else own
 

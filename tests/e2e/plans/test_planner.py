@@ -59,7 +59,7 @@ async def test_a_goal_becomes_a_stored_plan_grounded_by_the_host(world):
     assert started["sizes"]["notes"] == 11 and "SECRET NOTE" not in str(started)
 
 
-async def test_rejections_come_back_whole_and_the_last_accepted_plan_counts(world):
+async def test_rejections_come_back_whole_and_an_accepted_plan_ends_the_work(world):
     bad = submit(step("a", "b"), step("b", "a", "MODEL PROSE", template="bugfix"))
     lines = (
         bad,
@@ -76,7 +76,7 @@ async def test_rejections_come_back_whole_and_the_last_accepted_plan_counts(worl
     assert (stored.title, stored.steps[0].template) == ("Last", "bugfix")
 
     (finished,) = logged(world, "planner finished")
-    assert (finished["attempts"], finished["outcome"], finished["finish_reasons"]) == (4, "plan", ["done"])
+    assert (finished["attempts"], finished["outcome"], finished["finish_reasons"]) == (3, "plan", ["done"])
     assert "MODEL PROSE" in str(finished.pop("prose")) and "MODEL PROSE" not in str(finished)
 
 
@@ -154,7 +154,7 @@ async def test_a_failed_save_hides_the_databases_words_and_resume_keeps_one_plan
     assert state.outcome == "save_failed" and "secret_rule" not in state.model_dump_json()
     assert "secret_rule" in str(logged(world, "plan not saved"))
     await world.run.resume()
-    assert (await world.settled(world.run)).usage.model_calls == 2
+    assert (await world.settled(world.run)).usage.model_calls == 1
     assert len(await world.rows("select from plans where project = $1", str(world.repo))) == 1
 
 

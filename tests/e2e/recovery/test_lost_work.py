@@ -163,9 +163,14 @@ async def test_a_deployment_that_cannot_be_disposed_of_gets_a_notice(world, outs
     assert "env could not be released" in (await world.run.state()).notices[-1]
 
 
-async def test_a_setup_in_the_background_ends_although_its_worker_never_hears_of_the_cancel(breakable):
+async def test_a_setup_in_the_background_ends_although_its_worker_never_hears_of_the_cancel(
+    breakable, outside
+):
     world, sleep, gate = breakable, unique_sleep(), Gate(say("done"))
-    world.project(setup=[sleep], checks=["true"])
+    await world.reconfigure(TOWPATH_SETUP_REUSE_DAYS="0")
+    # The agent's own setup passes, and the one for the checks does not end.
+    outside.on_call = outside.broken.add
+    world.project(setup=[f"{outside.curl('setup')} || {sleep}"], checks=["true"])
     world.model.on("", call("list_files"), gate)
     run = await world.start("fix")
     await gate.arrival()
