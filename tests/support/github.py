@@ -27,7 +27,6 @@ class GitHub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.on_pull = lambda: None
         self.ids, self.lock = itertools.count(1000), threading.RLock()
         self.serve(None)
 
@@ -48,6 +47,7 @@ class GitHub(ThreadingHTTPServer):
         """The numbers in main's merge queue, if it has one; and when each issue's body was edited."""
         self.writers = {self.bot, "ada", "bob"}
         self.token, self.protected, self.renamed = type(self).token, False, False
+        self.on_pull = lambda: None
         self.answer_first = lambda method, path: None
         """A test's own answer to a request, such as an outage."""
         self.ci = lambda commit: ([], [])
