@@ -1,8 +1,6 @@
 """Plans an analysis of ./data, runs the plan, and prints the result. The model is scripted, so it needs no key."""
 
 import asyncio
-import os
-import sys
 import tempfile
 from pathlib import Path
 
@@ -18,7 +16,7 @@ revenue = Counter()
 for order in {{tuple(row.items()) for row in csv.DictReader(open("{DATA}/orders.csv"))}}:
     order = dict(order)
     if order["returned"] == "no":
-        revenue[order["region"].lower()] += Decimal(order["amount"])
+        revenue[order["region"].lower()] += Decimal(order["amount"] or 0)
 with open("revenue.csv", "w") as file:
     csv.writer(file, lineterminator="\\n").writerows([("region", "revenue"), *sorted(revenue.items())])
 '''
@@ -64,10 +62,7 @@ async def main(stack: LocalStack, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    worker = {
-        "TOWPATH_READABLE": str(DATA),
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-    }
+    worker = {"TOWPATH_READABLE": str(DATA)}
     with (
         tempfile.TemporaryDirectory() as scratch,
         ScriptedModel() as model,
