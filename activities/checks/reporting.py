@@ -16,10 +16,10 @@ from towpath.activities.workspace.git.worktree import remove_tree
 from towpath.activities.workspace.grants import secrets_of
 from towpath.activities.workspace.sandbox.command import Ran
 from towpath.activities.workspace.sandbox.output import redact
-from towpath.activities.workspace.strict_shell import with_mark_at_the_end
 from towpath.contracts.roles import Permissions
 from towpath.contracts.run.commands import CheckCommand
 from towpath.contracts.run.tests import Case, Report
+from towpath.language.strict_shell import with_mark_at_the_end
 
 EVERY_TEST = "*"
 """Among the known failures, this lets any test fail, so that a run reaches all of them."""

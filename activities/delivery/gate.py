@@ -18,18 +18,15 @@ from towpath.contracts.pipeline.steps import VerifyStep
 from towpath.contracts.run.attempt_ids import path_of, top_level_attempt
 from towpath.contracts.run.commands import CheckCommand, CheckSet
 from towpath.contracts.run.journal import (
-    AgentReady,
     AgentReturned,
     Ended,
-    Entry,
-    Finished,
     Reopened,
     WaitOpened,
 )
 from towpath.contracts.run.people import decisions_in
 from towpath.contracts.run.wait_ids import person_wait_id
 from towpath.contracts.run.ways_back import step_for_a_follow_up
-from towpath.contracts.run.workspace import Workspace, snapshot_of
+from towpath.contracts.run.workspace import snapshot_of
 from towpath.contracts.state import Wait
 from towpath.contracts.text import clip, counted, listing
 from towpath.store.facts import Facts
@@ -67,18 +64,11 @@ def unread_by_writers(run: RunContext) -> int:
     return steering.accepted - max(read, default=0)
 
 
-async def undone_writes(run: RunContext, change: Deliverable) -> list[str]:
-    """List the files whose changes were undone as they were written. Their agents were told at once."""
-    dropped: dict[str, None] = {}
-    for entry in run.journal.results_on_this_base():
-        dropped |= dict.fromkeys((await run.scopes.detail(entry.result.detail)).dropped)
-    # The agent may have put it right since.
-    delivered = {item.path for item in change.kept}
-    return [path for path in dropped if path not in delivered]
-
-
 async def not_delivered(run: RunContext, change: Deliverable) -> list[str]:
-    undone = await undone_writes(run, change)
+    dropped: list[str] = []
+    for entry in run.journal.results_on_this_base():
+        dropped += (await run.scopes.detail(entry.result.detail)).dropped
+    undone = change.lacks(dropped)
     if not undone:
         return change.notices
     return [*change.notices, f"not delivered, because they were undone or are private: {listing(undone)}"]
@@ -190,7 +180,7 @@ async def _unapproved(run: RunContext, change: Deliverable) -> Obstacle | None:
     elif snapshot_of(workspace).tree == wait.tree:
         if change.diffstat == wait.diffstat:
             return None
-    elif not _an_agent_changed(ruling.later) or (await run.commit_at(ruling.workspace)).tree == change.tree:
+    elif (await run.commit_at(ruling.workspace)).tree == change.tree:
         return None
     shown = await for_an_approver(run, "", workspace)
     return _wait(
@@ -204,19 +194,6 @@ async def _unapproved(run: RunContext, change: Deliverable) -> Obstacle | None:
         quorum=wait.quorum,
         **shown | {"account": clip(shown["account"], _ACCOUNT)},
     )
-
-
-def _an_agent_changed(entries: list[Entry]) -> bool:
-    began: dict[str, Workspace] = {}
-    for entry in entries:
-        if isinstance(entry, AgentReady) and not entry.scratch:
-            began.setdefault(entry.attempt, entry.cursor.workspace)
-        elif (
-            isinstance(entry, Finished)
-            and began.get(entry.attempt, entry.result.workspace) != entry.result.workspace
-        ):
-            return True
-    return False
 
 
 def _back_to_the_writer(run: RunContext, why: str) -> Reopened | None:

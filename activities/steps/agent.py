@@ -11,7 +11,7 @@ from towpath.activities.agent.provider import messages
 from towpath.activities.agent.tools.toolbox import tools_for
 from towpath.activities.run.context import NextEntry, StepContext
 from towpath.activities.run.servers import servers_for
-from towpath.activities.steps.agent_result import finish_attempt, texts_of
+from towpath.activities.steps.agent_result import criteria_of, finish_attempt, texts_of
 from towpath.activities.steps.prompts import first_message, from_people, helper_prompts, system_prompt
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput
@@ -117,7 +117,7 @@ async def _prepare(context: StepContext, step: AgentStep) -> NextEntry:
         root = None if sent_back and sent_back.follow_up else _root(agent, system, tools)
         earlier = await _earlier_conversation(context, root, unfinished_too=sent_back is not None)
     protect = await _protected(context)
-    criteria = await texts_of(context.run, context.scope, step.criteria)
+    criteria = await criteria_of(context, step)
     prompt = await first_message(context, step, protect, criteria, continued=earlier is not None)
     if not prompt:
         return context.failure("template_error", "the prompt is empty")

@@ -45,6 +45,15 @@ async def texts_of(run: RunContext, scope: str, setting: list[str] | str) -> lis
     return [item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in value]
 
 
+async def criteria_of(context: StepContext, step: AgentStep) -> list[str]:
+    """Give what the step must judge. In a follow-up, the new request comes first."""
+    criteria = await texts_of(context.run, context.scope, step.criteria)
+    follow_up = context.run.journal.follow_up
+    if criteria and follow_up:
+        return [catalog.note("follow_up_criterion", text=clip(follow_up, 2000)), *criteria]
+    return criteria
+
+
 async def finish_attempt(context: StepContext, step: AgentStep, stop: Stop) -> NextEntry:
     """Give the attempt's result, or send the agent back to complete it in the same conversation."""
     ready = context.attempt.agent
@@ -83,7 +92,7 @@ async def _with_losses_settled(
         said = catalog.note("changes_requested", by=decision.by or "someone", text=decision.text)
         cursor = await pin(context.worker.store, context.facts, cursor.with_limits_reset(), said)
         return _sent_back(context, cursor, said)
-    lost = await losses.losses_of(context, cursor)
+    lost = await losses.losses_of(context, cursor, f"{stop.text} {output}")
     if not lost.paths:
         return await _result(context, step, stop, cursor, output, lost.built)
     if not cursor.asked_of_losses:
@@ -125,7 +134,7 @@ async def _missing_kinds(context: StepContext, step: AgentStep, cursor: Cursor) 
 
 
 async def _missing_verdicts(context: StepContext, step: AgentStep, output: JsonValue) -> list[str]:
-    criteria = set(await texts_of(context.run, context.scope, step.criteria))
+    criteria = set(await criteria_of(context, step))
     verdicts = output.get("criteria") if isinstance(output, dict) else None
     judged = set()
     for verdict in verdicts if isinstance(verdicts, list) else ():

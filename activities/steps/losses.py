@@ -17,6 +17,7 @@ from towpath.contracts.text import encodable, listing
 TAKE = "take"
 LEAVE = "leave"
 _NAMED = 30
+_NOT_NEEDED = "The undone writes are not needed"
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,15 @@ class Losses:
     more: int
     """How many other ignored files there are, too many to look at."""
     undeliverable: LeftOut
+    undone: list[str]
+    """Writes that were undone as protected, secret or too large, and that the agent has not made again."""
     built: list[str]
     """Ignored files that turned out to be no loss, since a clone makes them too."""
 
     @property
     def paths(self) -> list[str]:
         others = [encodable(path) for paths in self.undeliverable.values() for path in paths]
-        return [*(file.path for file in self.ignored), *others]
+        return [*(file.path for file in self.ignored), *others, *self.undone]
 
     @property
     def can_be_taken(self) -> bool:
@@ -42,6 +45,8 @@ class Losses:
         lines = [
             f"because {reason}: {listing(paths, _NAMED)}" for reason, paths in self.undeliverable.items()
         ]
+        if self.undone:
+            lines.append(f"because the writes were undone: {listing(self.undone, _NAMED)}")
         if self.ignored:
             names = listing((file.path for file in self.ignored), _NAMED)
             lines.insert(
@@ -50,13 +55,15 @@ class Losses:
         return lines
 
 
-async def losses_of(context: StepContext, cursor: Cursor) -> Losses:
+async def losses_of(context: StepContext, cursor: Cursor, said: str) -> Losses:
+    """`said` is the agent's result. An undone write has left no file to delete, so it is given up in words."""
     run = context.run
     settled = await run.left_behind()
-    left_out = (await run.change(cursor.workspace)).left_out
+    change = await run.change(cursor.workspace)
+    is_given_up = cursor.asked_of_losses and _NOT_NEEDED.casefold() in said.casefold()
     undeliverable = {
         reason: [path for path in paths if encodable(path) not in settled]
-        for reason, paths in left_out.items()
+        for reason, paths in change.left_out.items()
         if reason != EXCLUDED
     }
     found = await unadded.load(context.worker.store, cursor.unadded)
@@ -70,13 +77,15 @@ async def losses_of(context: StepContext, cursor: Cursor) -> Losses:
         ignored=files,
         more=found.more if files else 0,
         undeliverable={reason: paths for reason, paths in undeliverable.items() if paths},
+        undone=[] if is_given_up else [path for path in change.lacks(cursor.dropped) if path not in settled],
         built=built,
     )
 
 
 def question_for_the_agent(losses: Losses) -> str:
     reasons = "\n".join(f"- {reason}" for reason in losses.reasons)
-    return catalog.note("losses", reasons=reasons)
+    question = catalog.note("losses", reasons=reasons)
+    return f"{question}\n\n{catalog.note('undone_losses', words=_NOT_NEEDED)}" if losses.undone else question
 
 
 async def wait_for_a_person(context: StepContext, losses: Losses) -> WaitOpened:

@@ -17,7 +17,7 @@ from towpath.contracts.run.agent import HelperPrompts
 from towpath.contracts.run.attempt_ids import branch_in, is_visible_from, path_of
 from towpath.contracts.run.statements import Statement
 from towpath.contracts.run.workspace import snapshot_of
-from towpath.contracts.text import clip, listing
+from towpath.contracts.text import listing
 from towpath.language.templates import references
 
 
@@ -121,9 +121,6 @@ async def first_message(
     if follow_up:
         earlier = [] if continued else [catalog.note("earlier_request", prompt=prompt)]
         parts = [catalog.note("follow_up", text=follow_up), *([prompt] if step.verdict else earlier)]
-        criteria = (
-            [catalog.note("follow_up_criterion", text=clip(follow_up, 2000)), *criteria] if criteria else []
-        )
     if not continued:
         parts += await spec_and_its_files(context)
     if criteria:

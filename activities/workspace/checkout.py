@@ -24,10 +24,10 @@ from towpath.activities.workspace.sandbox.mounts import OBJECTS
 from towpath.activities.workspace.secret_scan import SecretScan
 from towpath.activities.workspace.session import Session
 from towpath.activities.workspace.setup import Setup
-from towpath.activities.workspace.strict_shell import strict
 from towpath.contracts.names import SPEC_FOLDER
 from towpath.contracts.roles import Network, Permissions
 from towpath.contracts.run.workspace import Workspace, workspace_of
+from towpath.language.strict_shell import strict
 from towpath.store.facts import Facts
 
 

@@ -20,10 +20,10 @@ from towpath.activities.workspace.sandbox.protocol import Sandbox
 from towpath.activities.workspace.saved_setups import SavedSetups
 from towpath.activities.workspace.secret_scan import is_harmless
 from towpath.activities.workspace.session import Session
-from towpath.activities.workspace.strict_shell import strict
 from towpath.contracts.base import digest
 from towpath.contracts.errors import Refused
 from towpath.contracts.text import clip, listing
+from towpath.language.strict_shell import strict
 
 _TIMEOUT = 3600
 _IDLE = 900

@@ -130,10 +130,10 @@ class World:
         self.state = await self.finish(pipeline, **options)
         return self.model.requests[-1].results
 
-    async def use_and_leave(self, *replies):
+    async def use_and_leave(self, *replies, pipeline="agent:coder"):
         """As `use`, where a person then chooses to go on without what cannot be delivered."""
         self.model.on("", *replies, say("done"))
-        (wait,) = (await self.finish(expect="waiting")).waiting
+        (wait,) = (await self.finish(pipeline, "waiting")).waiting
         await self.run.answer(wait.id, "leave")
         self.state = await self.settled(self.run)
         return self.model.requests[-1].results

@@ -19,6 +19,7 @@ from pydantic import JsonValue
 from towpath.contracts import limits
 from towpath.contracts.errors import InvalidInput
 from towpath.contracts.text import encodable, preview
+from towpath.language.strict_shell import strict
 
 Values = Mapping[str, Any]
 
@@ -52,6 +53,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 
 _JINJA = _Sandbox(undefined=StrictUndefined, finalize=_show, trim_blocks=True, lstrip_blocks=True)
+_JINJA.filters["strict"] = lambda command: strict(str(command))
 
 
 def _not_now(*_: object, **__: object) -> NoReturn:
@@ -65,7 +67,7 @@ class _Parser(_Sandbox):
 
     def __init__(self) -> None:
         super().__init__(trim_blocks=True, lstrip_blocks=True)
-        self.filters = dict.fromkeys(self.filters, _not_now)
+        self.filters = dict.fromkeys(_JINJA.filters, _not_now)
         self.tests = dict.fromkeys(self.tests, _not_now)
 
 

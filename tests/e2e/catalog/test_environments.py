@@ -42,6 +42,14 @@ async def test_a_failure_disposes_and_a_resume_or_a_fork_deploys_its_own(world, 
     assert f"/health/{fork.id}" in asked(world, "qa")[-1].prompt
 
 
+async def test_a_recipe_fails_when_any_part_of_a_command_does(world, cloud):
+    project = json.loads((world.repo / "towpath.yaml").read_text())
+    project["environment"]["deploy"].insert(0, "false | cat")
+    world.commit({"towpath.yaml": json.dumps(project)})
+    await world.settled(run := await start(world, "environment"), "failed")
+    assert cloud.seen(run) == ["down"]
+
+
 async def test_a_fix_is_deployed_before_it_is_tested_again_and_a_broken_setup_stops_no_disposal(world, cloud):
     play(world, "qa", in_turn(report("fail"), report()))
     await world.settled(run := await start(world, "environment"))

@@ -16,7 +16,7 @@ def subjects(world, branch):
 
 
 def review():
-    verdicts = [{"criterion": "works", "met": True, "evidence": "read"}]
+    verdicts = [{"criterion": one, "met": True, "evidence": "read"} for one in ("the new request", "works")]
     return submit(verdict="approve", rating=0.9, summary="fine", comments=[], criteria=verdicts)
 
 

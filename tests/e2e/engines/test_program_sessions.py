@@ -77,13 +77,15 @@ async def test_a_cap_and_a_fork_go_on_from_a_turn_with_its_files_and_its_convers
 async def test_steering_and_an_undone_write_reach_it_at_its_next_turn(world, engine):
     world.project({"fixed": "x"}, protect=["fixed"])
     gate = Gate(engine.shell("echo two >> a.txt"))
-    world.model.on("", by_results(gate, engine.shell("echo y > fixed"), say("done")))
+    world.model.on(
+        "", by_results(gate, engine.shell("echo y > fixed"), say("The undone writes are not needed"))
+    )
     run = await world.start(engine.pipeline(world))
     await gate.arrival()
     await run.steer("BE BRIEF")
     gate.open()
     state = await world.settled(run)
-    _, second, third = map(everything, world.model.requests)
+    _, second, third, _ = map(everything, world.model.requests)
     assert second.count("BE BRIEF") == third.count("BE BRIEF") == 1 and "are protected and" in third
     assert world.changed(state) == ["a.txt"] and state.steering.consumed == 1
 

@@ -12,10 +12,12 @@ def plays_implement(world):
     spec = call("write_file", path=".towpath/spec/spec.md", content="THE SPEC: change `src/lib.py`.\n")
     play(world, "architect", spec, submit(title="OLD TITLE", criteria=["c"]))
     play(world, "coder", bash("date +%N >> src/lib.py"), say("done"))
-    criteria = [{"criterion": "c", "met": True, "evidence": "ran it"}]
-    play(
-        world, "reviewer", submit(verdict="approve", rating=1, summary="fine", comments=[], criteria=criteria)
-    )
+    play(world, "reviewer", approval_of("c"), approval_of("the new request", "c"))
+
+
+def approval_of(*criteria):
+    verdicts = [{"criterion": one, "met": True, "evidence": "ran it"} for one in criteria]
+    return submit(verdict="approve", rating=1, summary="fine", comments=[], criteria=verdicts)
 
 
 async def test_roles_start_with_what_they_would_look_for_and_a_follow_up_leads_with_its_request(world):
@@ -35,6 +37,7 @@ async def test_roles_start_with_what_they_would_look_for_and_a_follow_up_leads_w
     coder, reviewer = asked(world, "coder")[-1], asked(world, "reviewer")[-1]
     assert "NEW REQUEST" in coder.prompt[:300] and "judged on these criteria" not in coder.prompt
     assert "1. The new request is met: NEW REQUEST" in reviewer.prompt and "2 insertions" in reviewer.prompt
+    assert "a verdict on 1 of the 2" in json.dumps(world.model.requests[-1].body)
     assert "NEW REQUEST" in wait.summary and "OLD TITLE" not in wait.summary
 
 
@@ -141,7 +144,7 @@ async def test_learn_reads_each_correction_once_and_only_its_tenants(world):
         world,
         "learner",
         bash("echo Use tabs >> CLAUDE.md; echo more >> a.txt"),
-        say("<commit>Use tabs</commit>"),
+        say("The undone writes are not needed. <commit>Use tabs</commit>"),
     )
     state = await world.cli("learn", "--repo", world.repo, "--tenant", tenant, "--json")
     (request,) = asked(world, "learner")

@@ -111,7 +111,7 @@ async def test_the_agents_own_git_works_and_harms_nothing(world):
 
 
 async def test_a_change_too_large_to_keep_is_undone_and_the_agent_told(world):
-    big, after = await world.use(
+    big, after = await world.use_and_leave(
         bash("truncate -s 101M big; echo two > a.txt") + bash("ls; cat a.txt; touch new")
     )
     assert "over 100 MiB" in big and after.startswith("a.txt\none")

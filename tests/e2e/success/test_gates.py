@@ -37,7 +37,7 @@ def review(*met):
 
 async def test_protected_paths_cannot_be_changed_by_any_tool(world):
     world.commit({"towpath.yaml": "protect: [tests/]", "tests/t.py": "x\n", "a.lock": "x\n"})
-    refused, undone = await world.use(
+    refused, undone = await world.use_and_leave(
         call("write_file", path="tests/t.py", content=""),
         bash("mv tests gone; mkdir tests; touch tests/conftest.py; echo > a.lock"),
         pipeline=world.pipeline("{id: code, kind: agent, role: coder, protect: ['*.lock']}"),
@@ -155,7 +155,9 @@ async def test_the_word_again_in_a_request_for_changes_lifts_no_limit(world):
 async def test_work_that_is_all_protected_is_no_success(world):
     world.commit({"towpath.yaml": "protect: [a.txt]", "a.txt": "one\n"})
     world.model.on("", bash("echo two > a.txt"), say("done"))
-    assert (await world.finish(expect="failed")).error.code == "nothing_delivered"
+    (wait,) = (await world.finish(expect="waiting")).waiting
+    await world.run.answer(wait.id, "leave")
+    assert (await world.settled(world.run, "failed")).error.code == "nothing_delivered"
 
 
 async def test_an_unattended_plan_does_not_go_past_unmet_criteria(world):

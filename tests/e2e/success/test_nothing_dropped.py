@@ -108,9 +108,26 @@ async def test_a_shell_step_whose_changes_are_undone_fails(world):
 )
 async def test_a_secret_is_undone_and_never_delivered(world, command, kind):
     world.commit({"towpath.yaml": "pass_env: [REGISTRY_TOKEN]"})
-    (said,) = await world.use(bash(f"{command}; touch new"))
+    (said,) = await world.use_and_leave(bash(f"{command}; touch new"))
     assert f".npmrc holds {kind}" in said and world.changed(world.state) == ["new"]
     assert ".npmrc" in world.state.notices[0]
+
+
+async def test_an_undone_write_stops_the_run_unless_its_agent_mends_it_or_gives_it_up(world):
+    leak = bash(f"printf ghp_%s {TOKEN[4:]} > .npmrc; touch new")
+    world.model.on("", leak, say("done"))
+    state = await world.finish(expect="failed", unattended=True)
+    assert state.error.code == "work_left_out" and "undone: .npmrc" in state.error.message
+
+    world.model.on("", leak, say("done"), bash("echo clean > .npmrc"), say("done"))
+    assert world.changed(await world.finish(unattended=True)) == [".npmrc", "new"]
+
+    def say_what_is_asked(request):
+        return say(request.body["messages"][-1]["content"][0]["text"].split('"')[1])
+
+    world.model.on("", leak, say("done"), say_what_is_asked)
+    state = await world.finish(unattended=True)
+    assert world.changed(state) == ["new"] and ".npmrc" in state.notices[0]
 
 
 async def test_credentials_that_the_project_has_or_allows_are_delivered(world):

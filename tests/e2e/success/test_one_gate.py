@@ -80,10 +80,13 @@ async def test_a_spec_is_committed_only_if_asked_for_and_the_approver_sees_it(
 
 
 @pytest.mark.journey
-async def test_files_that_an_agent_changes_after_their_approval_are_approved_again(world):
+@pytest.mark.parametrize(
+    "later", [LATER, "{id: stamp, kind: shell, command: touch late}"], ids=["agent", "shell"]
+)
+async def test_files_that_change_after_their_approval_are_approved_again(world, later):
     world.model.on("", bash("echo more >> a.txt"), say("done"))
     world.model.on("LATER", bash("touch late"), say("done"))
-    run = await world.start(world.pipeline(CODE, APPROVE, LATER))
+    run = await world.start(world.pipeline(CODE, APPROVE, later))
     await approve_as_two(world, run)
     wait = await approve_as_two(world, run)
     assert wait.files == ["a.txt", "late"]

@@ -14,7 +14,7 @@ steps:
     command: |
       export TOWPATH_RUN={{ run }} TOWPATH_ENVIRONMENT={{ name }}
       {% for command in recipe.deploy %}
-      bash -ec {{ command }}
+      bash -c {{ command | strict }}
       {% endfor %}
   - id: locate
     kind: set
@@ -34,7 +34,7 @@ steps:
     command: |
       export TOWPATH_RUN={{ run }} TOWPATH_ENVIRONMENT={{ name }} TOWPATH_URL={{ url }}
       patience={{ recipe.health_timeout | round(0, "ceil") | int }}
-      until said=$(timeout 60 bash -c {{ recipe.health }} 2>&1); do
+      until said=$(timeout 60 bash -c {{ recipe.health | strict }} 2>&1); do
         [ "$SECONDS" -lt "$patience" ] || { echo "$said"; echo "not healthy after $patience s"; exit 1; }
         sleep 1
       done

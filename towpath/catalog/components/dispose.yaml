@@ -12,6 +12,6 @@ steps:
     command: |
       export TOWPATH_RUN={{ run }} TOWPATH_ENVIRONMENT={{ name }} TOWPATH_URL={{ (provided.get(name) or provided.get("environment", {})).get("url", "") }}
       {% for command in recipe.dispose %}
-      bash -c {{ command }} || code=$?
+      bash -c {{ command | strict }} || code=$?
       {% endfor %}
       exit "${code:-0}"

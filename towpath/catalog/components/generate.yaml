@@ -48,7 +48,7 @@ steps:
         must_store: kinds
         command: |
           export TOWPATH_OUT="$PWD/"{{ out_folder }} TOWPATH_PROMPT={{ prompt or task }} TOWPATH_CANDIDATE={{ number }}
-          bash -ec {{ generators[generator] }}
+          bash -c {{ generators[generator] | strict }}
           [ -n "$(find "$TOWPATH_OUT" -type f)" ] || { echo "it left no file in \$TOWPATH_OUT"; exit 1; }
       - id: create
         kind: agent

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from towpath.activities.workspace.strict_shell import strict
+from towpath.language.strict_shell import strict
 
 MANY = f"{sys.executable} -S -c 'for n in range(200000): print(n)'"
 
