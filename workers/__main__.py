@@ -10,7 +10,7 @@ from towpath.contracts.errors import TowpathError
 
 async def main(address: str, database_url: str) -> None:
     # As the command line does, and before the slow imports.
-    gc.set_threshold(50_000)
+    gc.set_threshold(500_000)
     from towpath.client.connecting import connect_temporal
     from towpath.contracts.names import REVIEW_PORT
     from towpath.workers.logs import configure_logging

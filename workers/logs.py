@@ -1,15 +1,13 @@
 """Logging: structlog, to stderr, and silent while a workflow replays."""
 
-import contextlib
 import logging
 import sys
 
 import structlog
 from structlog.typing import EventDict, Processor
 from temporalio import workflow
-from temporalio.runtime import LogForwardingConfig, LoggingConfig, PrometheusConfig, Runtime, TelemetryConfig
 
-from towpath.contracts.errors import Unavailable
+from towpath.client.core_logs import log_the_core_through_python
 
 
 def drop_replayed(_: object, __: str, event: EventDict) -> EventDict:
@@ -48,13 +46,4 @@ def configure_logging(level: int = logging.INFO, prose: bool = True, metrics: st
         )
     )
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
-    # Temporal's core would print to stdout, which belongs to a command's one document.
-    forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"))
-    served = PrometheusConfig(metrics, counters_total_suffix=True) if metrics else None
-    with contextlib.suppress(RuntimeError):
-        core = LoggingConfig(LoggingConfig.default.filter, forwarding=forwarding)
-        try:
-            runtime = Runtime(telemetry=TelemetryConfig(logging=core, metrics=served))
-        except ValueError as error:
-            raise Unavailable(f"cannot serve metrics on {metrics}: {error}") from None
-        Runtime.set_default(runtime, error_if_already_set=False)
+    log_the_core_through_python(metrics)

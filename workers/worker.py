@@ -68,6 +68,7 @@ async def serve(settings: Settings, client: Client, database_url: str, ready: Ca
     async with running_workers(settings, client, database_url, {}) as running:
         # What is loaded by now stays, so no collection need look at it again.
         gc.freeze()
+        gc.set_threshold(50_000)
         ready()
         running.add_done_callback(lambda _: stop.set())
         await stop.wait()

@@ -65,7 +65,9 @@ def commands(wanted: str = "") -> "typer.Typer":
 
 def main() -> None:
     # Loading modules makes many objects and little garbage; at the default, a fifth of it is spent collecting.
-    gc.set_threshold(50_000)
+    gc.set_threshold(500_000)
+    # Pydantic would search every installed package for plugins, which could also record what it validates.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")
     import typer
 
     app = commands("".join(sys.argv[1:2]))

@@ -12,9 +12,9 @@ from urllib.parse import quote
 from towpath.cli.output import tell, telling_of_delay
 from towpath.client import Client, Run, connect
 from towpath.client.connecting import configured
+from towpath.client.core_logs import log_the_core_through_python
 from towpath.contracts import names
 from towpath.contracts.errors import InvalidInput
-from towpath.workers.logs import configure_logging
 from towpath.workers.settings import Settings, load_settings
 from towpath.workers.stack.control import Need, Stack
 
@@ -72,7 +72,8 @@ def external(settings: Settings) -> Cluster | None:
 
 
 def reach(need: Need) -> Cluster:
-    configure_logging(logging.ERROR)
+    logging.basicConfig(level=logging.ERROR)
+    log_the_core_through_python()
     settings = load_settings()
     cluster = external(settings)
     if cluster:

@@ -10,7 +10,7 @@ from typing import Any, Literal, Unpack
 from pydantic import JsonValue
 from temporalio.service import RPCError
 
-from towpath.client import arguments, cancelling, deliveries, linked_runs, local_checkout, record, updates
+from towpath.client import arguments, cancelling, deliveries, linked_runs, record, updates
 from towpath.client.attachments import Attach, upload
 from towpath.client.following import Changes, event_stream
 from towpath.client.stalls import stall_of
@@ -366,12 +366,16 @@ class Run:
         self, folder: str | os.PathLike[str], *, at: str = "", turn: int | None = None
     ) -> Path:
         """Make a git checkout of the run's present files, or of those after an attempt or one of its turns."""
+        from towpath.client import local_checkout
+
         return await local_checkout.check_out(self._transport, self.id, folder, at, turn)
 
     async def adopt(
         self, folder: str | os.PathLike[str], *, by: str | None = None, request_id: str | None = None
     ) -> Acknowledgement:
         """Hand the edits in a `checkout` to a waiting or failed run, which then checks its files again."""
+        from towpath.client import local_checkout
+
         return await local_checkout.adopt(self.id, folder, by, arguments.request_id(request_id), self._resume)
 
     async def merge(

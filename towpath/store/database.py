@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from typing import Self, TypeVar
 
 import asyncpg
-import structlog
 
 from towpath.contracts.errors import Unavailable
 from towpath.contracts.text import preview
@@ -15,7 +15,8 @@ from towpath.store import schema
 from towpath.store.pool import Connection, Pool
 
 T = TypeVar("T")
-log = structlog.get_logger()
+# Commands load this module, and importing structlog would add a tenth to their time.
+log = logging.getLogger(__name__)
 
 _OUTAGES = (
     OSError,
@@ -83,7 +84,7 @@ class Database:
                 if not self._patient and tries > 20:
                     raise _unavailable(error) from None
                 if tries % 100 == 1:
-                    log.warning("waiting for Postgres", reason=preview(str(error)))
+                    log.warning("waiting for Postgres: %s", preview(str(error)))
                 if isinstance(error, asyncpg.ReadOnlySQLTransactionError):
                     # After a failover, only a new connection reaches the new primary.
                     await self._pool.connections.expire_connections()
