@@ -57,11 +57,13 @@ class RunDescription:
 
     @classmethod
     async def of(cls, listed: WorkflowExecution, cancelling: bool = False) -> "RunDescription":
+        # Under a codec that encodes nulls, a key that was removed stays in the memo as one.
+        memo = {key: value for key, value in (await _memo(listed)).items() if value is not None}
         first = listed.raw_info.first_run_id or listed.run_id
         return cls(
             listed.id,
             listed.status,
-            await _memo(listed),
+            memo,
             cancelling,
             listed.workflow_type,
             listed.task_queue,

@@ -10,6 +10,7 @@ from temporalio.converter import PayloadCodec
 from towpath.contracts.errors import InvalidInput, Refused
 
 _ENCODING = b"binary/encrypted"
+_NULL = b"binary/null"
 
 
 class Codec(PayloadCodec):
@@ -36,7 +37,8 @@ class Codec(PayloadCodec):
         self._ciphers = {name.encode(): AESGCM(key) for name, key in given.items()}
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [self._sealed(payload) for payload in payloads]
+        # A null holds nothing to hide, and Temporal removes a memo's key only when it can read one there.
+        return [one if one.metadata.get("encoding") == _NULL else self._sealed(one) for one in payloads]
 
     def _sealed(self, payload: Payload) -> Payload:
         name, cipher = next(iter(self._ciphers.items()))

@@ -1,5 +1,6 @@
 """Inputs at their limits wedge no run, and no run starves the others."""
 
+import base64
 import json
 import random
 
@@ -146,3 +147,20 @@ async def test_a_write_of_many_parts_is_whole_on_a_worker_that_never_saw_it(worl
         await world.run.approve(wait.id)
         state = await world.settled(world.run)
     assert git(world.repo, "rev-parse", f"{state.deliveries[0].branch}:big") == world.delivered(state, "name")
+
+
+async def test_the_largest_states_fit_a_memo_when_it_is_encrypted(breakable, monkeypatch):
+    world, text = breakable, wide(15_000)
+    keys = f"{'k' * 40}:{base64.b64encode(bytes(32)).decode()}"
+    await world.reconfigure(TOWPATH_ENCRYPTION_KEYS=keys)
+    monkeypatch.setenv("TOWPATH_ENCRYPTION_KEYS", keys)
+    many = (
+        "{id: fan, kind: map, over: '{{ range(200) | list }}', steps: [{id: s, kind: set, values: {a: 1}}]}"
+    )
+    pipeline = world.pipeline(many, "{id: gate, kind: approval, prompt: '{{ task }}'}")
+    async with await world.stack.connect() as client:
+        run = await client.start(pipeline, repo=world.commit({"a": ""}), task=text)
+        state = await world.settled(run, "waiting")
+        assert state.waiting[0].summary == text and len(state.attempts) == 202
+        await run.approve(state.waiting[0].id)
+        await world.settled(run)
