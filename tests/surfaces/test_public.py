@@ -16,6 +16,7 @@ from towpath.client.arguments import Options
 from towpath.client.chains import Chains
 from towpath.client.evals import Evals
 from towpath.client.plans import Plans
+from towpath.client.run_view import RunView
 from towpath.client.tenants import Tenants
 from towpath.client.watches import Watches
 from towpath.contracts import names
@@ -38,7 +39,8 @@ def described(name, thing):
     else:
         yield name, getattr(thing, "model_fields", ())
         if inspect.isclass(thing) and not issubclass(thing, BaseModel | Exception):
-            for member, value in vars(thing).items():
+            inherited = vars(RunView) if thing is towpath.Run else {}
+            for member, value in {**inherited, **vars(thing)}.items():
                 if not member.startswith("_") or (
                     member == "__init__"
                     and thing not in (towpath.Run, Chains, Plans, Watches, Evals, Tenants)

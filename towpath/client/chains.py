@@ -21,7 +21,7 @@ from towpath.contracts.requests import PipelineFile
 from towpath.contracts.run import memos
 from towpath.contracts.run.chain_position import ChainPosition, ChainRestart
 from towpath.contracts.run.decisions import is_repeat
-from towpath.contracts.state import Acknowledgement, Progress, State, Tally
+from towpath.contracts.state import Acknowledgement, Progress, SpecState, State, Tally
 from towpath.contracts.temporal import visibility
 from towpath.contracts.text import suggest
 
@@ -223,6 +223,7 @@ class Chain(Run):
 
     async def _state(self) -> State:
         state = await self._transport.state(self.id)
+        state = state.but(specs=[await self._as_it_stands(spec) for spec in state.specs])
         running = next((spec.run_id for spec in state.specs if spec.status == "running"), None)
         if (
             state.status != "running"
@@ -251,6 +252,13 @@ class Chain(Run):
             moved_at=inner.moved_at,
         )
 
+    async def _as_it_stands(self, spec: SpecState) -> SpecState:
+        """A failed spec's run may have been resumed by its own id."""
+        if spec.status != "failed" or not spec.run_id:
+            return spec
+        status = (await self._transport.state(spec.run_id)).status
+        return spec.but(status="running" if status == "waiting" else status)
+
     async def _completed(self, state: State) -> State:
         """Progress is derived from the specs' own runs, each time."""
         slots = asyncio.Semaphore(_AT_ONCE)
@@ -259,14 +267,6 @@ class Chain(Run):
             async with slots:
                 return await Run(self._transport, run).state()
 
-        # A spec's run may have been resumed by its own id.
-        failed = {
-            one.run_id: await look(one.run_id) for one in state.specs if one.run_id and one.status == "failed"
-        }
-        now = {run: "running" if one.status == "waiting" else one.status for run, one in failed.items()}
-        state = state.but(
-            specs=[one.but(status=now.get(one.run_id or "", one.status)) for one in state.specs]
-        )
         done = await asyncio.gather(
             *(look(spec.run_id) for spec in state.specs if spec.run_id and spec.status == "succeeded")
         )
