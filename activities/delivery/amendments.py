@@ -6,7 +6,9 @@ from towpath.activities.forge.connect import forge_for
 from towpath.activities.run.commit_message import finished
 from towpath.activities.workspace.git import refs, trees
 from towpath.activities.workspace.git.checked_out import checkout_of
+from towpath.activities.workspace.git.deliverable import patch
 from towpath.contracts.errors import Refused
+from towpath.contracts.reading import DiffQuery
 from towpath.contracts.state import Delivery
 from towpath.contracts.text import printable
 
@@ -18,19 +20,30 @@ async def take_as_it_stands(decision: DeliveryDecision, will_be_checked: bool) -
     for delivery in decision.deliveries:
         tip = await refs.tip_of(delivery.repo, delivery.branch)
         if tip and tip != delivery.commit and not await _is_reworded(decision, delivery, tip):
+            delivery = await _moved_to(decision, delivery, tip)
             if not (tip.startswith(named) if named else will_be_checked):
+                await _save_diff(decision, delivery)
                 raise Refused(
                     f"{delivery.branch} has moved since it was delivered, and nothing has checked its new commits; "
                     f"to take it as it is, give --commit {tip[:12]}",
                     "stale_delivery",
                 )
-            delivery = await _moved_to(decision, delivery, tip)
         present.append(delivery)
     if named and not any(delivery.commit.startswith(named) for delivery in present):
         raise Refused(f"run {decision.run.id} did not deliver {named}", "stale_delivery")
     decision.deliveries = present
     if decision.request.commit_message:
         await _reword(decision)
+
+
+async def _save_diff(decision: DeliveryDecision, moved: Delivery) -> None:
+    """Store all that the branch would now land. The review page asks for it by the commit that the refusal names."""
+    run = decision.run.id
+    asked = DiffQuery(
+        run=run, snapshot=decision.definition.source.base, other=run, other_snapshot=moved.commit[:12]
+    )
+    diff = await patch(decision.mirror.git, moved.base, moved.commit)
+    await decision.worker.store.facts.save_patch(run, asked.patch_name, diff)
 
 
 async def _moved_to(decision: DeliveryDecision, delivery: Delivery, tip: str) -> Delivery:

@@ -87,7 +87,7 @@ class Done:
     """The run to show next, if it is a new one."""
 
 
-def with_remedy(message: str) -> dict[str, object]:
+def with_remedy(visit: Visit, message: str) -> dict[str, object]:
     """Where a refusal names an option of the command line, give a button that sends the form again with it."""
     said, found, _ = message.partition("; --resolve ")
     if found:
@@ -97,9 +97,10 @@ def with_remedy(message: str) -> dict[str, object]:
         }
     said, found, commit = message.partition("; to take it as it is, give --commit ")
     if found:
+        diff = visit.url("runs", visit.request.path_params["id"], "diff", branch=commit)
         return {
-            "message": said,
-            "remedy": {"label": "Go on with those commits too", "fields": {"commit": commit}},
+            "message": f"{said}. This is the branch as it now stands:",
+            "remedy": {"label": "Go on with those commits too", "fields": {"commit": commit}, "diff": diff},
         }
     return {"message": message.partition("; say who does, with --by")[0]}
 

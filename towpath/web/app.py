@@ -140,5 +140,5 @@ async def _explain(visit: Visit, error: TowpathError) -> Response:
     if error.code in ("stale_wait", "run_ended"):
         message = f"Nothing was done, because the run has moved on since this page was shown: {message}"
     if actions.wants_json(visit):
-        return JSONResponse({"code": error.code} | actions.with_remedy(message), status)
+        return JSONResponse({"code": error.code} | actions.with_remedy(visit, message), status)
     return await visit.render("error.html", status, message=message, is_an_outage=status == 503)

@@ -68,6 +68,8 @@ async def diff(visit: Visit) -> Response:
 
 
 async def _diff_asked_for(visit: Visit, run: Run, state: State) -> str:
+    if visit.given("branch"):
+        return await run.diff_between(state.base, visit.given("branch"))
     if visit.given("at"):
         record = await run.attempt(visit.given("at"), first_turn=visit.number("turn"))
         change = record.turns[0].change if visit.given("turn") and record.turns else record.change

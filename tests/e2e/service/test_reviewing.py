@@ -90,13 +90,15 @@ async def test_drafts_follow_their_lines_and_approvers_see_each_other(breakable)
 async def test_a_refusal_offers_its_remedy(world):
     run = await delivered(world, "echo ours > a.txt")
     git(world.repo, "checkout", "-q", (await run.state()).deliveries[0].branch)
-    world.commit({"by-hand": ""})
+    world.commit({"by-hand": "BY HAND\n"})
     git(world.repo, "checkout", "-q", "main")
     await world.use(bash("echo mine > a.txt"))
     world.model.on("conflict", bash("echo both > a.txt"), say("done"))
     async with opened(world) as (shown, link):
         await shown.goto(f"{link}runs/{run.id}")
         await button(shown, "Merge into main").click()
+        await expect(shown.locator(".refusal tr.added")).to_contain_text(["ours", "BY HAND"])
+        await look_at(shown, "amended")
         await button(shown, "Go on with those commits too").click()
         await expect(shown.locator("#decide")).to_contain_text("merged into main")
         await shown.goto(f"{link}runs/{world.run.id}")
@@ -169,6 +171,7 @@ async def test_a_chain_says_when_it_stops_and_links_to_its_specs(world):
 
 
 async def test_a_planner_and_the_run_of_its_plan_link_to_each_other(world):
+    other = await planned(world, submit(step("elsewise")))
     plan = (await planned(world, submit(step("a")))).plan_id
     world.model.on("", bash("echo x >> x"), say("done"))
     run = await world.client.plans.run(plan, checks=["true"])
@@ -180,3 +183,6 @@ async def test_a_planner_and_the_run_of_its_plan_link_to_each_other(world):
         await shown.locator("#decide").get_by_role("link").click()
         await shown.locator("svg[role=group] a").first.click()
         await expect(shown.get_by_role("heading", level=1)).to_contain_text("steps@1")
+
+        await shown.goto(f"{link}runs/{other.id}/compare/{world.run.id}")
+        await expect(shown.locator("tr.removed").first).to_contain_text("elsewise")

@@ -227,6 +227,7 @@ async function send(form, body) {
       setTimeout(() => form.isConnected && send(form, body), 3000);
     }
     if (result.remedy) {
+      if (result.remedy.diff) await fill(refusal.appendChild(make("a", { href: result.remedy.diff })));
       const onclick = () => send(form, new URLSearchParams({ ...Object.fromEntries(body), ...result.remedy.fields }));
       refusal.append(make("br"), make("button", { type: "button", onclick }, result.remedy.label));
     }
