@@ -3,6 +3,7 @@
 import shlex
 
 from towpath.contracts.choices import Choice
+from towpath.contracts.error_codes import remedy_for
 from towpath.contracts.money import cap_named_in
 from towpath.contracts.state import State, Wait
 from towpath.contracts.tenants import CAP_REACHED
@@ -59,9 +60,14 @@ def commands_after(state: State) -> list[str]:
         return [f"towpath chain start {state.plan_id} --repo {shlex.quote(state.repo)}"]
     if state.kind == "planner" and state.plan_id:
         return [f"towpath plan show {state.plan_id}", f"towpath plan run {state.plan_id}"]
-    if state.status == "failed" and state.attempts:
-        return []
-    if state.status == "cancelled" and state.attempts:
+    if state.ended and state.status != "succeeded" and not state.attempts:
+        start = {"pipeline": "run", "planner": "plan new", "chain": "chain start"}[state.kind]
+        return [f"towpath {start} --help"]
+    if state.status == "failed":
+        # The error's remedy is shown just before, and mostly names the command.
+        has_command = state.error and "`towpath " in remedy_for(state.id, state.error.code)
+        return [] if has_command else [f"towpath logs {state.id}", f"towpath resume {state.id}"]
+    if state.status == "cancelled":
         onward = [f"towpath fork {state.id} --start"]
         if state.kind == "pipeline":
             onward += [f"towpath continue {state.id} TEXT", f"towpath retry {state.id}"]
