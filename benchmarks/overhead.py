@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import psutil
 
-from benchmarks.rig import HERE, Rig, both_releases, prompts, rig
+from benchmarks.rig import HERE, Rig, prompts, rig
 
 TRIES = 3
 _REST = 5
@@ -153,21 +153,19 @@ async def slow_turns(made, runs=10, turns=20, delay=2):
     return {name: seconds * 1000 for name, seconds in ({"added": statistics.mean(gaps)} | spent).items()}
 
 
-async def realistic(releases):
-    tries = [{label: await slow_turns(made) for label, made in releases.items()} for _ in range(TRIES)]
-    for label in releases:
-        found = [one[label] for one in tries]
-        figures = (f"{name} {statistics.median(one[name] for one in found):.0f}" for name in found[0])
-        print(f"{label}, with a slow model, ms a turn:", ", ".join(figures), flush=True)
+async def realistic(made):
+    tries = [await slow_turns(made) for _ in range(TRIES)]
+    figures = (f"{name} {statistics.median(one[name] for one in tries):.0f}" for name in tries[0])
+    print("Towpath, with a slow model, ms a turn:", ", ".join(figures), flush=True)
 
 
 async def main(parts):
-    async with both_releases() as releases, contextlib.AsyncExitStack() as peers:
+    async with rig() as ours, contextlib.AsyncExitStack() as peers:
         if "realistic" in parts:
-            await realistic(releases)
-        # On a stack of their own, so that neither release's servers carry what the peers store.
+            await realistic(ours)
+        # On a stack of their own, so that Towpath's servers do not carry what the peers store.
         made = await peers.enter_async_context(rig())
-        contenders = {label: Contender(one, one.towpath) for label, one in releases.items()}
+        contenders = {"Towpath": Contender(ours, ours.towpath)}
         for name, label in PEERS.items():
             contenders[label] = Contender(made, await peers.enter_async_context(peer(made, name)), name)
         if "peers" in parts:

@@ -14,7 +14,6 @@ from types import SimpleNamespace
 
 import httpx2
 
-from tests.support.releases import FIRST_RELEASE, install_release
 from tests.support.world import World, until
 from towpath.testing import LocalStack
 
@@ -85,13 +84,3 @@ async def rig(**environment):
             made.commit(pages() | READER)
             await made.towpath(prompts(1, 3))
             yield made
-
-
-@contextlib.asynccontextmanager
-async def both_releases():
-    """This code and 0.1.0, each on a stack of its own. They take turns, because the machine's speed drifts."""
-    with tempfile.TemporaryDirectory() as folder:
-        # By default 0.1.0 puts quick turns into one activity, which a real model never allows.
-        first = rig(PYTHONPATH=install_release(FIRST_RELEASE, folder), TOWPATH_BATCH_SECONDS="0")
-        async with rig() as ours, first as theirs:
-            yield {"Towpath": ours, "Towpath 0.1.0": theirs}

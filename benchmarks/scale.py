@@ -12,7 +12,7 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks.rig import READER, both_releases, pages, prompts, rig
+from benchmarks.rig import READER, pages, prompts, rig
 from tests.support import review_page
 from tests.support.browser import page
 from tests.support.world import until
@@ -49,20 +49,16 @@ async def repository(size):
     files = {
         f"src/{number // 50}/{number}.py": f"# {number}\n" + "value = 1\n" * 200 for number in range(size)
     }
-    async with both_releases() as releases:
-        repo = make_repo(releases["Towpath"].folder / "large", files | pages() | READER)
-        await starts(releases["Towpath"], repo, size)
-        await releases["Towpath 0.1.0"].towpath(prompts(1, 1), repo=repo)
+    async with rig() as made:
+        repo = make_repo(made.folder / "large", files | pages() | READER)
+        await starts(made, repo, size)
         tries = defaultdict(list)
-        for _, tool, label in itertools.product(range(TRIES), ("read_file", "write_file", "bash"), releases):
-            made = releases[label]
-            tries[label, tool].append(
-                await made.timed(partial(made.towpath, repo=repo), prompts(1, 21, tool=tool))
-            )
-    for (label, tool), found in tries.items():
+        for _, tool in itertools.product(range(TRIES), ("read_file", "write_file", "bash")):
+            tries[tool].append(await made.timed(partial(made.towpath, repo=repo), prompts(1, 21, tool=tool)))
+    for tool, found in tries.items():
         turn, before = (statistics.median(getattr(one, key) for one in found) for key in ("turn", "before"))
         print(
-            f"{label}, {size} files: a turn with {tool} {turn:.0f} ms;",
+            f"{size} files: a turn with {tool} {turn:.0f} ms;",
             f"the first, with its checkout, ends at {before:.1f} s",
             flush=True,
         )
@@ -95,11 +91,14 @@ async def commands():
     cases = {
         "importing typer, pydantic and Temporal's client": (subprocess.run, [sys.executable, "-c", imports])
     }
-    async with both_releases() as releases:
-        for label, made in releases.items():
-            (run,) = await made.towpath(prompts(1, 3))
-            cases[f"{label}, --help"] = (made.stack.cli, "--help")
-            cases[f"{label}, show"] = (made.stack.cli, "show", run.id)
+    async with rig() as made:
+        (run,) = await made.towpath(prompts(1, 3))
+        gate = made.pipeline("{id: gate, kind: approval}")
+        for _ in range(50):
+            await made.finish(gate, "waiting")
+        cases["--help"] = (made.stack.cli, "--help")
+        cases["show"] = (made.stack.cli, "show", run.id)
+        cases["a page of inbox"] = (made.stack.cli, "inbox", "--limit", "50")
         tries = [{name: await seconds_of(*case) for name, case in cases.items()} for _ in range(9)]
     for name in cases:
         print(f"{name}: {statistics.median(one[name] for one in tries):.2f} s", flush=True)

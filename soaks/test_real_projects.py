@@ -5,7 +5,9 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
 import time
+from datetime import datetime
 
 import pytest
 
@@ -51,27 +53,48 @@ def towpath(stack, repo, *arguments):
     return json.loads(done.stdout)
 
 
+def clone_and_check(repo, branch, project, environment):
+    """Give the seconds that a person's own clone, install and test take."""
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory() as clone:
+        git(repo, "clone", "--quiet", "--branch", branch, ".", clone)
+        path = f"{clone}/.venv/bin:{clone}/node_modules/.bin:{environment['PATH']}"
+        for command in (*project["setup"], *project["checks"]):
+            subprocess.run(
+                ["bash", "-c", command],
+                cwd=clone,
+                env=environment | {"PATH": path},
+                capture_output=True,
+                check=True,
+            )
+        return time.monotonic() - began
+
+
 @pytest.mark.parametrize("name", PROJECTS)
 def test_init_works_untouched_and_the_coder_adds_a_package(tmp_path, name):
     repo, (add, changed) = release(tmp_path, name), PROJECTS[name]
     environment = {"TOWPATH_NETWORK": "packages", "PATH": programs.path_with(programs.NODE)}
     with ScriptedModel() as model, LocalStack(tmp_path, model, environment) as stack:
-        towpath(stack, repo, "init")
+        project = towpath(stack, repo, "init")
         make_repo(repo, {"NOTES": "set up"})
         model.on("", bash(add), say("Added."))
         waits = []
-        for pipeline in ("fix", "agent:coder"):
+        for _ in range(2):
             model.requests.clear()
             began = time.monotonic()
-            state = towpath(stack, repo, "run", pipeline, "--task", "Add a package")
+            state = towpath(stack, repo, "run", "fix", "--task", "Add a package")
             waits.append(round(model.requests[0].at - began, 1))
             assert (
                 set(git(repo, "diff", "--name-only", "main", state["deliveries"][0]["branch"]).split())
                 == changed
             )
-    print(
-        f"\n{name}: seconds from the command to the first model call, in the first run and the second: {waits}"
-    )
+        lines = towpath(stack, repo, "logs", state["id"])["lines"]
+        times = [datetime.fromisoformat(line["at"]) for line in lines if line["attempt"] == "verify@1"]
+        branch = state["deliveries"][0]["branch"]
+        # The first fills the person's download caches.
+        by_hand = [clone_and_check(repo, branch, project, stack.environment) for _ in range(2)][-1]
+    print(f"\n{name}: seconds to the first model call, in the first run and the second: {waits}")
+    print(f"A round of checks: {(max(times) - min(times)).total_seconds():.1f} s; by hand: {by_hand:.1f} s")
 
 
 def test_a_toolchain_from_mise_is_the_one_that_the_project_names(tmp_path):

@@ -4,12 +4,14 @@ import asyncio
 import itertools
 import json
 import time
+from functools import partial
 from pathlib import Path
 
 import towpath
 from tests.support.deliveries import edits
 from tests.support.plans import PLANNER, step, submit
 from tests.support.world import CODE, until
+from towpath import catalog
 from towpath.testing import call, git, make_repo, say
 
 
@@ -29,16 +31,19 @@ class Scenarios:
         self.world, self.outside, self.github, self.reach = world, outside, github, reach
         self.client = world.client
         self.merged = []
-        world.commit({"a.txt": "one\n"})
+        # The checks pass only where `setup` has run exactly once, as it does in a new clone.
+        world.project({"a.txt": "one\n", ".gitignore": "built\n"}, setup=["echo once >> built"])
         self._script()
         self._set_up_merges()
         self._set_up_forge()
         self.looping = world.pipeline(
             CODE,
-            "{id: check, kind: verify, commands: ['test $(wc -l < log) -gt 2'], next: {fail: code}}",
+            "{id: check, kind: verify, next: {fail: code},"
+            " commands: ['test $(wc -l < log) -gt 2', 'test $(wc -l < built) = 1']}",
             "{id: fan, kind: map, over: [x, y],"
             " steps: [{id: part, kind: shell, command: 'echo {{ item }} >> {{ item }}'}]}",
         )
+        self.approved = world.pipeline(CODE, "{id: gate, kind: approval}")
         self.queueing = world.pipeline(
             "{id: work, kind: shell, network: true, on_interrupt: rerun, command: 'bash -c {{ task }}'}"
         )
@@ -64,6 +69,10 @@ class Scenarios:
         for name in "ab":
             model.on(f"STEP {name}.", *slowly(call("bash", command=f"echo {name} >> {name}"), say("done")))
         planned = submit(step("a"), step("b", "a"))
+        model.on(
+            catalog.prompt("learner"),
+            *slowly(call("bash", command="echo Use tabs >> AGENTS.md"), say("done")),
+        )
         model.on(PLANNER, lambda _: self.reach("plan") or planned, say("That is all."))
 
     def _set_up_merges(self):
@@ -157,6 +166,18 @@ class Scenarios:
         await until(is_empty, 240)
         return ids
 
+    async def learn(self, name):
+        """A correction is learned once. Each time has a tenant of its own, and so its own corrections."""
+        taught = await self._start(f"{name}-taught", self.approved, tenant=name)
+        for decide in (partial(taught.request_changes, text="Use tabs"), taught.approve):
+            (wait,) = (await insist(taught.wait)).waiting
+            await insist(partial(decide, wait.id, request_id=wait.id))
+        await self._succeeded(taught)
+        for id in (name, f"{name}-again"):
+            run = await insist(partial(self.client.learn, repo=self.world.repo, id=id, tenant=name))
+            assert bool((await self._succeeded(run)).deliveries) == (id == name)
+        return [taught.id, name]
+
     async def pull_request(self, name):
         run = await self._start(name, self.checked, repo=self.forged, task="echo once >> a.txt", deliver="pr")
         (delivery,) = (await self._succeeded(run)).deliveries
@@ -190,4 +211,4 @@ class Scenarios:
         return {"deployments": len(deployed), "pull requests": len(heads), "merges": len(self.merged)}
 
 
-KINDS = ("pipeline", "fork", "plan", "chain", "merge", "tenant", "pull_request", "environment")
+KINDS = ("pipeline", "fork", "plan", "chain", "merge", "tenant", "learn", "pull_request", "environment")
