@@ -1,13 +1,16 @@
-"""What 0.2.0 left queued, for a branch or among a tenant's runs, goes on in this code's queues."""
+"""What 0.2.0 left open goes on: its queues for a branch and among a tenant's runs, and its watches."""
 
 import asyncio
+import json
+from pathlib import Path
 
 import pytest
 
 from tests.support.deliveries import edits, files_on, is_doing
+from tests.support.github import GitHub
 from tests.support.releases import SECOND_RELEASE, install_release
 from tests.support.world import CODE, Gate, until
-from towpath.testing import call, say
+from towpath.testing import call, git, say
 
 
 @pytest.mark.timeout(300)
@@ -71,3 +74,36 @@ async def test_merges_and_tenants_runs_that_the_second_release_left_open_finish(
     assert [event.type async for event in world.run.events()][-1] == "ended"
     for run in (*delivered, *queued, world.run):
         assert await world.divergences(run) == [], run
+
+
+@pytest.mark.timeout(300)
+async def test_a_watch_of_the_second_release_finishes_its_issue_and_takes_the_next(breakable):
+    world = breakable
+    git(world.folder, "clone", "--bare", str(world.project(checks=["test -s a.txt"])), "app.git")
+    world.model.on("", call("bash", command="echo more >> a.txt"), say("done"))
+    config = Path(world.stack.environment["HOME"], ".gitconfig")
+    with GitHub() as github:
+        github.serve(world.folder / "app.git")
+        github.give_token(config, github.token)
+        world.stack.kill("worker")
+        await world.reconfigure(
+            PYTHONPATH=install_release(SECOND_RELEASE, world.folder / "0.2.0"),
+            TOWPATH_FORGES=json.dumps({GitHub.host: github.url}),
+        )
+        first = github.open_issue("Add a line", labelled_by="ada")
+        pipeline = world.pipeline(CODE, "{id: check, kind: verify}", "{id: gate, kind: approval}")
+        options = ["--repo", github.repo, "--label", "towpath", "--pipeline", pipeline, "--poll", "1"]
+        watch = await world.cli("watch", "start", *options, "--json")
+        await until(lambda: "+more" in str(github.notes))
+
+        world.stack.kill("worker")
+        del world.stack.environment["PYTHONPATH"]
+        await world.up()
+        github.comment(first, "ada", "/approve")
+        await until(lambda: github.pulls)
+        second = github.open_issue("Add another", labelled_by="ada")
+        await until(lambda: "+more" in str(github.notes.get(f"issues/{second}/comments")))
+        assert len(github.pulls) == 1 and len(world.model.requests) == 4
+        await world.client.watches.stop(watch["id"])
+        github.pulls[0]["state"] = "closed"
+    config.unlink()

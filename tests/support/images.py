@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 NAME = "localhost/towpath-test:1"
-PROGRAMS = "bash sh cat curl env getconf head id ls mkdir rm setsid sleep tail touch wc perl tr"
+PROGRAMS = "bash sh cat curl env getconf head id ls make mkdir rm setsid sleep tail touch wc perl tr"
 
 
 @contextlib.contextmanager

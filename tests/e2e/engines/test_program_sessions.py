@@ -43,6 +43,7 @@ async def test_after_a_kill_in_a_command_no_call_is_paid_twice_and_no_change_is_
     assert [one.turn for one in world.model.requests] == [1, 2, 3, 4]
     assert state.attempts[0].turns == state.usage.model_calls == 4
     assert "towpath-resume" not in everything(world.model.requests[-1])
+    assert "WebSearch" not in [tool.get("name") for tool in world.model.requests[0].body["tools"]]
 
 
 async def test_a_program_with_the_network_is_told_of_a_kill_and_repeats_no_command_unasked(

@@ -24,6 +24,27 @@ async def test_an_image_that_the_operator_has_not_allowed_is_refused_at_admissio
     assert world.model.requests == []
 
 
+async def test_an_engine_in_a_virtual_machine_is_refused_with_a_remedy(breakable):
+    world = breakable
+    (docker := world.folder / "docker").write_text("#!/bin/sh\necho docker-desktop\n")
+    docker.chmod(0o755)
+    await world.reconfigure(TOWPATH_IMAGES="python:*", TOWPATH_CONTAINER_ENGINE=str(docker))
+    world.project(image="python:3.13", setup=["true"])
+    with pytest.raises(towpath.Refused, match="say `setup_network: true`"):
+        await world.start()
+    assert "setup_network: true" in (await world.cli("doctor", "--repo", world.repo)).stdout
+
+
+@pytest.mark.containers
+async def test_init_tries_a_project_in_its_image_and_the_file_gives_a_run(breakable, podman_store):
+    world = breakable
+    await world.reconfigure(TOWPATH_IMAGES=images.NAME, **podman_store)
+    world.commit({"Makefile": "test:\n\ttest -e /only-in-the-image\n"})
+    written = await world.cli("init", "--repo", world.repo, "--image", images.NAME, "--json")
+    assert written["checks"] == ["make test"]
+    await world.use(bash("touch new"), pipeline="fix")
+
+
 @pytest.mark.containers
 @pytest.mark.parametrize(
     ("image", "expected"),
