@@ -50,7 +50,7 @@ __all__ = [
     "review_app",
     "start_child_run",
 ]  # fmt: skip
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "client": ("Chain", "Client", "Run", "connect"),

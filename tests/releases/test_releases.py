@@ -15,8 +15,7 @@ from towpath.contracts.run.journal import ENTRY
 from towpath.testing import ScriptedModel, git, histories_from_files, replay, say
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/states.json"))
-NOT_YET_RELEASED = {"towpath.queue", "towpath.ticket"}
-MODEL_CALLS = {"0.1.0": 9, "0.2.0": 19}
+MODEL_CALLS = {"0.1.0": 9, "0.2.0": 19, "0.3.0": 18}
 
 
 def within(old, new):
@@ -29,7 +28,7 @@ def within(old, new):
 @pytest.mark.journey
 async def test_the_histories_of_every_workflow_replay():
     files = [file for release in RELEASES for file in sorted(release.glob("[0-9]*.json"))]
-    assert {f"towpath.{file.stem.partition('-')[2]}" for file in files} == WORKFLOWS - NOT_YET_RELEASED
+    assert {f"towpath.{file.stem.partition('-')[2]}" for file in files} == WORKFLOWS
     assert [one.divergence for one in await replay(histories_from_files(*files))] == [None] * len(files)
 
 
