@@ -68,7 +68,9 @@ async def not_delivered(run: RunContext, change: Deliverable) -> list[str]:
     dropped: list[str] = []
     for entry in run.journal.results_on_this_base():
         dropped += (await run.scopes.detail(entry.result.detail)).dropped
-    undone = change.lacks(dropped)
+    # A later attempt may have put it right.
+    delivered = {item.path for item in change.kept}
+    undone = [path for path in dict.fromkeys(dropped) if path not in delivered]
     if not undone:
         return change.notices
     return [*change.notices, f"not delivered, because they were undone or are private: {listing(undone)}"]

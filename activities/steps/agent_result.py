@@ -92,7 +92,7 @@ async def _with_losses_settled(
         said = catalog.note("changes_requested", by=decision.by or "someone", text=decision.text)
         cursor = await pin(context.worker.store, context.facts, cursor.with_limits_reset(), said)
         return _sent_back(context, cursor, said)
-    lost = await losses.losses_of(context, cursor, f"{stop.text} {output}")
+    lost = await losses.losses_of(context, cursor, output)
     if not lost.paths:
         return await _result(context, step, stop, cursor, output, lost.built)
     if not cursor.asked_of_losses:

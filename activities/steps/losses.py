@@ -1,15 +1,19 @@
 """What an agent made and will not be delivered. The agent is asked once, and then a person decides."""
 
+import json
 import re
 from dataclasses import dataclass
+
+from pydantic import JsonValue
 
 from towpath import catalog
 from towpath.activities.checks.of_run import files_that_a_clone_makes
 from towpath.activities.run.context import StepContext
 from towpath.activities.workspace import unadded
 from towpath.activities.workspace.git.left_out import EXCLUDED, LeftOut
+from towpath.activities.workspace.patterns import matcher
 from towpath.activities.workspace.unadded import UnaddedFile
-from towpath.contracts.run.agent import Cursor
+from towpath.contracts.run.agent import AgentConfig, Cursor
 from towpath.contracts.run.journal import WaitOpened
 from towpath.contracts.run.workspace import Workspace, snapshot_of, workspace_of
 from towpath.contracts.text import encodable, listing
@@ -17,7 +21,9 @@ from towpath.contracts.text import encodable, listing
 TAKE = "take"
 LEAVE = "leave"
 _NAMED = 30
-_NOT_NEEDED = "The undone writes are not needed"
+_NOT_NEEDED = "No undone write is still needed"
+_GIVES_UP = re.compile(rf'(\\n|\. |(?<!\\)")[*_ ]*{_NOT_NEEDED}', re.IGNORECASE)
+"""In JSON, those words at the start of a text, a line or a sentence. To quote them is not to say them."""
 
 
 @dataclass(frozen=True)
@@ -55,15 +61,13 @@ class Losses:
         return lines
 
 
-async def losses_of(context: StepContext, cursor: Cursor, said: str) -> Losses:
-    """`said` is the agent's result. An undone write has left no file to delete, so it is given up in words."""
+async def losses_of(context: StepContext, cursor: Cursor, output: JsonValue) -> Losses:
     run = context.run
     settled = await run.left_behind()
-    change = await run.change(cursor.workspace)
-    is_given_up = cursor.asked_of_losses and _NOT_NEEDED.casefold() in said.casefold()
+    left_out = (await run.change(cursor.workspace)).left_out
     undeliverable = {
         reason: [path for path in paths if encodable(path) not in settled]
-        for reason, paths in change.left_out.items()
+        for reason, paths in left_out.items()
         if reason != EXCLUDED
     }
     found = await unadded.load(context.worker.store, cursor.unadded)
@@ -77,9 +81,21 @@ async def losses_of(context: StepContext, cursor: Cursor, said: str) -> Losses:
         ignored=files,
         more=found.more if files else 0,
         undeliverable={reason: paths for reason, paths in undeliverable.items() if paths},
-        undone=[] if is_given_up else [path for path in change.lacks(cursor.dropped) if path not in settled],
+        undone=[path for path in await _undone(context, cursor, output) if path not in settled],
         built=built,
     )
+
+
+async def _undone(context: StepContext, cursor: Cursor, output: JsonValue) -> list[str]:
+    """An undone write has left no file to delete, so the agent gives it up in words."""
+    if not cursor.dropped or (cursor.asked_of_losses and _GIVES_UP.search(json.dumps(output))):
+        return []
+    assert context.attempt.agent
+    config = await context.worker.store.facts.value(context.attempt.agent.brief, AgentConfig)
+    # What only the pipeline protects, such as the test that proves a fix, is by design no part of this step's work.
+    is_protected = matcher(config.environment.protect)
+    is_the_projects = matcher(context.definition.environment.protect)
+    return [path for path in cursor.dropped if is_the_projects(path) or not is_protected(path)]
 
 
 def question_for_the_agent(losses: Losses) -> str:

@@ -1,5 +1,6 @@
 """An agent attempt: its cursor, its limits, and why it stops."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Literal, Self
@@ -176,7 +177,7 @@ class Cursor(Model):
     pinned: str | None = added_field(None)
     """The hash of a text that must outlive compaction word for word: what people said since the prompt."""
     dropped: list[str] = added_field([])
-    """The last few files whose changes were undone."""
+    """The first few files whose changes were undone, and that have not been written since."""
     unadded: str | None = added_field(None)
     """The hash of an `Unadded`: the ignored files that the agent made, and that may be a part of its work."""
     asked_of_losses: bool = added_field(False)
@@ -227,9 +228,15 @@ class Cursor(Model):
         repeats = 1 + echoed // len(set(recent[-echoed - 1 :]))
         return self.but(echo=" ".join(recent), echoed=echoed, repeats=repeats)
 
-    def with_dropped(self, paths: list[str]) -> Self:
-        dropped = dict.fromkeys([*self.dropped, *map(preview, paths)])
-        return self.but(dropped=list(dropped)[-_DROPPED_FILES:])
+    def with_dropped(self, paths: list[str], written: Iterable[str] = ()) -> Self:
+        """Note the files whose changes were undone, and forget those that have been `written` again since."""
+        mended = set(map(preview, written)) if self.dropped else set()
+        earlier = [path for path in self.dropped if path not in mended]
+        dropped = list(dict.fromkeys([*earlier, *map(preview, paths)]))
+        if len(dropped) > _DROPPED_FILES:
+            # No write can mend this entry, so the files that it stands for are never forgotten.
+            dropped = list(dict.fromkeys([*dropped[: _DROPPED_FILES - 1], "other files"]))
+        return self.but(dropped=dropped)
 
 
 class AgentResult(Model):

@@ -164,8 +164,8 @@ losses: |
 
   If an ignored file belongs to the change, run `git add -f` on it, or correct the ignore rule. Delete or undo whatever does not belong. If a file is needed and cannot be added, leave it and say so, and a person will decide. Then hand in your whole result again.
 undone_losses: >-
-  If the work needs a write that was undone, make it again without the cause, where you can. If the work is complete
-  without them, put the sentence "{words}" in your result, outside any commit message.
+  If the work needs a write that was undone, make it again without the cause, where you can. Once nothing that the work
+  needs is missing, put the sentence "{words}" on a line of its own in your result, outside any commit message.
 setup_files: A new file that the project's setup makes, such as a lock file, is delivered only if you change it or `git add` it.
 criteria: "Give a verdict on each of these acceptance criteria, in `criteria` and in this order. One that you could not confirm is not met.\n{criteria}"
 next_round: |

@@ -58,7 +58,7 @@ class ProgramTurns:
             config.agent.permissions, self.effect.facts, protect=config.environment.protect
         )
         self.cursor = await self.effect.with_unadded(self.cursor, checkout)
-        self.cursor = self.cursor.with_dropped(kept.dropped).but(
+        self.cursor = self.cursor.with_dropped(kept.dropped, kept.written).but(
             turn=self.cursor.turn + 1,
             workspace=checkout.workspace,
             place=self.effect.worker.place_of(checkout),

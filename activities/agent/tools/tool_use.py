@@ -27,7 +27,7 @@ class ToolUse:
         self.notes: list[str] = []
         """What the model is told after the tool's own result."""
         self.written: list[str] = []
-        self._has_kept = False
+        self._may_have_ignored_files = False
         self.reply = messages.last_reply(effect.conversation)
         self.calls = messages.calls_in(effect.conversation[self.reply])
         self.index = len(effect.conversation) - self.reply - 1
@@ -90,11 +90,12 @@ class ToolUse:
         """Snapshot what was written, and note what had to be undone. `only` is the one file that was written."""
         protect = self.effect.config.environment.protect
         kept = await checkout.keep(self.agent.permissions, self.effect.facts, only, protect)
-        self._has_kept = True
+        # Finding ignored files takes a walk of the whole tree, which an edit of one of the snapshot's files can skip.
+        if kept.written != [only] or only.rpartition("/")[2] == ".gitignore":
+            self._may_have_ignored_files = True
         self.written += kept.written
         self.notes += kept.notes
-        if not only:
-            self.cursor = self.cursor.with_dropped(kept.dropped)
+        self.cursor = self.cursor.with_dropped([] if only else kept.dropped, kept.written)
         return kept
 
     @contextlib.asynccontextmanager
@@ -119,6 +120,6 @@ class ToolUse:
                 # They may have written since the last call.
                 await self.keep(checkout)
             yield checkout
-            if self._has_kept:
+            if self._may_have_ignored_files:
                 self.cursor = await self.effect.with_unadded(self.cursor, checkout)
             self.cursor = self.cursor.but(workspace=checkout.workspace, place=self.worker.place_of(checkout))

@@ -30,11 +30,6 @@ class Deliverable:
             f"not delivered, because {reason}: {listing(paths)}" for reason, paths in self.left_out.items()
         ]
 
-    def lacks(self, paths: list[str]) -> list[str]:
-        """Give those of the paths that the change does not touch, each once."""
-        delivered = {item.path for item in self.kept}
-        return [path for path in dict.fromkeys(paths) if path not in delivered]
-
 
 async def deliverable(snapshots: Snapshots, snapshot: Snapshot, archive: str = "") -> Deliverable:
     """Give the base's tree with the changed paths updated. The spec folder goes to `archive`, or nowhere."""

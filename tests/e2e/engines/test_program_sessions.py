@@ -79,7 +79,7 @@ async def test_steering_and_an_undone_write_reach_it_at_its_next_turn(world, eng
     world.project({"fixed": "x"}, protect=["fixed"])
     gate = Gate(engine.shell("echo two >> a.txt"))
     world.model.on(
-        "", by_results(gate, engine.shell("echo y > fixed"), say("The undone writes are not needed"))
+        "", by_results(gate, engine.shell("echo y > fixed"), say("No undone write is still needed"))
     )
     run = await world.start(engine.pipeline(world))
     await gate.arrival()

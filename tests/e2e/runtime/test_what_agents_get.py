@@ -144,7 +144,7 @@ async def test_learn_reads_each_correction_once_and_only_its_tenants(world):
         world,
         "learner",
         bash("echo Use tabs >> CLAUDE.md; echo more >> a.txt"),
-        say("The undone writes are not needed. <commit>Use tabs</commit>"),
+        say("<commit>Use tabs</commit>"),
     )
     state = await world.cli("learn", "--repo", world.repo, "--tenant", tenant, "--json")
     (request,) = asked(world, "learner")

@@ -115,7 +115,7 @@ async def test_a_secret_is_undone_and_never_delivered(world, command, kind):
 
 async def test_an_undone_write_stops_the_run_unless_its_agent_mends_it_or_gives_it_up(world):
     leak = bash(f"printf ghp_%s {TOKEN[4:]} > .npmrc; touch new")
-    world.model.on("", leak, say("done"))
+    world.model.on("", bash("touch .npmrc"), leak, say('I cannot say "No undone write is still needed".'))
     state = await world.finish(expect="failed", unattended=True)
     assert state.error.code == "work_left_out" and "undone: .npmrc" in state.error.message
 
