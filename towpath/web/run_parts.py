@@ -69,6 +69,12 @@ async def diff(visit: Visit) -> Response:
 
 async def _diff_asked_for(visit: Visit, run: Run, state: State) -> str:
     if visit.given("branch"):
+        # A chain's merge is that of the last spec that delivered.
+        for spec in reversed([one for one in state.specs if one.run_id and one.status == "succeeded"]):
+            run = visit.client.get(spec.run_id or "")
+            state = await run.state()
+            if state.deliveries:
+                break
         return await run.diff_between(state.base, visit.given("branch"))
     if visit.given("at"):
         record = await run.attempt(visit.given("at"), first_turn=visit.number("turn"))

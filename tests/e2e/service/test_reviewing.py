@@ -186,3 +186,17 @@ async def test_a_planner_and_the_run_of_its_plan_link_to_each_other(world):
 
         await shown.goto(f"{link}runs/{other.id}/compare/{world.run.id}")
         await expect(shown.locator("tr.removed").first).to_contain_text("elsewise")
+
+
+async def test_a_chains_amended_branch_is_shown_before_it_is_merged(world):
+    world.commit({"a.txt": ""})
+    chain = await chain_of(world, {"a": "touch a", "b": "touch b"})
+    git(world.repo, "checkout", "-q", (await world.settled(chain)).deliveries[-1].branch)
+    world.commit({"by-hand": "BY HAND\n"})
+    git(world.repo, "checkout", "-q", "main")
+    async with opened(world) as (shown, link):
+        await shown.goto(f"{link}runs/{chain.id}")
+        await shown.get_by_role("button", name="Merge").click()
+        await expect(shown.locator(".refusal tr.added")).to_contain_text("BY HAND")
+        await button(shown, "Go on with those commits too").click()
+        await expect(shown.locator("#decide")).to_contain_text("merged into main")

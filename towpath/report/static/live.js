@@ -154,13 +154,15 @@ const whenSeen = new IntersectionObserver((entries) => {
 });
 
 async function fill(element) {
-  const text = await (await fetch(element.dataset.text ?? element.href)).text();
+  const reply = await fetch(element.dataset.text ?? element.href);
+  const text = await reply.text();
   if (element.dataset.text) return element.replaceChildren(text);
   const part = new DOMParser().parseFromString(text, "text/html").getElementById("part");
   part.removeAttribute("id");
   element.replaceWith(part);
   equipLines(part);
   keepComments();
+  return reply.ok;
 }
 
 function equip(within) {
@@ -226,8 +228,8 @@ async function send(form, body) {
       refusal.textContent = "No worker has answered yet. This page keeps asking, and it will count only once.";
       setTimeout(() => form.isConnected && send(form, body), 3000);
     }
-    if (result.remedy) {
-      if (result.remedy.diff) await fill(refusal.appendChild(make("a", { href: result.remedy.diff })));
+    // A remedy that lands more is offered only with its diff on screen.
+    if (result.remedy && (!result.remedy.diff || (await fill(refusal.appendChild(make("a", { href: result.remedy.diff })))))) {
       const onclick = () => send(form, new URLSearchParams({ ...Object.fromEntries(body), ...result.remedy.fields }));
       refusal.append(make("br"), make("button", { type: "button", onclick }, result.remedy.label));
     }
