@@ -1,4 +1,4 @@
-"""The runbook's backup and restore, step by step."""
+"""The manual's backup and restore, step by step."""
 
 import asyncio
 import shutil

@@ -148,7 +148,7 @@ async def test_three_workers_share_runs_over_mutual_tls_through_a_drain_and_a_ki
                 await until(worker.ready, 120)
             world = World(stack, client, tmp_path)
             strangers = {name: value for name, value in environment.items() if "CLIENT" not in name}
-            assert "cannot reach" in (await world.cli("list", code=2, env=strangers)).stderr
+            assert "TEMPORAL_TLS" in (await world.cli("list", code=2, env=strangers)).stderr
 
             append = call("bash", command="echo more >> a.txt")
             model.on("", append, first := Gate(append), second := Gate(say("done")))

@@ -58,7 +58,7 @@ def clone_and_check(repo, branch, project, environment):
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as clone:
         git(repo, "clone", "--quiet", "--branch", branch, ".", clone)
-        path = f"{clone}/.venv/bin:{clone}/node_modules/.bin:{environment['PATH']}"
+        path = f"{clone}/.venv/bin:{clone}/node_modules/.bin:{environment['HOME']}/.local/bin:{environment['PATH']}"
         for command in (*project["setup"], *project["checks"]):
             subprocess.run(
                 ["bash", "-c", command],

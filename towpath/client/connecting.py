@@ -70,8 +70,10 @@ async def connect_temporal(address: str | None = None) -> Client:
                 f"TLS with Temporal at {preview(target)} failed ({preview(str(error), 400)}); "
                 "check the TEMPORAL_TLS variables"
             ) from None
+        # A server that refuses a client's certificate may only close the connection.
+        advice = " and the TEMPORAL_TLS variables" if config.get("tls") else ", or run `towpath up`"
         raise Unavailable(
-            f"cannot reach Temporal at {preview(target)}; check TEMPORAL_ADDRESS, or run `towpath up`"
+            f"cannot reach Temporal at {preview(target)}; check TEMPORAL_ADDRESS{advice}"
         ) from None
 
 
