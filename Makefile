@@ -64,7 +64,7 @@ generated: $(READY) ## Write docs/schemas/, docs/errors.md and requirements.lock
 	$(BIN)/towpath schema pipeline > docs/schemas/pipeline.json
 	$(BIN)/towpath schema chain > docs/schemas/chain.json
 	$(BIN)/towpath schema project > docs/schemas/project.json
-	sed -i.old '/^|/d' docs/errors.md && rm docs/errors.md.old
+	sed -i.old '/^- /,$$d' docs/errors.md && rm docs/errors.md.old
 	$(BIN)/python -c 'from towpath.contracts import error_codes; print(error_codes.as_markdown())' >> docs/errors.md
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --group dev --no-header --no-annotate \
 		pyproject.toml -o requirements.lock

@@ -205,12 +205,12 @@ def remedy_for(run: str, code: str) -> str:
 
 
 def as_markdown() -> str:
-    """Write the table for the manual."""
-    rows = ["| Code | Meaning | Retryable | Remedy |", "|---|---|---|---|"]
+    """Write the list for the manual, grouped by remedy."""
+    by_remedy: dict[str, list[str]] = {}
     for name, code in ERROR_CODES.items():
-        retryable = "yes" if code.retryable else "no"
-        rows.append(f"| `{name}` | {code.meaning} | {retryable} | {code.remedy.format(id='ID')} |")
-    return "\n".join(rows)
+        mark = r"\*" if code.retryable else ""
+        by_remedy.setdefault(code.remedy.format(id="ID"), []).append(f"- `{name}`{mark}: {code.meaning}")
+    return "\n\n".join("\n".join(codes) + f"\n\n> Remedy: {remedy}." for remedy, codes in by_remedy.items())
 
 
 def ways_on(run: str, status: str) -> str:

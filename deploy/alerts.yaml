@@ -8,7 +8,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $value }} runs on {{ $labels.task_queue }} are stalled ({{ $labels.reason }})"
-          description: "`towpath list --status running` names them, and docs/runbook.md has each reason."
+          description: "`towpath list --status running` names them, and docs/operating.md has each reason."
       - alert: TowpathNoWorker
         # Workers report the stalls, so with none up the rule above is silent.
         expr: absent(towpath_stalled_runs)

@@ -1,5 +1,7 @@
 """Ticket in, and Towpath's review page for the people who decide.
 
+    pip install /path/to/towpath fastapi uvicorn
+    towpath up
     REPO=/srv/project USERS='{"ada": {"password": "...", "tenant": "acme"}}' uvicorn app:app
 
 Its login is HTTP Basic against USERS. A real service has its own, and gives that to `review_app` in the same way.

@@ -1,19 +1,25 @@
 """The manual's examples run."""
 
+import asyncio
 import json
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import typer.main
 
-from towpath.activities.agent.engines import engine_of
+from tests.e2e.runtime.test_what_agents_get import plays_implement
 from towpath.activities.runtime.settings import WorkerSettings
+from towpath.cli import commands
+from towpath.language.chains import load_chain
 from towpath.language.loading import load_pipeline, load_project
 from towpath.testing import call, say
 
 ROOT = Path(__file__).parents[2]
+ROOT_COMMAND = typer.main.get_command(commands())
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
@@ -21,19 +27,54 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.journey
-def test_the_pipelines_and_the_project_file_are_valid():
-    *pipelines, project = examples("pipelines.md", "yaml")
-    assert [load_pipeline("example", text.encode()).id for text in pipelines] == ["careful", "each-package"]
-    assert load_project(project.encode()).checks
+def anchors(page):
+    headings = re.findall(
+        r"^#+ (.*)", re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL), re.MULTILINE
+    )
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.journey
-def test_links_between_pages_lead_somewhere():
-    links = [
-        (page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_files_settings_and_commands_are_valid(page):
+    text = page.read_text()
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (path, anchor)
+    for file in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
+        if "\nsteps:" in file:
+            load_pipeline("example", file.encode())
+        elif "\nspecs:" in file:
+            load_chain("example", file.encode())
+        else:
+            load_project(file.encode())
+    settings = re.findall(r"TOWPATH_(\w+)='(.*?)'", text, re.DOTALL)
+    WorkerSettings(**{name.lower(): json.loads(value) for name, value in settings})
+    for words in commands_in(text):
+        command = ROOT_COMMAND
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context(command.name, words)
+
+
+def commands_in(text):
+    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+    return [
+        shlex.split(line, comments=True)
+        for line in re.findall(r"^(?:\w+=\S+ )?towpath (.*)", lines, re.MULTILINE)
     ]
-    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+async def test_the_tutorial_works_as_it_is_typed(world):
+    world.commit({"Makefile": "test:\n\ttrue\n", "src/lib.py": ""})
+    plays_implement(world)
+    for words in commands_in((ROOT / "docs/tutorial.md").read_text()):
+        if words[0] in ("approve", "request-changes"):
+            words += ["--wait-id", (await world.client.get("csv").state()).waiting[0].id]
+        if words != ["down"]:
+            done = await asyncio.to_thread(world.stack.cli, *words, cwd=world.repo)
+            assert done.returncode in (0, 3), (words, done.stdout, done.stderr)
+    assert len((world.repo / "src/lib.py").read_text().split()) == 2
 
 
 async def test_the_sdk_example_finds_the_embedded_stack_and_ships(world, monkeypatch):
@@ -51,21 +92,12 @@ def test_the_testing_example_passes_in_a_project_of_its_own(tmp_path):
     assert "1 passed" in subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True).stdout
 
 
-def test_the_other_pages_examples_are_valid():
-    assert load_project(examples("projects.md", "yaml")[0].encode()).processes["db"].ready
-    assert load_project(examples("catalog.md", "yaml")[0].encode()).environment
-    assert load_project(examples("engines.md", "yaml")[0].encode()).roles["coder"].engine == "claude-code"
-    assert load_pipeline("example", examples("own-code.md", "yaml")[0].encode()).id == "with-policy"
-    exec(examples("own-code.md", "python")[1], {"__name__": "example"})
-    exec(examples("ui.md", "python")[0], names := {})
+def test_the_other_python_examples_run():
+    for code in [*examples("sdk.md", "python")[2:], *examples("record.md", "python")]:
+        exec(code, {"__name__": "example"})
+    exec("".join(examples("service.md", "python")), names := {})
     assert names["review_page"](None, None).routes
-    page = (ROOT / "docs/engines.md").read_text()
-    settings = {
-        name.lower(): json.loads(value)
-        for name, value in re.findall(r"TOWPATH_(\w+)='(.*?)'", page, re.DOTALL)
-    }
-    assert engine_of(WorkerSettings(**settings), "kimi").dialect == "acp"
-    exec(page.split("````")[1].removeprefix("python"), names := {})
+    exec((ROOT / "docs/agents.md").read_text().split("````")[1].removeprefix("python"), names := {})
     assert [spec.id for spec in names["chain"].specs] == ["12", "13"]
 
 
