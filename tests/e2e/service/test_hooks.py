@@ -149,7 +149,7 @@ async def test_the_plugin_works_beside_a_worker_of_ones_own(world, monkeypatch):
     world.model.on("", call("write_file", path="b", content=""), say("done"))
     temporal = await Client.connect(world.stack.endpoints.temporal_address)
     monkeypatch.setenv("TOWPATH_TASK_QUEUE", "embedded")
-    exec(examples("own-code.md", "python")[0], names := {})
+    exec(examples("sdk.md", "python")[2], names := {})
     async with names["worker"](temporal, [theirs], world.stack.endpoints.database_url):
         run = await towpath.Client(temporal, task_queue="embedded").start(
             "agent:coder", repo=world.commit({"a": ""}), task="t"

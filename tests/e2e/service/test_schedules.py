@@ -14,7 +14,7 @@ from towpath.testing import call, say
 async def test_each_tick_is_a_run_with_its_own_branch_on_that_days_base(world):
     world.project(checks=["true"])
     world.model.on("", call("bash", command="touch updated"), say("done"))
-    source = examples("service.md", "python")[1]
+    source = examples("service.md", "python")[2]
     exec(source.replace('"pr"', '"manual"'), names := {})
     schedule = await names["nightly"](world.client, str(world.repo))
 

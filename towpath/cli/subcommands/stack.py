@@ -179,8 +179,8 @@ def replay(
                 replaying.histories_from_server(client.temporal, what and client.get(what).id)
             )
 
+    configure_logging(logging.ERROR)
     if what and ("/" in what or what.endswith(".json") or os.path.isfile(what)):
-        configure_logging(logging.ERROR)
         replayed = asyncio.run(replaying.replay(replaying.histories_from_files(Path(what))))
     else:
         replayed = reach("servers").do(on_server, narrated=True)
