@@ -97,7 +97,9 @@ async def test_a_token_in_a_registrys_path_works_and_is_seen_nowhere(breakable, 
             look = 'env > seen; curl -si "$PIP_INDEX_URL/leftpad/" >> seen; cat seen'
             (seen,) = await world.use(bash(look), pipeline="fix")
             log = await world.log_of(world.run)
-            (undone,) = await world.use(bash(f"printf %s {TOKEN[:8]} {TOKEN[8:]} > guessed; touch new"))
+            (undone,) = await world.use_and_leave(
+                bash(f"printf %s {TOKEN[:8]} {TOKEN[8:]} > guessed; touch new")
+            )
         finally:
             world.stack.kill("worker")
     assert ".whl" in seen and "a registry's token" in undone and TOKEN not in seen + log

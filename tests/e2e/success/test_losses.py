@@ -130,6 +130,8 @@ async def test_no_mask_reaches_a_file(breakable):
     await world.reconfigure(TOWPATH_PASS_ENV="DB_USER,DB_HOST", DB_USER="postgres", DB_HOST="db-1.internal")
     world.project({"url": "postgresql://db-1.internal\n"}, pass_env=["DB_USER", "DB_HOST"])
     copy = call("write_file", path="copy", content="[$DB_HOST]")
-    seen, *refused = await world.use(bash("cat url; touch new"), copy, bash("echo '[$DB_HOST]' > other"))
+    seen, *refused = await world.use_and_leave(
+        bash("cat url; touch new"), copy, bash("echo '[$DB_HOST]' > other")
+    )
     assert seen.startswith("postgresql://[$DB_HOST]")
     assert all("only a mask" in text for text in refused) and world.changed(world.state) == ["new"]

@@ -118,9 +118,8 @@ async def test_a_runner_reports_each_test(runner, tmp_path, monkeypatch):
     assert not failed.passed and failed.report, failed.outcome.output
     assert sorted(failed.report.outcomes.values()) == ["failed", "passed", "skipped"], failed.outcome.output
     assert "THE REASON" in failed.report.failures[bad].message
-    assert "THE REASON" in failed.outcome.output and "towpath" not in failed.outcome.output.replace(
-        str(programs.FOLDER), ""
-    )
+    output = failed.outcome.output.replace(sys.prefix, "")
+    assert "THE REASON" in output and "towpath" not in output.replace(str(programs.FOLDER), "")
     assert excused.passed and excused.outcome.output.rstrip().endswith("THE REST"), excused.outcome.output
     assert excused.report.outcomes == failed.report.outcomes
 
