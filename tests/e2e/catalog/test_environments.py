@@ -50,6 +50,15 @@ async def test_a_recipe_fails_when_any_part_of_a_command_does(world, cloud):
     assert cloud.seen(run) == ["down"]
 
 
+async def test_a_disposal_that_fails_in_part_goes_on_and_is_no_success(world, cloud):
+    project = json.loads((world.repo / "towpath.yaml").read_text())
+    project["environment"]["dispose"] = [f"false; {cloud.curl('down', '$TOWPATH_RUN')}"]
+    world.commit({"towpath.yaml": json.dumps(project)})
+    up, down = (f"{{id: {name}, kind: component, use: {name}}}" for name in ("deploy", "dispose"))
+    await world.finish(world.pipeline(up, down), "failed")
+    assert "down" in cloud.seen(world.run)
+
+
 async def test_a_fix_is_deployed_before_it_is_tested_again_and_a_broken_setup_stops_no_disposal(world, cloud):
     play(world, "qa", in_turn(report("fail"), report()))
     await world.settled(run := await start(world, "environment"))
