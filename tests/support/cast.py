@@ -39,6 +39,18 @@ def play(world, role, *lines):
     world.model.on(catalog.prompt(role), *lines)
 
 
+def plays_implement(world):
+    spec = call("write_file", path=".towpath/spec/spec.md", content="THE SPEC: change `src/lib.py`.\n")
+    play(world, "architect", spec, submit(title="OLD TITLE", criteria=["c"]))
+    play(world, "coder", bash("date +%N >> src/lib.py"), say("done"))
+    play(world, "reviewer", approval_of("c"), approval_of("the new request", "c"))
+
+
+def approval_of(*criteria):
+    verdicts = [{"criterion": one, "met": True, "evidence": "ran it"} for one in criteria]
+    return submit(verdict="approve", rating=1, summary="fine", comments=[], criteria=verdicts)
+
+
 def asked(world, role):
     """The first request of each of the role's conversations."""
     return [one for one in world.model.requests if one.turn == 1 and catalog.prompt(role) in one.system]

@@ -66,3 +66,11 @@ async def opened(world, **variables):
             shown.on("dialog", lambda dialog: dialog.accept())
             yield shown, link
             assert complaints == []
+
+
+def opened_on_a_cluster(world):
+    """Treat the stack as a cluster of one's own, so that `towpath ui` starts nothing again that a test kills."""
+    endpoints = world.stack.endpoints
+    return opened(
+        world, TEMPORAL_ADDRESS=endpoints.temporal_address, TOWPATH_DATABASE_URL=endpoints.database_url
+    )

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import typer.main
 
-from tests.e2e.runtime.test_what_agents_get import plays_implement
+from tests.support.cast import plays_implement
 from towpath.activities.runtime.settings import WorkerSettings
 from towpath.cli import commands
 from towpath.language.chains import load_chain

@@ -3,21 +3,9 @@
 import asyncio
 import json
 
-from tests.support.cast import asked, bash, play, submit
+from tests.support.cast import asked, bash, play, plays_implement
 from tests.support.world import CODE, Gate, until
 from towpath.testing import Failure, call, git, in_turn, say
-
-
-def plays_implement(world):
-    spec = call("write_file", path=".towpath/spec/spec.md", content="THE SPEC: change `src/lib.py`.\n")
-    play(world, "architect", spec, submit(title="OLD TITLE", criteria=["c"]))
-    play(world, "coder", bash("date +%N >> src/lib.py"), say("done"))
-    play(world, "reviewer", approval_of("c"), approval_of("the new request", "c"))
-
-
-def approval_of(*criteria):
-    verdicts = [{"criterion": one, "met": True, "evidence": "ran it"} for one in criteria]
-    return submit(verdict="approve", rating=1, summary="fine", comments=[], criteria=verdicts)
 
 
 async def test_roles_start_with_what_they_would_look_for_and_a_follow_up_leads_with_its_request(world):

@@ -21,9 +21,7 @@ async def test_a_message_sent_with_no_worker_up_arrives_once_even_after_a_reload
     world.model.on("", gate := Gate(bash("true")), say("done"))
     run = await world.start()
     await gate.arrival()
-    # As a cluster of one's own, so that the page starts no worker.
-    own = {"TEMPORAL_ADDRESS": world.stack.endpoints.temporal_address}
-    async with opened(world, **own, TOWPATH_DATABASE_URL=world.stack.endpoints.database_url) as (shown, link):
+    async with review_page.opened_on_a_cluster(world) as (shown, link):
         await shown.goto(f"{link}runs/{run.id}")
         for part in ("keeper", "worker"):
             world.stack.kill(part)

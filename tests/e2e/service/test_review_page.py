@@ -229,9 +229,7 @@ async def test_it_says_when_the_workers_or_temporal_are_down(breakable):
     world.model.on("", gate := Gate(say("done")))
     run = await world.start()
     await gate.arrival()
-    # As a cluster of one's own, so that no keeper starts again what is killed.
-    own = {"TEMPORAL_ADDRESS": world.stack.endpoints.temporal_address}
-    async with opened(world, **own, TOWPATH_DATABASE_URL=world.stack.endpoints.database_url) as (shown, link):
+    async with review_page.opened_on_a_cluster(world) as (shown, link):
         await shown.goto(f"{link}runs/{run.id}")
         for part in ("keeper", "worker"):
             world.stack.kill(part)
